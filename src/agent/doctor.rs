@@ -1,0 +1,132 @@
+//! Finds what stands between the operator and a first answer. It runs in the node, as only there
+//! are the key and the route to the model.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::Agent;
+use crate::camera::CameraStatus;
+use crate::llm::{Fault, ModelError, Reply, Request, ToolSpec};
+use crate::message::{Content, Image, Message};
+
+/// The outcome of one check.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Finding {
+    /// What was checked.
+    pub subject: String,
+    /// How it went.
+    pub level: Level,
+    /// What was found and, unless all is well, how to mend it.
+    pub text: String,
+}
+
+/// How a check went.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Level {
+    /// All is well.
+    Ok,
+    /// Answers will come, but worse than they could.
+    Warn,
+    /// Answers will not come.
+    Fail,
+}
+
+impl Finding {
+    /// Makes a finding.
+    pub fn new(subject: &str, level: Level, text: impl ToString) -> Self {
+        Self { subject: subject.to_owned(), level, text: text.to_string() }
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:5} {:7} {}", format!("{:?}", self.level).to_lowercase(), self.subject, self.text)
+    }
+}
+
+pub(super) async fn examine(agent: &Agent) -> Vec<Finding> {
+    agent.cameras.settle(None).await;
+    let cameras = agent.cameras.status();
+    let any_live = cameras.iter().any(|camera| camera.is_view && camera.stale.is_none());
+    let mut findings: Vec<_> = cameras.iter().map(|status| camera(status, any_live)).collect();
+    if cameras.is_empty() {
+        let remedy = "start the camera's driver, or name its topic in `cameras` and allow it in access.readable";
+        findings.push(Finding::new("camera", Level::Fail, format!("{}; {remedy}", agent.cameras.absence())));
+    }
+
+    let name = agent.model.status().name;
+    match ask(agent, "Say OK.".into(), &[]).await {
+        Ok(_) => findings.extend([
+            Finding::new("model", Level::Ok, format!("{name} answers")),
+            Finding::new("key", Level::Ok, "the server lets the node in"),
+            vision(agent).await,
+            tools(agent).await,
+        ]),
+        Err(error) if error.fault == Fault::Unauthorized => findings.push(Finding::new("key", Level::Fail, error)),
+        Err(error) => findings.push(Finding::new("model", Level::Fail, error)),
+    }
+    findings
+}
+
+fn camera(status: &CameraStatus, any_live: bool) -> Finding {
+    const LARGE_FRAMES: &str = "large best-effort frames are lost on default DDS settings, so make the publisher reliable \
+        or start both ends with config/large_frames.xml";
+    let qos = if status.reliable == Some(true) { "reliable" } else { "best effort" };
+    let bad = if any_live { Level::Warn } else { Level::Fail };
+    let (level, text) = match (&status.stale, status.reliable, status.rate_hz) {
+        (Some(cause), None, _) => (bad, format!("{cause}; start its driver, or correct `cameras`")),
+        (Some(cause), Some(false), _) => (bad, format!("{cause}; check its driver; also, {LARGE_FRAMES}")),
+        (Some(cause), Some(true), _) => (bad, format!("{cause}; check its driver, and the link to it")),
+        (None, Some(false), Some(rate)) if rate < 2.0 => (
+            Level::Warn,
+            format!("{} gives only {rate:.1} Hz, {qos}; if it should be faster: {LARGE_FRAMES}", status.topic),
+        ),
+        (None, _, rate) => {
+            let rate = rate.map_or("is live".into(), |rate| format!("gives {rate:.1} Hz"));
+            let fault = status.last_fault.as_ref().map(|fault| format!("; a frame was dropped, as {fault}"));
+            (
+                fault.as_ref().map_or(Level::Ok, |_| Level::Warn),
+                format!("{} {rate}, {qos}{}", status.topic, fault.unwrap_or_default()),
+            )
+        }
+    };
+    Finding::new("camera", level, text)
+}
+
+async fn vision(agent: &Agent) -> Finding {
+    let red = Image::from_pixels(256, 256, &[220, 20, 20].repeat(256 * 256)).expect("three channels of that size");
+    match ask(agent, Content::from("What color is this image?").with_image(red), &[]).await {
+        Ok(reply) if reply.turn.content.text.to_lowercase().contains("red") => {
+            Finding::new("vision", Level::Ok, "the model named the colour of a test picture")
+        }
+        Ok(reply) => {
+            let said = format!("shown a red picture, the model said \"{:.100}\"", reply.turn.content.text);
+            Finding::new("vision", Level::Fail, format!("{said}; use a vision model, and give llama.cpp its --mmproj"))
+        }
+        Err(error) => Finding::new("vision", Level::Fail, error),
+    }
+}
+
+async fn tools(agent: &Agent) -> Finding {
+    let parameters = json!({"type": "object", "properties": {}});
+    let ping = ToolSpec { name: "ping", description: "Checks the link.", parameters };
+    let remedy = "answers will rest on the attached frames alone; for zoom and the other tools, use a model trained for \
+        tools (llama.cpp needs --jinja, vLLM --enable-auto-tool-choice)";
+    match ask(agent, "Call the ping tool.".into(), &[ping]).await {
+        Ok(reply) if !reply.turn.calls.is_empty() => Finding::new("tools", Level::Ok, "the model called a test tool"),
+        Err(error) if error.fault != Fault::NoTools => Finding::new("tools", Level::Fail, error),
+        _ => Finding::new("tools", Level::Warn, format!("the model did not call a test tool, so {remedy}")),
+    }
+}
+
+async fn ask(agent: &Agent, content: Content, tools: &[ToolSpec]) -> Result<Reply, ModelError> {
+    let request = Request { messages: &[Message::Human(content)], tools, ..Request::default() };
+    match agent.model.ask(request, agent.settings.timeout, &mut |_| {}).await {
+        // A small model that rambles has still been reached.
+        Err(error) if error.fault == Fault::TokenLimit => Ok(Reply::default()),
+        outcome => outcome,
+    }
+}

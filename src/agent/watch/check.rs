@@ -1,0 +1,83 @@
+//! Asks the model whether a condition holds in one frame.
+
+use tokio::sync::Notify;
+
+use super::Surroundings;
+use crate::agent::Report;
+use crate::camera::Shot;
+use crate::llm::{Fault, Request};
+use crate::message::{Content, Image, Message};
+use crate::tools::{Album, Evidence};
+
+/// The verdict comes first, so a model that goes on and on is not heard out.
+const ENOUGH_BYTES: usize = 300;
+
+pub struct Verdict {
+    pub holds: bool,
+    pub words: String,
+    pub evidence: Evidence,
+    pub image: Image,
+}
+
+/// An error says why there is no verdict.
+pub async fn check(with: &Surroundings, watch: &str, condition: &str, shot: Shot) -> Result<Verdict, String> {
+    let album = Album::new(with.gallery.clone(), with.cameras.clone(), watch);
+    let topic = shot.topic.clone();
+    let mut image =
+        album.show_shot(shot).await.map_err(|fault| format!("the frame of {topic} is unusable, as {fault}"))?;
+    with.model.fit(&mut image).await.map_err(|error| error.to_string())?;
+    let evidence = album.present(&image).expect("the album made the image");
+    with.reporter.report(Report::Picture {
+        id: watch.to_owned(),
+        call_id: None,
+        evidence: evidence.clone(),
+        image: image.clone(),
+    });
+
+    let question = format!(
+        "Is this true of the picture: \"{condition}\"? Start your reply with yes or no, then give one short reason."
+    );
+    let messages = [Message::Human(Content::from(question).with_image(image.clone()))];
+    let (mut words, enough) = (String::new(), Notify::new());
+    let mut listen = |text: &str| {
+        words.push_str(text);
+        if words.len() > ENOUGH_BYTES && starts_with_verdict(&words).is_some() {
+            enough.notify_one();
+        }
+    };
+    let outcome = tokio::select! {
+        biased;
+        outcome = with.model.ask(Request { messages: &messages, ..Request::default() }, with.timeout, &mut listen) => Some(outcome),
+        () = enough.notified() => None,
+    };
+    match outcome {
+        Some(Ok(reply)) => {
+            with.reporter.report(Report::Checked { watch: watch.to_owned(), usage: reply.usage });
+            words = reply.turn.content.text;
+        }
+        Some(Err(error)) if error.fault != Fault::TokenLimit => return Err(error.to_string()),
+        _ => words.push('…'),
+    }
+    let words = format!("{words:.ENOUGH_BYTES$}");
+    let holds = starts_with_verdict(&words).ok_or_else(|| format!("the model gave no verdict: {words:?}"))?;
+    Ok(Verdict { holds, words, evidence, image })
+}
+
+fn starts_with_verdict(reply: &str) -> Option<bool> {
+    match reply.split(|c: char| !c.is_alphanumeric()).find(|word| !word.is_empty())?.to_lowercase().as_str() {
+        "yes" => Some(true),
+        "no" => Some(false),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_whole_first_word_is_a_verdict() {
+        let replies = [" **Yes**, a person.", "NO.", "Not sure", "Yesterday, yes", "I think yes", ""];
+        assert_eq!(replies.map(starts_with_verdict), [Some(true), Some(false), None, None, None, None]);
+    }
+}

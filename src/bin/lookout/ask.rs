@@ -1,0 +1,226 @@
+//! `lookout ask` and `lookout chat`.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use lookout::agent::{Event, EventKind, Query, new_id};
+use lookout::ros::{Heard, Interest};
+use lookout::tools::Evidence;
+use rustyline::error::ReadlineError;
+use serde_json::Value;
+
+use crate::link::{Interrupted, Link, Target};
+use crate::terminal;
+
+/// How long pictures may trail the answer.
+const EVIDENCE_WAIT: Duration = Duration::from_secs(20);
+
+#[derive(clap::Args)]
+pub struct Ask {
+    /// The question
+    #[arg(required_unless_present = "audio")]
+    question: Vec<String>,
+    /// Attach only this camera; may be repeated
+    #[arg(long, value_name = "TOPIC")]
+    camera: Vec<String>,
+    /// Attach no camera
+    #[arg(long, conflicts_with = "camera")]
+    no_camera: bool,
+    /// Attach a photo; may be repeated
+    #[arg(long, value_name = "PATH|URL")]
+    image: Vec<String>,
+    /// Attach a WAV or MP3 recording; may be repeated
+    #[arg(long, value_name = "PATH|URL")]
+    audio: Vec<String>,
+    /// Have the answer match a JSON Schema
+    #[arg(long, value_name = "FILE|JSON")]
+    schema: Option<String>,
+    /// Continue this conversation, not the one that plain questions share
+    #[arg(long, value_name = "NAME")]
+    conversation: Option<String>,
+    /// Print the query's ending as JSON, with its evidence and cost
+    #[arg(long)]
+    json: bool,
+    /// Save the pictures that the model saw in this folder
+    #[arg(long, value_name = "DIR")]
+    save: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+pub struct Chat {
+    /// Attach only this camera; may be repeated
+    #[arg(long, value_name = "TOPIC")]
+    camera: Vec<String>,
+}
+
+impl Ask {
+    pub fn run(self, target: &Target) -> anyhow::Result<()> {
+        let query = Query {
+            text: Some(self.question.join(" ")),
+            conversation: self.conversation,
+            cameras: (self.no_camera || !self.camera.is_empty()).then_some(self.camera),
+            images: Some(inline(&self.image)?),
+            audios: Some(inline(&self.audio)?),
+            schema: self.schema.as_deref().map(read_schema).transpose()?,
+            ..Query::default()
+        };
+        if let Some(folder) = &self.save {
+            std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+        }
+        let mut link =
+            Link::open(target, if self.save.is_some() { Interest::WithEvidence } else { Interest::TextOnly })?;
+        let mut view = View { is_quiet: self.json, ..View::default() };
+        let ending = view.follow(&mut link, query)?;
+        if self.json {
+            terminal::json(&ending)?;
+        }
+        if let (Some(folder), EventKind::Answer { account, .. } | EventKind::Error { account, .. }) =
+            (&self.save, &ending.kind)
+        {
+            view.save(&mut link, &account.evidence, folder)?;
+        }
+        outcome(ending).map(drop)
+    }
+}
+
+impl Chat {
+    pub fn run(self, target: &Target) -> anyhow::Result<()> {
+        let (mut link, conversation) = (Link::open(target, Interest::TextOnly)?, format!("chat-{}", new_id()));
+        let mut editor = rustyline::DefaultEditor::new()?;
+        terminal::note(&format!("Connected to {}. Ctrl-C stops an answer; Ctrl-D leaves.", target.node));
+        loop {
+            let line = match editor.readline("> ") {
+                Ok(line) if line.trim().is_empty() => continue,
+                Ok(line) => line,
+                Err(ReadlineError::Interrupted) => continue,
+                Err(ReadlineError::Eof) => return Ok(()),
+                Err(error) => return Err(error.into()),
+            };
+            editor.add_history_entry(&line)?;
+            let cameras = Some(self.camera.clone()).filter(|cameras| !cameras.is_empty());
+            let query =
+                Query { text: Some(line), conversation: Some(conversation.clone()), cameras, ..Query::default() };
+            match link.find(target).and_then(|_| View::default().follow(&mut link, query)).and_then(outcome) {
+                Ok(_) => {}
+                Err(error) if error.is::<Interrupted>() => terminal::note("stopped"),
+                Err(error) if terminal::is_closed_pipe(&error) => return Err(error),
+                Err(error) => terminal::note(&format!("error: {error:#}")),
+            }
+        }
+    }
+}
+
+/// The JSON of an answer, or the error in its place.
+pub fn outcome(ending: Event) -> anyhow::Result<Option<Value>> {
+    match ending.kind {
+        EventKind::Answer { json, .. } => Ok(json),
+        EventKind::Error { message, .. } => bail!(message),
+        _ => bail!("the watch was cancelled"),
+    }
+}
+
+/// A tool step as a line of text.
+pub fn describe_step(event: &EventKind, most: usize) -> Option<String> {
+    match event {
+        EventKind::ToolCall { name, arguments, .. } => {
+            Some(format!("  → {name} {}", terminal::brief(&arguments.to_string(), most)))
+        }
+        EventKind::ToolResult { text, duration_ms, .. } => {
+            Some(format!("  ← {} ({duration_ms:.0} ms)", terminal::brief(text, most)))
+        }
+        _ => None,
+    }
+}
+
+/// Shows a query as it unfolds: the answer on standard output, and the rest on standard error.
+#[derive(Default)]
+struct View {
+    is_quiet: bool,
+    /// What has been printed of the current step's text.
+    printed: String,
+    /// By digest.
+    pictures: HashMap<String, Vec<u8>>,
+}
+
+impl View {
+    fn follow(&mut self, link: &mut Link, query: Query) -> anyhow::Result<Event> {
+        let ending = link.query(query, |heard| self.show(heard));
+        if let Ok(Event { kind: EventKind::Answer { text, account, .. }, .. }) = &ending {
+            // The answer is what counts, should the deltas have added up to something else.
+            let rest = text.strip_prefix(self.printed.trim_end()).map_or_else(|| format!("\n{text}"), str::to_owned);
+            self.print(&rest)?;
+            self.end_line()?;
+            account
+                .warnings
+                .iter()
+                .filter(|warning| !text.contains(*warning))
+                .for_each(|warning| terminal::note(&format!("warning: {warning}")));
+        }
+        self.end_line()?;
+        ending
+    }
+
+    fn show(&mut self, heard: Heard) -> anyhow::Result<()> {
+        match heard {
+            Heard::Evidence(file) => _ = self.pictures.insert(Evidence::digest_of(&file), file),
+            Heard::Event(Event { kind: EventKind::Delta { text, .. }, .. }) => self.print(&text)?,
+            Heard::Event(event) => {
+                self.end_line()?;
+                describe_step(&event.kind, 160).inspect(|step| terminal::note(step));
+            }
+            Heard::Alert(_) | Heard::Status(_) => {}
+        }
+        Ok(())
+    }
+
+    fn print(&mut self, text: &str) -> std::io::Result<()> {
+        if self.is_quiet {
+            return Ok(());
+        }
+        self.printed.push_str(text);
+        terminal::print(text)
+    }
+
+    fn end_line(&mut self) -> std::io::Result<()> {
+        let printed = std::mem::take(&mut self.printed);
+        if printed.is_empty() || printed.ends_with('\n') { Ok(()) } else { terminal::print("\n") }
+    }
+
+    fn save(&mut self, link: &mut Link, evidence: &[Evidence], folder: &Path) -> anyhow::Result<()> {
+        let started = Instant::now();
+        for picture in evidence {
+            while !self.pictures.contains_key(&picture.digest) {
+                ensure!(
+                    started.elapsed() < EVIDENCE_WAIT,
+                    "{} did not arrive; `lookout log` on the robot has it",
+                    picture.id
+                );
+                let files = link.listen()?.into_iter().filter(|heard| matches!(heard, Heard::Evidence(_)));
+                files.into_iter().try_for_each(|file| self.show(file))?;
+            }
+            terminal::save(folder, &picture.file_name(), &self.pictures[&picture.digest])?;
+        }
+        Ok(())
+    }
+}
+
+/// The files go as they are, which is smaller than a PNG of them; the node turns photos upright.
+fn inline(locations: &[String]) -> anyhow::Result<Vec<String>> {
+    locations.iter().map(|location| Ok(BASE64_STANDARD.encode(load(location)?))).collect()
+}
+
+fn read_schema(given: &str) -> anyhow::Result<Value> {
+    let text =
+        if given.trim_start().starts_with('{') { given.to_owned() } else { String::from_utf8(load(given)?.into())? };
+    serde_json::from_str(text.trim_start_matches('\u{feff}')).context("the schema is not JSON")
+}
+
+fn load(location: &str) -> anyhow::Result<bytes::Bytes> {
+    Ok(tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?
+        .block_on(lookout::message::load(location))?)
+}

@@ -1,0 +1,24 @@
+//! `lookout doctor`. The node checks its own cameras and model; this checks that it can be reached.
+
+use anyhow::ensure;
+use lookout::agent::{Finding, Level, Query};
+use lookout::ros::Interest;
+
+use crate::link::{Interrupted, Link, Target};
+use crate::{ask, terminal};
+
+pub fn run(target: &Target) -> anyhow::Result<()> {
+    let findings = match Link::open(target, Interest::TextOnly) {
+        Ok(mut link) => {
+            terminal::line(&Finding::new("node", Level::Ok, format!("{} is running", target.node)).to_string())?;
+            let ending = link.query(Query { doctor: Some(true), ..Query::default() }, |_| Ok(()))?;
+            serde_json::from_value(ask::outcome(ending)?.unwrap_or_default())?
+        }
+        Err(error) if error.is::<Interrupted>() => return Err(error),
+        Err(error) => vec![Finding::new("node", Level::Fail, format!("{error:#}"))],
+    };
+    findings.iter().try_for_each(|finding| terminal::line(&finding.to_string()))?;
+    let failed = findings.iter().filter(|finding| finding.level == Level::Fail).count();
+    ensure!(failed == 0, "{failed} of the checks failed");
+    Ok(())
+}

@@ -1,0 +1,123 @@
+//! Finding the node, and seeing one query through to its ending.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail, ensure};
+use futures::FutureExt;
+use lookout::agent::{Event, MAX_QUERY_BYTES, Query, Status, new_id};
+use lookout::ros::{Heard, Interest, Operator};
+use tokio::runtime::Runtime;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use crate::terminal;
+
+/// How long to wait for the node to confirm a cancellation.
+pub const GRACE: Duration = Duration::from_secs(2);
+/// How long a query may take to reach the node, photos and all.
+const DELIVERY: Duration = Duration::from_secs(60);
+
+/// Which node to speak to.
+pub struct Target {
+    pub node: String,
+    pub wait_s: u32,
+}
+
+/// The user pressed Ctrl-C, or the process was told to end.
+#[derive(Debug, thiserror::Error)]
+#[error("interrupted")]
+pub struct Interrupted;
+
+pub struct Link {
+    pub operator: Operator,
+    signals: Vec<Signal>,
+    _runtime: Runtime,
+}
+
+impl Link {
+    pub fn open(target: &Target, interest: Interest) -> anyhow::Result<Self> {
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+        let kinds = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()];
+        let signals = runtime.block_on(async { kinds.into_iter().map(signal).collect::<Result<_, _>>() })?;
+        let operator =
+            Operator::new(&target.node, interest).with_context(|| format!("cannot look for {}", target.node))?;
+        let mut link = Self { operator, signals, _runtime: runtime };
+        link.find(target)?;
+        Ok(link)
+    }
+
+    /// Waits for the node, and returns its status.
+    pub fn find(&mut self, target: &Target) -> anyhow::Result<Status> {
+        let (started, mut has_told) = (Instant::now(), false);
+        loop {
+            if let Some(status) = self.operator.status() {
+                return Ok(status.clone());
+            }
+            if started.elapsed().as_secs() >= target.wait_s.max(1).into() {
+                bail!("{} was not found in {} s; {}", target.node, target.wait_s, self.advice());
+            }
+            if started.elapsed() > GRACE && !std::mem::replace(&mut has_told, true) {
+                terminal::note(&format!("waiting for {}…", target.node));
+            }
+            self.listen()?;
+        }
+    }
+
+    /// Listens for a moment.
+    pub fn listen(&mut self) -> anyhow::Result<Vec<Heard>> {
+        let is_interrupted = self.signals.iter_mut().any(|signal| signal.recv().now_or_never().is_some());
+        if is_interrupted { Err(Interrupted.into()) } else { self.operator.listen() }
+    }
+
+    /// Sends a query, and returns its ending. `on` hears its other events, and all that is no event.
+    /// If this fails, as on Ctrl-C, the query is cancelled.
+    pub fn query(&mut self, mut query: Query, on: impl FnMut(Heard) -> anyhow::Result<()>) -> anyhow::Result<Event> {
+        let id = query.id.get_or_insert_with(new_id).clone();
+        let text = serde_json::to_string(&query)?;
+        ensure!(
+            text.len() <= MAX_QUERY_BYTES,
+            "with its files as base64, the query is past the limit of {} MiB",
+            MAX_QUERY_BYTES >> 20
+        );
+        self.operator.ask(&text)?;
+        self.follow(&id, on).inspect_err(|_| self.cancel(&id))
+    }
+
+    /// Cancels a query or a watch, and waits briefly to hear it end, or the message might never leave.
+    pub fn cancel(&mut self, id: &str) {
+        let ends_it = |heard: &Heard| matches!(heard, Heard::Event(event) if event.id == id && event.kind.is_final());
+        let started = Instant::now();
+        let mut is_over = self.operator.cancel(id).is_err();
+        while !is_over && started.elapsed() < GRACE {
+            is_over = self.operator.listen().map_or(true, |heard| heard.iter().any(ends_it));
+        }
+    }
+
+    fn follow(&mut self, id: &str, mut on: impl FnMut(Heard) -> anyhow::Result<()>) -> anyhow::Result<Event> {
+        let (sent, mut has_arrived, mut ending) = (Instant::now(), false, None);
+        loop {
+            for heard in self.listen()? {
+                has_arrived |= matches!(&heard, Heard::Event(event) if event.id == id);
+                match heard {
+                    Heard::Event(event) if event.id != id => {}
+                    Heard::Event(event) if event.kind.is_final() => ending = Some(event),
+                    other => on(other)?,
+                }
+            }
+            if let Some(ending) = ending {
+                return Ok(ending);
+            }
+            ensure!(has_arrived || sent.elapsed() < DELIVERY, "the query has not reached the node in {DELIVERY:?}");
+        }
+    }
+
+    fn advice(&self) -> String {
+        match self.operator.other_nodes().as_slice() {
+            [] => format!(
+                "start it with `ros2 launch lookout lookout.launch.py`, and check that it has this ROS_DOMAIN_ID ({}) \
+                 and that ROS_AUTOMATIC_DISCOVERY_RANGE lets the two meet",
+                std::env::var("ROS_DOMAIN_ID").unwrap_or_else(|_| "0".into())
+            ),
+            others => format!("choose one that is running with --node: {}", others.join(", ")),
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! All output goes through here, so that text from a model or another operator stays text.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use anyhow::Context;
+
+/// Writes to standard output, at once.
+pub fn print(text: &str) -> io::Result<()> {
+    let mut output = io::stdout().lock();
+    output.write_all(harmless(text).as_bytes())?;
+    output.flush()
+}
+
+/// Writes a line to standard output.
+pub fn line(text: &str) -> io::Result<()> {
+    print(&format!("{text}\n"))
+}
+
+/// Writes a line of JSON, with what a terminal might obey as escapes.
+pub fn json(value: &impl serde::Serialize) -> anyhow::Result<()> {
+    let escape = |c: char| if is_unsafe(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() };
+    Ok(line(&serde_json::to_string(value)?.chars().map(escape).collect::<String>())?)
+}
+
+/// Writes a line to standard error.
+pub fn note(text: &str) {
+    // There is nowhere to report a failure to.
+    let _ = writeln!(io::stderr(), "{}", harmless(text));
+}
+
+/// One line of at most this many characters.
+pub fn brief(text: &str, most: usize) -> String {
+    let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    if line.chars().count() > most { format!("{line:.0$}…", most - 1) } else { line }
+}
+
+/// Writes a file into a folder, and says so.
+pub fn save(folder: &Path, name: &str, data: &[u8]) -> anyhow::Result<()> {
+    let path = folder.join(name);
+    std::fs::create_dir_all(folder)
+        .and_then(|()| std::fs::write(&path, data))
+        .with_context(|| format!("cannot write {}", path.display()))?;
+    note(&format!("saved {}", path.display()));
+    Ok(())
+}
+
+pub fn local_time(time: jiff::Timestamp) -> String {
+    time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%F %T").to_string()
+}
+
+pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
+fn harmless(text: &str) -> String {
+    text.replace(['\r', '\0'], "").replace(is_unsafe, "\u{fffd}")
+}
+
+/// Control codes, and the marks that make text read backwards.
+fn is_unsafe(c: char) -> bool {
+    (c.is_control() && c != '\n' && c != '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}

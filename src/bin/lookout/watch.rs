@@ -1,0 +1,115 @@
+//! `lookout watch`.
+
+use anyhow::{bail, ensure};
+use lookout::agent::{Alert, EventKind, Query, Status, new_id};
+use lookout::ros::{Heard, Interest};
+
+use crate::link::{Link, Target};
+use crate::{ask, terminal};
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("action").args(["condition", "list", "cancel"]))]
+pub struct Watch {
+    /// What to watch for. Without it, the alerts of all standing watches are printed
+    condition: Vec<String>,
+    /// Watch only this camera; may be repeated
+    #[arg(long, value_name = "TOPIC", requires = "condition")]
+    camera: Vec<String>,
+    /// Leave the watch standing, and exit. Otherwise it ends with this command
+    #[arg(long, requires = "condition")]
+    detach: bool,
+    /// List the standing watches
+    #[arg(long)]
+    list: bool,
+    /// Cancel a watch
+    #[arg(long, value_name = "ID")]
+    cancel: Option<String>,
+    /// Print JSON, an object to a line
+    #[arg(long)]
+    json: bool,
+}
+
+impl Watch {
+    pub fn run(self, target: &Target) -> anyhow::Result<()> {
+        let mut link = Link::open(target, Interest::TextOnly)?;
+        if self.list {
+            return self.print_list(&fresh_status(&mut link)?);
+        }
+        if let Some(id) = &self.cancel {
+            let is_standing = |status: Status| status.watches.iter().any(|watch| watch.id == *id);
+            ensure!(
+                is_standing(fresh_status(&mut link)?),
+                "there is no watch {id:?}; `lookout watch --list` names them"
+            );
+            link.cancel(id);
+            return Ok(());
+        }
+        if self.condition.is_empty() {
+            return self.print_alerts(&mut link, None);
+        }
+
+        let id = new_id();
+        let cameras = Some(self.camera.clone()).filter(|cameras| !cameras.is_empty());
+        let query = Query { id: Some(id.clone()), watch: Some(self.condition.join(" ")), cameras, ..Query::default() };
+        ask::outcome(link.query(query, |heard| self.show(heard, Some(&id)))?)?;
+        if self.detach {
+            return Ok(terminal::line(&id)?);
+        }
+        terminal::note(&format!("Watch {id} has started. Ctrl-C ends it."));
+        self.print_alerts(&mut link, Some(&id)).inspect_err(|_| link.cancel(&id))
+    }
+
+    /// Goes on until something stops it, which is always an error: silence must mean "watching".
+    fn print_alerts(&self, link: &mut Link, id: Option<&str>) -> anyhow::Result<()> {
+        loop {
+            link.listen()?.into_iter().try_for_each(|heard| self.show(heard, id))?;
+        }
+    }
+
+    fn show(&self, heard: Heard, id: Option<&str>) -> anyhow::Result<()> {
+        match heard {
+            Heard::Alert(alert) if id.is_some_and(|id| id != alert.watch) => Ok(()),
+            Heard::Alert(alert) if self.json => terminal::json(&alert),
+            Heard::Alert(alert) => Ok(terminal::line(&describe(&alert))?),
+            Heard::Event(event) if Some(event.id.as_str()) == id && matches!(event.kind, EventKind::WatchEnded) => {
+                bail!("the watch was cancelled from elsewhere")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn print_list(&self, status: &Status) -> anyhow::Result<()> {
+        for watch in &status.watches {
+            let state = match (&watch.blind, watch.triggered) {
+                (Some(cause), _) => format!("blind: {cause}"),
+                (None, true) => "triggered".into(),
+                (None, false) => "watching".into(),
+            };
+            match self.json {
+                true => terminal::json(watch)?,
+                false => {
+                    terminal::line(&format!("{}  {}  ({state})", watch.id, terminal::brief(&watch.condition, 100)))?
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+pub fn describe(alert: &Alert) -> String {
+    let (condition, text) = (terminal::brief(&alert.condition, 100), terminal::brief(&alert.text, 400));
+    format!("{}  {:9}  {condition}: {text}", terminal::local_time(alert.time), alert.kind.name())
+}
+
+/// The latched status may be a second old, and lack a watch that has only just started.
+fn fresh_status(link: &mut Link) -> anyhow::Result<Status> {
+    loop {
+        if let Some(status) = link
+            .listen()?
+            .into_iter()
+            .find_map(|heard| if let Heard::Status(status) = heard { Some(status) } else { None })
+        {
+            return Ok(status);
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! Takes typed values out of plain ones, and collects everything that is wrong with them.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::ConfigError;
+
+/// A getter returns the default in the place of a wrong value, so that all faults show at once.
+pub struct Reader<'a> {
+    given: &'a BTreeMap<String, Value>,
+    effective: BTreeMap<String, Value>,
+    faults: Vec<String>,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(given: &'a BTreeMap<String, Value>) -> Self {
+        Self { given, effective: BTreeMap::new(), faults: Vec::new() }
+    }
+
+    pub fn fault(&mut self, name: &str, cause: impl std::fmt::Display) {
+        self.faults.push(format!("{name}: {cause}"));
+    }
+
+    pub fn text(&mut self, name: &str, default: &str) -> String {
+        self.get(name, default.to_owned(), "text", |value| Some(value.as_str()?.trim().to_owned()))
+    }
+
+    /// One string counts as a list of one, and `[""]` as empty, which is how ROS users must write it.
+    pub fn list(&mut self, name: &str, default: &[&str]) -> Vec<String> {
+        let default = default.iter().map(ToString::to_string).collect();
+        self.get(name, default, "a list of strings", |value| {
+            let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+            let items: Vec<_> =
+                items.iter().map(|item| Some(item.as_str()?.trim().to_owned())).collect::<Option<_>>()?;
+            Some(items.into_iter().filter(|item| !item.is_empty()).collect())
+        })
+    }
+
+    pub fn number(&mut self, name: &str, default: f64, range: RangeInclusive<f64>) -> f64 {
+        let wanted = format!("a number from {} to {}", range.start(), range.end());
+        self.get(name, default, &wanted, |value| value.as_f64().filter(|number| range.contains(number)))
+    }
+
+    pub fn count(&mut self, name: &str, default: u32, range: RangeInclusive<u32>) -> u32 {
+        let wanted = format!("a whole number from {} to {}", range.start(), range.end());
+        let whole = |number: f64| (f64::from(number as u32) == number).then_some(number as u32);
+        self.get(name, default, &wanted, |value| whole(value.as_f64()?).filter(|count| range.contains(count)))
+    }
+
+    pub fn seconds(&mut self, name: &str, default: f64, least: f64) -> Duration {
+        Duration::from_secs_f64(self.number(name, default, least..=86_400.0))
+    }
+
+    /// In bytes, at a million to the megabyte.
+    pub fn megabytes(&mut self, name: &str, default: f64) -> usize {
+        (self.number(name, default, 0.0..=1e6) * 1e6) as usize
+    }
+
+    /// The first choice is the default.
+    pub fn choice<T: Copy>(&mut self, name: &str, choices: &[(String, T)]) -> T {
+        let names: Vec<_> = choices.iter().map(|(name, _)| name.as_str()).collect();
+        let find = |text: &str| choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text.trim()));
+        let wanted = format!("one of {}", names.join(", "));
+        let chosen = self.get(name, names[0].to_owned(), &wanted, |value| Some(find(value.as_str()?)?.0.clone()));
+        find(&chosen).unwrap_or(&choices[0]).1
+    }
+
+    /// Reports names that are ours but unknown, and returns every parameter's value.
+    pub fn finish(mut self) -> Result<BTreeMap<String, Value>, ConfigError> {
+        let group = |name: &str| name.split('.').next().unwrap_or_default().to_owned();
+        for name in self.given.keys().filter(|name| !self.effective.contains_key(*name)) {
+            let siblings = self.effective.keys().filter(|known| name.contains('.') && group(known) == group(name));
+            if let Some(likeliest) = siblings.min_by_key(|known| strsim::damerau_levenshtein(name, known)) {
+                self.faults.push(format!("{name}: there is no such parameter; did you mean {likeliest}?"));
+            }
+        }
+        if self.faults.is_empty() { Ok(self.effective) } else { Err(ConfigError(self.faults)) }
+    }
+
+    fn get<T: serde::Serialize>(
+        &mut self,
+        name: &str,
+        default: T,
+        wanted: &str,
+        convert: impl Fn(&Value) -> Option<T>,
+    ) -> T {
+        let given = self.given.get(name).filter(|value| !value.is_null());
+        let converted = given.and_then(convert);
+        if let (Some(wrong), None) = (given, &converted) {
+            self.fault(name, format!("expected {wanted}, not {wrong}"));
+        }
+        let value = converted.unwrap_or(default);
+        self.effective.insert(name.to_owned(), json!(value));
+        value
+    }
+}

@@ -1,0 +1,157 @@
+//! Decodes `sensor_msgs/CompressedImage`.
+//!
+//! Format strings vary from driver to driver, so the bytes decide the file type. The string
+//! only says what the file's channels were before compression: depth, a Bayer mosaic or a picture.
+
+use std::io::Cursor;
+
+use bytes::Bytes;
+use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, metadata::Orientation};
+use zune_core::{bytestream::ZCursor, colorspace::ColorSpace, options::DecoderOptions};
+use zune_jpeg::JpegDecoder;
+
+use super::{Channel, Decoded, DepthMap, FrameError, Pixels, RawLayout, check_size, raw, rvl};
+
+/// The format code and two quantisation constants that precede a compressedDepth payload.
+const DEPTH_HEADER: usize = 12;
+
+enum File<'a> {
+    Jpeg(&'a [u8]),
+    Lossless(ImageFormat, &'a [u8]),
+    DepthPng(&'a [u8]),
+    DepthRvl(&'a [u8]),
+}
+
+impl<'a> File<'a> {
+    fn sniff(format: &str, data: &'a [u8]) -> Result<Self, FrameError> {
+        let payload = data.get(DEPTH_HEADER..).unwrap_or_default();
+        match image::guess_format(data) {
+            _ if data.is_empty() => Err(FrameError::NoData),
+            Ok(ImageFormat::Jpeg) => Ok(Self::Jpeg(data)),
+            Ok(file @ (ImageFormat::Png | ImageFormat::Tiff)) => Ok(Self::Lossless(file, data)),
+            _ if matches!(image::guess_format(payload), Ok(ImageFormat::Png)) => Ok(Self::DepthPng(payload)),
+            _ if format.contains("rvl") => Ok(Self::DepthRvl(payload)),
+            _ => Err(FrameError::UnknownFormat(format.chars().take(64).collect())),
+        }
+    }
+}
+
+pub fn check(format: &str, data: &[u8]) -> Result<(u32, u32), FrameError> {
+    match File::sniff(format, data)? {
+        File::Jpeg(file) => open_jpeg(file).map(|(_, size)| size),
+        File::Lossless(kind, file) => Ok(open_lossless(kind, file)?.dimensions()),
+        File::DepthPng(file) => Ok(open_lossless(ImageFormat::Png, file)?.dimensions()),
+        File::DepthRvl(payload) => rvl::size(payload),
+    }
+}
+
+pub fn decode(format: &str, data: &[u8], channel: Channel) -> Result<Decoded, FrameError> {
+    let original = original_encoding(format);
+    match File::sniff(format, data)? {
+        File::Jpeg(file) => {
+            let (mut decoder, (width, height)) = open_jpeg(file)?;
+            let rgb = decoder.decode().map_err(|error| FrameError::corrupt("JPEG", error))?;
+            if original.starts_with("bayer_") && decoder.input_colorspace() == Some(ColorSpace::Luma) {
+                let mosaic = rgb.into_iter().step_by(3).collect();
+                return decode_as(&original.replace("16", "8"), width, height, mosaic, channel);
+            }
+            Ok(Decoded::Colour(Pixels::new(width, height, rgb.into())))
+        }
+        File::Lossless(kind, file) => {
+            let image = read_lossless(kind, file)?;
+            let (width, height) = (image.width(), image.height());
+            // For TIFF alone, image_transport hands RGB to OpenCV unconverted, which takes it for BGR.
+            let swapped = original.starts_with("rgb") && format.ends_with("; tiff compressed ");
+            let (encoding, samples) = match image {
+                DynamicImage::ImageLuma8(_) if original.starts_with("bayer_") => (original, image.into_bytes()),
+                DynamicImage::ImageLuma16(_) if original.starts_with("bayer_") || original == "16UC1" => {
+                    (original, image.into_bytes())
+                }
+                DynamicImage::ImageLuma16(_) => ("mono16", image.into_bytes()),
+                DynamicImage::ImageRgb16(_) | DynamicImage::ImageRgba16(_) => {
+                    (if swapped { "bgr16" } else { "rgb16" }, DynamicImage::from(image.into_rgb16()).into_bytes())
+                }
+                _ => (if swapped { "bgr8" } else { "rgb8" }, image.into_rgb8().into_raw()),
+            };
+            decode_as(encoding, width, height, samples, channel)
+        }
+        File::DepthPng(file) => {
+            let DynamicImage::ImageLuma16(image) = read_lossless(ImageFormat::Png, file)? else {
+                return Err(FrameError::corrupt("compressedDepth", "its PNG is not 16-bit grey"));
+            };
+            Ok(dequantise(original, data, image.dimensions(), image.into_raw()))
+        }
+        File::DepthRvl(payload) => Ok(dequantise(original, data, rvl::size(payload)?, rvl::decode(payload)?)),
+    }
+}
+
+/// False for a mosaic, and for a file that a viewer would turn: neither looks as it decodes here.
+pub fn is_plain_jpeg(format: &str, data: &[u8]) -> bool {
+    !original_encoding(format).starts_with("bayer_")
+        && open_jpeg(data).is_ok_and(|(decoder, _)| {
+            let orientation = decoder.exif().and_then(|exif| Orientation::from_exif_chunk(exif));
+            orientation.is_none_or(|turn| turn == Orientation::NoTransforms)
+        })
+}
+
+pub fn original_encoding(format: &str) -> &str {
+    format.split(';').next().unwrap_or_default().trim()
+}
+
+type Jpeg<'a> = JpegDecoder<ZCursor<&'a [u8]>>;
+
+fn open_jpeg(file: &[u8]) -> Result<(Jpeg<'_>, (u32, u32)), FrameError> {
+    // A lenient decoder paints the missing part of a cut file grey, and reports success.
+    let options = DecoderOptions::default()
+        .set_strict_mode(true)
+        .set_max_width(usize::MAX)
+        .set_max_height(usize::MAX)
+        .jpeg_set_out_colorspace(ColorSpace::RGB);
+    let mut decoder = JpegDecoder::new_with_options(ZCursor::new(file), options);
+    decoder.decode_headers().map_err(|error| FrameError::corrupt("JPEG", error))?;
+    let (width, height) = decoder.dimensions().unwrap_or_default();
+    let size = check_size(width as u32, height as u32)?;
+    if !file.windows(2).rev().any(|marker| marker == [0xFF, 0xD9]) {
+        return Err(FrameError::corrupt("JPEG", "it has no end marker"));
+    }
+    Ok((decoder, size))
+}
+
+fn open_lossless(kind: ImageFormat, file: &[u8]) -> Result<impl ImageDecoder, FrameError> {
+    let decoder = ImageReader::with_format(Cursor::new(file), kind).into_decoder().map_err(unreadable(kind))?;
+    let (width, height) = decoder.dimensions();
+    check_size(width, height)?;
+    Ok(decoder)
+}
+
+fn read_lossless(kind: ImageFormat, file: &[u8]) -> Result<DynamicImage, FrameError> {
+    DynamicImage::from_decoder(open_lossless(kind, file)?).map_err(unreadable(kind))
+}
+
+fn unreadable(kind: ImageFormat) -> impl Fn(image::ImageError) -> FrameError {
+    move |error| FrameError::corrupt(if kind == ImageFormat::Png { "PNG" } else { "TIFF" }, error)
+}
+
+fn decode_as(
+    encoding: &str,
+    width: u32,
+    height: u32,
+    samples: Vec<u8>,
+    channel: Channel,
+) -> Result<Decoded, FrameError> {
+    let step = (samples.len() / height as usize) as u32;
+    let layout = RawLayout { width, height, encoding: encoding.into(), step, big_endian: cfg!(target_endian = "big") };
+    raw::decode(&layout, &Bytes::from(samples), channel)
+}
+
+/// compressedDepth holds millimetres as they are, and metres as quantised inverse depth.
+fn dequantise(original: &str, data: &[u8], (width, height): (u32, u32), values: Vec<u16>) -> Decoded {
+    Decoded::Depth(if original == "32FC1" {
+        let words = data[..DEPTH_HEADER].as_chunks().0;
+        let (a, b) = (f32::from_le_bytes(words[1]), f32::from_le_bytes(words[2]));
+        let metres = values.into_iter().map(|value| if value == 0 { f32::NAN } else { a / (f32::from(value) - b) });
+        DepthMap::from_metres(width, height, metres.collect())
+    } else {
+        DepthMap::from_millimetres(width, height, values)
+    })
+}

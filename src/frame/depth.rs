@@ -1,0 +1,89 @@
+//! Depth in metres (REP 118): which readings are valid, and how they are shown.
+
+use std::fmt;
+
+use super::Pixels;
+
+/// Distances along the optical axis, in metres.
+#[derive(Clone)]
+pub struct DepthMap {
+    width: u32,
+    height: u32,
+    metres: Vec<f32>,
+}
+
+/// What the colours of a depth picture mean.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct DepthScale(Option<(f32, f32)>);
+
+impl DepthMap {
+    /// Zero is a hole, and so is the largest value, which sensors send when they saturate.
+    pub fn from_millimetres(width: u32, height: u32, values: impl IntoIterator<Item = u16>) -> Self {
+        let metres = values.into_iter().map(|mm| if mm == u16::MAX { f32::NAN } else { f32::from(mm) / 1000.0 });
+        Self::from_metres(width, height, metres.collect())
+    }
+
+    /// Anything but a positive, finite number is a hole.
+    ///
+    /// # Panics
+    /// If there is not one value for each pixel.
+    pub fn from_metres(width: u32, height: u32, metres: Vec<f32>) -> Self {
+        assert_eq!(metres.len(), width as usize * height as usize);
+        Self { width, height, metres }
+    }
+
+    /// Width and height.
+    pub fn size(&self) -> (u32, u32) {
+        (self.width, self.height)
+    }
+
+    /// The reading at a pixel; `None` in a hole and outside the map.
+    pub fn at(&self, x: u32, y: u32) -> Option<f32> {
+        let inside = x < self.width && y < self.height;
+        inside.then(|| self.metres[y as usize * self.width as usize + x as usize]).filter(is_reading)
+    }
+
+    /// Leaves out the nearest and farthest percent, so that a few stray readings cannot flatten the rest.
+    pub(super) fn scale(&self) -> DepthScale {
+        let mut readings: Vec<f32> = self.metres.iter().copied().filter(is_reading).collect();
+        let Some(last) = readings.len().checked_sub(1) else { return DepthScale(None) };
+        let near = *readings.select_nth_unstable_by(last / 100, f32::total_cmp).1;
+        let far = *readings.select_nth_unstable_by(last - last / 100, f32::total_cmp).1;
+        DepthScale(Some((near, far.max(near + 0.1))))
+    }
+
+    pub(super) fn paint(&self, scale: DepthScale) -> Pixels {
+        // The ends of Turbo are nearly black, which is kept for holes.
+        let palette: [[u8; 3]; 256] =
+            std::array::from_fn(|i| colorous::TURBO.eval_continuous(0.9 - 0.8 * i as f64 / 255.0).as_array());
+        let (near, far) = scale.0.unwrap_or((0.0, 1.0));
+        let colours = self.metres.iter().map(|metres| match is_reading(metres) {
+            true => palette[usize::from(((metres - near) / (far - near) * 255.0) as u8)],
+            false => [0; 3],
+        });
+        Pixels::new(self.width, self.height, colours.collect::<Vec<_>>().into_flattened().into())
+    }
+}
+
+fn is_reading(metres: &f32) -> bool {
+    metres.is_finite() && *metres > 0.0
+}
+
+impl fmt::Debug for DepthMap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "DepthMap({}x{})", self.width, self.height)
+    }
+}
+
+impl fmt::Display for DepthScale {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            Some((near, far)) => write!(
+                f,
+                "depth as colour: red is {near:.2} m or nearer, green {:.2} m, blue {far:.2} m or farther, black unknown",
+                f32::midpoint(near, far)
+            ),
+            None => f.write_str("depth as colour: all black, as every distance is unknown"),
+        }
+    }
+}

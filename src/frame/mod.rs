@@ -1,0 +1,211 @@
+//! Camera frames, and the way from any of their encodings to true colours or metres.
+//!
+//! A [`Frame`] holds a message as it arrived. [`Frame::check`] is cheap enough to run on arrival;
+//! [`Frame::decode`] does the work, and only for frames that someone wants to see.
+
+mod canvas;
+mod compressed;
+mod depth;
+mod encoding;
+mod pixels;
+mod raw;
+mod rvl;
+mod topic;
+
+use bytes::Bytes;
+use encoding::Encoding;
+
+pub use canvas::{Canvas, Colour};
+pub use depth::{DepthMap, DepthScale};
+pub use pixels::{FileFormat, Pixels, Region};
+pub use topic::{ImageTopic, absolute_topic};
+
+/// The longest side that a frame may have.
+pub const MAX_SIDE: u32 = 16_384;
+/// The most pixels that a frame may have. 8K is 33 million.
+pub const MAX_PIXELS: u64 = 8192 * 8192;
+
+/// When and where a message was taken, by its publisher's account.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Header {
+    /// Nanoseconds on the publisher's clock; zero if it sets none.
+    pub stamp_ns: i64,
+    /// The coordinate frame of the sensor.
+    pub frame_id: String,
+}
+
+/// One camera message, not yet decoded.
+#[derive(Debug, Clone)]
+pub struct Frame {
+    /// The message's header.
+    pub header: Header,
+    /// How `data` is laid out.
+    pub layout: Layout,
+    /// What a single channel measures, which its encoding often leaves open.
+    pub channel: Channel,
+    /// The message's bytes.
+    pub data: Payload,
+}
+
+/// Bytes that print as their length.
+#[derive(Clone)]
+pub struct Payload(pub Bytes);
+
+impl std::fmt::Debug for Payload {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} bytes", self.0.len())
+    }
+}
+
+/// The two kinds of image message.
+#[derive(Debug, Clone)]
+pub enum Layout {
+    /// A `sensor_msgs/Image`.
+    Raw(RawLayout),
+    /// A `sensor_msgs/CompressedImage`, with its format string.
+    Compressed(String),
+}
+
+/// The fields of a `sensor_msgs/Image` that describe its data.
+#[derive(Debug, Clone)]
+pub struct RawLayout {
+    /// Columns.
+    pub width: u32,
+    /// Rows.
+    pub height: u32,
+    /// A name from `sensor_msgs/image_encodings.hpp`.
+    pub encoding: String,
+    /// Bytes from one row to the next.
+    pub step: u32,
+    /// Whether the most significant byte of a sample comes first.
+    pub big_endian: bool,
+}
+
+/// What the topic's name says about a frame with one channel.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Channel {
+    /// Distance, even as `mono16`.
+    Depth,
+    /// Brightness, even as `16UC1`: an infrared or thermal camera.
+    Intensity,
+    /// The encoding decides.
+    #[default]
+    Unstated,
+}
+
+/// What a frame holds.
+#[derive(Debug, Clone)]
+pub enum Decoded {
+    /// A picture.
+    Colour(Pixels),
+    /// Distances.
+    Depth(DepthMap),
+}
+
+/// Why a frame cannot be used.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages say it")]
+pub enum FrameError {
+    #[error("the encoding {0:?} is not a picture that lookout knows")]
+    UnknownEncoding(String),
+    #[error("the frame is empty ({width}x{height})")]
+    Empty { width: u32, height: u32 },
+    #[error(
+        "the frame is too large: {width}x{height} is past the limit of {MAX_SIDE} pixels a side and {MAX_PIXELS} in all"
+    )]
+    TooLarge { width: u32, height: u32 },
+    #[error("the step of {step} bytes is shorter than a row of {row} bytes")]
+    ShortStep { step: usize, row: usize },
+    #[error("the buffer is too short: {actual} bytes, where the frame needs {needed}")]
+    ShortBuffer { actual: usize, needed: usize },
+    #[error("the data is empty")]
+    NoData,
+    #[error("the data under the format {0:?} is not JPEG, PNG, TIFF or compressedDepth")]
+    UnknownFormat(String),
+    #[error("the {kind} data is truncated or corrupt: {cause}")]
+    Corrupt { kind: &'static str, cause: String },
+}
+
+impl FrameError {
+    fn corrupt(kind: &'static str, cause: impl ToString) -> Self {
+        Self::Corrupt { kind, cause: cause.to_string().trim().to_owned() }
+    }
+}
+
+impl Frame {
+    /// A frame from the fields of a `sensor_msgs/Image`.
+    pub fn raw(layout: RawLayout, data: impl Into<Bytes>) -> Self {
+        Self::new(Layout::Raw(layout), data.into())
+    }
+
+    /// A frame from the fields of a `sensor_msgs/CompressedImage`.
+    pub fn compressed(format: impl Into<String>, data: impl Into<Bytes>) -> Self {
+        Self::new(Layout::Compressed(format.into()), data.into())
+    }
+
+    fn new(layout: Layout, data: Bytes) -> Self {
+        Self { header: Header::default(), layout, channel: Channel::default(), data: Payload(data) }
+    }
+
+    /// The memory that the frame occupies.
+    pub fn bytes(&self) -> usize {
+        size_of::<Self>() + self.header.frame_id.len() + self.data.0.len()
+    }
+
+    /// Finds the faults that show without decoding, and returns the width and height.
+    pub fn check(&self) -> Result<(u32, u32), FrameError> {
+        match &self.layout {
+            Layout::Raw(layout) => raw::check(layout, &self.data.0),
+            Layout::Compressed(format) => compressed::check(format, &self.data.0),
+        }
+    }
+
+    /// Decodes the frame at its full resolution.
+    pub fn decode(&self) -> Result<Decoded, FrameError> {
+        match &self.layout {
+            Layout::Raw(layout) => raw::decode(layout, &self.data.0, self.channel),
+            Layout::Compressed(format) => compressed::decode(format, &self.data.0, self.channel),
+        }
+    }
+
+    /// Whether the frame says that it holds distances.
+    pub fn is_depth(&self) -> bool {
+        let name = match &self.layout {
+            Layout::Raw(layout) => &layout.encoding,
+            Layout::Compressed(format) => compressed::original_encoding(format),
+        };
+        matches!(Encoding::parse(name, self.channel), Ok(Encoding::Depth(_)))
+    }
+
+    /// The frame's own bytes, if they are a JPEG that looks like the decoded frame.
+    pub fn as_jpeg(&self) -> Option<&Bytes> {
+        match &self.layout {
+            Layout::Compressed(format) if compressed::is_plain_jpeg(format, &self.data.0) => Some(&self.data.0),
+            _ => None,
+        }
+    }
+}
+
+impl Decoded {
+    /// A picture for the eye, with the meaning of its colours if it shows depth.
+    pub fn into_picture(self) -> (Pixels, Option<DepthScale>) {
+        match self {
+            Self::Colour(pixels) => (pixels, None),
+            Self::Depth(depth) => {
+                let scale = depth.scale();
+                (depth.paint(scale), Some(scale))
+            }
+        }
+    }
+}
+
+/// Runs before any allocation that depends on the size.
+fn check_size(width: u32, height: u32) -> Result<(u32, u32), FrameError> {
+    if width == 0 || height == 0 {
+        Err(FrameError::Empty { width, height })
+    } else if width.max(height) > MAX_SIDE || u64::from(width) * u64::from(height) > MAX_PIXELS {
+        Err(FrameError::TooLarge { width, height })
+    } else {
+        Ok((width, height))
+    }
+}

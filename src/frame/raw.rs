@@ -1,0 +1,195 @@
+//! Decodes `sensor_msgs/Image`. All geometry is checked before a pixel is read.
+
+use bytes::Bytes;
+use demosaic::{Algorithm, CfaPattern};
+use yuv::{YuvBiPlanarImage, YuvConversionMode, YuvPackedImage, YuvRange, YuvStandardMatrix};
+
+use super::encoding::{Encoding, Mosaic, Sample, Yuv};
+use super::{Channel, Decoded, DepthMap, FrameError, Pixels, RawLayout, check_size};
+
+pub fn check(layout: &RawLayout, data: &Bytes) -> Result<(u32, u32), FrameError> {
+    Plane::split(layout, Encoding::parse(&layout.encoding, Channel::Unstated)?, data)?;
+    Ok((layout.width, layout.height))
+}
+
+pub fn decode(layout: &RawLayout, data: &Bytes, channel: Channel) -> Result<Decoded, FrameError> {
+    let encoding = Encoding::parse(&layout.encoding, channel)?;
+    let (plane, chroma) = Plane::split(layout, encoding, data)?;
+    let RawLayout { width, height, big_endian, .. } = *layout;
+    let samples = Samples { bytes: plane.without_padding(), big_endian };
+
+    let rgb = match encoding {
+        Encoding::Depth(Sample::U16) => {
+            return Ok(Decoded::Depth(DepthMap::from_millimetres(width, height, samples.u16s())));
+        }
+        Encoding::Depth(sample) => {
+            return Ok(Decoded::Depth(DepthMap::from_metres(width, height, samples.floats(sample))));
+        }
+        Encoding::Interleaved { sample, channels, blue_first } => {
+            to_rgb(samples.to_8_bits(sample, channels), channels, blue_first)
+        }
+        Encoding::Bayer(sample, mosaic) => debayer(&samples.to_8_bits(sample, 1), width, height, mosaic)?,
+        Encoding::Yuv(kind) => from_yuv(kind, &samples.bytes, chroma, width, height)?,
+    };
+    Ok(Decoded::Colour(Pixels::new(width, height, rgb)))
+}
+
+/// Rows that are known to lie within their buffer.
+struct Plane {
+    data: Bytes,
+    step: usize,
+    row: usize,
+    rows: usize,
+}
+
+impl Plane {
+    fn new(data: &Bytes, start: usize, step: usize, row: usize, rows: usize) -> Result<Self, FrameError> {
+        if step < row {
+            return Err(FrameError::ShortStep { step, row });
+        }
+        // The last row needs no padding.
+        let needed = start.saturating_add(step.saturating_mul(rows - 1)).saturating_add(row);
+        if data.len() < needed {
+            return Err(FrameError::ShortBuffer { actual: data.len(), needed });
+        }
+        Ok(Self { data: data.slice(start..needed), step, row, rows })
+    }
+
+    /// The frame's first plane, and its chroma plane if it has one.
+    fn split(layout: &RawLayout, encoding: Encoding, data: &Bytes) -> Result<(Self, Option<Self>), FrameError> {
+        check_size(layout.width, layout.height)?;
+        let (width, height) = (layout.width as usize, layout.height as usize);
+        let row = encoding.row_bytes(width);
+        let step = layout.step as usize;
+
+        let (chroma_row, chroma_rows, chroma_steps) = match encoding {
+            Encoding::Yuv(Yuv::Nv12 | Yuv::Nv21) => (width.next_multiple_of(2), height.div_ceil(2), 1),
+            Encoding::Yuv(Yuv::Nv24) => (width * 2, height, 2),
+            _ => return Ok((Self::new(data, 0, step, row, height)?, None)),
+        };
+        // Drivers disagree on the step of planar frames. Some give the luma plane's; others make
+        // step x height the size of the whole buffer.
+        let unpadded = row * height + chroma_row * chroma_rows;
+        let step = if data.len() == unpadded && step > row { row } else { step };
+        let luma = Self::new(data, 0, step, row, height)?;
+        let chroma_step = step.saturating_mul(chroma_steps).max(chroma_row);
+        let chroma = Self::new(data, step.saturating_mul(height), chroma_step, chroma_row, chroma_rows)?;
+        Ok((luma, Some(chroma)))
+    }
+
+    fn without_padding(self) -> Bytes {
+        if self.step == self.row {
+            return self.data;
+        }
+        let mut packed = Vec::with_capacity(self.row * self.rows);
+        for row in self.data.chunks(self.step) {
+            packed.extend_from_slice(&row[..self.row]);
+        }
+        packed.into()
+    }
+}
+
+struct Samples {
+    bytes: Bytes,
+    big_endian: bool,
+}
+
+impl Samples {
+    fn little_endian<const N: usize>(&self) -> impl Iterator<Item = [u8; N]> {
+        self.bytes.as_chunks::<N>().0.iter().map(|&bytes| {
+            let mut ordered = bytes;
+            if self.big_endian {
+                ordered.reverse();
+            }
+            ordered
+        })
+    }
+
+    fn u16s(&self) -> impl Iterator<Item = u16> {
+        self.little_endian().map(u16::from_le_bytes)
+    }
+
+    fn floats(&self, sample: Sample) -> Vec<f32> {
+        match sample {
+            Sample::U8 => self.bytes.iter().map(|&value| f32::from(value)).collect(),
+            Sample::I8 => self.little_endian().map(|b| f32::from(i8::from_le_bytes(b))).collect(),
+            Sample::U16 => self.u16s().map(f32::from).collect(),
+            Sample::I16 => self.little_endian().map(|b| f32::from(i16::from_le_bytes(b))).collect(),
+            Sample::I32 => self.little_endian().map(|b| i32::from_le_bytes(b) as f32).collect(),
+            Sample::F32 => self.little_endian().map(f32::from_le_bytes).collect(),
+            Sample::F64 => self.little_endian().map(|b| f64::from_le_bytes(b) as f32).collect(),
+        }
+    }
+
+    fn to_8_bits(&self, sample: Sample, channels: usize) -> Bytes {
+        // Alpha is often at full scale whatever the colours' range, so it must not set the range.
+        let is_colour = |index: usize| channels < 4 || index % 4 < 3;
+        match sample {
+            Sample::U8 => self.bytes.clone(),
+            Sample::U16 => {
+                let used = self.u16s().enumerate().fold(0, |all, (i, v)| if is_colour(i) { all | v } else { all });
+                let bits = (u16::BITS - used.leading_zeros()).next_multiple_of(2).max(8);
+                self.u16s().map(|value| (value >> (bits - 8)) as u8).collect()
+            }
+            _ => {
+                let values = self.floats(sample);
+                let colours = values.iter().enumerate().filter(|&(i, v)| is_colour(i) && v.is_finite());
+                let (low, high) = colours.fold((0f32, 0f32), |(low, high), (_, &v)| (low.min(v), high.max(v)));
+                let white = if high <= 1.0 { 1.0 } else { high.max(255.0) };
+                values.iter().map(|value| ((value - low) / (white - low) * 255.0).round() as u8).collect()
+            }
+        }
+    }
+}
+
+fn to_rgb(samples: Bytes, channels: usize, blue_first: bool) -> Bytes {
+    fn reorder<const N: usize>(samples: &[u8], pick: impl Fn(&[u8; N]) -> [u8; 3]) -> Bytes {
+        samples.as_chunks().0.iter().map(pick).collect::<Vec<_>>().into_flattened().into()
+    }
+    match (channels, blue_first) {
+        (1, _) => reorder(&samples, |&[grey]| [grey; 3]),
+        (3, false) => samples,
+        (3, true) => reorder(&samples, |&[b, g, r]| [r, g, b]),
+        (_, false) => reorder(&samples, |&[r, g, b, _]| [r, g, b]),
+        (_, true) => reorder(&samples, |&[b, g, r, _]| [r, g, b]),
+    }
+}
+
+fn debayer(samples: &[u8], width: u32, height: u32, mosaic: Mosaic) -> Result<Bytes, FrameError> {
+    let pattern = match mosaic {
+        Mosaic::Rggb => CfaPattern::bayer_rggb(),
+        Mosaic::Bggr => CfaPattern::bayer_bggr(),
+        Mosaic::Gbrg => CfaPattern::bayer_gbrg(),
+        Mosaic::Grbg => CfaPattern::bayer_grbg(),
+    };
+    let input: Vec<f32> = samples.iter().map(|&value| f32::from(value)).collect();
+    let mut planes = vec![0.0; input.len() * 3];
+    demosaic::demosaic(&input, width as usize, height as usize, &pattern, Algorithm::Bilinear, &mut planes)
+        .map_err(|error| FrameError::corrupt("Bayer", error))?;
+
+    let (red, rest) = planes.split_at(input.len());
+    let (green, blue) = rest.split_at(input.len());
+    let pixels = red.iter().zip(green).zip(blue).map(|((r, g), b)| [r, g, b].map(|value| (value + 0.5) as u8));
+    Ok(pixels.collect::<Vec<_>>().into_flattened().into())
+}
+
+/// Limited-range BT.601, which is what webcams send and `cv_bridge` assumes.
+fn from_yuv(kind: Yuv, first: &[u8], chroma: Option<Plane>, width: u32, height: u32) -> Result<Bytes, FrameError> {
+    let (range, matrix, mode) = (YuvRange::Limited, YuvStandardMatrix::Bt601, YuvConversionMode::Balanced);
+    let uv_stride = chroma.as_ref().map_or(0, |plane| plane.row as u32);
+    let chroma = chroma.map(Plane::without_padding).unwrap_or_default();
+    let packed = YuvPackedImage { yuy: first, yuy_stride: width.next_multiple_of(2) * 2, width, height };
+    let planar = YuvBiPlanarImage { y_plane: first, y_stride: width, uv_plane: &chroma, uv_stride, width, height };
+
+    let stride = width * 3;
+    let mut rgb = vec![0; stride as usize * height as usize];
+    match kind {
+        Yuv::Uyvy => yuv::uyvy422_to_rgb(&packed, &mut rgb, stride, range, matrix),
+        Yuv::Yuyv => yuv::yuyv422_to_rgb(&packed, &mut rgb, stride, range, matrix),
+        Yuv::Nv12 => yuv::yuv_nv12_to_rgb(&planar, &mut rgb, stride, range, matrix, mode),
+        Yuv::Nv21 => yuv::yuv_nv21_to_rgb(&planar, &mut rgb, stride, range, matrix, mode),
+        Yuv::Nv24 => yuv::yuv_nv24_to_rgb(&planar, &mut rgb, stride, range, matrix, mode),
+    }
+    .map_err(|error| FrameError::corrupt("YUV", error))?;
+    Ok(rgb.into())
+}

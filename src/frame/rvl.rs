@@ -1,0 +1,53 @@
+//! RVL, the run-length depth codec of `compressed_depth_image_transport` (Wilson, 2017).
+//!
+//! After the width and height, runs of holes alternate with runs of differences. Each number
+//! takes three bits to a nibble, lowest first, and nibbles fill 32-bit words from the top.
+
+use super::{FrameError, check_size};
+
+pub fn size(payload: &[u8]) -> Result<(u32, u32), FrameError> {
+    match payload.as_chunks().0 {
+        [width, height, ..] => check_size(u32::from_le_bytes(*width), u32::from_le_bytes(*height)),
+        _ => Err(corrupt("it has no size")),
+    }
+}
+
+pub fn decode(payload: &[u8]) -> Result<Vec<u16>, FrameError> {
+    let (width, height) = size(payload)?;
+    let total = width as usize * height as usize;
+    let words = payload.as_chunks().0[2..].iter().map(|&word| u32::from_le_bytes(word));
+    let mut nibbles = words.flat_map(|word| (0..8).rev().map(move |place| (word >> (place * 4)) & 0xF));
+
+    let mut values = Vec::new();
+    let mut previous = 0u16;
+    while values.len() < total {
+        let holes = number(&mut nibbles)? as usize;
+        let readings = number(&mut nibbles)? as usize;
+        if holes.saturating_add(readings) > total - values.len() {
+            return Err(corrupt("a run passes the end of the frame"));
+        }
+        values.resize(values.len() + holes, 0);
+        for _ in 0..readings {
+            let zigzag = number(&mut nibbles)?;
+            previous = previous.wrapping_add(((zigzag >> 1) ^ (zigzag & 1).wrapping_neg()) as u16);
+            values.push(previous);
+        }
+    }
+    Ok(values)
+}
+
+fn number(nibbles: &mut impl Iterator<Item = u32>) -> Result<u32, FrameError> {
+    let mut value = 0;
+    for shift in (0..u32::BITS).step_by(3) {
+        let nibble = nibbles.next().ok_or_else(|| corrupt("it ends early"))?;
+        value |= (nibble & 0b111) << shift;
+        if nibble & 0b1000 == 0 {
+            return Ok(value);
+        }
+    }
+    Err(corrupt("a number has more than 32 bits"))
+}
+
+fn corrupt(cause: &str) -> FrameError {
+    FrameError::corrupt("RVL", cause)
+}

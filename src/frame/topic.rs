@@ -1,0 +1,112 @@
+//! What the name of an image topic says, by the conventions of `image_transport` and `image_proc`.
+
+use super::Channel;
+
+/// The sub-topics that `image_transport` adds to an image topic.
+const TRANSPORTS: [&str; 5] = ["compressed", "compressedDepth", "theora", "zstd", "ffmpeg"];
+
+/// The forms in which drivers and `image_proc` publish one camera, the best for a model first.
+/// Rectified colour leads, as depth and `camera_info` describe its pixels.
+const FORMS: [&str; 11] = [
+    "image_rect_color",
+    "rect/image",
+    "raw/image",
+    "image_color",
+    "image_raw_color",
+    "image_raw",
+    "image",
+    "image_rect_raw",
+    "image_rect",
+    "image_mono",
+    "image_rect_gray",
+];
+
+/// Resolves a topic as people type it: a name without its leading slash lies under `namespace`.
+pub fn absolute_topic(name: &str, namespace: &str) -> String {
+    let name = name.trim().trim_end_matches('/');
+    if name.starts_with('/') { name.to_owned() } else { format!("{}/{name}", namespace.trim_end_matches('/')) }
+}
+
+/// An image topic's name, taken apart.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct ImageTopic<'a> {
+    /// The name without its transport: `/front/image_raw` for `/front/image_raw/compressed`.
+    pub base: &'a str,
+    /// What all topics of the same camera share: `/front`.
+    pub camera: &'a str,
+    /// Among the topics of one camera, the lowest rank is the best to subscribe to.
+    pub rank: (usize, usize),
+}
+
+impl<'a> ImageTopic<'a> {
+    /// Takes an absolute topic name apart.
+    pub fn parse(name: &'a str) -> Self {
+        let strip = |name: &'a str, endings: &[&str]| {
+            let parent = |ending: &str| name.strip_suffix(ending)?.strip_suffix('/');
+            endings.iter().enumerate().find_map(|(index, ending)| Some((parent(ending)?, index)))
+        };
+        let (base, transport) = strip(name, &TRANSPORTS).map_or((name, 0), |(base, index)| (base, index + 1));
+        let (camera, form) = strip(base, &FORMS).unwrap_or((base, FORMS.len()));
+        // ZED repeats each camera in folders such as `left_raw` and `left_gray`.
+        let camera = camera.trim_end_matches("_gray").trim_end_matches("_raw");
+        Self { base, camera, rank: (form, transport) }
+    }
+
+    /// Whether the name says that lens distortion has been removed.
+    pub fn is_rectified(&self) -> bool {
+        self.base.contains("image_rect") || self.base.contains("/rect/")
+    }
+
+    /// The topic on which, by convention, the camera's calibration is published.
+    pub fn camera_info(&self) -> String {
+        format!("{}/camera_info", self.base.rsplit_once('/').map_or("", |(folder, _)| folder))
+    }
+
+    /// The last word that names a kind of sensor decides: `/depth_camera/ir/image` is infrared.
+    pub fn channel(&self) -> Channel {
+        let name = self.base.to_ascii_lowercase();
+        // OAK cameras publish depth as `stereo/image_raw`.
+        if name.contains("depth_to_") || name.contains("depth_aligned") || name.ends_with("/stereo/image_raw") {
+            return Channel::Depth;
+        }
+        let kind = |word: &str| match word.trim_end_matches(|c: char| c.is_ascii_digit()) {
+            "depth" => Some(Channel::Depth),
+            "ir" | "infra" | "infrared" | "thermal" | "amplitude" | "intensity" | "confidence" => {
+                Some(Channel::Intensity)
+            }
+            "color" | "colour" | "rgb" => Some(Channel::Unstated),
+            _ => None,
+        };
+        // `depth_camera` names a device, whose `image_raw` is its colour picture.
+        let name = name.replace("depth_cam", "cam");
+        name.rsplit(['/', '_']).find_map(kind).unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn forms_and_transports_share_a_camera() {
+        for name in ["/a/image_raw", "/a/image_raw/compressed", "/a/image_rect_color", "/a_raw/image_raw_color"] {
+            assert_eq!(ImageTopic::parse(name).camera, "/a", "{name}");
+        }
+        assert_eq!(ImageTopic::parse("/a/debug_view/compressed").camera, "/a/debug_view");
+    }
+
+    #[test]
+    fn names_tell_depth_from_brightness() {
+        for (name, channel) in [
+            ("/camera/aligned_depth_to_color/image_raw", Channel::Depth),
+            ("/device_0/sensor_0/Depth_0/image/data", Channel::Depth),
+            ("/rgbd_camera/depth_image", Channel::Depth),
+            ("/depth_camera/depth/image_raw", Channel::Depth),
+            ("/depth_camera/image_raw", Channel::Unstated),
+            ("/camera/infra1/image_rect_raw", Channel::Intensity),
+            ("/stairs/image_raw", Channel::Unstated),
+        ] {
+            assert_eq!(ImageTopic::parse(name).channel(), channel, "{name}");
+        }
+    }
+}

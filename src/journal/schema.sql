@@ -1,0 +1,33 @@
+-- Version 1. A change here needs a new version, and a migration from every released one.
+
+-- A query, an alert, or a watch's call to the model.
+CREATE TABLE records (
+    number INTEGER PRIMARY KEY AUTOINCREMENT,
+    kind TEXT NOT NULL, -- query, alert or check
+    id TEXT NOT NULL, -- of the query or the watch
+    time TEXT NOT NULL, -- RFC 3339, in UTC
+    text TEXT NOT NULL
+);
+CREATE INDEX records_by_id ON records (id);
+
+-- What happened, as the JSON of ~/events and ~/alerts. Deltas are left out.
+CREATE TABLE events (
+    record INTEGER NOT NULL REFERENCES records ON DELETE CASCADE,
+    json TEXT NOT NULL
+);
+CREATE INDEX events_by_record ON events (record);
+
+-- Pictures and recordings, as the model got them.
+CREATE TABLE artifacts (
+    record INTEGER NOT NULL REFERENCES records ON DELETE CASCADE,
+    call_id TEXT, -- of the tool call that returned it
+    name TEXT NOT NULL, -- such as img7.png
+    digest TEXT NOT NULL,
+    mime TEXT NOT NULL,
+    data BLOB NOT NULL
+);
+CREATE INDEX artifacts_by_record ON artifacts (record);
+CREATE INDEX artifacts_by_call ON artifacts (call_id);
+CREATE INDEX artifacts_by_digest ON artifacts (digest);
+
+PRAGMA user_version = 1;

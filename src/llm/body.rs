@@ -1,0 +1,53 @@
+//! Request bodies, with each picture's base64 written once, straight into place.
+//!
+//! A provider builds its JSON around short placeholders. Megabytes of base64 would otherwise be
+//! copied into the JSON tree, and then scanned for escapes on the way out.
+
+use std::cell::RefCell;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
+use serde_json::Value;
+
+/// The files that a body refers to.
+pub struct Media {
+    /// Random, so that no text from a user or a model can pass for a placeholder.
+    mark: String,
+    files: RefCell<Vec<Bytes>>,
+}
+
+impl Media {
+    pub fn new() -> Self {
+        Self { mark: uuid::Uuid::new_v4().simple().to_string(), files: RefCell::default() }
+    }
+
+    /// Stands for the file's base64.
+    pub fn base64(&self, file: &Bytes) -> String {
+        let mut files = self.files.borrow_mut();
+        files.push(file.clone());
+        format!("{0}#{1}{0}#", self.mark, files.len() - 1)
+    }
+
+    /// Stands for the file's data URL.
+    pub fn data_url(&self, mime: &str, file: &Bytes) -> String {
+        format!("data:{mime};base64,{}", self.base64(file))
+    }
+
+    /// Serialises `json`, with the files in the places of their placeholders.
+    pub fn finish(self, json: &Value) -> Vec<u8> {
+        let (text, files) = (json.to_string(), self.files.into_inner());
+        let encoded_len = |file: &Bytes| file.len().div_ceil(3) * 4;
+        let mut body = Vec::with_capacity(text.len() + files.iter().map(encoded_len).sum::<usize>());
+        for (index, piece) in text.split(&format!("{}#", self.mark)).enumerate() {
+            if index % 2 == 0 {
+                body.extend_from_slice(piece.as_bytes());
+                continue;
+            }
+            let file = &files[piece.parse::<usize>().expect("`base64` wrote an index between the marks")];
+            let start = body.len();
+            body.resize(start + encoded_len(file), 0);
+            BASE64_STANDARD.encode_slice(file, &mut body[start..]).expect("sized to fit");
+        }
+        body
+    }
+}

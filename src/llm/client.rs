@@ -1,0 +1,193 @@
+//! The HTTP side of every provider.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, SystemTime};
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use reqwest::header::{CONTENT_TYPE, HeaderMap};
+use reqwest::{RequestBuilder, Response};
+use serde_json::json;
+
+use super::arrange::{Rules, arrange};
+use super::body::Media;
+use super::providers::{Call, Protocol};
+use super::response::{json, receive, text};
+use super::{Fault, Limits, Model, ModelError, OnText, Provider, Reply, Request, Settings};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// A model on a server.
+pub struct Client {
+    settings: Settings,
+    protocol: &'static dyn Protocol,
+    http: reqwest::Client,
+    /// The model's name, once the server has confirmed it.
+    model: Mutex<Option<Arc<str>>>,
+    /// Learnt from the server: any of them may have a Mistral model behind it.
+    needs_bridge: AtomicBool,
+}
+
+impl Client {
+    /// Makes a client. It does not connect until it is used.
+    pub fn new(settings: Settings) -> reqwest::Result<Self> {
+        // A redirect would carry the key and the pictures to a server that nobody named.
+        let mut http =
+            reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).connect_timeout(CONNECT_TIMEOUT);
+        let is_local = match settings.base_url.host() {
+            Some(url::Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
+            Some(url::Host::Ipv6(address)) => address.is_loopback(),
+            host => host == Some(url::Host::Domain("localhost")),
+        };
+        if is_local {
+            http = http.no_proxy();
+        }
+        if settings.base_url.scheme() == "http" {
+            // Loading the system's certificates takes longer than the rest of the start, and a
+            // slim container has none.
+            http = http.tls_certs_only([]);
+        }
+        let needs_bridge =
+            AtomicBool::new(format!("{} {}", settings.server(), settings.model).to_lowercase().contains("stral"));
+        Ok(Self {
+            protocol: settings.provider.protocol(),
+            http: http.build()?,
+            model: Mutex::default(),
+            needs_bridge,
+            settings,
+        })
+    }
+
+    async fn call(&self, request: Request<'_>, on_text: OnText<'_>) -> Result<Reply, ModelError> {
+        let has_audio = request.messages.iter().any(|message| !message.content().artifact.audios.is_empty());
+        if has_audio && !self.limits().audio {
+            return Err(ModelError::new(Fault::NoAudio, format!("the provider {} takes none", self.settings.provider)));
+        }
+        let model = self.model().await?;
+        let response = loop {
+            match self.send(self.build(request, &model)).await {
+                Err(error) if error.fault == Fault::TurnOrder && !self.needs_bridge.swap(true, Ordering::Relaxed) => {}
+                sent => break sent?,
+            }
+        };
+        receive(self.protocol, response, on_text).await
+    }
+
+    fn build(&self, request: Request<'_>, model: &str) -> RequestBuilder {
+        let rules = Rules {
+            images_in_results: self.protocol.takes_images_in_results(model),
+            bridge_after_results: self.needs_bridge.load(Ordering::Relaxed),
+        };
+        let messages = arrange(request.messages, rules);
+        let media = Media::new();
+        let call = Call {
+            request: Request { messages: &messages, ..request },
+            model,
+            settings: &self.settings,
+            media: &media,
+        };
+        let (builder, mut body) = (self.protocol.endpoint(&self.http, &call), self.protocol.body(&call));
+        // Providers write what they may leave out as null or an empty list, which servers refuse.
+        if let Some(fields) = body.as_object_mut() {
+            fields.retain(|_, value| !value.is_null() && value.as_array().is_none_or(|list| !list.is_empty()));
+        }
+        builder.header(CONTENT_TYPE, "application/json").body(media.finish(&body))
+    }
+
+    async fn send(&self, request: RequestBuilder) -> Result<Response, ModelError> {
+        let request = match &self.settings.key {
+            Some(key) => self.protocol.authorise(request, &self.settings, key.secret()),
+            None => request,
+        };
+        let response = request.send().await.map_err(|error| {
+            let cause = anyhow::Error::from(error.without_url());
+            ModelError::new(Fault::Unreachable, format!("{}: {}", self.settings.server(), cause.root_cause()))
+        })?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
+        }
+        if status.is_redirection() {
+            let detail = format!(
+                "HTTP {}: redirects are not followed, so llm.base_url must be the final address",
+                status.as_u16()
+            );
+            return Err(ModelError::new(Fault::Rejected, detail));
+        }
+        let headers = response.headers().clone();
+        let mut error = ModelError::from_server(status.as_u16(), &text(response).await.unwrap_or_default());
+        error.retry_after = retry_after(&headers).or(error.retry_after);
+        if error.fault == Fault::Busy && headers.get("x-should-retry").is_some_and(|value| value == "false") {
+            error.fault = Fault::Rejected;
+        }
+        if error.fault == Fault::Unauthorized && self.settings.key.is_none() {
+            error.detail.insert_str(0, "no key was sent, as none is named for this server; ");
+        }
+        Err(error)
+    }
+
+    async fn model(&self) -> Result<Arc<str>, ModelError> {
+        if let Some(known) = self.model.lock().clone() {
+            return Ok(known);
+        }
+        let name = if self.settings.model.is_empty() { self.only_model().await? } else { self.settings.model.clone() };
+        if self.settings.provider == Provider::Ollama {
+            self.require_vision(&name).await?;
+        }
+        Ok(self.model.lock().insert(name.into()).clone())
+    }
+
+    async fn only_model(&self) -> Result<String, ModelError> {
+        let unnamed =
+            |detail: String| ModelError::new(Fault::UnknownModel, format!("llm.model is empty, and {detail}"));
+        let request = self.protocol.list_models(&self.http, &self.settings);
+        let list = json(self.send(request.ok_or_else(|| unnamed("the provider lists none".into()))?).await?).await?;
+        let entries = list["data"].as_array().or(list["models"].as_array()).into_iter().flatten();
+        match entries.filter_map(|entry| entry["id"].as_str().or(entry["name"].as_str())).collect::<Vec<_>>().as_slice()
+        {
+            [only] => Ok((*only).to_owned()),
+            names => Err(unnamed(format!("the server lists {} models: {}", names.len(), names.join(", ")))),
+        }
+    }
+
+    /// Ollama lets a model without vision answer as if there had been no picture.
+    async fn require_vision(&self, model: &str) -> Result<(), ModelError> {
+        let request = self.http.post(self.settings.url(&["api", "show"])).json(&json!({"model": model}));
+        let shown = match self.send(request).await {
+            // A proxy may pass on the chat alone. If it is the model that is missing, the chat says so.
+            Err(error) if matches!(error.fault, Fault::UnknownModel | Fault::Rejected) => return Ok(()),
+            sent => json(sent?).await.unwrap_or_default(),
+        };
+        match shown["capabilities"].as_array() {
+            Some(abilities) if !abilities.contains(&json!("vision")) => Err(ModelError::new(Fault::NoVision, model)),
+            _ => Ok(()),
+        }
+    }
+}
+
+#[async_trait]
+impl Model for Client {
+    async fn complete(&self, request: Request<'_>, on_text: OnText<'_>) -> Result<Reply, ModelError> {
+        self.call(request, on_text).await.map_err(|mut error| {
+            // The server may come back with another model.
+            *self.model.lock() = None;
+            if let Some(key) = &self.settings.key {
+                error.detail = key.redact(&error.detail);
+            }
+            error
+        })
+    }
+
+    fn limits(&self) -> Limits {
+        self.protocol.facts().limits
+    }
+}
+
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let header = |name: &str| headers.get(name)?.to_str().ok();
+    let number =
+        |name: &str, per_second: f64| Duration::try_from_secs_f64(header(name)?.parse::<f64>().ok()? / per_second).ok();
+    let date = || httpdate::parse_http_date(header("retry-after")?).ok()?.duration_since(SystemTime::now()).ok();
+    number("retry-after-ms", 1000.0).or_else(|| number("retry-after", 1.0)).or_else(date)
+}

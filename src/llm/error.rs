@@ -1,0 +1,230 @@
+//! What can go wrong with a model, and what the operator can do about it.
+
+use std::fmt;
+use std::time::Duration;
+
+use serde_json::Value;
+
+const MAX_DETAIL_CHARS: usize = 400;
+
+/// A failed model call.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ModelError {
+    /// The kind of failure.
+    pub fault: Fault,
+    /// The particulars, often in the server's words.
+    pub detail: String,
+    /// How long the server asked us to wait.
+    pub retry_after: Option<Duration>,
+}
+
+/// The kinds of failure.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[allow(missing_docs, reason = "`Fault::words` describes each")]
+pub enum Fault {
+    Unreachable,
+    Loading,
+    Busy,
+    Unauthorized,
+    Quota,
+    UnknownModel,
+    NoVision,
+    NoAudio,
+    NoTools,
+    NoSchema,
+    TooManyImages,
+    Overflow,
+    TurnOrder,
+    Rejected,
+    Timeout,
+    Cut,
+    Garbled,
+    Empty,
+    TokenLimit,
+    Oversized,
+    Filtered,
+}
+
+impl Fault {
+    /// The `code` of the error event.
+    pub fn code(self) -> &'static str {
+        self.words().0
+    }
+
+    /// The code, what happened, and what to do.
+    fn words(self) -> (&'static str, &'static str, &'static str) {
+        match self {
+            Self::Unreachable => {
+                ("model_unreachable", "cannot reach the model server", "start it, or correct llm.base_url")
+            }
+            Self::Loading => ("model_loading", "the model is still loading", "ask again shortly"),
+            Self::Busy => ("model_unavailable", "the model server is busy or failing", "ask again shortly"),
+            Self::Unauthorized => (
+                "model_unauthorized",
+                "the model server refused the key",
+                "check the variable that llm.api_key_env names",
+            ),
+            Self::Quota => ("model_quota", "the account's quota or credit is spent", "see to it with the provider"),
+            Self::UnknownModel => ("model_unknown", "the model was not found", "check llm.model and llm.base_url"),
+            Self::NoVision => ("no_vision", "the model does not take images", "set llm.model to a vision model"),
+            Self::NoAudio => ("no_audio", "the model does not take audio", "ask in text, or use another provider"),
+            Self::NoTools => ("no_tools", "the model does not take tools", "set llm.model to one that does"),
+            Self::NoSchema => ("model_rejected", "the model server refused the schema", "simplify it"),
+            Self::TooManyImages => ("too_many_images", "the request has too many images", "lower llm.max_images"),
+            Self::Overflow => (
+                "context_overflow",
+                "the request is too large for the model's context",
+                "lower image.max_side or llm.max_images, or give the model a larger context",
+            ),
+            Self::TurnOrder | Self::Rejected => {
+                ("model_rejected", "the model server refused the request", "check llm.provider and llm.model")
+            }
+            Self::Timeout => ("timeout", "the model timed out", "check the server's load, or raise llm.timeout_s"),
+            Self::Cut => ("reply_cut", "the model's reply was cut off before its end", "check the link, and ask again"),
+            Self::Garbled => (
+                "reply_garbled",
+                "the server's reply is not in the provider's format",
+                "check llm.provider and llm.base_url",
+            ),
+            Self::Empty => ("reply_empty", "the model's reply was empty", "ask again, or in other words"),
+            Self::TokenLimit => (
+                "token_limit",
+                "the model's reply was cut off by the token limit",
+                "raise llm.max_tokens or the server's limit, or ask for less",
+            ),
+            Self::Oversized => {
+                ("reply_too_large", "the model's reply is too large", "ask for less, or set llm.max_tokens")
+            }
+            Self::Filtered => ("model_refused", "the model declined to answer", "ask in other words"),
+        }
+    }
+
+    /// Servers agree on neither status nor error type, so their words decide first. llama.cpp,
+    /// for one, reports a model without vision as a 500.
+    fn diagnose(status: u16, text: &str) -> Self {
+        let text = text.to_lowercase();
+        let says = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
+        let refuses =
+            says(&["not support", "n't support", "unsupported", "only supported", "no endpoints", "not enabled"]);
+        match status {
+            401 | 403 => Self::Unauthorized,
+            402 => Self::Quota,
+            _ if says(&["insufficient_quota", "credit balance", "perday"]) => Self::Quota,
+            408 | 429 => Self::Busy,
+            _ if says(&["api key not valid", "invalid api key", "authentication_error"]) => Self::Unauthorized,
+            _ if says(&["loading model", "model is loading", "currently loading", "modelnotready"]) => Self::Loading,
+            _ if says(&["expected last role", "role 'user' after role 'tool'"]) => Self::TurnOrder,
+            _ if says(&["image"]) && says(&["at most", "too many", "only supports one", "more than", "maximum of"]) => {
+                Self::TooManyImages
+            }
+            413 => Self::Overflow,
+            _ if says(&["context length", "context size", "context window", "context_length", "is too long"]) => {
+                Self::Overflow
+            }
+            _ if says(&["input token count"]) => Self::Overflow,
+            _ if says(&["audio"]) && refuses => Self::NoAudio,
+            _ if says(&["not a multimodal", "missing data required for image"]) => Self::NoVision,
+            _ if says(&["image", "vision", "multimodal"]) && refuses => Self::NoVision,
+            _ if says(&[
+                "response_format",
+                "json_schema",
+                "jsonschema",
+                "mime type",
+                "grammar",
+                ".format",
+                "outputconfig",
+            ]) =>
+            {
+                Self::NoSchema
+            }
+            _ if says(&["tool", "function call"])
+                && (refuses || says(&["requires", "not allowed", "not permitted"])) =>
+            {
+                Self::NoTools
+            }
+            _ if status == 404 || says(&["is pinned to", "model_not_found"]) => Self::UnknownModel,
+            409 | 500 | 502.. => Self::Busy,
+            200 if says(&[
+                "overloaded",
+                "server_error",
+                "api_error",
+                "rate_limit",
+                "throttl",
+                "unavailable",
+                "internal",
+            ]) =>
+            {
+                Self::Busy
+            }
+            _ => Self::Rejected,
+        }
+    }
+}
+
+impl ModelError {
+    /// An error without a delay.
+    pub fn new(fault: Fault, detail: impl Into<String>) -> Self {
+        Self { fault, detail: detail.into(), retry_after: None }
+    }
+
+    /// Reads an error body, which may also have come inside a stream under status 200.
+    pub(super) fn from_server(status: u16, body: &str) -> Self {
+        let json: Value = serde_json::from_str(body).unwrap_or_default();
+        let json = json.get(0).unwrap_or(&json);
+        let places = ["/error/message", "/error", "/message", "/Message", "/detail"];
+        let message = places.iter().find_map(|place| json.pointer(place)?.as_str()).unwrap_or(body).trim();
+        let inner_status = json["error"]["code"].as_u64().and_then(|code| u16::try_from(code).ok());
+        let fault = Fault::diagnose(inner_status.filter(|code| status == 200 && *code >= 400).unwrap_or(status), body);
+
+        // Gemini gives its delay in the body, as "45.8s".
+        let details = json["error"]["details"].as_array().into_iter().flatten();
+        let delay = details.filter_map(|detail| detail["retryDelay"].as_str()?.strip_suffix('s')?.parse().ok()).next();
+        let detail = if status == 200 { message.to_owned() } else { format!("HTTP {status}: {message}") };
+        Self { fault, detail, retry_after: delay.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()) }
+    }
+}
+
+impl fmt::Display for ModelError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (_, what, remedy) = self.fault.words();
+        match self.detail.split_whitespace().collect::<Vec<_>>().join(" ").as_str() {
+            "" => write!(f, "{what}; {remedy}"),
+            detail => write!(f, "{what} ({detail:.MAX_DETAIL_CHARS$}); {remedy}"),
+        }
+    }
+}
+
+impl std::error::Error for ModelError {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn servers_words_name_the_fault() {
+        for (status, body, fault) in [
+            (500, r#"{"error":{"message":"image input is not supported - hint: mmproj"}}"#, Fault::NoVision),
+            (404, r#"{"error":{"message":"No endpoints found that support image input"}}"#, Fault::NoVision),
+            (400, r#"{"error":"llava does not support tools"}"#, Fault::NoTools),
+            (400, r#"{"message":"\"auto\" tool choice requires --enable-auto-tool-choice"}"#, Fault::NoTools),
+            (400, r#"{"message":"At most 1 image(s) may be provided in one request."}"#, Fault::TooManyImages),
+            (400, r#"{"error":{"message":"prompt is too long: 210000 tokens"}}"#, Fault::Overflow),
+            (400, r#"{"error":{"message":"The input token count (9) exceeds the maximum"}}"#, Fault::Overflow),
+            (429, r#"{"error":{"code":"insufficient_quota"}}"#, Fault::Quota),
+            (429, r#"{"message":"Too many tokens for images, please wait"}"#, Fault::Busy),
+            (400, r#"[{"error":{"message":"API key not valid."}}]"#, Fault::Unauthorized),
+            (200, r#"{"error":{"code":502,"message":"Provider returned error"}}"#, Fault::Busy),
+            (200, r#"{"error":{"code":402,"message":"Add funds"}}"#, Fault::Quota),
+            (502, "<html>Bad Gateway</html>", Fault::Busy),
+            (400, "nonsense", Fault::Rejected),
+        ] {
+            assert_eq!(ModelError::from_server(status, body).fault, fault, "{body}");
+        }
+    }
+
+    #[test]
+    fn gemini_gives_its_delay_in_the_body() {
+        let error = ModelError::from_server(429, r#"{"error":{"details":[{},{"retryDelay":"1.5s"}]}}"#);
+        assert_eq!(error.retry_after, Some(Duration::from_millis(1500)));
+    }
+}

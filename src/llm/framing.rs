@@ -1,0 +1,73 @@
+//! From a response's bytes to its JSON events.
+
+use std::io;
+
+use aws_smithy_eventstream::frame::{DecodedFrame, MessageFrameDecoder};
+use aws_smithy_eventstream::smithy::parse_response_headers;
+use bytes::{Bytes, BytesMut};
+use futures::stream::{BoxStream, Stream};
+use futures::{StreamExt, TryStreamExt, future};
+use serde_json::{Value, json};
+use tokio_util::codec::{Decoder, FramedRead, LinesCodec};
+use tokio_util::io::StreamReader;
+
+use super::{Fault, ModelError};
+
+/// How a provider delimits its events.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Framing {
+    ServerSentEvents,
+    JsonLines,
+    AwsEventStream,
+}
+
+/// The events of a body, up to its end or to `[DONE]`, which becomes `null`.
+pub fn events(
+    framing: Framing,
+    body: impl Stream<Item = io::Result<Bytes>> + Send + 'static,
+) -> BoxStream<'static, Result<Value, ModelError>> {
+    let texts = match framing {
+        Framing::ServerSentEvents => {
+            let blocks = sse_stream::SseByteStream::new(body).map_err(cut);
+            blocks.try_filter_map(|block| future::ok(block.data)).boxed()
+        }
+        Framing::JsonLines => FramedRead::new(StreamReader::new(body), LinesCodec::new()).map_err(cut).boxed(),
+        Framing::AwsEventStream => {
+            return FramedRead::new(StreamReader::new(body), AwsFrames(MessageFrameDecoder::new()))
+                .map_err(cut)
+                .boxed();
+        }
+    };
+    let parse = |text: String| match text.trim() {
+        "" => Ok(None),
+        "[DONE]" => Ok(Some(Value::Null)),
+        text => serde_json::from_str(text).map(Some).map_err(|error| {
+            ModelError::new(if error.is_eof() { Fault::Cut } else { Fault::Garbled }, error.to_string())
+        }),
+    };
+    texts.try_filter_map(move |text| future::ready(parse(text))).boxed()
+}
+
+fn cut(error: impl ToString) -> ModelError {
+    ModelError::new(Fault::Cut, error.to_string())
+}
+
+/// Gives each frame as `{its type: its payload}`, and an exception as `{"error": …}`.
+struct AwsFrames(MessageFrameDecoder);
+
+impl Decoder for AwsFrames {
+    type Item = Value;
+    type Error = io::Error;
+
+    fn decode(&mut self, buffer: &mut BytesMut) -> io::Result<Option<Value>> {
+        let DecodedFrame::Complete(frame) = self.0.decode_frame(buffer).map_err(io::Error::other)? else {
+            return Ok(None);
+        };
+        let headers = parse_response_headers(&frame).map_err(io::Error::other)?;
+        let (kind, payload) = (headers.smithy_type.as_str(), serde_json::from_slice::<Value>(frame.payload())?);
+        Ok(Some(match headers.message_type.as_str() {
+            "event" => json!({kind: payload}),
+            _ => json!({"error": {"type": kind, "message": payload["message"]}}),
+        }))
+    }
+}

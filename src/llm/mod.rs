@@ -1,0 +1,113 @@
+//! Vision models behind one trait.
+//!
+//! A [`Model`] turns a [`Request`] into a [`Reply`], streaming the text as it comes. [`Client`] is
+//! the model that speaks HTTP: it owns the transport and the stream framing, and leaves each
+//! [`Provider`] only the mapping to and from its JSON. [`Retries`] says what is worth another try.
+
+mod arrange;
+mod assembly;
+mod body;
+mod client;
+mod error;
+mod framing;
+mod providers;
+mod response;
+mod retry;
+mod settings;
+
+use std::ops::AddAssign;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::message::{AssistantTurn, Message};
+pub use client::Client;
+pub use error::{Fault, ModelError};
+pub use providers::Provider;
+pub use retry::Retries;
+pub use settings::{ApiKey, Settings};
+
+/// Receives the answer's text, piece by piece.
+pub type OnText<'a> = &'a mut (dyn FnMut(&str) + Send);
+
+/// A vision model.
+#[async_trait]
+pub trait Model: Send + Sync {
+    /// Makes one call. It has no deadline of its own: drop the future to stop it.
+    async fn complete(&self, request: Request<'_>, on_text: OnText<'_>) -> Result<Reply, ModelError>;
+
+    /// What the model's provider accepts.
+    fn limits(&self) -> Limits;
+}
+
+/// What a model is asked.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Request<'a> {
+    /// The transcript.
+    pub messages: &'a [Message],
+    /// The tools that it may call.
+    pub tools: &'a [ToolSpec],
+    /// A JSON Schema for the server to hold the answer to.
+    pub schema: Option<&'a Value>,
+    /// Whether earlier messages have changed since the model signed its reasoning about them.
+    pub edited: bool,
+}
+
+/// A tool, as a model is told of it.
+#[derive(Debug, Clone)]
+pub struct ToolSpec {
+    /// Its name.
+    pub name: &'static str,
+    /// What it does.
+    pub description: &'static str,
+    /// The JSON Schema of its arguments.
+    pub parameters: Value,
+}
+
+/// A model's whole reply. One that was cut short is an error, never a reply.
+#[derive(Debug, Clone, Default)]
+pub struct Reply {
+    /// What it said and wants done.
+    pub turn: AssistantTurn,
+    /// What it cost.
+    pub usage: Usage,
+}
+
+/// Tokens, as the server counted them; zero if it did not.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Usage {
+    /// Read, cached ones included.
+    pub input_tokens: u64,
+    /// Written, reasoning included.
+    pub output_tokens: u64,
+}
+
+/// What a provider accepts in one request.
+#[derive(Debug, Clone, Copy)]
+pub struct Limits {
+    /// The longest side of an image.
+    pub image_side: u32,
+    /// The size of an image's file.
+    pub image_bytes: usize,
+    /// The size of all images' files together.
+    pub request_bytes: usize,
+    /// The number of images.
+    pub images: usize,
+    /// Whether it takes audio.
+    pub audio: bool,
+}
+
+impl Limits {
+    /// The size to which each image is held, so that `images` of them fit in one request.
+    pub fn bytes_for_each(&self, images: usize) -> usize {
+        self.image_bytes.min(self.request_bytes / images.max(1))
+    }
+}
+
+impl AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        self.input_tokens = self.input_tokens.saturating_add(other.input_tokens);
+        self.output_tokens = self.output_tokens.saturating_add(other.output_tokens);
+    }
+}

@@ -1,0 +1,153 @@
+//! Gemini's `streamGenerateContent`.
+
+use reqwest::RequestBuilder;
+use serde_json::{Value, json};
+
+use super::{Call, Facts, Protocol, arguments_object, arguments_text, items, tokens};
+use crate::llm::assembly::{Assembly, Finish};
+use crate::llm::framing::Framing;
+use crate::llm::{Fault, Limits, Settings, ToolSpec, Usage};
+use crate::message::{AssistantTurn, Content, Message, Part, ToolResult};
+
+pub struct Gemini;
+
+impl Protocol for Gemini {
+    fn facts(&self) -> Facts {
+        Facts {
+            name: "gemini",
+            base_url: "https://generativelanguage.googleapis.com",
+            key_variables: &["GOOGLE_API_KEY", "GEMINI_API_KEY"],
+            framing: Framing::ServerSentEvents,
+            // 7 MB of base64 for an image and 20 MB for a request.
+            limits: Limits {
+                image_side: 8192,
+                image_bytes: 5_000_000,
+                request_bytes: 14_000_000,
+                images: 500,
+                audio: true,
+            },
+        }
+    }
+
+    fn endpoint(&self, http: &reqwest::Client, call: &Call<'_>) -> RequestBuilder {
+        let method = format!("{}:streamGenerateContent", call.model.trim_start_matches("models/"));
+        let mut url = call.settings.versioned_url(&["models", &method]);
+        url.query_pairs_mut().append_pair("alt", "sse");
+        http.post(url)
+    }
+
+    fn list_models(&self, http: &reqwest::Client, settings: &Settings) -> Option<RequestBuilder> {
+        Some(http.get(settings.versioned_url(&["models"])))
+    }
+
+    fn authorise(&self, request: RequestBuilder, _settings: &Settings, key: &str) -> RequestBuilder {
+        request.header("x-goog-api-key", key)
+    }
+
+    fn takes_images_in_results(&self, model: &str) -> bool {
+        !["gemini-1", "gemini-2", "robotics-er-1"].iter().any(|older| model.contains(older))
+    }
+
+    fn body(&self, call: &Call<'_>) -> Value {
+        let mut contents = Vec::new();
+        // A turn of results holds nothing else, so a user message after it is not joined to it.
+        for run in call.request.messages.chunk_by(|a, b| matches!((a, b), (Message::Tool(_), Message::Tool(_)))) {
+            let convert = |message: &Message| match message {
+                Message::Assistant(turn) => assistant(call, turn),
+                Message::Tool(result) => vec![function_response(call, result)],
+                other => parts(call, other.content()),
+            };
+            let role = match run[0] {
+                Message::System(_) => continue,
+                Message::Assistant(_) => "model",
+                _ => "user",
+            };
+            contents.push(json!({"role": role, "parts": run.iter().flat_map(convert).collect::<Vec<_>>()}));
+        }
+        let declare = |spec: &ToolSpec| json!({"name": spec.name, "description": spec.description, "parametersJsonSchema": spec.parameters});
+        let declarations: Vec<_> = call.request.tools.iter().map(declare).collect();
+        let mut config = json!({});
+        if let Some(schema) = call.request.schema {
+            config = json!({"responseMimeType": "application/json", "responseJsonSchema": schema});
+        }
+        if let Some(max_tokens) = call.settings.max_tokens {
+            config["maxOutputTokens"] = max_tokens.into();
+        }
+        json!({
+            "systemInstruction": call.system().map(|text| json!({"parts": [{"text": text}]})),
+            "tools": (!declarations.is_empty()).then(|| json!([{"functionDeclarations": declarations}])),
+            "contents": contents,
+            "generationConfig": config,
+        })
+    }
+
+    fn read(&self, event: &Value, reply: &mut Assembly) {
+        if let usage @ Value::Object(_) = &event["usageMetadata"] {
+            reply.usage = Usage {
+                input_tokens: tokens(usage, &["promptTokenCount"]),
+                output_tokens: tokens(usage, &["candidatesTokenCount", "thoughtsTokenCount"]),
+            };
+        }
+        let candidate = &event["candidates"][0];
+        for part in items(&candidate["content"]["parts"]) {
+            if let Some(call) = part.get("functionCall") {
+                reply.start_call(None, &call["id"], &call["name"]).arguments = arguments_text(&call["args"]);
+            } else if part["thought"] != true {
+                reply.say(&part["text"]);
+            }
+            if part["text"] != "" || part.get("thoughtSignature").is_some() {
+                reply.echo.push(part.clone());
+            }
+        }
+        if let Some(reason) = candidate["finishReason"].as_str().or(event["promptFeedback"]["blockReason"].as_str()) {
+            reply.finish = Some(match reason {
+                "STOP" => Finish::Complete,
+                "MAX_TOKENS" | "CONTINUATION" => Finish::Failed(Fault::TokenLimit, reason.into()),
+                "MALFORMED_FUNCTION_CALL" | "OTHER" => Finish::Failed(Fault::Cut, reason.into()),
+                "MISSING_THOUGHT_SIGNATURE" => Finish::Failed(Fault::Rejected, reason.into()),
+                _ => Finish::Failed(Fault::Filtered, reason.into()),
+            });
+        }
+    }
+}
+
+fn parts(call: &Call<'_>, content: &Content) -> Vec<Value> {
+    let inline = |mime: &str, file| json!({"inlineData": {"mimeType": mime, "data": call.media.base64(file)}});
+    let part = |part| match part {
+        Part::Text(text) => json!({"text": text}),
+        Part::Image(image) => inline(image.kind().mime(), image.data()),
+        Part::Audio(audio) => inline(audio.kind().mime(), audio.data()),
+    };
+    content.parts().map(part).collect()
+}
+
+fn assistant(call: &Call<'_>, turn: &AssistantTurn) -> Vec<Value> {
+    if !turn.echo.is_empty() {
+        return turn.echo.clone();
+    }
+    let calls = turn.calls.iter();
+    let calls =
+        calls.map(|call| json!({"functionCall": {"id": call.id, "name": call.name, "args": arguments_object(call)}}));
+    parts(call, &turn.content).into_iter().chain(calls).collect()
+}
+
+fn function_response(call: &Call<'_>, result: &ToolResult) -> Value {
+    let (texts, images): (Vec<_>, Vec<_>) =
+        parts(call, &result.content).into_iter().partition(|part| part.get("text").is_some());
+    let text = texts.iter().filter_map(|part| part["text"].as_str()).collect::<Vec<_>>().join("\n");
+    let mut response =
+        json!({"name": result.name, "response": {if result.is_error { "error" } else { "output" }: text}});
+    // An id that lookout made up would match none of the calls that are replayed.
+    let is_named = |message: &Message| match message {
+        Message::Assistant(turn) if turn.echo.is_empty() => turn.calls.iter().any(|call| call.id == result.call_id),
+        Message::Assistant(turn) => turn.echo.iter().any(|part| part["functionCall"]["id"] == *result.call_id),
+        _ => false,
+    };
+    if call.request.messages.iter().any(is_named) {
+        response["id"] = json!(result.call_id);
+    }
+    if !images.is_empty() {
+        response["parts"] = images.into();
+    }
+    json!({"functionResponse": response})
+}

@@ -1,0 +1,143 @@
+//! The wire protocols. Each file maps messages to one provider's JSON, and its events back.
+
+mod anthropic;
+mod bedrock;
+mod chat_completions;
+mod gemini;
+mod ollama;
+mod responses;
+
+use std::fmt;
+
+use reqwest::RequestBuilder;
+use serde_json::{Value, json};
+
+use super::assembly::Assembly;
+use super::body::Media;
+use super::framing::Framing;
+use super::{Limits, Request, Settings};
+use crate::message::{Message, ToolCall};
+
+/// The values of `llm.provider`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[allow(missing_docs, reason = "the names say it")]
+pub enum Provider {
+    OpenAiCompatible,
+    OpenAi,
+    Anthropic,
+    Gemini,
+    Ollama,
+    Bedrock,
+}
+
+impl Provider {
+    /// All providers, the default first.
+    pub const ALL: [Self; 6] =
+        [Self::OpenAiCompatible, Self::OpenAi, Self::Anthropic, Self::Gemini, Self::Ollama, Self::Bedrock];
+
+    /// The provider's own server. `{region}` stands for an AWS region.
+    pub fn base_url(self) -> &'static str {
+        self.protocol().facts().base_url
+    }
+
+    /// The variables in which its key is usually kept.
+    pub fn key_variables(self) -> &'static [&'static str] {
+        self.protocol().facts().key_variables
+    }
+
+    pub(super) fn protocol(self) -> &'static dyn Protocol {
+        match self {
+            Self::OpenAiCompatible => &chat_completions::ChatCompletions,
+            Self::OpenAi => &responses::Responses,
+            Self::Anthropic => &anthropic::Anthropic,
+            Self::Gemini => &gemini::Gemini,
+            Self::Ollama => &ollama::Ollama,
+            Self::Bedrock => &bedrock::Bedrock,
+        }
+    }
+}
+
+impl fmt::Display for Provider {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.protocol().facts().name)
+    }
+}
+
+pub struct Facts {
+    pub name: &'static str,
+    pub base_url: &'static str,
+    pub key_variables: &'static [&'static str],
+    pub framing: Framing,
+    pub limits: Limits,
+}
+
+/// One request, with its media already where the protocol takes them.
+pub struct Call<'a> {
+    pub request: Request<'a>,
+    pub model: &'a str,
+    pub settings: &'a Settings,
+    pub media: &'a Media,
+}
+
+pub trait Protocol: Sync {
+    fn facts(&self) -> Facts;
+
+    fn endpoint(&self, http: &reqwest::Client, call: &Call<'_>) -> RequestBuilder;
+
+    fn list_models(&self, http: &reqwest::Client, settings: &Settings) -> Option<RequestBuilder>;
+
+    fn authorise(&self, request: RequestBuilder, _settings: &Settings, key: &str) -> RequestBuilder {
+        request.bearer_auth(key)
+    }
+
+    fn takes_images_in_results(&self, model: &str) -> bool;
+
+    /// Top-level fields that are null or an empty list are left out of the request.
+    fn body(&self, call: &Call<'_>) -> Value;
+
+    fn read(&self, event: &Value, reply: &mut Assembly);
+}
+
+impl Call<'_> {
+    /// All system messages as one text, if there is any.
+    fn system(&self) -> Option<String> {
+        let system = self.request.messages.iter().filter(|message| matches!(message, Message::System(_)));
+        let text = system.map(|message| message.content().text.as_str()).collect::<Vec<_>>().join("\n\n");
+        (!text.trim().is_empty()).then_some(text)
+    }
+
+    /// For protocols whose roles must alternate: joins the blocks of neighbours with one role.
+    fn alternating(&self, blocks_key: &str, convert: impl Fn(&Message) -> (&'static str, Vec<Value>)) -> Vec<Value> {
+        let mut turns: Vec<(&str, Vec<Value>)> = Vec::new();
+        for message in self.request.messages.iter().filter(|message| !matches!(message, Message::System(_))) {
+            match (convert(message), turns.last_mut()) {
+                ((role, blocks), Some((last_role, last_blocks))) if role == *last_role => last_blocks.extend(blocks),
+                (turn, _) => turns.push(turn),
+            }
+        }
+        turns.into_iter().map(|(role, blocks)| json!({"role": role, blocks_key: blocks})).collect()
+    }
+}
+
+/// A call's arguments for a protocol that needs an object, whatever the model wrote.
+fn arguments_object(call: &ToolCall) -> Value {
+    call.parsed_arguments().ok().filter(Value::is_object).unwrap_or_else(|| json!({}))
+}
+
+/// Arguments that came as JSON text, or as the object itself.
+fn arguments_text(arguments: &Value) -> String {
+    match arguments {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        object => object.to_string(),
+    }
+}
+
+fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// The sum of the counts under these keys.
+fn tokens(usage: &Value, keys: &[&str]) -> u64 {
+    keys.iter().filter_map(|key| usage[key].as_u64()).fold(0, u64::saturating_add)
+}

@@ -1,0 +1,82 @@
+//! Where a model is, and the key to it.
+
+use std::fmt;
+
+use url::Url;
+
+use super::Provider;
+
+/// How to reach a model.
+#[derive(Debug, Clone)]
+pub struct Settings {
+    /// The wire protocol.
+    pub provider: Provider,
+    /// The server.
+    pub base_url: Url,
+    /// The model's name; empty asks the server for its only one.
+    pub model: String,
+    /// The key, which goes to `base_url` and nowhere else.
+    pub key: Option<ApiKey>,
+    /// A cap on the tokens of one reply.
+    pub max_tokens: Option<u32>,
+    /// The context size to ask of Ollama.
+    pub context_tokens: u32,
+}
+
+/// A secret. It prints as the name of the variable that it came from.
+#[derive(Clone)]
+pub struct ApiKey {
+    variable: String,
+    secret: String,
+}
+
+impl Settings {
+    /// The server, without the parts of its URL that may be private.
+    pub fn server(&self) -> String {
+        self.base_url.origin().ascii_serialization()
+    }
+
+    /// `base_url` with more path segments.
+    pub(super) fn url(&self, segments: &[&str]) -> Url {
+        let mut url = self.base_url.clone();
+        if let Ok(mut path) = url.path_segments_mut() {
+            path.pop_if_empty().extend(segments);
+        }
+        url
+    }
+
+    /// As [`Self::url`], under `/v1` unless `base_url` already ends in a version.
+    pub(super) fn versioned_url(&self, segments: &[&str]) -> Url {
+        let last = self.base_url.path().trim_end_matches('/').rsplit('/').next();
+        match last.is_some_and(|last| last.starts_with("v1")) {
+            true => self.url(segments),
+            false => self.url(&[&["v1"], segments].concat()),
+        }
+    }
+}
+
+impl ApiKey {
+    /// A key with the name of its variable; `None` if it is blank or cannot be sent in a header.
+    pub fn new(variable: &str, secret: &str) -> Option<Self> {
+        let secret = secret.trim();
+        let is_usable = !secret.is_empty() && secret.bytes().all(|byte| byte.is_ascii_graphic());
+        is_usable.then(|| Self { variable: variable.to_owned(), secret: secret.to_owned() })
+    }
+
+    pub(super) fn secret(&self) -> &str {
+        &self.secret
+    }
+
+    /// Takes the key out of a server's words, also where they quote it as JSON or in a URL.
+    pub(super) fn redact(&self, text: &str) -> String {
+        let in_json = self.secret.replace('/', "\\/");
+        let in_url: String = url::form_urlencoded::byte_serialize(self.secret.as_bytes()).collect();
+        [&self.secret, &in_json, &in_url].into_iter().fold(text.to_owned(), |text, form| text.replace(form, "[key]"))
+    }
+}
+
+impl fmt::Debug for ApiKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "${}", self.variable)
+    }
+}

@@ -1,0 +1,94 @@
+//! Occupancy grids, with the robot in them.
+
+use glam::{DAffine2, DVec2};
+
+use super::Surroundings;
+use super::plan::{FREE, OBSTACLE, Plan, UNKNOWN};
+use crate::frame::{Header, Pixels};
+
+/// The occupancy, in percent, from which `map_server` calls a cell occupied.
+const OCCUPIED: i8 = 65;
+/// A larger map is shown only around the robot, or doorways would vanish.
+const MAX_EXTENT_M: f64 = 50.0;
+
+/// The fields of a `nav_msgs/OccupancyGrid`.
+#[derive(Debug, Clone)]
+pub struct Map {
+    /// The message's header.
+    pub header: Header,
+    /// Columns and rows.
+    pub size: (u32, u32),
+    /// The side of a cell, in metres.
+    pub resolution: f64,
+    /// Where the corner of the first cell lies in the map's frame, and how the grid is turned.
+    pub origin: DAffine2,
+    /// Occupancy in percent, row by row; negative is unknown.
+    pub cells: Vec<i8>,
+}
+
+/// The map's fields contradict each other.
+#[derive(Debug, thiserror::Error)]
+#[error("the map is empty or malformed: {cells} cells for {}x{} at {resolution} m", size.0, size.1)]
+pub struct MapError {
+    cells: usize,
+    size: (u32, u32),
+    resolution: f64,
+}
+
+impl Map {
+    /// A picture with x to the right and y up and, given the robot's pose in the map's frame,
+    /// the nearest obstacles.
+    pub fn survey(&self, robot: Option<DAffine2>) -> Result<(Option<Surroundings>, Pixels), MapError> {
+        let (columns, rows) = (self.size.0 as usize, self.size.1 as usize);
+        let is_sound = (1e-4..1e3).contains(&self.resolution) && self.origin.is_finite();
+        if !is_sound || self.cells.is_empty() || self.cells.len() != columns * rows {
+            return Err(MapError { cells: self.cells.len(), size: self.size, resolution: self.resolution });
+        }
+        let from_cells = self.origin * DAffine2::from_scale(DVec2::splat(self.resolution));
+        let mut plan = self.plan(from_cells, robot);
+        let to_robot = robot.map(|pose| pose.inverse());
+        let mut surroundings = Surroundings::default();
+        // Cells smaller than a pixel are drawn one by one, or thin walls would have gaps.
+        let cells_are_small = self.resolution * plan.pixels_per_metre() < 1.5;
+
+        for (index, &cell) in self.cells.iter().enumerate().filter(|(_, cell)| **cell >= 0) {
+            let centre =
+                from_cells.transform_point2(DVec2::new((index % columns) as f64, (index / columns) as f64) + 0.5);
+            if cell >= OCCUPIED && cells_are_small {
+                plan.canvas.dot(plan.pixel(centre), 0, OBSTACLE);
+            }
+            match to_robot.map(|to_robot| to_robot.transform_point2(centre)) {
+                Some(point) if cell >= OCCUPIED => surroundings.obstacle(point),
+                Some(point) if point.length_squared() < 4.0 => surroundings.open(point),
+                _ => {}
+            }
+        }
+        if let Some(pose) = robot {
+            plan.robot(pose, surroundings.points());
+        }
+        Ok((robot.map(|_| surroundings), plan.finish()))
+    }
+
+    fn plan(&self, from_cells: DAffine2, robot: Option<DAffine2>) -> Plan {
+        let size = DVec2::new(f64::from(self.size.0), f64::from(self.size.1));
+        let corners =
+            [DVec2::ZERO, DVec2::X, DVec2::Y, DVec2::ONE].map(|corner| from_cells.transform_point2(corner * size));
+        let points = corners.into_iter().chain(robot.map(|pose| pose.translation));
+        let (low, high) = points.fold((DVec2::MAX, DVec2::MIN), |(low, high), point| (low.min(point), high.max(point)));
+        let (centre, extent) = match robot {
+            Some(pose) if (high - low).max_element() > MAX_EXTENT_M => (pose.translation, DVec2::splat(MAX_EXTENT_M)),
+            _ => (low.midpoint(high), high - low + (high - low).max_element() * 0.06),
+        };
+
+        let to_cells = from_cells.inverse();
+        Plan::new(centre, extent, |point| {
+            let cell = to_cells.transform_point2(point).floor();
+            let inside = cell.cmpge(DVec2::ZERO).all() && cell.cmplt(size).all();
+            match inside.then(|| self.cells[cell.y as usize * self.size.0 as usize + cell.x as usize]) {
+                Some(OCCUPIED..) => OBSTACLE,
+                Some(0..) => FREE,
+                _ => UNKNOWN,
+            }
+        })
+    }
+}

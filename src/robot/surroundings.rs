@@ -1,0 +1,53 @@
+//! The nearest obstacle on each side of the robot.
+
+use std::f64::consts::FRAC_PI_2;
+
+use glam::DVec2;
+use serde_json::{Value, json};
+
+use super::rounded;
+
+const SIDES: [&str; 4] = ["ahead", "left", "behind", "right"];
+
+/// Four quarters around the robot, each 45 degrees to either side of its direction.
+#[derive(Debug, Clone, Default)]
+pub struct Surroundings {
+    nearest: [Option<DVec2>; 4],
+    observed: [bool; 4],
+}
+
+impl Surroundings {
+    /// Notes an obstacle at a point in the robot's frame.
+    pub(super) fn obstacle(&mut self, point: DVec2) {
+        let nearest = &mut self.nearest[side(point)];
+        if nearest.is_none_or(|other| point.length_squared() < other.length_squared()) {
+            *nearest = Some(point);
+        }
+    }
+
+    /// Notes that the sensor saw open space in this direction.
+    pub(super) fn open(&mut self, direction: DVec2) {
+        self.observed[side(direction)] = true;
+    }
+
+    /// The nearest obstacles that there are.
+    pub(super) fn points(&self) -> impl Iterator<Item = DVec2> {
+        self.nearest.into_iter().flatten()
+    }
+
+    /// By side: range and bearing, or whether the side is free or was not seen.
+    pub fn to_json(&self) -> Value {
+        let describe = |side: usize| match self.nearest[side] {
+            Some(point) => {
+                json!({"range_m": rounded(point.length(), 3), "bearing_deg": rounded(point.to_angle().to_degrees(), 0)})
+            }
+            None if self.observed[side] => json!("none seen"),
+            None => json!("unknown: no valid reading on this side"),
+        };
+        SIDES.iter().enumerate().map(|(side, name)| (*name, describe(side))).collect()
+    }
+}
+
+fn side(direction: DVec2) -> usize {
+    (direction.to_angle() / FRAC_PI_2).round().rem_euclid(4.0) as usize
+}

@@ -1,0 +1,269 @@
+//! The transform tree, with ages that do not depend on anyone's clock.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use glam::{DAffine3, DQuat, DVec3};
+use parking_lot::Mutex;
+use transforms::Registry;
+use transforms::geometry::{Quaternion, Transform, Vector3};
+use transforms::time::{Stamp, Timestamp};
+
+/// Long enough to place a picture that a slow model has only just looked at.
+const BUFFER: Duration = Duration::from_secs(30);
+const STALE_AFTER: Duration = Duration::from_secs(2);
+/// A longer step back is the clock's, not one publisher's: a bag looped or a simulator was reset.
+const CLOCK_JUMP_NS: u64 = 1_000_000_000;
+const MAX_FRAMES: usize = 4096;
+
+/// One transform of `/tf` or `/tf_static`.
+#[derive(Debug, Clone)]
+#[allow(missing_docs, reason = "the names say it")]
+pub struct Link {
+    pub parent: String,
+    pub child: String,
+    pub translation: DVec3,
+    pub rotation: DQuat,
+    /// `None` for a static transform.
+    pub stamp_ns: Option<u64>,
+}
+
+/// Where one frame is in another.
+#[derive(Debug, Clone, Copy)]
+pub struct Pose {
+    /// Takes points from the frame into the reference.
+    pub transform: DAffine3,
+    /// The time since the most silent moving link was heard; `None` if all links are static.
+    pub age: Option<Duration>,
+}
+
+/// Why there is no pose.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages say it")]
+pub enum TfError {
+    #[error("TF has no frame {name:?}; its frames are: {known}")]
+    UnknownFrame { name: String, known: String },
+    #[error("TF does not connect {0} with {1}")]
+    Disconnected(String, String),
+    #[error("TF is stale or out of step: the transform to {child} was last heard {seconds} s ago")]
+    NoCommonTime { child: String, seconds: u64 },
+}
+
+/// The transforms that have been heard.
+pub struct Transforms {
+    robot_frame: Option<String>,
+    tree: Mutex<Tree>,
+}
+
+struct Tree {
+    registry: Registry,
+    edges: HashMap<String, Edge>,
+}
+
+struct Edge {
+    parent: String,
+    /// The newest stamp and its arrival; `None` if static.
+    heard: Option<(u64, Instant)>,
+}
+
+impl Pose {
+    /// Whether the robot may have moved since.
+    pub fn is_stale(&self) -> bool {
+        self.age.is_some_and(|age| age > STALE_AFTER)
+    }
+
+    /// The direction of the frame's x axis, anticlockwise from the reference's, in radians.
+    pub fn yaw(&self) -> f64 {
+        self.transform.x_axis.truncate().to_angle()
+    }
+}
+
+impl Transforms {
+    /// An empty tree. Without a `robot_frame`, the usual names are tried.
+    pub fn new(robot_frame: Option<String>) -> Self {
+        Self { robot_frame, tree: Mutex::new(Tree { registry: Registry::with_max_age(BUFFER), edges: HashMap::new() }) }
+    }
+
+    /// Adds a transform. One that is no rigid motion, or would close a loop, is ignored.
+    pub fn add(&self, link: &Link) {
+        let (parent, child) = (plain(&link.parent), plain(&link.child));
+        let (DVec3 { x, y, z }, q) = (link.translation, link.rotation.normalize());
+        let stamp = link.stamp_ns.map_or(Stamp::Static, |ns| Stamp::At(Timestamp::from_nanos(ns)));
+        let rotation = Quaternion::from_wxyz(q.w, q.x, q.y, q.z);
+        let Ok(transform) = Transform::new(parent, child, Vector3::new(x, y, z), rotation, stamp) else { return };
+
+        let mut tree = self.tree.lock();
+        tree.make_way(parent, child, link.stamp_ns);
+        if (tree.edges.len() < MAX_FRAMES || tree.edges.contains_key(child))
+            && tree.registry.add_transform(transform).is_ok()
+        {
+            let heard = link.stamp_ns.map(|ns| (ns, Instant::now()));
+            tree.edges.insert(child.to_owned(), Edge { parent: parent.to_owned(), heard });
+        }
+    }
+
+    /// Whether no transform has been heard.
+    pub fn is_empty(&self) -> bool {
+        self.tree.lock().edges.is_empty()
+    }
+
+    /// The frame of the robot's body.
+    pub fn robot_frame(&self) -> String {
+        let tree = self.tree.lock();
+        let usual = || ["base_link", "base_footprint", "body", "base"].iter().find_map(|name| tree.only_frame(name));
+        self.robot_frame.clone().or_else(usual).unwrap_or_else(|| "base_link".into())
+    }
+
+    /// The frame in which to say where `frame` is: the map above it, or else the top of its tree.
+    pub fn reference_for(&self, frame: &str) -> String {
+        let tree = self.tree.lock();
+        let above = tree.ancestry(plain(frame));
+        above.iter().find(|name| last_word(name) == "map").or(above.last()).map_or(frame, |name| name).to_owned()
+    }
+
+    /// Where `frame` is in `reference`: at a stamp, or else at the latest time that TF can tell.
+    pub fn lookup(&self, frame: &str, reference: &str, stamp_ns: Option<i64>) -> Result<Pose, TfError> {
+        let (frame, reference) = (plain(frame), plain(reference));
+        let tree = self.tree.lock();
+        let stalest = tree
+            .path(frame, reference)?
+            .into_iter()
+            .filter_map(|child| Some((tree.edges[child].heard?.1, child)))
+            .min();
+        let age = stalest.map(|(heard, _)| heard.elapsed());
+        if frame == reference {
+            return Ok(Pose { transform: DAffine3::IDENTITY, age });
+        }
+
+        let found = tree.registry.latest_common_time(reference, frame).and_then(|latest| {
+            let asked = stamp_ns.and_then(|ns| u64::try_from(ns).ok()).filter(|&ns| ns > 0).map(Timestamp::from_nanos);
+            let time = match latest {
+                Stamp::Static => Timestamp::from_nanos(1),
+                // A sensor's message may be a little newer than the newest transform.
+                Stamp::At(latest) => asked.map_or(latest, |asked| asked.min(latest)),
+            };
+            tree.registry.get_transform(reference, frame, time)
+        });
+        let found = found.map_err(|_| TfError::NoCommonTime {
+            child: stalest.map_or(frame, |(_, child)| child).to_owned(),
+            seconds: age.unwrap_or_default().as_secs(),
+        })?;
+        let (t, q) = (found.translation(), found.rotation());
+        let transform =
+            DAffine3::from_rotation_translation(DQuat::from_xyzw(q.x, q.y, q.z, q.w), DVec3::new(t.x, t.y, t.z));
+        Ok(Pose { transform, age })
+    }
+}
+
+impl Tree {
+    /// Drops what a new transform contradicts, which would otherwise outlive it as "the latest".
+    fn make_way(&mut self, parent: &str, child: &str, stamp_ns: Option<u64>) {
+        let Some(edge) = self.edges.get(child) else { return };
+        let step_back = edge.heard.zip(stamp_ns).map_or(0, |((newest, _), stamp)| newest.saturating_sub(stamp));
+        if step_back == 0 && edge.parent == parent && edge.heard.is_some() == stamp_ns.is_some() {
+            return;
+        }
+        let outdated =
+            |name: &String, edge: &mut Edge| name == child || (step_back > CLOCK_JUMP_NS && edge.heard.is_some());
+        for (name, _) in self.edges.extract_if(outdated) {
+            self.registry.remove_frame(&name);
+        }
+    }
+
+    fn frames(&self) -> Vec<&str> {
+        let mut frames: Vec<_> = self.edges.iter().flat_map(|(child, edge)| [child.as_str(), &edge.parent]).collect();
+        frames.sort_unstable();
+        frames.dedup();
+        frames
+    }
+
+    /// The frame of this name, with or without a prefix, unless several robots have one.
+    fn only_frame(&self, name: &str) -> Option<String> {
+        match self.frames().into_iter().filter(|frame| last_word(frame) == name).collect::<Vec<_>>().as_slice() {
+            [only] => Some((*only).to_owned()),
+            several => several.contains(&name).then(|| name.to_owned()),
+        }
+    }
+
+    /// The frame, its parent, and so on to the root.
+    fn ancestry<'a>(&'a self, frame: &'a str) -> Vec<&'a str> {
+        std::iter::successors(Some(frame), |name| Some(&self.edges.get(*name)?.parent)).take(MAX_FRAMES + 1).collect()
+    }
+
+    /// The child frame of each link between two frames.
+    fn path<'a>(&'a self, from: &'a str, to: &'a str) -> Result<Vec<&'a str>, TfError> {
+        let frames = self.frames();
+        if let Some(name) = [from, to].into_iter().find(|name| !frames.contains(name)) {
+            let known = frames[..frames.len().min(40)].join(", ");
+            return Err(TfError::UnknownFrame { name: name.chars().take(128).collect(), known });
+        }
+        let (up, down) = (self.ancestry(from), self.ancestry(to));
+        match up.iter().rev().zip(down.iter().rev()).take_while(|(a, b)| a == b).count() {
+            0 => Err(TfError::Disconnected(from.to_owned(), to.to_owned())),
+            shared => Ok([&up[..up.len() - shared], &down[..down.len() - shared]].concat()),
+        }
+    }
+}
+
+/// ROS 1 drivers put a slash before frame names.
+fn plain(frame: &str) -> &str {
+    frame.trim().trim_start_matches('/')
+}
+
+fn last_word(frame: &str) -> &str {
+    frame.rsplit('/').next().unwrap_or(frame)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn add(tf: &Transforms, parent: &str, child: &str, x: f64, seconds: Option<f64>) {
+        let (translation, stamp_ns) = (DVec3::X * x, seconds.map(|seconds| (seconds * 1e9) as u64));
+        tf.add(&Link { parent: parent.into(), child: child.into(), translation, rotation: DQuat::IDENTITY, stamp_ns });
+    }
+
+    fn x(tf: &Transforms, frame: &str, stamp_ns: Option<i64>) -> f64 {
+        tf.lookup(frame, "odom", stamp_ns).unwrap().transform.translation.x
+    }
+
+    #[test]
+    fn the_pose_follows_time_that_jumps_back_or_stands_still() {
+        let tf = Transforms::new(None);
+        add(&tf, "base_link", "laser", 0.5, None);
+        for (position, seconds) in [(1.0, 100.0), (2.0, 99.7), (3.0, 5.0), (4.0, 5.0), (5.0, 0.0), (6.0, 0.0)] {
+            add(&tf, "odom", "base_link", position, Some(seconds));
+            assert_eq!(x(&tf, "laser", None), position + 0.5);
+        }
+    }
+
+    #[test]
+    fn a_stamp_between_two_transforms_is_interpolated() {
+        let tf = Transforms::new(None);
+        add(&tf, "/odom", "base_link", 0.0, Some(1.0));
+        add(&tf, "odom", "/base_link", 2.0, Some(3.0));
+        assert_eq!(x(&tf, "base_link", Some(1_500_000_000)), 0.5);
+    }
+
+    #[test]
+    fn a_frame_can_change_its_parent_but_not_close_a_loop() {
+        let tf = Transforms::new(None);
+        add(&tf, "odom", "table", 3.0, None);
+        add(&tf, "odom", "hand", 1.0, None);
+        add(&tf, "table", "cup", 0.0, Some(1.0));
+        add(&tf, "hand", "cup", 0.0, Some(2.0));
+        add(&tf, "cup", "odom", 9.0, None);
+        add(&tf, "odom", "hand", f64::NAN, None);
+        assert_eq!(x(&tf, "cup", None), 1.0);
+        assert_eq!(tf.reference_for("cup"), "odom");
+    }
+
+    #[test]
+    fn the_robot_is_not_guessed_among_several() {
+        let tf = Transforms::new(None);
+        add(&tf, "odom", "r1/base_link", 1.0, None);
+        assert_eq!(tf.robot_frame(), "r1/base_link");
+        add(&tf, "odom", "r2/base_link", 2.0, None);
+        assert!(matches!(tf.lookup(&tf.robot_frame(), "odom", None), Err(TfError::UnknownFrame { .. })));
+    }
+}

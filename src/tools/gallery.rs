@@ -1,0 +1,56 @@
+//! The pictures of earlier queries, kept so that a follow-up question can return to them.
+
+use std::collections::{HashSet, VecDeque};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use parking_lot::Mutex;
+
+use super::Style;
+use super::picture::Picture;
+
+const MAX_PICTURES: usize = 256;
+
+/// Hands out picture ids, and keeps the latest pictures of each conversation within a budget.
+pub struct Gallery {
+    pub(super) style: Style,
+    max_bytes: usize,
+    shown: AtomicU64,
+    /// Newest first, each with its conversation.
+    kept: Mutex<VecDeque<(String, Arc<Picture>)>>,
+}
+
+impl Gallery {
+    /// The last query's pictures are kept even if they pass `max_bytes`.
+    pub fn new(style: Style, max_bytes: usize) -> Self {
+        Self { style, max_bytes, shown: AtomicU64::new(0), kept: Mutex::default() }
+    }
+
+    pub(super) fn next_id(&self) -> String {
+        format!("img{}", self.shown.fetch_add(1, Ordering::Relaxed) + 1)
+    }
+
+    /// A conversation's pictures, newest first.
+    pub(super) fn pictures(&self, conversation: &str) -> Vec<Arc<Picture>> {
+        self.kept.lock().iter().filter(|(owner, _)| owner == conversation).map(|(_, picture)| picture.clone()).collect()
+    }
+
+    pub(super) fn keep(&self, conversation: &str, pictures: Vec<Arc<Picture>>) {
+        let mut kept = self.kept.lock();
+        let newest = pictures.len();
+        for picture in pictures {
+            kept.push_front((conversation.to_owned(), picture));
+        }
+        // Several pictures can be cut from one frame, which then counts once.
+        let (mut counted, mut bytes) = (HashSet::new(), 0);
+        let within_budget = kept.iter().take_while(|(_, picture)| {
+            let new_frames = picture.origin.frames().filter(|frame| counted.insert(Arc::as_ptr(frame)));
+            bytes += new_frames.map(|frame| frame.bytes()).sum::<usize>();
+            bytes <= self.max_bytes
+        });
+        let count = within_budget.count().min(MAX_PICTURES).max(newest);
+        if newest > 0 {
+            kept.truncate(count);
+        }
+    }
+}

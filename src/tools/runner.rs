@@ -1,0 +1,140 @@
+//! Runs a model's tool calls. Whatever happens to a call becomes a result that the model can read.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context as _, anyhow};
+use futures::FutureExt;
+use futures::future::{BoxFuture, join_all};
+use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use serde_json::{Value, json};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{Context, Tool};
+use crate::llm::ToolSpec;
+use crate::message::{Content, ToolCall, ToolResult};
+
+const MAX_RESULT_BYTES: usize = 8 << 10;
+
+/// A set of tools.
+#[derive(Clone)]
+pub struct Toolbox {
+    tools: Vec<(ToolSpec, Arc<dyn AnyTool>)>,
+    deadline: Duration,
+}
+
+/// A call's result, and how long it took.
+#[derive(Debug)]
+#[allow(missing_docs, reason = "the names say it")]
+pub struct Outcome {
+    pub result: ToolResult,
+    pub duration: Duration,
+}
+
+impl Toolbox {
+    /// An empty toolbox whose calls may each take this long.
+    pub fn new(deadline: Duration) -> Self {
+        Self { tools: Vec::new(), deadline }
+    }
+
+    /// Adds a tool, in the place of any other of its name.
+    pub fn add<T: Tool>(&mut self, tool: T) {
+        self.tools.retain(|(spec, _)| spec.name != T::NAME);
+        let spec = ToolSpec { name: T::NAME, description: T::DESCRIPTION, parameters: parameters::<T>() };
+        self.tools.push((spec, Arc::new(tool)));
+    }
+
+    /// The tools that can work now.
+    pub fn offer(&self, context: &Context) -> Vec<ToolSpec> {
+        self.tools.iter().filter(|(_, tool)| tool.available(context)).map(|(spec, _)| spec.clone()).collect()
+    }
+
+    /// Runs calls side by side, and returns their outcomes in call order. Dropping the future stops them.
+    pub async fn run(&self, calls: &[ToolCall], context: &Context) -> Vec<Outcome> {
+        join_all(calls.iter().map(|call| self.run_one(call, context))).await
+    }
+
+    async fn run_one(&self, call: &ToolCall, context: &Context) -> Outcome {
+        let started = Instant::now();
+        let outcome = self.attempt(call, context).await;
+        let (duration, is_error) = (started.elapsed(), outcome.is_err());
+        match &outcome {
+            Ok(_) => tracing::info!("tool {:?} took {duration:.1?}", call.name),
+            Err(error) => {
+                tracing::info!("tool {:?} failed after {duration:.1?}: {:?}", call.name, format!("{error:#}"))
+            }
+        }
+        let mut content = outcome.unwrap_or_else(|error| format!("error: {error:#}").into());
+        if content.text.len() > MAX_RESULT_BYTES {
+            content.text.truncate(content.text.floor_char_boundary(MAX_RESULT_BYTES));
+            content.text.push_str("… (cut off: the result is too long)");
+        } else if content.text.trim().is_empty() {
+            content.text = "done".into();
+        }
+        Outcome {
+            result: ToolResult { call_id: call.id.clone(), name: call.name.clone(), content, is_error },
+            duration,
+        }
+    }
+
+    async fn attempt(&self, call: &ToolCall, context: &Context) -> anyhow::Result<Content> {
+        let (_, tool) = self.tools.iter().find(|(spec, _)| spec.name == call.name).ok_or_else(|| {
+            let names: Vec<_> = self.offer(context).iter().map(|spec| spec.name).collect();
+            anyhow!("unknown tool {:?}; the tools are {}", call.name, names.join(", "))
+        })?;
+        let arguments = call.parsed_arguments().context("the arguments are not valid JSON")?;
+        // A task of its own, so that a tool that blocks or panics takes nothing else with it.
+        let task = AbortOnDropHandle::new(tokio::spawn(tool.clone().start(arguments, context.clone())));
+        match tokio::time::timeout(self.deadline, task).await {
+            Ok(finished) => finished.context("the tool crashed")?,
+            Err(_) => Err(anyhow!("the tool timed out after {:?}", self.deadline)),
+        }
+    }
+}
+
+/// [`Tool`] without its types.
+trait AnyTool: Send + Sync {
+    fn available(&self, context: &Context) -> bool;
+    fn start(self: Arc<Self>, arguments: Value, context: Context) -> BoxFuture<'static, anyhow::Result<Content>>;
+}
+
+impl<T: Tool> AnyTool for T {
+    fn available(&self, context: &Context) -> bool {
+        Tool::available(self, context)
+    }
+
+    fn start(self: Arc<Self>, arguments: Value, context: Context) -> BoxFuture<'static, anyhow::Result<Content>> {
+        async move {
+            let arguments = serde_path_to_error::deserialize(arguments).context("bad arguments")?;
+            let mut content = self.call(arguments, &context).await?;
+            for image in content.artifact.images.iter_mut().filter(|image| image.id.is_none()) {
+                *image = context.album.show_file(image.clone()).await?;
+            }
+            Ok(content)
+        }
+        .boxed()
+    }
+}
+
+/// The schema of a tool's arguments, in the plain form that small models and all providers take.
+fn parameters<T: Tool>() -> Value {
+    let simplify = |schema: &mut schemars::Schema| {
+        schema.remove("format");
+        // An optional argument is one that is not required. Several servers refuse a list of types.
+        if let Some(kind) = schema.get_mut("type")
+            && let Some([only, null]) = kind.as_array().map(Vec::as_slice)
+            && null == "null"
+        {
+            *kind = only.clone();
+        }
+    };
+    let settings =
+        SchemaSettings::draft07().with(|settings| (settings.meta_schema, settings.inline_subschemas) = (None, true));
+    let mut schema =
+        settings.with_transform(RecursiveTransform(simplify)).into_generator().into_root_schema_for::<T::Arguments>();
+    schema.remove("title");
+    schema.remove("description");
+    schema.ensure_object().entry("properties").or_insert(json!({}));
+    schema.to_value()
+}

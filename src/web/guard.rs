@@ -1,0 +1,85 @@
+//! Who may use the page: a browser with the token, that came by the node's own address.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::http::{HeaderName, HeaderValue, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use subtle::ConstantTimeEq;
+use url::{Host, Url};
+
+use super::Settings;
+
+pub struct Guard {
+    pub settings: Settings,
+    pub token: String,
+    /// Marks the page's own script and style, so that nothing else runs.
+    pub nonce: String,
+}
+
+impl Guard {
+    pub fn new(settings: Settings) -> Self {
+        let random = || uuid::Uuid::new_v4().simple().to_string();
+        Self { settings, token: random(), nonce: random() }
+    }
+
+    fn check(&self, request: &Request) -> Result<(), (StatusCode, &'static str)> {
+        let header = |name: HeaderName| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
+        let host = header(header::HOST).unwrap_or_default();
+        if !self.is_own(host) {
+            return Err((StatusCode::FORBIDDEN, "This host name is not the node's. Add it to web.hosts."));
+        }
+        if header(header::ORIGIN)
+            .is_some_and(|origin| origin.split_once("://").is_none_or(|(_, origin)| origin != host))
+        {
+            return Err((StatusCode::FORBIDDEN, "Requests from other sites are refused."));
+        }
+        let query = url::form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
+        let in_query = query.into_owned().find(|(name, _)| name == "token").map(|(_, token)| token);
+        let token =
+            header(header::AUTHORIZATION).and_then(|value| value.strip_prefix("Bearer ")).or(in_query.as_deref());
+        match token.unwrap_or_default().as_bytes().ct_eq(self.token.as_bytes()).into() {
+            true => Ok(()),
+            false => {
+                Err((StatusCode::UNAUTHORIZED, "The token is missing or wrong. Open the link on the node's console."))
+            }
+        }
+    }
+
+    /// A name that someone else controls could be pointed at this machine; an address cannot.
+    fn is_own(&self, host: &str) -> bool {
+        let Ok(url) = Url::parse(&format!("http://{host}")) else { return false };
+        let bound = self.settings.address.ip();
+        let is_bound = |address: IpAddr| bound.is_unspecified() || address == bound || address.is_loopback();
+        let is_listed =
+            self.settings.hosts.iter().any(|name| url.host_str().is_some_and(|host| name.eq_ignore_ascii_case(host)));
+        match url.host() {
+            _ if is_listed => true,
+            Some(Host::Ipv4(address)) => is_bound(address.into()),
+            Some(Host::Ipv6(address)) => is_bound(address.into()),
+            host => host == Some(Host::Domain("localhost")),
+        }
+    }
+}
+
+/// Stands before every route.
+pub async fn admit(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
+    let mut response = match guard.check(&request) {
+        Ok(()) => next.run(request).await,
+        Err(refusal) => return refusal.into_response(),
+    };
+    let policy = format!(
+        "default-src 'none'; script-src 'nonce-{0}'; style-src 'nonce-{0}'; img-src 'self' data:; connect-src 'self'; \
+         base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+        guard.nonce
+    );
+    response.headers_mut().extend([
+        (header::CONTENT_SECURITY_POLICY, HeaderValue::from_str(&policy).expect("the policy is ASCII")),
+        (header::REFERRER_POLICY, HeaderValue::from_static("no-referrer")),
+        (header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff")),
+        (header::CACHE_CONTROL, HeaderValue::from_static("no-store")),
+    ]);
+    response
+}

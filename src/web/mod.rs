@@ -1,0 +1,156 @@
+//! The operator's page, and the few routes behind it.
+
+mod feed;
+mod guard;
+
+use std::convert::Infallible;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::{DefaultBodyLimit, Path, Query, State};
+use axum::http::{StatusCode, header};
+use axum::response::{Html, IntoResponse, Response, Sse, sse};
+use axum::routing::{get, post};
+use axum::{Json, Router, middleware};
+use futures::{Stream, stream};
+use serde::Deserialize;
+use serde_json::json;
+use tokio::net::TcpListener;
+
+use crate::agent::{Agent, MAX_QUERY_BYTES};
+use crate::camera::Cameras;
+use crate::frame::FileFormat;
+use crate::journal::{Archive, JournalError};
+use crate::message::Image;
+use crate::tools::{Style, off_thread, render};
+pub use feed::Feed;
+use guard::Guard;
+
+const THUMBNAIL: Style = Style { format: FileFormat::Jpeg, max_side: 640 };
+const PAST_RECORDS: u32 = 60;
+
+/// The `web.` parameters.
+#[derive(Debug, Clone)]
+pub struct Settings {
+    /// Where to listen.
+    pub address: SocketAddr,
+    /// Host names by which the page may be reached, besides `localhost`.
+    pub hosts: Vec<String>,
+}
+
+/// What the page shows.
+#[allow(missing_docs, reason = "the names say it")]
+pub struct Sources {
+    pub node: String,
+    pub agent: Arc<Agent>,
+    pub cameras: Arc<Cameras>,
+    pub feed: Arc<Feed>,
+    pub journal: Option<PathBuf>,
+}
+
+/// The page's server, bound to its port.
+pub struct Page {
+    listener: TcpListener,
+    guard: Arc<Guard>,
+}
+
+type Shared = State<Arc<Sources>>;
+type Fallible<T> = Result<T, (StatusCode, String)>;
+
+impl Page {
+    /// Takes the port, and draws a token.
+    pub async fn bind(settings: Settings) -> std::io::Result<Self> {
+        Ok(Self { listener: TcpListener::bind(settings.address).await?, guard: Arc::new(Guard::new(settings)) })
+    }
+
+    /// The link to open. It holds the token, so it is for the console alone.
+    pub fn link(&self) -> String {
+        let mut address = self.guard.settings.address;
+        if address.ip().is_unspecified() {
+            address.set_ip(Ipv4Addr::LOCALHOST.into());
+        }
+        format!("http://{address}/?token={}", self.guard.token)
+    }
+
+    /// Serves until it is dropped.
+    pub async fn serve(self, sources: Sources) -> std::io::Result<()> {
+        let html = include_str!("page.html")
+            .replace("{nonce}", &self.guard.nonce)
+            .replace("{node}", &sources.node)
+            .replace("/* page.css */", include_str!("page.css"))
+            .replace("/* page.js */", include_str!("page.js"));
+        let routes = Router::new()
+            .route("/", get(Html(html)))
+            .route("/api/events", get(events))
+            .route("/api/past", get(past))
+            .route("/api/thumbnail", get(thumbnail))
+            .route("/api/picture/{digest}", get(picture))
+            .route(
+                "/api/query",
+                post(async |State(page): Shared, text: String| Json(json!({"id": page.agent.submit(&text)}))),
+            )
+            .route("/api/cancel", post(async |State(page): Shared, id: String| page.agent.cancel(&id)))
+            .with_state(Arc::new(sources))
+            .layer(DefaultBodyLimit::max(MAX_QUERY_BYTES))
+            .layer(middleware::from_fn_with_state(self.guard, guard::admit));
+        axum::serve(self.listener, routes).await
+    }
+}
+
+/// Reports as they come, and the status twice a second. A browser that falls behind is cut off,
+/// and catches up from the journal when it connects again.
+async fn events(State(page): Shared) -> Sse<impl Stream<Item = Result<sse::Event, Infallible>>> {
+    let start = (page.feed.subscribe(), tokio::time::interval(Duration::from_millis(500)), page);
+    Sse::new(stream::unfold(start, async |(mut reports, mut clock, page)| {
+        let (kind, data) = tokio::select! {
+            report = reports.recv() => report.ok()?,
+            _ = clock.tick() => ("status", json!(page.agent.status()).to_string().into()),
+        };
+        Some((Ok(sse::Event::default().event(kind).data(&*data)), (reports, clock, page)))
+    }))
+}
+
+async fn past(State(page): Shared) -> Fallible<Response> {
+    Ok(Json(read_journal(&page, |archive| archive.latest(PAST_RECORDS)).await?).into_response())
+}
+
+#[derive(Deserialize)]
+struct Which {
+    camera: String,
+}
+
+/// Made only when a browser asks, which it does only while its page is in view.
+async fn thumbnail(State(page): Shared, Query(which): Query<Which>) -> Fallible<Response> {
+    let newest =
+        page.cameras.past(Some(&which.camera)).map_err(not_found)?.pop().ok_or_else(|| not_found("no frame"))?;
+    Ok(file(&off_thread(move || render(&newest.frame, THUMBNAIL)).await.map_err(not_found)?))
+}
+
+async fn picture(State(page): Shared, Path(digest): Path<String>) -> Fallible<Response> {
+    if let Some(image) = page.feed.picture(&digest) {
+        return Ok(file(&image));
+    }
+    let stored = read_journal(&page, move |archive| archive.artifact(&digest)).await?;
+    let stored = stored.ok_or_else(|| not_found("the picture is no longer kept"))?;
+    Ok(([(header::CONTENT_TYPE, stored.mime)], stored.data).into_response())
+}
+
+async fn read_journal<T: Default + Send + 'static>(
+    page: &Sources,
+    read: impl FnOnce(Archive) -> Result<T, JournalError> + Send + 'static,
+) -> Fallible<T> {
+    let Some(path) = page.journal.clone() else { return Ok(T::default()) };
+    // Not `off_thread`: a slow disk must not take the workers that answers need.
+    let outcome = tokio::task::spawn_blocking(move || Archive::open(&path).and_then(read)).await;
+    outcome.map_err(not_found)?.map_err(not_found)
+}
+
+fn file(image: &Image) -> Response {
+    ([(header::CONTENT_TYPE, image.kind().mime())], image.data().clone()).into_response()
+}
+
+fn not_found(cause: impl ToString) -> (StatusCode, String) {
+    (StatusCode::NOT_FOUND, cause.to_string())
+}
