@@ -1,0 +1,40 @@
+# Every value here is the default; docs/interface.md has the rest. ROS cannot read an empty list
+# in every tool, so [""] stands for one.
+/**:
+  ros__parameters:
+    cameras: [""]  # Image or CompressedImage topics; empty finds those under the node's namespace
+
+    llm:
+      provider: openai-compatible  # or openai, anthropic, gemini, ollama, bedrock
+      base_url: ""  # empty is the provider's; for this one, http://127.0.0.1:8080/v1
+      model: ""  # empty works where the server lists exactly one
+      api_key_env: ""  # the name of the variable that holds the key, never the key
+      timeout_s: 120.0
+      max_images: 8
+
+    prompt:
+      system: ""  # what the robot is; empty uses the built-in prompt
+      images: [""]  # reference photos
+
+    image:
+      format: png  # or jpeg, for thin links
+      max_side: 1024  # 0 keeps every pixel
+
+    history:
+      seconds: 60.0
+      max_mb: 256.0
+
+    access:
+      readable: [""]  # topic globs; empty allows all
+      forbidden: [""]
+
+    watch:
+      conditions: [""]  # such as "a person is in the aisle"
+      calls_per_hour: 600
+
+    journal:
+      max_mb: 512.0  # 0 stores nothing
+
+    web:
+      port: 0  # 0 serves no page
+      address: 127.0.0.1

@@ -1,0 +1,51 @@
+"""Starts the lookout node."""
+
+from pathlib import Path
+
+from launch import LaunchContext, LaunchDescription
+from launch.actions import DeclareLaunchArgument, OpaqueFunction
+from launch.substitutions import LaunchConfiguration
+from launch_ros.actions import Node
+from launch_ros.parameter_descriptions import ParameterValue
+
+DEFAULT_PARAMETERS = Path(__file__).parent.parent / "config" / "lookout.yaml"
+# Arguments that set a parameter, with its type. One that is left empty leaves the file's value alone.
+OVERRIDES = {
+    "use_sim_time": ("use_sim_time", bool),
+    "provider": ("llm.provider", str),
+    "base_url": ("llm.base_url", str),
+    "model": ("llm.model", str),
+    "web_port": ("web.port", int),
+}
+
+
+def node(context: LaunchContext) -> list[Node]:
+    given = context.launch_configurations
+    # launch_ros would only warn of a missing file, and start the node without its access rules.
+    file = Path(given["params_file"]).expanduser().resolve(strict=True)
+    overrides = {
+        name: ParameterValue(LaunchConfiguration(argument), value_type=kind)
+        for argument, (name, kind) in OVERRIDES.items()
+        if given[argument]
+    }
+    return [
+        Node(
+            package="lookout",
+            executable="lookout_node",
+            namespace=given["namespace"] or None,
+            parameters=[str(file), overrides] if overrides else [str(file)],
+            output="screen",
+        )
+    ]
+
+
+def generate_launch_description() -> LaunchDescription:
+    arguments = [
+        DeclareLaunchArgument("params_file", default_value=str(DEFAULT_PARAMETERS), description="The parameter file"),
+        DeclareLaunchArgument("namespace", default_value="", description="The robot's namespace"),
+        *(
+            DeclareLaunchArgument(argument, default_value="", description=f"Sets {name}")
+            for argument, (name, _) in OVERRIDES.items()
+        ),
+    ]
+    return LaunchDescription([*arguments, OpaqueFunction(function=node)])
