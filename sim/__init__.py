@@ -1,0 +1,1 @@
+"""A small MuJoCo warehouse with a robot in it, for the demo and the tests."""

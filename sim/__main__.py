@@ -1,0 +1,101 @@
+"""Publishes the warehouse robot's sensors. Run it with `python -m sim`; it needs no display.
+
+The robot patrols until a Pose2D on sim/robot parks it. A Pose2D on sim/worker moves the worker,
+and a Bool on sim/camera switches the camera.
+"""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import time
+from functools import partial
+from typing import Any
+
+import rclpy
+from builtin_interfaces.msg import Time
+from geometry_msgs.msg import Pose2D
+from rclpy.executors import ExternalShutdownException
+from rclpy.node import Node
+from rclpy.qos import DurabilityPolicy, QoSProfile
+from rclpy.utilities import remove_ros_args
+from rosgraph_msgs.msg import Clock
+from std_msgs.msg import Bool
+
+from . import messages
+from .world import Pose, World, patrol
+
+DEPTH_SIZE = (640, 360)
+LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+
+
+class Simulator:
+    def __init__(self, node: Node, width: int, rate: float) -> None:
+        self.node, self.world, self.size = node, World(), (width, width * 9 // 16)
+        self.started = time.monotonic()
+        self.placed: dict[str, Pose] = {}
+        self.camera_is_on = True
+        self.publishers: dict[str, Any] = {}
+        self.readings: dict[str, Any] = {}
+        self.read_in: dict[str, Pose] = {}
+
+        self.publish("map", messages.grid(self.world), LATCHED)
+        self.publish("/tf_static", messages.fixed_transforms(self.world), LATCHED)
+        for body in ("robot", "worker"):
+            node.create_subscription(Pose2D, f"sim/{body}", partial(self.place, body), 10)
+        node.create_subscription(Bool, "sim/camera", self.switch_camera, 10)
+        node.create_timer(1 / rate, self.step)
+
+    def place(self, body: str, pose: Pose2D) -> None:
+        self.placed[body] = Pose(pose.x, pose.y, pose.theta)
+
+    def switch_camera(self, switch: Bool) -> None:
+        self.camera_is_on = switch.data
+
+    def step(self) -> None:
+        seconds = time.monotonic() - self.started
+        stamp = Time(sec=int(seconds), nanosec=int(seconds % 1 * 1e9))
+        poses = {"robot": patrol(seconds), **self.placed}
+        if poses != self.read_in:
+            self.read_sensors(poses)
+
+        odometry = messages.odometry(poses["robot"], stamp)
+        self.publish("/clock", Clock(clock=stamp))
+        self.publish("odom", odometry)
+        self.publish("/tf", messages.moving_transforms(odometry))
+        for topic, message in self.readings.items():
+            if self.camera_is_on or not topic.startswith("camera/"):
+                message.header.stamp = stamp
+                self.publish(topic, message)
+
+    def read_sensors(self, poses: dict[str, Pose]) -> None:
+        for body, pose in poses.items():
+            self.world.place(body, pose)
+        self.read_in = poses
+        self.readings = {
+            "scan": messages.scan(self.world),
+            "camera/color/camera_info": messages.camera_info(self.world, *self.size),
+            "camera/aligned_depth_to_color/image_raw": messages.image(self.world.depth(*DEPTH_SIZE), "32FC1"),
+            "camera/color/image_raw": messages.image(self.world.colour(*self.size), "rgb8"),
+        }
+
+    def publish(self, topic: str, message: Any, qos: QoSProfile | int = 2) -> None:
+        if topic not in self.publishers:
+            self.publishers[topic] = self.node.create_publisher(type(message), topic, qos)
+        self.publishers[topic].publish(message)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m sim", description=__doc__)
+    parser.add_argument("--width", type=int, default=1920, help="of the colour image, which is 16:9")
+    parser.add_argument("--rate", type=float, default=5, help="of all sensors, in Hz")
+    arguments = parser.parse_args(remove_ros_args()[1:])
+
+    rclpy.init()
+    simulator = Simulator(rclpy.create_node("warehouse"), arguments.width, arguments.rate)
+    with contextlib.closing(simulator.world), contextlib.suppress(KeyboardInterrupt, ExternalShutdownException):
+        rclpy.spin(simulator.node)
+
+
+if __name__ == "__main__":
+    main()
