@@ -7,6 +7,7 @@ use std::io::Cursor;
 
 use bytes::Bytes;
 use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, metadata::Orientation};
+use tiff::decoder::DecodingResult;
 use zune_core::{bytestream::ZCursor, colorspace::ColorSpace, options::DecoderOptions};
 use zune_jpeg::JpegDecoder;
 
@@ -18,6 +19,8 @@ const DEPTH_HEADER: usize = 12;
 enum File<'a> {
     Jpeg(&'a [u8]),
     Lossless(ImageFormat, &'a [u8]),
+    /// One channel of floats, which `image` does not read.
+    FloatTiff(&'a [u8]),
     DepthPng(&'a [u8]),
     DepthRvl(&'a [u8]),
 }
@@ -28,6 +31,7 @@ impl<'a> File<'a> {
         match image::guess_format(data) {
             _ if data.is_empty() => Err(FrameError::NoData),
             Ok(ImageFormat::Jpeg) => Ok(Self::Jpeg(data)),
+            Ok(ImageFormat::Tiff) if open_float_tiff(data).is_ok() => Ok(Self::FloatTiff(data)),
             Ok(file @ (ImageFormat::Png | ImageFormat::Tiff)) => Ok(Self::Lossless(file, data)),
             _ if matches!(image::guess_format(payload), Ok(ImageFormat::Png)) => Ok(Self::DepthPng(payload)),
             _ if format.contains("rvl") => Ok(Self::DepthRvl(payload)),
@@ -40,6 +44,7 @@ pub fn check(format: &str, data: &[u8]) -> Result<(u32, u32), FrameError> {
     match File::sniff(format, data)? {
         File::Jpeg(file) => open_jpeg(file).map(|(_, size)| size),
         File::Lossless(kind, file) => Ok(open_lossless(kind, file)?.dimensions()),
+        File::FloatTiff(file) => open_float_tiff(file).and_then(|(_, (width, height))| check_size(width, height)),
         File::DepthPng(file) => Ok(open_lossless(ImageFormat::Png, file)?.dimensions()),
         File::DepthRvl(payload) => rvl::size(payload),
     }
@@ -75,6 +80,14 @@ pub fn decode(format: &str, data: &[u8], channel: Channel) -> Result<Decoded, Fr
             };
             decode_as(encoding, width, height, samples, channel)
         }
+        File::FloatTiff(file) => {
+            let (mut decoder, (width, height)) = open_float_tiff(file)?;
+            check_size(width, height)?;
+            let DecodingResult::F32(values) = decoder.read_image().map_err(bad_tiff)? else {
+                return Err(bad_tiff("its 32-bit samples are not floats"));
+            };
+            decode_as("32FC1", width, height, values.into_iter().flat_map(f32::to_ne_bytes).collect(), channel)
+        }
         File::DepthPng(file) => {
             let DynamicImage::ImageLuma16(image) = read_lossless(ImageFormat::Png, file)? else {
                 return Err(FrameError::corrupt("compressedDepth", "its PNG is not 16-bit grey"));
@@ -101,20 +114,36 @@ pub fn original_encoding(format: &str) -> &str {
 type Jpeg<'a> = JpegDecoder<ZCursor<&'a [u8]>>;
 
 fn open_jpeg(file: &[u8]) -> Result<(Jpeg<'_>, (u32, u32)), FrameError> {
-    // A lenient decoder paints the missing part of a cut file grey, and reports success.
     let options = DecoderOptions::default()
-        .set_strict_mode(true)
+        .set_strict_mode(false)
         .set_max_width(usize::MAX)
         .set_max_height(usize::MAX)
         .jpeg_set_out_colorspace(ColorSpace::RGB);
     let mut decoder = JpegDecoder::new_with_options(ZCursor::new(file), options);
     decoder.decode_headers().map_err(|error| FrameError::corrupt("JPEG", error))?;
+    // Webcams leave stray bytes between headers, which do no harm. But in the picture's data, a
+    // lenient decoder would paint what is missing grey, and report success.
+    decoder.set_options(options.set_strict_mode(true));
     let (width, height) = decoder.dimensions().unwrap_or_default();
     let size = check_size(width as u32, height as u32)?;
     if !file.windows(2).rev().any(|marker| marker == [0xFF, 0xD9]) {
         return Err(FrameError::corrupt("JPEG", "it has no end marker"));
     }
     Ok((decoder, size))
+}
+
+type Tiff<'a> = tiff::decoder::Decoder<Cursor<&'a [u8]>>;
+
+fn open_float_tiff(file: &[u8]) -> Result<(Tiff<'_>, (u32, u32)), FrameError> {
+    let mut decoder = Tiff::new(Cursor::new(file)).map_err(bad_tiff)?;
+    match (decoder.colortype().map_err(bad_tiff)?, decoder.dimensions().map_err(bad_tiff)?) {
+        (tiff::ColorType::Gray(32), size) => Ok((decoder, size)),
+        _ => Err(bad_tiff("it is not one channel of 32 bits")),
+    }
+}
+
+fn bad_tiff(cause: impl ToString) -> FrameError {
+    FrameError::corrupt("TIFF", cause)
 }
 
 fn open_lossless(kind: ImageFormat, file: &[u8]) -> Result<impl ImageDecoder, FrameError> {

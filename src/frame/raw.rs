@@ -7,6 +7,8 @@ use yuv::{YuvBiPlanarImage, YuvConversionMode, YuvPackedImage, YuvRange, YuvStan
 use super::encoding::{Encoding, Mosaic, Sample, Yuv};
 use super::{Channel, Decoded, DepthMap, FrameError, Pixels, RawLayout, check_size};
 
+const BAYER_BAND: usize = 64;
+
 pub fn check(layout: &RawLayout, data: &Bytes) -> Result<(u32, u32), FrameError> {
     Plane::split(layout, Encoding::parse(&layout.encoding, Channel::Unstated)?, data)?;
     Ok((layout.width, layout.height))
@@ -162,15 +164,26 @@ fn debayer(samples: &[u8], width: u32, height: u32, mosaic: Mosaic) -> Result<By
         Mosaic::Gbrg => CfaPattern::bayer_gbrg(),
         Mosaic::Grbg => CfaPattern::bayer_grbg(),
     };
-    let input: Vec<f32> = samples.iter().map(|&value| f32::from(value)).collect();
-    let mut planes = vec![0.0; input.len() * 3];
-    demosaic::demosaic(&input, width as usize, height as usize, &pattern, Algorithm::Bilinear, &mut planes)
-        .map_err(|error| FrameError::corrupt("Bayer", error))?;
-
-    let (red, rest) = planes.split_at(input.len());
-    let (green, blue) = rest.split_at(input.len());
-    let pixels = red.iter().zip(green).zip(blue).map(|((r, g), b)| [r, g, b].map(|value| (value + 0.5) as u8));
-    Ok(pixels.collect::<Vec<_>>().into_flattened().into())
+    let (width, height) = (width as usize, height as usize);
+    let mut rgb = Vec::with_capacity(samples.len());
+    // In bands, as the library works in floats: 16 bytes for each pixel. They overlap by a whole cell.
+    for top in (0..height).step_by(BAYER_BAND) {
+        let rows = top.saturating_sub(2)..(top + BAYER_BAND + 2).min(height);
+        let input: Vec<f32> = samples[rows.start * width..rows.end * width].iter().map(|&value| value.into()).collect();
+        let mut planes = vec![0.0; input.len() * 3];
+        demosaic::demosaic(&input, width, rows.len(), &pattern, Algorithm::Bilinear, &mut planes)
+            .map_err(|error| FrameError::corrupt("Bayer", error))?;
+        for y in top..(top + BAYER_BAND).min(height) {
+            rgb.extend((0..width).map(|x| {
+                let mut pixel =
+                    [0, 1, 2].map(|plane| (planes[plane * input.len() + (y - rows.start) * width + x] + 0.5) as u8);
+                // The library blurs even the green that the sensor measured.
+                pixel[pattern.color_at(y, x) as usize] = samples[y * width + x];
+                pixel
+            }));
+        }
+    }
+    Ok(rgb.into_flattened().into())
 }
 
 /// Limited-range BT.601, which is what webcams send and `cv_bridge` assumes.
