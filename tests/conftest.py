@@ -1,0 +1,86 @@
+import os
+import subprocess
+import sys
+
+import pytest
+import rclpy
+from geometry_msgs.msg import Pose2D
+from support import ROOT
+from support.model import Model
+from support.node import Node, stop
+from support.pictures import RED, raw, solid
+from support.robot import Robot
+
+# The ports of higher domains collide with the kernel's ephemeral ones.
+DOMAINS = range(20, 100)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def ros():
+    """DDS stays on this machine, in a domain of this process's own."""
+    for name in ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER", "FASTRTPS_DEFAULT_PROFILES_FILE"):
+        os.environ.pop(name, None)
+    os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+    os.environ["ROS_DOMAIN_ID"] = str(DOMAINS[os.getpid() % len(DOMAINS)])
+    rclpy.init()
+    yield
+    rclpy.try_shutdown()
+
+
+@pytest.fixture
+def robot():
+    robot = Robot()
+    yield robot
+    robot.close()
+
+
+@pytest.fixture
+def provider():
+    return "openai-compatible"
+
+
+@pytest.fixture
+def model(provider):
+    model = Model(provider)
+    yield model
+    model.stop()
+
+
+@pytest.fixture
+def camera(robot):
+    return robot.publish("front/image_raw", raw(solid(RED)))
+
+
+@pytest.fixture
+def start(robot, model, tmp_path):
+    """Starts a node. Afterwards, checks that it never panicked and that no query ended twice."""
+    nodes = []
+
+    def start(parameters=(), ready=True, robot=robot, home=None, **options):
+        nodes.append(Node(robot, model, home or tmp_path / f"home{len(nodes)}", parameters, **options))
+        return nodes[-1].ready() if ready else nodes[-1]
+
+    yield start
+    for node in nodes:
+        stop(node.process)
+        print(node.console[-5000:])
+    for node in nodes:
+        assert "panicked" not in node.console
+        ended = [event["id"] for event in node.events if event["type"] in ("answer", "error")]
+        assert len(ended) == len(set(ended))
+
+
+@pytest.fixture
+def node(start, camera):
+    """A node with default settings and one red camera."""
+    return start()
+
+
+@pytest.fixture
+def simulator(robot):
+    """Starts the warehouse in the robot's namespace, and returns a function that places its bodies."""
+    rules = [f"__ns:={robot.namespace}", "/tf:=tf", "/tf_static:=tf_static"]
+    command = [sys.executable, "-m", "sim", "--ros-args", *(word for rule in rules for word in ("-r", rule))]
+    process = subprocess.Popen(command, cwd=ROOT)
+    yield lambda body, pose: robot.send(f"sim/{body}", Pose2D(x=float(pose.x), y=float(pose.y), theta=float(pose.yaw)))
+    stop(process)

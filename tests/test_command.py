@@ -1,0 +1,183 @@
+"""The `lookout` command."""
+
+import functools
+import json
+import os
+import pty
+import select
+import signal
+import threading
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import numpy as np
+import PIL.Image
+import pytest
+from support import wait_for
+from support.model import Reply, calling, never
+from support.node import stop
+from support.pictures import BLUE, GREEN, RED, colour_of, file_of, raw, solid
+
+
+def read_until(descriptor, words):
+    seen = bytearray()
+
+    def has_come():
+        if select.select([descriptor], [], [], 0.05)[0]:
+            seen.extend(os.read(descriptor, 4096))
+        return words.encode() in seen
+
+    wait_for(has_come, repr(words))
+    return seen.decode()
+
+
+def test_ask_waits_for_the_node_and_keeps_steps_off_standard_output(start, camera, model, tmp_path):
+    model.script(calling(("get_image", {})), Reply("A red wall."))
+    result = start(ready=False).command("ask", "What", "is", "there?", "--save", tmp_path / "seen")
+    assert (result.returncode, result.stdout) == (0, "A red wall.\n")
+    assert "→ get_image" in result.stderr
+    assert "What is there?" in model.requests[0].text
+    assert [file.read_bytes() for file in sorted((tmp_path / "seen").iterdir())] == model.requests[-1].files
+
+
+def test_an_error_exits_non_zero(node, model):
+    model.script(Reply("Wrong key", status=401))
+    result = node.command("ask", "Hello?")
+    assert (result.returncode, result.stdout) == (1, "")
+    assert "error: the model server refused the key" in result.stderr
+    result = node.command("ask", "Hello?", "--json")
+    assert (result.returncode, json.loads(result.stdout)["code"]) == (1, "model_unauthorized")
+    assert "cannot read absent.jpg" in node.command("ask", "Hello?", "--image", "absent.jpg").stderr
+
+
+def test_a_wrong_node_name_gets_the_right_one(node):
+    result = node.command("ask", "Hello?", "--node", "/nobody/lookout", "--wait", "4")
+    assert result.returncode == 1
+    assert node.name in result.stderr
+
+
+def test_the_answer_streams_and_ctrl_c_cancels_it(node, model):
+    model.script(Reply("The way", end="stall"))
+    process = node.start_command("ask", "Hello?")
+    try:
+        read_until(process.stdout.fileno(), "The way")
+        process.send_signal(signal.SIGINT)
+        assert process.wait(20) == 130
+    finally:
+        stop(process)
+    assert wait_for(lambda: node.responses, "the ending") == ["error: the query was cancelled"]
+
+
+def test_ask_does_not_wait_for_ever_on_a_node_that_was_killed(node, model):
+    model.script(never())
+    process = node.start_command("ask", "Hello?")
+    try:
+        wait_for(lambda: model.requests, "the question")
+        node.process.kill()
+        assert "has stopped answering" in process.communicate(timeout=60)[1]
+    finally:
+        stop(process)
+
+
+def test_photos_come_upright_from_paths_and_urls(node, robot, model, tmp_path):
+    exif = PIL.Image.Exif()
+    exif[PIL.Image.ExifTags.Base.Orientation] = 6
+    (tmp_path / "phone photo.jpg").write_bytes(file_of(np.hstack([solid(GREEN), solid(BLUE)]), "JPEG", exif=exif))
+    server = ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(SimpleHTTPRequestHandler, directory=tmp_path))
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    file, url = tmp_path / "phone photo.jpg", f"http://127.0.0.1:{server.server_port}/phone%20photo.jpg"
+    node.wait_for_camera(rear := robot.publish("rear/image_raw", raw(solid(BLUE))))
+
+    node.command("ask", "Same?", "--camera", rear.topic, "--image", file, "--image", file.as_uri(), "--image", url)
+    server.shutdown()
+    server.server_close()
+    live, *photos = model.requests[-1].pictures
+    assert colour_of(live) == BLUE
+    assert [(p.shape[:2], colour_of(p[:48]), colour_of(p[-48:])) for p in photos] == [((128, 48), GREEN, BLUE)] * 3
+
+
+def test_a_schema_file_as_windows_saves_it(node, model, tmp_path):
+    (schema := tmp_path / "schema.json").write_bytes('\ufeff{\r\n"type": "boolean"\r\n}\r\n'.encode())
+    model.script(Reply("true"))
+    assert node.command("ask", "Blocked?", "--schema", schema).stdout == "true\n"
+    assert (
+        json.loads(node.command("ask", "Blocked?", "--schema", '{"type": "boolean"}', "--json").stdout)["json"] is True
+    )
+
+
+def test_a_models_text_cannot_drive_the_terminal(node, model):
+    model.script(Reply("A\x1b]0;owned\x07\x9b2J\u202eSafe\rDanger"))
+    outputs = [node.command("ask", "\x1b[31mRed?", *words).stdout for words in ((), ("--json",))]
+    outputs += [wait_for(lambda: node.command("log").stdout, "the journal"), node.console]
+    assert not set("".join(outputs)) & set("\x1b\x07\x9b\u202e\r")
+    assert json.loads(outputs[1])["text"].startswith("A\x1b]0;owned")
+
+
+def test_chat_has_line_editing_and_a_memory(node, model):
+    model.script(Reply("A forklift."), Reply("Slow", end="stall"), Reply("Yellow."))
+    ours, theirs = pty.openpty()
+    process = node.start_command("chat", stdin=theirs, stdout=theirs, stderr=theirs, env={**node.env, "TERM": "xterm"})
+    try:
+        read_until(ours, "> ")
+        os.write(ours, b"hat is it?\x01W\r")
+        read_until(ours, "A forklift.\r\n\x1b")
+        os.write(ours, b"Wait.\r")
+        read_until(ours, "Slow")
+        process.send_signal(signal.SIGINT)
+        read_until(ours, "> ")
+        os.write(ours, b"Its colour?\r")
+        read_until(ours, "Yellow.\r\n\x1b")
+        os.write(ours, b"\x04")
+        assert process.wait(20) == 0
+    finally:
+        stop(process)
+        os.close(ours)
+        os.close(theirs)
+    assert "What is it?" in model.requests[-1].text
+    assert model.requests[-1].roles == ["system", "user", "assistant", "user"]
+
+
+def test_watch_prints_alerts_and_ends_its_watch(node, model):
+    model.script(Reply("Yes, red."))
+    process = node.start_command("watch", "the wall is red")
+    try:
+        assert "triggered  the wall is red: Yes, red." in read_until(process.stdout.fileno(), "\n")
+    finally:
+        stop(process)
+    wait_for(lambda: [event for event in node.events if event["type"] == "watch_ended"], "the watch to end")
+
+    id = node.command("watch", "--detach", "a door is open").stdout.strip()
+    assert node.command("watch", "--list").stdout.startswith(f"{id}  a door is open")
+    assert node.command("watch", "--cancel", id).returncode == 0
+    assert node.command("watch", "--list").stdout == ""
+    assert node.command("watch", "--cancel", id).returncode == 1
+
+
+def capable(request):
+    return calling(("ping", {})) if request.tools else Reply("Red." if request.colours == [RED] else "OK.")
+
+
+@pytest.mark.parametrize(
+    ("reply", "code", "line"),
+    [
+        (capable, 0, "ok    tools "),
+        (Reply("Red."), 0, "warn  tools "),
+        (Reply("I cannot see images."), 1, "fail  vision "),
+        (Reply("Wrong key", status=401), 1, "fail  key "),
+        (Reply("No such model", status=404), 1, "fail  model "),
+    ],
+)
+def test_doctor_examines_the_model(node, camera, model, reply, code, line):
+    model.script(reply)
+    result = node.command("doctor")
+    assert result.returncode == code
+    assert line in result.stdout
+    assert f"ok    camera  {camera.topic} " in result.stdout
+
+
+def test_doctor_examines_the_node_and_the_cameras(node, camera, model):
+    model.script(capable)
+    node.wait_for_camera(camera)
+    camera.freeze()
+    node.wait_for_camera(camera, live=False)
+    assert f"fail  camera  camera {camera.topic} is stale" in node.command("doctor").stdout
+    assert node.command("doctor", "--node", "/nobody", "--wait", "1").stdout.startswith("fail  node    /nobody was not")

@@ -1,0 +1,89 @@
+"""Parameters as people write them: the same result, or a message that names the cause."""
+
+import pytest
+from support import ROOT
+from support.pictures import BLUE, GREEN, RED, file_of, raw, solid
+
+SHIPPED = (ROOT / "config/lookout.yaml").read_text()
+
+
+def refusal(node):
+    assert node.process.wait(30) == 1
+    return node.console
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        pytest.param(lambda text: text, id="as shipped"),
+        pytest.param(lambda text: text.replace("\n", "\r\n"), id="CRLF"),
+        pytest.param(lambda text: "\ufeff" + text, id="byte-order mark"),
+        pytest.param(lambda text: text.replace(".0\n", "\n").replace("8\n", "8.0\n"), id="integers and floats"),
+        pytest.param(lambda text: text.replace('[""]', "[]"), id="empty lists"),
+        pytest.param(lambda text: text.replace('cameras: [""]', "cameras: [front/image_raw]"), id="no slash"),
+        pytest.param(lambda text: text.replace('cameras: [""]', "cameras: front/image_raw/"), id="no list"),
+        pytest.param(lambda text: text.replace("/**:", "/**/lookout:"), id="wildcard section"),
+        pytest.param(lambda text: text.replace("/**:", "lookout:"), id="named section"),
+    ],
+)
+def test_the_shipped_configuration_in_any_spelling(spell, robot, start, model, tmp_path):
+    robot.publish("front/image_raw", raw(solid(RED)))
+    text = SHIPPED.replace('base_url: ""', f"base_url: {model.url}").replace("max_side: 1024", "max_side: 32")
+    (file := tmp_path / "lookout.yaml").write_bytes(spell(text).encode())
+    (picture,) = start(args=["--params-file", file]).look()
+    assert picture.shape == (24, 32, 3)
+    assert model.requests[-1].body["model"] == "scripted"
+
+
+def test_every_fault_is_named_at_once(start):
+    wrong = {
+        "llm.modle": ("x", "did you mean llm.model?"),
+        "llm.provider": ("opnai", "one of openai-compatible, openai"),
+        "llm.timeout_s": (-1, "a number from"),
+        "llm.base_url": ("localhost:8080", "http://"),
+        "llm.max_images": (2.5, "a whole number"),
+        "image.format": ("gif", "one of png, jpeg"),
+        "history.seconds": (float("nan"), "a number from"),
+        "cameras": (["front camera"], "not the name of a topic"),
+        "access.forbidden": (["/cabin/[a"], "glob"),
+        "web.address": ("everywhere", "an IP address"),
+    }
+    console = refusal(start({name: value for name, (value, _) in wrong.items()}, ready=False))
+    for name, (_, advice) in wrong.items():
+        assert any(line.startswith(f"  {name}: ") and advice in line for line in console.splitlines()), name
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"args": ["--params-file", "absent.yaml"]}, "absent.yaml"),
+        ({"args": ["-r", "nonsense"]}, "nonsense"),
+        ({"parameters": {"prompt.images": ["absent.png"]}}, "prompt.images: cannot use absent.png"),
+        ({"parameters": {"use_sim_time": "yes please"}}, "use_sim_time"),
+        ({"parameters": {"cameras": ["/a/image"], "access.forbidden": ["/a/*"]}}, "do not allow /a/image"),
+    ],
+)
+def test_a_start_that_cannot_work_names_its_cause(start, options, cause):
+    assert cause in refusal(start(ready=False, **options))
+
+
+def test_other_nodes_parameters_are_left_alone(start, camera):
+    node = start({"robot_radius": 0.3, "amcl.alpha1": 0.2, "image_transport": "raw", "map.topic": "/map"})
+    assert node.ask()["text"] == "All clear."
+
+
+def test_a_configured_camera_follows_remapping(start, robot, model):
+    robot.publish("image", raw(solid(GREEN)))
+    robot.publish("rear/image_raw", raw(solid(BLUE)))
+    start({"cameras": ["image"]}, args=["-r", "image:=rear/image_raw"]).look()
+    assert model.requests[-1].colours == [BLUE]
+
+
+def test_the_prompt_and_its_photos_reach_the_model(start, camera, model, tmp_path):
+    (photo := tmp_path / "charging dock.jpg").write_bytes(file_of(solid(GREEN), "JPEG"))
+    answer = start({"prompt.system": "You are a forklift.", "prompt.images": [str(photo)]}).ask()
+    (request,) = model.requests
+    assert request.body["messages"][0] == {"role": "system", "content": "You are a forklift."}
+    assert (request.roles, request.colours) == (["system", "user"], [GREEN, RED])
+    assert "charging dock" in request.text
+    assert [seen["camera"] for seen in answer["evidence"]] == [camera.topic]

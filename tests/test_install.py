@@ -1,0 +1,62 @@
+"""The main job from each way of installing lookout, outside the checkout."""
+
+import os
+import shutil
+import subprocess
+import tarfile
+
+import pytest
+from support import BUILD, ROOT
+from support.pictures import RED
+
+pytestmark = pytest.mark.heavy
+
+
+def run(*command, cwd):
+    # The checkout's build folder has the dependencies compiled already.
+    subprocess.run(command, cwd=cwd, env={**os.environ, "CARGO_TARGET_DIR": str(BUILD.parent)}, check=True)
+
+
+def assert_answers(node, command):
+    words = [command, "--node", node.name, "--wait", "30", "ask", "Is the way clear?"]
+    assert subprocess.check_output(words, cwd=node.home, text=True) == "All clear.\n"
+    assert node.model.requests[-1].colours == [RED]
+
+
+@pytest.fixture(scope="module")
+def install_space(tmp_path_factory):
+    if not shutil.which("colcon"):
+        pytest.skip("needs colcon")
+    workspace = tmp_path_factory.mktemp("workspace")
+    run("colcon", "build", "--paths", ROOT, "--event-handlers", "desktop_notification-", cwd=workspace)
+    return workspace / "install"
+
+
+def test_from_a_colcon_install_space(install_space, start, camera):
+    prefix = install_space / "lookout"
+    assert (prefix / "share/lookout/config/lookout.yaml").is_file()
+    assert_answers(start(command=[prefix / "lib/lookout/lookout_node"]), prefix / "bin/lookout")
+
+
+def test_under_ros2_launch_in_a_namespace(install_space, robot, start, camera, model):
+    if not shutil.which("ros2"):
+        pytest.skip("needs the ros2 command")
+    arguments = f"namespace:={robot.namespace} base_url:={model.url} model:=7 use_sim_time:=true"
+    launch = f"source {install_space}/setup.bash && exec ros2 launch lookout lookout.launch.py {arguments}"
+    assert_answers(start(command=["bash", "-c", launch]), install_space / "lookout/bin/lookout")
+    assert model.requests[-1].body["model"] == "7"
+
+
+@pytest.mark.parametrize("source", ["git", "crate"])
+def test_from_cargo_install(source, start, camera, tmp_path):
+    if not os.environ.get("LOOKOUT_TEST_CARGO_INSTALL"):
+        pytest.skip("compiles lookout again: set LOOKOUT_TEST_CARGO_INSTALL=1")
+    if source == "git":
+        origin = ["--git", ROOT.as_uri()]
+    else:
+        run("cargo", "package", "--locked", "--no-verify", "--allow-dirty", cwd=ROOT)
+        with tarfile.open(max((BUILD.parent / "package").glob("lookout-*.crate"))) as crate:
+            crate.extractall(tmp_path / "crate")
+        origin = ["--path", next((tmp_path / "crate").iterdir())]
+    run("cargo", "install", "--locked", "--root", tmp_path, *origin, cwd=tmp_path)
+    assert_answers(start(command=[tmp_path / "bin/lookout_node"]), tmp_path / "bin/lookout")

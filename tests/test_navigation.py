@@ -1,0 +1,112 @@
+"""get_pose, get_scan and get_map."""
+
+import math
+
+import numpy as np
+import pytest
+from geometry_msgs.msg import Quaternion
+from nav_msgs.msg import OccupancyGrid
+from rosgraph_msgs.msg import Clock
+from sensor_msgs.msg import LaserScan
+from std_msgs.msg import Header
+from support import wait_for
+from support.robot import transform
+
+
+def scan(**ranges):
+    """A beam for each degree from the scanner's x axis; `at90=2` puts a reading at 90 degrees."""
+    beams = [float(ranges.get(f"at{degree}", math.inf)) for degree in range(360)]
+    header = Header(frame_id="laser")
+    return LaserScan(header=header, angle_increment=math.radians(1), range_min=0.1, range_max=10.0, ranges=beams)
+
+
+def ranges(result):
+    return {side: found["range_m"] if isinstance(found, dict) else found for side, found in result["nearest"].items()}
+
+
+def centre_of(picture, colour):
+    return np.argwhere((picture == colour).all(2)).mean(0)
+
+
+def test_the_pose_follows_a_jump_back_and_goes_stale_with_a_stopped_clock(robot, start):
+    robot.publish("/clock", Clock())
+    robot.latch("tf_static", transform("map", "odom", x=10, yaw=math.pi / 2), transform("base_link", "mast", z=2))
+    tf = robot.publish("tf", transform("odom", "base_link", x=1, yaw=0.5, second=900))
+    node = start({"use_sim_time": True})
+    node.wait_for_tool("get_pose")
+
+    def pose(**arguments):
+        result = node.call("get_pose", {"cameras": []}, **arguments)
+        return result if isinstance(result, dict) else {}
+
+    result = wait_for(lambda: pose(frame="mast") and pose().get("reference") == "map" and pose(), "the pose")
+    assert (result["position_m"], result["yaw_deg"], "stale" in result) == ({"x": 10, "y": 1, "z": 0}, 118.6, False)
+    assert pose(frame="mast", reference="base_link")["age_s"] == "static"
+    assert "its frames are: base_link, map, mast, odom" in node.call("get_pose", {"cameras": []}, frame="arm")
+
+    tf.show(transform("odom", "base_link", x=3, second=1))
+    wait_for(lambda: pose()["position_m"]["y"] == 3, "the pose after the jump")
+    tf.freeze()
+    assert wait_for(lambda: "stale" in (result := pose()) and result, "the pose to go stale")["age_s"] >= 2
+
+
+@pytest.mark.parametrize(
+    ("mount", "expected"),
+    [
+        ({"x": 0.2}, {"ahead": 1.2, "left": 2.01, "behind": "none seen", "right": 3.007}),
+        ({"yaw": math.pi}, {"ahead": "none seen", "left": 3, "behind": 1, "right": 2}),
+        ({"rotation": Quaternion(x=1.0, w=0.0)}, {"ahead": 1, "left": 3, "behind": "none seen", "right": 2}),
+    ],
+    ids=["forward", "backward", "upside down"],
+)
+def test_the_scan_is_in_the_robots_frame_and_invalid_ranges_are_no_obstacles(node, robot, mount, expected):
+    invalid = {"at1": 0, "at2": math.nan, "at3": -math.inf, "at4": 0.05, "at180": 10, "at181": 11, "at182": -1}
+    robot.latch("tf_static", transform("base_link", "laser", **mount))
+    robot.publish("tf", transform("odom", "base_link"))
+    robot.publish("scan", scan(at0=1, at90=2, at270=3, **invalid), reliable=False)
+    node.wait_for_tool("get_scan")
+    result = wait_for(lambda: (result := node.call("get_scan"))["frame"] == "base_link" and result, "TF")
+    assert ranges(result) == expected
+
+
+def test_the_scan_is_drawn_facing_up_and_a_blind_side_is_not_called_free(node, robot, model):
+    robot.publish("scan", scan(at80=2, **{f"at{degree}": math.nan for degree in range(130, 230)}))
+    node.wait_for_tool("get_scan")
+    result = node.call("get_scan")
+    assert "there is no TF" in result["note"]
+    assert ranges(result)["behind"].startswith("unknown")
+    picture = model.requests[-1].pictures[-1]
+    up, left = centre_of(picture, (0, 90, 230)) - centre_of(picture, (230, 30, 30))
+    assert math.degrees(math.atan2(left, up)) == pytest.approx(80, abs=1)
+
+
+def test_a_rotated_map_origin_is_honoured(node, robot, model):
+    cells = np.zeros((40, 100), np.int8)
+    cells[20, 79], cells[20, 45], cells[:, 0] = 100, 30, -1
+    grid = OccupancyGrid(header=Header(frame_id="map"), data=cells.ravel().tolist())
+    grid.info.resolution, grid.info.width, grid.info.height = 0.1, 100, 40
+    grid.info.origin.position.x = 5.0
+    grid.info.origin.orientation = Quaternion(z=math.sqrt(0.5), w=math.sqrt(0.5))
+    robot.latch("map", grid)
+    node.wait_for_tool("get_map")
+    assert "unknown, and not drawn" in node.call("get_map")["robot"]
+
+    robot.publish("tf", transform("map", "base_link", x=2.95, y=4))
+    node.wait_for_tool("get_pose")
+    assert ranges(node.call("get_map")) == {
+        "ahead": "none seen",
+        "left": 3.95,
+        "behind": "none seen",
+        "right": "none seen",
+    }
+    picture = model.requests[-1].pictures[-1]
+    up, left = centre_of(picture, (0, 90, 230)) - centre_of(picture, (230, 30, 30))
+    assert (up, left) == pytest.approx((3.95 * 768 / 10.6, 0), abs=3)
+
+
+def test_a_malformed_map_is_an_error(node, robot):
+    grid = OccupancyGrid(data=[0] * 10)
+    grid.info.resolution, grid.info.width, grid.info.height = 0.1, 100_000, 100_000
+    robot.latch("map", grid)
+    node.wait_for_tool("get_map")
+    assert "malformed: 10 cells for 100000x100000" in node.call("get_map")

@@ -1,0 +1,182 @@
+"""The ways in which particular servers differ, and what keeps a key from straying."""
+
+import json
+import time
+
+import pytest
+from support import wait_for
+from support.model import Model, Reply, calling
+from support.pictures import BLUE, GREEN, RED, raw, solid
+
+
+def stream(*deltas, finish="stop"):
+    choices = [*({"delta": delta} for delta in deltas), {"delta": {}, "finish_reason": finish}]
+    body = "".join(f": keep-alive\n\ndata: {json.dumps({'choices': [choice]})}\n\n" for choice in choices)
+    return Reply(body=body.encode(), headers={"Content-Type": "text/event-stream"})
+
+
+def test_mistral_gets_an_assistant_turn_between_results_and_images(node, model):
+    def mistral(request):
+        if ("tool", "user") in zip(request.roles, request.roles[1:], strict=False):
+            return Reply("Unexpected role 'user' after role 'tool'", status=400)
+        return Reply("Red.") if "tool" in request.roles else calling(("get_image", {}))
+
+    model.script(mistral)
+    assert node.ask()["text"] == "Red."
+    assert model.requests[-1].roles[-4:] == ["assistant", "tool", "assistant", "user"]
+    assert node.ask()["text"] == "Red."
+    assert len(model.requests) == 5
+
+
+def test_signatures_through_chat_completions_are_echoed(node, model):
+    extra, details = {"google": {"thought_signature": "abc"}}, [{"type": "reasoning.encrypted", "data": "xyz"}]
+    call = {"function": {"name": "get_image", "arguments": {}}, "extra_content": extra}
+    model.script(stream({"reasoning_details": details}, {"tool_calls": [call]}), Reply("Red."))
+    assert node.ask()["text"] == "Red."
+    assistant, result = model.requests[-1].body["messages"][2:4]
+    assert (assistant["tool_calls"][0]["extra_content"], assistant["reasoning_details"]) == (extra, details)
+    assert assistant["tool_calls"][0]["id"] == result["tool_call_id"] != ""
+
+
+def test_a_server_that_does_not_stream_is_understood(node, model):
+    choice = {"message": {"content": "<think>Hmm.</think> Red."}, "finish_reason": "stop"}
+    model.script(Reply(body=json.dumps({"choices": [choice]}).encode()))
+    assert node.ask()["text"] == "Red."
+
+
+def test_an_endless_line_is_cut_off(node, model):
+    model.script(Reply(body=b"data: " + b"x" * 40_000_000, headers={"Content-Type": "text/event-stream"}))
+    assert node.ask()["code"] == "reply_too_large"
+
+
+def test_a_servers_cap_on_images_is_learnt(node, robot, model):
+    rear = robot.publish("rear/image_raw", raw(solid(BLUE)))
+    node.wait_for_camera(rear)
+
+    def one_image(request):
+        if len(request.files) > 1:
+            return Reply("At most 1 image(s) may be provided in one request.", status=400)
+        is_comparing = "Compare" in request.text and "tool" not in request.roles
+        return calling(("get_image", {"camera": rear.topic})) if is_comparing else Reply("Fine.")
+
+    model.script(one_image)
+    answers = [node.ask(text, conversation="one") for text in ("First?", "Second?", "Compare them.")]
+    assert [answer["text"] for answer in answers] == ["Fine."] * 3
+    assert [len(answer["evidence"]) for answer in answers] == [1, 1, 2]
+    assert [request.colours for request in model.requests] == [[RED, BLUE], [RED], [RED], [RED], [BLUE]]
+
+
+def test_overflow_sheds_old_conversation(node, model):
+    for number in range(4):
+        node.ask(f"Question {number}?", conversation="one")
+    overflow = Reply("request exceeds the available context size", status=400)
+    model.script(lambda request: overflow if len(request.roles) > 4 else Reply("Fits."))
+    answer = node.ask(conversation="one")
+    assert answer["text"] == "Fits."
+    assert "forgotten" in answer["warnings"][0]
+    assert [f"Question {number}?" in model.requests[-1].text for number in range(4)] == [False, False, False, True]
+
+
+def test_a_schema_that_the_server_refuses_is_still_enforced(node, model):
+    refusal = Reply("response_format is not available", status=400)
+    model.script(lambda request: refusal if "response_format" in request.body else Reply("[1, 2]"))
+    assert node.ask(schema={"type": "array"})["json"] == [1, 2]
+    assert node.ask(schema={"type": "string"})["code"] == "schema_mismatch"
+
+
+@pytest.mark.parametrize(
+    "schema", [{"$ref": "#"}, {"allOf": [{"$ref": "#"}]}, {"not": {"$ref": "#"}}, {"type": "nonsense"}]
+)
+def test_a_strange_schema_costs_only_its_query(node, model, schema):
+    model.script(Reply("{}"))
+    node.ask(schema=schema)
+    assert node.ask()["text"] == "{}"
+
+
+def test_the_servers_delay_is_kept_and_the_frame_taken_anew(node, camera, model):
+    times = []
+
+    def busy(request):
+        times.append(time.monotonic())
+        camera.show(raw(solid(GREEN)))
+        return Reply("Slow down", status=429, headers={"Retry-After": 2}) if len(times) == 1 else Reply("Green.")
+
+    model.script(busy)
+    assert len(node.ask()["evidence"]) == 1
+    assert times[1] - times[0] >= 2
+    assert [request.colours for request in model.requests] == [[RED], [GREEN]]
+
+
+def test_a_model_that_never_finishes_loading_says_so(start, camera, model):
+    model.script(Reply("Loading model", status=503))
+    assert start({"llm.timeout_s": 3}).ask()["code"] == "model_loading"
+    assert len(model.requests) > 1
+
+
+def test_no_model_name_works_only_where_there_is_one(start, camera, model):
+    model.models = ["llava", "moondream"]
+    node = start({"llm.model": ""})
+    assert "lists 2 models: llava, moondream" in node.ask()["message"]
+    model.models = ["llava"]
+    node.look()
+    assert model.requests[-1].body["model"] == "llava"
+
+
+@pytest.mark.parametrize("provider", ["ollama"])
+def test_ollama_may_neither_truncate_nor_ignore_the_picture(node, model):
+    model.capabilities = ["completion"]
+    assert (node.ask()["code"], model.requests) == ("no_vision", [])
+    model.capabilities.append("vision")
+    node.look()
+    body = model.requests[0].body
+    assert (body["truncate"], body["shift"], body["options"]) == (False, False, {"num_ctx": 16384})
+
+
+@pytest.mark.parametrize(
+    ("provider", "name", "inside"),
+    [("bedrock", "us.anthropic.claude-opus-5-6", True), ("gemini", "gemini-2.5-pro", False)],
+)
+def test_the_model_decides_where_tool_images_go(start, camera, model, name, inside):
+    start({"llm.model": name}).call("get_image")
+    body = model.requests[-1].body
+    first_block = (body.get("messages") or body["contents"])[2]
+    assert ("iVBOR" in json.dumps(first_block), model.requests[-1].colours) == (inside, [RED, RED])
+
+
+@pytest.mark.parametrize("provider", ["openai"])
+def test_openai_is_told_to_store_nothing(node, model):
+    node.look()
+    assert model.requests[0].body["store"] is False
+
+
+def test_azure_gets_its_header_and_version(start, camera, model):
+    path = "/openai/deployments/eyes/chat/completions?api-version=2026-10-01"
+    start({"llm.base_url": model.url + path, "llm.api_key_env": "KEY"}, env={"KEY": "secret"}).look()
+    assert (model.requests[0].path, model.requests[0].headers["api-key"]) == (path, "secret")
+
+
+def test_neither_a_redirect_nor_a_proxy_gets_the_key(start, camera, model):
+    other = Model()
+    try:
+        model.script(Reply(status=307, headers={"Location": f"{other.url}/v1/chat/completions"}))
+        node = start({"llm.api_key_env": "KEY"}, env={"KEY": "secret", "http_proxy": other.url, "no_proxy": ""})
+        assert "redirects are not followed" in node.ask()["message"]
+        assert (len(model.requests), other.requests) == (1, [])
+    finally:
+        other.stop()
+
+
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        {"llm.api_key_env": "gsk_SecretValue"},
+        {"llm.api_key": "SecretValue"},
+        {"llm.base_url": "http://me:SecretValue@127.0.0.1:1/v1"},
+        {"llm.base_url": "http://127.0.0.1:1/v1?key=SecretValue"},
+    ],
+)
+def test_a_key_given_as_a_parameter_is_refused_and_not_repeated(start, parameters):
+    node = start(parameters, ready=False)
+    wait_for(lambda: node.process.poll() == 1, "the node to refuse")
+    assert "llm.api_key_env" in node.console
+    assert "SecretValue" not in node.console

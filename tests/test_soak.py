@@ -1,0 +1,88 @@
+"""A shift in little: questions and a watch, while cameras and the model server die and come back."""
+
+import collections
+import os
+import random
+
+import pytest
+from support import wait_for
+from support.model import Reply, calling
+from support.pictures import noise, raw
+
+pytestmark = pytest.mark.heavy
+
+QUESTIONS = int(os.environ.get("LOOKOUT_SOAK_QUESTIONS", 300))
+BATCH = 10
+CALLS = [
+    ("zoom", {"left": 0, "top": 0, "right": 500, "bottom": 500}),
+    ("look_back", {"seconds": 5, "frames": 3}),
+    ("read_topic", {"topic": "cam0/image_raw"}),
+]
+
+
+def plug_in(robot, number):
+    frames = [
+        raw(noise(8, 6, seed=number * 10 + n).repeat(40, 0).repeat(40, 1) | noise(320, 240) & 7) for n in range(7)
+    ]
+    camera = robot.publish(f"cam{number}/image_raw", frames[0], hz=10, reliable=random.random() < 0.5)
+    camera.show(*frames)
+    return camera
+
+
+def fickle(request):
+    if "yes or no" in request.text:
+        return Reply(random.choice(["Yes.", "No."]))
+    if "tool" not in request.roles and random.random() < 0.3:
+        return calling(random.choice(CALLS))
+    faults = [Reply("Busy", status=503), Reply("The way", end="cut"), Reply("Nonsense", status=400)]
+    return random.choice(faults) if random.random() < 0.05 else Reply("The way is clear for several metres.")
+
+
+def test_every_query_ends_once_and_nothing_grows(robot, start, model):
+    random.seed(1)
+    cameras = [plug_in(robot, number) for number in range(4)]
+    model.script(fickle)
+    # Small limits, so that all that is bounded is full by the end of the warm-up.
+    limits = {"history.max_mb": 12, "journal.max_mb": 16, "conversation.max_bytes": 2000}
+    node = start({**limits, "watch.conditions": ["a person is in the aisle"]})
+    codes, samples = collections.Counter(), []
+
+    for batch in range(QUESTIONS // BATCH):
+        ids = [node.send(f"Question {batch}.{n}: is the way clear?", conversation=f"c{n % 3}") for n in range(BATCH)]
+        victim = batch // 10 % 4
+        if batch % 10 == 3:
+            cameras[victim].unplug()
+            node.wait_for_camera(cameras[victim], live=False)
+        elif batch % 10 == 5:
+            cameras[victim] = plug_in(robot, victim)
+        elif batch % 10 == 7:
+            model.stop()
+            node.ending(ids[-1], 60)
+            model.start()
+        codes.update(node.ending(id, 60).get("code", "answer") for id in ids)
+
+        journal_mb = min(node.journal_files()).stat().st_size / 1e6
+        request_mb = max((request.size for request in model.requests), default=0) / 1e6
+        samples.append({**node.resources(), "journal_mb": journal_mb, "request_mb": request_mb})
+        model.requests.clear()
+
+    wait_for(lambda: len(node.responses) == QUESTIONS, "a response for each question")
+    third = len(samples) // 3
+    middle, last = (
+        {key: max(s[key] for s in part) for key in part[0]} for part in (samples[third:-third], samples[-third:])
+    )
+    print(
+        f"\n{QUESTIONS} questions: {dict(codes)}; alerts: {dict(collections.Counter(a['type'] for a in node.alerts))}"
+    )
+    for key in ("memory_mb", "threads", "descriptors", "request_mb", "journal_mb"):
+        print(f"{key:12} peak in the middle third {middle[key]:7.2f}, in the last {last[key]:7.2f}")
+
+    assert codes["answer"] > QUESTIONS * 0.75
+    assert set(codes) <= {"answer", "model_unreachable", "model_rejected", "reply_cut"}
+    assert {"triggered", "blind", "resumed"} <= {alert["type"] for alert in node.alerts}
+    # Pools of threads and connections rise and fall with how many calls happen to overlap.
+    assert last["threads"] <= middle["threads"] + 4
+    assert last["descriptors"] <= middle["descriptors"] + 4
+    assert last["memory_mb"] <= middle["memory_mb"] * 1.15
+    assert last["request_mb"] <= middle["request_mb"] * 1.1
+    assert last["journal_mb"] <= limits["journal.max_mb"]
