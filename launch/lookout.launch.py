@@ -2,11 +2,12 @@
 
 from pathlib import Path
 
-from launch import LaunchContext, LaunchDescription
 from launch.actions import DeclareLaunchArgument, OpaqueFunction
 from launch.substitutions import LaunchConfiguration
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
+
+from launch import LaunchContext, LaunchDescription
 
 DEFAULT_PARAMETERS = Path(__file__).parent.parent / "config" / "lookout.yaml"
 # Arguments that set a parameter, with its type. One that is left empty leaves the file's value alone.

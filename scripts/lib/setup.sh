@@ -111,6 +111,20 @@ need_toolchain() {
   need_ros
 }
 
+build() {
+  step "Building lookout (about ten minutes on two cores, once)"
+  cargo build --release --locked --manifest-path "$ROOT/Cargo.toml" "$@"
+}
+
+# Debian has Chromium as a package. Ubuntu's is a snap, which Playwright cannot drive.
+need_browser() {
+  if grep -qx ID=debian /etc/os-release; then
+    need_packages chromium
+  elif ! command -v chromium >/dev/null; then
+    once "$CACHE/.browser" "$("$PYTHON" -m playwright --version)" "$PYTHON" -m playwright install --with-deps chromium
+  fi
+}
+
 # Keeps DDS on this machine, and away from any robot that runs on it.
 isolate_ros() {
   export ROS_AUTOMATIC_DISCOVERY_RANGE=LOCALHOST ROS_DOMAIN_ID=$((10 + RANDOM % 10))
