@@ -25,8 +25,7 @@ async fn serve_once(file: Vec<u8>) -> String {
 
 #[tokio::test]
 async fn every_source_gives_the_same_png() {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("an orange.png");
+    let path = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("an orange.png");
     std::fs::write(&path, orange().data()).unwrap();
     let layout = RawLayout { width: 40, height: 30, encoding: "bgr8".into(), step: 120, big_endian: false };
     let frame = Frame::raw(layout, [0, 128, 255].repeat(40 * 30));

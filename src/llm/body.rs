@@ -5,7 +5,7 @@
 
 use std::cell::RefCell;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use base64::Engine;
 use bytes::Bytes;
 use serde_json::Value;
 
@@ -46,8 +46,16 @@ impl Media {
             let file = &files[piece.parse::<usize>().expect("`base64` wrote an index between the marks")];
             let start = body.len();
             body.resize(start + encoded_len(file), 0);
-            BASE64_STANDARD.encode_slice(file, &mut body[start..]).expect("sized to fit");
+            engine().encode_slice(file, &mut body[start..]).expect("sized to fit");
         }
         body
+    }
+}
+
+/// Picks AVX2 or NEON at run time, on the processors for which the library has them.
+fn engine() -> impl Engine {
+    cfg_select! {
+        any(target_arch = "x86_64", target_arch = "aarch64") => base64::engine::Simd::standard(base64::engine::general_purpose::PAD),
+        _ => base64::prelude::BASE64_STANDARD,
     }
 }

@@ -20,9 +20,9 @@ pub struct Guard {
 }
 
 impl Guard {
-    pub fn new(settings: Settings) -> Self {
-        let random = || uuid::Uuid::new_v4().simple().to_string();
-        Self { settings, token: random(), nonce: random() }
+    pub fn new(settings: Settings) -> std::io::Result<Self> {
+        let random = || std::io::Result::Ok(format!("{:016x}{:016x}", getrandom::u64()?, getrandom::u64()?));
+        Ok(Self { settings, token: random()?, nonce: random()? })
     }
 
     fn check(&self, request: &Request) -> Result<(), (StatusCode, &'static str)> {

@@ -62,7 +62,7 @@ type Fallible<T> = Result<T, (StatusCode, String)>;
 impl Page {
     /// Takes the port, and draws a token.
     pub async fn bind(settings: Settings) -> std::io::Result<Self> {
-        Ok(Self { listener: TcpListener::bind(settings.address).await?, guard: Arc::new(Guard::new(settings)) })
+        Ok(Self { listener: TcpListener::bind(settings.address).await?, guard: Arc::new(Guard::new(settings)?) })
     }
 
     /// The link to open. It holds the token, so it is for the console alone.

@@ -16,7 +16,8 @@ use crate::agent::{Alert, AlertKind, Report, WatchStatus};
 use crate::camera::{Shot, list_some};
 use crate::tools::off_thread;
 
-const SAMPLE_INTERVAL: Duration = Duration::from_millis(300);
+/// Frames that are slow to decode are sampled less often, to keep to about a tenth of a core.
+const SAMPLE_INTERVAL: (Duration, Duration) = (Duration::from_millis(300), Duration::from_millis(1500));
 const CHECK_INTERVAL: Duration = Duration::from_secs(2);
 /// A model that keeps failing is tried less and less often, down to this.
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
@@ -95,6 +96,7 @@ impl Patrol {
     async fn keep_sampling(&self, with: &Surroundings) {
         with.cameras.settle(self.cameras.as_deref()).await;
         loop {
+            let started = Instant::now();
             let (cameras, silence) = match with.cameras.select(self.cameras.as_deref()) {
                 Ok(cameras) if cameras.is_empty() => (cameras, vec![with.cameras.absence()]),
                 Ok(cameras) => (cameras.clone(), cameras.into_iter().filter_map(|camera| camera.stale).collect()),
@@ -109,7 +111,7 @@ impl Patrol {
                 state.silence = (!silence.is_empty()).then(|| list_some(&silence, "; ", 4));
                 self.announce_sight(with, &mut state);
             }
-            tokio::time::sleep(SAMPLE_INTERVAL).await;
+            tokio::time::sleep((started.elapsed() * 9).clamp(SAMPLE_INTERVAL.0, SAMPLE_INTERVAL.1)).await;
         }
     }
 
