@@ -102,6 +102,6 @@ def _sign() -> bytes:
     sign, file = Image.new("RGB", (128, 64), "white"), io.BytesIO()
     draw = ImageDraw.Draw(sign)
     draw.rectangle((0, 0, 127, 63), outline="black", width=4)
-    draw.text((64, 32), SIGN_TEXT, fill="black", font=ImageFont.load_default(18), anchor="mm")
+    draw.text((64, 32), SIGN_TEXT, fill="black", font=ImageFont.load_default(17), anchor="mm")
     sign.save(file, "PNG")
     return file.getvalue()

@@ -69,6 +69,13 @@ def test_the_scan_is_in_the_robots_frame_and_invalid_ranges_are_no_obstacles(nod
     assert ranges(result) == expected
 
 
+def test_a_wall_beside_the_path_is_not_straight_ahead(node, robot):
+    robot.publish("scan", scan(at40=1, at3=4))
+    node.wait_for_tool("get_scan")
+    result = node.call("get_scan")
+    assert (ranges(result)["ahead"], result["obstacle_straight_ahead_m"]) == (1, 3.995)
+
+
 def test_the_scan_is_drawn_facing_up_and_a_blind_side_is_not_called_free(node, robot, model):
     robot.publish("scan", scan(at80=2, **{f"at{degree}": math.nan for degree in range(130, 230)}))
     node.wait_for_tool("get_scan")

@@ -10,14 +10,21 @@ from support.pictures import RED, colour_of, raw, solid
 pytestmark = pytest.mark.heavy
 
 
-def report(node, what):
+def report(node, what, seconds=5, **query):
     before, beats = node.resources(), len(node.statuses)
-    wait_for(lambda: len(node.statuses) >= beats + 5, "five seconds of idling")
-    idle = (node.resources()["cpu_s"] - before["cpu_s"]) / 5 * 100
-    time = statistics.median(node.ask()["timings"]["total_ms"] for _ in range(5))
+    wait_for(lambda: len(node.statuses) >= beats + seconds, "a status for each second")
+    idle = (node.resources()["cpu_s"] - before["cpu_s"]) / seconds * 100
+    timings = [node.ask(**query)["timings"] for _ in range(5)]
+    time = statistics.median(each["total_ms"] - each["model_ms"] for each in timings)
     print(
-        f"\n{what:22} idle {idle:5.1f}% of a core, {time:6.1f} ms a question, {node.resources()['memory_mb']:5.0f} MB"
+        f"\n{what:22} idle {idle:5.2f}% of a core, {time:6.1f} ms a question, {node.resources()['memory_mb']:5.0f} MB"
     )
+
+
+def test_no_camera(start):
+    node = start()
+    assert node.ask()["code"] == "no_evidence"
+    report(node, "no camera", seconds=20, cameras=[])
 
 
 @pytest.mark.parametrize("count", [2, 20])

@@ -8,17 +8,23 @@ use serde_json::{Value, json};
 use super::rounded;
 
 const SIDES: [&str; 4] = ["ahead", "left", "behind", "right"];
+const PATH_WIDTH_M: f64 = 0.6;
 
 /// Four quarters around the robot, each 45 degrees to either side of its direction.
 #[derive(Debug, Clone, Default)]
 pub struct Surroundings {
     nearest: [Option<DVec2>; 4],
     observed: [bool; 4],
+    /// In an aisle, the nearest obstacle of the quarter ahead is a wall that is not in the way.
+    in_path_m: Option<f64>,
 }
 
 impl Surroundings {
     /// Notes an obstacle at a point in the robot's frame.
     pub(super) fn obstacle(&mut self, point: DVec2) {
+        if point.x > 0.0 && point.y.abs() <= PATH_WIDTH_M / 2.0 {
+            self.in_path_m = Some(self.in_path_m.unwrap_or(point.x).min(point.x));
+        }
         let nearest = &mut self.nearest[side(point)];
         if nearest.is_none_or(|other| point.length_squared() < other.length_squared()) {
             *nearest = Some(point);
@@ -35,8 +41,8 @@ impl Surroundings {
         self.nearest.into_iter().flatten()
     }
 
-    /// By side: range and bearing, or whether the side is free or was not seen.
-    pub fn to_json(&self) -> Value {
+    /// Adds to a result, by side: range and bearing, or whether the side is free or was not seen.
+    pub fn describe(&self, result: &mut Value) {
         let describe = |side: usize| match self.nearest[side] {
             Some(point) => {
                 json!({"range_m": rounded(point.length(), 3), "bearing_deg": rounded(point.to_angle().to_degrees(), 0)})
@@ -44,7 +50,10 @@ impl Surroundings {
             None if self.observed[side] => json!("none seen"),
             None => json!("unknown: no valid reading on this side"),
         };
-        SIDES.iter().enumerate().map(|(side, name)| (*name, describe(side))).collect()
+        result["nearest"] = SIDES.iter().enumerate().map(|(side, name)| (*name, describe(side))).collect();
+        if let Some(metres) = self.in_path_m {
+            result["obstacle_straight_ahead_m"] = json!(rounded(metres, 3));
+        }
     }
 }
 

@@ -95,7 +95,7 @@ impl Tool for GetScan {
             }
         };
         let (surroundings, pixels) = off_thread(move || scan.survey(mount)).await;
-        result["nearest"] = surroundings.to_json();
+        surroundings.describe(&mut result);
         let about = format!("scan {} from above, the robot facing up; {LEGEND}", topic.name);
         Ok(Content::from(result.to_string()).with_image(context.album.show_drawing(pixels, header, about).await?))
     }
@@ -131,7 +131,7 @@ impl Tool for GetMap {
             pose.ok().map(|pose| DAffine2::from_angle_translation(pose.yaw(), pose.transform.translation.truncate()));
         let (surroundings, pixels) = off_thread(move || map.survey(flat)).await?;
         if let Some(surroundings) = surroundings {
-            result["nearest"] = surroundings.to_json();
+            surroundings.describe(&mut result);
         }
         let about = format!("map {} from above, x to the right and y up; {LEGEND}", topic.name);
         Ok(Content::from(result.to_string()).with_image(context.album.show_drawing(pixels, header, about).await?))

@@ -11,6 +11,7 @@ const route = (path, query = {}) => `/api/${path}?${new URLSearchParams({ ...que
 const clock = (time) => new Date(time).toLocaleString([], isToday(time) ? { timeStyle: "medium" } : {});
 const isToday = (time) => new Date(time).toDateString() === new Date().toDateString();
 const age = (seconds) => (seconds < 10 ? `${seconds.toFixed(1)} s` : `${Math.round(seconds)} s`);
+const readable = (text) => (text.startsWith("{") ? text.slice(1, -1).replace(/"(\w+)":/g, " $1 ").trim() : text);
 
 function make(tag, className, ...children) {
   const node = Object.assign(document.createElement(tag), { className });
@@ -42,7 +43,7 @@ function setBadge(card, text, tone = "") {
 function evidenceButton(evidence) {
   const src = route(`picture/${evidence.digest}`);
   const label = evidence.age_s === null ? evidence.id : `${evidence.id} · ${age(evidence.age_s)} old`;
-  const image = Object.assign(new Image(), { src, alt: evidence.caption, loading: "lazy" });
+  const image = Object.assign(new Image(...evidence.size), { src, alt: evidence.caption, loading: "lazy" });
   const button = Object.assign(make("button", "", image, make("small", "", label)), { title: evidence.caption });
   button.onclick = () => {
     byId("viewer").querySelector("img").src = src;
@@ -55,7 +56,7 @@ function evidenceButton(evidence) {
 // Cameras
 
 function cameraCard({ topic }) {
-  const name = Object.assign(make("span", "topic", topic), { title: topic });
+  const name = make("span", "topic", ...topic.split(/(?=\/)/).flatMap((word) => [word, make("wbr", "")]));
   return make("figure", "camera card", new Image(), make("figcaption", "row", name, make("span", "badge")));
 }
 
@@ -112,7 +113,7 @@ function applyEvent(event) {
     }
     case "tool_result": {
       const line = exchange.calls.get(event.call_id);
-      line?.append(` → ${event.text}`);
+      line?.append(` → ${readable(event.text)}`);
       line?.classList.toggle("failed", event.is_error);
       return line?.setAttribute("title", event.text);
     }

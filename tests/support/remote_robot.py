@@ -1,5 +1,6 @@
 """A camera, a model and a node under /robot7, until SIGINT. Usage: python -m support.remote_robot HOME."""
 
+import contextlib
 import signal
 import sys
 from pathlib import Path
@@ -18,8 +19,7 @@ if __name__ == "__main__":
     robot.publish("front/image_raw", raw(solid(RED)))
     model.script(Reply("The aisle is clear as far as the red box."))
     node = Node(robot, model, Path(sys.argv[1]))
-    try:
+    with contextlib.suppress(KeyboardInterrupt):
         signal.pause()
-    finally:
-        stop(node.process)
-        robot.close()
+    stop(node.process)
+    robot.close()
