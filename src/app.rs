@@ -139,7 +139,7 @@ impl App {
         // Frames that the model has seen may take a quarter as much again as the history.
         let gallery_bytes = if config.history.window.is_zero() { 0 } else { config.history.max_bytes / 4 };
         let cameras = Arc::new(Cameras::new(config.cameras, config.history));
-        let robot = Arc::new(Robot::new(node.reader(), Transforms::new(config.robot_frame)));
+        let robot = Arc::new(Robot::new(node.reader(), Transforms::new(config.robot_frame, node.namespace())));
         let parts = Parts {
             model: client(&config.llm.model)?,
             watch_model: config.watch_model.as_deref().map(client).transpose()?,

@@ -59,7 +59,7 @@ impl TopicReader for NoTopics {
 async fn whatever_happens_to_a_call_becomes_its_result() {
     let cameras = Arc::new(Cameras::new(Selection::default(), HistoryLimits { window: Duration::ZERO, max_bytes: 0 }));
     let gallery = Arc::new(Gallery::new(Style { format: FileFormat::Png, max_side: 0 }, 0));
-    let robot = Arc::new(Robot::new(Box::new(NoTopics), Transforms::new(None)));
+    let robot = Arc::new(Robot::new(Box::new(NoTopics), Transforms::new(None, "/")));
     let context = Context { album: Arc::new(Album::new(gallery, cameras.clone(), "")), cameras, robot };
     let mut toolbox = Toolbox::new(Duration::from_secs(1));
     toolbox.add(Moody(Barrier::new(2)));

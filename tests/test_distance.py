@@ -89,8 +89,7 @@ def test_an_earlier_picture_is_measured_with_the_depth_of_its_time(rig, start):
     measured(node)
     (seen,) = node.ask(conversation="one")["evidence"]
     rig[1].show(wall(3000))
-    sent = rig[1].sent
-    wait_for(lambda: rig[1].sent > sent + 40, "the scene to move on")
+    rig[1].wait_for_frames(40)
     assert node.call("measure_distance", {"conversation": "one"}, x=500, y=500, image=seen["id"])["depth_m"] == 1.5
     assert measured(node)["depth_m"] == 3
 
@@ -116,3 +115,21 @@ def test_tf_places_the_point_in_the_robots_frame(rig, robot, start):
     robot.publish("tf", transform("odom", "base_link"))
     node = start()
     wait_for(lambda: measured(node)["point_robot_m"] == {"x": 1.7, "y": -0.48, "z": 0.7}, "the point")
+
+
+def test_a_tilted_link_is_not_taken_for_an_optical_frame(rig, robot, start):
+    rig[0].show(raw(solid(RED, 320, 240), frame="camera_link"))
+    rig[1].show(wall(frame="camera_link"))
+    robot.latch("tf_static", transform("base_link", "camera_link", rotation=Quaternion(y=0.5, w=0.866)))
+    node = start()
+    wait_for(lambda: "does not seem to be an optical frame" in measured(node)["point_robot_m"], "the reason")
+
+
+def test_raw_depth_serves_a_rectified_picture_only_where_they_agree(robot, start):
+    robot.publish("cam/image_rect_color", COLOUR)
+    robot.publish("cam/depth/image_raw", wall())
+    lens = {"distortion_model": "plumb_bob", "d": [-0.3, 0.0, 0.0, 0.0, 0.0]}
+    robot.publish("cam/camera_info", camera_info(640, 480, 500, 500, 319.5, 239.5, **lens))
+    node = start()
+    assert measured(node, 520, 520)["depth_m"] == 1.5
+    assert "is rectified" in reason(node, x=950, y=950)

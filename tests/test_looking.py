@@ -1,7 +1,6 @@
 """zoom and look_back."""
 
 import numpy as np
-from support import wait_for
 from support.pictures import BLUE, GREEN, RED, difference, file_of, inline, noise, raw, solid
 
 
@@ -43,8 +42,7 @@ def test_look_back_shows_the_past_with_true_ages_after_the_camera_has_died(node,
     node.wait_for_camera(camera)
     for colour in (RED, GREEN, BLUE):
         camera.show(raw(solid(colour)))
-        sent = camera.sent
-        wait_for(lambda sent=sent: camera.sent >= sent + 40, "two seconds of frames")
+        camera.wait_for_frames(40)
     camera.unplug()
     node.wait_for_camera(camera, live=False)
 

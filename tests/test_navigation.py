@@ -117,3 +117,27 @@ def test_a_malformed_map_is_an_error(node, robot):
     robot.latch("map", grid)
     node.wait_for_tool("get_map")
     assert "malformed: 10 cells for 100000x100000" in node.call("get_map")
+
+
+def test_a_localiser_that_repeats_an_old_stamp_makes_the_pose_stale(node, robot):
+    robot.publish("tf", transform("map", "odom", second=1))
+    odometry = [transform("odom", "base_link", x=step, second=1) for step in range(900)]
+    for step, message in enumerate(odometry):
+        message.transforms[0].header.stamp.nanosec = step * 1_000_000
+    publisher = robot.publish("tf", odometry[0])
+    node.wait_for_tool("get_pose")
+    wait_for(lambda: node.call("get_pose").get("reference") == "map", "both links")
+    publisher.show(*odometry)
+    result = wait_for(lambda: "stale" in (result := node.call("get_pose")) and result, "the pose to go stale")
+    assert result["position_m"]["x"] == 0
+    assert "stale" not in node.call("get_pose", reference="odom")
+
+
+def test_only_this_robots_published_scans_are_defaults(node, robot):
+    robot.node.create_subscription(LaserScan, "scan", lambda _: None, 1)
+    robot.publish(f"{robot.namespace}_neighbour", scan(at0=1))
+    wait_for(lambda: "neighbour" in node.call("list_topics", containing=robot.namespace), "the other robot's scan")
+    assert not node.offers("get_scan")
+    own = robot.publish("front/scan", scan(at0=2))
+    node.wait_for_tool("get_scan")
+    assert node.call("get_scan")["topic"] == own.topic

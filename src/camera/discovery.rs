@@ -31,8 +31,19 @@ pub struct Selection {
 pub struct DepthSource {
     /// The depth topic.
     pub topic: String,
-    /// Whether its name, or the user, says that it is aligned with the colour picture.
-    pub declared_aligned: bool,
+    /// What is known of its alignment with the colour picture.
+    pub alignment: Alignment,
+}
+
+/// Who says that depth is aligned with a picture.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Alignment {
+    /// No one: the frames' headers must show it.
+    Unstated,
+    /// The topic's name.
+    Named,
+    /// The user.
+    Vouched,
 }
 
 /// The topics that carry one camera's pictures, the best first.
@@ -64,20 +75,22 @@ pub fn cameras(selection: &Selection, advertised: &[Advertised]) -> Vec<Camera> 
         let inside = absolute_topic("", &selection.namespace);
         let has_colour = |depth: &Camera| groups.iter().any(|other| !is_depth(other) && same_device(other, depth));
         let is_own = |camera: &&Camera| camera.topics[0].starts_with(&inside);
-        groups.iter().filter(is_own).filter(|camera| !(is_depth(camera) && has_colour(camera))).cloned().collect()
+        // A confidence map rates a depth image, and shows no scene.
+        let is_extra = |camera: &Camera| camera.key.contains("confidence") || (is_depth(camera) && has_colour(camera));
+        groups.iter().filter(is_own).filter(|camera| !is_extra(camera)).cloned().collect()
     } else {
         selection.topics.iter().map(|topic| single(topic, Role::Configured)).collect()
     };
 
     for index in 0..cameras.len() {
-        let Some((depth, declared_aligned)) = depth_of(&cameras[index], selection, &groups) else { continue };
+        let Some((depth, alignment)) = depth_of(&cameras[index], selection, &groups) else { continue };
         let topic = depth.topics[0].clone();
         match cameras.iter_mut().find(|camera| camera.answers_to(&topic)) {
-            Some(known) if known.role == Role::Found => known.role = Role::Depth,
+            Some(known) if known.role == Role::Found => *known = Camera { role: Role::Depth, ..depth },
             Some(_) => {}
             None => cameras.push(Camera { role: Role::Depth, ..depth }),
         }
-        cameras[index].depth = Some(DepthSource { topic, declared_aligned });
+        cameras[index].depth = Some(DepthSource { topic, alignment });
     }
     cameras
 }
@@ -102,18 +115,23 @@ fn group(advertised: &[Advertised]) -> Vec<Camera> {
     groups.into_iter().map(camera).collect()
 }
 
-fn depth_of(camera: &Camera, selection: &Selection, groups: &[Camera]) -> Option<(Camera, bool)> {
+fn depth_of(camera: &Camera, selection: &Selection, groups: &[Camera]) -> Option<(Camera, Alignment)> {
     let key = ImageTopic::parse(&camera.topics[0]).camera;
     if let Some((_, depth)) = selection.depth_topics.iter().find(|(colour, _)| ImageTopic::parse(colour).camera == key)
     {
-        return Some((single(depth, Role::Depth), true));
+        return Some((single(depth, Role::Depth), Alignment::Vouched));
     }
     if is_depth(camera) {
         return None;
     }
     let candidates = groups.iter().filter(|other| is_depth(other) && same_device(camera, other));
-    let best = candidates.min_by_key(|depth| !names_alignment(&depth.key, key))?;
-    Some((best.clone(), names_alignment(&best.key, key)))
+    let is_named = |depth: &Camera| names_alignment(&depth.key, key);
+    let mut best = candidates.max_by_key(|depth| (device_of(depth).len(), is_named(depth)))?.clone();
+    let is_rectified = |topic: &str| ImageTopic::parse(topic).is_rectified();
+    best.topics
+        .sort_by_key(|topic| (topic.ends_with("/compressed"), is_rectified(topic) != is_rectified(&camera.topics[0])));
+    let alignment = if is_named(&best) { Alignment::Named } else { Alignment::Unstated };
+    Some((best, alignment))
 }
 
 fn is_depth(camera: &Camera) -> bool {
@@ -126,15 +144,24 @@ fn names_alignment(depth: &str, camera: &str) -> bool {
     is_main_stream && ["depth_to_color", "depth_to_rgb", "depth_registered"].iter().any(|word| depth.contains(word))
 }
 
-/// Two topics are on one device if their names differ only in the words for its streams.
-fn same_device(a: &Camera, b: &Camera) -> bool {
-    fn device(camera: &Camera) -> impl Iterator<Item = &str> {
-        ImageTopic::parse(&camera.topics[0]).camera.split('/').filter(|word| {
-            let names_depth = word.contains("depth") && !word.contains("depth_cam");
-            !names_depth && !matches!(*word, "color" | "colour" | "rgb" | "left" | "stereo" | "preview")
-        })
+/// The folder of the device: `/cam` for `/cam/aligned_depth_to_color/image_raw`.
+fn device_of(depth: &Camera) -> &str {
+    let mut folder = depth.key.as_str();
+    while let Some((parent, word)) = folder.rsplit_once('/')
+        && (matches!(word, "depth" | "depth_image" | "depth_registered" | "stereo") || word.contains("depth_to_"))
+    {
+        folder = parent;
     }
-    device(a).eq(device(b))
+    folder
+}
+
+/// Whether a camera lies in the depth's device folder, under nothing but the names of streams.
+fn same_device(camera: &Camera, depth: &Camera) -> bool {
+    let below = ImageTopic::parse(&camera.topics[0]).camera.strip_prefix(device_of(depth));
+    let is_stream = |word: &str| matches!(word, "color" | "colour" | "rgb" | "left" | "preview");
+    below.is_some_and(|below| {
+        below.is_empty() || below.strip_prefix('/').is_some_and(|words| words.split('/').all(is_stream))
+    })
 }
 
 #[cfg(test)]
@@ -154,8 +181,19 @@ mod tests {
                 "/cam/cam/aligned_depth_to_color/image_raw",
                 &["/cam/cam/depth/image_rect_raw", "/cam/cam/color/image_raw/compressed"][..],
             ),
-            ("/zed/n/rgb/image_rect_color", "/zed/n/depth/depth_registered", &["/zed/n/rgb_raw/image_raw_color"]),
-            ("/zed/n/rgb/color/rect/image", "/zed/n/depth/depth_registered", &["/zed/n/rgb/color/raw/image"]),
+            (
+                "/zed/n/rgb/image_rect_color",
+                "/zed/n/depth/depth_registered",
+                &[
+                    "/zed/n/rgb_raw/image_raw_color",
+                    "/zed/n/left/image_rect_color",
+                    "/zed/n/rgb_raw_gray/image_raw_gray",
+                    "/zed/n/stereo/image_rect_color",
+                    "/zed/n/confidence/confidence_map",
+                ],
+            ),
+            ("/zed/n/rgb/color/rect/image", "/zed/n/depth/depth_registered", &["/zed/n/rgb/gray/raw/image"]),
+            ("/ni/rgb/image_rect_color", "/ni/depth_registered/image_rect", &["/ni/depth_registered/image_raw"]),
             ("/oak/rgb/image_raw", "/oak/stereo/image_raw", &["/oak/stereo/image_raw/compressedDepth"]),
             ("/depth_camera/image_raw", "/depth_camera/depth/image_raw", &[]),
             ("/rgbd_camera/image", "/rgbd_camera/depth_image", &[]),
@@ -169,8 +207,14 @@ mod tests {
 
     #[test]
     fn depth_stays_with_its_own_device() {
-        let cameras = found(&Selection::default(), &["/back/image_raw", "/front/image_raw", "/front/depth/image_raw"]);
-        assert_eq!(cameras.iter().map(|camera| camera.depth.is_some()).collect::<Vec<_>>(), [false, true, false]);
+        for devices in
+            [["/front_depth", "/rear_depth"], ["/depth1", "/depth2"], ["/cam", "/cam/left"], ["/cam", "/cam2"]]
+        {
+            let colour = devices.map(|device| format!("{device}/color/image_raw"));
+            let depth = devices.map(|device| format!("{device}/aligned_depth_to_color/image_raw"));
+            let cameras = found(&Selection::default(), &[&colour[0], &colour[1], &depth[0], &depth[1]]);
+            assert!(cameras.iter().filter_map(|camera| Some(&camera.depth.as_ref()?.topic)).eq(&depth), "{cameras:?}");
+        }
     }
 
     #[test]
@@ -183,9 +227,13 @@ mod tests {
     #[test]
     fn the_user_can_name_the_depth_topic() {
         let selection =
-            Selection { depth_topics: vec![("/a/image".into(), "/z/range".into())], ..Selection::default() };
-        let cameras = found(&selection, &["/a/image", "/a/depth/image", "/z/range"]);
-        assert_eq!(cameras[0].depth, Some(DepthSource { topic: "/z/range".into(), declared_aligned: true }));
+            Selection { depth_topics: vec![("/a/image".into(), "/z/image_rect".into())], ..Selection::default() };
+        let cameras = found(&selection, &["/a/image", "/a/depth/image", "/z/image_raw", "/z/image_rect"]);
+        assert_eq!(
+            cameras[0].depth,
+            Some(DepthSource { topic: "/z/image_rect".into(), alignment: Alignment::Vouched })
+        );
         assert_eq!(cameras.iter().map(|camera| camera.role).collect::<Vec<_>>(), [Role::Found, Role::Depth]);
+        assert_eq!(cameras[1].topics, ["/z/image_rect"]);
     }
 }

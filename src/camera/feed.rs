@@ -9,6 +9,8 @@ use super::history::History;
 use crate::frame::{Channel, Frame, FrameError, ImageTopic};
 
 const MIN_STALE_AFTER: Duration = Duration::from_secs(2);
+/// One gap longer than this is taken for an outage, until a second shows it to be the rhythm.
+const LONGEST_FIRST_GAP: Duration = Duration::from_secs(15);
 const GAPS_KEPT: usize = 9;
 const FAULT_LOG_INTERVAL: Duration = Duration::from_secs(30);
 
@@ -79,7 +81,8 @@ impl Feed {
     fn period(&self) -> Option<Duration> {
         let mut gaps = Vec::from(self.gaps.clone());
         gaps.sort_unstable();
-        gaps.get(gaps.len().saturating_sub(1) / 2).copied()
+        let median = gaps.get(gaps.len().saturating_sub(1) / 2).copied();
+        median.filter(|&gap| gaps.len() > 1 || gap <= LONGEST_FIRST_GAP)
     }
 
     pub fn rate_hz(&self) -> Option<f64> {
@@ -134,5 +137,6 @@ mod tests {
     #[test]
     fn an_outage_does_not_lengthen_the_period() {
         assert!(!is_live(&[0.0, 0.1, 600.0], 602.5));
+        assert!(!is_live(&[0.0, 600.0], 602.5));
     }
 }

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
 use crate::frame::{Frame, FrameError};
-pub use discovery::{Advertised, DepthSource, Selection};
+pub use discovery::{Advertised, Alignment, DepthSource, Selection};
 pub use history::HistoryLimits;
 use roster::Roster;
 

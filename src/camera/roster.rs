@@ -5,8 +5,10 @@ use std::time::{Duration, Instant};
 
 use super::discovery::{self, Camera, Role};
 use super::feed::Feed;
-use super::{Advertised, CameraError, CameraStatus, DepthSource, HistoryLimits, Selection, Shot, history, list_some};
-use crate::frame::{Frame, FrameError, ImageTopic, absolute_topic};
+use super::{
+    Advertised, Alignment, CameraError, CameraStatus, DepthSource, HistoryLimits, Selection, Shot, history, list_some,
+};
+use crate::frame::{Channel, Frame, FrameError, ImageTopic, absolute_topic};
 
 const MAX_CAMERAS: usize = 64;
 /// How long a camera's best topic may be silent before its other topics are tried too.
@@ -137,7 +139,10 @@ impl Roster {
 
     pub fn depth_for(&self, shot: &Shot, now: Instant) -> Option<(DepthSource, Option<Shot>)> {
         if shot.frame.is_depth() {
-            return Some((DepthSource { topic: shot.topic.to_string(), declared_aligned: true }, Some(shot.clone())));
+            return Some((
+                DepthSource { topic: shot.topic.to_string(), alignment: Alignment::Vouched },
+                Some(shot.clone()),
+            ));
         }
         let source = self.find(&shot.topic).ok()?.depth.clone()?;
         let shots = self.feed(self.find(&source.topic).ok()?, now).history.shots();
@@ -235,6 +240,6 @@ impl Roster {
 }
 
 fn shows_depth(feed: &Feed) -> bool {
-    let by_name = || ImageTopic::parse(&feed.topic).channel() == crate::frame::Channel::Depth;
+    let by_name = || ImageTopic::parse(&feed.topic).channel() == Channel::Depth;
     feed.newest().map_or_else(by_name, |shot| shot.frame.is_depth())
 }

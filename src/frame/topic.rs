@@ -7,10 +7,12 @@ const TRANSPORTS: [&str; 5] = ["compressed", "compressedDepth", "theora", "zstd"
 
 /// The forms in which drivers and `image_proc` publish one camera, the best for a model first.
 /// Rectified colour leads, as depth and `camera_info` describe its pixels.
-const FORMS: [&str; 11] = [
+const FORMS: [&str; 14] = [
     "image_rect_color",
-    "rect/image",
-    "raw/image",
+    "color/rect/image",
+    "color/raw/image",
+    "gray/rect/image",
+    "gray/raw/image",
     "image_color",
     "image_raw_color",
     "image_raw",
@@ -19,7 +21,11 @@ const FORMS: [&str; 11] = [
     "image_rect",
     "image_mono",
     "image_rect_gray",
+    "image_raw_gray",
 ];
+
+/// The folders in which a ZED repeats its left sensor, each also with `_raw` and `_gray`.
+const ZED_STREAMS: [&str; 3] = ["rgb", "left", "stereo"];
 
 /// Resolves a topic as people type it: a name without its leading slash lies under `namespace`.
 pub fn absolute_topic(name: &str, namespace: &str) -> String {
@@ -35,7 +41,7 @@ pub struct ImageTopic<'a> {
     /// What all topics of the same camera share: `/front`.
     pub camera: &'a str,
     /// Among the topics of one camera, the lowest rank is the best to subscribe to.
-    pub rank: (usize, usize),
+    pub rank: (usize, usize, usize),
 }
 
 impl<'a> ImageTopic<'a> {
@@ -47,14 +53,17 @@ impl<'a> ImageTopic<'a> {
         };
         let (base, transport) = strip(name, &TRANSPORTS).map_or((name, 0), |(base, index)| (base, index + 1));
         let (camera, form) = strip(base, &FORMS).unwrap_or((base, FORMS.len()));
-        // ZED repeats each camera in folders such as `left_raw` and `left_gray`.
+        if !camera.contains("/zed") {
+            return Self { base, camera, rank: (0, form, transport) };
+        }
         let camera = camera.trim_end_matches("_gray").trim_end_matches("_raw");
-        Self { base, camera, rank: (form, transport) }
+        let (camera, stream) = strip(camera, &ZED_STREAMS).unwrap_or((camera, 0));
+        Self { base, camera, rank: (stream, form, transport) }
     }
 
     /// Whether the name says that lens distortion has been removed.
     pub fn is_rectified(&self) -> bool {
-        self.base.contains("image_rect") || self.base.contains("/rect/")
+        ["image_rect", "/rect/", "/depth/depth_registered"].iter().any(|word| self.base.contains(word))
     }
 
     /// The topic on which, by convention, the camera's calibration is published.
@@ -89,7 +98,7 @@ mod tests {
 
     #[test]
     fn forms_and_transports_share_a_camera() {
-        for name in ["/a/image_raw", "/a/image_raw/compressed", "/a/image_rect_color", "/a_raw/image_raw_color"] {
+        for name in ["/a/image_raw", "/a/image_raw/compressed", "/a/image_rect_color", "/a/image/theora"] {
             assert_eq!(ImageTopic::parse(name).camera, "/a", "{name}");
         }
         assert_eq!(ImageTopic::parse("/a/debug_view/compressed").camera, "/a/debug_view");

@@ -26,7 +26,7 @@ impl Policy {
         Ok(Self {
             readable: compile(readable.iter().map(|pattern| resolve(pattern, namespace)))?,
             forbidden_cameras: compile(forbidden.iter().map(|pattern| ImageTopic::parse(pattern).camera))?,
-            forbidden: compile(&forbidden)?,
+            forbidden: compile(forbidden.iter().map(|pattern| ImageTopic::parse(pattern).base))?,
         })
     }
 
@@ -66,6 +66,16 @@ mod tests {
                 assert!(!policy.allows(topic), "{pattern} lets {topic} through");
             }
             assert!(policy.allows("/front/image_raw"), "{pattern}");
+        }
+    }
+
+    #[test]
+    fn unusual_names_have_siblings_too() {
+        assert!(!policy("*", "/cabin/compressed").allows("/cabin"));
+        for topic in
+            ["/zed/n/rgb_raw_gray/image_raw_gray", "/zed/n/left/gray/rect/image", "/zed/n/stereo/image_rect_color"]
+        {
+            assert!(!policy("*", "/zed/n/rgb/image_rect_color").allows(topic), "{topic}");
         }
     }
 

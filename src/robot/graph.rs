@@ -68,9 +68,11 @@ impl Graph {
     /// The named topic if it has this type; without a name, this robot's likeliest.
     pub fn of_type(&self, wanted: &'static str, name: Option<&str>) -> Result<&Topic, TopicError> {
         let Some(name) = name.filter(|name| !name.trim().is_empty()) else {
-            // Outside the namespace, only top-level topics are shared; the rest are other robots'.
+            // Robots share a top-level map. Anything else outside the namespace is another robot's.
             let is_own = |topic: &Topic| topic.name.starts_with(&self.namespace);
-            let candidates = self.topics().filter(|t| t.kind == wanted && (is_own(t) || t.name.rfind('/') == Some(0)));
+            let candidates = self
+                .topics()
+                .filter(|t| t.kind == wanted && (is_own(t) || (wanted == types::MAP && t.name.rfind('/') == Some(0))));
             // The shortest name is `/map` or `/scan` rather than a costmap or a filtered copy.
             let best =
                 candidates.min_by_key(|topic| (topic.name.contains("costmap"), !is_own(topic), topic.name.len()));

@@ -52,6 +52,7 @@ pub enum TfError {
 /// The transforms that have been heard.
 pub struct Transforms {
     robot_frame: Option<String>,
+    namespace: String,
     tree: Mutex<Tree>,
 }
 
@@ -64,6 +65,8 @@ struct Edge {
     parent: String,
     /// The newest stamp and its arrival; `None` if static.
     heard: Option<(u64, Instant)>,
+    /// When the stamp last changed.
+    advanced: Instant,
 }
 
 impl Pose {
@@ -80,8 +83,13 @@ impl Pose {
 
 impl Transforms {
     /// An empty tree. Without a `robot_frame`, the usual names are tried.
-    pub fn new(robot_frame: Option<String>) -> Self {
-        Self { robot_frame, tree: Mutex::new(Tree { registry: Registry::with_max_age(BUFFER), edges: HashMap::new() }) }
+    pub fn new(robot_frame: Option<String>, namespace: &str) -> Self {
+        Self { robot_frame, namespace: namespace.to_owned(), tree: Mutex::default() }
+    }
+
+    /// Forgets all transforms.
+    pub fn clear(&self) {
+        *self.tree.lock() = Tree::default();
     }
 
     /// Adds a transform. One that is no rigid motion, or would close a loop, is ignored.
@@ -98,7 +106,9 @@ impl Transforms {
             && tree.registry.add_transform(transform).is_ok()
         {
             let heard = link.stamp_ns.map(|ns| (ns, Instant::now()));
-            tree.edges.insert(child.to_owned(), Edge { parent: parent.to_owned(), heard });
+            let repeated = tree.edges.get(child).filter(|edge| edge.heard.map(|(ns, _)| ns) == link.stamp_ns);
+            let advanced = repeated.map_or_else(Instant::now, |edge| edge.advanced);
+            tree.edges.insert(child.to_owned(), Edge { parent: parent.to_owned(), heard, advanced });
         }
     }
 
@@ -110,8 +120,25 @@ impl Transforms {
     /// The frame of the robot's body.
     pub fn robot_frame(&self) -> String {
         let tree = self.tree.lock();
-        let usual = || ["base_link", "base_footprint", "body", "base"].iter().find_map(|name| tree.only_frame(name));
+        let frames = tree.frames();
+        let usual =
+            || ["base_link", "base_footprint", "body", "base"].iter().find_map(|name| self.own_frame(&frames, name));
         self.robot_frame.clone().or_else(usual).unwrap_or_else(|| "base_link".into())
+    }
+
+    /// The frame of this name that is this robot's, by its prefix. Among several robots, none is guessed.
+    fn own_frame(&self, frames: &[&str], name: &str) -> Option<String> {
+        let named: Vec<_> = frames.iter().filter(|frame| last_word(frame) == name).collect();
+        let has_own_prefix = |frame: &&&&str| {
+            frame.rsplit_once('/').is_some_and(|(prefix, _)| self.namespace.ends_with(&format!("/{prefix}")))
+        };
+        let only = named.first().filter(|_| named.len() == 1 && self.namespace == "/");
+        named
+            .iter()
+            .find(has_own_prefix)
+            .or(named.iter().find(|frame| ***frame == name))
+            .or(only)
+            .map(ToString::to_string)
     }
 
     /// The frame in which to say where `frame` is: the map above it, or else the top of its tree.
@@ -125,12 +152,18 @@ impl Transforms {
     pub fn lookup(&self, frame: &str, reference: &str, stamp_ns: Option<i64>) -> Result<Pose, TfError> {
         let (frame, reference) = (plain(frame), plain(reference));
         let tree = self.tree.lock();
-        let stalest = tree
+        let moving: Vec<_> = tree
             .path(frame, reference)?
             .into_iter()
-            .filter_map(|child| Some((tree.edges[child].heard?.1, child)))
-            .min();
-        let age = stalest.map(|(heard, _)| heard.elapsed());
+            .map(|child| (child, &tree.edges[child]))
+            .filter(|(_, edge)| edge.heard.is_some())
+            .collect();
+        // A link that is repeated with an old stamp, as by a localiser whose scans have stopped,
+        // holds the whole chain at that time.
+        let leader = moving.iter().map(|(_, edge)| edge.advanced).max();
+        let age_of = |edge: &Edge| Some(edge.heard?.1.elapsed().max(leader? - edge.advanced));
+        let stalest = moving.iter().map(|(child, edge)| (age_of(edge), *child)).max();
+        let age = stalest.and_then(|(age, _)| age);
         if frame == reference {
             return Ok(Pose { transform: DAffine3::IDENTITY, age });
         }
@@ -155,6 +188,12 @@ impl Transforms {
     }
 }
 
+impl Default for Tree {
+    fn default() -> Self {
+        Self { registry: Registry::with_max_age(BUFFER), edges: HashMap::new() }
+    }
+}
+
 impl Tree {
     /// Drops what a new transform contradicts, which would otherwise outlive it as "the latest".
     fn make_way(&mut self, parent: &str, child: &str, stamp_ns: Option<u64>) {
@@ -175,14 +214,6 @@ impl Tree {
         frames.sort_unstable();
         frames.dedup();
         frames
-    }
-
-    /// The frame of this name, with or without a prefix, unless several robots have one.
-    fn only_frame(&self, name: &str) -> Option<String> {
-        match self.frames().into_iter().filter(|frame| last_word(frame) == name).collect::<Vec<_>>().as_slice() {
-            [only] => Some((*only).to_owned()),
-            several => several.contains(&name).then(|| name.to_owned()),
-        }
     }
 
     /// The frame, its parent, and so on to the root.
@@ -229,7 +260,7 @@ mod tests {
 
     #[test]
     fn the_pose_follows_time_that_jumps_back_or_stands_still() {
-        let tf = Transforms::new(None);
+        let tf = Transforms::new(None, "/");
         add(&tf, "base_link", "laser", 0.5, None);
         for (position, seconds) in [(1.0, 100.0), (2.0, 99.7), (3.0, 5.0), (4.0, 5.0), (5.0, 0.0), (6.0, 0.0)] {
             add(&tf, "odom", "base_link", position, Some(seconds));
@@ -239,7 +270,7 @@ mod tests {
 
     #[test]
     fn a_stamp_between_two_transforms_is_interpolated() {
-        let tf = Transforms::new(None);
+        let tf = Transforms::new(None, "/");
         add(&tf, "/odom", "base_link", 0.0, Some(1.0));
         add(&tf, "odom", "/base_link", 2.0, Some(3.0));
         assert_eq!(x(&tf, "base_link", Some(1_500_000_000)), 0.5);
@@ -247,7 +278,7 @@ mod tests {
 
     #[test]
     fn a_frame_can_change_its_parent_but_not_close_a_loop() {
-        let tf = Transforms::new(None);
+        let tf = Transforms::new(None, "/");
         add(&tf, "odom", "table", 3.0, None);
         add(&tf, "odom", "hand", 1.0, None);
         add(&tf, "table", "cup", 0.0, Some(1.0));
@@ -260,10 +291,20 @@ mod tests {
 
     #[test]
     fn the_robot_is_not_guessed_among_several() {
-        let tf = Transforms::new(None);
+        let tf = Transforms::new(None, "/");
         add(&tf, "odom", "r1/base_link", 1.0, None);
         assert_eq!(tf.robot_frame(), "r1/base_link");
         add(&tf, "odom", "r2/base_link", 2.0, None);
         assert!(matches!(tf.lookup(&tf.robot_frame(), "odom", None), Err(TfError::UnknownFrame { .. })));
+    }
+
+    #[test]
+    fn a_namespaced_robot_takes_only_its_own_prefix() {
+        let tf = Transforms::new(None, "/r2");
+        add(&tf, "odom", "r1/base_link", 1.0, None);
+        assert_eq!(tf.robot_frame(), "base_link");
+        add(&tf, "odom", "base_link", 1.0, None);
+        add(&tf, "odom", "r2/base_link", 2.0, None);
+        assert_eq!(tf.robot_frame(), "r2/base_link");
     }
 }

@@ -3,6 +3,8 @@
 use r2r::QosProfile;
 use r2r::qos::{DurabilityPolicy, ReliabilityPolicy};
 
+use crate::robot::types;
+
 /// How a topic's publishers offer it. A subscription must ask for no more than the least of them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Offer {
@@ -50,7 +52,10 @@ pub fn topics(node: &r2r::Node) -> r2r::Result<Vec<(String, String)>> {
                 .min()
         };
         let kind = (kinds.len() > 1).then(published).flatten().or_else(|| kinds.drain(..).next())?;
-        Some((name, kind))
+        // RViz subscribes to these whether or not the robot has them.
+        let is_phantom =
+            [types::SCAN, types::MAP, types::TF].contains(&kind.as_str()) && Offer::of(node, &name, &kind).is_none();
+        (!is_phantom).then_some((name, kind))
     };
     let mut topics: Vec<_> = visible.filter_map(with_type).collect();
     topics.sort_unstable();

@@ -20,7 +20,7 @@ use crate::agent::{Agent, Listener};
 use crate::camera::Cameras;
 use crate::frame::absolute_topic;
 use crate::journal::Journal;
-use crate::robot::{Graph, Policy, Robot, TopicReader, types};
+use crate::robot::{Graph, Policy, Robot, TopicReader};
 
 /// A message wakes the spin at once. This only bounds the wait for timers and for shutdown.
 const SPIN: Duration = Duration::from_millis(250);
@@ -39,6 +39,7 @@ pub struct Node {
     name: String,
     namespace: String,
     uses_sim_time: bool,
+    has_own_tf: bool,
 }
 
 /// What the node feeds and reports on.
@@ -66,7 +67,7 @@ impl Node {
                 value.as_bool().with_context(|| format!("use_sim_time: expected true or false, not {value}"))?
             }
         };
-        Ok(Self { context, inner, arguments, name, namespace, uses_sim_time })
+        Ok(Self { context, inner, arguments, name, namespace, uses_sim_time, has_own_tf: false })
     }
 
     /// Its namespace.
@@ -140,6 +141,12 @@ impl Node {
 
     fn survey(&mut self, wiring: &Wiring, sensors: &mut Sensors) -> anyhow::Result<()> {
         let all = graph::topics(&self.inner)?;
+        // Robots that share a domain often keep their TF in their namespace. /tf is then another's.
+        let own_tf = ["tf", "tf_static"].map(|name| absolute_topic(name, &self.namespace));
+        if !self.has_own_tf && all.iter().any(|(name, _)| own_tf.contains(name)) {
+            self.has_own_tf = true;
+            wiring.robot.transforms.clear();
+        }
         // Our own topics, and other lookouts', hold what other operators asked and were shown.
         let own_topics = ["query", "cancel", "response", "events", "evidence", "alerts", "status"];
         let nodes = graph::lookouts(&all).into_iter().map(String::from).chain([self.full_name()]);
@@ -151,10 +158,8 @@ impl Node {
         let readable = all.into_iter().filter(|(name, _)| !own.contains(name) && self.remap(name) == *name);
         let graph = Arc::new(Graph::new(readable, &wiring.access, &self.namespace));
 
-        // Robots that share a domain often keep their TF in their namespace.
-        let is_namespaced = graph.of_type(types::TF, Some(&absolute_topic("tf", &self.namespace))).is_ok();
         let tf = ["tf", "tf_static"]
-            .map(|name| self.remap(&absolute_topic(name, if is_namespaced { &self.namespace } else { "/" })));
+            .map(|name| self.remap(&absolute_topic(name, if self.has_own_tf { &self.namespace } else { "/" })));
         sensors.follow(&mut self.inner, &graph, [&tf[0], &tf[1]]);
         wiring.robot.set_graph(graph);
         Ok(())

@@ -1,6 +1,8 @@
 //! Standing subscriptions to cameras, calibrations and TF, kept in step with the graph.
 
+use std::cell::Cell;
 use std::collections::HashMap;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use futures::StreamExt;
@@ -33,7 +35,7 @@ pub struct Sensors {
     cameras: Arc<Cameras>,
     robot: Arc<Robot>,
     /// With whether each is still wanted.
-    subscriptions: HashMap<Key, (Deliveries, bool)>,
+    subscriptions: HashMap<Key, (Deliveries, Rc<Cell<bool>>)>,
 }
 
 impl Sensors {
@@ -71,14 +73,15 @@ impl Sensors {
             }
         }
 
-        self.subscriptions.iter_mut().for_each(|(key, (_, is_wanted))| *is_wanted = wanted.contains(key));
+        self.subscriptions.iter().for_each(|(key, (_, is_wanted))| is_wanted.set(wanted.contains(key)));
         for key in wanted {
             if !self.subscriptions.contains_key(&key) && self.subscriptions.len() < MAX_SUBSCRIPTIONS {
+                let is_wanted = Rc::new(Cell::new(true));
                 let deliveries = self
-                    .subscribe(node, &key)
+                    .subscribe(node, &key, is_wanted.clone())
                     .inspect_err(|error| tracing::warn!("cannot subscribe to {}: {error}", key.0));
                 self.subscriptions
-                    .insert(key, (deliveries.unwrap_or_else(|_| futures::stream::empty().boxed_local()), true));
+                    .insert(key, (deliveries.unwrap_or_else(|_| futures::stream::empty().boxed_local()), is_wanted));
                 if self.subscriptions.len() == MAX_SUBSCRIPTIONS {
                     tracing::warn!(
                         "{MAX_SUBSCRIPTIONS} subscriptions are open; topics that appear from now on are not followed"
@@ -91,10 +94,15 @@ impl Sensors {
     /// Delivers what the last spin took. An unwanted subscription is dropped once it has a message,
     /// as only then will r2r end it; until then it is kept, in case it is wanted again.
     pub fn deliver(&mut self) {
-        self.subscriptions.retain(|_, (deliveries, is_wanted)| drain(deliveries).count() == 0 || *is_wanted);
+        self.subscriptions.retain(|_, (deliveries, is_wanted)| drain(deliveries).count() == 0 || is_wanted.get());
     }
 
-    fn subscribe(&self, node: &mut r2r::Node, (topic, sensor, offer): &Key) -> r2r::Result<Deliveries> {
+    fn subscribe(
+        &self,
+        node: &mut r2r::Node,
+        (topic, sensor, offer): &Key,
+        is_wanted: Rc<Cell<bool>>,
+    ) -> r2r::Result<Deliveries> {
         tracing::info!("subscribing to {topic} ({})", if offer.reliable { "reliable" } else { "best effort" });
         let (cameras, robot, name) = (self.cameras.clone(), self.robot.clone(), topic.clone());
         let is_static = *sensor == Sensor::StaticTf;
@@ -110,8 +118,11 @@ impl Sensors {
                 .map(move |message| robot.set_calibration(&name, convert::calibration(message)))
                 .boxed_local(),
             Sensor::Tf | Sensor::StaticTf => (node.subscribe::<TFMessage>(topic, offer.qos(100))?)
-                .flat_map(|message| futures::stream::iter(message.transforms))
-                .map(move |link| robot.transforms.add(&convert::link(link, is_static)))
+                .map(move |message| {
+                    // Transforms name no topic, so those of a tree that was left must be kept out here.
+                    let links = message.transforms.into_iter().filter(|_| is_wanted.get());
+                    links.for_each(|link| robot.transforms.add(&convert::link(link, is_static)));
+                })
                 .boxed_local(),
         })
     }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::picture::{Origin, Picture, encode, render_region};
 use super::{Gallery, off_thread};
 use crate::camera::{CameraError, Cameras, Shot};
-use crate::frame::{FileFormat, Frame, FrameError, Pixels, Region};
+use crate::frame::{FileFormat, Frame, FrameError, Header, Pixels, Region};
 use crate::message::Image;
 use crate::robot::rounded;
 
@@ -106,7 +106,7 @@ impl Album {
     pub(super) async fn show_drawing(
         &self,
         pixels: Pixels,
-        header: crate::frame::Header,
+        header: Header,
         about: String,
     ) -> Result<Image, FrameError> {
         let file = off_thread(move || encode(&pixels, FileFormat::Png)).await;

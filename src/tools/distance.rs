@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::picture::{Origin, Picture};
 use super::{Context, Tool, metres, off_thread, seconds};
-use crate::camera::{DepthSource, Shot};
+use crate::camera::{Alignment, DepthSource, Shot};
 use crate::frame::{Decoded, DepthMap, ImageTopic};
 use crate::message::Content;
 use crate::robot::{Calibration, rounded};
@@ -19,6 +19,9 @@ const PATCH_RADIUS: u32 = 2;
 const MIN_READINGS: usize = 7;
 /// How far apart in time the picture and its depth may be: a slow depth camera gets more room.
 const MAX_GAP: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(1));
+
+/// How far apart a raw and a rectified picture may be at the spot: about half a degree.
+const MAX_RAY_GAP: f64 = 0.01;
 
 pub struct MeasureDistance;
 
@@ -63,7 +66,14 @@ async fn measure(picture: &Picture, spot: DVec2, context: &Context) -> Result<Va
     };
     let (source, depth) = nearest_depth(shot, pinned.clone(), context)?;
     let calibration = aligned_calibration(picture, shot, &source, &depth, context)?;
-    let ray = calibration.ray(spot, ImageTopic::parse(&shot.topic).is_rectified())?;
+    let ray_in = |shot: &Shot| calibration.ray(spot, ImageTopic::parse(&shot.topic).is_rectified());
+    let ray = ray_in(shot)?;
+    if source.alignment != Alignment::Vouched && ray.distance(ray_in(&depth)?) > MAX_RAY_GAP {
+        return Err(format!(
+            "only one of {} and {} is rectified, so they differ at this spot",
+            shot.topic, depth.topic
+        ));
+    }
 
     let frame = depth.frame.clone();
     let depth_m = match off_thread(move || frame.decode()).await {
@@ -115,7 +125,7 @@ fn aligned_calibration(
 ) -> Result<Calibration, String> {
     let unaligned = |why: &str| Err(format!("{} is not aligned with {}: {why}", depth.topic, shot.topic));
     let (colour_frame, depth_frame) = (&shot.frame.header.frame_id, &depth.frame.header.frame_id);
-    if !source.declared_aligned && (colour_frame != depth_frame || colour_frame.is_empty()) {
+    if source.alignment == Alignment::Unstated && (colour_frame != depth_frame || colour_frame.is_empty()) {
         return unaligned(&format!(
             "their frames are {depth_frame:?} and {colour_frame:?}; turn on the driver's alignment"
         ));
@@ -129,7 +139,8 @@ fn aligned_calibration(
     let topics = [&shot.topic, &depth.topic].map(|topic| ImageTopic::parse(topic).camera_info());
     let calibration = match topics.each_ref().map(|topic| context.robot.calibration(topic)) {
         [Some(a), Some(b)]
-            if !source.declared_aligned && differs(a.raw[0] / f64::from(a.size.0), b.raw[0] / f64::from(b.size.0)) =>
+            if source.alignment == Alignment::Unstated
+                && differs(a.raw[0] / f64::from(a.size.0), b.raw[0] / f64::from(b.size.0)) =>
         {
             return unaligned("their fields of view differ");
         }
@@ -165,8 +176,8 @@ fn in_robot_frame(point: DVec3, shot: &Shot, context: &Context) -> Result<(Strin
     if pose.age.is_some_and(|age| age > shot.age()) && pose.is_stale() {
         return Err("the camera's transform is stale".into());
     }
-    // Simulators often stamp pictures with the camera's link, whose z axis points up, not forward.
-    if !header.frame_id.contains("optical") && pose.transform.z_axis.z > 0.7 {
+    // Simulators often stamp pictures with the camera's link, whose y axis points left, not down.
+    if !header.frame_id.contains("optical") && pose.transform.y_axis.z > -0.3 {
         return Err(format!("{} does not seem to be an optical frame", header.frame_id));
     }
     Ok((robot, pose.transform.transform_point3(point)))

@@ -48,6 +48,10 @@ class Sensor:
         """Several messages take turns."""
         self._messages = itertools.cycle([serialize_message(message) for message in messages])
 
+    def wait_for_frames(self, count):
+        target = self.sent + count
+        wait_for(lambda: self.sent >= target, f"{count} messages on {self.topic}", 120)
+
     def start(self):
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
