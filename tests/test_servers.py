@@ -77,11 +77,28 @@ def test_overflow_sheds_old_conversation(node, model):
     assert [f"Question {number}?" in model.requests[-1].text for number in range(4)] == [False, False, False, True]
 
 
-def test_a_schema_that_the_server_refuses_is_still_enforced(node, model):
-    refusal = Reply("response_format is not available", status=400)
+def test_an_overflow_that_is_not_the_conversations_costs_none_of_it(node, model):
+    node.ask("Remember this.", conversation="one")
+    model.script(Reply("Payload too large", status=413))
+    assert node.ask(conversation="one")["code"] == "context_overflow"
+    node.look(conversation="one")
+    assert "Remember this." in model.requests[-1].text
+
+
+def test_a_filtered_reply_is_no_answer(node, model):
+    model.script(stream({"content": "The sign says"}, finish="content_filter: RECITATION"))
+    assert node.ask()["code"] == "model_refused"
+
+
+@pytest.mark.parametrize(
+    "words", ["response_format is not available", "tools are not supported with structured output"]
+)
+def test_a_schema_that_the_server_refuses_is_still_enforced(node, model, words):
+    refusal = Reply(words, status=400)
     model.script(lambda request: refusal if "response_format" in request.body else Reply("[1, 2]"))
     assert node.ask(schema={"type": "array"})["json"] == [1, 2]
     assert node.ask(schema={"type": "string"})["code"] == "schema_mismatch"
+    assert model.requests[-1].tools
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import time
 import numpy as np
 from support import wait_for
 from support.model import Reply, calling, never
-from support.pictures import BLUE, GREEN, RED, raw, solid
+from support.pictures import BLUE, GREEN, RED, compressed, file_of, noise, raw, solid
 
 CONDITION = "the light is green"
 
@@ -76,7 +76,7 @@ def test_a_still_noisy_scene_costs_one_call_a_minute(robot, start, model):
     camera.show(*frames)
     model.script(Reply("No."))
     node = start({"watch.conditions": [CONDITION]})
-    wait_for(lambda: camera.sent > 600, "a minute of frames", 120)
+    camera.wait_for_frames(600)
     assert (len(model.requests), node.alerts) == (1, [])
 
 
@@ -86,8 +86,7 @@ def test_checks_are_two_seconds_apart_and_a_brief_event_between_them_is_seen(nod
     node.ask(None, watch=CONDITION)
     wait_for(lambda: times, "the first check")
     camera.show(raw(solid(GREEN)))
-    sent = camera.sent
-    wait_for(lambda: camera.sent > sent + 20, "a second of green")
+    camera.wait_for_frames(20)
     camera.show(raw(solid(RED)))
     expect(node, "triggered", "cleared")
     assert min(np.diff(times)) >= 2
@@ -146,3 +145,29 @@ def test_one_camera_is_enough_to_trigger(node, robot, camera, model):
     wait_for(lambda: model.requests[-1].colours == [BLUE], "the other camera's check")
     rear.show(raw(solid(RED)))
     assert expect(node, "triggered", "cleared")["evidence"][0]["camera"] == rear.topic
+
+
+def test_what_happens_during_a_question_is_checked_after_it(node, camera, model):
+    model.script(never(), never(), judge)
+    node.ask(None, watch=CONDITION)
+    wait_for(lambda: model.requests, "the first check")
+    question = node.send("This takes long.")
+    wait_for(lambda: len(model.requests) == 2, "the question")
+    for colour in (GREEN, RED):
+        camera.show(raw(solid(colour)))
+        camera.wait_for_frames(20)
+    node.cancel(question)
+    expect(node, "triggered", "cleared")
+    assert [request.colours for request in model.requests[2:]] == [[RED], [GREEN], [RED]]
+
+
+def test_frames_that_do_not_decode_are_blindness(robot, start, model):
+    file = file_of(noise())
+    camera = robot.publish("cam/image/compressed", compressed(file, "png"))
+    model.script(Reply("No."))
+    node = start({"watch.conditions": [CONDITION]})
+    wait_for(lambda: model.requests, "the first check")
+    camera.show(compressed(file[:2000], "png"))
+    assert "PNG data is truncated" in expect(node, "blind")["text"]
+    camera.show(compressed(file, "png"))
+    expect(node, "blind", "resumed")

@@ -50,7 +50,10 @@ impl Consultant {
 
         let images: usize = request.messages.iter().map(|message| message.content().artifact.images.len()).sum();
         match outcome.as_ref().map_err(|error| error.fault) {
-            Err(Fault::NoTools) if !request.tools.is_empty() => *self.refused_tools.lock() = Some(Instant::now()),
+            // With a schema, it may be only the two together that the server refuses.
+            Err(Fault::NoTools) if !request.tools.is_empty() && request.schema.is_none() => {
+                *self.refused_tools.lock() = Some(Instant::now())
+            }
             Err(Fault::TooManyImages) if images > 1 => *self.image_cap.lock() = Some((images / 2, Instant::now())),
             _ => {}
         }

@@ -13,7 +13,7 @@ use super::transcript::Transcript;
 use crate::camera::list_some;
 use crate::llm::{Fault, ModelError, Request, Retries, ToolSpec};
 use crate::message::{Artifact, AssistantTurn, Message, ToolCall};
-use crate::tools::{Context, Outcome};
+use crate::tools::{Context, Evidence, Outcome};
 
 /// Frames that are older than this when a first call is tried again are taken anew.
 const RECAPTURE_AFTER: Duration = Duration::from_secs(1);
@@ -32,6 +32,8 @@ pub struct Turn<'a> {
     schema: Option<AnswerSchema>,
     server_takes_schema: bool,
     has_tool_result: bool,
+    /// How many old exchanges were left out to make the request fit.
+    shed: usize,
     /// What is left of `llm.timeout_s`.
     time_left: Duration,
 }
@@ -60,6 +62,7 @@ impl<'a> Turn<'a> {
             time_left: agent.settings.timeout,
             server_takes_schema: true,
             has_tool_result: false,
+            shed: 0,
             agent,
             id,
             context,
@@ -127,14 +130,17 @@ impl<'a> Turn<'a> {
         }
     }
 
-    fn finish(&self, notice: String, text: String, json: Option<Value>) -> (String, Option<Value>) {
-        let seen = |evidence: &crate::tools::Evidence| {
-            format!("{} {}", evidence.id, evidence.camera.as_deref().unwrap_or("photo"))
-        };
+    fn finish(&mut self, notice: String, text: String, json: Option<Value>) -> (String, Option<Value>) {
+        let seen = |evidence: &Evidence| format!("{} {}", evidence.id, evidence.camera.as_deref().unwrap_or("photo"));
         let question = match self.account.evidence.iter().map(seen).collect::<Vec<_>>().as_slice() {
             [] => self.question.text.clone(),
             pictures => format!("{}\n[shown then: {}]", self.question.text, list_some(pictures, ", ", 8)),
         };
+        // Only now is it known that the conversation was what did not fit.
+        if self.shed > 0 {
+            self.agent.conversations.shed(&self.question.conversation, self.shed);
+            self.warn("earlier questions were forgotten, to fit the model's context");
+        }
         self.agent.conversations.remember(&self.question.conversation, self.opening.captured, &question, &text);
         (notice + &text, json)
     }
@@ -214,8 +220,7 @@ impl<'a> Turn<'a> {
             Fault::Overflow => match self.transcript.shed_history() {
                 0 => return false,
                 exchanges => {
-                    self.agent.conversations.shed(&self.question.conversation, exchanges);
-                    self.warn("earlier questions were forgotten, to fit the model's context");
+                    self.shed += exchanges;
                 }
             },
             _ => return false,

@@ -113,7 +113,9 @@ impl Fault {
             408 | 429 => Self::Busy,
             _ if says(&["api key not valid", "invalid api key", "authentication_error"]) => Self::Unauthorized,
             _ if says(&["loading model", "model is loading", "currently loading", "modelnotready"]) => Self::Loading,
-            _ if says(&["expected last role", "role 'user' after role 'tool'"]) => Self::TurnOrder,
+            _ if says(&["expected last role", "role 'user' after role 'tool'", "result blocks cannot be provided"]) => {
+                Self::TurnOrder
+            }
             _ if says(&["image"]) && says(&["at most", "too many", "only supports one", "more than", "maximum of"]) => {
                 Self::TooManyImages
             }
@@ -121,7 +123,7 @@ impl Fault {
             _ if says(&["context length", "context size", "context window", "context_length", "is too long"]) => {
                 Self::Overflow
             }
-            _ if says(&["input token count"]) => Self::Overflow,
+            _ if says(&["input token count", "maximum model length"]) => Self::Overflow,
             _ if says(&["audio"]) && refuses => Self::NoAudio,
             _ if says(&["not a multimodal", "missing data required for image"]) => Self::NoVision,
             _ if says(&["image", "vision", "multimodal"]) && refuses => Self::NoVision,
@@ -215,6 +217,8 @@ mod tests {
             (400, r#"[{"error":{"message":"API key not valid."}}]"#, Fault::Unauthorized),
             (200, r#"{"error":{"code":502,"message":"Provider returned error"}}"#, Fault::Busy),
             (200, r#"{"error":{"code":402,"message":"Add funds"}}"#, Fault::Quota),
+            (400, r#"{"message":"The decoder prompt is longer than the maximum model length"}"#, Fault::Overflow),
+            (400, r#"{"message":"Conversation blocks and tool result blocks cannot be provided"}"#, Fault::TurnOrder),
             (502, "<html>Bad Gateway</html>", Fault::Busy),
             (400, "nonsense", Fault::Rejected),
         ] {

@@ -5,7 +5,7 @@ use crate::frame::{Frame, FrameError, Pixels};
 /// Each pixel of a sketch averages many of the frame's, which takes out most noise.
 const SKETCH_SIDE: u32 = 64;
 /// The step in a colour that counts as change: the least on a clean camera, the most on a noisy one.
-const THRESHOLD: (u8, u8) = (10, 40);
+const THRESHOLD: (i16, i16) = (10, 40);
 /// One cell alone is a flickering lamp, or noise.
 const MIN_CELLS: usize = 2;
 
@@ -23,13 +23,24 @@ impl Sketch {
         if self.0.size() != earlier.0.size() {
             return usize::MAX;
         }
-        let steps: Vec<u8> = self.0.rgb().iter().zip(earlier.0.rgb()).map(|(now, then)| now.abs_diff(*then)).collect();
-        // Most of a scene stands still, so the median step measures the noise.
-        let noise = *steps.clone().select_nth_unstable(steps.len() / 2).1;
-        let threshold = noise.saturating_mul(8).saturating_add(4).clamp(THRESHOLD.0, THRESHOLD.1);
-        let cells = steps.chunks(3).filter(|cell| cell.iter().any(|&step| step > threshold)).count();
+        let steps: Vec<i16> =
+            self.0.rgb().iter().zip(earlier.0.rgb()).map(|(&now, &then)| i16::from(now) - i16::from(then)).collect();
+        // Most of a scene stands still, so the median step is the change in exposure, and the
+        // median distance from that is the noise.
+        let exposure = median(steps.clone());
+        if exposure.abs() > THRESHOLD.0 {
+            return steps.len() / 3;
+        }
+        let noise = median(steps.iter().map(|step| (step - exposure).abs()).collect());
+        let threshold = (noise * 8 + 4).clamp(THRESHOLD.0, THRESHOLD.1);
+        let cells = steps.chunks(3).filter(|cell| cell.iter().any(|step| (step - exposure).abs() > threshold)).count();
         if cells < MIN_CELLS { 0 } else { cells }
     }
+}
+
+fn median(mut values: Vec<i16>) -> i16 {
+    let middle = values.len() / 2;
+    *values.select_nth_unstable(middle).1
 }
 
 #[cfg(test)]
@@ -55,5 +66,17 @@ mod tests {
             assert!((1..10).all(|seed| scene(seed, noise, 0).change_since(&empty) == 0), "noise {noise}");
             assert!(scene(1, noise, 24).change_since(&empty) > 0, "noise {noise}");
         }
+    }
+
+    #[test]
+    fn a_drift_in_exposure_hides_nothing_and_a_step_is_a_change() {
+        let lit = |sketch: Sketch, by: u8, faint: u8| {
+            let mut rgb: Vec<u8> = sketch.0.rgb().iter().map(|value| value + by).collect();
+            rgb[..12].iter_mut().for_each(|value| *value -= faint);
+            Sketch(Pixels::new(64, 48, rgb.into()))
+        };
+        let changes =
+            [(8, 0), (8, 20), (20, 0)].map(|(by, faint)| lit(scene(0, 0, 0), by, faint).change_since(&scene(0, 0, 0)));
+        assert_eq!(changes, [0, 4, 64 * 48]);
     }
 }

@@ -1,5 +1,7 @@
 //! Asks the model whether a condition holds in one frame.
 
+use std::time::Duration;
+
 use tokio::sync::Notify;
 
 use super::Surroundings;
@@ -19,8 +21,20 @@ pub struct Verdict {
     pub image: Image,
 }
 
-/// An error says why there is no verdict.
-pub async fn check(with: &Surroundings, watch: &str, condition: &str, shot: Shot) -> Result<Verdict, String> {
+/// Why there is no verdict.
+pub struct Trouble {
+    pub cause: String,
+    /// How long the server asked us to wait.
+    pub retry_after: Option<Duration>,
+}
+
+impl From<String> for Trouble {
+    fn from(cause: String) -> Self {
+        Self { cause, retry_after: None }
+    }
+}
+
+pub async fn check(with: &Surroundings, watch: &str, condition: &str, shot: Shot) -> Result<Verdict, Trouble> {
     let album = Album::new(with.gallery.clone(), with.cameras.clone(), watch);
     let topic = shot.topic.clone();
     let mut image =
@@ -55,7 +69,9 @@ pub async fn check(with: &Surroundings, watch: &str, condition: &str, shot: Shot
             with.reporter.report(Report::Checked { watch: watch.to_owned(), usage: reply.usage });
             words = reply.turn.content.text;
         }
-        Some(Err(error)) if error.fault != Fault::TokenLimit => return Err(error.to_string()),
+        Some(Err(error)) if error.fault != Fault::TokenLimit => {
+            return Err(Trouble { cause: error.to_string(), retry_after: error.retry_after });
+        }
         _ => words.push('…'),
     }
     let words = format!("{words:.ENOUGH_BYTES$}");

@@ -4,6 +4,7 @@
 mod change;
 mod check;
 mod patrol;
+mod post;
 
 use std::collections::VecDeque;
 use std::sync::Arc;

@@ -10,10 +10,12 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use super::change::Sketch;
-use super::check::{Verdict, check};
-use super::{Surroundings, Watches};
+use super::check::{Trouble, Verdict, check};
+use super::post::{Change, Post};
+use super::{HOUR, Surroundings, Watches};
 use crate::agent::{Alert, AlertKind, Report, WatchStatus};
-use crate::camera::{Shot, list_some};
+use crate::camera::{CameraStatus, Shot, list_some};
+use crate::frame::ImageTopic;
 use crate::tools::off_thread;
 
 /// Frames that are slow to decode are sampled less often, to keep to about a tenth of a core.
@@ -21,8 +23,6 @@ const SAMPLE_INTERVAL: (Duration, Duration) = (Duration::from_millis(300), Durat
 const CHECK_INTERVAL: Duration = Duration::from_secs(2);
 /// A model that keeps failing is tried less and less often, down to this.
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
-/// A change that has waited this long for its verdict is not being watched.
-const OVERDUE: Duration = Duration::from_secs(30);
 
 pub struct Patrol {
     pub id: String,
@@ -41,27 +41,6 @@ struct State {
     /// What the operator was last told.
     triggered: bool,
     blind: Option<String>,
-}
-
-/// What is known of one camera.
-#[derive(Default)]
-struct Post {
-    /// The scene that the model saw last.
-    checked: Option<Sketch>,
-    /// The frame that differs most from it, so that something brief between checks is not missed.
-    pending: Option<Change>,
-    /// Since when a change has been without a verdict.
-    unjudged: Option<Instant>,
-    sampled: Option<Instant>,
-    holds: bool,
-    trouble: Option<String>,
-}
-
-#[derive(Clone)]
-struct Change {
-    shot: Shot,
-    sketch: Sketch,
-    size: usize,
 }
 
 impl Patrol {
@@ -97,7 +76,7 @@ impl Patrol {
         with.cameras.settle(self.cameras.as_deref()).await;
         loop {
             let started = Instant::now();
-            let (cameras, silence) = match with.cameras.select(self.cameras.as_deref()) {
+            let (cameras, mut silence) = match with.cameras.select(self.cameras.as_deref()) {
                 Ok(cameras) if cameras.is_empty() => (cameras, vec![with.cameras.absence()]),
                 Ok(cameras) => (cameras.clone(), cameras.into_iter().filter_map(|camera| camera.stale).collect()),
                 Err(error) => (Vec::new(), vec![error.to_string()]),
@@ -107,7 +86,16 @@ impl Patrol {
             }
             {
                 let mut state = self.state.lock();
-                state.posts.retain(|topic, _| cameras.iter().any(|camera| camera.topic == *topic));
+                // A camera may change its topic. One that has gone, and been forgotten, is still missed here.
+                state.posts.retain(|topic, _| {
+                    let is_same = |camera: &&CameraStatus| {
+                        ImageTopic::parse(&camera.topic).camera == ImageTopic::parse(topic).camera
+                    };
+                    let mut siblings = cameras.iter().filter(is_same).peekable();
+                    let is_gone = siblings.peek().is_none();
+                    silence.extend(is_gone.then(|| format!("camera {topic} is gone")));
+                    is_gone || siblings.any(|camera| camera.topic == *topic)
+                });
                 state.silence = (!silence.is_empty()).then(|| list_some(&silence, "; ", 4));
                 self.announce_sight(with, &mut state);
             }
@@ -117,23 +105,13 @@ impl Patrol {
 
     async fn sample(&self, with: &Surroundings, shot: Shot) {
         let topic = shot.topic.to_string();
-        if self.state.lock().posts.entry(topic.clone()).or_default().sampled.replace(shot.received)
-            == Some(shot.received)
-        {
+        if !self.state.lock().posts.entry(topic.clone()).or_default().is_new(&shot) {
             return;
         }
         let frame = shot.frame.clone();
-        let sketch = off_thread(move || Sketch::of(&frame)).await;
-        let mut state = self.state.lock();
-        let post = state.posts.entry(topic).or_default();
-        match sketch {
-            Ok(sketch) => post.compare(shot, sketch),
-            Err(fault) => {
-                with.cameras.discard(&shot, &fault);
-                // Should every frame be like this, the watch falls overdue.
-                post.unjudged.get_or_insert_with(Instant::now);
-            }
-        }
+        let sketch =
+            off_thread(move || Sketch::of(&frame)).await.inspect_err(|fault| with.cameras.discard(&shot, fault));
+        self.state.lock().posts.entry(topic).or_default().compare(shot, sketch);
         self.changed.notify_one();
     }
 
@@ -146,7 +124,7 @@ impl Patrol {
                 continue;
             };
             let outcome = match watches.spend() {
-                Err(spent) => Err(spent),
+                Err(spent) => Err(spent.into()),
                 Ok(()) => tokio::select! {
                     outcome = check(with, &self.id, &self.condition, change.shot.clone()) => outcome.map(Some),
                     // A local server has one slot, and the operator is waiting for it.
@@ -154,35 +132,32 @@ impl Patrol {
                 },
             };
             pause = if outcome.is_ok() { CHECK_INTERVAL } else { pause.mul_f64(1.5).min(LONGEST_PAUSE) };
+            let asked_for = outcome.as_ref().err().and_then(|trouble| trouble.retry_after).unwrap_or_default();
             self.record(with, &topic, change, outcome);
-            tokio::time::sleep(pause).await;
+            tokio::time::sleep(pause.max(asked_for.min(HOUR))).await;
         }
     }
 
     fn take_longest_waiting(&self) -> Option<(String, Change)> {
         let mut state = self.state.lock();
-        let waiting = state.posts.iter_mut().filter(|(_, post)| post.pending.is_some());
-        let (topic, post) = waiting.min_by_key(|(_, post)| post.unjudged)?;
-        let change = post.pending.take()?;
-        post.checked = Some(change.sketch.clone());
-        Some((topic.clone(), change))
+        let waiting = state.posts.iter_mut().filter_map(|(topic, post)| Some((post.waiting_since()?, topic, post)));
+        let (_, topic, post) = waiting.min_by_key(|(since, ..)| *since)?;
+        Some((topic.clone(), post.take()?))
     }
 
     /// `Ok(None)` is a check that gave way to a question.
-    fn record(&self, with: &Surroundings, topic: &str, change: Change, outcome: Result<Option<Verdict>, String>) {
+    fn record(&self, with: &Surroundings, topic: &str, change: Change, outcome: Result<Option<Verdict>, Trouble>) {
         let mut state = self.state.lock();
         let Some(post) = state.posts.get_mut(topic) else { return };
         let verdict = match outcome {
             Ok(Some(verdict)) => verdict,
-            Ok(None) => return post.pending = Some(Change { size: usize::MAX, ..change }),
+            Ok(None) => return post.put_back(change),
             Err(trouble) => {
-                (post.checked, post.sampled, post.trouble, post.unjudged) =
-                    (None, None, Some(trouble), Some(Instant::now()));
+                post.fail(trouble.cause);
                 return self.announce_sight(with, &mut state);
             }
         };
-        (post.holds, post.trouble, post.unjudged) =
-            (verdict.holds, None, post.pending.as_ref().map(|_| Instant::now()));
+        post.judge(verdict.holds);
         self.announce_sight(with, &mut state);
         let holds = state.posts.values().any(|post| post.holds);
         if std::mem::replace(&mut state.triggered, holds) != holds {
@@ -197,13 +172,8 @@ impl Patrol {
 
     /// Tells the operator when the watch has lost its sight, or has it back.
     fn announce_sight(&self, with: &Surroundings, state: &mut State) {
-        for post in state.posts.values_mut().filter(|post| post.unjudged.is_some_and(|since| since.elapsed() > OVERDUE))
-        {
-            post.trouble.get_or_insert_with(|| {
-                format!("a change has waited {OVERDUE:?} for a verdict, as the model is busy or slow")
-            });
-        }
-        let blind = state.silence.clone().or_else(|| state.posts.values().find_map(|post| post.trouble.clone()));
+        let troubles: Vec<_> = state.posts.values_mut().filter_map(Post::trouble).collect();
+        let blind = state.silence.clone().or(troubles.into_iter().next());
         match (std::mem::replace(&mut state.blind, blind.clone()), blind) {
             (None, Some(cause)) => self.alert(with, AlertKind::Blind, cause, None),
             (Some(_), None) => {
@@ -220,17 +190,5 @@ impl Patrol {
             verdict.map(|verdict| (vec![verdict.evidence], Some(verdict.image))).unwrap_or_default();
         let (watch, condition, time) = (self.id.clone(), self.condition.clone(), jiff::Timestamp::now());
         with.reporter.report(Report::Alert(Alert { watch, kind, condition, text, evidence, time }, image));
-    }
-}
-
-impl Post {
-    fn compare(&mut self, shot: Shot, sketch: Sketch) {
-        let size = self.checked.as_ref().map_or(usize::MAX, |checked| sketch.change_since(checked));
-        // A watch that has said it is blind starts again from the present, not from an old frame.
-        let supersedes = |pending: &Change| size >= pending.size || self.trouble.is_some();
-        if self.pending.as_ref().map_or(size > 0 || self.trouble.is_some(), supersedes) {
-            self.pending = Some(Change { shot, sketch, size });
-            self.unjudged.get_or_insert_with(Instant::now);
-        }
     }
 }

@@ -15,6 +15,8 @@ use crate::terminal;
 pub const GRACE: Duration = Duration::from_secs(2);
 /// How long a query may take to reach the node, photos and all.
 const DELIVERY: Duration = Duration::from_secs(60);
+/// An ending can trail the status of an idle node on a poor link, but not by this many seconds.
+const MAX_IDLE_STATUSES: usize = 20;
 
 /// Which node to speak to.
 pub struct Target {
@@ -93,10 +95,14 @@ impl Link {
     }
 
     fn follow(&mut self, id: &str, mut on: impl FnMut(Heard) -> anyhow::Result<()>) -> anyhow::Result<Event> {
-        let (sent, mut has_arrived, mut ending) = (Instant::now(), false, None);
+        let (sent, mut has_arrived, mut ending, mut idle_statuses) = (Instant::now(), false, None, 0);
         loop {
             for heard in self.listen()? {
                 has_arrived |= matches!(&heard, Heard::Event(event) if event.id == id);
+                if let Heard::Status(status) = &heard {
+                    idle_statuses =
+                        if has_arrived && status.waiting + status.running == 0 { idle_statuses + 1 } else { 0 };
+                }
                 match heard {
                     Heard::Event(event) if event.id != id => {}
                     Heard::Event(event) if event.kind.is_final() => ending = Some(event),
@@ -106,6 +112,10 @@ impl Link {
             if let Some(ending) = ending {
                 return Ok(ending);
             }
+            ensure!(
+                idle_statuses < MAX_IDLE_STATUSES,
+                "the query has ended, but its ending was lost; see `lookout log {id}` on the robot"
+            );
             ensure!(has_arrived || sent.elapsed() < DELIVERY, "the query has not reached the node in {DELIVERY:?}");
         }
     }

@@ -1,7 +1,7 @@
 //! `lookout watch`.
 
 use anyhow::{bail, ensure};
-use lookout::agent::{Alert, EventKind, Query, Status, new_id};
+use lookout::agent::{Alert, EventKind, Query, Status, WatchStatus, new_id};
 use lookout::ros::{Heard, Interest};
 
 use crate::link::{Link, Target};
@@ -45,6 +45,9 @@ impl Watch {
             return Ok(());
         }
         if self.condition.is_empty() {
+            let standing = fresh_status(&mut link)?.watches;
+            ensure!(!standing.is_empty(), "no watch is standing; give a condition to start one");
+            standing.iter().for_each(|watch| terminal::note(&summary(watch)));
             return self.print_alerts(&mut link, None);
         }
 
@@ -74,26 +77,27 @@ impl Watch {
             Heard::Event(event) if Some(event.id.as_str()) == id && matches!(event.kind, EventKind::WatchEnded) => {
                 bail!("the watch was cancelled from elsewhere")
             }
+            Heard::Event(event) if id.is_none() && matches!(event.kind, EventKind::WatchEnded) => {
+                terminal::note(&format!("Watch {} was cancelled.", event.id));
+                Ok(())
+            }
             _ => Ok(()),
         }
     }
 
     fn print_list(&self, status: &Status) -> anyhow::Result<()> {
-        for watch in &status.watches {
-            let state = match (&watch.blind, watch.triggered) {
-                (Some(cause), _) => format!("blind: {cause}"),
-                (None, true) => "triggered".into(),
-                (None, false) => "watching".into(),
-            };
-            match self.json {
-                true => terminal::json(watch)?,
-                false => {
-                    terminal::line(&format!("{}  {}  ({state})", watch.id, terminal::brief(&watch.condition, 100)))?
-                }
-            }
-        }
-        Ok(())
+        let print = |watch| if self.json { terminal::json(watch) } else { Ok(terminal::line(&summary(watch))?) };
+        status.watches.iter().try_for_each(print)
     }
+}
+
+fn summary(watch: &WatchStatus) -> String {
+    let state = match (&watch.blind, watch.triggered) {
+        (Some(cause), _) => format!("blind: {cause}"),
+        (None, true) => "triggered".into(),
+        (None, false) => "watching".into(),
+    };
+    format!("{}  {}  ({state})", watch.id, terminal::brief(&watch.condition, 100))
 }
 
 pub fn describe(alert: &Alert) -> String {

@@ -89,9 +89,15 @@ impl Protocol for ChatCompletions {
         items(&delta["tool_calls"]).iter().for_each(|fragment| read_call(fragment, reply));
         match choice["finish_reason"].as_str() {
             None | Some("") => {}
-            Some("length" | "model_length") => reply.finish = Some(Finish::Failed(Fault::TokenLimit, String::new())),
-            Some(reason @ "content_filter") => reply.finish = Some(Finish::Failed(Fault::Filtered, reason.into())),
-            Some(reason @ ("error" | "abort")) => reply.finish = Some(Finish::Failed(Fault::Cut, reason.into())),
+            Some("length" | "model_length" | "max_tokens") => {
+                reply.finish = Some(Finish::Failed(Fault::TokenLimit, String::new()))
+            }
+            Some(reason) if reason.starts_with("content_filter") => {
+                reply.finish = Some(Finish::Failed(Fault::Filtered, reason.into()))
+            }
+            Some(reason @ ("error" | "abort" | "insufficient_system_resource")) => {
+                reply.finish = Some(Finish::Failed(Fault::Cut, reason.into()))
+            }
             Some(_) => reply.finish = Some(Finish::Complete),
         }
     }
