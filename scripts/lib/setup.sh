@@ -46,10 +46,19 @@ need_packages() {
 }
 
 need_rust() {
-  PATH=$PATH:${CARGO_HOME:-$HOME/.cargo}/bin
-  command -v cargo >/dev/null && return
-  step "Installing Rust with rustup"
-  curl --proto '=https' -fsS https://sh.rustup.rs | sh -s -- -y --no-modify-path >&2
+  local wanted found
+  wanted=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' "$ROOT/Cargo.toml")
+  found=$(cargo --version 2>/dev/null | cut -d' ' -f2) || true
+  if printf '%s\n' "$wanted" "$found" | sort --check=quiet --version-sort; then return; fi
+
+  # A distribution's own Rust is too old. The user's default toolchain is left as it is.
+  PATH=${CARGO_HOME:-$HOME/.cargo}/bin:$PATH
+  export RUSTUP_TOOLCHAIN=$wanted
+  if ! command -v rustup >/dev/null; then
+    step "Installing Rust $wanted with rustup"
+    curl --proto '=https' -fsS https://sh.rustup.rs | sh -s -- -y --no-modify-path --default-toolchain "$wanted" >&2
+  fi
+  rustup which cargo >/dev/null 2>&1 || rustup toolchain install --no-self-update "$wanted" >&2
 }
 
 need_ros() {
