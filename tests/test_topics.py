@@ -8,6 +8,7 @@ import sys
 import pytest
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from geometry_msgs.msg import PointStamped
+from rcl_interfaces.srv import GetParameters
 from sensor_msgs.msg import BatteryState, Imu, LaserScan, PointCloud2
 from std_msgs.msg import Bool, Empty, Float32, Int64, String
 from support import wait_for
@@ -74,6 +75,12 @@ def test_silent_topics_give_a_result_and_leave_no_subscription(node, robot, mode
     results = node.events_of(node.ask()["id"], "tool_result")
     assert ["is silent: no message came in 6 s" in result["text"] for result in results] == [True] * 6
     wait_for(lambda: not any(map(robot.node.count_subscribers, names)), "the subscriptions to end")
+
+
+def test_a_type_that_was_not_built_in_is_named(node, robot):
+    # Only message types are built in, so a service's request stands in for a foreign one.
+    robot.publish("foreign", GetParameters.Request())
+    assert "GetParameters_Request, which was not installed when lookout was built" in read(node, "foreign")
 
 
 def test_a_tool_has_a_deadline(start, camera, robot):
