@@ -15,8 +15,9 @@ const MAX_CAMERAS: usize = 64;
 const HEAD_START: Duration = Duration::from_millis(1500);
 /// How long a camera that has left the graph is still reported as stale.
 const REMEMBERED: Duration = Duration::from_secs(300);
-/// How long DDS may need to discover the cameras that were there before the node.
-const DISCOVERY: Duration = Duration::from_secs(3);
+/// How long it may take to find the cameras that were there before the node. Fast DDS can miss a
+/// peer's first reply, and then waits up to 3 s for its next announcement.
+const DISCOVERY: Duration = Duration::from_secs(4);
 /// How long a question waits for a new camera: a period at 0.2 Hz if it is the only hope.
 const PATIENCE_ALONE: Duration = Duration::from_millis(6500);
 const PATIENCE: Duration = Duration::from_secs(1);
