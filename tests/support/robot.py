@@ -1,5 +1,6 @@
 """The rest of the ROS graph: sensors that publish, and topics that are listened to."""
 
+import contextlib
 import itertools
 import math
 import os
@@ -8,6 +9,7 @@ import time
 
 import rclpy
 from geometry_msgs.msg import Quaternion, TransformStamped, Vector3
+from rclpy.exceptions import InvalidHandle
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.serialization import serialize_message
@@ -121,4 +123,6 @@ class Robot:
 
     def _spin(self):
         while not self._is_closing:
-            self._executor.spin_once(0.2)
+            # A sensor may be unplugged just as the executor gathers its handles.
+            with contextlib.suppress(InvalidHandle):
+                self._executor.spin_once(0.2)
