@@ -108,6 +108,7 @@ def test_bad_queries_get_an_error_and_lookalikes_an_answer(node, model):
         (" \r\n", "the question is empty"),
         ("{}", "the question is empty"),
         ('{"txt": "Hello?"}', "unknown field `txt`"),
+        ('{"watch": "a person",}', "trailing comma"),
         ('{"text": 5}', "text: invalid type"),
         ('{"text": "a", "watch": "b"}', "only one of"),
         (json.dumps({"text": "a", "audios": ["AAAA"]}), "audios[0] is unusable"),

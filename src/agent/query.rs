@@ -1,7 +1,7 @@
 //! The text on `~/query`: a plain question, or a JSON object.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::events::Failure;
 
@@ -65,8 +65,17 @@ pub(super) fn parse(message: &str) -> (Option<String>, Result<Task, Failure>) {
             Ok(query) => (query.id.clone(), query.into_task()),
             Err(error) => (id_of(message), Err(malformed(format!("{:.300}", error.to_string())))),
         },
+        Err(error) if is_meant_as_query(message) => (None, Err(malformed(format!("it is not valid JSON: {error}")))),
         _ => (None, Query { text: Some(message.to_owned()), ..Query::default() }.into_task()),
     }
+}
+
+/// Whether text is in braces and opens with one of our fields. Taken as a question, it would lose
+/// its cameras or schema, or start no watch, and still get an answer.
+fn is_meant_as_query(message: &str) -> bool {
+    let inside = message.strip_prefix('{').and_then(|rest| rest.strip_suffix('}'));
+    let Some((key, _)) = inside.and_then(|inside| inside.split_once(':')) else { return false };
+    Query::deserialize(json!({key.trim().trim_matches(['"', '\'', '“', '”']): null})).is_ok()
 }
 
 fn id_of(message: &str) -> Option<String> {
@@ -161,8 +170,22 @@ mod tests {
 
     #[test]
     fn text_that_only_resembles_json_is_a_question() {
-        for text in ["{what is this?}", "[1, 2]", "42", "\"quoted\"", "null", r#"{"a": 1} means what?"#] {
+        for text in ["{what is this?}", "[1, 2]", "42", "\"quoted\"", "null", "{exit: 3}", r#"{"id": 1} means what?"#] {
             assert_eq!(question(text).text, text);
+        }
+    }
+
+    #[test]
+    fn a_query_with_a_slip_in_its_json_is_no_question() {
+        for (message, cause) in [
+            (r#"{"watch": "a person",}"#, "trailing comma"),
+            (r#"{"text": "Clear?" "cameras": ["/front"]}"#, "expected `,`"),
+            ("{'text': 'Clear?'}", "key must be a string"),
+            ("{ text: Clear? }", "key must be a string"),
+            ("{“text”: “Clear?”}", "key must be a string"),
+        ] {
+            let is_named = |failure: Failure| failure.code == "bad_query" && failure.message.contains(cause);
+            assert!(parse(message).1.is_err_and(is_named), "{message}");
         }
     }
 
