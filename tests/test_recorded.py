@@ -30,9 +30,12 @@ def nearest_by_side(x, y):
     return {side: np.hypot(x, y)[inside].min() for side, inside in sides.items() if inside.any()}
 
 
+def ranges_found(result):
+    return {side: value["range_m"] for side, value in result["nearest"].items() if isinstance(value, dict)}
+
+
 def assert_nearest(result, expected):
-    found = {side: value["range_m"] for side, value in result["nearest"].items() if isinstance(value, dict)}
-    assert found == pytest.approx(expected, abs=0.002)
+    assert ranges_found(result) == pytest.approx(expected, abs=0.002)
 
 
 def scan_points(scan):
@@ -135,7 +138,7 @@ def test_scans(node, robot, name):
     lower, upper = (
         nearest_by_side(x * math.cos(e) - y * math.sin(e), x * math.sin(e) + y * math.cos(e)) for e in (-1e-4, 1e-4)
     )
-    found = {side: value["range_m"] for side, value in result["nearest"].items() if isinstance(value, dict)}
+    found = ranges_found(result)
     assert found.keys() == lower.keys()
     assert all(min(abs(found[side] - lower[side]), abs(found[side] - upper[side])) < 0.001 for side in found)
 

@@ -219,9 +219,7 @@ impl<'a> Turn<'a> {
             Fault::TooManyImages if self.transcript.images() > self.agent.model.max_images() => {}
             Fault::Overflow => match self.transcript.shed_history() {
                 0 => return false,
-                exchanges => {
-                    self.shed += exchanges;
-                }
+                exchanges => self.shed += exchanges,
             },
             _ => return false,
         }

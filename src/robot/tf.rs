@@ -119,26 +119,24 @@ impl Transforms {
 
     /// The frame of the robot's body.
     pub fn robot_frame(&self) -> String {
-        let tree = self.tree.lock();
-        let frames = tree.frames();
-        let usual =
-            || ["base_link", "base_footprint", "body", "base"].iter().find_map(|name| self.own_frame(&frames, name));
-        self.robot_frame.clone().or_else(usual).unwrap_or_else(|| "base_link".into())
+        self.robot_frame.clone().unwrap_or_else(|| {
+            let tree = self.tree.lock();
+            let frames = tree.frames();
+            let mut usual = ["base_link", "base_footprint", "body", "base"].into_iter();
+            usual.find_map(|name| self.own_frame(&frames, name)).unwrap_or("base_link").to_owned()
+        })
     }
 
     /// The frame of this name that is this robot's, by its prefix. Among several robots, none is guessed.
-    fn own_frame(&self, frames: &[&str], name: &str) -> Option<String> {
-        let named: Vec<_> = frames.iter().filter(|frame| last_word(frame) == name).collect();
-        let has_own_prefix = |frame: &&&&str| {
+    fn own_frame<'a>(&self, frames: &[&'a str], name: &str) -> Option<&'a str> {
+        let named = || frames.iter().copied().filter(|frame| last_word(frame) == name);
+        let has_own_prefix = |frame: &str| {
             frame.rsplit_once('/').is_some_and(|(prefix, _)| self.namespace.ends_with(&format!("/{prefix}")))
         };
-        let only = named.first().filter(|_| named.len() == 1 && self.namespace == "/");
-        named
-            .iter()
-            .find(has_own_prefix)
-            .or(named.iter().find(|frame| ***frame == name))
-            .or(only)
-            .map(ToString::to_string)
+        named()
+            .find(|frame| has_own_prefix(frame))
+            .or_else(|| named().find(|frame| *frame == name))
+            .or_else(|| named().next().filter(|_| self.namespace == "/" && named().count() == 1))
     }
 
     /// The frame in which to say where `frame` is: the map above it, or else the top of its tree.

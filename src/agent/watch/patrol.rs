@@ -43,6 +43,19 @@ struct State {
     blind: Option<String>,
 }
 
+impl State {
+    /// Drops the posts of cameras that have changed their topic. One that has gone, and been
+    /// forgotten, is still missed here: returns the words for each of those.
+    fn follow(&mut self, cameras: &[CameraStatus]) -> Vec<String> {
+        let is_gone = |topic: &str| {
+            let own = ImageTopic::parse(topic).camera;
+            cameras.iter().all(|camera| ImageTopic::parse(&camera.topic).camera != own)
+        };
+        self.posts.retain(|topic, _| cameras.iter().any(|camera| camera.topic == *topic) || is_gone(topic));
+        self.posts.keys().filter(|topic| is_gone(topic)).map(|topic| format!("camera {topic} is gone")).collect()
+    }
+}
+
 impl Patrol {
     pub fn new(id: &str, condition: &str, cameras: Option<Vec<String>>) -> Self {
         let (cancel, state, changed) = Default::default();
@@ -86,16 +99,7 @@ impl Patrol {
             }
             {
                 let mut state = self.state.lock();
-                // A camera may change its topic. One that has gone, and been forgotten, is still missed here.
-                state.posts.retain(|topic, _| {
-                    let is_same = |camera: &&CameraStatus| {
-                        ImageTopic::parse(&camera.topic).camera == ImageTopic::parse(topic).camera
-                    };
-                    let mut siblings = cameras.iter().filter(is_same).peekable();
-                    let is_gone = siblings.peek().is_none();
-                    silence.extend(is_gone.then(|| format!("camera {topic} is gone")));
-                    is_gone || siblings.any(|camera| camera.topic == *topic)
-                });
+                silence.extend(state.follow(&cameras));
                 state.silence = (!silence.is_empty()).then(|| list_some(&silence, "; ", 4));
                 self.announce_sight(with, &mut state);
             }
@@ -172,8 +176,8 @@ impl Patrol {
 
     /// Tells the operator when the watch has lost its sight, or has it back.
     fn announce_sight(&self, with: &Surroundings, state: &mut State) {
-        let troubles: Vec<_> = state.posts.values_mut().filter_map(Post::trouble).collect();
-        let blind = state.silence.clone().or(troubles.into_iter().next());
+        state.posts.values_mut().for_each(Post::note_if_overdue);
+        let blind = state.silence.clone().or_else(|| state.posts.values().find_map(Post::trouble));
         match (std::mem::replace(&mut state.blind, blind.clone()), blind) {
             (None, Some(cause)) => self.alert(with, AlertKind::Blind, cause, None),
             (Some(_), None) => {

@@ -82,11 +82,14 @@ impl Post {
         (self.trouble, self.sampled, self.unjudged) = (Some(cause), None, Some(Instant::now()));
     }
 
-    /// Why this camera is not being watched, though it sends frames.
-    pub fn trouble(&mut self) -> Option<String> {
+    pub fn note_if_overdue(&mut self) {
         if self.trouble.is_none() && self.unjudged.is_some_and(|since| since.elapsed() > OVERDUE) {
             self.trouble = Some(format!("a change has waited {OVERDUE:?} for a verdict, as the model is busy or slow"));
         }
+    }
+
+    /// Why this camera is not being watched, though it sends frames.
+    pub fn trouble(&self) -> Option<String> {
         self.trouble.clone()
     }
 }

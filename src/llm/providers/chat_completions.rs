@@ -87,19 +87,15 @@ impl Protocol for ChatCompletions {
             .for_each(|chunk| reply.say(&chunk["text"]));
         reply.echo.extend(items(&delta["reasoning_details"]).iter().map(|item| json!({"reasoning_detail": item})));
         items(&delta["tool_calls"]).iter().for_each(|fragment| read_call(fragment, reply));
-        match choice["finish_reason"].as_str() {
-            None | Some("") => {}
-            Some("length" | "model_length" | "max_tokens") => {
-                reply.finish = Some(Finish::Failed(Fault::TokenLimit, String::new()))
-            }
-            Some(reason) if reason.starts_with("content_filter") => {
-                reply.finish = Some(Finish::Failed(Fault::Filtered, reason.into()))
-            }
+        reply.finish = Some(match choice["finish_reason"].as_str() {
+            None | Some("") => return,
+            Some("length" | "model_length" | "max_tokens") => Finish::Failed(Fault::TokenLimit, String::new()),
+            Some(reason) if reason.starts_with("content_filter") => Finish::Failed(Fault::Filtered, reason.into()),
             Some(reason @ ("error" | "abort" | "insufficient_system_resource")) => {
-                reply.finish = Some(Finish::Failed(Fault::Cut, reason.into()))
+                Finish::Failed(Fault::Cut, reason.into())
             }
-            Some(_) => reply.finish = Some(Finish::Complete),
-        }
+            Some(_) => Finish::Complete,
+        });
     }
 }
 
