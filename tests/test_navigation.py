@@ -1,5 +1,6 @@
 """get_pose, get_scan and get_map."""
 
+import json
 import math
 
 import numpy as np
@@ -10,13 +11,15 @@ from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import LaserScan
 from std_msgs.msg import Header
 from support import wait_for
-from support.robot import transform
+from support.model import Reply, calling
+from support.robot import qos, transform
+from tf2_msgs.msg import TFMessage
 
 
-def scan(**ranges):
+def scan(frame="laser", **ranges):
     """A beam for each degree from the scanner's x axis; `at90=2` puts a reading at 90 degrees."""
     beams = [float(ranges.get(f"at{degree}", math.inf)) for degree in range(360)]
-    header = Header(frame_id="laser")
+    header = Header(frame_id=frame)
     return LaserScan(header=header, angle_increment=math.radians(1), range_min=0.1, range_max=10.0, ranges=beams)
 
 
@@ -33,21 +36,20 @@ def test_the_pose_follows_a_jump_back_and_goes_stale_with_a_stopped_clock(robot,
     robot.latch("tf_static", transform("map", "odom", x=10, yaw=math.pi / 2), transform("base_link", "mast", z=2))
     tf = robot.publish("tf", transform("odom", "base_link", x=1, yaw=0.5, second=900))
     node = start({"use_sim_time": True})
-    node.wait_for_tool("get_pose")
 
-    def pose(**arguments):
-        result = node.call("get_pose", {"cameras": []}, **arguments)
-        return result if isinstance(result, dict) else {}
+    def pose(condition=bool, **arguments):
+        return node.wait_for_result("get_pose", condition, {"cameras": []}, **arguments)
 
-    result = wait_for(lambda: pose(frame="mast") and pose().get("reference") == "map" and pose(), "the pose")
+    pose(frame="mast", reference="map")
+    result = pose()
     assert (result["position_m"], result["yaw_deg"], "stale" in result) == ({"x": 10, "y": 1, "z": 0}, 118.6, False)
     assert pose(frame="mast", reference="base_link")["age_s"] == "static"
     assert "its frames are: base_link, map, mast, odom" in node.call("get_pose", {"cameras": []}, frame="arm")
 
     tf.show(transform("odom", "base_link", x=3, second=1))
-    wait_for(lambda: pose()["position_m"]["y"] == 3, "the pose after the jump")
+    pose(lambda result: result["position_m"]["y"] == 3)
     tf.freeze()
-    assert wait_for(lambda: "stale" in (result := pose()) and result, "the pose to go stale")["age_s"] >= 2
+    assert pose(lambda result: "stale" in result)["age_s"] >= 2
 
 
 @pytest.mark.parametrize(
@@ -64,13 +66,43 @@ def test_the_scan_is_in_the_robots_frame_and_invalid_ranges_are_no_obstacles(nod
     robot.latch("tf_static", transform("base_link", "laser", **mount))
     robot.publish("tf", transform("odom", "base_link"))
     robot.publish("scan", scan(at0=1, at90=2, at270=3, **invalid), reliable=False)
+    assert ranges(node.wait_for_result("get_scan", lambda result: result["frame"] == "base_link")) == expected
+
+
+def test_a_scanner_that_tf_does_not_place_gives_none_of_the_robots_sides(node, robot, model):
+    robot.publish("tf", transform("odom", "base_link"))
+    robot.publish("scan", scan(at0=2, at180=1))
+    node.wait_for_tool("get_pose")
+    result = node.wait_for_result("get_scan")
+    assert 'TF has no frame "laser"' in result["robot_sides"]
+    assert (ranges(result)["scanner_front"], ranges(result)["scanner_back"]) == (2, 1)
+    assert "ahead" not in json.dumps(result)
+    assert "the scanner facing up" in model.requests[-1].text
+
+
+def test_a_scan_waits_for_a_mount_that_is_on_its_way(node, robot, model):
+    scanner = robot.publish("scan", scan(at0=2, at180=1))
+    scanner.freeze()
     node.wait_for_tool("get_scan")
-    result = wait_for(lambda: (result := node.call("get_scan"))["frame"] == "base_link" and result, "TF")
-    assert ranges(result) == expected
+    model.script(calling(("get_scan", {})), Reply("Done."))
+    id = node.send("What is ahead?")
+    wait_for(scanner.publisher.get_subscription_count, "the read to begin")
+
+    mounts = robot.node.create_publisher(TFMessage, "tf_static", qos(1, latched=True))
+    wait_for(mounts.get_subscription_count, "the node to follow TF")
+    scanner.start()
+    wait_for(lambda: not scanner.publisher.get_subscription_count(), "the scan to be taken")
+    scanner.wait_for_frames(10)
+    mounts.publish(transform("base_link", "laser", yaw=math.pi))
+
+    node.ending(id)
+    result = json.loads(node.events_of(id, "tool_result")[0]["text"])
+    assert (ranges(result)["ahead"], ranges(result)["behind"]) == (1, 2)
+    assert result["age_s"] >= 0.3
 
 
 def test_a_wall_beside_the_path_is_not_straight_ahead(node, robot):
-    robot.publish("scan", scan(at40=1, at3=4))
+    robot.publish("scan", scan("base_link", at40=1, at3=4))
     node.wait_for_tool("get_scan")
     result = node.call("get_scan")
     assert (ranges(result)["ahead"], result["obstacle_straight_ahead_m"]) == (1, 3.995)
@@ -80,8 +112,8 @@ def test_the_scan_is_drawn_facing_up_and_a_blind_side_is_not_called_free(node, r
     robot.publish("scan", scan(at80=2, **{f"at{degree}": math.nan for degree in range(130, 230)}))
     node.wait_for_tool("get_scan")
     result = node.call("get_scan")
-    assert "there is no TF" in result["note"]
-    assert ranges(result)["behind"].startswith("unknown")
+    assert "there is no TF" in result["robot_sides"]
+    assert ranges(result)["scanner_back"].startswith("unknown")
     picture = model.requests[-1].pictures[-1]
     up, left = centre_of(picture, (0, 90, 230)) - centre_of(picture, (230, 30, 30))
     assert math.degrees(math.atan2(left, up)) == pytest.approx(80, abs=1)
@@ -125,10 +157,9 @@ def test_a_localiser_that_repeats_an_old_stamp_makes_the_pose_stale(node, robot)
     for step, message in enumerate(odometry):
         message.transforms[0].header.stamp.nanosec = step * 1_000_000
     publisher = robot.publish("tf", odometry[0])
-    node.wait_for_tool("get_pose")
-    wait_for(lambda: node.call("get_pose").get("reference") == "map", "both links")
+    node.wait_for_result("get_pose", reference="map")
     publisher.show(*odometry)
-    result = wait_for(lambda: "stale" in (result := node.call("get_pose")) and result, "the pose to go stale")
+    result = node.wait_for_result("get_pose", lambda result: "stale" in result)
     assert result["position_m"]["x"] == 0
     assert "stale" not in node.call("get_pose", reference="odom")
 

@@ -14,7 +14,7 @@ mod tf;
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
@@ -32,8 +32,8 @@ pub use tf::{Link, Pose, TfError, Transforms};
 pub struct Reading<T> {
     /// The message.
     pub message: T,
-    /// Its age; `None` if it was latched at a time that cannot be told.
-    pub age: Option<Duration>,
+    /// When it was new; `None` if it was latched at a time that cannot be told.
+    pub time: Option<Instant>,
     /// Whether the publisher kept it from earlier, rather than sent it just now.
     pub latched: bool,
 }

@@ -8,6 +8,8 @@ use serde_json::{Value, json};
 use super::rounded;
 
 const SIDES: [&str; 4] = ["ahead", "left", "behind", "right"];
+/// A scanner may be mounted backwards or upside down, so its sides must not pass for the robot's.
+const SCANNER_SIDES: [&str; 4] = ["scanner_front", "scanner_left", "scanner_back", "scanner_right"];
 const PATH_WIDTH_M: f64 = 0.6;
 
 /// Four quarters around the robot, each 45 degrees to either side of its direction.
@@ -43,6 +45,18 @@ impl Surroundings {
 
     /// Adds to a result, by side: range and bearing, or whether the side is free or was not seen.
     pub fn describe(&self, result: &mut Value) {
+        result["nearest"] = self.by_side(SIDES);
+        if let Some(metres) = self.in_path_m {
+            result["obstacle_straight_ahead_m"] = json!(rounded(metres, 3));
+        }
+    }
+
+    /// The same around a scanner whose place on the robot is not known.
+    pub fn describe_unmounted(&self, result: &mut Value) {
+        result["nearest"] = self.by_side(SCANNER_SIDES);
+    }
+
+    fn by_side(&self, names: [&str; 4]) -> Value {
         let describe = |side: usize| match self.nearest[side] {
             Some(point) => {
                 json!({"range_m": rounded(point.length(), 3), "bearing_deg": rounded(point.to_angle().to_degrees(), 0)})
@@ -50,10 +64,7 @@ impl Surroundings {
             None if self.observed[side] => json!("none seen"),
             None => json!("unknown: no valid reading on this side"),
         };
-        result["nearest"] = SIDES.iter().enumerate().map(|(side, name)| (*name, describe(side))).collect();
-        if let Some(metres) = self.in_path_m {
-            result["obstacle_straight_ahead_m"] = json!(rounded(metres, 3));
-        }
+        names.into_iter().enumerate().map(|(side, name)| (name, describe(side))).collect()
     }
 }
 

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use glam::{DAffine3, DQuat, DVec3};
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 use transforms::Registry;
 use transforms::geometry::{Quaternion, Transform, Vector3};
 use transforms::time::{Stamp, Timestamp};
@@ -14,6 +15,9 @@ const BUFFER: Duration = Duration::from_secs(30);
 const STALE_AFTER: Duration = Duration::from_secs(2);
 /// A longer step back is the clock's, not one publisher's: a bag looped or a simulator was reset.
 const CLOCK_JUMP_NS: u64 = 1_000_000_000;
+/// How long a new subscription may take to hear all publishers. When Fast DDS misses the first
+/// offer of a latched message, the next comes 3 s later.
+const FILLING: Duration = Duration::from_secs(5);
 const MAX_FRAMES: usize = 4096;
 
 /// One transform of `/tf` or `/tf_static`.
@@ -54,6 +58,8 @@ pub struct Transforms {
     robot_frame: Option<String>,
     namespace: String,
     tree: Mutex<Tree>,
+    filling_until: Mutex<Instant>,
+    heard: Notify,
 }
 
 struct Tree {
@@ -84,7 +90,26 @@ impl Pose {
 impl Transforms {
     /// An empty tree. Without a `robot_frame`, the usual names are tried.
     pub fn new(robot_frame: Option<String>, namespace: &str) -> Self {
-        Self { robot_frame, namespace: namespace.to_owned(), tree: Mutex::default() }
+        let (tree, filling_until) = (Mutex::default(), Mutex::new(Instant::now()));
+        Self { robot_frame, namespace: namespace.to_owned(), tree, filling_until, heard: Notify::new() }
+    }
+
+    /// Notes that a TF topic has just been subscribed to.
+    pub fn expect_more(&self) {
+        *self.filling_until.lock() = Instant::now() + FILLING;
+    }
+
+    /// Repeats a failed lookup as transforms come, for as long as the tree may still be filling.
+    pub async fn once_heard<T, E>(&self, lookup: impl Fn(&Self) -> Result<T, E>) -> Result<T, E> {
+        let deadline = *self.filling_until.lock();
+        loop {
+            let heard = self.heard.notified();
+            match lookup(self) {
+                Err(_) if Instant::now() < deadline => {}
+                outcome => return outcome,
+            }
+            let _ = tokio::time::timeout_at(deadline.into(), heard).await;
+        }
     }
 
     /// Forgets all transforms.
@@ -109,6 +134,7 @@ impl Transforms {
             let repeated = tree.edges.get(child).filter(|edge| edge.heard.map(|(ns, _)| ns) == link.stamp_ns);
             let advanced = repeated.map_or_else(Instant::now, |edge| edge.advanced);
             tree.edges.insert(child.to_owned(), Edge { parent: parent.to_owned(), heard, advanced });
+            self.heard.notify_waiters();
         }
     }
 

@@ -55,18 +55,15 @@ impl Reader {
         let taken = taken.await.map_err(anyhow::Error::from).flatten().map_err(failed)?;
         let (received, (message, stamp_ns), latched) =
             taken.ok_or(ReadError::Silent { topic: topic.name.clone(), waited: PATIENCE })?;
-        Ok(Reading {
-            message,
-            latched,
-            age: if latched { self.age_by_stamp(stamp_ns) } else { Some(received.elapsed()) },
-        })
+        Ok(Reading { message, latched, time: if latched { self.time_by_stamp(stamp_ns) } else { Some(received) } })
     }
 
     /// A simulator's clock may have stopped or been reset, so only the wall clock can date a stamp.
-    fn age_by_stamp(&self, stamp_ns: i64) -> Option<Duration> {
+    fn time_by_stamp(&self, stamp_ns: i64) -> Option<Instant> {
         let stamp = Duration::from_nanos(stamp_ns.try_into().ok()?);
         let is_wall_time = !self.uses_sim_time && stamp > EARLIEST_WALL_TIME;
-        is_wall_time.then(|| (SystemTime::UNIX_EPOCH + stamp).elapsed().ok()).flatten()
+        let age = (SystemTime::UNIX_EPOCH + stamp).elapsed().ok().filter(|_| is_wall_time)?;
+        Instant::now().checked_sub(age)
     }
 }
 

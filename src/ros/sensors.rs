@@ -106,6 +106,9 @@ impl Sensors {
         tracing::info!("subscribing to {topic} ({})", if offer.reliable { "reliable" } else { "best effort" });
         let (cameras, robot, name) = (self.cameras.clone(), self.robot.clone(), topic.clone());
         let is_static = *sensor == Sensor::StaticTf;
+        if matches!(sensor, Sensor::Tf | Sensor::StaticTf) {
+            robot.transforms.expect_more();
+        }
         // A depth of one, so that a frame that had to wait is replaced, not passed off as new.
         Ok(match sensor {
             Sensor::Raw => (node.subscribe_native::<Image>(topic, offer.qos(1))?)

@@ -12,7 +12,7 @@ use super::{Context, Tool, metres, off_thread, seconds};
 use crate::camera::{Alignment, DepthSource, Shot};
 use crate::frame::{Decoded, DepthMap, ImageTopic};
 use crate::message::Content;
-use crate::robot::{Calibration, rounded};
+use crate::robot::{Calibration, Transforms, rounded};
 
 /// The patch is 5 by 5 pixels of the depth frame.
 const PATCH_RADIUS: u32 = 2;
@@ -87,13 +87,14 @@ async fn measure(picture: &Picture, spot: DVec2, context: &Context) -> Result<Va
     if !point.is_finite() {
         return Err("the camera's calibration gives no ray for this spot".into());
     }
+    let in_robot = context.robot.transforms.once_heard(|tf| in_robot_frame(point, shot, tf)).await;
     let mut result = json!({
         "depth_m": rounded(point.z, 3),
         "range_m": rounded(point.length(), 3),
         "point_camera_m": metres(point),
         "age_s": seconds(shot.age()),
     });
-    match in_robot_frame(point, shot, context) {
+    match in_robot {
         Ok((frame, point)) => (result["point_robot_m"], result["robot_frame"]) = (metres(point), frame.into()),
         Err(reason) => result["point_robot_m"] = format!("unknown: {reason}").into(),
     }
@@ -166,8 +167,8 @@ fn patch_median(map: &DepthMap, spot: DVec2) -> Option<f32> {
     (readings.len() >= MIN_READINGS).then(|| readings[(readings.len() - 1) / 2])
 }
 
-fn in_robot_frame(point: DVec3, shot: &Shot, context: &Context) -> Result<(String, DVec3), String> {
-    let (transforms, header) = (&context.robot.transforms, &shot.frame.header);
+fn in_robot_frame(point: DVec3, shot: &Shot, transforms: &Transforms) -> Result<(String, DVec3), String> {
+    let header = &shot.frame.header;
     if transforms.is_empty() {
         return Err("there is no TF".into());
     }

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::topics::provenance;
 use super::{Context, Tool, metres, off_thread, seconds};
 use crate::message::Content;
-use crate::robot::{Pose, rounded, types};
+use crate::robot::{Pose, Transforms, rounded, types};
 
 pub struct GetPose;
 
@@ -32,12 +32,15 @@ impl Tool for GetPose {
     }
 
     async fn call(&self, arguments: PoseArguments, context: &Context) -> anyhow::Result<Content> {
-        let transforms = &context.robot.transforms;
-        let given = |name: Option<String>| name.filter(|name| !name.trim().is_empty());
-        let frame = given(arguments.frame).unwrap_or_else(|| transforms.robot_frame());
-        let reference = given(arguments.reference).unwrap_or_else(|| transforms.reference_for(&frame));
-        let pose = transforms.lookup(&frame, &reference, None)?;
-        ensure!(frame != reference, "TF has nothing above {frame}, so it cannot say where that is");
+        let given = |name: &Option<String>| name.clone().filter(|name| !name.trim().is_empty());
+        let locate = |tf: &Transforms| {
+            let frame = given(&arguments.frame).unwrap_or_else(|| tf.robot_frame());
+            let reference = given(&arguments.reference).unwrap_or_else(|| tf.reference_for(&frame));
+            let pose = tf.lookup(&frame, &reference, None)?;
+            ensure!(frame != reference, "TF has nothing above {frame}, so it cannot say where that is");
+            Ok((frame, reference, pose))
+        };
+        let (frame, reference, pose) = context.robot.transforms.once_heard(locate).await?;
 
         let (_, rotation, position) = pose.transform.to_scale_rotation_translation();
         let (yaw, pitch, roll) = rotation.to_euler(glam::EulerRot::ZYX);
@@ -79,24 +82,26 @@ impl Tool for GetScan {
         let graph = context.robot.graph();
         let topic = graph.of_type(types::SCAN, arguments.topic.as_deref())?;
         let reading = context.robot.reader.scan(topic).await?;
-        let (mut result, scan) = (provenance(&topic.name, &reading), reading.message);
-        let (header, robot) = (scan.header.clone(), context.robot.transforms.robot_frame());
+        let header = reading.message.header.clone();
+        let mounted = context.robot.transforms.once_heard(|tf| mount_of(&header.frame_id, tf)).await;
 
-        let mount = match current_pose(&header.frame_id, &robot, context) {
-            Ok(pose) => {
+        let (mut result, scan) = (provenance(&topic.name, &reading), reading.message);
+        let mount = mounted.as_ref().map_or(DAffine3::IDENTITY, |(_, mount)| *mount);
+        let (surroundings, pixels) = off_thread(move || scan.survey(mount)).await;
+        let centre = match mounted {
+            Ok((robot, _)) => {
                 result["frame"] = json!(robot);
-                pose.transform
+                surroundings.describe(&mut result);
+                "robot"
             }
             Err(error) => {
                 result["frame"] = json!(header.frame_id);
-                result["note"] =
-                    json!(format!("directions are the scanner's, which may be turned on the robot: {error}"));
-                DAffine3::IDENTITY
+                result["robot_sides"] = json!(format!("unknown, as the scanner may be turned on the robot: {error}"));
+                surroundings.describe_unmounted(&mut result);
+                "scanner"
             }
         };
-        let (surroundings, pixels) = off_thread(move || scan.survey(mount)).await;
-        surroundings.describe(&mut result);
-        let about = format!("scan {} from above, the robot facing up; {LEGEND}", topic.name);
+        let about = format!("scan {} from above, the {centre} facing up; blue arrow {centre}, {LEGEND}", topic.name);
         Ok(Content::from(result.to_string()).with_image(context.album.show_drawing(pixels, header, about).await?))
     }
 }
@@ -116,10 +121,11 @@ impl Tool for GetMap {
         let graph = context.robot.graph();
         let topic = graph.of_type(types::MAP, arguments.topic.as_deref())?;
         let reading = context.robot.reader.map(topic).await?;
-        let (mut result, map) = (provenance(&topic.name, &reading), reading.message);
-        let header = map.header.clone();
+        let header = reading.message.header.clone();
+        let locate = |tf: &Transforms| current_pose(&tf.robot_frame(), &header.frame_id, tf);
+        let pose = context.robot.transforms.once_heard(locate).await;
 
-        let pose = current_pose(&context.robot.transforms.robot_frame(), &header.frame_id, context);
+        let (mut result, map) = (provenance(&topic.name, &reading), reading.message);
         result["frame"] = json!(header.frame_id);
         result["robot"] = match &pose {
             Ok(pose) => {
@@ -133,16 +139,23 @@ impl Tool for GetMap {
         if let Some(surroundings) = surroundings {
             surroundings.describe(&mut result);
         }
-        let about = format!("map {} from above, x to the right and y up; {LEGEND}", topic.name);
+        let about = format!("map {} from above, x to the right and y up; blue arrow robot, {LEGEND}", topic.name);
         Ok(Content::from(result.to_string()).with_image(context.album.show_drawing(pixels, header, about).await?))
     }
 }
 
-const LEGEND: &str = "blue arrow robot, black obstacle, red ring nearest, white free, grey unknown";
+const LEGEND: &str = "black obstacle, red ring nearest, white free, grey unknown";
 
-fn current_pose(frame: &str, reference: &str, context: &Context) -> anyhow::Result<Pose> {
-    ensure!(!context.robot.transforms.is_empty(), "there is no TF");
-    let pose = context.robot.transforms.lookup(frame, reference, None)?;
+/// The robot's frame, and where a scanner sits in it.
+fn mount_of(scanner: &str, tf: &Transforms) -> anyhow::Result<(String, DAffine3)> {
+    let robot = tf.robot_frame();
+    let mount = if scanner == robot { DAffine3::IDENTITY } else { current_pose(scanner, &robot, tf)?.transform };
+    Ok((robot, mount))
+}
+
+fn current_pose(frame: &str, reference: &str, tf: &Transforms) -> anyhow::Result<Pose> {
+    ensure!(!tf.is_empty(), "there is no TF");
+    let pose = tf.lookup(frame, reference, None)?;
     ensure!(!pose.is_stale(), "TF is stale, last heard {} s ago", pose.age.unwrap_or_default().as_secs());
     Ok(pose)
 }

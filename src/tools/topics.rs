@@ -71,7 +71,8 @@ impl Tool for ReadTopic {
 
 /// Where a reading is from and how old it is.
 pub fn provenance<T>(topic: &str, reading: &Reading<T>) -> Value {
-    let mut result = json!({"topic": topic, "age_s": reading.age.map_or(json!("unknown"), seconds)});
+    let age = reading.time.map_or(json!("unknown"), |time| seconds(time.elapsed()));
+    let mut result = json!({"topic": topic, "age_s": age});
     if reading.latched {
         result["latched"] = json!("the publisher's last message, which may be old");
     }

@@ -124,6 +124,24 @@ class Node:
         (result,) = self.events_of(self.ask(**dict(query))["id"], "tool_result")
         return json.loads(result["text"]) if result["text"].startswith("{") else result["text"]
 
+    def wait_for_result(self, name, condition=bool, query=(), **arguments):
+        """Calls a tool until it succeeds with a result that meets the condition.
+
+        A tool is offered as soon as it has a part of its data, and DDS may bring the rest seconds later.
+        """
+        results = []
+
+        def is_met():
+            results[:] = [self.call(name, query, **arguments)]
+            return isinstance(results[0], dict) and condition(results[0])
+
+        try:
+            wait_for(is_met, f"a result of {name}")
+        except TimeoutError as error:
+            error.add_note(f"The last was: {results[0]}")
+            raise
+        return results[0]
+
     def offers(self, tool):
         self.model.script(Reply("Seen."))
         self.ask(cameras=[])
