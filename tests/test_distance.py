@@ -22,7 +22,7 @@ def wall(millimetres=1500, frame="camera_optical", size=(120, 160)):
 
 def measured(node, x=750, y=500):
     """Waits for the depth and the calibration, which are subscribed to a moment after the picture."""
-    return wait_for(lambda: "depth_m" in (result := node.call("measure_distance", x=x, y=y)) and result, "a distance")
+    return node.wait_for_result("measure_distance", lambda result: "depth_m" in result, x=x, y=y)
 
 
 @pytest.mark.parametrize(

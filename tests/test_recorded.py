@@ -86,8 +86,8 @@ def test_the_three_forms_of_spots_depth_are_the_same(robot, start):
     patch = np.sort(millimetres[y - 2 : y + 3, x - 2 : x + 3], None)
     for form in forms:
         query = {"cameras": [f"as_{form}/image"]}
-        result = wait_for(lambda q=query: node.call("measure_distance", q, **spot).get("depth_m"), "a depth")
-        assert result == patch[12] / 1000
+        result = node.wait_for_result("measure_distance", lambda result: "depth_m" in result, query, **spot)
+        assert result["depth_m"] == patch[12] / 1000
 
 
 def test_mono16_on_a_depth_topic_is_depth(robot, start, model):
@@ -107,9 +107,7 @@ def test_depth_pairs(robot, start, scene):
         "cam/color/camera_info", camera_info(*(lens[key] for key in ("width", "height", "fx", "fy", "cx", "cy")))
     )
     node = start({"image.max_side": 200})
-    wait_for(
-        lambda: "intrinsics" not in (r := str(node.call("measure_distance", x=500, y=600))) and "depth_m" in r, "depth"
-    )
+    node.wait_for_result("measure_distance", lambda result: "depth_m" in result, x=500, y=600)
 
     outcomes = []
     for x, y in [(x, y) for x in range(31, 1000, 186) for y in range(31, 1000, 186)]:
@@ -131,10 +129,10 @@ def test_depth_pairs(robot, start, scene):
 def test_scans(node, robot, name):
     scan = message(name, LaserScan)
     robot.publish("scan", scan)
-    node.wait_for_tool("get_scan")
+    robot.latch("tf_static", transform("base_link", scan.header.frame_id))
+    result = node.wait_for_result("get_scan", lambda result: result["frame"] == "base_link")
     x, y = scan_points(scan)
     # Beams on a diagonal may count to either side.
-    result = node.call("get_scan")
     lower, upper = (
         nearest_by_side(x * math.cos(e) - y * math.sin(e), x * math.sin(e) + y * math.cos(e)) for e in (-1e-4, 1e-4)
     )
@@ -184,14 +182,14 @@ def test_the_turtlebot_bag_played_and_looped(node, robot):
         (pose,) = (m.pose.pose for m in odometry if m.header.stamp == stamp)
         expected = pytest.approx((pose.position.x, pose.position.y), abs=0.001)
 
-        def arrived(expected=expected):
-            result = node.call("get_pose")
-            return isinstance(result, dict) and tuple(result["position_m"].values())[:2] == expected and result
+        def has_arrived(result, expected=expected):
+            return tuple(result["position_m"].values())[:2] == expected
 
-        result = wait_for(arrived, "the pose that odometry gives")
+        result = node.wait_for_result("get_pose", has_arrived)
         yaw = math.degrees(2 * math.atan2(pose.orientation.z, pose.orientation.w))
         assert math.remainder(result["yaw_deg"] - yaw, 360) == pytest.approx(0, abs=0.1)
 
     (mount,) = (link.transform.translation for link in fixed.transforms if link.child_frame_id == "base_scan")
     x, y = scan_points(scan)
-    assert_nearest(node.call("get_scan"), nearest_by_side(x + mount.x, y + mount.y))
+    result = node.wait_for_result("get_scan", lambda result: result["frame"] == "base_link")
+    assert_nearest(result, nearest_by_side(x + mount.x, y + mount.y))

@@ -21,8 +21,10 @@ def truth():
 @pytest.fixture
 def node(simulator, start):
     node = start({"use_sim_time": True})
-    for tool in ("measure_distance", "get_pose", "get_scan", "get_map"):
+    for tool in ("get_scan", "get_map"):
         node.wait_for_tool(tool)
+    node.wait_for_result("get_pose", frame="laser", reference="map")
+    node.wait_for_result("measure_distance", lambda result: "depth_m" in result, x=500, y=900)
     return node
 
 
@@ -30,12 +32,8 @@ def park(simulator, node, truth, pose):
     """Returns get_pose's result, once the camera too shows the new place."""
     simulator("robot", pose)
     truth.place("robot", pose)
-
-    def arrived():
-        result = node.call("get_pose")
-        return isinstance(result, dict) and abs(result["yaw_deg"] - math.degrees(pose.yaw)) < 0.1 and result
-
-    result, stamps = wait_for(arrived, "the robot"), set()
+    result = node.wait_for_result("get_pose", lambda result: abs(result["yaw_deg"] - math.degrees(pose.yaw)) < 0.1)
+    stamps = set()
     wait_for(lambda: stamps.add(node.ask()["evidence"][0]["stamp_ns"]) or len(stamps) > 2, "new frames")
     return result
 
@@ -74,7 +72,7 @@ def test_scan_and_map_agree_with_the_truth(simulator, node, truth):
 
 def test_the_robot_patrols_until_it_is_parked(node):
     first = node.call("get_pose")["position_m"]["x"]
-    wait_for(lambda: abs(node.call("get_pose")["position_m"]["x"] - first) > 0.05, "the robot to move")
+    node.wait_for_result("get_pose", lambda result: abs(result["position_m"]["x"] - first) > 0.05)
 
 
 def test_zoom_gives_the_signs_own_pixels(simulator, node, truth, model):
