@@ -65,9 +65,14 @@ def test_everything_is_recorded_and_survives_a_kill(node, start, model, tmp_path
 def test_a_kill_in_the_middle_of_writing_leaves_a_sound_file(robot, start):
     robot.publish("cam/image_raw", raw(noise(400, 300)))
     node = start({"journal.max_mb": 5})
-    for _ in range(100):
-        node.send("Again?", conversation="one")
-    wait_for(lambda: node.ended() > 30 and len(node.journal_files()) == 2, "a transaction to be open")
+    ids = []
+
+    def is_writing():
+        if len(ids) - node.ended() < 20:
+            ids.append(node.send("Again?", conversation="one"))
+        return node.ended() > 30 and len(node.journal_files()) == 2
+
+    wait_for(is_writing, "a transaction to be open")
     node.process.kill()
     node.process.wait()
     assert log(node)

@@ -53,6 +53,7 @@ def test_every_query_ends_once_and_nothing_grows(robot, start, model):
         if batch % 10 == 3:
             cameras[victim].unplug()
             node.wait_for_camera(cameras[victim], live=False)
+            wait_for(lambda: node.status["watches"][0]["blind"], "the watch to miss the camera")
         elif batch % 10 == 5:
             cameras[victim] = plug_in(robot, victim)
         elif batch % 10 == 7:
@@ -67,6 +68,8 @@ def test_every_query_ends_once_and_nothing_grows(robot, start, model):
         model.requests.clear()
 
     wait_for(lambda: len(node.responses) == QUESTIONS, "a response for each question")
+    # Questions go first, so the watch may get its turn only now.
+    wait_for(lambda: {"triggered", "blind", "resumed"} <= {a["type"] for a in node.alerts}, "each kind of alert", 120)
     third = len(samples) // 3
     middle, last = (
         {key: max(s[key] for s in part) for key in part[0]} for part in (samples[third:-third], samples[-third:])
@@ -79,7 +82,6 @@ def test_every_query_ends_once_and_nothing_grows(robot, start, model):
 
     assert codes["answer"] > QUESTIONS * 0.75
     assert set(codes) <= {"answer", "model_unreachable", "model_rejected", "reply_cut"}
-    assert {"triggered", "blind", "resumed"} <= {alert["type"] for alert in node.alerts}
     # Pools of threads and connections rise and fall with how many calls happen to overlap.
     assert last["threads"] <= middle["threads"] + 4
     assert last["descriptors"] <= middle["descriptors"] + 4
