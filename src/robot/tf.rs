@@ -15,8 +15,8 @@ const BUFFER: Duration = Duration::from_secs(30);
 const STALE_AFTER: Duration = Duration::from_secs(2);
 /// A longer step back is the clock's, not one publisher's: a bag looped or a simulator was reset.
 const CLOCK_JUMP_NS: u64 = 1_000_000_000;
-/// How long a new subscription may take to hear all publishers. When Fast DDS misses the first
-/// offer of a latched message, the next comes 3 s later.
+/// How long a new subscription may take to hear all publishers: longer than the 3 s between Fast
+/// DDS's heartbeats, which are what offer a latched message again.
 const FILLING: Duration = Duration::from_secs(5);
 const MAX_FRAMES: usize = 4096;
 
