@@ -46,18 +46,21 @@ def test_look_back_shows_the_past_with_true_ages_after_the_camera_has_died(node,
     camera.unplug()
     node.wait_for_camera(camera, live=False)
 
-    everything = node.call("look_back", {"conversation": "one"}, seconds=3600, frames=3)
-    reach, middle, newest = (frame["age_s"] for frame in everything["frames"])
-    assert model.requests[-1].colours == [RED, GREEN, BLUE]
-    assert everything["history_reaches_s"] == pytest.approx(reach, abs=0.1)
-    assert reach > newest + 5.7
+    everything = node.call("look_back", seconds=3600, frames=2)
+    reach, newest = (frame["age_s"] for frame in everything["frames"])
+    assert model.requests[-1].colours == [RED, BLUE]
+    assert everything["history_reaches_s"] == reach > newest + 5.8
     assert newest >= 2
-    assert middle == pytest.approx((reach + newest) / 2, abs=0.5)
     assert "is stale" in everything["note"]
 
     nearer = node.call("look_back", {"cameras": []}, seconds=newest + 4.5, frames=2)
     assert nearer["frames"][0]["age_s"] == pytest.approx(newest + 4.5, abs=0.5)
-    past = everything["frames"][1]["image"]
+
+    result = node.call("look_back", {"conversation": "one"}, seconds=3600, frames=3)
+    first, middle, last = (frame["age_s"] for frame in result["frames"])
+    assert model.requests[-1].colours == [RED, GREEN, BLUE]
+    assert middle == pytest.approx((first + last) / 2, abs=0.5)
+    past = result["frames"][1]["image"]
     node.call("zoom", {"conversation": "one"}, left=0, top=0, right=500, bottom=500, image=past)
     assert model.requests[-1].colours == [GREEN]
 
