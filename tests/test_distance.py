@@ -21,8 +21,7 @@ def wall(millimetres=1500, frame="camera_optical", size=(120, 160)):
 
 
 def measured(node, x=750, y=500):
-    """Waits for the depth and the calibration, which are subscribed to a moment after the picture."""
-    return node.wait_for_result("measure_distance", lambda result: "depth_m" in result, x=x, y=y)
+    return node.wait_for_distance(x, y)
 
 
 @pytest.mark.parametrize(

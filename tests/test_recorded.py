@@ -86,7 +86,7 @@ def test_the_three_forms_of_spots_depth_are_the_same(robot, start):
     patch = np.sort(millimetres[y - 2 : y + 3, x - 2 : x + 3], None)
     for form in forms:
         query = {"cameras": [f"as_{form}/image"]}
-        result = node.wait_for_result("measure_distance", lambda result: "depth_m" in result, query, **spot)
+        result = node.wait_for_distance(**spot, query=query)
         assert result["depth_m"] == patch[12] / 1000
 
 
@@ -107,7 +107,7 @@ def test_depth_pairs(robot, start, scene):
         "cam/color/camera_info", camera_info(*(lens[key] for key in ("width", "height", "fx", "fy", "cx", "cy")))
     )
     node = start({"image.max_side": 200})
-    node.wait_for_result("measure_distance", lambda result: "depth_m" in result, x=500, y=600)
+    node.wait_for_distance(500, 600)
 
     outcomes = []
     for x, y in [(x, y) for x in range(31, 1000, 186) for y in range(31, 1000, 186)]:

@@ -24,7 +24,7 @@ def node(simulator, start):
     for tool in ("get_scan", "get_map"):
         node.wait_for_tool(tool)
     node.wait_for_result("get_pose", frame="laser", reference="map")
-    node.wait_for_result("measure_distance", lambda result: "depth_m" in result, x=500, y=900)
+    node.wait_for_distance(500, 900)
     return node
 
 

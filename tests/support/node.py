@@ -142,6 +142,10 @@ class Node:
             raise
         return results[0]
 
+    def wait_for_distance(self, x, y, query=()):
+        """The depth and the calibration are subscribed to a moment after the picture."""
+        return self.wait_for_result("measure_distance", lambda result: "depth_m" in result, query, x=x, y=y)
+
     def offers(self, tool):
         self.model.script(Reply("Seen."))
         self.ask(cameras=[])
