@@ -9,16 +9,16 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use crate::agent::{Agent, Listener, Parts};
-use crate::camera::Cameras;
-use crate::config::{Config, Setting};
+use crate::config::{Config, NodeContext};
 use crate::frame::Frame;
 use crate::journal::{self, Journal};
 use crate::llm::{self, Client, Model};
 use crate::message::Image;
-use crate::robot::{Robot, Transforms};
 use crate::ros::{self, CONSOLE_ONLY, Node, Wiring};
-use crate::tools::{self, Gallery, Style, Tool, Toolbox};
-use crate::web::{self, Feed, Page};
+use crate::sensors::camera::Cameras;
+use crate::sensors::{Robot, Transforms};
+use crate::tools::{self, PictureCache, Style, Tool, ToolRunner};
+use crate::web::{self, Broadcast, Page};
 
 /// Each step of shutdown may take this long, so that all three are over within 2 s.
 const SHUTDOWN_STEP: Duration = Duration::from_millis(600);
@@ -27,7 +27,7 @@ const SHUTDOWN_STEP: Duration = Duration::from_millis(600);
 #[derive(Default)]
 pub struct App {
     #[allow(clippy::type_complexity, reason = "it is only ever pushed to and drained")]
-    extra_tools: Vec<Box<dyn FnOnce(&mut Toolbox)>>,
+    extra_tools: Vec<Box<dyn FnOnce(&mut ToolRunner)>>,
 }
 
 impl App {
@@ -63,7 +63,7 @@ impl App {
             (node.full_name(), |topic: &str| node.remap(topic), |name: &str| std::env::var(name).ok());
         let mut config = Config::read(
             &node.parameters(),
-            Setting { namespace: node.namespace(), remap: &remap, environment: &environment },
+            NodeContext { namespace: node.namespace(), remap: &remap, environment: &environment },
         )?;
         for location in &config.prompt_images {
             let photo = reference_photo(location, config.style).await.context("prompt.images")?;
@@ -77,8 +77,8 @@ impl App {
         let journal_path = (config.journal_bytes > 0).then(|| journal::path_of(&name));
         let journal =
             journal_path.clone().map(|path| Journal::start(path, config.journal_bytes).map(Arc::new)).transpose()?;
-        let feed = Arc::new(Feed::default());
-        let mut listeners: Vec<Arc<dyn Listener>> = vec![node.outbox()?, feed.clone()];
+        let broadcast = Arc::new(Broadcast::default());
+        let mut listeners: Vec<Arc<dyn Listener>> = vec![node.outbox()?, broadcast.clone()];
         listeners.extend(journal.clone().map(|journal| journal as Arc<dyn Listener>));
         let parameters = tokio::spawn(node.serve_parameters(std::mem::take(&mut config.effective))?);
         let wiring = self.wire(config, &node, listeners, journal.clone())?;
@@ -88,7 +88,7 @@ impl App {
             node: name,
             agent: agent.clone(),
             cameras: wiring.cameras.clone(),
-            feed,
+            broadcast,
             journal: journal_path,
         };
         let page = page.map(|page| {
@@ -133,7 +133,7 @@ impl App {
         let model_name = format!("{model} at {}", config.llm.server());
         tracing::info!("using {model_name} ({})", config.llm.provider);
 
-        let mut toolbox = Toolbox::new(config.tool_timeout);
+        let mut toolbox = ToolRunner::new(config.tool_timeout);
         tools::add_built_in(&mut toolbox);
         self.extra_tools.into_iter().for_each(|add| add(&mut toolbox));
         // Frames that the model has seen may take a quarter as much again as the history.
@@ -143,7 +143,7 @@ impl App {
         let parts = Parts {
             model: client(&config.llm.model)?,
             watch_model: config.watch_model.as_deref().map(client).transpose()?,
-            gallery: Arc::new(Gallery::new(config.style, gallery_bytes)),
+            gallery: Arc::new(PictureCache::new(config.style, gallery_bytes)),
             cameras: cameras.clone(),
             robot: robot.clone(),
             model_name,

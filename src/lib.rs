@@ -15,14 +15,13 @@
 pub mod agent;
 #[cfg(feature = "ros")]
 pub mod app;
-pub mod camera;
 pub mod config;
 pub mod frame;
 pub mod journal;
 pub mod llm;
 pub mod message;
-pub mod robot;
 #[cfg(feature = "ros")]
 pub mod ros;
+pub mod sensors;
 pub mod tools;
 pub mod web;

@@ -1,6 +1,6 @@
 //! Which key goes to which server. These cases name real hosts, so they stop short of a request.
 
-use lookout::config::{Config, Setting};
+use lookout::config::{Config, NodeContext};
 use serde_json::json;
 
 /// The variable whose key would be sent, when every usual one is set.
@@ -8,7 +8,8 @@ fn key_for(provider: &str, base_url: &str) -> Option<String> {
     let values = [("llm.provider".into(), json!(provider)), ("llm.base_url".into(), json!(base_url))].into();
     let environment = |name: &str| (name.contains("KEY") || name.contains("TOKEN")).then(|| "secret".to_owned());
     let config =
-        Config::read(&values, Setting { namespace: "/", remap: &str::to_owned, environment: &environment }).unwrap();
+        Config::read(&values, NodeContext { namespace: "/", remap: &str::to_owned, environment: &environment })
+            .unwrap();
     assert!(!format!("{config:?}").contains("secret"));
     config.llm.key.map(|key| format!("{key:?}"))
 }

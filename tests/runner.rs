@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use lookout::camera::{Cameras, HistoryLimits, Selection};
 use lookout::frame::FileFormat;
 use lookout::message::{Content, ToolCall};
-use lookout::robot::{Map, ReadError, Reading, Robot, Scan, Topic, TopicReader, Transforms};
-use lookout::tools::{Album, Context, Gallery, Style, Tool, Toolbox};
+use lookout::sensors::camera::{Cameras, HistoryLimits, Selection};
+use lookout::sensors::{Map, ReadError, Reading, Robot, Scan, Topic, TopicReader, Transforms};
+use lookout::tools::{Context, PictureCache, QueryPictures, Style, Tool, ToolRunner};
 use tokio::sync::Barrier;
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
@@ -58,10 +58,10 @@ impl TopicReader for NoTopics {
 #[tokio::test]
 async fn whatever_happens_to_a_call_becomes_its_result() {
     let cameras = Arc::new(Cameras::new(Selection::default(), HistoryLimits { window: Duration::ZERO, max_bytes: 0 }));
-    let gallery = Arc::new(Gallery::new(Style { format: FileFormat::Png, max_side: 0 }, 0));
+    let gallery = Arc::new(PictureCache::new(Style { format: FileFormat::Png, max_side: 0 }, 0));
     let robot = Arc::new(Robot::new(Box::new(NoTopics), Transforms::new(None, "/")));
-    let context = Context { album: Arc::new(Album::new(gallery, cameras.clone(), "")), cameras, robot };
-    let mut toolbox = Toolbox::new(Duration::from_secs(1));
+    let context = Context { pictures: Arc::new(QueryPictures::new(gallery, cameras.clone(), "")), cameras, robot };
+    let mut toolbox = ToolRunner::new(Duration::from_secs(1));
     toolbox.add(Moody(Barrier::new(2)));
 
     let call =

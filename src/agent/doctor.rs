@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::Agent;
-use crate::camera::CameraStatus;
 use crate::llm::{Fault, ModelError, Reply, Request, ToolSpec};
 use crate::message::{Content, Image, Message};
+use crate::sensors::camera::CameraStatus;
 
 /// The outcome of one check.
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::camera::CameraStatus;
 use crate::llm::{ModelError, Usage};
 use crate::message::{Audio, Image};
+use crate::sensors::camera::CameraStatus;
 use crate::tools::Evidence;
 
 /// A step in the life of a query.
@@ -51,13 +51,13 @@ pub enum EventKind {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         json: Option<Value>,
         #[serde(flatten)]
-        account: Account,
+        summary: Summary,
     },
     Error {
         code: String,
         message: String,
         #[serde(flatten)]
-        account: Account,
+        summary: Summary,
     },
     WatchEnded,
 }
@@ -65,7 +65,7 @@ pub enum EventKind {
 /// What a query rested on and what it cost, however it ended.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[allow(missing_docs, reason = "docs/interface.md describes the fields")]
-pub struct Account {
+pub struct Summary {
     pub evidence: Vec<Evidence>,
     pub warnings: Vec<String>,
     pub usage: Usage,
@@ -168,7 +168,7 @@ pub enum Report {
 /// A front end. It is called on the answer's path, so it must hand slow work to a thread of its own.
 pub trait Listener: Send + Sync {
     /// Takes a report.
-    fn hear(&self, report: &Report);
+    fn on_report(&self, report: &Report);
 }
 
 /// All listeners.
@@ -177,7 +177,7 @@ pub(super) struct Reporter(pub Arc<[Arc<dyn Listener>]>);
 
 impl Reporter {
     pub fn report(&self, report: Report) {
-        self.0.iter().for_each(|listener| listener.hear(&report));
+        self.0.iter().for_each(|listener| listener.on_report(&report));
     }
 
     pub fn event(&self, id: &str, kind: EventKind) {
@@ -233,5 +233,5 @@ impl AlertKind {
 }
 
 pub(super) fn milliseconds(duration: std::time::Duration) -> f64 {
-    crate::robot::rounded(duration.as_secs_f64() * 1000.0, 1)
+    crate::sensors::rounded(duration.as_secs_f64() * 1000.0, 1)
 }

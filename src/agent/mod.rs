@@ -3,11 +3,11 @@
 //! Front ends call [`Agent::submit`] and [`Agent::cancel`], and hear everything that follows as a
 //! [`Listener`].
 
-mod consult;
+mod adaptive_model;
 mod conversation;
 mod doctor;
 mod events;
-mod opening;
+mod first_message;
 mod query;
 mod queue;
 mod schema;
@@ -25,17 +25,17 @@ use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::camera::Cameras;
 use crate::llm::Model;
 use crate::message::Content;
-use crate::robot::Robot;
-use crate::tools::{Album, Context, Gallery, Toolbox};
-use consult::Consultant;
+use crate::sensors::Robot;
+use crate::sensors::camera::Cameras;
+use crate::tools::{Context, PictureCache, QueryPictures, ToolRunner};
+use adaptive_model::AdaptiveModel;
 pub use conversation::ConversationLimits;
 use conversation::Conversations;
 pub use doctor::{Finding, Level};
 pub use events::{
-    Account, Alert, AlertKind, Event, EventKind, Listener, ModelStatus, Report, Status, Timings, WatchStatus,
+    Alert, AlertKind, Event, EventKind, Listener, ModelStatus, Report, Status, Summary, Timings, WatchStatus,
 };
 use events::{Failure, Reporter, milliseconds};
 use query::Task;
@@ -79,19 +79,19 @@ pub struct Parts {
     pub watch_model: Option<Arc<dyn Model>>,
     pub cameras: Arc<Cameras>,
     pub robot: Arc<Robot>,
-    pub gallery: Arc<Gallery>,
-    pub toolbox: Toolbox,
+    pub gallery: Arc<PictureCache>,
+    pub toolbox: ToolRunner,
     pub listeners: Vec<Arc<dyn Listener>>,
 }
 
 /// Answers queries.
 pub struct Agent {
     settings: Settings,
-    model: Arc<Consultant>,
+    model: Arc<AdaptiveModel>,
     cameras: Arc<Cameras>,
     robot: Arc<Robot>,
-    gallery: Arc<Gallery>,
-    toolbox: Toolbox,
+    gallery: Arc<PictureCache>,
+    toolbox: ToolRunner,
     reporter: Reporter,
     queue: Arc<Queue>,
     conversations: Conversations,
@@ -119,7 +119,7 @@ impl Agent {
     /// Makes an agent on the current Tokio runtime, and starts the configured watches.
     pub fn start(settings: Settings, parts: Parts) -> Arc<Self> {
         let Parts { model, model_name, watch_model, cameras, robot, gallery, mut toolbox, listeners } = parts;
-        let consultant = |model| Arc::new(Consultant::new(model, model_name.clone(), settings.max_images));
+        let consultant = |model| Arc::new(AdaptiveModel::new(model, model_name.clone(), settings.max_images));
         let model = consultant(model);
         let tasks =
             Tasks { runtime: Handle::current(), tracker: TaskTracker::new(), stopping: CancellationToken::new() };
@@ -175,7 +175,7 @@ impl Agent {
                 self.reporter.event(&id, EventKind::Accepted { text, conversation: conversation.clone() });
                 self.tasks.spawn(self.clone().serve(id.clone(), conversation, task, place, received));
             }
-            Err(failure) => self.end(&id, Err(failure), Account::default()),
+            Err(failure) => self.end(&id, Err(failure), Summary::default()),
         }
         id
     }
@@ -202,15 +202,15 @@ impl Agent {
     }
 
     async fn serve(self: Arc<Self>, id: String, conversation: String, task: Task, place: Place, received: Instant) {
-        let album = Arc::new(Album::new(self.gallery.clone(), self.cameras.clone(), &conversation));
-        let context = Context { cameras: self.cameras.clone(), robot: self.robot.clone(), album };
-        let mut account = Account::default();
+        let pictures = Arc::new(QueryPictures::new(self.gallery.clone(), self.cameras.clone(), &conversation));
+        let context = Context { cameras: self.cameras.clone(), robot: self.robot.clone(), pictures };
+        let mut summary = Summary::default();
         let work = async {
             if !matches!(task, Task::Watch { .. }) {
                 place.turn().await?;
             }
-            account.timings.queue_ms = milliseconds(received.elapsed());
-            self.perform(&id, task, &context, &mut account).await
+            summary.timings.queue_ms = milliseconds(received.elapsed());
+            self.perform(&id, task, &context, &mut summary).await
         };
         let outcome = tokio::select! {
             biased;
@@ -220,10 +220,10 @@ impl Agent {
                 outcome.unwrap_or_else(|_| Err(Failure::new("internal", "lookout hit a bug; the node's console says where")))
             }
         };
-        context.album.close();
-        account.timings.total_ms = milliseconds(received.elapsed());
+        context.pictures.close();
+        summary.timings.total_ms = milliseconds(received.elapsed());
         place.release_id();
-        self.end(&id, outcome, account);
+        self.end(&id, outcome, summary);
     }
 
     async fn perform(
@@ -231,10 +231,10 @@ impl Agent {
         id: &str,
         task: Task,
         context: &Context,
-        account: &mut Account,
+        summary: &mut Summary,
     ) -> Result<(String, Option<Value>), Failure> {
         match task {
-            Task::Answer(question) => Turn::begin(self, id, question, context, account).await?.answer().await,
+            Task::Answer(question) => Turn::begin(self, id, question, context, summary).await?.answer().await,
             Task::Watch { condition, cameras } => {
                 let text = self.watches.add_checked(id, &condition, cameras).await?;
                 Ok((text, Some(json!({"watch": id}))))
@@ -246,15 +246,15 @@ impl Agent {
         }
     }
 
-    fn end(&self, id: &str, outcome: Result<(String, Option<Value>), Failure>, account: Account) {
+    fn end(&self, id: &str, outcome: Result<(String, Option<Value>), Failure>, summary: Summary) {
         let ending = match outcome {
             Ok((text, json)) => {
-                tracing::info!("query {id:?} answered in {:.0} ms", account.timings.total_ms);
-                EventKind::Answer { text, json, account }
+                tracing::info!("query {id:?} answered in {:.0} ms", summary.timings.total_ms);
+                EventKind::Answer { text, json, summary }
             }
             Err(Failure { code, message }) => {
                 tracing::warn!("query {id:?} failed: {message}");
-                EventKind::Error { code: code.to_owned(), message, account }
+                EventKind::Error { code: code.to_owned(), message, summary }
             }
         };
         self.reporter.event(id, ending);

@@ -5,14 +5,14 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 use super::Agent;
-use super::events::{Account, EventKind, Failure, Report, milliseconds};
-use super::opening::{Opening, attachments};
+use super::events::{EventKind, Failure, Report, Summary, milliseconds};
+use super::first_message::{FirstMessage, attachments};
 use super::query::Question;
 use super::schema::AnswerSchema;
 use super::transcript::Transcript;
-use crate::camera::list_some;
 use crate::llm::{Fault, ModelError, Request, Retries, ToolSpec};
 use crate::message::{Artifact, AssistantTurn, Message, ToolCall};
+use crate::sensors::camera::list_some;
 use crate::tools::{Context, Evidence, Outcome};
 
 /// Frames that are older than this when a first call is tried again are taken anew.
@@ -23,10 +23,10 @@ pub struct Turn<'a> {
     agent: &'a Agent,
     id: &'a str,
     context: &'a Context,
-    account: &'a mut Account,
+    summary: &'a mut Summary,
     question: Question,
     attached: Artifact,
-    opening: Opening,
+    opening: FirstMessage,
     transcript: Transcript,
     tools: Vec<ToolSpec>,
     schema: Option<AnswerSchema>,
@@ -44,12 +44,12 @@ impl<'a> Turn<'a> {
         id: &'a str,
         mut question: Question,
         context: &'a Context,
-        account: &'a mut Account,
+        summary: &'a mut Summary,
     ) -> Result<Self, Failure> {
         let schema = question.schema.take().map(AnswerSchema::compile).transpose()?;
         let attached = attachments(&mut question, context, agent.room_for_images()).await?;
         context.cameras.settle(question.cameras.as_deref()).await;
-        let opening = Opening::capture(&question, &attached, context, agent.room_for_images()).await?;
+        let opening = FirstMessage::capture(&question, &attached, context, agent.room_for_images()).await?;
         for audio in &attached.audios {
             agent.reporter.report(Report::Recording { id: id.to_owned(), call_id: None, audio: audio.clone() });
         }
@@ -66,7 +66,7 @@ impl<'a> Turn<'a> {
             agent,
             id,
             context,
-            account,
+            summary,
             question,
             attached,
             opening,
@@ -123,8 +123,8 @@ impl<'a> Turn<'a> {
         let mut content = self.opening.content.clone();
         content.text.extend(self.schema.as_ref().map(AnswerSchema::instruction));
         self.transcript.open(content);
-        self.account.evidence.retain(|evidence| evidence.camera.is_none());
-        self.account.warnings = [self.opening.stale.as_slice(), &self.opening.warnings].concat();
+        self.summary.evidence.retain(|evidence| evidence.camera.is_none());
+        self.summary.warnings = [self.opening.stale.as_slice(), &self.opening.warnings].concat();
         if !self.agent.model.takes_tools() {
             self.warn(NO_TOOLS);
         }
@@ -132,7 +132,7 @@ impl<'a> Turn<'a> {
 
     fn finish(&mut self, notice: String, text: String, json: Option<Value>) -> (String, Option<Value>) {
         let seen = |evidence: &Evidence| format!("{} {}", evidence.id, evidence.camera.as_deref().unwrap_or("photo"));
-        let question = match self.account.evidence.iter().map(seen).collect::<Vec<_>>().as_slice() {
+        let question = match self.summary.evidence.iter().map(seen).collect::<Vec<_>>().as_slice() {
             [] => self.question.text.clone(),
             pictures => format!("{}\n[shown then: {}]", self.question.text, list_some(pictures, ", ", 8)),
         };
@@ -146,7 +146,7 @@ impl<'a> Turn<'a> {
     }
 
     fn is_grounded(&self) -> bool {
-        !self.account.evidence.is_empty()
+        !self.summary.evidence.is_empty()
             || self.has_tool_result
             || self.question.cameras.as_ref().is_some_and(Vec::is_empty)
     }
@@ -176,7 +176,7 @@ impl<'a> Turn<'a> {
             let is_outdated = error.fault == Fault::TooManyImages || self.opening.captured.elapsed() > RECAPTURE_AFTER;
             if is_outdated && self.transcript.is_at_opening() {
                 self.opening =
-                    Opening::capture(&self.question, &self.attached, self.context, self.agent.room_for_images())
+                    FirstMessage::capture(&self.question, &self.attached, self.context, self.agent.room_for_images())
                         .await?;
                 self.open();
             }
@@ -202,7 +202,7 @@ impl<'a> Turn<'a> {
             }
         };
         let outcome = self.agent.model.ask(request, self.time_left, &mut publish).await;
-        self.account.usage += outcome.as_ref().map(|reply| reply.usage).unwrap_or_default();
+        self.summary.usage += outcome.as_ref().map(|reply| reply.usage).unwrap_or_default();
         (outcome.map(|reply| reply.turn), notice.is_none())
     }
 
@@ -233,13 +233,13 @@ impl<'a> Turn<'a> {
             let call_id = if let Message::Tool(result) = message { Some(result.call_id.clone()) } else { None };
             for image in &mut message.content_mut().artifact.images {
                 self.agent.model.fit(image).await?;
-                let Some(evidence) = self.context.album.present(image) else { continue };
-                self.account.evidence.push(evidence.clone());
+                let Some(evidence) = self.context.pictures.present(image) else { continue };
+                self.summary.evidence.push(evidence.clone());
                 let (id, call_id, image) = (self.id.to_owned(), call_id.clone(), image.clone());
                 self.agent.reporter.report(Report::Picture { id, call_id, evidence, image });
             }
         }
-        self.context.album.forget_unshown();
+        self.context.pictures.forget_unshown();
         Ok(())
     }
 
@@ -271,17 +271,17 @@ impl<'a> Turn<'a> {
             self.has_tool_result |= !result.is_error;
             self.transcript.messages.push(Message::Tool(result));
         }
-        self.account.timings.tools_ms += milliseconds(started.elapsed());
+        self.summary.timings.tools_ms += milliseconds(started.elapsed());
     }
 
     fn spend(&mut self, time: Duration) {
         self.time_left = self.time_left.saturating_sub(time);
-        self.account.timings.model_ms = milliseconds(self.agent.settings.timeout - self.time_left);
+        self.summary.timings.model_ms = milliseconds(self.agent.settings.timeout - self.time_left);
     }
 
     fn warn(&mut self, warning: &str) {
-        if !self.account.warnings.iter().any(|known| known == warning) {
-            self.account.warnings.push(warning.to_owned());
+        if !self.summary.warnings.iter().any(|known| known == warning) {
+            self.summary.warnings.push(warning.to_owned());
         }
     }
 }

@@ -10,9 +10,9 @@ use std::time::Duration;
 use serde_json::Value;
 
 use crate::agent::{self, ConversationLimits, QueueLimits, WatchSettings};
-use crate::camera::{HistoryLimits, Selection};
 use crate::frame::{FileFormat, MAX_SIDE, absolute_topic};
-use crate::robot::Policy;
+use crate::sensors::Policy;
+use crate::sensors::camera::{HistoryLimits, Selection};
 use crate::tools::Style;
 use crate::{llm, web};
 use reader::Reader;
@@ -22,7 +22,7 @@ pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 /// Where the node stands.
 #[derive(Clone, Copy)]
-pub struct Setting<'a> {
+pub struct NodeContext<'a> {
     /// Its namespace.
     pub namespace: &'a str,
     /// Applies its remapping rules to an absolute topic.
@@ -59,7 +59,7 @@ pub struct ConfigError(Vec<String>);
 
 impl Config {
     /// Names outside lookout's groups are left alone, as they may be another node's.
-    pub fn read(values: &BTreeMap<String, Value>, setting: Setting<'_>) -> Result<Self, ConfigError> {
+    pub fn read(values: &BTreeMap<String, Value>, setting: NodeContext<'_>) -> Result<Self, ConfigError> {
         let mut reader = Reader::new(values);
         let access = access(&mut reader, setting);
         let agent = agent(&mut reader, setting);
@@ -93,7 +93,7 @@ impl Config {
     }
 }
 
-fn agent(reader: &mut Reader<'_>, setting: Setting<'_>) -> agent::Settings {
+fn agent(reader: &mut Reader<'_>, setting: NodeContext<'_>) -> agent::Settings {
     let conditions = reader.list("watch.conditions", &[]);
     if conditions.len() > WatchSettings::MAX_WATCHES {
         reader.fault("watch.conditions", format!("at most {} watches can stand at once", WatchSettings::MAX_WATCHES));
@@ -121,7 +121,7 @@ fn agent(reader: &mut Reader<'_>, setting: Setting<'_>) -> agent::Settings {
     }
 }
 
-fn access(reader: &mut Reader<'_>, setting: Setting<'_>) -> Policy {
+fn access(reader: &mut Reader<'_>, setting: NodeContext<'_>) -> Policy {
     let mut patterns = |name: &str| {
         let mut patterns = reader.list(name, &[]);
         patterns.retain(|pattern| {
@@ -143,7 +143,7 @@ fn access(reader: &mut Reader<'_>, setting: Setting<'_>) -> Policy {
     })
 }
 
-fn cameras(reader: &mut Reader<'_>, setting: Setting<'_>, access: &Policy) -> Selection {
+fn cameras(reader: &mut Reader<'_>, setting: NodeContext<'_>, access: &Policy) -> Selection {
     let mut depth_topics = Vec::new();
     for pair in reader.list("tools.depth_topics", &[]) {
         let resolve = |name| topic(name, setting);
@@ -166,7 +166,7 @@ fn cameras(reader: &mut Reader<'_>, setting: Setting<'_>, access: &Policy) -> Se
     Selection { namespace: setting.namespace.to_owned(), topics: allowed, depth_topics }
 }
 
-fn topics(reader: &mut Reader<'_>, name: &str, setting: Setting<'_>) -> Vec<String> {
+fn topics(reader: &mut Reader<'_>, name: &str, setting: NodeContext<'_>) -> Vec<String> {
     let mut topics = Vec::new();
     for given in reader.list(name, &[]) {
         match topic(&given, setting) {
@@ -178,7 +178,7 @@ fn topics(reader: &mut Reader<'_>, name: &str, setting: Setting<'_>) -> Vec<Stri
     topics
 }
 
-fn topic(name: &str, setting: Setting<'_>) -> Option<String> {
+fn topic(name: &str, setting: NodeContext<'_>) -> Option<String> {
     let absolute = absolute_topic(name, setting.namespace);
     let is_word =
         |word: &str| !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');

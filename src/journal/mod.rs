@@ -1,10 +1,10 @@
 //! What was asked, seen and answered, in SQLite.
 //!
-//! [`Journal`] listens to the agent and writes on a thread of its own. [`Archive`] reads, from any
+//! [`Journal`] listens to the agent and writes on a thread of its own. [`JournalReader`] reads, from any
 //! process and at any time.
 
-mod archive;
-mod store;
+mod reader;
+mod writer;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -17,8 +17,8 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use crate::agent::{Event, EventKind, Listener, Report};
-pub use archive::{Archive, Artifact, Record};
-use store::Store;
+pub use reader::{Artifact, JournalReader, Record};
+use writer::Writer;
 
 const VERSION: u32 = 1;
 /// A slow disk may hold up this much before reports are dropped.
@@ -88,11 +88,11 @@ impl Journal {
 }
 
 impl Listener for Journal {
-    fn hear(&self, report: &Report) {
+    fn on_report(&self, report: &Report) {
         if matches!(report, Report::Event(Event { kind: EventKind::Delta { .. }, .. })) {
             return;
         }
-        let bytes = store::size_of(report);
+        let bytes = writer::size_of(report);
         let has_room = self.shared.pending_bytes.fetch_add(bytes, Ordering::Relaxed) + bytes <= MAX_PENDING.1;
         let send = |sender: &SyncSender<_>| sender.try_send((Timestamp::now(), report.clone())).is_ok();
         if !(has_room && self.sender.lock().as_ref().is_some_and(send)) {
@@ -104,7 +104,7 @@ impl Listener for Journal {
 
 impl Shared {
     fn write(&self, receiver: &Receiver<(Timestamp, Report)>, max_bytes: usize) {
-        let mut store = Store::new(self.path.clone(), max_bytes);
+        let mut store = Writer::new(self.path.clone(), max_bytes);
         self.note(store.write(&[]).map_err(|error| error.to_string()));
         while let Ok(first) = receiver.recv() {
             let (mut batch, deadline) = (vec![first], Instant::now() + BATCH_TIME);
@@ -121,7 +121,7 @@ impl Shared {
             batch.extend(receiver.try_iter().take(MAX_PENDING.0));
             self.note(store.write(&batch).map_err(|error| error.to_string()));
             self.pending_bytes
-                .fetch_sub(batch.iter().map(|(_, report)| store::size_of(report)).sum(), Ordering::Relaxed);
+                .fetch_sub(batch.iter().map(|(_, report)| writer::size_of(report)).sum(), Ordering::Relaxed);
         }
     }
 

@@ -5,11 +5,11 @@
 //! [`Provider`] only the mapping to and from its JSON. [`Retries`] says what is worth another try.
 
 mod arrange;
-mod assembly;
 mod body;
 mod client;
 mod error;
 mod framing;
+mod partial_reply;
 mod providers;
 mod response;
 mod retry;

@@ -10,8 +10,8 @@ use reqwest::Response;
 use reqwest::header::CONTENT_TYPE;
 use serde_json::Value;
 
-use super::assembly::{Assembly, Finish};
 use super::framing::{self, Framing};
+use super::partial_reply::{Finish, PartialReply};
 use super::providers::Protocol;
 use super::{Fault, ModelError, OnText, Reply};
 
@@ -42,7 +42,7 @@ async fn assemble(
     mut events: BoxStream<'_, Result<Value, ModelError>>,
     on_text: OnText<'_>,
 ) -> Result<Reply, ModelError> {
-    let mut assembly = Assembly::default();
+    let mut assembly = PartialReply::default();
     while !assembly.closed {
         let next = match assembly.finish {
             None => events.try_next().await?,

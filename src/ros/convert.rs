@@ -10,7 +10,7 @@ use r2r::sensor_msgs::msg::{CameraInfo, CompressedImage, Image, LaserScan};
 use r2r::{NativeMsg, WrappedTypesupport, std_msgs};
 
 use crate::frame::{Frame, Header, RawLayout};
-use crate::robot::{Calibration, Link, Map, Scan};
+use crate::sensors::{Calibration, Map, Scan, StampedTransform};
 
 const NANOS: i64 = 1_000_000_000;
 
@@ -82,9 +82,9 @@ pub fn calibration(info: CameraInfo) -> Calibration {
     }
 }
 
-pub fn link(message: TransformStamped, is_static: bool) -> Link {
+pub fn link(message: TransformStamped, is_static: bool) -> StampedTransform {
     let position = &message.transform.translation;
-    Link {
+    StampedTransform {
         translation: DVec3::new(position.x, position.y, position.z),
         rotation: rotation(&message.transform.rotation),
         stamp_ns: (!is_static).then(|| nanoseconds(&message.header.stamp).max(0).cast_unsigned()),

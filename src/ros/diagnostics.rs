@@ -4,7 +4,7 @@ use r2r::diagnostic_msgs::msg::{DiagnosticStatus, KeyValue};
 
 use super::text;
 use crate::agent::Status;
-use crate::camera::CameraStatus;
+use crate::sensors::camera::CameraStatus;
 
 const OK: u8 = DiagnosticStatus::OK as u8;
 const WARN: u8 = DiagnosticStatus::WARN as u8;

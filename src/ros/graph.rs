@@ -3,7 +3,7 @@
 use r2r::QosProfile;
 use r2r::qos::{DurabilityPolicy, ReliabilityPolicy};
 
-use crate::robot::types;
+use crate::sensors::types;
 
 /// How a topic's publishers offer it. A subscription must ask for no more than the least of them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

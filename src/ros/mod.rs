@@ -1,28 +1,28 @@
 //! The only module that names r2r.
 //!
 //! [`Node`] is made on the main thread, and then handed to the one thread that spins it.
-//! [`Operator`] is the other end of its topics, for the `lookout` command.
+//! [`NodeClient`] is the other end of its topics, for the `lookout` command.
 
 mod arguments;
 mod cdr;
+mod client;
 mod convert;
 mod diagnostics;
 mod graph;
 mod introspection;
 mod logging;
 mod node;
-mod operator;
-mod outbox;
 mod parameters;
 mod reader;
+mod report_publisher;
 mod sensors;
 
 use futures::{FutureExt, Stream, StreamExt};
 use r2r::QosProfile;
 
+pub use client::{Incoming, Interest, NodeClient};
 pub use logging::{CONSOLE_ONLY, start_logging};
 pub use node::{Node, Wiring};
-pub use operator::{Heard, Interest, Operator};
 
 /// Deep enough that a burst of queries, or of deltas, is not overwritten before it is read.
 const DEEP: QosProfile = QosProfile::default().keep_last(2000);

@@ -12,15 +12,15 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::arguments::Arguments;
-use super::outbox::{Outbox, publish};
 use super::reader::Reader;
+use super::report_publisher::{ReportPublisher, publish};
 use super::sensors::Sensors;
 use super::{DEEP, LATCHED, diagnostics, drain, graph, logging, parameters, string_message};
 use crate::agent::{Agent, Listener};
-use crate::camera::Cameras;
 use crate::frame::absolute_topic;
 use crate::journal::Journal;
-use crate::robot::{Graph, Policy, Robot, TopicReader};
+use crate::sensors::camera::Cameras;
+use crate::sensors::{Graph, Policy, Robot, TopicReader};
 
 /// A message wakes the spin at once. This only bounds the wait for timers and for shutdown.
 const SPIN: Duration = Duration::from_millis(250);
@@ -101,7 +101,7 @@ impl Node {
 
     /// Creates the publishers for the agent's reports.
     pub fn outbox(&mut self) -> anyhow::Result<Arc<dyn Listener>> {
-        Ok(Arc::new(Outbox::new(&mut self.inner)?))
+        Ok(Arc::new(ReportPublisher::new(&mut self.inner)?))
     }
 
     /// Reads topics for the tools.

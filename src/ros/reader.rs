@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::graph::Offer;
 use super::{cdr, convert, drain, introspection};
-use crate::robot::{Map, ReadError, Reading, Scan, Topic, TopicReader};
+use crate::sensors::{Map, ReadError, Reading, Scan, Topic, TopicReader};
 
 const MAX_READS: usize = 8;
 /// Long enough for a topic at 0.2 Hz.

@@ -12,8 +12,8 @@ use r2r::tf2_msgs::msg::TFMessage;
 
 use super::graph::Offer;
 use super::{convert, drain};
-use crate::camera::{Advertised, Cameras};
-use crate::robot::{Graph, Robot, types};
+use crate::sensors::camera::{Advertised, Cameras};
+use crate::sensors::{Graph, Robot, types};
 
 /// r2r cannot end a subscription to a silent topic, so their number has a limit.
 const MAX_SUBSCRIPTIONS: usize = 512;

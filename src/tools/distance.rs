@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 
 use super::picture::{Origin, Picture};
 use super::{Context, Tool, metres, off_thread, seconds};
-use crate::camera::{Alignment, DepthSource, Shot};
 use crate::frame::{Decoded, DepthMap, ImageTopic};
 use crate::message::Content;
-use crate::robot::{Calibration, Transforms, rounded};
+use crate::sensors::camera::{Alignment, CameraFrame, DepthSource};
+use crate::sensors::{Calibration, Transforms, rounded};
 
 /// The patch is 5 by 5 pixels of the depth frame.
 const PATCH_RADIUS: u32 = 2;
@@ -48,11 +48,11 @@ impl Tool for MeasureDistance {
     }
 
     async fn call(&self, arguments: Arguments, context: &Context) -> anyhow::Result<Content> {
-        let picture = context.album.find(arguments.image.as_deref())?;
+        let picture = context.pictures.find(arguments.image.as_deref())?;
         let pixel = picture.locate(arguments.x, arguments.y)?;
         let spot = pixel / DVec2::new(picture.full_size.0.into(), picture.full_size.1.into());
         let detail = format!("{} with a ring on the measured spot", picture.id);
-        let marked = context.album.show(picture.origin.clone(), Some(picture.region), Some(pixel), Some(detail));
+        let marked = context.pictures.show(picture.origin.clone(), Some(picture.region), Some(pixel), Some(detail));
         let (measured, marked) = futures::join!(measure(&picture, spot, context), marked);
         let result = measured.unwrap_or_else(|reason| json!({"distance": "unknown", "reason": reason}));
         Ok(Content::from(result.to_string()).with_image(marked?))
@@ -66,7 +66,7 @@ async fn measure(picture: &Picture, spot: DVec2, context: &Context) -> Result<Va
     };
     let (source, depth) = nearest_depth(shot, pinned.clone(), context)?;
     let calibration = aligned_calibration(picture, shot, &source, &depth, context)?;
-    let ray_in = |shot: &Shot| calibration.ray(spot, ImageTopic::parse(&shot.topic).is_rectified());
+    let ray_in = |shot: &CameraFrame| calibration.ray(spot, ImageTopic::parse(&shot.topic).is_rectified());
     let ray = ray_in(shot)?;
     if source.alignment != Alignment::Vouched && ray.distance(ray_in(&depth)?) > MAX_RAY_GAP {
         return Err(format!(
@@ -102,7 +102,11 @@ async fn measure(picture: &Picture, spot: DVec2, context: &Context) -> Result<Va
 }
 
 /// The pinned frame may have left the history, and a nearer one may have arrived since.
-fn nearest_depth(shot: &Shot, pinned: Option<Shot>, context: &Context) -> Result<(DepthSource, Shot), String> {
+fn nearest_depth(
+    shot: &CameraFrame,
+    pinned: Option<CameraFrame>,
+    context: &Context,
+) -> Result<(DepthSource, CameraFrame), String> {
     let (source, kept) = (context.cameras.depth_for(shot))
         .ok_or_else(|| format!("no depth topic was found for {}; tools.depth_topics can name one", shot.topic))?;
     let depth = pinned.into_iter().chain(kept).min_by_key(|depth| depth.apart_from(shot));
@@ -119,9 +123,9 @@ fn nearest_depth(shot: &Shot, pinned: Option<Shot>, context: &Context) -> Result
 /// The picture's calibration, provided that the depth frame shows the same view.
 fn aligned_calibration(
     picture: &Picture,
-    shot: &Shot,
+    shot: &CameraFrame,
     source: &DepthSource,
-    depth: &Shot,
+    depth: &CameraFrame,
     context: &Context,
 ) -> Result<Calibration, String> {
     let unaligned = |why: &str| Err(format!("{} is not aligned with {}: {why}", depth.topic, shot.topic));
@@ -167,7 +171,7 @@ fn patch_median(map: &DepthMap, spot: DVec2) -> Option<f32> {
     (readings.len() >= MIN_READINGS).then(|| readings[(readings.len() - 1) / 2])
 }
 
-fn in_robot_frame(point: DVec3, shot: &Shot, transforms: &Transforms) -> Result<(String, DVec3), String> {
+fn in_robot_frame(point: DVec3, shot: &CameraFrame, transforms: &Transforms) -> Result<(String, DVec3), String> {
     let header = &shot.frame.header;
     if transforms.is_empty() {
         return Err("there is no TF".into());

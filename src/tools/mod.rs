@@ -1,15 +1,15 @@
-//! What a model can do besides look: the [`Tool`] trait, the [`Toolbox`] that runs calls, and
+//! What a model can do besides look: the [`Tool`] trait, the [`ToolRunner`] that runs calls, and
 //! the built-in tools.
 //!
-//! Every picture that a model sees goes through an [`Album`], which gives it an id and remembers
+//! Every picture that a model sees goes through an [`QueryPictures`], which gives it an id and remembers
 //! the frame behind it, so that a later call can zoom into it or measure in it.
 
-mod album;
+mod camera;
 mod distance;
-mod gallery;
-mod looking;
 mod navigation;
 mod picture;
+mod picture_cache;
+mod query_pictures;
 mod runner;
 mod topics;
 
@@ -21,13 +21,13 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::camera::Cameras;
 use crate::message::Content;
-use crate::robot::{Robot, rounded};
-pub use album::{Album, Evidence};
-pub use gallery::Gallery;
+use crate::sensors::camera::Cameras;
+use crate::sensors::{Robot, rounded};
 pub use picture::{Style, render};
-pub use runner::{Outcome, Toolbox};
+pub use picture_cache::PictureCache;
+pub use query_pictures::{Evidence, QueryPictures};
+pub use runner::{Outcome, ToolRunner};
 
 /// Something that a model can call.
 pub trait Tool: Send + Sync + 'static {
@@ -63,14 +63,14 @@ pub struct Context {
     /// The other sensors.
     pub robot: Arc<Robot>,
     /// The query's pictures.
-    pub album: Arc<Album>,
+    pub pictures: Arc<QueryPictures>,
 }
 
 /// Adds the tools that lookout comes with.
-pub fn add_built_in(toolbox: &mut Toolbox) {
-    toolbox.add(looking::GetImage);
-    toolbox.add(looking::Zoom);
-    toolbox.add(looking::LookBack);
+pub fn add_built_in(toolbox: &mut ToolRunner) {
+    toolbox.add(camera::GetImage);
+    toolbox.add(camera::Zoom);
+    toolbox.add(camera::LookBack);
     toolbox.add(distance::MeasureDistance);
     toolbox.add(topics::ListTopics);
     toolbox.add(topics::ReadTopic);

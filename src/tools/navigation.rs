@@ -9,7 +9,7 @@ use serde_json::json;
 use super::topics::provenance;
 use super::{Context, Tool, metres, off_thread, seconds};
 use crate::message::Content;
-use crate::robot::{Pose, Transforms, rounded, types};
+use crate::sensors::{Pose, Transforms, rounded, types};
 
 pub struct GetPose;
 
@@ -87,22 +87,22 @@ impl Tool for GetScan {
 
         let (mut result, scan) = (provenance(&topic.name, &reading), reading.message);
         let mount = mounted.as_ref().map_or(DAffine3::IDENTITY, |(_, mount)| *mount);
-        let (surroundings, pixels) = off_thread(move || scan.survey(mount)).await;
+        let (obstacles, pixels) = off_thread(move || scan.survey(mount)).await;
         let centre = match mounted {
             Ok((robot, _)) => {
                 result["frame"] = json!(robot);
-                surroundings.describe(&mut result);
+                obstacles.describe(&mut result);
                 "robot"
             }
             Err(error) => {
                 result["frame"] = json!(header.frame_id);
                 result["robot_sides"] = json!(format!("unknown, as the scanner may be turned on the robot: {error}"));
-                surroundings.describe_unmounted(&mut result);
+                obstacles.describe_unmounted(&mut result);
                 "scanner"
             }
         };
         let about = format!("scan {} from above, the {centre} facing up; blue arrow {centre}, {LEGEND}", topic.name);
-        Ok(Content::from(result.to_string()).with_image(context.album.show_drawing(pixels, header, about).await?))
+        Ok(Content::from(result.to_string()).with_image(context.pictures.show_drawing(pixels, header, about).await?))
     }
 }
 
@@ -135,12 +135,12 @@ impl Tool for GetMap {
         };
         let flat =
             pose.ok().map(|pose| DAffine2::from_angle_translation(pose.yaw(), pose.transform.translation.truncate()));
-        let (surroundings, pixels) = off_thread(move || map.survey(flat)).await?;
-        if let Some(surroundings) = surroundings {
-            surroundings.describe(&mut result);
+        let (obstacles, pixels) = off_thread(move || map.survey(flat)).await?;
+        if let Some(obstacles) = obstacles {
+            obstacles.describe(&mut result);
         }
         let about = format!("map {} from above, x to the right and y up; blue arrow robot, {LEGEND}", topic.name);
-        Ok(Content::from(result.to_string()).with_image(context.album.show_drawing(pixels, header, about).await?))
+        Ok(Content::from(result.to_string()).with_image(context.pictures.show_drawing(pixels, header, about).await?))
     }
 }
 

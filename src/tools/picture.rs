@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use glam::DVec2;
 
-use crate::camera::Shot;
 use crate::frame::{Canvas, DepthScale, FileFormat, Frame, FrameError, Pixels, Region};
 use crate::message::{Image, ImageType};
+use crate::sensors::camera::CameraFrame;
 
 /// `image.format` and `image.max_side`.
 #[derive(Debug, Clone, Copy)]
@@ -21,7 +21,7 @@ pub struct Style {
 #[derive(Debug, Clone)]
 pub enum Origin {
     /// A camera's frame, with the depth that was nearest when it was first shown.
-    Camera { shot: Shot, depth: Option<Shot> },
+    Camera { shot: CameraFrame, depth: Option<CameraFrame> },
     /// A photo or a drawing, with the words that describe it.
     File { frame: Arc<Frame>, about: String },
 }
@@ -43,7 +43,7 @@ impl Origin {
         }
     }
 
-    pub fn shot(&self) -> Option<&Shot> {
+    pub fn shot(&self) -> Option<&CameraFrame> {
         match self {
             Self::Camera { shot, .. } => Some(shot),
             Self::File { .. } => None,

@@ -19,7 +19,7 @@ const MAX_RESULT_BYTES: usize = 8 << 10;
 
 /// A set of tools.
 #[derive(Clone)]
-pub struct Toolbox {
+pub struct ToolRunner {
     tools: Vec<(ToolSpec, Arc<dyn AnyTool>)>,
     deadline: Duration,
 }
@@ -32,7 +32,7 @@ pub struct Outcome {
     pub duration: Duration,
 }
 
-impl Toolbox {
+impl ToolRunner {
     /// An empty toolbox whose calls may each take this long.
     pub fn new(deadline: Duration) -> Self {
         Self { tools: Vec::new(), deadline }
@@ -109,7 +109,7 @@ impl<T: Tool> AnyTool for T {
             let arguments = serde_path_to_error::deserialize(arguments).context("bad arguments")?;
             let mut content = self.call(arguments, &context).await?;
             for image in content.artifact.images.iter_mut().filter(|image| image.id.is_none()) {
-                *image = context.album.show_file(image.clone()).await?;
+                *image = context.pictures.show_file(image.clone()).await?;
             }
             Ok(content)
         }

@@ -5,9 +5,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Context, Tool, seconds};
-use crate::camera::list_some;
 use crate::message::Content;
-use crate::robot::Reading;
+use crate::sensors::Reading;
+use crate::sensors::camera::list_some;
 
 const MAX_LISTED: usize = 100;
 

@@ -1,6 +1,6 @@
 //! The operator's page, and the few routes behind it.
 
-mod feed;
+mod broadcast;
 mod guard;
 
 use std::convert::Infallible;
@@ -20,12 +20,12 @@ use serde_json::json;
 use tokio::net::TcpListener;
 
 use crate::agent::{Agent, MAX_QUERY_BYTES};
-use crate::camera::Cameras;
 use crate::frame::FileFormat;
-use crate::journal::{Archive, JournalError};
+use crate::journal::{JournalError, JournalReader};
 use crate::message::Image;
+use crate::sensors::camera::Cameras;
 use crate::tools::{Style, off_thread, render};
-pub use feed::Feed;
+pub use broadcast::Broadcast;
 use guard::Guard;
 
 const THUMBNAIL: Style = Style { format: FileFormat::Jpeg, max_side: 640 };
@@ -46,7 +46,7 @@ pub struct Sources {
     pub node: String,
     pub agent: Arc<Agent>,
     pub cameras: Arc<Cameras>,
-    pub feed: Arc<Feed>,
+    pub broadcast: Arc<Broadcast>,
     pub journal: Option<PathBuf>,
 }
 
@@ -102,7 +102,7 @@ impl Page {
 /// Reports as they come, and the status twice a second. A browser that falls behind is cut off,
 /// and catches up from the journal when it connects again.
 async fn events(State(page): Shared) -> Sse<impl Stream<Item = Result<sse::Event, Infallible>>> {
-    let start = (page.feed.subscribe(), tokio::time::interval(Duration::from_millis(500)), page);
+    let start = (page.broadcast.subscribe(), tokio::time::interval(Duration::from_millis(500)), page);
     Sse::new(stream::unfold(start, async |(mut reports, mut clock, page)| {
         let (kind, data) = tokio::select! {
             report = reports.recv() => report.ok()?,
@@ -129,7 +129,7 @@ async fn thumbnail(State(page): Shared, Query(which): Query<Which>) -> Fallible<
 }
 
 async fn picture(State(page): Shared, Path(digest): Path<String>) -> Fallible<Response> {
-    if let Some(image) = page.feed.picture(&digest) {
+    if let Some(image) = page.broadcast.picture(&digest) {
         return Ok(file(&image));
     }
     let stored = read_journal(&page, move |archive| archive.artifact(&digest)).await?;
@@ -139,11 +139,11 @@ async fn picture(State(page): Shared, Path(digest): Path<String>) -> Fallible<Re
 
 async fn read_journal<T: Default + Send + 'static>(
     page: &Sources,
-    read: impl FnOnce(Archive) -> Result<T, JournalError> + Send + 'static,
+    read: impl FnOnce(JournalReader) -> Result<T, JournalError> + Send + 'static,
 ) -> Fallible<T> {
     let Some(path) = page.journal.clone() else { return Ok(T::default()) };
     // Not `off_thread`: a slow disk must not take the workers that answers need.
-    let outcome = tokio::task::spawn_blocking(move || Archive::open(&path).and_then(read)).await;
+    let outcome = tokio::task::spawn_blocking(move || JournalReader::open(&path).and_then(read)).await;
     outcome.map_err(not_found)?.map_err(not_found)
 }
 

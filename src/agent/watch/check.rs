@@ -6,10 +6,10 @@ use tokio::sync::Notify;
 
 use super::Surroundings;
 use crate::agent::Report;
-use crate::camera::Shot;
 use crate::llm::{Fault, Request};
 use crate::message::{Content, Image, Message};
-use crate::tools::{Album, Evidence};
+use crate::sensors::camera::CameraFrame;
+use crate::tools::{Evidence, QueryPictures};
 
 /// The verdict comes first, so a model that goes on and on is not heard out.
 const ENOUGH_BYTES: usize = 300;
@@ -34,8 +34,8 @@ impl From<String> for Trouble {
     }
 }
 
-pub async fn check(with: &Surroundings, watch: &str, condition: &str, shot: Shot) -> Result<Verdict, Trouble> {
-    let album = Album::new(with.gallery.clone(), with.cameras.clone(), watch);
+pub async fn check(with: &Surroundings, watch: &str, condition: &str, shot: CameraFrame) -> Result<Verdict, Trouble> {
+    let album = QueryPictures::new(with.gallery.clone(), with.cameras.clone(), watch);
     let topic = shot.topic.clone();
     let mut image =
         album.show_shot(shot).await.map_err(|fault| format!("the frame of {topic} is unusable, as {fault}"))?;

@@ -14,13 +14,13 @@ use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::consult::Consultant;
+use super::adaptive_model::AdaptiveModel;
 use super::events::{EventKind, Failure, Reporter, WatchStatus};
 use super::queue::Queue;
 use super::{Tasks, new_id};
-use crate::camera::Cameras;
 use crate::message::Content;
-use crate::tools::{Context, Gallery, Tool};
+use crate::sensors::camera::Cameras;
+use crate::tools::{Context, PictureCache, Tool};
 use patrol::Patrol;
 
 const HOUR: Duration = Duration::from_secs(3600);
@@ -45,9 +45,9 @@ impl WatchSettings {
 pub struct Surroundings {
     pub settings: WatchSettings,
     pub timeout: Duration,
-    pub model: Arc<Consultant>,
+    pub model: Arc<AdaptiveModel>,
     pub cameras: Arc<Cameras>,
-    pub gallery: Arc<Gallery>,
+    pub gallery: Arc<PictureCache>,
     pub reporter: Reporter,
     pub queue: Arc<Queue>,
     pub tasks: Tasks,

@@ -14,8 +14,8 @@ use super::check::{Trouble, Verdict, check};
 use super::post::{Change, Post};
 use super::{HOUR, Surroundings, Watches};
 use crate::agent::{Alert, AlertKind, Report, WatchStatus};
-use crate::camera::{CameraStatus, Shot, list_some};
 use crate::frame::ImageTopic;
+use crate::sensors::camera::{CameraFrame, CameraStatus, list_some};
 use crate::tools::off_thread;
 
 /// Frames that are slow to decode are sampled less often, to keep to about a tenth of a core.
@@ -107,7 +107,7 @@ impl Patrol {
         }
     }
 
-    async fn sample(&self, with: &Surroundings, shot: Shot) {
+    async fn sample(&self, with: &Surroundings, shot: CameraFrame) {
         let topic = shot.topic.to_string();
         if !self.state.lock().posts.entry(topic.clone()).or_default().is_new(&shot) {
             return;

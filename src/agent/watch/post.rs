@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use super::change::Sketch;
-use crate::camera::Shot;
 use crate::frame::FrameError;
+use crate::sensors::camera::CameraFrame;
 
 /// A change that has waited this long for its verdict is not being watched.
 const OVERDUE: Duration = Duration::from_secs(30);
@@ -29,18 +29,18 @@ pub struct Post {
 }
 
 pub struct Change {
-    pub shot: Shot,
+    pub shot: CameraFrame,
     sketch: Sketch,
     size: usize,
 }
 
 impl Post {
     /// Whether this frame has not been offered before.
-    pub fn is_new(&mut self, shot: &Shot) -> bool {
+    pub fn is_new(&mut self, shot: &CameraFrame) -> bool {
         self.sampled.replace(shot.received) != Some(shot.received)
     }
 
-    pub fn compare(&mut self, shot: Shot, sketch: Result<Sketch, FrameError>) {
+    pub fn compare(&mut self, shot: CameraFrame, sketch: Result<Sketch, FrameError>) {
         self.bad_frames = if sketch.is_ok() { 0 } else { self.bad_frames + 1 };
         let sketch = match sketch {
             Ok(sketch) => sketch,

@@ -7,12 +7,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use lookout::agent::{Event, EventKind, Query, new_id};
-use lookout::ros::{Heard, Interest};
+use lookout::ros::{Incoming, Interest};
 use lookout::tools::Evidence;
 use rustyline::error::ReadlineError;
 use serde_json::Value;
 
-use crate::link::{Interrupted, Link, Target};
+use crate::connection::{Connection, Interrupted, Target};
 use crate::terminal;
 
 /// How long pictures may trail the answer.
@@ -70,17 +70,17 @@ impl Ask {
         if let Some(folder) = &self.save {
             std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
         }
-        let mut link =
-            Link::open(target, if self.save.is_some() { Interest::WithEvidence } else { Interest::TextOnly })?;
+        let mut connection =
+            Connection::open(target, if self.save.is_some() { Interest::WithEvidence } else { Interest::TextOnly })?;
         let mut view = View { is_quiet: self.json, ..View::default() };
-        let ending = view.follow(&mut link, query)?;
+        let ending = view.follow(&mut connection, query)?;
         if self.json {
             terminal::json(&ending)?;
         }
-        if let (Some(folder), EventKind::Answer { account, .. } | EventKind::Error { account, .. }) =
+        if let (Some(folder), EventKind::Answer { summary, .. } | EventKind::Error { summary, .. }) =
             (&self.save, &ending.kind)
         {
-            view.save(&mut link, &account.evidence, folder)?;
+            view.save(&mut connection, &summary.evidence, folder)?;
         }
         outcome(ending).map(drop)
     }
@@ -88,7 +88,8 @@ impl Ask {
 
 impl Chat {
     pub fn run(self, target: &Target) -> anyhow::Result<()> {
-        let (mut link, conversation) = (Link::open(target, Interest::TextOnly)?, format!("chat-{}", new_id()));
+        let (mut connection, conversation) =
+            (Connection::open(target, Interest::TextOnly)?, format!("chat-{}", new_id()));
         let mut editor = rustyline::DefaultEditor::new()?;
         terminal::note(&format!("Connected to {}. Ctrl-C stops an answer; Ctrl-D leaves.", target.node));
         loop {
@@ -103,7 +104,8 @@ impl Chat {
             let cameras = Some(self.camera.clone()).filter(|cameras| !cameras.is_empty());
             let query =
                 Query { text: Some(line), conversation: Some(conversation.clone()), cameras, ..Query::default() };
-            match link.find(target).and_then(|_| View::default().follow(&mut link, query)).and_then(outcome) {
+            match connection.find(target).and_then(|_| View::default().follow(&mut connection, query)).and_then(outcome)
+            {
                 Ok(_) => {}
                 Err(error) if error.is::<Interrupted>() => terminal::note("stopped"),
                 Err(error) if terminal::is_closed_pipe(&error) => return Err(error),
@@ -146,14 +148,14 @@ struct View {
 }
 
 impl View {
-    fn follow(&mut self, link: &mut Link, query: Query) -> anyhow::Result<Event> {
-        let ending = link.query(query, |heard| self.show(heard));
-        if let Ok(Event { kind: EventKind::Answer { text, account, .. }, .. }) = &ending {
+    fn follow(&mut self, connection: &mut Connection, query: Query) -> anyhow::Result<Event> {
+        let ending = connection.query(query, |heard| self.show(heard));
+        if let Ok(Event { kind: EventKind::Answer { text, summary, .. }, .. }) = &ending {
             // The answer is what counts, should the deltas have added up to something else.
             let rest = text.strip_prefix(self.printed.trim_end()).map_or_else(|| format!("\n{text}"), str::to_owned);
             self.print(&rest)?;
             self.end_line()?;
-            account
+            summary
                 .warnings
                 .iter()
                 .filter(|warning| !text.contains(*warning))
@@ -163,15 +165,15 @@ impl View {
         ending
     }
 
-    fn show(&mut self, heard: Heard) -> anyhow::Result<()> {
+    fn show(&mut self, heard: Incoming) -> anyhow::Result<()> {
         match heard {
-            Heard::Evidence(file) => _ = self.pictures.insert(Evidence::digest_of(&file), file),
-            Heard::Event(Event { kind: EventKind::Delta { text, .. }, .. }) => self.print(&text)?,
-            Heard::Event(event) => {
+            Incoming::Evidence(file) => _ = self.pictures.insert(Evidence::digest_of(&file), file),
+            Incoming::Event(Event { kind: EventKind::Delta { text, .. }, .. }) => self.print(&text)?,
+            Incoming::Event(event) => {
                 self.end_line()?;
                 describe_step(&event.kind, 160).inspect(|step| terminal::note(step));
             }
-            Heard::Alert(_) | Heard::Status(_) => {}
+            Incoming::Alert(_) | Incoming::Status(_) => {}
         }
         Ok(())
     }
@@ -189,7 +191,7 @@ impl View {
         if printed.is_empty() || printed.ends_with('\n') { Ok(()) } else { terminal::print("\n") }
     }
 
-    fn save(&mut self, link: &mut Link, evidence: &[Evidence], folder: &Path) -> anyhow::Result<()> {
+    fn save(&mut self, connection: &mut Connection, evidence: &[Evidence], folder: &Path) -> anyhow::Result<()> {
         let started = Instant::now();
         for picture in evidence {
             while !self.pictures.contains_key(&picture.digest) {
@@ -198,7 +200,7 @@ impl View {
                     "{} did not arrive; `lookout log` on the robot has it",
                     picture.id
                 );
-                let files = link.listen()?.into_iter().filter(|heard| matches!(heard, Heard::Evidence(_)));
+                let files = connection.listen()?.into_iter().filter(|heard| matches!(heard, Incoming::Evidence(_)));
                 files.into_iter().try_for_each(|file| self.show(file))?;
             }
             terminal::save(folder, &picture.file_name(), &self.pictures[&picture.digest])?;

@@ -4,14 +4,14 @@ use anyhow::ensure;
 use lookout::agent::{Finding, Level, Query};
 use lookout::ros::Interest;
 
-use crate::link::{Interrupted, Link, Target};
+use crate::connection::{Connection, Interrupted, Target};
 use crate::{ask, terminal};
 
 pub fn run(target: &Target) -> anyhow::Result<()> {
-    let findings = match Link::open(target, Interest::TextOnly) {
-        Ok(mut link) => {
+    let findings = match Connection::open(target, Interest::TextOnly) {
+        Ok(mut connection) => {
             terminal::line(&Finding::new("node", Level::Ok, format!("{} is running", target.node)).to_string())?;
-            let ending = link.query(Query { doctor: Some(true), ..Query::default() }, |_| Ok(()))?;
+            let ending = connection.query(Query { doctor: Some(true), ..Query::default() }, |_| Ok(()))?;
             serde_json::from_value(ask::outcome(ending)?.unwrap_or_default())?
         }
         Err(error) if error.is::<Interrupted>() => return Err(error),

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
 use lookout::agent::{Alert, Event, EventKind};
-use lookout::journal::{self, Archive, Record};
+use lookout::journal::{self, JournalReader, Record};
 use serde::Deserialize;
 
 use crate::terminal::{self, brief, local_time};
@@ -31,7 +31,7 @@ pub struct Log {
 impl Log {
     pub fn run(self, node: &str) -> anyhow::Result<()> {
         let path = self.file.unwrap_or_else(|| journal::path_of(node));
-        let archive = Archive::open(&path)
+        let archive = JournalReader::open(&path)
             .context("cannot read the journal (its place follows --node, ROS_HOME and ROS_DOMAIN_ID)")?;
         let records = match &self.id {
             Some(id) => archive.find(id)?,
@@ -88,10 +88,10 @@ fn details(record: &Record) -> Vec<String> {
             lines.push(format!("  call {call_id}"));
         }
         lines.extend(ask::describe_step(&event, 10_000));
-        if let EventKind::Answer { account, .. } | EventKind::Error { account, .. } = &event {
-            lines.extend(account.evidence.iter().map(|picture| format!("  saw {}", picture.caption)));
-            lines.extend(account.warnings.iter().map(|warning| format!("  warning: {warning}")));
-            let (usage, total_ms) = (account.usage, account.timings.total_ms);
+        if let EventKind::Answer { summary, .. } | EventKind::Error { summary, .. } = &event {
+            lines.extend(summary.evidence.iter().map(|picture| format!("  saw {}", picture.caption)));
+            lines.extend(summary.warnings.iter().map(|warning| format!("  warning: {warning}")));
+            let (usage, total_ms) = (summary.usage, summary.timings.total_ms);
             lines.push(format!("  {total_ms:.0} ms, {} tokens in, {} out", usage.input_tokens, usage.output_tokens));
         }
         lines.extend(event.response());

@@ -1,8 +1,8 @@
 //! The operator's command. It speaks to the node over its topics.
 
 mod ask;
+mod connection;
 mod doctor;
-mod link;
 mod log;
 mod terminal;
 mod watch;
@@ -12,7 +12,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 use lookout::frame::absolute_topic;
 
-use link::{Interrupted, Target};
+use connection::{Interrupted, Target};
 
 /// Ask a robot what its cameras see.
 #[derive(Parser)]

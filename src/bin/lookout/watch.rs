@@ -2,9 +2,9 @@
 
 use anyhow::{bail, ensure};
 use lookout::agent::{Alert, EventKind, Query, Status, WatchStatus, new_id};
-use lookout::ros::{Heard, Interest};
+use lookout::ros::{Incoming, Interest};
 
-use crate::link::{Link, Target};
+use crate::connection::{Connection, Target};
 use crate::{ask, terminal};
 
 #[derive(clap::Args)]
@@ -31,53 +31,53 @@ pub struct Watch {
 
 impl Watch {
     pub fn run(self, target: &Target) -> anyhow::Result<()> {
-        let mut link = Link::open(target, Interest::TextOnly)?;
+        let mut connection = Connection::open(target, Interest::TextOnly)?;
         if self.list {
-            return self.print_list(&fresh_status(&mut link)?);
+            return self.print_list(&fresh_status(&mut connection)?);
         }
         if let Some(id) = &self.cancel {
             let is_standing = |status: Status| status.watches.iter().any(|watch| watch.id == *id);
             ensure!(
-                is_standing(fresh_status(&mut link)?),
+                is_standing(fresh_status(&mut connection)?),
                 "there is no watch {id:?}; `lookout watch --list` names them"
             );
-            link.cancel(id);
+            connection.cancel(id);
             return Ok(());
         }
         if self.condition.is_empty() {
-            let standing = fresh_status(&mut link)?.watches;
+            let standing = fresh_status(&mut connection)?.watches;
             ensure!(!standing.is_empty(), "no watch is standing; give a condition to start one");
             standing.iter().for_each(|watch| terminal::note(&summary(watch)));
-            return self.print_alerts(&mut link, None);
+            return self.print_alerts(&mut connection, None);
         }
 
         let id = new_id();
         let cameras = Some(self.camera.clone()).filter(|cameras| !cameras.is_empty());
         let query = Query { id: Some(id.clone()), watch: Some(self.condition.join(" ")), cameras, ..Query::default() };
-        ask::outcome(link.query(query, |heard| self.show(heard, Some(&id)))?)?;
+        ask::outcome(connection.query(query, |heard| self.show(heard, Some(&id)))?)?;
         if self.detach {
             return Ok(terminal::line(&id)?);
         }
         terminal::note(&format!("Watch {id} has started. Ctrl-C ends it."));
-        self.print_alerts(&mut link, Some(&id)).inspect_err(|_| link.cancel(&id))
+        self.print_alerts(&mut connection, Some(&id)).inspect_err(|_| connection.cancel(&id))
     }
 
     /// Goes on until something stops it, which is always an error: silence must mean "watching".
-    fn print_alerts(&self, link: &mut Link, id: Option<&str>) -> anyhow::Result<()> {
+    fn print_alerts(&self, connection: &mut Connection, id: Option<&str>) -> anyhow::Result<()> {
         loop {
-            link.listen()?.into_iter().try_for_each(|heard| self.show(heard, id))?;
+            connection.listen()?.into_iter().try_for_each(|heard| self.show(heard, id))?;
         }
     }
 
-    fn show(&self, heard: Heard, id: Option<&str>) -> anyhow::Result<()> {
+    fn show(&self, heard: Incoming, id: Option<&str>) -> anyhow::Result<()> {
         match heard {
-            Heard::Alert(alert) if id.is_some_and(|id| id != alert.watch) => Ok(()),
-            Heard::Alert(alert) if self.json => terminal::json(&alert),
-            Heard::Alert(alert) => Ok(terminal::line(&describe(&alert))?),
-            Heard::Event(event) if Some(event.id.as_str()) == id && matches!(event.kind, EventKind::WatchEnded) => {
+            Incoming::Alert(alert) if id.is_some_and(|id| id != alert.watch) => Ok(()),
+            Incoming::Alert(alert) if self.json => terminal::json(&alert),
+            Incoming::Alert(alert) => Ok(terminal::line(&describe(&alert))?),
+            Incoming::Event(event) if Some(event.id.as_str()) == id && matches!(event.kind, EventKind::WatchEnded) => {
                 bail!("the watch was cancelled from elsewhere")
             }
-            Heard::Event(event) if id.is_none() && matches!(event.kind, EventKind::WatchEnded) => {
+            Incoming::Event(event) if id.is_none() && matches!(event.kind, EventKind::WatchEnded) => {
                 terminal::note(&format!("Watch {} was cancelled.", event.id));
                 Ok(())
             }
@@ -106,12 +106,12 @@ pub fn describe(alert: &Alert) -> String {
 }
 
 /// The latched status may be a second old, and lack a watch that has only just started.
-fn fresh_status(link: &mut Link) -> anyhow::Result<Status> {
+fn fresh_status(connection: &mut Connection) -> anyhow::Result<Status> {
     loop {
-        if let Some(status) = link
+        if let Some(status) = connection
             .listen()?
             .into_iter()
-            .find_map(|heard| if let Heard::Status(status) = heard { Some(status) } else { None })
+            .find_map(|heard| if let Incoming::Status(status) = heard { Some(status) } else { None })
         {
             return Ok(status);
         }

@@ -4,8 +4,8 @@ use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 
 use super::{Call, Facts, Protocol, arguments_object, arguments_text, tokens};
-use crate::llm::assembly::{Assembly, Finish, append};
 use crate::llm::framing::Framing;
+use crate::llm::partial_reply::{Finish, PartialReply, append};
 use crate::llm::{Fault, Limits, Settings, ToolSpec};
 use crate::message::{AssistantTurn, Content, Message, Part, ToolCall};
 
@@ -73,7 +73,7 @@ impl Protocol for Anthropic {
     }
 
     /// Blocks come one after another, so a delta belongs to the last one of `echo`.
-    fn read(&self, event: &Value, reply: &mut Assembly) {
+    fn read(&self, event: &Value, reply: &mut PartialReply) {
         let delta = &event["delta"];
         match event["type"].as_str().unwrap_or_default() {
             "message_start" => {

@@ -4,8 +4,8 @@ use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 
 use super::{Call, Facts, Protocol, arguments_object, arguments_text, tokens};
-use crate::llm::assembly::{Assembly, Finish, append};
 use crate::llm::framing::Framing;
+use crate::llm::partial_reply::{Finish, PartialReply, append};
 use crate::llm::{Fault, Limits, Settings, ToolSpec, Usage};
 use crate::message::{AssistantTurn, Content, Message, Part, ToolCall};
 
@@ -69,7 +69,7 @@ impl Protocol for Bedrock {
         })
     }
 
-    fn read(&self, event: &Value, reply: &mut Assembly) {
+    fn read(&self, event: &Value, reply: &mut PartialReply) {
         let Some((kind, event)) = event.as_object().and_then(|wrapper| wrapper.iter().next()) else { return };
         let (index, delta) = (event["contentBlockIndex"].as_u64(), &event["delta"]);
         match kind.as_str() {

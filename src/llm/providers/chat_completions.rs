@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::{Call, Facts, Protocol, arguments_object, arguments_text, items, tokens};
-use crate::llm::assembly::{Assembly, Finish};
 use crate::llm::framing::Framing;
+use crate::llm::partial_reply::{Finish, PartialReply};
 use crate::llm::{Fault, Limits, Settings, ToolSpec, Usage};
 use crate::message::{AssistantTurn, Content, Message, Part};
 
@@ -69,7 +69,7 @@ impl Protocol for ChatCompletions {
         })
     }
 
-    fn read(&self, event: &Value, reply: &mut Assembly) {
+    fn read(&self, event: &Value, reply: &mut PartialReply) {
         if let usage @ Value::Object(_) = &event["usage"] {
             reply.usage = Usage {
                 input_tokens: tokens(usage, &["prompt_tokens"]),
@@ -152,7 +152,7 @@ fn assistant(turn: &AssistantTurn) -> Value {
 
 /// Neither index nor id can be trusted: gateways omit the one, repeat it for every call, or change
 /// the other with each fragment. A name starts a call, unless it only repeats the open call's.
-fn read_call(fragment: &Value, reply: &mut Assembly) {
+fn read_call(fragment: &Value, reply: &mut PartialReply) {
     let (index, id, function) = (fragment["index"].as_u64(), &fragment["id"], &fragment["function"]);
     let name = function["name"].as_str().filter(|name| !name.is_empty());
     let continues = reply.call(index).is_some_and(|open| {

@@ -4,8 +4,8 @@ use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 
 use super::{Call, Facts, Protocol, arguments_object, arguments_text, items, tokens};
-use crate::llm::assembly::{Assembly, Finish};
 use crate::llm::framing::Framing;
+use crate::llm::partial_reply::{Finish, PartialReply};
 use crate::llm::{Fault, Limits, Settings, ToolSpec, Usage};
 use crate::message::{AssistantTurn, Content, Message, Part, ToolResult};
 
@@ -81,7 +81,7 @@ impl Protocol for Gemini {
         })
     }
 
-    fn read(&self, event: &Value, reply: &mut Assembly) {
+    fn read(&self, event: &Value, reply: &mut PartialReply) {
         if let usage @ Value::Object(_) = &event["usageMetadata"] {
             reply.usage = Usage {
                 input_tokens: tokens(usage, &["promptTokenCount"]),

@@ -12,9 +12,9 @@ use std::fmt;
 use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 
-use super::assembly::Assembly;
 use super::body::Media;
 use super::framing::Framing;
+use super::partial_reply::PartialReply;
 use super::{Limits, Request, Settings};
 use crate::message::{Message, ToolCall};
 
@@ -95,7 +95,7 @@ pub trait Protocol: Sync {
     /// Top-level fields that are null or an empty list are left out of the request.
     fn body(&self, call: &Call<'_>) -> Value;
 
-    fn read(&self, event: &Value, reply: &mut Assembly);
+    fn read(&self, event: &Value, reply: &mut PartialReply);
 }
 
 impl Call<'_> {

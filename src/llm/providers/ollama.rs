@@ -4,8 +4,8 @@ use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 
 use super::{Call, Facts, Protocol, arguments_object, arguments_text, chat_completions, items, tokens};
-use crate::llm::assembly::{Assembly, Finish};
 use crate::llm::framing::Framing;
+use crate::llm::partial_reply::{Finish, PartialReply};
 use crate::llm::{Fault, Limits, Settings, Usage};
 use crate::message::{Message, Part, ToolCall};
 
@@ -57,7 +57,7 @@ impl Protocol for Ollama {
         })
     }
 
-    fn read(&self, event: &Value, reply: &mut Assembly) {
+    fn read(&self, event: &Value, reply: &mut PartialReply) {
         let message = &event["message"];
         reply.say(&message["content"]);
         reply.echo.extend(message.get("thinking").cloned());

@@ -4,8 +4,8 @@ use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 
 use super::{Call, Facts, Protocol, arguments_text, tokens};
-use crate::llm::assembly::{Assembly, Finish};
 use crate::llm::framing::Framing;
+use crate::llm::partial_reply::{Finish, PartialReply};
 use crate::llm::{Fault, Limits, ModelError, Settings, ToolSpec, Usage};
 use crate::message::{AssistantTurn, Content, Message, Part};
 
@@ -67,7 +67,7 @@ impl Protocol for Responses {
         })
     }
 
-    fn read(&self, event: &Value, reply: &mut Assembly) {
+    fn read(&self, event: &Value, reply: &mut PartialReply) {
         let response = &event["response"];
         let finish = match event["type"].as_str().unwrap_or_default() {
             "response.output_text.delta" | "response.refusal.delta" => return reply.say(&event["delta"]),

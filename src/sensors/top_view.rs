@@ -11,14 +11,14 @@ pub const UNKNOWN: Colour = [200, 200, 200];
 const ROBOT: Colour = [0, 90, 230];
 const NEAREST: Colour = [230, 30, 30];
 
-pub struct Plan {
+pub struct TopView {
     pub canvas: Canvas,
     to_pixels: DAffine2,
     pixels_per_metre: f64,
     height: i32,
 }
 
-impl Plan {
+impl TopView {
     /// Shows `extent` metres around `centre`, with x to the right and y up, coloured by `ground`.
     pub fn new(centre: DVec2, extent: DVec2, ground: impl Fn(DVec2) -> Colour) -> Self {
         let pixels_per_metre = f64::from(SIDE) / extent.max_element();

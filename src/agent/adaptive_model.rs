@@ -13,7 +13,7 @@ use crate::tools::off_thread;
 /// How long a refusal is taken to hold. The server may be given another model at any time.
 const REMEMBERED: Duration = Duration::from_secs(600);
 
-pub struct Consultant {
+pub struct AdaptiveModel {
     model: Arc<dyn Model>,
     max_images: usize,
     status: Mutex<ModelStatus>,
@@ -21,7 +21,7 @@ pub struct Consultant {
     image_cap: Mutex<Option<(usize, Instant)>>,
 }
 
-impl Consultant {
+impl AdaptiveModel {
     pub fn new(model: Arc<dyn Model>, name: String, max_images: usize) -> Self {
         let (max_images, status) =
             (max_images.min(model.limits().images), ModelStatus { name, ..ModelStatus::default() });

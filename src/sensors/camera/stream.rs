@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::Shot;
+use super::CameraFrame;
 use super::history::History;
 use crate::frame::{Channel, Frame, FrameError, ImageTopic};
 
@@ -14,11 +14,11 @@ const LONGEST_FIRST_GAP: Duration = Duration::from_secs(15);
 const GAPS_KEPT: usize = 9;
 const FAULT_LOG_INTERVAL: Duration = Duration::from_secs(30);
 
-pub struct Feed {
+pub struct ImageStream {
     pub topic: Arc<str>,
     pub history: History,
     pub last_fault: Option<String>,
-    /// When the feed was first wanted.
+    /// When the stream was first wanted.
     pub since: Instant,
     channel: Channel,
     last_arrival: Option<Instant>,
@@ -28,7 +28,7 @@ pub struct Feed {
     failing: bool,
 }
 
-impl Feed {
+impl ImageStream {
     pub fn new(topic: &str, is_depth: bool, now: Instant) -> Self {
         Self {
             topic: topic.into(),
@@ -52,7 +52,7 @@ impl Feed {
             Ok(frame) => {
                 self.failing = false;
                 let frame = Arc::new(Frame { channel: self.channel, ..frame });
-                self.history.push(Shot { topic: self.topic.clone(), frame, received: now }, window);
+                self.history.push(CameraFrame { topic: self.topic.clone(), frame, received: now }, window);
             }
             Err(fault) => self.note_fault(&fault),
         }
@@ -67,12 +67,12 @@ impl Feed {
         self.failing = true;
     }
 
-    pub fn newest(&self) -> Option<&Shot> {
+    pub fn newest(&self) -> Option<&CameraFrame> {
         self.history.shots().back()
     }
 
     /// The newest frame, unless it is stale.
-    pub fn current(&self, now: Instant) -> Option<&Shot> {
+    pub fn current(&self, now: Instant) -> Option<&CameraFrame> {
         let stale_after = self.period().map_or(MIN_STALE_AFTER, |period| MIN_STALE_AFTER.max(period * 3));
         self.newest().filter(|shot| now.saturating_duration_since(shot.received) <= stale_after)
     }
@@ -115,11 +115,11 @@ mod tests {
     /// Whether a camera whose frames came at these times is live at `now`.
     fn is_live(arrivals: &[f64], now: f64) -> bool {
         let start = Instant::now();
-        let mut feed = Feed::new("/camera", false, start);
+        let mut stream = ImageStream::new("/camera", false, start);
         for &at in arrivals {
-            feed.receive(Ok(Frame::compressed("", vec![0])), Duration::ZERO, start + Duration::from_secs_f64(at));
+            stream.receive(Ok(Frame::compressed("", vec![0])), Duration::ZERO, start + Duration::from_secs_f64(at));
         }
-        feed.current(start + Duration::from_secs_f64(now)).is_some()
+        stream.current(start + Duration::from_secs_f64(now)).is_some()
     }
 
     #[test]

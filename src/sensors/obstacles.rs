@@ -14,14 +14,14 @@ const PATH_WIDTH_M: f64 = 0.6;
 
 /// Four quarters around the robot, each 45 degrees to either side of its direction.
 #[derive(Debug, Clone, Default)]
-pub struct Surroundings {
+pub struct NearestObstacles {
     nearest: [Option<DVec2>; 4],
     observed: [bool; 4],
     /// In an aisle, the nearest obstacle of the quarter ahead is a wall that is not in the way.
     in_path_m: Option<f64>,
 }
 
-impl Surroundings {
+impl NearestObstacles {
     /// Notes an obstacle at a point in the robot's frame.
     pub(super) fn obstacle(&mut self, point: DVec2) {
         if point.x > 0.0 && point.y.abs() <= PATH_WIDTH_M / 2.0 {

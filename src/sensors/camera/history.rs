@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::Shot;
+use super::CameraFrame;
 
 /// Frames closer together than this add nothing to a look back.
 const SPACING: Duration = Duration::from_millis(100);
@@ -23,12 +23,12 @@ pub struct HistoryLimits {
 /// One topic's frames, oldest first.
 #[derive(Default)]
 pub struct History {
-    shots: VecDeque<Shot>,
+    shots: VecDeque<CameraFrame>,
     bytes: usize,
 }
 
 impl History {
-    pub fn shots(&self) -> &VecDeque<Shot> {
+    pub fn shots(&self) -> &VecDeque<CameraFrame> {
         &self.shots
     }
 
@@ -36,7 +36,7 @@ impl History {
         self.bytes
     }
 
-    pub fn push(&mut self, shot: Shot, window: Duration) {
+    pub fn push(&mut self, shot: CameraFrame, window: Duration) {
         let now = shot.received;
         self.bytes += shot.frame.bytes();
         self.shots.push_back(shot);
@@ -54,13 +54,13 @@ impl History {
 
     /// One frame just past the window stays, or thinning would leave the window's far end empty.
     pub fn expire(&mut self, window: Duration, now: Instant) {
-        let age = |shot: &Shot| now.saturating_duration_since(shot.received);
+        let age = |shot: &CameraFrame| now.saturating_duration_since(shot.received);
         while self.shots.len() > 1 && (age(&self.shots[1]) >= window || age(&self.shots[0]) > window.mul_f64(1.25)) {
             self.remove(0);
         }
     }
 
-    pub fn discard(&mut self, shot: &Shot) {
+    pub fn discard(&mut self, shot: &CameraFrame) {
         if let Some(index) = self.shots.iter().position(|kept| Arc::ptr_eq(&kept.frame, &shot.frame)) {
             self.remove(index);
         }
@@ -108,7 +108,7 @@ mod tests {
             now += Duration::from_secs(1) / 30;
             for (history, data) in histories.iter_mut().zip(&data) {
                 let frame = Arc::new(Frame::compressed("", data.clone()));
-                history.push(Shot { topic: "/camera".into(), frame, received: now }, window);
+                history.push(CameraFrame { topic: "/camera".into(), frame, received: now }, window);
             }
             share(histories.iter_mut().collect(), BUDGET, now);
             assert!(histories.iter().map(History::bytes).sum::<usize>() <= BUDGET);

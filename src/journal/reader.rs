@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::{JournalError, VERSION};
 
 /// A journal, open for reading.
-pub struct Archive(Connection);
+pub struct JournalReader(Connection);
 
 /// A query, an alert, or a watch's call to the model.
 #[derive(Debug, Clone, Serialize)]
@@ -36,7 +36,7 @@ pub struct Artifact {
     pub data: Vec<u8>,
 }
 
-impl Archive {
+impl JournalReader {
     /// Opens a journal, whether its node is running, has stopped or was killed.
     pub fn open(path: &Path) -> Result<Self, JournalError> {
         if !path.exists() {

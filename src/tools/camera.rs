@@ -7,9 +7,9 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{Context, Tool, seconds};
-use crate::camera::Shot;
 use crate::frame::Region;
 use crate::message::{Content, Image};
+use crate::sensors::camera::CameraFrame;
 
 const MAX_PAST_FRAMES: usize = 8;
 
@@ -32,7 +32,7 @@ impl Tool for GetImage {
     }
 
     async fn call(&self, arguments: GetImageArguments, context: &Context) -> anyhow::Result<Content> {
-        Ok(captioned(context.album.show_current(arguments.camera.as_deref()).await?))
+        Ok(captioned(context.pictures.show_current(arguments.camera.as_deref()).await?))
     }
 }
 
@@ -56,12 +56,12 @@ impl Tool for Zoom {
     type Arguments = ZoomArguments;
 
     fn available(&self, context: &Context) -> bool {
-        !context.album.is_empty() || LookBack.available(context)
+        !context.pictures.is_empty() || LookBack.available(context)
     }
 
     async fn call(&self, arguments: ZoomArguments, context: &Context) -> anyhow::Result<Content> {
         let ZoomArguments { left, top, right, bottom, image } = arguments;
-        let picture = context.album.find(image.as_deref())?;
+        let picture = context.pictures.find(image.as_deref())?;
         let (from, to) = (picture.locate(left, top)?.floor(), picture.locate(right, bottom)?.ceil());
         let is_ordered = left < right && top < bottom && from.cmplt(to).all();
         ensure!(is_ordered, "the region is empty: left must be less than right, and top less than bottom");
@@ -72,7 +72,7 @@ impl Tool for Zoom {
             height: (to.y - from.y) as u32,
         };
         let detail = format!("{}x{} pixels cut from {}", region.width, region.height, picture.id);
-        Ok(captioned(context.album.show(picture.origin.clone(), Some(region), None, Some(detail)).await?))
+        Ok(captioned(context.pictures.show(picture.origin.clone(), Some(region), None, Some(detail)).await?))
     }
 }
 
@@ -104,7 +104,7 @@ impl Tool for LookBack {
         let past = context.cameras.past(arguments.camera.as_deref())?;
         let chosen = spread(&past, arguments.seconds, count.min(MAX_PAST_FRAMES));
 
-        let shown = join_all(chosen.iter().map(|&shot| context.album.show_shot(shot.clone()))).await;
+        let shown = join_all(chosen.iter().map(|&shot| context.pictures.show_shot(shot.clone()))).await;
         let mut content = Content::default();
         let mut frames = Vec::new();
         for (shot, image) in chosen.iter().zip(shown) {
@@ -127,7 +127,7 @@ impl Tool for LookBack {
 }
 
 /// The frames nearest to evenly spaced times, from `seconds` ago until the newest, each once.
-fn spread(past: &[Shot], seconds: f64, count: usize) -> Vec<&Shot> {
+fn spread(past: &[CameraFrame], seconds: f64, count: usize) -> Vec<&CameraFrame> {
     let ages: Vec<f64> = past.iter().map(|shot| shot.age().as_secs_f64()).collect();
     let newest = ages[ages.len() - 1];
     let oldest = seconds.min(ages[0]).max(newest);

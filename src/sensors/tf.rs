@@ -23,7 +23,7 @@ const MAX_FRAMES: usize = 4096;
 /// One transform of `/tf` or `/tf_static`.
 #[derive(Debug, Clone)]
 #[allow(missing_docs, reason = "the names say it")]
-pub struct Link {
+pub struct StampedTransform {
     pub parent: String,
     pub child: String,
     pub translation: DVec3,
@@ -118,7 +118,7 @@ impl Transforms {
     }
 
     /// Adds a transform. One that is no rigid motion, or would close a loop, is ignored.
-    pub fn add(&self, link: &Link) {
+    pub fn add(&self, link: &StampedTransform) {
         let (parent, child) = (plain(&link.parent), plain(&link.child));
         let (DVec3 { x, y, z }, q) = (link.translation, link.rotation.normalize());
         let stamp = link.stamp_ns.map_or(Stamp::Static, |ns| Stamp::At(Timestamp::from_nanos(ns)));
@@ -275,7 +275,13 @@ mod tests {
 
     fn add(tf: &Transforms, parent: &str, child: &str, x: f64, seconds: Option<f64>) {
         let (translation, stamp_ns) = (DVec3::X * x, seconds.map(|seconds| (seconds * 1e9) as u64));
-        tf.add(&Link { parent: parent.into(), child: child.into(), translation, rotation: DQuat::IDENTITY, stamp_ns });
+        tf.add(&StampedTransform {
+            parent: parent.into(),
+            child: child.into(),
+            translation,
+            rotation: DQuat::IDENTITY,
+            stamp_ns,
+        });
     }
 
     fn x(tf: &Transforms, frame: &str, stamp_ns: Option<i64>) -> f64 {

@@ -12,7 +12,7 @@ use super::picture::Picture;
 const MAX_PICTURES: usize = 256;
 
 /// Hands out picture ids, and keeps the latest pictures of each conversation within a budget.
-pub struct Gallery {
+pub struct PictureCache {
     pub(super) style: Style,
     max_bytes: usize,
     shown: AtomicU64,
@@ -20,7 +20,7 @@ pub struct Gallery {
     kept: Mutex<VecDeque<(String, Arc<Picture>)>>,
 }
 
-impl Gallery {
+impl PictureCache {
     /// The last query's pictures are kept even if they pass `max_bytes`.
     pub fn new(style: Style, max_bytes: usize) -> Self {
         Self { style, max_bytes, shown: AtomicU64::new(0), kept: Mutex::default() }

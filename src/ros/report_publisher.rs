@@ -15,14 +15,14 @@ use crate::tools::Evidence;
 
 const MAX_WAITING_PICTURES: usize = 256;
 
-pub struct Outbox {
+pub struct ReportPublisher {
     response: Mutex<Publisher<Text>>,
     events: Mutex<Publisher<Text>>,
     alerts: Mutex<Publisher<Text>>,
     evidence: SyncSender<(Evidence, Image)>,
 }
 
-impl Outbox {
+impl ReportPublisher {
     /// Pictures go out on a thread of their own, so that copying them does not hold up the question.
     /// It ends with the outbox.
     pub fn new(node: &mut r2r::Node) -> anyhow::Result<Self> {
@@ -45,8 +45,8 @@ impl Outbox {
     }
 }
 
-impl Listener for Outbox {
-    fn hear(&self, report: &Report) {
+impl Listener for ReportPublisher {
+    fn on_report(&self, report: &Report) {
         match report {
             Report::Event(event) => {
                 publish(&self.events.lock(), &string_message(&json!(event).to_string()));

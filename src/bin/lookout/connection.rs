@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, bail, ensure};
 use futures::FutureExt;
 use lookout::agent::{Event, MAX_QUERY_BYTES, Query, Status, new_id};
-use lookout::ros::{Heard, Interest, Operator};
+use lookout::ros::{Incoming, Interest, NodeClient};
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
@@ -29,29 +29,29 @@ pub struct Target {
 #[error("interrupted")]
 pub struct Interrupted;
 
-pub struct Link {
-    pub operator: Operator,
+pub struct Connection {
+    pub client: NodeClient,
     signals: Vec<Signal>,
     _runtime: Runtime,
 }
 
-impl Link {
+impl Connection {
     pub fn open(target: &Target, interest: Interest) -> anyhow::Result<Self> {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
         let kinds = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()];
         let signals = runtime.block_on(async { kinds.into_iter().map(signal).collect::<Result<_, _>>() })?;
-        let operator =
-            Operator::new(&target.node, interest).with_context(|| format!("cannot look for {}", target.node))?;
-        let mut link = Self { operator, signals, _runtime: runtime };
-        link.find(target)?;
-        Ok(link)
+        let client =
+            NodeClient::new(&target.node, interest).with_context(|| format!("cannot look for {}", target.node))?;
+        let mut connection = Self { client, signals, _runtime: runtime };
+        connection.find(target)?;
+        Ok(connection)
     }
 
     /// Waits for the node, and returns its status.
     pub fn find(&mut self, target: &Target) -> anyhow::Result<Status> {
         let (started, mut has_told) = (Instant::now(), false);
         loop {
-            if let Some(status) = self.operator.status() {
+            if let Some(status) = self.client.status() {
                 return Ok(status.clone());
             }
             if started.elapsed().as_secs() >= target.wait_s.max(1).into() {
@@ -65,14 +65,14 @@ impl Link {
     }
 
     /// Listens for a moment.
-    pub fn listen(&mut self) -> anyhow::Result<Vec<Heard>> {
+    pub fn listen(&mut self) -> anyhow::Result<Vec<Incoming>> {
         let is_interrupted = self.signals.iter_mut().any(|signal| signal.recv().now_or_never().is_some());
-        if is_interrupted { Err(Interrupted.into()) } else { self.operator.listen() }
+        if is_interrupted { Err(Interrupted.into()) } else { self.client.listen() }
     }
 
     /// Sends a query, and returns its ending. `on` hears its other events, and all that is no event.
     /// If this fails, as on Ctrl-C, the query is cancelled.
-    pub fn query(&mut self, mut query: Query, on: impl FnMut(Heard) -> anyhow::Result<()>) -> anyhow::Result<Event> {
+    pub fn query(&mut self, mut query: Query, on: impl FnMut(Incoming) -> anyhow::Result<()>) -> anyhow::Result<Event> {
         let id = query.id.get_or_insert_with(new_id).clone();
         let text = serde_json::to_string(&query)?;
         ensure!(
@@ -80,32 +80,33 @@ impl Link {
             "with its files as base64, the query is past the limit of {} MiB",
             MAX_QUERY_BYTES >> 20
         );
-        self.operator.ask(&text)?;
+        self.client.ask(&text)?;
         self.follow(&id, on).inspect_err(|_| self.cancel(&id))
     }
 
     /// Cancels a query or a watch, and waits briefly to hear it end, or the message might never leave.
     pub fn cancel(&mut self, id: &str) {
-        let ends_it = |heard: &Heard| matches!(heard, Heard::Event(event) if event.id == id && event.kind.is_final());
+        let ends_it =
+            |heard: &Incoming| matches!(heard, Incoming::Event(event) if event.id == id && event.kind.is_final());
         let started = Instant::now();
-        let mut is_over = self.operator.cancel(id).is_err();
+        let mut is_over = self.client.cancel(id).is_err();
         while !is_over && started.elapsed() < GRACE {
-            is_over = self.operator.listen().map_or(true, |heard| heard.iter().any(ends_it));
+            is_over = self.client.listen().map_or(true, |heard| heard.iter().any(ends_it));
         }
     }
 
-    fn follow(&mut self, id: &str, mut on: impl FnMut(Heard) -> anyhow::Result<()>) -> anyhow::Result<Event> {
+    fn follow(&mut self, id: &str, mut on: impl FnMut(Incoming) -> anyhow::Result<()>) -> anyhow::Result<Event> {
         let (sent, mut has_arrived, mut ending, mut idle_statuses) = (Instant::now(), false, None, 0);
         loop {
             for heard in self.listen()? {
-                has_arrived |= matches!(&heard, Heard::Event(event) if event.id == id);
-                if let Heard::Status(status) = &heard {
+                has_arrived |= matches!(&heard, Incoming::Event(event) if event.id == id);
+                if let Incoming::Status(status) = &heard {
                     idle_statuses =
                         if has_arrived && status.waiting + status.running == 0 { idle_statuses + 1 } else { 0 };
                 }
                 match heard {
-                    Heard::Event(event) if event.id != id => {}
-                    Heard::Event(event) if event.kind.is_final() => ending = Some(event),
+                    Incoming::Event(event) if event.id != id => {}
+                    Incoming::Event(event) if event.kind.is_final() => ending = Some(event),
                     other => on(other)?,
                 }
             }
@@ -121,7 +122,7 @@ impl Link {
     }
 
     fn advice(&self) -> String {
-        match self.operator.other_nodes().as_slice() {
+        match self.client.other_nodes().as_slice() {
             [] => format!(
                 "start it with `ros2 launch lookout lookout.launch.py`, and check that it has this ROS_DOMAIN_ID ({}) \
                  and that ROS_AUTOMATIC_DISCOVERY_RANGE lets the two meet",

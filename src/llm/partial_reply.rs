@@ -19,7 +19,7 @@ pub enum Finish {
 
 /// What has arrived so far. Providers fill it in.
 #[derive(Default)]
-pub struct Assembly {
+pub struct PartialReply {
     pub calls: Vec<ToolCall>,
     pub echo: Vec<Value>,
     pub usage: Usage,
@@ -34,7 +34,7 @@ pub struct Assembly {
     passed: usize,
 }
 
-impl Assembly {
+impl PartialReply {
     /// Adds to the answer, if `text` is a string.
     pub fn say(&mut self, text: &Value) {
         self.text.push_str(text.as_str().unwrap_or_default());
@@ -121,7 +121,7 @@ mod tests {
 
     /// The streamed text and the answer, when `text` arrives a character at a time.
     fn assemble(text: &str) -> (String, String) {
-        let (mut assembly, mut streamed) = (Assembly::default(), String::new());
+        let (mut assembly, mut streamed) = (PartialReply::default(), String::new());
         for character in text.chars() {
             assembly.say(&character.to_string().into());
             assembly.flush(&mut |delta| streamed.push_str(delta)).unwrap();

@@ -6,12 +6,12 @@ use futures::future::join_all;
 
 use super::events::Failure;
 use super::query::Question;
-use crate::camera::list_some;
 use crate::message::{Artifact, Audio, Content, Image, decode_inline};
+use crate::sensors::camera::list_some;
 use crate::tools::{Context, off_thread};
 
 /// The first message of a query.
-pub struct Opening {
+pub struct FirstMessage {
     pub content: Content,
     /// Why each silent camera is silent.
     pub stale: Vec<String>,
@@ -37,7 +37,7 @@ pub async fn attachments(question: &mut Question, context: &Context, room: usize
             photo.map_err(|cause| bad("images", index, cause.to_string()))?.with_caption("a photo from the operator");
         artifact
             .images
-            .push(context.album.show_file(photo).await.map_err(|cause| bad("images", index, cause.to_string()))?);
+            .push(context.pictures.show_file(photo).await.map_err(|cause| bad("images", index, cause.to_string()))?);
     }
     for (index, text) in std::mem::take(&mut question.audios).into_iter().enumerate() {
         let audio = off_thread(move || Audio::from_bytes(decode_inline(&text)?)).await;
@@ -46,7 +46,7 @@ pub async fn attachments(question: &mut Question, context: &Context, room: usize
     Ok(artifact)
 }
 
-impl Opening {
+impl FirstMessage {
     /// `room` is for all pictures, the attached ones included.
     pub async fn capture(
         question: &Question,
@@ -64,7 +64,7 @@ impl Opening {
         let (chosen, left_out) = live.split_at(room.saturating_sub(attached.images.len()).min(live.len()));
 
         let (captured, mut artifact) = (Instant::now(), Artifact::default());
-        for shown in join_all(chosen.iter().map(|topic| context.album.show_current(Some(topic)))).await {
+        for shown in join_all(chosen.iter().map(|topic| context.pictures.show_current(Some(topic)))).await {
             match shown {
                 Ok(image) => artifact.images.push(image),
                 Err(error) => stale.push(error.to_string()),

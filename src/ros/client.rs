@@ -18,7 +18,7 @@ const SILENCE: Duration = Duration::from_secs(15);
 
 /// Something that the node has published.
 #[allow(missing_docs, reason = "the names say it")]
-pub enum Heard {
+pub enum Incoming {
     Event(Event),
     Alert(Alert),
     /// The file of a picture.
@@ -35,18 +35,18 @@ pub enum Interest {
 }
 
 /// A connection to a node. Its methods block.
-pub struct Operator {
+pub struct NodeClient {
     target: String,
     node: r2r::Node,
     query: Publisher<Text>,
     cancel: Publisher<Text>,
-    incoming: SelectAll<LocalBoxStream<'static, Option<Heard>>>,
+    incoming: SelectAll<LocalBoxStream<'static, Option<Incoming>>>,
     status: Option<Status>,
     /// For how long this has listened without hearing a status.
     silence: Duration,
 }
 
-impl Operator {
+impl NodeClient {
     /// Starts looking for the node with this full name.
     pub fn new(target: &str, interest: Interest) -> anyhow::Result<Self> {
         let mut node = r2r::Node::create(r2r::Context::create()?, &format!("_lookout_operator_{}", new_id()), "")?;
@@ -58,14 +58,14 @@ impl Operator {
         let mut incoming = SelectAll::new();
         if interest == Interest::WithEvidence {
             let pictures = node.subscribe::<CompressedImage>(&topic("evidence"), EVIDENCE)?;
-            incoming.push(pictures.map(|picture| Some(Heard::Evidence(picture.data))).boxed_local());
+            incoming.push(pictures.map(|picture| Some(Incoming::Evidence(picture.data))).boxed_local());
         }
         // The status comes last: DDS announces endpoints in order, so once it flows, all the rest do.
-        type Parse = fn(&str) -> serde_json::Result<Heard>;
+        type Parse = fn(&str) -> serde_json::Result<Incoming>;
         let texts: [(_, _, Parse); 3] = [
-            ("events", DEEP, |text| serde_json::from_str(text).map(Heard::Event)),
-            ("alerts", DEEP, |text| serde_json::from_str(text).map(Heard::Alert)),
-            ("status", LATCHED, |text| serde_json::from_str(text).map(Heard::Status)),
+            ("events", DEEP, |text| serde_json::from_str(text).map(Incoming::Event)),
+            ("alerts", DEEP, |text| serde_json::from_str(text).map(Incoming::Alert)),
+            ("status", LATCHED, |text| serde_json::from_str(text).map(Incoming::Status)),
         ];
         for (name, qos, parse) in texts {
             incoming
@@ -98,13 +98,13 @@ impl Operator {
     }
 
     /// Listens for a moment. It fails if the node has gone, or was restarted and so has forgotten us.
-    pub fn listen(&mut self) -> anyhow::Result<Vec<Heard>> {
+    pub fn listen(&mut self) -> anyhow::Result<Vec<Incoming>> {
         let started = Instant::now();
         self.node.spin_once(SPIN);
         self.silence += started.elapsed().min(SPIN * 2);
         let heard: Vec<_> = drain(&mut self.incoming).flatten().collect();
         for item in &heard {
-            let Heard::Status(status) = item else { continue };
+            let Incoming::Status(status) = item else { continue };
             self.silence = Duration::ZERO;
             if self.status.replace(status.clone()).is_some_and(|earlier| earlier.run != status.run) {
                 bail!("{} was restarted, or two nodes have that name", self.target);

@@ -5,12 +5,13 @@
 
 mod access;
 mod calibration;
+pub mod camera;
 mod graph;
 mod map;
-mod plan;
+mod obstacles;
 mod scan;
-mod surroundings;
 mod tf;
+mod top_view;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -23,9 +24,9 @@ pub use access::Policy;
 pub use calibration::Calibration;
 pub use graph::{Graph, Topic, TopicError, types};
 pub use map::{Map, MapError};
+pub use obstacles::NearestObstacles;
 pub use scan::Scan;
-pub use surroundings::Surroundings;
-pub use tf::{Link, Pose, TfError, Transforms};
+pub use tf::{Pose, StampedTransform, TfError, Transforms};
 
 /// A message, with how old it is.
 #[derive(Debug, Clone)]

@@ -2,8 +2,8 @@
 
 use glam::{DAffine2, DVec2};
 
-use super::Surroundings;
-use super::plan::{FREE, OBSTACLE, Plan, UNKNOWN};
+use super::NearestObstacles;
+use super::top_view::{FREE, OBSTACLE, TopView, UNKNOWN};
 use crate::frame::{Header, Pixels};
 
 /// The occupancy, in percent, from which `map_server` calls a cell occupied.
@@ -38,38 +38,38 @@ pub struct MapError {
 impl Map {
     /// A picture with x to the right and y up and, given the robot's pose in the map's frame,
     /// the nearest obstacles.
-    pub fn survey(&self, robot: Option<DAffine2>) -> Result<(Option<Surroundings>, Pixels), MapError> {
+    pub fn survey(&self, robot: Option<DAffine2>) -> Result<(Option<NearestObstacles>, Pixels), MapError> {
         let (columns, rows) = (self.size.0 as usize, self.size.1 as usize);
         let is_sound = (1e-4..1e3).contains(&self.resolution) && self.origin.is_finite();
         if !is_sound || self.cells.is_empty() || self.cells.len() != columns * rows {
             return Err(MapError { cells: self.cells.len(), size: self.size, resolution: self.resolution });
         }
         let from_cells = self.origin * DAffine2::from_scale(DVec2::splat(self.resolution));
-        let mut plan = self.plan(from_cells, robot);
+        let mut view = self.view(from_cells, robot);
         let to_robot = robot.map(|pose| pose.inverse());
-        let mut surroundings = Surroundings::default();
+        let mut obstacles = NearestObstacles::default();
         // Cells smaller than a pixel are drawn one by one, or thin walls would have gaps.
-        let cells_are_small = self.resolution * plan.pixels_per_metre() < 1.5;
+        let cells_are_small = self.resolution * view.pixels_per_metre() < 1.5;
 
         for (index, &cell) in self.cells.iter().enumerate().filter(|(_, cell)| **cell >= 0) {
             let centre =
                 from_cells.transform_point2(DVec2::new((index % columns) as f64, (index / columns) as f64) + 0.5);
             if cell >= OCCUPIED && cells_are_small {
-                plan.canvas.dot(plan.pixel(centre), 0, OBSTACLE);
+                view.canvas.dot(view.pixel(centre), 0, OBSTACLE);
             }
             match to_robot.map(|to_robot| to_robot.transform_point2(centre)) {
-                Some(point) if cell >= OCCUPIED => surroundings.obstacle(point),
-                Some(point) if point.length_squared() < 4.0 => surroundings.open(point),
+                Some(point) if cell >= OCCUPIED => obstacles.obstacle(point),
+                Some(point) if point.length_squared() < 4.0 => obstacles.open(point),
                 _ => {}
             }
         }
         if let Some(pose) = robot {
-            plan.robot(pose, surroundings.points());
+            view.robot(pose, obstacles.points());
         }
-        Ok((robot.map(|_| surroundings), plan.finish()))
+        Ok((robot.map(|_| obstacles), view.finish()))
     }
 
-    fn plan(&self, from_cells: DAffine2, robot: Option<DAffine2>) -> Plan {
+    fn view(&self, from_cells: DAffine2, robot: Option<DAffine2>) -> TopView {
         let size = DVec2::new(f64::from(self.size.0), f64::from(self.size.1));
         let corners =
             [DVec2::ZERO, DVec2::X, DVec2::Y, DVec2::ONE].map(|corner| from_cells.transform_point2(corner * size));
@@ -81,7 +81,7 @@ impl Map {
         };
 
         let to_cells = from_cells.inverse();
-        Plan::new(centre, extent, |point| {
+        TopView::new(centre, extent, |point| {
             let cell = to_cells.transform_point2(point).floor();
             let inside = cell.cmpge(DVec2::ZERO).all() && cell.cmplt(size).all();
             match inside.then(|| self.cells[cell.y as usize * self.size.0 as usize + cell.x as usize]) {

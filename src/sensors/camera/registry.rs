@@ -1,12 +1,13 @@
-//! The cameras as they are now, each with the feeds that may serve it.
+//! The cameras as they are now, each with the streams that may serve it.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use super::discovery::{self, Camera, Role};
-use super::feed::Feed;
+use super::stream::ImageStream;
 use super::{
-    Advertised, Alignment, CameraError, CameraStatus, DepthSource, HistoryLimits, Selection, Shot, history, list_some,
+    Advertised, Alignment, CameraError, CameraFrame, CameraStatus, DepthSource, HistoryLimits, Selection, history,
+    list_some,
 };
 use crate::frame::{Channel, Frame, FrameError, ImageTopic, absolute_topic};
 
@@ -22,7 +23,7 @@ const DISCOVERY: Duration = Duration::from_secs(4);
 const PATIENCE_ALONE: Duration = Duration::from_millis(6500);
 const PATIENCE: Duration = Duration::from_secs(1);
 
-pub struct Roster {
+pub struct Registry {
     selection: Selection,
     limits: HistoryLimits,
     started: Instant,
@@ -31,21 +32,21 @@ pub struct Roster {
     known: Vec<Advertised>,
     cameras: Vec<Camera>,
     /// Holds at least the best topic of each camera.
-    feeds: HashMap<String, Feed>,
+    streams: HashMap<String, ImageStream>,
 }
 
-impl Roster {
+impl Registry {
     pub fn new(selection: Selection, limits: HistoryLimits, now: Instant) -> Self {
         let cameras = discovery::cameras(&selection, &[]);
-        let (advertised, known, feeds) = Default::default();
-        let mut roster = Self { selection, limits, started: now, advertised, known, cameras, feeds };
-        roster.survey(Vec::new(), now);
-        roster
+        let (advertised, known, streams) = Default::default();
+        let mut registry = Self { selection, limits, started: now, advertised, known, cameras, streams };
+        registry.survey(Vec::new(), now);
+        registry
     }
 
     pub fn survey(&mut self, advertised: Vec<Advertised>, now: Instant) -> Vec<Advertised> {
         let is_remembered = |gone: &&Advertised| {
-            let newest = self.feeds.get(&gone.topic).and_then(Feed::newest);
+            let newest = self.streams.get(&gone.topic).and_then(ImageStream::newest);
             newest.is_some_and(|shot| now - shot.received < REMEMBERED.max(self.limits.window))
                 && advertised.iter().all(|present| present.topic != gone.topic)
         };
@@ -63,41 +64,45 @@ impl Roster {
         }
         self.advertised = advertised;
 
-        let mut previous = std::mem::take(&mut self.feeds);
+        let mut previous = std::mem::take(&mut self.streams);
         for camera in &self.cameras {
             for topic in &camera.topics {
-                let new = || Feed::new(topic, camera.role == Role::Depth, now);
-                let feed =
-                    self.feeds.entry(topic.clone()).or_insert_with(|| previous.remove(topic).unwrap_or_else(new));
-                feed.history.expire(self.limits.window, now);
+                let new = || ImageStream::new(topic, camera.role == Role::Depth, now);
+                let stream =
+                    self.streams.entry(topic.clone()).or_insert_with(|| previous.remove(topic).unwrap_or_else(new));
+                stream.history.expire(self.limits.window, now);
                 // An advertised topic can be silent for good: `image_rect` without a calibration is.
                 let next_is_running = camera.topics.iter().any(|other| previous.contains_key(other));
-                if feed.current(now).is_some() || (now - feed.since < HEAD_START && !next_is_running) {
+                if stream.current(now).is_some() || (now - stream.since < HEAD_START && !next_is_running) {
                     break;
                 }
             }
         }
-        self.advertised.iter().filter(|source| self.feeds.contains_key(&source.topic)).cloned().collect()
+        self.advertised.iter().filter(|source| self.streams.contains_key(&source.topic)).cloned().collect()
     }
 
     pub fn calibration_topics(&self) -> Vec<String> {
-        let measurable = self.feeds.values().filter(|feed| {
-            let has_depth = |camera: &Camera| camera.depth.is_some() && camera.answers_to(&feed.topic);
-            shows_depth(feed) || self.cameras.iter().any(has_depth)
+        let measurable = self.streams.values().filter(|stream| {
+            let has_depth = |camera: &Camera| camera.depth.is_some() && camera.answers_to(&stream.topic);
+            shows_depth(stream) || self.cameras.iter().any(has_depth)
         });
-        measurable.map(|feed| ImageTopic::parse(&feed.topic).camera_info()).collect()
+        measurable.map(|stream| ImageTopic::parse(&stream.topic).camera_info()).collect()
     }
 
     pub fn receive(&mut self, topic: &str, checked: Result<Frame, FrameError>, now: Instant) {
-        let Some(feed) = self.feeds.get_mut(topic) else { return };
-        feed.receive(checked, self.limits.window, now);
-        history::share(self.feeds.values_mut().map(|feed| &mut feed.history).collect(), self.limits.max_bytes, now);
+        let Some(stream) = self.streams.get_mut(topic) else { return };
+        stream.receive(checked, self.limits.window, now);
+        history::share(
+            self.streams.values_mut().map(|stream| &mut stream.history).collect(),
+            self.limits.max_bytes,
+            now,
+        );
     }
 
-    pub fn discard(&mut self, shot: &Shot, fault: &FrameError) {
-        if let Some(feed) = self.feeds.get_mut(&*shot.topic) {
-            feed.history.discard(shot);
-            feed.note_fault(fault);
+    pub fn discard(&mut self, shot: &CameraFrame, fault: &FrameError) {
+        if let Some(stream) = self.streams.get_mut(&*shot.topic) {
+            stream.history.discard(shot);
+            stream.note_fault(fault);
         }
     }
 
@@ -106,10 +111,11 @@ impl Roster {
         if names.is_some_and(<[String]>::is_empty) {
             return None;
         }
-        let feeds: Vec<_> = self.choose(names, now).unwrap_or_default().iter().map(|c| self.feed(c, now)).collect();
-        let any_live = feeds.iter().any(|feed| feed.current(now).is_some());
+        let streams: Vec<_> = self.choose(names, now).unwrap_or_default().iter().map(|c| self.stream(c, now)).collect();
+        let any_live = streams.iter().any(|stream| stream.current(now).is_some());
         let patience = if any_live { PATIENCE } else { PATIENCE_ALONE };
-        let unproven = feeds.iter().filter(|feed| feed.current(now).is_none()).filter_map(|feed| feed.unproven_since());
+        let unproven =
+            streams.iter().filter(|stream| stream.current(now).is_none()).filter_map(|stream| stream.unproven_since());
         let hope = (!any_live).then(|| last_chance.max(self.started + DISCOVERY));
         unproven.map(|since| since + patience).chain(hope).max().filter(|&until| until > now)
     }
@@ -127,18 +133,18 @@ impl Roster {
         format!("no camera was found under {namespace}; {}", self.image_topics())
     }
 
-    pub fn current(&self, name: Option<&str>, now: Instant) -> Result<Shot, CameraError> {
-        let feed = self.one(name, now)?;
-        feed.current(now).cloned().ok_or_else(|| CameraError::Silent(self.silence(feed, now)))
+    pub fn current(&self, name: Option<&str>, now: Instant) -> Result<CameraFrame, CameraError> {
+        let stream = self.one(name, now)?;
+        stream.current(now).cloned().ok_or_else(|| CameraError::Silent(self.silence(stream, now)))
     }
 
-    pub fn past(&self, name: Option<&str>, now: Instant) -> Result<Vec<Shot>, CameraError> {
-        let feed = self.one(name, now)?;
-        feed.newest().ok_or_else(|| CameraError::Silent(self.silence(feed, now)))?;
-        Ok(feed.history.shots().iter().cloned().collect())
+    pub fn past(&self, name: Option<&str>, now: Instant) -> Result<Vec<CameraFrame>, CameraError> {
+        let stream = self.one(name, now)?;
+        stream.newest().ok_or_else(|| CameraError::Silent(self.silence(stream, now)))?;
+        Ok(stream.history.shots().iter().cloned().collect())
     }
 
-    pub fn depth_for(&self, shot: &Shot, now: Instant) -> Option<(DepthSource, Option<Shot>)> {
+    pub fn depth_for(&self, shot: &CameraFrame, now: Instant) -> Option<(DepthSource, Option<CameraFrame>)> {
         if shot.frame.is_depth() {
             return Some((
                 DepthSource { topic: shot.topic.to_string(), alignment: Alignment::Vouched },
@@ -146,22 +152,22 @@ impl Roster {
             ));
         }
         let source = self.find(&shot.topic).ok()?.depth.clone()?;
-        let shots = self.feed(self.find(&source.topic).ok()?, now).history.shots();
+        let shots = self.stream(self.find(&source.topic).ok()?, now).history.shots();
         Some((source, shots.iter().min_by_key(|depth| depth.apart_from(shot)).cloned()))
     }
 
-    /// The camera's best live feed, or else the one that was heard last.
-    fn feed(&self, camera: &Camera, now: Instant) -> &Feed {
-        let feeds = || camera.topics.iter().filter_map(|topic| self.feeds.get(topic));
+    /// The camera's best live stream, or else the one that was heard last.
+    fn stream(&self, camera: &Camera, now: Instant) -> &ImageStream {
+        let streams = || camera.topics.iter().filter_map(|topic| self.streams.get(topic));
         let heard_last =
-            || feeds().rev().max_by_key(|feed| (feed.newest().map(|s| s.received), feed.last_fault.is_some()));
-        feeds().find(|feed| feed.current(now).is_some()).or_else(heard_last).expect("`survey` made a feed")
+            || streams().rev().max_by_key(|stream| (stream.newest().map(|s| s.received), stream.last_fault.is_some()));
+        streams().find(|stream| stream.current(now).is_some()).or_else(heard_last).expect("`survey` made a stream")
     }
 
     /// Depth that was merely found is a view only on a robot that has nothing else.
     fn views(&self, now: Instant) -> Vec<&Camera> {
         let (depth, pictures): (Vec<_>, Vec<_>) = (self.cameras.iter().filter(|camera| camera.role != Role::Depth))
-            .partition(|camera| camera.role == Role::Found && shows_depth(self.feed(camera, now)));
+            .partition(|camera| camera.role == Role::Found && shows_depth(self.stream(camera, now)));
         if pictures.is_empty() { depth } else { pictures }
     }
 
@@ -177,12 +183,12 @@ impl Roster {
         Ok(chosen)
     }
 
-    fn one(&self, name: Option<&str>, now: Instant) -> Result<&Feed, CameraError> {
+    fn one(&self, name: Option<&str>, now: Instant) -> Result<&ImageStream, CameraError> {
         if let Some(name) = name.filter(|name| !name.trim().is_empty()) {
-            return Ok(self.feed(self.find(name)?, now));
+            return Ok(self.stream(self.find(name)?, now));
         }
-        let feeds = self.views(now).into_iter().map(|camera| self.feed(camera, now));
-        let best = feeds.min_by_key(|feed| (feed.current(now).is_none(), feed.newest().is_none()));
+        let streams = self.views(now).into_iter().map(|camera| self.stream(camera, now));
+        let best = streams.min_by_key(|stream| (stream.current(now).is_none(), stream.newest().is_none()));
         best.ok_or_else(|| CameraError::Silent(self.absence()))
     }
 
@@ -206,14 +212,14 @@ impl Roster {
     fn describe(&self, cameras: Vec<&Camera>, now: Instant) -> Vec<CameraStatus> {
         let views = self.views(now);
         let describe = |camera: &Camera| {
-            let feed = self.feed(camera, now);
+            let stream = self.stream(camera, now);
             CameraStatus {
-                topic: feed.topic.to_string(),
-                stale: feed.current(now).is_none().then(|| self.silence(feed, now)),
-                age_s: feed.newest().map(|shot| now.saturating_duration_since(shot.received).as_secs_f64()),
-                rate_hz: feed.current(now).and(feed.rate_hz()),
-                last_fault: feed.last_fault.clone(),
-                reliable: self.source(feed).map(|source| source.reliable),
+                topic: stream.topic.to_string(),
+                stale: stream.current(now).is_none().then(|| self.silence(stream, now)),
+                age_s: stream.newest().map(|shot| now.saturating_duration_since(shot.received).as_secs_f64()),
+                rate_hz: stream.current(now).and(stream.rate_hz()),
+                last_fault: stream.last_fault.clone(),
+                reliable: self.source(stream).map(|source| source.reliable),
                 depth: camera.depth.as_ref().map(|depth| depth.topic.clone()),
                 is_view: views.iter().any(|view| std::ptr::eq(*view, camera)),
             }
@@ -221,14 +227,14 @@ impl Roster {
         cameras.into_iter().map(describe).collect()
     }
 
-    fn source(&self, feed: &Feed) -> Option<&Advertised> {
-        self.advertised.iter().find(|source| *source.topic == *feed.topic)
+    fn source(&self, stream: &ImageStream) -> Option<&Advertised> {
+        self.advertised.iter().find(|source| *source.topic == *stream.topic)
     }
 
-    fn silence(&self, feed: &Feed, now: Instant) -> String {
-        match self.source(feed).is_none() && feed.newest().is_none() {
-            true => format!("camera {} has no publisher; {}", feed.topic, self.image_topics()),
-            false => feed.silence(now),
+    fn silence(&self, stream: &ImageStream, now: Instant) -> String {
+        match self.source(stream).is_none() && stream.newest().is_none() {
+            true => format!("camera {} has no publisher; {}", stream.topic, self.image_topics()),
+            false => stream.silence(now),
         }
     }
 
@@ -240,7 +246,7 @@ impl Roster {
     }
 }
 
-fn shows_depth(feed: &Feed) -> bool {
-    let by_name = || ImageTopic::parse(&feed.topic).channel() == Channel::Depth;
-    feed.newest().map_or_else(by_name, |shot| shot.frame.is_depth())
+fn shows_depth(stream: &ImageStream) -> bool {
+    let by_name = || ImageTopic::parse(&stream.topic).channel() == Channel::Depth;
+    stream.newest().map_or_else(by_name, |shot| shot.frame.is_depth())
 }

@@ -14,19 +14,19 @@ use crate::message::Image;
 const MAX_PICTURE_BYTES: usize = 32 << 20;
 
 /// Listens to the agent for the page.
-pub struct Feed {
+pub struct Broadcast {
     messages: broadcast::Sender<(&'static str, Arc<str>)>,
     /// By digest, newest first.
     pictures: Mutex<VecDeque<(String, Image)>>,
 }
 
-impl Default for Feed {
+impl Default for Broadcast {
     fn default() -> Self {
         Self { messages: broadcast::Sender::new(2048), pictures: Mutex::default() }
     }
 }
 
-impl Feed {
+impl Broadcast {
     pub(super) fn subscribe(&self) -> broadcast::Receiver<(&'static str, Arc<str>)> {
         self.messages.subscribe()
     }
@@ -51,8 +51,8 @@ impl Feed {
     }
 }
 
-impl Listener for Feed {
-    fn hear(&self, report: &Report) {
+impl Listener for Broadcast {
+    fn on_report(&self, report: &Report) {
         if self.messages.receiver_count() == 0 {
             return;
         }

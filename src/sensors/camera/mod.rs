@@ -5,9 +5,9 @@
 //! stand still or jump back.
 
 mod discovery;
-mod feed;
 mod history;
-mod roster;
+mod registry;
+mod stream;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -19,14 +19,14 @@ use tokio::sync::Notify;
 use crate::frame::{Frame, FrameError};
 pub use discovery::{Advertised, Alignment, DepthSource, Selection};
 pub use history::HistoryLimits;
-use roster::Roster;
+use registry::Registry;
 
 /// How long a question waits when no camera is live: one may have started just now.
 const LAST_CHANCE: Duration = Duration::from_secs(1);
 
 /// A frame, with where and when it arrived.
 #[derive(Debug, Clone)]
-pub struct Shot {
+pub struct CameraFrame {
     /// The topic that carried it.
     pub topic: Arc<str>,
     /// The frame as it arrived.
@@ -74,38 +74,38 @@ pub enum CameraError {
 
 /// All cameras and their history.
 pub struct Cameras {
-    roster: Mutex<Roster>,
+    registry: Mutex<Registry>,
     changed: Notify,
 }
 
 impl Cameras {
     /// Cameras that have seen nothing yet.
     pub fn new(selection: Selection, limits: HistoryLimits) -> Self {
-        Self { roster: Mutex::new(Roster::new(selection, limits, Instant::now())), changed: Notify::new() }
+        Self { registry: Mutex::new(Registry::new(selection, limits, Instant::now())), changed: Notify::new() }
     }
 
     /// Takes the image topics that exist now, and returns those to subscribe to.
     pub fn survey(&self, advertised: Vec<Advertised>) -> Vec<Advertised> {
-        let wanted = self.roster.lock().survey(advertised, Instant::now());
+        let wanted = self.registry.lock().survey(advertised, Instant::now());
         self.changed.notify_waiters();
         wanted
     }
 
     /// The `camera_info` topics that measuring distances needs.
     pub fn calibration_topics(&self) -> Vec<String> {
-        self.roster.lock().calibration_topics()
+        self.registry.lock().calibration_topics()
     }
 
     /// Stores a frame, or notes what is wrong with it.
     pub fn receive(&self, topic: &str, frame: Frame) {
         let checked = frame.check().map(|_| frame);
-        self.roster.lock().receive(topic, checked, Instant::now());
+        self.registry.lock().receive(topic, checked, Instant::now());
         self.changed.notify_waiters();
     }
 
     /// Drops a frame whose fault showed only when it was decoded.
-    pub fn discard(&self, shot: &Shot, fault: &FrameError) {
-        self.roster.lock().discard(shot, fault);
+    pub fn discard(&self, shot: &CameraFrame, fault: &FrameError) {
+        self.registry.lock().discard(shot, fault);
     }
 
     /// Waits, briefly, for cameras that are too new to have shown whether they work.
@@ -113,43 +113,43 @@ impl Cameras {
         let last_chance = Instant::now() + LAST_CHANCE;
         loop {
             let changed = self.changed.notified();
-            let Some(until) = self.roster.lock().unsettled_until(names, last_chance, Instant::now()) else { return };
+            let Some(until) = self.registry.lock().unsettled_until(names, last_chance, Instant::now()) else { return };
             let _ = tokio::time::timeout_at(until.into(), changed).await;
         }
     }
 
     /// The health of every camera.
     pub fn status(&self) -> Vec<CameraStatus> {
-        self.roster.lock().status(Instant::now())
+        self.registry.lock().status(Instant::now())
     }
 
     /// The named cameras, each once, or else those that go out with every question.
     pub fn select(&self, names: Option<&[String]>) -> Result<Vec<CameraStatus>, CameraError> {
-        self.roster.lock().select(names, Instant::now())
+        self.registry.lock().select(names, Instant::now())
     }
 
     /// Says that there is no camera, and where they were looked for.
     pub fn absence(&self) -> String {
-        self.roster.lock().absence()
+        self.registry.lock().absence()
     }
 
     /// The newest frame of a live camera; of the first live one if none is named.
-    pub fn current(&self, name: Option<&str>) -> Result<Shot, CameraError> {
-        self.roster.lock().current(name, Instant::now())
+    pub fn current(&self, name: Option<&str>) -> Result<CameraFrame, CameraError> {
+        self.registry.lock().current(name, Instant::now())
     }
 
     /// All frames kept of a camera, live or not, oldest first. Never empty.
-    pub fn past(&self, name: Option<&str>) -> Result<Vec<Shot>, CameraError> {
-        self.roster.lock().past(name, Instant::now())
+    pub fn past(&self, name: Option<&str>) -> Result<Vec<CameraFrame>, CameraError> {
+        self.registry.lock().past(name, Instant::now())
     }
 
     /// The depth that goes with a frame's camera, and its frame nearest in time, if it has any.
-    pub fn depth_for(&self, shot: &Shot) -> Option<(DepthSource, Option<Shot>)> {
-        self.roster.lock().depth_for(shot, Instant::now())
+    pub fn depth_for(&self, shot: &CameraFrame) -> Option<(DepthSource, Option<CameraFrame>)> {
+        self.registry.lock().depth_for(shot, Instant::now())
     }
 }
 
-impl Shot {
+impl CameraFrame {
     /// The time since the frame arrived.
     pub fn age(&self) -> Duration {
         self.received.elapsed()

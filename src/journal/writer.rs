@@ -17,7 +17,7 @@ use crate::agent::Report;
 use crate::message::Image;
 use crate::tools::Evidence;
 
-pub struct Store {
+pub struct Writer {
     path: PathBuf,
     /// The pages in use stay below this, which leaves room for the rollback journal.
     budget: usize,
@@ -39,7 +39,7 @@ pub fn size_of(report: &Report) -> usize {
     content + content / 100 + 1024
 }
 
-impl Store {
+impl Writer {
     pub fn new(path: PathBuf, max_bytes: usize) -> Self {
         Self { path, budget: max_bytes - (max_bytes / 10).max(32 << 10), connection: None, open: HashSet::new() }
     }

@@ -4,8 +4,8 @@ use std::f64::consts::FRAC_PI_2;
 
 use glam::{DAffine2, DAffine3, DVec2};
 
-use super::Surroundings;
-use super::plan::{FREE, OBSTACLE, Plan, UNKNOWN};
+use super::NearestObstacles;
+use super::top_view::{FREE, OBSTACLE, TopView, UNKNOWN};
 use crate::frame::{Header, Pixels};
 
 /// The fields of a `sensor_msgs/LaserScan`.
@@ -23,21 +23,21 @@ pub struct Scan {
 impl Scan {
     /// The nearest obstacles and a picture in which the robot faces up. `mount` is where the
     /// scanner sits in the robot's frame; it may be turned or upside down.
-    pub fn survey(&self, mount: DAffine3) -> (Surroundings, Pixels) {
-        let mut surroundings = Surroundings::default();
+    pub fn survey(&self, mount: DAffine3) -> (NearestObstacles, Pixels) {
+        let mut obstacles = NearestObstacles::default();
         let mut hits = Vec::new();
         for (index, &range) in self.ranges.iter().enumerate() {
             let direction = DVec2::from_angle(self.angle_min + self.angle_increment * index as f64).extend(0.0);
             let hit = mount.transform_point3(direction * f64::from(range)).truncate();
             if self.is_hit(range) && hit.is_finite() {
-                surroundings.obstacle(hit);
+                obstacles.obstacle(hit);
                 hits.push(hit);
             } else if self.is_open(range) {
-                surroundings.open(mount.transform_vector3(direction).truncate());
+                obstacles.open(mount.transform_vector3(direction).truncate());
             }
         }
-        let picture = self.draw(mount, &hits, &surroundings);
-        (surroundings, picture)
+        let picture = self.draw(mount, &hits, &obstacles);
+        (obstacles, picture)
     }
 
     /// Drivers report "nothing there" as zero, as `range_max` itself, or beyond it.
@@ -49,19 +49,19 @@ impl Scan {
         f64::from(range) >= self.range_max
     }
 
-    fn draw(&self, mount: DAffine3, hits: &[DVec2], surroundings: &Surroundings) -> Pixels {
+    fn draw(&self, mount: DAffine3, hits: &[DVec2], obstacles: &NearestObstacles) -> Pixels {
         let reach = hits.iter().map(|hit| hit.abs().max_element()).fold(1.0, f64::max).min(15.0) * 1.1;
         let facing_up = DAffine2::from_angle(FRAC_PI_2);
         let (to_robot, to_scanner) = (facing_up.inverse(), mount.inverse());
-        let mut plan = Plan::new(DVec2::ZERO, DVec2::splat(reach * 2.0), |point| {
+        let mut view = TopView::new(DVec2::ZERO, DVec2::splat(reach * 2.0), |point| {
             let in_scanner = to_scanner.transform_point3(to_robot.transform_point2(point).extend(mount.translation.z));
             if self.sees(in_scanner.truncate()) { FREE } else { UNKNOWN }
         });
         for &hit in hits {
-            plan.canvas.dot(plan.pixel(facing_up.transform_point2(hit)), 2, OBSTACLE);
+            view.canvas.dot(view.pixel(facing_up.transform_point2(hit)), 2, OBSTACLE);
         }
-        plan.robot(facing_up, surroundings.points());
-        plan.finish()
+        view.robot(facing_up, obstacles.points());
+        view.finish()
     }
 
     /// Whether a beam passed through this point of the scanner's plane.

@@ -8,15 +8,15 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::picture::{Origin, Picture, encode, render_region};
-use super::{Gallery, off_thread};
-use crate::camera::{CameraError, Cameras, Shot};
+use super::{PictureCache, off_thread};
 use crate::frame::{FileFormat, Frame, FrameError, Header, Pixels, Region};
 use crate::message::Image;
-use crate::robot::rounded;
+use crate::sensors::camera::{CameraError, CameraFrame, Cameras};
+use crate::sensors::rounded;
 
 /// Makes a query's images, and remembers the frame behind each.
-pub struct Album {
-    gallery: Arc<Gallery>,
+pub struct QueryPictures {
+    cache: Arc<PictureCache>,
     cameras: Arc<Cameras>,
     conversation: String,
     made: Mutex<Vec<Arc<Picture>>>,
@@ -60,16 +60,10 @@ impl Evidence {
     }
 }
 
-impl Album {
+impl QueryPictures {
     /// An empty album that can also reach the conversation's earlier pictures.
-    pub fn new(gallery: Arc<Gallery>, cameras: Arc<Cameras>, conversation: &str) -> Self {
-        Self {
-            gallery,
-            cameras,
-            conversation: conversation.to_owned(),
-            made: Mutex::default(),
-            shown: Mutex::default(),
-        }
+    pub fn new(cache: Arc<PictureCache>, cameras: Arc<Cameras>, conversation: &str) -> Self {
+        Self { cache, cameras, conversation: conversation.to_owned(), made: Mutex::default(), shown: Mutex::default() }
     }
 
     /// The current picture of a camera. If its newest frame does not decode, an earlier one serves
@@ -90,7 +84,7 @@ impl Album {
     }
 
     /// A picture of any frame of a camera.
-    pub async fn show_shot(&self, shot: Shot) -> Result<Image, FrameError> {
+    pub async fn show_shot(&self, shot: CameraFrame) -> Result<Image, FrameError> {
         let depth = self.cameras.depth_for(&shot).and_then(|(_, depth)| depth);
         let shown = self.show(Origin::Camera { shot: shot.clone(), depth }, None, None, None).await;
         shown.inspect_err(|fault| self.cameras.discard(&shot, fault))
@@ -121,7 +115,7 @@ impl Album {
         marker: Option<DVec2>,
         detail: Option<String>,
     ) -> Result<Image, FrameError> {
-        let (id, style, frame) = (self.gallery.next_id(), self.gallery.style, origin.frame().clone());
+        let (id, style, frame) = (self.cache.next_id(), self.cache.style, origin.frame().clone());
         let full_size = frame.check()?;
         let region = region.unwrap_or(Region::whole(full_size));
         let (mut image, scale) = off_thread(move || render_region(&frame, region, marker, style)).await?;
@@ -164,9 +158,9 @@ impl Album {
         self.made.lock().clear();
     }
 
-    /// Hands what the model has seen to the gallery, for later questions.
+    /// Hands what the model has seen to the cache, for later questions.
     pub fn close(&self) {
-        self.gallery.keep(&self.conversation, std::mem::take(&mut self.shown.lock()));
+        self.cache.keep(&self.conversation, std::mem::take(&mut self.shown.lock()));
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -176,7 +170,7 @@ impl Album {
     /// The picture with this id, or else the last one shown.
     pub(super) fn find(&self, id: Option<&str>) -> anyhow::Result<Arc<Picture>> {
         let mut pictures: Vec<_> = self.shown.lock().iter().rev().cloned().collect();
-        pictures.extend(self.gallery.pictures(&self.conversation));
+        pictures.extend(self.cache.pictures(&self.conversation));
         let Some(id) = id.map(str::trim).filter(|id| !id.is_empty()) else {
             return pictures.into_iter().next().ok_or_else(|| anyhow!("no picture has been shown yet"));
         };
