@@ -7,23 +7,25 @@
   <license>Apache-2.0</license>
 
   <buildtool_depend>ament_cmake</buildtool_depend>
+  <buildtool_depend>rosidl_default_generators</buildtool_depend>
   <build_depend>libclang-dev</build_depend>
 
   <depend>action_msgs</depend>
   <depend>builtin_interfaces</depend>
-  <depend>diagnostic_msgs</depend>
-  <depend>geometry_msgs</depend>
-  <depend>nav_msgs</depend>
   <depend>rcl</depend>
-  <depend>rcl_action</depend>
-  <depend>rcl_interfaces</depend>
-  <depend>rosgraph_msgs</depend>
-  <depend>sensor_msgs</depend>
+  <depend>rosidl_typesupport_introspection_c</depend>
   <depend>std_msgs</depend>
-  <depend>tf2_msgs</depend>
 
+  <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>launch</exec_depend>
   <exec_depend>launch_ros</exec_depend>
+  <exec_depend>map_msgs</exec_depend>
+  <exec_depend>nav_msgs</exec_depend>
+  <exec_depend>rcl_interfaces</exec_depend>
+  <exec_depend>rosgraph_msgs</exec_depend>
+  <exec_depend>rosidl_default_runtime</exec_depend>
+  <exec_depend>sensor_msgs</exec_depend>
+  <exec_depend>tf2_msgs</exec_depend>
 
   <export>
     <build_type>ament_cmake</build_type>

@@ -1,8 +1,10 @@
 """Starts the lookout node."""
 
+import re
+from difflib import get_close_matches
 from pathlib import Path
 
-from launch.actions import DeclareLaunchArgument, OpaqueFunction
+from launch.actions import DeclareLaunchArgument, GroupAction, OpaqueFunction
 from launch.substitutions import LaunchConfiguration
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
@@ -20,8 +22,21 @@ OVERRIDES = {
 }
 
 
+def has_access_rules(file: Path) -> bool:
+    return re.search(rb"\b(forbidden|readable)\s*:", file.read_bytes()) is not None
+
+
+def refuse_misspelt_file(given: dict[str, str]) -> None:
+    """Launch ignores an argument that it does not know, which would start the node without its access rules."""
+    for name in get_close_matches("params_file", given.keys() - {"params_file"}, cutoff=0.8):
+        file = Path(given[name]).expanduser()
+        if given["params_file"] == str(DEFAULT_PARAMETERS) and file.is_file() and has_access_rules(file):
+            raise RuntimeError(f"lookout has no argument {name}; did you mean params_file?")
+
+
 def node(context: LaunchContext) -> list[Node]:
     given = context.launch_configurations
+    refuse_misspelt_file(given)
     # launch_ros would only warn of a missing file, and start the node without its access rules.
     file = Path(given["params_file"]).expanduser().resolve(strict=True)
     overrides = {
@@ -49,4 +64,5 @@ def generate_launch_description() -> LaunchDescription:
             for argument, (name, _) in OVERRIDES.items()
         ),
     ]
-    return LaunchDescription([*arguments, OpaqueFunction(function=node)])
+    # The group keeps our defaults from files that are included later, and have arguments of the same names.
+    return LaunchDescription([GroupAction([*arguments, OpaqueFunction(function=node)])])

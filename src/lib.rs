@@ -1,27 +1,35 @@
 //! lookout lets a robot's operator ask what its cameras see.
 //!
-//! The node is `app::App`. To give the model a tool of your own, implement [`tools::Tool`] and add
-//! it there, as `examples/custom_tool.rs` does.
+//! There are two ways in:
 //!
-//! The modules build on one another in this order, and only `ros` and `app` need ROS:
+//! - `app::App` is the ROS node. To give the model a tool of your own, implement [`tools::Tool`]
+//!   and add it there, as `examples/custom_tool.rs` does.
+//! - [`engine::Engine`] is all of lookout without ROS. It is built from a [`config::Config`], a
+//!   [`clock::Clock`] and a [`sensors::Source`], and tells what happens in [`events`].
 //!
-//! 1. [`message`], what is said to a model, and [`frame`], what a camera sends.
-//! 2. [`llm`], the models; [`camera`] and [`robot`], the sensors.
-//! 3. [`tools`], what a model can do with the sensors.
-//! 4. [`agent`], which takes a query to its answer.
-//! 5. [`journal`], [`web`] and `ros`, which hear the agent and speak for the operator.
-//! 6. [`config`] and `app`, which put it all together.
+//! docs/architecture.md says how the modules build on one another.
 
-pub mod agent;
+mod agent;
 #[cfg(feature = "ros")]
 pub mod app;
+mod blocking;
+mod cdr;
+pub mod clock;
 pub mod config;
+pub mod engine;
+pub mod events;
 pub mod frame;
 pub mod journal;
 pub mod llm;
 pub mod message;
+mod private_file;
 #[cfg(feature = "ros")]
+#[doc(hidden)]
 pub mod ros;
 pub mod sensors;
+mod tasks;
+mod text;
 pub mod tools;
-pub mod web;
+mod watch;
+#[cfg(feature = "ros")]
+mod web;

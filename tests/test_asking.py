@@ -5,8 +5,7 @@ import signal
 import threading
 
 import pytest
-from rcl_interfaces.msg import Log, Parameter
-from rcl_interfaces.srv import GetParameters, SetParameters
+from rcl_interfaces.msg import Log
 from support import BUILD, wait_for
 from support.model import Reply, calling, never
 from support.pictures import BLUE, GREEN, RED, difference, file_of, inline, noise, pixels_of, raw, solid
@@ -84,20 +83,6 @@ def test_broken_arguments_go_back_to_the_model(node, model):
     assert "not valid JSON" in result["content"]
 
 
-def test_an_answer_without_a_picture_is_withheld(start, robot):
-    node = start({"cameras": ["front/image_raw"]})
-    error = node.ask()
-    assert error["code"] == "no_evidence"
-    assert robot.topic("front/image_raw") in error["message"]
-    assert node.events_of(error["id"], "delta") == []
-    assert node.ask(cameras=[])["text"] == "All clear."
-
-
-def test_a_failed_tool_is_no_evidence(start, model):
-    model.script(calling(("get_image", {})), Reply("All clear."))
-    assert start().ask()["code"] == "no_evidence"
-
-
 def test_a_model_that_is_down_gives_an_error_and_then_recovers(node, model):
     model.stop()
     assert node.ask_plainly("Hello?").startswith(f"error: cannot reach the model server ({model.url}")
@@ -147,20 +132,6 @@ def test_an_integrator_can_add_a_tool(start, model, camera):
     assert spec["parameters"]["required"] == ["zone"]
     assert spec["parameters"]["properties"]["zone"]["description"] == "The zone's letter"
     assert node.call("paint_sample", zone="C") == "error: the zones are A and B"
-
-
-def test_parameters_can_be_read_but_not_set(robot, start):
-    start({"image.max_side": 640.0})
-
-    def request(service, name, **fields):
-        client = robot.node.create_client(service, f"lookout/{name}")
-        assert client.wait_for_service(30)
-        return wait_for(client.call_async(service.Request(**fields)).result, "the service")
-
-    side, seconds = request(GetParameters, "get_parameters", names=["image.max_side", "history.seconds"]).values
-    assert (side.integer_value, seconds.double_value) == (640, 60.0)
-    (result,) = request(SetParameters, "set_parameters", parameters=[Parameter(name="image.max_side")]).results
-    assert not result.successful
 
 
 def test_two_robots_on_one_domain_keep_to_themselves(node, start, model):

@@ -1,7 +1,6 @@
 """Finding cameras, following them, and never passing an old frame off as current."""
 
 import struct
-import threading
 import zlib
 
 import numpy as np
@@ -10,7 +9,7 @@ from diagnostic_msgs.msg import DiagnosticArray
 from rosgraph_msgs.msg import Clock
 from support import wait_for
 from support.model import Reply
-from support.pictures import BLUE, GREEN, RED, colour_of, compressed, difference, file_of, noise, raw, solid
+from support.pictures import BLUE, GREEN, RED, compressed, file_of, noise, raw, solid
 
 
 def test_one_camera_counts_once_and_depth_is_no_second_view(robot, start, model):
@@ -60,15 +59,6 @@ def test_cameras_come_and_go(node, robot, camera, model):
     assert answer["warnings"][0] in model.requests[-1].text
 
 
-def test_cameras_that_do_not_fit_are_listed_for_get_image(robot, start, model):
-    cameras = [robot.publish(f"cam{i}/image_raw", raw(solid(colour))) for i, colour in enumerate([RED, GREEN, BLUE])]
-    node = start({"llm.max_images": 2})
-    node.wait_for_camera(cameras[2])
-    node.call("get_image", camera=cameras[2].topic)
-    assert [request.colours for request in model.requests] == [[RED, GREEN], [GREEN, BLUE]]
-    assert f"not attached, for lack of room: {cameras[2].topic}" in model.requests[0].text
-
-
 def test_a_missing_camera_is_reported_with_those_that_exist(start, camera):
     node = start({"cameras": ["frnt/image_raw"]})
     assert f"frnt/image_raw has no publisher; the image topics are {camera.topic}" in node.ask()["message"]
@@ -95,15 +85,6 @@ def test_a_reliable_five_megapixel_camera_needs_no_dds_settings(robot, start):
     # Noise does not compress, so this PNG is past the limit for one image, and goes as JPEG.
     assert picture.shape == pixels.shape
     assert abs(picture.mean() - pixels.mean()) < 1
-
-
-@pytest.mark.parametrize(
-    ("size", "sent"), [((2000, 500), (1024, 256)), ((300, 1200), (256, 1024)), ((90, 60), (90, 60))]
-)
-def test_resizing_keeps_the_aspect_and_never_enlarges(robot, start, size, sent):
-    robot.publish("cam/image_raw", raw(solid(RED, *size)), hz=4)
-    (picture,) = start().look()
-    assert (picture.shape[1::-1], colour_of(picture)) == (sent, RED)
 
 
 def test_a_jpeg_that_fits_is_passed_through(robot, start, model):
@@ -186,30 +167,11 @@ def test_a_bag_that_loops_shows_its_newest_frame(node, camera, model):
         assert model.requests[-1].colours == [colour]
 
 
-def test_a_camera_at_a_fifth_of_a_hertz_is_live_between_its_frames(robot, start):
-    robot.publish("cam/image_raw", raw(solid(RED)), hz=0.2)
-    node = start()
-    assert node.ask()["text"] == "All clear."
-    wait_for(lambda: any(c["rate_hz"] and c["age_s"] > 2.5 for c in node.status["cameras"]), "a frame to age")
-    answer = node.ask()
-    assert (answer["text"], answer["warnings"]) == ("All clear.", [])
-
-
-def test_a_question_that_waited_gets_the_frame_of_its_turn(node, camera, model):
-    model.script(Reply("Slow.", hold=(release := threading.Event())))
-    ids = [node.send("And now?", conversation="one") for _ in range(2)]
-    wait_for(lambda: model.requests, "the first call")
-    node.wait_for_frame(camera, raw(noise()))
-    release.set()
-    node.ending(ids[1])
-    assert difference(model.requests[-1].pictures[0], noise()).max() == 0
-
-
 def test_diagnostics_give_rate_age_and_last_fault(robot, node, camera):
     arrays = robot.listen("/diagnostics", DiagnosticArray)
 
     def entry(name):
-        own = [s for array in arrays for s in array.status if s.name == f"{node.name}: {name}"]
+        own = [s for array in arrays for s in array.status if s.name == f"{node.name[1:]}: {name}"]
         return {"level": own[-1].level, **{pair.key: pair.value for pair in own[-1].values}} if own else {}
 
     name = f"camera {camera.topic}"

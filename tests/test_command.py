@@ -6,6 +6,7 @@ import os
 import pty
 import select
 import signal
+import subprocess
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
@@ -181,3 +182,13 @@ def test_doctor_examines_the_node_and_the_cameras(node, camera, model):
     node.wait_for_camera(camera, live=False)
     assert f"fail  camera  camera {camera.topic} is stale" in node.command("doctor").stdout
     assert node.command("doctor", "--node", "/nobody", "--wait", "1").stdout.startswith("fail  node    /nobody was not")
+
+
+def test_a_question_to_a_paused_node_ends_with_the_cause(node):
+    process = node.start_command("chat", stdin=subprocess.PIPE)
+    try:
+        read_until(process.stderr.fileno(), "Connected")
+        with node.paused():
+            assert "the node is paused or down" in process.communicate("Anyone there?\n", timeout=60)[1]
+    finally:
+        stop(process)

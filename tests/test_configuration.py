@@ -61,6 +61,13 @@ def test_every_fault_is_named_at_once(start):
         ({"parameters": {"prompt.images": ["absent.png"]}}, "prompt.images: cannot use absent.png"),
         ({"parameters": {"use_sim_time": "yes please"}}, "use_sim_time"),
         ({"parameters": {"cameras": ["/a/image"], "access.forbidden": ["/a/*"]}}, "do not allow /a/image"),
+        ({"parameters": {"access.forbidden": ["\u201c/front/*\u201d"]}}, "quotation mark"),
+        ({"parameters": {"access.forbidden": "/rear/*, /front/*"}}, "holds a list"),
+        ({"parameters": {"Access.forbidden": ["/front/*"]}}, "did you mean access.forbidden?"),
+        ({"parameters": {"llm.provider": "anthropic", "llm.temperature": 0}}, "takes no temperature"),
+        ({"args": ["-p", "camera:=/x"]}, "did you mean cameras?"),
+        ({"args": ["access.forbidden:=/front/*"]}, "a parameter is -p NAME:=VALUE"),
+        ({"args": ["--", "--params-file", "params.yaml"]}, "must come after --ros-args"),
     ],
 )
 def test_a_start_that_cannot_work_names_its_cause(start, options, cause):
@@ -68,8 +75,17 @@ def test_a_start_that_cannot_work_names_its_cause(start, options, cause):
 
 
 def test_other_nodes_parameters_are_left_alone(start, camera):
-    node = start({"robot_radius": 0.3, "amcl.alpha1": 0.2, "image_transport": "raw", "map.topic": "/map"})
+    node = start(
+        {"robot_radius": 0.3, "amcl.alpha1": 0.2, "image_transport": "raw", "map.topic": "/map", "camera.fps": 5}
+    )
     assert node.ask()["text"] == "All clear."
+
+
+@pytest.mark.parametrize(("section", "is_slip"), [("lookuot", True), ("/lookout", True), ("/other/lookout", False)])
+def test_access_rules_in_a_section_that_misses_the_node_stop_the_start(start, camera, tmp_path, section, is_slip):
+    (file := tmp_path / "rules.yaml").write_text(f"{section}:\n  ros__parameters:\n    access.forbidden: [front/*]\n")
+    node = start(args=["--params-file", file], ready=not is_slip)
+    assert "does not match this node" in refusal(node) if is_slip else node.ask()["text"] == "All clear."
 
 
 def test_a_configured_camera_follows_remapping(start, robot, model):

@@ -211,5 +211,21 @@ def test_depth_becomes_colour_with_its_scale_and_its_holes(see, message):
     assert "red is 1.02 m or nearer" in see.words
     assert "blue 3.0" in see.words
     assert picture[:8].max() == 0
+    # Only floats can say "too close".
+    assert ("too close" in see.words) == (
+        "32FC1" in getattr(message, "encoding", "") or "tiff" in getattr(message, "format", "")
+    )
     assert picture[8:].sum(2).min() > 150
     assert [picture[50, x].argmax() for x in (0, WIDTH // 2, WIDTH - 1)] == [0, 1, 2]
+
+
+@pytest.mark.parametrize("encoding", ["yuv422", "yuyv", "rgb8", "mjpeg"])
+def test_a_padded_jpeg_in_a_raw_image_is_decoded(see, encoding):
+    file = cv2.imencode(".jpg", BGR)[1]
+    message = raw(np.pad(file.ravel(), (0, WIDTH * HEIGHT * 2 - file.size)).reshape(HEIGHT, -1), encoding, width=WIDTH)
+    assert difference(see(message), cv2.imdecode(file, cv2.IMREAD_COLOR)[..., ::-1]).max() <= 4
+
+
+def test_a_person_on_a_thermal_camera_stands_out(see):
+    picture = see(raw(np.where(abs(_x - 200) < 10, 30715, 29315).astype(np.uint16), "mono16")).astype(int)
+    assert picture[50, 200, 0] - picture[50, 10, 0] > 200

@@ -3,10 +3,13 @@
 import os
 import shutil
 import subprocess
+import sys
 import tarfile
+from pathlib import Path
 
 import pytest
 from support import BUILD, ROOT
+from support.model import Reply
 from support.pictures import RED
 
 pytestmark = pytest.mark.heavy
@@ -36,6 +39,20 @@ def test_from_a_colcon_install_space(install_space, start, camera):
     prefix = install_space / "lookout"
     assert (prefix / "share/lookout/config/lookout.yaml").is_file()
     assert_answers(start(command=[prefix / "lib/lookout/lookout_node"]), prefix / "bin/lookout")
+
+
+def test_the_install_space_has_the_action(install_space, robot, start, camera):
+    def sourced(*words):
+        return ["bash", "-c", f'source {install_space}/local_setup.bash && exec "$0" "$@"', *words]
+
+    node = start(command=sourced(install_space / "lookout/lib/lookout/lookout_node"))
+    assert str(install_space) in subprocess.check_output(
+        sourced(sys.executable, "-c", "import lookout_interfaces as i; print(i.__file__)"), text=True
+    )
+    assert f"{install_space}/lookout/lib/liblookout_interfaces" in Path(f"/proc/{node.process.pid}/maps").read_text()
+    remap = ["--ros-args", "-r", f"__ns:={robot.namespace}"]
+    node.model.script(Reply("true"))
+    assert subprocess.check_output(sourced(sys.executable, ROOT / "examples/ask.py", *remap), text=True) == "True\n"
 
 
 def test_under_ros2_launch_in_a_namespace(install_space, robot, start, camera, model):

@@ -2,8 +2,10 @@
 
 import contextlib
 import json
+import os
 import sqlite3
 import subprocess
+import threading
 
 import pytest
 from diagnostic_msgs.msg import DiagnosticArray
@@ -29,7 +31,9 @@ def journal_fault(node):
     arrays = node.robot.listen("/diagnostics", DiagnosticArray)
 
     def faults():
-        return [s.message for a in arrays for s in a.status if s.name == f"{node.name}: journal" and s.level != b"\0"]
+        return [
+            s.message for a in arrays for s in a.status if s.name == f"{node.name[1:]}: journal" and s.level != b"\0"
+        ]
 
     return wait_for(faults, "the journal's diagnostic")[0]
 
@@ -148,3 +152,30 @@ def test_two_nodes_with_one_home_do_not_collide(node, start):
             assert log(each) == [record]
     finally:
         neighbour.close()
+
+
+def test_nothing_is_lost_to_a_reader(node, robot):
+    recorded(node, node.ask()["id"])
+    with contextlib.closing(sqlite3.connect(min(node.journal_files()), isolation_level=None)) as reader:
+        reader.execute("BEGIN")
+        reader.execute("SELECT count(*) FROM records").fetchall()
+        ids = []
+        for _ in range(12):
+            ids.append(node.ask()["id"])
+            node.wait_for_seconds(1)
+    recorded(node, ids[-1])
+    assert [record["id"] for record in log(node)][1:] == ids
+
+
+@pytest.mark.parametrize("kept", [0.5, 0])
+def test_a_journal_that_is_truncated_under_the_node_begins_anew(node, model, kept):
+    recorded(node, node.ask()["id"])
+    model.script(Reply("Late.", hold=(release := threading.Event())))
+    id = node.send("Asked before the damage?")
+    wait_for(lambda: node.command("log", id, "--save", node.home / "saved").stderr, "its picture")
+    (file,) = node.journal_files()
+    os.truncate(file, int(file.stat().st_size * kept))
+    damaged = file.read_bytes()
+    release.set()
+    assert recorded(node, id)["text"] == "Asked before the damage?"
+    assert [aside.read_bytes() for aside in file.parent.glob("*damaged*")] == ([damaged] if kept else [])

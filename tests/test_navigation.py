@@ -6,6 +6,7 @@ import math
 import numpy as np
 import pytest
 from geometry_msgs.msg import Quaternion
+from map_msgs.msg import OccupancyGridUpdate
 from nav_msgs.msg import OccupancyGrid
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import LaserScan
@@ -62,7 +63,7 @@ def test_the_pose_follows_a_jump_back_and_goes_stale_with_a_stopped_clock(robot,
     ids=["forward", "backward", "upside down"],
 )
 def test_the_scan_is_in_the_robots_frame_and_invalid_ranges_are_no_obstacles(node, robot, mount, expected):
-    invalid = {"at1": 0, "at2": math.nan, "at3": -math.inf, "at4": 0.05, "at180": 10, "at181": 11, "at182": -1}
+    invalid = {"at1": 0, "at2": math.nan, "at4": 0.05, "at180": 10, "at181": 11, "at182": -1}
     robot.latch("tf_static", transform("base_link", "laser", **mount))
     robot.publish("tf", transform("odom", "base_link"))
     robot.publish("scan", scan(at0=1, at90=2, at270=3, **invalid), reliable=False)
@@ -172,3 +173,67 @@ def test_only_this_robots_published_scans_are_defaults(node, robot):
     own = robot.publish("front/scan", scan(at0=2))
     node.wait_for_tool("get_scan")
     assert node.call("get_scan")["topic"] == own.topic
+
+
+def test_a_box_that_touches_the_scanner_is_an_obstacle(node, robot):
+    robot.publish("scan", scan("base_link", **{f"at{degree % 360}": -math.inf for degree in range(-20, 20)}))
+    result = node.wait_for_result("get_scan")
+    assert result["nearest"]["ahead"]["range_m"] == 0.1
+    assert result["obstacle_straight_ahead_m"] <= 0.1
+
+
+def costmap(wall):
+    """A row of costs ahead of the robot: inflation, the inscribed radius, and a lethal cell `wall` cells away."""
+    cells = np.zeros((11, 50), np.int8)
+    cells[5, wall - 8 : wall + 1] = [70, 75, 80, 85, 90, 98, 99, 99, 100]
+    grid = OccupancyGrid(header=Header(frame_id="map"), data=cells.ravel().tolist())
+    grid.info.resolution, grid.info.width, grid.info.height = 0.1, 50, 11
+    return grid
+
+
+@pytest.fixture
+def nav2(robot):
+    """The publishers of a costmap, with the start-up grid latched."""
+    robot.publish("tf", transform("map", "base_link", x=0.05, y=0.55))
+    grids, updates = (
+        robot.node.create_publisher(kind, f"global_costmap/{name}", qos(1, latched=True))
+        for kind, name in [(OccupancyGrid, "costmap"), (OccupancyGridUpdate, "costmap_updates")]
+    )
+    grids.publish(costmap(40))
+    return grids, updates
+
+
+def test_only_lethal_cells_of_a_costmap_are_obstacles(node, nav2):
+    assert node.wait_for_result("get_map", lambda result: "nearest" in result)["obstacle_straight_ahead_m"] == 4
+
+
+def test_a_costmap_that_is_sent_only_while_subscribed_to_is_current(node, robot, nav2):
+    grids, _ = nav2
+    node.wait_for_tool("get_map")
+    node.wait_for_tool("get_pose")
+    robot.node.create_timer(1, lambda: grids.get_subscription_count() and grids.publish(costmap(20)))
+    result = node.call("get_map")
+    assert (result["obstacle_straight_ahead_m"], "stale" in result) == (2, False)
+    wait_for(lambda: not grids.get_subscription_count(), "the costmap to be let go")
+
+
+def test_a_costmap_that_is_sent_as_updates_is_current(node, robot, nav2):
+    grids, updates = nav2
+    wait_for(updates.get_subscription_count, "the updates to be followed")
+    updates.publish(OccupancyGridUpdate(x=15, y=5, width=1, height=1, data=[100]))
+    wait_for(grids.get_subscription_count, "the grid to be followed")
+    robot.node.create_timer(0.5, lambda: updates.publish(OccupancyGridUpdate(width=1, height=1, data=[0])))
+    result = node.wait_for_result("get_map", lambda result: "nearest" in result)
+    assert (result["obstacle_straight_ahead_m"], "stale" in result) == (1.5, False)
+
+
+def test_short_lived_frames_do_not_push_out_the_map(node, robot):
+    tags = robot.node.create_publisher(TFMessage, "tf", 100)
+    robot.publish("tf", transform("odom", "base_link", x=1))
+    node.wait_for_result("get_pose")
+    for batch in range(50):
+        links = [transform("odom", f"tag{batch}_{number}").transforms[0] for number in range(100)]
+        tags.publish(TFMessage(transforms=links))
+    wait_for(lambda: node.status.get("limits"), "the cap to be stated")
+    robot.publish("tf", transform("map", "odom", x=10))
+    assert node.wait_for_result("get_pose", reference="map")["position_m"]["x"] == 11

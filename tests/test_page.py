@@ -132,3 +132,10 @@ def test_every_route_needs_the_token_and_the_nodes_own_address(node, robot, came
     logs = robot.listen("/rosout", Log, lambda log: log.msg, latched=True)
     wait_for(lambda: any(f"{node.name}/query" in line for line in logs), "the node's log")
     assert not any(node.token in line for line in logs)
+
+
+def test_a_question_to_a_paused_node_ends_with_the_cause(page, node):
+    with node.paused():
+        ask(page, "Anyone there?")
+        expect(page.locator(".broken .error")).to_contain_text("it has not answered for 15 s")
+        expect(page.get_by_label("Question")).to_have_value("Anyone there?")

@@ -1,4 +1,4 @@
-"""Conversations, the queue, and cancelling."""
+"""Queries and cancels as they cross DDS. The queue itself is tested in tests/engine."""
 
 import json
 import threading
@@ -7,34 +7,12 @@ import pytest
 from std_msgs.msg import String
 from support import wait_for
 from support.model import Reply, calling, never
-from support.pictures import GREEN, raw, solid
+from support.pictures import file_of, inline, noise
 
 
 def echo(request):
     content = request.body["messages"][-1]["content"]
     return Reply(content if isinstance(content, str) else content[-1]["text"])
-
-
-def test_a_follow_up_sees_its_own_conversation_as_text(node, model):
-    model.script(Reply("A forklift."), Reply("Nothing."), Reply("Yellow."))
-    node.ask_plainly("What is ahead?")
-    node.ask("What is behind?")
-    node.ask_plainly("What colour is it?")
-    request = model.requests[-1]
-    assert (request.roles, len(request.files)) == (["system", "user", "assistant", "user"], 1)
-    assert "s ago) What is ahead?" in request.text
-    assert "A forklift." in request.text
-    assert "behind?" not in request.text
-
-
-def test_requests_stay_flat(node, robot, model):
-    for name in ("left", "right"):
-        node.wait_for_camera(robot.publish(f"{name}/image_raw", raw(solid(GREEN))))
-    for number in range(200):
-        node.ask(f"Question {number}: is the way clear?", conversation="shift")
-    assert {len(request.files) for request in model.requests} == {3}
-    assert model.requests[199].size <= model.requests[0].size + 4000
-    assert model.requests[199].size <= model.requests[19].size + 1000
 
 
 def test_a_burst_ends_in_order(node, model):
@@ -44,43 +22,6 @@ def test_a_burst_ends_in_order(node, model):
         node.send_text(question)
     wait_for(lambda: len(node.responses) == 100, "100 responses", 60)
     assert node.responses == questions
-
-
-def test_conversations_run_side_by_side_up_to_a_limit(start, camera, model):
-    node = start({"queue.parallel": 2, "queue.capacity": 4})
-    model.script(Reply("Done.", hold=(release := threading.Event())))
-    ids = [node.send(f"Question {n}", conversation=name) for n, name in enumerate("aabcd")]
-
-    assert node.ending(ids[4])["code"] == "queue_full"
-    wait_for(lambda: (node.status["running"], node.status["waiting"], len(model.requests)) == (2, 2, 2), "two to run")
-    assert sorted(echo(request).text for request in model.requests) == ["Question 0", "Question 2"]
-    release.set()
-    assert [node.ending(id)["text"] for id in ids[:4]] == ["Done."] * 4
-
-
-def test_waiting_has_a_deadline(start, camera, model):
-    node = start({"queue.max_wait_s": 0.5})
-    model.script(never())
-    node.send("First.", conversation="one")
-    assert node.ask(conversation="one")["code"] == "queue_timeout"
-
-
-@pytest.mark.parametrize("stage", ["delta", "tool_call"])
-def test_cancel_stops_a_query_wherever_it_is(node, robot, model, stage):
-    robot.node.create_publisher(String, "silent", 1)
-    wait_for(lambda: "silent" in node.call("list_topics", containing="silent"), "the topic")
-    slow = {"delta": Reply("The way", end="stall"), "tool_call": calling(("read_topic", {"topic": "silent"}))}
-    model.script(slow[stage], Reply("All clear."))
-    running, waiting, last = (node.send("Slow?", conversation="one") for _ in range(3))
-    wait_for(lambda: node.events_of(running, stage) and node.events_of(last), stage)
-
-    for id in (waiting, running):
-        node.cancel(id)
-        assert node.ending(id)["code"] == "cancelled"
-    assert node.ending(last)["text"] == "All clear."
-    assert node.events_of(running, "tool_result") == []
-    assert model.requests[-1].roles == ["system", "user"]
-    wait_for(lambda: robot.node.count_subscribers("silent") == 0, "the read to stop")
 
 
 def test_an_empty_cancel_stops_all_queries_but_no_watch(node, model):
@@ -93,36 +34,85 @@ def test_an_empty_cancel_stops_all_queries_but_no_watch(node, model):
     assert node.events_of("door", "watch_ended") == []
 
 
-def test_an_id_in_use_is_refused_under_another(node, model):
-    model.script(Reply("First.", hold=(release := threading.Event())))
-    node.send("First?", id="same")
-    node.send("Second?", id="same")
-    assert 'the id "same" is already in use' in wait_for(lambda: node.responses, "the refusal")[0]
-    release.set()
-    assert node.ending("same")["text"] == "First."
-
-
-def test_bad_queries_get_an_error_and_lookalikes_an_answer(node, model):
-    model.script(echo)
-    for query, cause in [
-        (" \r\n", "the question is empty"),
-        ("{}", "the question is empty"),
-        ('{"txt": "Hello?"}', "unknown field `txt`"),
-        ('{"watch": "a person",}', "trailing comma"),
-        ('{"text": 5}', "text: invalid type"),
-        ('{"text": "a", "watch": "b"}', "only one of"),
-        (json.dumps({"text": "a", "audios": ["AAAA"]}), "audios[0] is unusable"),
-        (json.dumps({"text": "a", "images": ["AAAA"] * 9}), "leaves room for 8"),
-        ("x" * 20_000, "past the limit of 16 KiB"),
-    ]:
-        response = node.ask_plainly(query)
-        assert response.startswith("error: ")
-        assert cause in response
-    for question in ["{what is this?}", '{"text": "cut off', "[1, 2]", "42"]:
-        assert node.ask_plainly(question) == question
-    assert node.ask_plainly('\ufeff{\r\n  "text": "Größe? 大きさ"\r\n}\r\n') == "Größe? 大きさ"
-
-
 @pytest.mark.heavy
 def test_a_query_past_the_size_limit_is_refused_under_its_id(node):
     assert node.ending(node.send("Look.", images=["A" * 34_000_000]), 90)["code"] == "query_too_large"
+
+
+def test_cancelling_a_query_ends_its_read(node, robot, model):
+    robot.node.create_publisher(String, "silent", 1)
+    wait_for(lambda: "silent" in node.call("list_topics", containing="silent"), "the topic")
+    model.script(calling(("read_topic", {"topic": "silent"})))
+    id = node.send("Slow?")
+    wait_for(lambda: robot.node.count_subscribers("silent"), "the read to begin")
+    node.cancel(id)
+    assert node.ending(id)["code"] == "cancelled"
+    wait_for(lambda: robot.node.count_subscribers("silent") == 0, "the read to stop")
+
+
+def test_a_cancel_covers_all_that_was_sent_before_it_and_nothing_after(node, model):
+    node.look()
+    model.script(lambda request: Reply("Here.") if "Later?" in request.text else never())
+    photo = inline(file_of(noise(400, 300)))
+    for images in ([], [photo]) * 5:
+        earlier = [node.send("Slow?", images=images) for _ in range(5)]
+        node.cancel()
+        later = node.send("Later?")
+        assert [node.ending(id, 10)["code"] for id in earlier] == ["cancelled"] * 5
+        assert node.ending(later)["text"] == "Here."
+    node.cancel(id := node.send("Slow?", images=[photo]))
+    assert node.ending(id, 10)["code"] == "cancelled"
+
+
+@pytest.mark.parametrize(
+    ("query", "cause"),
+    [
+        ('{"watch": "a person"', "EOF while parsing"),
+        ('{"watch": "a person"};', "trailing characters"),
+        ("{\u2018watch\u2019: \u2018a person\u2019}", "plain double quotes"),
+        (json.dumps(json.dumps({"watch": "a person"})), "encoded twice"),
+    ],
+)
+def test_a_query_with_a_slip_is_no_question(node, model, query, cause):
+    assert cause in node.ask_plainly(query)
+    assert wait_for(lambda: node.events, "the error")[-1]["code"] == "bad_query"
+    assert model.requests == []
+
+
+def test_a_recursive_schema_holds_no_worker(node, model):
+    branch = {"type": "array", "items": {"$ref": "#"}}
+    model.script(Reply("[" * 10 + '"leaf"' + "]" * 10))
+    before = node.resources()["memory_mb"]
+    id = node.send("Nest?", schema={"anyOf": [branch] * 10 + [{"type": "boolean"}]})
+    wait_for(lambda: node.events_of(id, "error") or node.resources()["memory_mb"] > before + 200, "the ending")
+    assert [error["code"] for error in node.events_of(id, "error")] == ["schema_mismatch"]
+
+
+def test_a_chat_outlives_many_conversations_of_one_question(node, model):
+    for text in ("Remember the pallet.", "And the door."):
+        node.ask(text, conversation="chat")
+    for _ in range(64):
+        node.ask()
+    node.ask(conversation="chat")
+    assert "Remember the pallet." in model.requests[-1].text
+
+
+def test_long_answers_at_once_do_not_flood_a_subscriber(node, model):
+    model.script(Reply("word " * 1000))
+    ids = [node.send("Count.") for _ in range(4)]
+    for id in ids:
+        text = node.ending(id)["text"]
+        assert "".join(delta["text"] for delta in node.events_of(id, "delta")) == text
+    assert len(node.events) < 1000
+
+
+@pytest.mark.heavy
+def test_memory_returns_after_large_queries(node, model):
+    model.script(Reply("Seen.", hold=(release := threading.Event())))
+    idle = node.resources()["memory_mb"]
+    ids = [node.send("Listen.", audios=["UklGRgAAAABXQVZF" + "A" * (30 << 20)], cameras=[]) for _ in range(40)]
+    wait_for(lambda: node.events_of(ids[-1]), "the last query", 120)
+    release.set()
+    assert {node.ending(id, 120).get("code") for id in ids} == {None, "queue_full"}
+    model.requests.clear()
+    wait_for(lambda: node.resources()["memory_mb"] < idle + 60, "the memory to return")

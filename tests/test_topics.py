@@ -4,11 +4,13 @@ import array
 import math
 import subprocess
 import sys
+from pathlib import Path
 
+import map_msgs
 import pytest
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from geometry_msgs.msg import PointStamped
-from rcl_interfaces.srv import GetParameters
+from map_msgs.msg import OccupancyGridUpdate
 from sensor_msgs.msg import BatteryState, Imu, LaserScan, PointCloud2
 from std_msgs.msg import Bool, Empty, Float32, Int64, String
 from support import wait_for
@@ -77,10 +79,17 @@ def test_silent_topics_give_a_result_and_leave_no_subscription(node, robot, mode
     wait_for(lambda: not any(map(robot.node.count_subscribers, names)), "the subscriptions to end")
 
 
-def test_a_type_that_was_not_built_in_is_named(node, robot):
-    # Only message types are built in, so a service's request stands in for a foreign one.
-    robot.publish("foreign", GetParameters.Request())
-    assert "GetParameters_Request, which was not installed when lookout was built" in read(node, "foreign")
+def test_a_type_is_loaded_at_run_time_or_named_as_missing(node, start, robot):
+    """map_msgs is generated for the tests, and is not sourced when lookout is built."""
+    robot.publish("changes", OccupancyGridUpdate(x=3, data=[-1]))
+    assert read(node, "changes")["message"]["data"] == [-1]
+
+    stop(node.process)
+    own = str(Path(map_msgs.__file__).parents[3])
+    paths = [path for path in node.env["LD_LIBRARY_PATH"].split(":") if not own.startswith(path)]
+    node = start(env={"LD_LIBRARY_PATH": ":".join(paths)})
+    assert "map_msgs/msg/OccupancyGridUpdate is not installed; source the package map_msgs" in read(node, "changes")
+    assert "~/ask is off" in node.console
 
 
 def test_a_tool_has_a_deadline(start, camera, robot):
@@ -89,7 +98,7 @@ def test_a_tool_has_a_deadline(start, camera, robot):
 
 
 def test_a_topic_with_several_types_is_read_as_its_publishers(node, robot):
-    """It sorts last, where r2r would read past the end of the list. A process can give a topic one type."""
+    """A process can give a topic only one type, so the mistaken subscriber is another."""
     topic = "/zzz" + robot.namespace
     script = f"import rclpy, std_msgs.msg as m; rclpy.init(); n = rclpy.create_node('mistaken'); \
         n.create_subscription(m.Bool, '{topic}', print, 1); rclpy.spin(n)"

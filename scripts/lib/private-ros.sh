@@ -21,7 +21,7 @@ SETUP
 source "$ros/setup.bash"
 
 step "Making the wheels usable outside Python"
-# r2r links the library that picks a middleware. The wheels have Fast DDS and no picker.
+# r2r_rcl links the library that picks a middleware. The wheels have Fast DDS and no picker.
 ln -sf librmw_fastrtps_cpp.so "$ros/lib/librmw_implementation.so"
 
 # rcl is linked to Python bindings that it never calls, and that load only in an interpreter.

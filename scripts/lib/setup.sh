@@ -95,6 +95,29 @@ add_to_python() {
   pip_install "$@"
 }
 
+# need_interfaces FOLDER...: builds these packages of messages, and sources them.
+need_interfaces() {
+  local folder name prefix=$CACHE/interfaces
+  mkdir -p "$prefix"
+  for folder; do
+    name=$(sed -n 's|.*<name>\(.*\)</name>.*|\1|p' "$folder/package.xml")
+    once "$prefix/.$name" "$ROS_DISTRO $(find "$folder" -type f -print0 | sort -z | xargs -0 cat)" \
+      build_interfaces "$folder" "$prefix"
+    set +u
+    # shellcheck source=/dev/null
+    source "$prefix/share/$name/local_setup.bash"
+    set -u
+  done
+}
+
+build_interfaces() (
+  step "Generating the messages in ${1#"$ROOT"/}"
+  build=$(mktemp -d)
+  trap 'rm -rf "$build"' EXIT
+  cmake -Wno-dev -S "$1" -B "$build" -DBUILD_TESTING=OFF "-DCMAKE_INSTALL_PREFIX=$2" >/dev/null
+  make -s -C "$build" -j "$(nproc)" install >/dev/null
+)
+
 # Sets LOOKOUT_SMOLVLM to a folder with the model and the server that runs it.
 need_model() {
   export LOOKOUT_SMOLVLM=$CACHE/smolvlm

@@ -1,47 +1,50 @@
 //! What goes out with a question: the operator's attachments, and each live camera's newest frame.
 
-use std::time::Instant;
-
 use futures::future::join_all;
 
-use super::events::Failure;
-use super::query::Question;
-use crate::message::{Artifact, Audio, Content, Image, decode_inline};
-use crate::sensors::camera::list_some;
-use crate::tools::{Context, off_thread};
+use super::Question;
+use crate::blocking::off_thread;
+use crate::clock::Time;
+use crate::events::{ErrorCode, Failure};
+use crate::message::{Artifact, Audio, Content, Image};
+use crate::sensors::CameraStatus;
+use crate::text::list_some;
+use crate::tools::Context;
 
 /// The first message of a query.
 pub struct FirstMessage {
     pub content: Content,
-    /// Why each silent camera is silent.
-    pub stale: Vec<String>,
+    /// The cameras that the question is about. One whose frame did not decode is marked stale.
+    pub cameras: Vec<CameraStatus>,
+    /// The live ones among them for which the request had no room.
+    left_out: Vec<String>,
+    /// Whether the question is about all cameras, and there are more than can be followed.
+    pub is_past_camera_limit: bool,
     /// What else the operator should know.
     pub warnings: Vec<String>,
-    pub captured: Instant,
+    pub captured: Time,
 }
 
-/// Decodes the query's own images and audio.
-pub async fn attachments(question: &mut Question, context: &Context, room: usize) -> Result<Artifact, Failure> {
+/// Takes the question's own images and audio out of it, and decodes them.
+pub async fn decode_attachments(question: &mut Question, context: &Context, room: usize) -> Result<Artifact, Failure> {
     if question.images.len() > room {
         let cause =
             format!("the query has {} images, but llm.max_images leaves room for {room}", question.images.len());
-        return Err(Failure::new("too_many_images", cause));
+        return Err(Failure::new(ErrorCode::TooManyImages, cause));
     }
-    let bad = |field: &str, index: usize, cause: String| {
-        Failure::new("bad_query", format!("{field}[{index}] is unusable: {cause}"))
+    let unusable = |field: &str, index: usize, cause: String| {
+        Failure::new(ErrorCode::BadQuery, format!("{field}[{index}] is unusable: {cause}"))
     };
     let mut artifact = Artifact::default();
-    for (index, text) in std::mem::take(&mut question.images).into_iter().enumerate() {
-        let photo = off_thread(move || Image::from_bytes(&decode_inline(&text)?)).await;
-        let photo =
-            photo.map_err(|cause| bad("images", index, cause.to_string()))?.with_caption("a photo from the operator");
-        artifact
-            .images
-            .push(context.pictures.show_file(photo).await.map_err(|cause| bad("images", index, cause.to_string()))?);
+    for (index, file) in std::mem::take(&mut question.images).into_iter().enumerate() {
+        let photo = off_thread(move || Image::from_bytes(&file.into_bytes()?)).await;
+        let photo = photo.map_err(|cause| unusable("images", index, cause.to_string()))?;
+        let shown = context.pictures.show_file(photo.with_caption("a photo from the operator")).await;
+        artifact.images.push(shown.map_err(|cause| unusable("images", index, cause.to_string()))?);
     }
-    for (index, text) in std::mem::take(&mut question.audios).into_iter().enumerate() {
-        let audio = off_thread(move || Audio::from_bytes(decode_inline(&text)?)).await;
-        artifact.audios.push(audio.map_err(|cause| bad("audios", index, cause.to_string()))?);
+    for (index, file) in std::mem::take(&mut question.audios).into_iter().enumerate() {
+        let audio = off_thread(move || Audio::from_bytes(file.into_bytes()?)).await;
+        artifact.audios.push(audio.map_err(|cause| unusable("audios", index, cause.to_string()))?);
     }
     Ok(artifact)
 }
@@ -54,44 +57,53 @@ impl FirstMessage {
         context: &Context,
         room: usize,
     ) -> Result<Self, Failure> {
-        let cameras = context
-            .cameras
-            .select(question.cameras.as_deref())
-            .map_err(|error| Failure::new("unknown_camera", error))?;
-        let mut stale: Vec<_> = cameras.iter().filter_map(|camera| camera.stale.clone()).collect();
-        let live: Vec<_> =
-            cameras.iter().filter(|camera| camera.stale.is_none()).map(|camera| camera.topic.as_str()).collect();
-        let (chosen, left_out) = live.split_at(room.saturating_sub(attached.images.len()).min(live.len()));
+        let selected = context.cameras.select(question.cameras.as_deref());
+        let mut cameras = selected.map_err(|error| Failure::new(ErrorCode::UnknownCamera, error))?;
+        let mut live: Vec<_> = cameras.iter_mut().filter(|camera| camera.stale.is_none()).collect();
+        let room = room.saturating_sub(attached.images.len()).min(live.len());
+        let left_out: Vec<_> = live.drain(room..).map(|camera| camera.topic.clone()).collect();
 
-        let (captured, mut artifact) = (Instant::now(), Artifact::default());
-        for shown in join_all(chosen.iter().map(|topic| context.pictures.show_current(Some(topic)))).await {
-            match shown {
-                Ok(image) => artifact.images.push(image),
-                Err(error) => stale.push(error.to_string()),
+        let captured = context.clock.now();
+        let shown = join_all(live.iter().map(|camera| context.pictures.show_current(Some(&camera.topic)))).await;
+        let mut content = Content::default();
+        for (camera, image) in live.into_iter().zip(shown) {
+            match image {
+                Ok(image) => content.artifact.images.push(image),
+                Err(error) => camera.stale = Some(error.to_string()),
             }
         }
-        // Attachments come last, as a question that brings a photo is about it, and tools default to the last.
-        artifact.append(&mut attached.clone());
+        // A question that brings a photo is about it, and tools default to the last picture.
+        content.artifact.append(&mut attached.clone());
 
-        let mut warnings = Vec::new();
-        if !left_out.is_empty() {
-            warnings.push(format!("not attached, for lack of room: {}", list_some(left_out, ", ", 64)));
-        }
-        if cameras.is_empty() && question.cameras.is_none() {
-            warnings.push(context.cameras.absence());
-        }
-        let mut notes: Vec<_> = stale.iter().chain(&warnings).cloned().collect();
-        if question.cameras.is_none() {
-            let spare = context.cameras.status().into_iter().filter(|camera| !camera.is_view && camera.stale.is_none());
-            let spare: Vec<_> = spare.map(|camera| camera.topic).collect();
-            notes.extend((!spare.is_empty()).then(|| format!("depth, not attached: {}", list_some(&spare, ", ", 8))));
-        }
-        let text = notes.iter().map(|note| format!("[{note}]\n")).chain([question.text.clone()]).collect();
-        Ok(Self { content: Content { text, artifact }, stale, warnings, captured })
+        let limit = context.cameras.limit_reached().filter(|_| question.cameras.is_none());
+        let is_past_camera_limit = limit.is_some();
+        let mut message = Self { content, cameras, left_out, is_past_camera_limit, warnings: Vec::new(), captured };
+        message.warnings = message.find_warnings(question, context);
+        message.warnings.extend(limit);
+        message.content.text = message.write_text(question, context);
+        Ok(message)
     }
 
-    /// What the node itself puts before the answer.
-    pub fn notice(&self) -> String {
-        if self.stale.is_empty() { String::new() } else { format!("[{}]\n", list_some(&self.stale, "; ", 8)) }
+    fn find_warnings(&self, question: &Question, context: &Context) -> Vec<String> {
+        let mut warnings = Vec::new();
+        if !self.left_out.is_empty() {
+            warnings.push(format!("not attached, for lack of room: {}", list_some(&self.left_out, ", ", 64)));
+        }
+        if question.cameras.is_none() && self.cameras.is_empty() {
+            warnings.push(context.cameras.describe_absence());
+        }
+        warnings
+    }
+
+    /// The question, after notes that tell the model what it is not shown.
+    fn write_text(&self, question: &Question, context: &Context) -> String {
+        let faults = self.cameras.iter().flat_map(|camera| camera.stale.iter().chain(&camera.doubt));
+        let mut notes: Vec<_> = faults.chain(&self.warnings).cloned().collect();
+        if question.cameras.is_none() {
+            let depth = context.cameras.status().into_iter().filter(|camera| !camera.is_view && camera.stale.is_none());
+            let depth: Vec<_> = depth.map(|camera| camera.topic).collect();
+            notes.extend((!depth.is_empty()).then(|| format!("depth, not attached: {}", list_some(&depth, ", ", 8))));
+        }
+        notes.iter().map(|note| format!("[{note}]\n")).chain([question.text.clone()]).collect()
     }
 }

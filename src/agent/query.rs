@@ -1,15 +1,24 @@
 //! The text on `~/query`: a plain question, or a JSON object.
 
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use std::collections::BTreeMap;
+use std::time::Duration;
 
-use super::events::Failure;
+use serde::de::{self, IgnoredAny};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::request::{MAX_LIST, MAX_NAME_BYTES, MAX_TEXT_BYTES, too_long};
+use super::{Attachment, Caller, Question, Request, Task, WatchRequest};
+use crate::events::{ErrorCode, Failure};
 
 /// The largest query, with its images and audio.
 pub const MAX_QUERY_BYTES: usize = 32 << 20;
-const MAX_TEXT_BYTES: usize = 16 << 10;
-const MAX_NAME_BYTES: usize = 128;
-const MAX_LIST: usize = 64;
+const FIELDS: [&str; 11] =
+    ["text", "watch", "doctor", "id", "conversation", "remember", "cameras", "images", "audios", "schema", "timeout_s"];
+const QUOTES: [char; 12] = ['"', '\'', '`', '\\', '“', '”', '„', '‘', '’', '‚', '«', '»'];
+/// The longest `timeout_s`: a day.
+const MAX_TIMEOUT_S: f64 = 86_400.0;
 
 /// A query as JSON. docs/interface.md describes the fields.
 #[derive(Default, Serialize, Deserialize)]
@@ -23,138 +32,196 @@ pub struct Query {
     pub doctor: Option<bool>,
     #[serde(deserialize_with = "name")]
     pub conversation: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remember: Option<bool>,
     #[serde(deserialize_with = "list")]
     pub cameras: Option<Vec<String>>,
     #[serde(deserialize_with = "list")]
     pub images: Option<Vec<String>>,
     #[serde(deserialize_with = "list")]
     pub audios: Option<Vec<String>>,
-    pub schema: Option<Value>,
+    /// It stays text until its length is checked, as a tree of JSON takes many times the room.
+    pub schema: Option<Box<RawValue>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeout_s: Option<f64>,
 }
 
-/// What a query asks for.
-pub(super) enum Task {
-    Answer(Question),
-    Watch { condition: String, cameras: Option<Vec<String>> },
-    Doctor,
-}
-
-pub(super) struct Question {
+/// A query that cannot become a request.
+#[derive(Debug)]
+pub struct Refusal {
+    /// The sender's id, if it can be made out, so that the sender hears of the refusal.
+    pub id: Option<String>,
+    /// The start of the query, for the journal.
     pub text: String,
-    pub conversation: String,
-    pub cameras: Option<Vec<String>>,
-    pub images: Vec<String>,
-    pub audios: Vec<String>,
-    pub schema: Option<Value>,
+    /// What is wrong with it.
+    pub failure: Failure,
 }
 
-/// A fresh id for a query or a watch.
-pub fn new_id() -> String {
-    uuid::Uuid::new_v4().simple().to_string()[..12].to_owned()
-}
-
-/// Returns the sender's id, if it gave a usable one, even when the rest is wrong.
-pub(super) fn parse(message: &str) -> (Option<String>, Result<Task, Failure>) {
-    if message.len() > MAX_QUERY_BYTES {
-        let cause = format!("the query has {} bytes, past the limit of {} MiB", message.len(), MAX_QUERY_BYTES >> 20);
-        return (id_of(message), Err(Failure::new("query_too_large", cause)));
+impl Query {
+    /// Reads a plain question or a JSON query.
+    pub fn parse(message: &str) -> Result<Request, Refusal> {
+        let refuse = |failure| Refusal { id: id_of(message), text: message.chars().take(200).collect(), failure };
+        if message.len() > MAX_QUERY_BYTES {
+            let cause =
+                format!("the query has {} bytes, past the limit of {} MiB", message.len(), MAX_QUERY_BYTES >> 20);
+            return Err(refuse(Failure::new(ErrorCode::QueryTooLarge, cause)));
+        }
+        Self::read(message.trim_start_matches('\u{feff}').trim()).and_then(Self::into_request).map_err(refuse)
     }
-    let message = message.trim_start_matches('\u{feff}').trim();
-    match serde_json::from_str(message) {
-        Ok(object @ Value::Object(_)) => match serde_path_to_error::deserialize::<_, Query>(object) {
-            Ok(query) => (query.id.clone(), query.into_task()),
-            Err(error) => (id_of(message), Err(malformed(format!("{:.300}", error.to_string())))),
-        },
-        Err(error) if is_meant_as_query(message) => (None, Err(malformed(format!("it is not valid JSON: {error}")))),
-        _ => (None, Query { text: Some(message.to_owned()), ..Query::default() }.into_task()),
+
+    fn read(message: &str) -> Result<Self, Failure> {
+        let is_json = serde_json::from_str::<IgnoredAny>(message).is_ok();
+        if is_json && message.starts_with('{') {
+            let query = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(message));
+            return query.map_err(|error| malformed(format!("{:.300}", error.to_string())));
+        }
+        if !is_meant_as_query(message) {
+            return Ok(Self { text: Some(message.to_owned()), ..Self::default() });
+        }
+        if is_json && message.starts_with('[') {
+            return Err(malformed("it is a list; send one object in each message"));
+        }
+        if is_json {
+            return Err(malformed("it is JSON inside a JSON string, so it was encoded twice"));
+        }
+        // Read as a map, it gives more exact errors than when it is only skipped.
+        let error = serde_json::from_str::<BTreeMap<String, IgnoredAny>>(message).err().map(|error| error.to_string());
+        let advice =
+            if message.contains(['“', '”', '‘', '’']) { "; JSON needs plain double quotes" } else { "" };
+        Err(malformed(format!("it is not valid JSON: {:.300}{advice}", error.unwrap_or_default())))
+    }
+
+    /// Turns the fields into a request.
+    pub fn into_request(self) -> Result<Request, Failure> {
+        let inline = |files: Option<Vec<String>>| files.into_iter().flatten().map(Attachment::Base64).collect();
+        let is_stateless = self.remember == Some(false);
+        let question = Question {
+            text: String::new(),
+            conversation: (!is_stateless).then(|| self.conversation.unwrap_or_default()),
+            cameras: self.cameras,
+            images: inline(self.images),
+            audios: inline(self.audios),
+            schema: self.schema.as_deref().map(read_schema).transpose()?,
+        };
+        let caller = if is_stateless || question.schema.is_some() { Caller::Program } else { Caller::Person };
+        let has_extras = !question.images.is_empty() || !question.audios.is_empty() || question.schema.is_some();
+        let task = match (self.text, self.watch, self.doctor.unwrap_or(false)) {
+            (None, None, true) => Task::Doctor,
+            (None, Some(_), false) if has_extras => return Err(malformed("a watch takes no images, audios or schema")),
+            (None, Some(condition), false) => Task::Watch(WatchRequest { condition, cameras: question.cameras }),
+            (text, None, false) => Task::Question(Question { text: text.unwrap_or_default(), ..question }),
+            _ => return Err(malformed("give only one of text, watch and doctor")),
+        };
+        let timeout = match self.timeout_s {
+            None | Some(0.0) => None,
+            Some(seconds @ 0.0..=MAX_TIMEOUT_S) => Some(Duration::from_secs_f64(seconds)),
+            Some(other) => return Err(malformed(format!("timeout_s must be from 0 to {MAX_TIMEOUT_S}, not {other}"))),
+        };
+        Ok(Request { id: self.id, task, timeout, caller })
     }
 }
 
-/// Whether text is in braces and opens with one of our fields. Taken as a question, it would lose
-/// its cameras or schema, or start no watch, and still get an answer.
+fn read_schema(schema: &RawValue) -> Result<Value, Failure> {
+    // The limit is for the schema without white space, so indented text gets more room here.
+    if schema.get().len() > MAX_TEXT_BYTES * 16 {
+        return Err(too_long("schema", schema.get().len()));
+    }
+    serde_json::from_str(schema.get()).map_err(|error| malformed(format!("schema: {error}")))
+}
+
+/// Whether text that is no JSON object was meant to be one. Taken as a question, it would lose its
+/// cameras or its schema, or start no watch, and still get an answer.
 fn is_meant_as_query(message: &str) -> bool {
-    let inside = message.strip_prefix('{').and_then(|rest| rest.strip_suffix('}'));
-    let Some((key, _)) = inside.and_then(|inside| inside.split_once(':')) else { return false };
-    Query::deserialize(json!({key.trim().trim_matches(['"', '\'', '“', '”']): null})).is_ok()
+    let message = &message[..message.floor_char_boundary(MAX_TEXT_BYTES)];
+    let is_wrapping = |c: char| c.is_whitespace() || QUOTES.contains(&c) || c == '[' || c == '(';
+    let unfenced = message.trim_start_matches('`').trim_start_matches("json").trim_start_matches("data:");
+    let unwrapped = unfenced.trim_start_matches(is_wrapping);
+    let has_field = |field: &&str| value_of(field, message).is_some();
+    if !unwrapped.starts_with('{') {
+        // The first brace may be what is missing.
+        let opens_with = |field: &&&str| unwrapped.strip_prefix(**field).is_some_and(|rest| rest.starts_with(QUOTES));
+        return unwrapped.len() < message.len() && FIELDS.iter().filter(opens_with).any(has_field);
+    }
+    // A whole object that asks nothing, followed by words, is a question about that object.
+    let mut values = serde_json::Deserializer::from_str(unwrapped).into_iter::<IgnoredAny>();
+    let is_quoted_in_prose = values.next().is_some_and(|first| first.is_ok())
+        && unwrapped[values.byte_offset()..].contains(char::is_alphabetic);
+    FIELDS[..if is_quoted_in_prose { 3 } else { FIELDS.len() }].iter().any(has_field)
+}
+
+/// What follows a field's name and its colon, in text that may be broken JSON.
+fn value_of<'a>(field: &str, text: &'a str) -> Option<&'a str> {
+    text.match_indices(field).find_map(|(start, _)| {
+        let is_whole_word = !text[..start].ends_with(|c: char| c.is_alphanumeric() || c == '_');
+        let rest = text[start + field.len()..].trim_start_matches(QUOTES).trim_start();
+        rest.strip_prefix([':', '=']).filter(|_| is_whole_word)
+    })
 }
 
 fn id_of(message: &str) -> Option<String> {
     #[derive(Deserialize)]
     struct Envelope {
-        #[serde(deserialize_with = "name")]
+        #[serde(default, deserialize_with = "name")]
         id: Option<String>,
     }
-    serde_json::from_str::<Envelope>(message).ok()?.id
-}
-
-impl Query {
-    fn into_task(self) -> Result<Task, Failure> {
-        let (images, audios) = (self.images.unwrap_or_default(), self.audios.unwrap_or_default());
-        let has_extras = !images.is_empty() || !audios.is_empty() || self.schema.is_some();
-        match (self.text, self.watch, self.doctor.unwrap_or(false)) {
-            (None, None, true) => Ok(Task::Doctor),
-            (None, Some(_), false) if has_extras => Err(malformed("a watch takes no images, audios or schema")),
-            (None, Some(condition), false) => {
-                Ok(Task::Watch { condition: bounded("watch", condition)?, cameras: self.cameras })
-            }
-            (text, None, false) => {
-                let spoken = (!audios.is_empty()).then(|| "Answer the question in the recording.".to_owned());
-                let text =
-                    bounded("question", text.filter(|text| !text.trim().is_empty()).or(spoken).unwrap_or_default())?;
-                if let Some(schema) = &self.schema {
-                    bounded("schema", schema.to_string())?;
-                }
-                let conversation = self.conversation.unwrap_or_default();
-                Ok(Task::Answer(Question {
-                    text,
-                    conversation,
-                    cameras: self.cameras,
-                    images,
-                    audios,
-                    schema: self.schema,
-                }))
-            }
-            _ => Err(malformed("give only one of text, watch and doctor")),
-        }
+    if let Ok(envelope) = serde_json::from_str::<Envelope>(message) {
+        return envelope.id;
     }
-}
-
-fn bounded(what: &str, text: String) -> Result<String, Failure> {
-    match text.trim() {
-        "" => Err(Failure::new("bad_query", format!("the {what} is empty"))),
-        long if long.len() > MAX_TEXT_BYTES => {
-            let cause = format!("the {what} has {} bytes, past the limit of {} KiB", long.len(), MAX_TEXT_BYTES >> 10);
-            Err(Failure::new("query_too_large", cause))
-        }
-        text => Ok(text.to_owned()),
-    }
+    let value = value_of("id", message)?.trim_start().trim_start_matches(QUOTES);
+    let id = value.split(|c: char| QUOTES.contains(&c) || c == ',' || c == '}').next()?.trim();
+    (1..=MAX_NAME_BYTES).contains(&id.len()).then(|| id.to_owned())
 }
 
 fn malformed(cause: impl std::fmt::Display) -> Failure {
-    Failure::new("bad_query", format!("the query is malformed: {cause}"))
+    Failure::new(ErrorCode::BadQuery, format!("the query is malformed: {cause}"))
 }
 
 /// A short string. A number is taken as its digits.
-fn name<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Option<String>, D::Error> {
-    match Value::deserialize(input)? {
-        Value::Null => Ok(None),
-        Value::Number(number) => Ok(Some(number.to_string())),
-        Value::String(text) if text.len() <= MAX_NAME_BYTES => {
+fn name<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>, D::Error> {
+    let raw = <&RawValue>::deserialize(input)?.get();
+    // An escape is six bytes of JSON for one of text.
+    let value = Some(raw).filter(|raw| raw.len() <= MAX_NAME_BYTES * 6 + 2).and_then(|raw| raw.parse().ok());
+    match value {
+        Some(Value::Null) => Ok(None),
+        Some(Value::Number(number)) => Ok(Some(number.to_string())),
+        Some(Value::String(text)) if text.len() <= MAX_NAME_BYTES => {
             Ok(Some(text.trim().to_owned()).filter(|text| !text.is_empty()))
         }
-        _ => Err(serde::de::Error::custom(format!("expected a string of at most {MAX_NAME_BYTES} bytes"))),
+        _ => Err(de::Error::custom(format!("expected a string of at most {MAX_NAME_BYTES} bytes"))),
     }
 }
 
-/// A list of strings. One string is taken as a list of one.
-fn list<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Option<Vec<String>>, D::Error> {
-    match Value::deserialize(input)? {
-        Value::String(only) => Ok(Some(vec![only])),
-        Value::Array(items) if items.len() > MAX_LIST => {
-            Err(serde::de::Error::custom(format!("more than {MAX_LIST} entries")))
+/// A short list of strings. One string is taken as a list of one.
+fn list<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Vec<String>>, D::Error> {
+    struct ShortList;
+
+    impl<'de> de::Visitor<'de> for ShortList {
+        type Value = Option<Vec<String>>;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            f.write_str("a list of strings")
         }
-        other => serde_json::from_value(other).map_err(serde::de::Error::custom),
+
+        fn visit_unit<E>(self) -> Result<Self::Value, E> {
+            Ok(None)
+        }
+
+        fn visit_str<E>(self, only: &str) -> Result<Self::Value, E> {
+            Ok(Some(vec![only.to_owned()]))
+        }
+
+        fn visit_seq<A: de::SeqAccess<'de>>(self, mut items: A) -> Result<Self::Value, A::Error> {
+            let mut list = Vec::new();
+            while let Some(item) = items.next_element()? {
+                if list.len() == MAX_LIST {
+                    return Err(de::Error::custom(format!("more than {MAX_LIST} entries")));
+                }
+                list.push(item);
+            }
+            Ok(Some(list))
+        }
     }
+    input.deserialize_any(ShortList)
 }
 
 #[cfg(test)]
@@ -162,15 +229,26 @@ mod tests {
     use super::*;
 
     fn question(message: &str) -> Question {
-        match parse(message).1 {
-            Ok(Task::Answer(question)) => question,
+        match Query::parse(message).map(|request| request.task) {
+            Ok(Task::Question(question)) => question,
             _ => panic!("{message:?} is no question"),
         }
     }
 
     #[test]
     fn text_that_only_resembles_json_is_a_question() {
-        for text in ["{what is this?}", "[1, 2]", "42", "\"quoted\"", "null", "{exit: 3}", r#"{"id": 1} means what?"#] {
+        for text in [
+            "{what is this?}",
+            "[1, 2]",
+            "42",
+            "\"quoted\"",
+            "null",
+            "{exit: 3}",
+            r#"{"id": 1} means what?"#,
+            "watch: is anyone wearing one?",
+            "Read the text: what does it say?",
+            r#"The sign says {"text": "exit"}. Is that right?"#,
+        ] {
             assert_eq!(question(text).text, text);
         }
     }
@@ -183,26 +261,42 @@ mod tests {
             ("{'text': 'Clear?'}", "key must be a string"),
             ("{ text: Clear? }", "key must be a string"),
             ("{“text”: “Clear?”}", "key must be a string"),
+            ("{‘watch’: ‘a person’}", "plain double quotes"),
+            (r#"{"watch": "a person""#, "EOF while parsing"),
+            (r#"{"watch": "a person"};"#, "trailing characters"),
+            (r#"{"watch": "a person"} thanks"#, "trailing characters"),
+            (r#""watch": "a person"}"#, "not valid JSON"),
+            (r#""{\"watch\": \"a person\"}""#, "encoded twice"),
+            (r#"{\"watch\": \"a person\"}"#, "not valid JSON"),
+            (r#"'{"watch": "a person"}'"#, "not valid JSON"),
+            (r#"[{"watch": "a person"}]"#, "a list"),
+            ("```json\n{\"watch\": \"a person\"}\n```", "not valid JSON"),
+            (r#"{"note": 1, "watch": "a person""#, "EOF while parsing"),
+            (r#"{"text": "a", "text": "b"}"#, "duplicate field"),
+            (r#"{"text": "a", "timeout_s": -1}"#, "timeout_s must be"),
         ] {
-            let is_named = |failure: Failure| failure.code == "bad_query" && failure.message.contains(cause);
-            assert!(parse(message).1.is_err_and(is_named), "{message}");
+            let failure = Query::parse(message).expect_err(message).failure;
+            assert!(failure.code == ErrorCode::BadQuery && failure.message.contains(cause), "{message}: {failure}");
         }
     }
 
     #[test]
     fn queries_as_people_save_them_read_like_clean_ones() {
-        let question = question("\u{feff}{\r\n\"text\": \" Clear? \", \"cameras\": \"/front\", \"images\": null}\r\n");
+        let question = question("\u{feff}{\r\n\"text\": \"Clear?\", \"cameras\": \"/front\", \"images\": null}\r\n");
         assert_eq!((question.text.as_str(), question.cameras), ("Clear?", Some(vec!["/front".into()])));
     }
 
     #[test]
-    fn a_bad_object_keeps_its_id_and_names_the_field() {
-        for (message, field) in
-            [(r#"{"id": 7, "txt": "?"}"#, "txt"), (r#"{"id": "7", "text": "?", "cameras": 3}"#, "cameras")]
-        {
-            let (id, task) = parse(message);
-            assert_eq!(id.as_deref(), Some("7"));
-            assert!(task.is_err_and(|failure| failure.code == "bad_query" && failure.message.contains(field)));
+    fn a_bad_object_keeps_its_id_and_names_the_fault() {
+        for (message, fault) in [
+            (r#"{"id": 7, "txt": "?"}"#, "txt"),
+            (r#"{"id": "7", "text": "?", "cameras": 3}"#, "cameras"),
+            (r#"{"id": "7", "text": "?""#, "EOF"),
+            (r#""{\"id\": \"7\", \"text\": \"?\"}""#, "twice"),
+        ] {
+            let refusal = Query::parse(message).unwrap_err();
+            assert_eq!(refusal.id.as_deref(), Some("7"));
+            assert!(refusal.failure.code == ErrorCode::BadQuery && refusal.failure.message.contains(fault));
         }
     }
 }

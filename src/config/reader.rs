@@ -6,22 +6,40 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::ConfigError;
+use super::{ConfigError, Parameter, Parameters, spelling};
 
 /// A getter returns the default in the place of a wrong value, so that all faults show at once.
 pub struct Reader<'a> {
     given: &'a BTreeMap<String, Value>,
-    effective: BTreeMap<String, Value>,
+    read: BTreeMap<String, Parameter>,
+    is_live: bool,
     faults: Vec<String>,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(given: &'a BTreeMap<String, Value>) -> Self {
-        Self { given, effective: BTreeMap::new(), faults: Vec::new() }
+        Self { given, read: BTreeMap::new(), is_live: false, faults: Vec::new() }
     }
 
     pub fn fault(&mut self, name: &str, cause: impl std::fmt::Display) {
         self.faults.push(format!("{name}: {cause}"));
+    }
+
+    /// The parameters that `read` reads can be changed while the engine runs.
+    pub fn live<T>(&mut self, read: impl FnOnce(&mut Self) -> T) -> T {
+        self.is_live = true;
+        let value = read(self);
+        self.is_live = false;
+        value
+    }
+
+    pub fn flag(&mut self, name: &str, default: bool) -> bool {
+        self.get(name, default, "true or false", Value::as_bool)
+    }
+
+    /// Empty text counts as not set.
+    pub fn optional_text(&mut self, name: &str) -> Option<String> {
+        Some(self.text(name, "")).filter(|text| !text.is_empty())
     }
 
     pub fn text(&mut self, name: &str, default: &str) -> String {
@@ -29,9 +47,8 @@ impl<'a> Reader<'a> {
     }
 
     /// One string counts as a list of one, and `[""]` as empty, which is how ROS users must write it.
-    pub fn list(&mut self, name: &str, default: &[&str]) -> Vec<String> {
-        let default = default.iter().map(ToString::to_string).collect();
-        self.get(name, default, "a list of strings", |value| {
+    pub fn list(&mut self, name: &str) -> Vec<String> {
+        self.get(name, Vec::new(), "a list of strings", |value| {
             let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
             let items: Vec<_> =
                 items.iter().map(|item| Some(item.as_str()?.trim().to_owned())).collect::<Option<_>>()?;
@@ -42,6 +59,11 @@ impl<'a> Reader<'a> {
     pub fn number(&mut self, name: &str, default: f64, range: RangeInclusive<f64>) -> f64 {
         let wanted = format!("a number from {} to {}", range.start(), range.end());
         self.get(name, default, &wanted, |value| value.as_f64().filter(|number| range.contains(number)))
+    }
+
+    pub fn optional_number(&mut self, name: &str, range: RangeInclusive<f64>) -> Option<f64> {
+        let wanted = format!("a number from {} to {}", range.start(), range.end());
+        self.get(name, None, &wanted, |value| value.as_f64().filter(|number| range.contains(number)).map(Some))
     }
 
     pub fn count(&mut self, name: &str, default: u32, range: RangeInclusive<u32>) -> u32 {
@@ -68,16 +90,23 @@ impl<'a> Reader<'a> {
         find(&chosen).unwrap_or(&choices[0]).1
     }
 
-    /// Reports names that are ours but unknown, and returns every parameter's value.
-    pub fn finish(mut self) -> Result<BTreeMap<String, Value>, ConfigError> {
-        let group = |name: &str| name.split('.').next().unwrap_or_default().to_owned();
-        for name in self.given.keys().filter(|name| !self.effective.contains_key(*name)) {
-            let siblings = self.effective.keys().filter(|known| name.contains('.') && group(known) == group(name));
-            if let Some(likeliest) = siblings.min_by_key(|known| strsim::damerau_levenshtein(name, known)) {
-                self.faults.push(format!("{name}: there is no such parameter; did you mean {likeliest}?"));
+    /// Reports the given names that were not read, but are close to one that was.
+    pub fn refuse_misspelt_names(mut self) -> Self {
+        for name in self.given.keys().filter(|name| !self.read.contains_key(*name)) {
+            if let Some(meant) = spelling::intended_name(name, self.read.keys().map(String::as_str)) {
+                self.faults.push(format!("{name}: there is no such parameter; did you mean {meant}?"));
             }
         }
-        if self.faults.is_empty() { Ok(self.effective) } else { Err(ConfigError(self.faults)) }
+        self
+    }
+
+    pub fn read_so_far(&self) -> BTreeMap<String, Parameter> {
+        self.read.clone()
+    }
+
+    /// Returns the parameters that were read, or all their faults.
+    pub fn finish(self) -> Result<Parameters, ConfigError> {
+        if self.faults.is_empty() { Ok(Parameters(self.read)) } else { Err(ConfigError(self.faults)) }
     }
 
     fn get<T: serde::Serialize>(
@@ -90,10 +119,11 @@ impl<'a> Reader<'a> {
         let given = self.given.get(name).filter(|value| !value.is_null());
         let converted = given.and_then(convert);
         if let (Some(wrong), None) = (given, &converted) {
-            self.fault(name, format!("expected {wanted}, not {wrong}"));
+            self.fault(name, format!("expected {wanted}, not {:.200}", wrong.to_string()));
         }
         let value = converted.unwrap_or(default);
-        self.effective.insert(name.to_owned(), json!(value));
+        let parameter = Parameter { value: json!(value), expected: wanted.to_owned(), is_live: self.is_live };
+        self.read.insert(name.to_owned(), parameter);
         value
     }
 }

@@ -1,4 +1,4 @@
-//! Drawing on pictures: markers, and the plans of scans and maps.
+//! Drawing on pictures: markers, and the top views of scans and maps.
 
 use std::convert::Infallible;
 

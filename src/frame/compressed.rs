@@ -72,6 +72,7 @@ pub fn decode(format: &str, data: &[u8], channel: Channel) -> Result<Decoded, Fr
                 DynamicImage::ImageLuma16(_) if original.starts_with("bayer_") || original == "16UC1" => {
                     (original, image.into_bytes())
                 }
+                DynamicImage::ImageLuma8(_) => ("mono8", image.into_bytes()),
                 DynamicImage::ImageLuma16(_) => ("mono16", image.into_bytes()),
                 DynamicImage::ImageRgb16(_) | DynamicImage::ImageRgba16(_) => {
                     (if swapped { "bgr16" } else { "rgb16" }, DynamicImage::from(image.into_rgb16()).into_bytes())
@@ -98,7 +99,7 @@ pub fn decode(format: &str, data: &[u8], channel: Channel) -> Result<Decoded, Fr
     }
 }
 
-/// False for a mosaic, and for a file that a viewer would turn: neither looks as it decodes here.
+/// Whether a viewer would show the file as it decodes here. A Bayer mosaic or a turned file differs.
 pub fn is_plain_jpeg(format: &str, data: &[u8]) -> bool {
     !original_encoding(format).starts_with("bayer_")
         && open_jpeg(data).is_ok_and(|(decoder, _)| {
@@ -107,13 +108,24 @@ pub fn is_plain_jpeg(format: &str, data: &[u8]) -> bool {
         })
 }
 
+/// The JPEG at the start of a buffer, without the zeros that pad it. Raw pixels can begin like a
+/// JPEG by chance, so its headers must parse too.
+pub fn embedded_jpeg(data: &[u8]) -> Option<&[u8]> {
+    if !data.starts_with(&[0xFF, 0xD8, 0xFF]) {
+        return None;
+    }
+    let file = &data[..=data.iter().rposition(|&byte| byte != 0)?];
+    read_jpeg_headers(file).is_ok().then_some(file)
+}
+
+/// The encoding that a format string such as `rgb8; jpeg compressed bgr8` starts with.
 pub fn original_encoding(format: &str) -> &str {
     format.split(';').next().unwrap_or_default().trim()
 }
 
 type Jpeg<'a> = JpegDecoder<ZCursor<&'a [u8]>>;
 
-fn open_jpeg(file: &[u8]) -> Result<(Jpeg<'_>, (u32, u32)), FrameError> {
+fn read_jpeg_headers(file: &[u8]) -> Result<Jpeg<'_>, FrameError> {
     let options = DecoderOptions::default()
         .set_strict_mode(false)
         .set_max_width(usize::MAX)
@@ -124,6 +136,11 @@ fn open_jpeg(file: &[u8]) -> Result<(Jpeg<'_>, (u32, u32)), FrameError> {
     // Webcams leave stray bytes between headers, which do no harm. But in the picture's data, a
     // lenient decoder would paint what is missing grey, and report success.
     decoder.set_options(options.set_strict_mode(true));
+    Ok(decoder)
+}
+
+fn open_jpeg(file: &[u8]) -> Result<(Jpeg<'_>, (u32, u32)), FrameError> {
+    let decoder = read_jpeg_headers(file)?;
     let (width, height) = decoder.dimensions().unwrap_or_default();
     let size = check_size(width as u32, height as u32)?;
     if !file.windows(2).rev().any(|marker| marker == [0xFF, 0xD9]) {

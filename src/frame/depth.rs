@@ -4,6 +4,8 @@ use std::fmt;
 
 use super::Pixels;
 
+const TOO_CLOSE: f32 = f32::NEG_INFINITY;
+
 /// Distances along the optical axis, in metres.
 #[derive(Clone)]
 pub struct DepthMap {
@@ -14,7 +16,11 @@ pub struct DepthMap {
 
 /// What the colours of a depth picture mean.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct DepthScale(Option<(f32, f32)>);
+pub struct DepthScale {
+    /// The distances at the two ends of the colours, if there is any reading.
+    range: Option<(f32, f32)>,
+    has_too_close: bool,
+}
 
 impl DepthMap {
     /// Zero is a hole, and so is the largest value, which sensors send when they saturate.
@@ -23,7 +29,8 @@ impl DepthMap {
         Self::from_metres(width, height, metres.collect())
     }
 
-    /// Anything but a positive, finite number is a hole.
+    /// Negative infinity is too close to measure (REP 117). Anything else that is not a positive,
+    /// finite number is a hole.
     ///
     /// # Panics
     /// If there is not one value for each pixel.
@@ -43,23 +50,32 @@ impl DepthMap {
         inside.then(|| self.metres[y as usize * self.width as usize + x as usize]).filter(is_reading)
     }
 
+    /// Whether something at a pixel is too close for the camera to measure.
+    pub fn is_too_close(&self, x: u32, y: u32) -> bool {
+        x < self.width && y < self.height && self.metres[y as usize * self.width as usize + x as usize] == TOO_CLOSE
+    }
+
     /// Leaves out the nearest and farthest percent, so that a few stray readings cannot flatten the rest.
     pub(super) fn scale(&self) -> DepthScale {
         let mut readings: Vec<f32> = self.metres.iter().copied().filter(is_reading).collect();
-        let Some(last) = readings.len().checked_sub(1) else { return DepthScale(None) };
+        let has_too_close = self.metres.contains(&TOO_CLOSE);
+        let Some(last) = readings.len().checked_sub(1) else { return DepthScale { range: None, has_too_close } };
         let near = *readings.select_nth_unstable_by(last / 100, f32::total_cmp).1;
         let far = *readings.select_nth_unstable_by(last - last / 100, f32::total_cmp).1;
-        DepthScale(Some((near, far.max(near + 0.1))))
+        DepthScale { range: Some((near, far.max(near + 0.1))), has_too_close }
     }
 
     pub(super) fn paint(&self, scale: DepthScale) -> Pixels {
         // The ends of Turbo are nearly black, which is kept for holes.
         let palette: [[u8; 3]; 256] =
             std::array::from_fn(|i| colorous::TURBO.eval_continuous(0.9 - 0.8 * i as f64 / 255.0).as_array());
-        let (near, far) = scale.0.unwrap_or((0.0, 1.0));
-        let colours = self.metres.iter().map(|metres| match is_reading(metres) {
-            true => palette[usize::from(((metres - near) / (far - near) * 255.0) as u8)],
-            false => [0; 3],
+        let (near, far) = scale.range.unwrap_or((0.0, 1.0));
+        let colours = self.metres.iter().map(|metres| {
+            if is_reading(metres) {
+                palette[usize::from(((metres - near) / (far - near) * 255.0) as u8)]
+            } else {
+                [0; 3]
+            }
         });
         Pixels::new(self.width, self.height, colours.collect::<Vec<_>>().into_flattened().into())
     }
@@ -77,13 +93,17 @@ impl fmt::Debug for DepthMap {
 
 impl fmt::Display for DepthScale {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0 {
+        match self.range {
             Some((near, far)) => write!(
                 f,
                 "depth as colour: red is {near:.2} m or nearer, green {:.2} m, blue {far:.2} m or farther, black unknown",
                 f32::midpoint(near, far)
-            ),
-            None => f.write_str("depth as colour: all black, as every distance is unknown"),
+            )?,
+            None => f.write_str("depth as colour: all black, as every distance is unknown")?,
         }
+        if self.has_too_close {
+            f.write_str("; some of the black is an object too close to measure")?;
+        }
+        Ok(())
     }
 }

@@ -111,7 +111,7 @@ impl Encoding {
             _ => return None,
         };
         let can_be_depth = channels == 1 && matches!(sample, Sample::U16 | Sample::F32 | Sample::F64);
-        Some(if can_be_depth && channel != Channel::Intensity {
+        Some(if can_be_depth && !matches!(channel, Channel::Intensity | Channel::Thermal) {
             Self::Depth(sample)
         } else {
             Self::Interleaved { sample, channels, blue_first: true }

@@ -1,31 +1,33 @@
-//! Camera frames, and the way from any of their encodings to true colours or metres.
+//! The one way to decode, crop, scale and encode a picture.
 //!
-//! A [`Frame`] holds a message as it arrived. [`Frame::check`] is cheap enough to run on arrival;
-//! [`Frame::decode`] does the work, and only for frames that someone wants to see.
+//! A [`Frame`] holds a camera's message as it arrived. [`Frame::check`] is cheap enough to run on
+//! arrival. [`Frame::decode`] does the work, only for frames that someone wants to see, and gives
+//! [`Pixels`] or a [`DepthMap`]. `Pixels` can be cropped, scaled and written as a [`FileFormat`].
 
 mod canvas;
 mod compressed;
+mod contrast;
 mod depth;
 mod encoding;
+mod photo;
 mod pixels;
 mod raw;
 mod rvl;
-mod topic;
 
 use bytes::Bytes;
 use encoding::Encoding;
 
-pub use canvas::{Canvas, Colour};
+pub(crate) use canvas::{Canvas, Colour};
 pub use depth::{DepthMap, DepthScale};
+pub(crate) use photo::decode_photo;
 pub use pixels::{FileFormat, Pixels, Region};
-pub use topic::{ImageTopic, absolute_topic};
 
 /// The longest side that a frame may have.
 pub const MAX_SIDE: u32 = 16_384;
 /// The most pixels that a frame may have. 8K is 33 million.
 pub const MAX_PIXELS: u64 = 8192 * 8192;
 
-/// When and where a message was taken, by its publisher's account.
+/// When and where a message was taken, as its publisher states it.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Header {
     /// Nanoseconds on the publisher's clock; zero if it sets none.
@@ -86,8 +88,10 @@ pub struct RawLayout {
 pub enum Channel {
     /// Distance, even as `mono16`.
     Depth,
-    /// Brightness, even as `16UC1`: an infrared or thermal camera.
+    /// Brightness, even as `16UC1`: an infrared camera.
     Intensity,
+    /// Temperature, in any encoding.
+    Thermal,
     /// The encoding decides.
     #[default]
     Unstated,
@@ -98,8 +102,28 @@ pub enum Channel {
 pub enum Decoded {
     /// A picture.
     Colour(Pixels),
+    /// A grey picture whose contrast was stretched, as of a thermal camera.
+    Stretched(Pixels),
     /// Distances.
     Depth(DepthMap),
+}
+
+/// What the colours of a picture mean, where they are not those of the scene.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Legend {
+    /// The contrast was stretched.
+    Stretched,
+    /// The colours are distances.
+    Depth(DepthScale),
+}
+
+impl std::fmt::Display for Legend {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Stretched => f.write_str("contrast stretched (in a thermal picture, brighter is warmer)"),
+            Self::Depth(scale) => scale.fmt(f),
+        }
+    }
 }
 
 /// Why a frame cannot be used.
@@ -122,6 +146,8 @@ pub enum FrameError {
     NoData,
     #[error("the data under the format {0:?} is not JPEG, PNG, TIFF or compressedDepth")]
     UnknownFormat(String),
+    #[error("it is not a PNG, JPEG, TIFF or WebP image that can be read: {0}")]
+    NotAPhoto(String),
     #[error("the {kind} data is truncated or corrupt: {cause}")]
     Corrupt { kind: &'static str, cause: String },
 }
@@ -145,6 +171,29 @@ impl Frame {
 
     fn new(layout: Layout, data: Bytes) -> Self {
         Self { header: Header::default(), layout, channel: Channel::default(), data: Payload(data) }
+    }
+
+    /// Some webcam drivers put the camera's JPEG in a raw image, and label it `yuv422`. This turns
+    /// such a frame into the compressed one that it really is, and leaves any other as it is.
+    #[must_use]
+    pub fn with_true_layout(self) -> Self {
+        if !matches!(self.layout, Layout::Raw(_)) {
+            return self;
+        }
+        let Some(file) = compressed::embedded_jpeg(&self.data.0) else { return self };
+        // A copy frees the padded buffer, which is many times larger.
+        let data = Payload(Bytes::copy_from_slice(file));
+        Self { layout: Layout::Compressed("jpeg".into()), data, ..self }
+    }
+
+    /// A small frame of some evenly spaced rows, for cheap comparisons. A compressed frame cannot
+    /// be cut without decoding it, and is returned whole.
+    pub(crate) fn sample_rows(&self, count: u32) -> Self {
+        let Layout::Raw(layout) = &self.layout else { return self.clone() };
+        match raw::sample_rows(layout, &self.data.0, count) {
+            Ok((layout, data)) => Self { channel: self.channel, ..Self::raw(layout, data) },
+            Err(_) => self.clone(),
+        }
     }
 
     /// The memory that the frame occupies.
@@ -187,20 +236,21 @@ impl Frame {
 }
 
 impl Decoded {
-    /// A picture for the eye, with the meaning of its colours if it shows depth.
-    pub fn into_picture(self) -> (Pixels, Option<DepthScale>) {
+    /// A picture to look at, with the meaning of its colours if they are not the scene's.
+    pub fn into_picture(self) -> (Pixels, Option<Legend>) {
         match self {
             Self::Colour(pixels) => (pixels, None),
+            Self::Stretched(pixels) => (pixels, Some(Legend::Stretched)),
             Self::Depth(depth) => {
                 let scale = depth.scale();
-                (depth.paint(scale), Some(scale))
+                (depth.paint(scale), Some(Legend::Depth(scale)))
             }
         }
     }
 }
 
 /// Runs before any allocation that depends on the size.
-fn check_size(width: u32, height: u32) -> Result<(u32, u32), FrameError> {
+pub(crate) fn check_size(width: u32, height: u32) -> Result<(u32, u32), FrameError> {
     if width == 0 || height == 0 {
         Err(FrameError::Empty { width, height })
     } else if width.max(height) > MAX_SIDE || u64::from(width) * u64::from(height) > MAX_PIXELS {

@@ -36,6 +36,24 @@ pub enum FileFormat {
     Jpeg,
 }
 
+impl FileFormat {
+    /// The name that ROS and the providers use.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Png => "png",
+            Self::Jpeg => "jpeg",
+        }
+    }
+
+    /// The media type.
+    pub fn mime(self) -> &'static str {
+        match self {
+            Self::Png => "image/png",
+            Self::Jpeg => "image/jpeg",
+        }
+    }
+}
+
 impl Region {
     /// All of a picture of this size.
     pub fn whole((width, height): (u32, u32)) -> Self {
@@ -80,7 +98,8 @@ impl Pixels {
             return self.clone();
         }
         let scale = |side: u32| ((f64::from(side) * f64::from(max_side) / f64::from(longest)).round() as u32).max(1);
-        let (width, height) = (scale(self.width), scale(self.height));
+        let width = scale(self.width);
+        let height = scale(self.height);
 
         let mut rgb = vec![0; width as usize * height as usize * 3];
         let source = TypedImageRef::<U8x3>::from_buffer(self.width, self.height, &self.rgb).expect("checked in `new`");

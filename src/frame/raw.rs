@@ -4,6 +4,7 @@ use bytes::Bytes;
 use demosaic::{Algorithm, CfaPattern};
 use yuv::{YuvBiPlanarImage, YuvConversionMode, YuvPackedImage, YuvRange, YuvStandardMatrix};
 
+use super::contrast;
 use super::encoding::{Encoding, Mosaic, Sample, Yuv};
 use super::{Channel, Decoded, DepthMap, FrameError, Pixels, RawLayout, check_size};
 
@@ -20,6 +21,11 @@ pub fn decode(layout: &RawLayout, data: &Bytes, channel: Channel) -> Result<Deco
     let RawLayout { width, height, big_endian, .. } = *layout;
     let samples = Samples { bytes: plane.without_padding(), big_endian };
 
+    if let Encoding::Interleaved { sample, channels: 1, .. } = encoding
+        && let Some(greys) = samples.stretched(sample, channel == Channel::Thermal)
+    {
+        return Ok(Decoded::Stretched(Pixels::new(width, height, to_rgb(greys.into(), 1, false))));
+    }
     let rgb = match encoding {
         Encoding::Depth(Sample::U16) => {
             return Ok(Decoded::Depth(DepthMap::from_millimetres(width, height, samples.u16s())));
@@ -34,6 +40,25 @@ pub fn decode(layout: &RawLayout, data: &Bytes, channel: Channel) -> Result<Deco
         Encoding::Yuv(kind) => from_yuv(kind, &samples.bytes, chroma, width, height)?,
     };
     Ok(Decoded::Colour(Pixels::new(width, height, rgb)))
+}
+
+/// Copies evenly spaced rows. Those of a mosaic or a luma plane have no colour without the rest of
+/// the frame, so they become grey.
+pub fn sample_rows(layout: &RawLayout, data: &Bytes, count: u32) -> Result<(RawLayout, Vec<u8>), FrameError> {
+    let encoding = Encoding::parse(&layout.encoding, Channel::Unstated)?;
+    let (plane, _) = Plane::split(layout, encoding, data)?;
+    let height = count.min(layout.height);
+    let mut rows = Vec::with_capacity(plane.row * height as usize);
+    for index in 0..height {
+        let start = (index * layout.height / height) as usize * plane.step;
+        rows.extend_from_slice(&plane.data[start..start + plane.row]);
+    }
+    let name = match encoding {
+        Encoding::Bayer(Sample::U16, _) => "mono16",
+        Encoding::Bayer(..) | Encoding::Yuv(Yuv::Nv12 | Yuv::Nv21 | Yuv::Nv24) => "mono8",
+        _ => &layout.encoding,
+    };
+    Ok((RawLayout { height, encoding: name.into(), step: plane.row as u32, ..*layout }, rows))
 }
 
 /// Rows that are known to lie within their buffer.
@@ -123,14 +148,38 @@ impl Samples {
         }
     }
 
+    /// One channel with its contrast stretched, if it needs that.
+    fn stretched(&self, sample: Sample, is_thermal: bool) -> Option<Vec<u8>> {
+        // Five kelvin in the usual unit, a hundredth of a kelvin.
+        const MIN_SPAN: f32 = 512.0;
+        // No brightness in floats is this high all over the picture, but any scene in kelvin is.
+        let is_kelvin =
+            || matches!(sample, Sample::F32 | Sample::F64) && self.floats(sample).iter().all(|&value| value > 200.0);
+        let is_thermal = is_thermal || is_kelvin();
+        let (values, min_span): (Vec<u16>, f32) = match sample {
+            Sample::U16 => (self.u16s().collect(), MIN_SPAN),
+            _ if !is_thermal => return None,
+            Sample::U8 => (self.bytes.iter().map(|&value| u16::from(value) << 8).collect(), 16.0 * 256.0),
+            _ => {
+                // Floats are kelvin or degrees Celsius. Integers are in the camera's own steps.
+                let scale = if matches!(sample, Sample::F32 | Sample::F64) { 100.0 } else { 1.0 };
+                let values = self.floats(sample);
+                let coldest = values.iter().copied().filter(|value| value.is_finite()).fold(f32::MAX, f32::min);
+                (values.iter().map(|value| ((value - coldest) * scale) as u16).collect(), MIN_SPAN)
+            }
+        };
+        let white = if is_thermal { 1 << u16::BITS } else { 1 << bits_used(values.iter().copied()) };
+        contrast::stretch(&contrast::Samples { values: &values, white, min_span, is_thermal })
+    }
+
     fn to_8_bits(&self, sample: Sample, channels: usize) -> Bytes {
         // Alpha is often at full scale whatever the colours' range, so it must not set the range.
         let is_colour = |index: usize| channels < 4 || index % 4 < 3;
         match sample {
             Sample::U8 => self.bytes.clone(),
             Sample::U16 => {
-                let used = self.u16s().enumerate().fold(0, |all, (i, v)| if is_colour(i) { all | v } else { all });
-                let bits = (u16::BITS - used.leading_zeros()).next_multiple_of(2).max(8);
+                let colours = self.u16s().enumerate().filter(|&(index, _)| is_colour(index));
+                let bits = bits_used(colours.map(|(_, value)| value));
                 self.u16s().map(|value| (value >> (bits - 8)) as u8).collect()
             }
             _ => {
@@ -142,6 +191,12 @@ impl Samples {
             }
         }
     }
+}
+
+/// Cameras put 10, 12 or 14 bits in 16 without saying so.
+fn bits_used(values: impl Iterator<Item = u16>) -> u32 {
+    let all_bits = values.fold(0, |all, value| all | value);
+    (u16::BITS - all_bits.leading_zeros()).next_multiple_of(2).max(8)
 }
 
 fn to_rgb(samples: Bytes, channels: usize, blue_first: bool) -> Bytes {

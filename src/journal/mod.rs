@@ -1,30 +1,40 @@
 //! What was asked, seen and answered, in SQLite.
 //!
-//! [`Journal`] listens to the agent and writes on a thread of its own. [`JournalReader`] reads, from any
-//! process and at any time.
+//! The `Journal` listens to the engine, turns its reports into `Row`s, and hands them to a `Writer`
+//! on a thread of its own. A [`JournalReader`] reads the file, from any process and at any time.
 
+mod backlog;
+mod database;
 mod reader;
+mod rows;
 mod writer;
 
-use std::path::PathBuf;
+use std::collections::VecDeque;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use jiff::Timestamp;
 use parking_lot::Mutex;
+use rusqlite::ErrorCode;
 
-use crate::agent::{Event, EventKind, Listener, Report};
+use crate::clock::Clock;
+use crate::events::{JournalStatus, Listener, Report};
 pub use reader::{Artifact, JournalReader, Record};
+use rows::{Row, RowMaker};
 use writer::Writer;
 
 const VERSION: u32 = 1;
-/// A slow disk may hold up this much before reports are dropped.
-const MAX_PENDING: (usize, usize) = (4096, 128 << 20);
+/// The journal's name in a node's [data folder](crate::config::data_folder).
+pub const FILE_NAME: &str = "journal.sqlite";
+/// A slow disk may hold up this much before rows are dropped.
+const MAX_PENDING_BYTES: usize = 128 << 20;
 /// Writing waits this long for a query's end, so that it does not compete with sending the question.
 const BATCH_TIME: Duration = Duration::from_millis(250);
+/// How often waiting rows are offered to a journal that another program holds.
+const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Why the journal cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -38,97 +48,130 @@ pub enum JournalError {
     Io(#[from] std::io::Error),
     #[error(transparent)]
     Sqlite(#[from] rusqlite::Error),
+    #[error(transparent)]
+    Json(#[from] serde_json::Error),
 }
 
-/// Where the journal of a node lies. The domain and the node's full name keep nodes apart.
-pub fn path_of(node: &str) -> PathBuf {
-    let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
-    let home =
-        variable("ROS_HOME").map_or_else(|| std::env::home_dir().unwrap_or_default().join(".ros"), PathBuf::from);
-    let domain = variable("ROS_DOMAIN_ID").unwrap_or_else(|| "0".into());
-    home.join("lookout").join(format!("domain{domain}")).join(node.trim_start_matches('/')).join("journal.sqlite")
+impl JournalError {
+    fn sqlite_code(&self) -> Option<ErrorCode> {
+        if let Self::Sqlite(error) = self { error.sqlite_error_code() } else { None }
+    }
+
+    fn is_busy(&self) -> bool {
+        self.sqlite_code() == Some(ErrorCode::DatabaseBusy)
+    }
+
+    fn is_damage(&self) -> bool {
+        matches!(self, Self::Json(_))
+            || matches!(self.sqlite_code(), Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
+    }
 }
 
-/// Records reports. A disk that fails costs a warning and [`Self::fault`], and nothing else.
-pub struct Journal {
-    sender: Mutex<Option<SyncSender<(Timestamp, Report)>>>,
-    writer: Mutex<Option<JoinHandle<()>>>,
+#[derive(Debug, Clone)]
+pub(crate) struct JournalSettings {
+    pub path: PathBuf,
+    pub max_bytes: usize,
+}
+
+/// Records reports. A disk that fails costs a warning and a fault in the status, and nothing else.
+pub(crate) struct Journal {
+    clock: Arc<dyn Clock>,
+    /// `None` once it is closed.
+    input: Mutex<Option<(RowMaker, Sender<Row>)>>,
+    thread: Mutex<Option<JoinHandle<()>>>,
     shared: Arc<Shared>,
 }
 
 struct Shared {
     path: PathBuf,
     pending_bytes: AtomicUsize,
-    fault: Mutex<Option<String>>,
+    status: Mutex<JournalStatus>,
 }
 
 impl Journal {
-    /// Starts the writer.
-    pub fn start(path: PathBuf, max_bytes: usize) -> std::io::Result<Self> {
-        let shared = Arc::new(Shared { path, pending_bytes: AtomicUsize::new(0), fault: Mutex::default() });
-        let (sender, receiver) = sync_channel(MAX_PENDING.0);
-        let for_writer = shared.clone();
-        let writer =
-            std::thread::Builder::new().name("journal".into()).spawn(move || for_writer.write(&receiver, max_bytes))?;
-        Ok(Self { sender: Mutex::new(Some(sender)), writer: Mutex::new(Some(writer)), shared })
+    pub fn start(settings: JournalSettings, clock: Arc<dyn Clock>) -> std::io::Result<Self> {
+        let shared = Arc::new(Shared {
+            path: settings.path.clone(),
+            pending_bytes: AtomicUsize::new(0),
+            status: Mutex::default(),
+        });
+        let (sender, receiver) = channel();
+        let for_thread = shared.clone();
+        let write = move || for_thread.keep_writing(&receiver, Writer::new(settings));
+        let thread = std::thread::Builder::new().name("journal".into()).spawn(write)?;
+        let input = Mutex::new(Some((RowMaker::default(), sender)));
+        Ok(Self { clock, input, thread: Mutex::new(Some(thread)), shared })
     }
 
-    /// Why the last write failed, if it did.
-    pub fn fault(&self) -> Option<String> {
-        self.shared.fault.lock().clone()
+    pub fn path(&self) -> &Path {
+        &self.shared.path
+    }
+
+    pub fn status(&self) -> JournalStatus {
+        self.shared.status.lock().clone()
     }
 
     /// Writes what is pending, and stops.
     pub fn close(&self) {
-        self.sender.lock().take();
-        if self.writer.lock().take().is_some_and(|writer| writer.join().is_err()) {
-            self.shared.note(Err("its writer crashed".into()));
+        self.input.lock().take();
+        if self.thread.lock().take().is_some_and(|thread| thread.join().is_err()) {
+            self.shared.set_fault(Some("its writer crashed".into()));
         }
     }
 }
 
 impl Listener for Journal {
     fn on_report(&self, report: &Report) {
-        if matches!(report, Report::Event(Event { kind: EventKind::Delta { .. }, .. })) {
-            return;
-        }
-        let bytes = writer::size_of(report);
-        let has_room = self.shared.pending_bytes.fetch_add(bytes, Ordering::Relaxed) + bytes <= MAX_PENDING.1;
-        let send = |sender: &SyncSender<_>| sender.try_send((Timestamp::now(), report.clone())).is_ok();
-        if !(has_room && self.sender.lock().as_ref().is_some_and(send)) {
-            self.shared.pending_bytes.fetch_sub(bytes, Ordering::Relaxed);
-            self.shared.note(Err("the disk cannot keep up".into()));
+        let mut input = self.input.lock();
+        let Some((maker, sender)) = input.as_mut() else { return };
+        for row in maker.rows(report, self.clock.timestamp(self.clock.now())) {
+            let bytes = row.size();
+            let has_room = self.shared.pending_bytes.fetch_add(bytes, Ordering::Relaxed) + bytes <= MAX_PENDING_BYTES;
+            if !has_room || sender.send(row).is_err() {
+                self.shared.pending_bytes.fetch_sub(bytes, Ordering::Relaxed);
+                self.shared.set_fault(Some("the disk cannot keep up".into()));
+            }
         }
     }
 }
 
 impl Shared {
-    fn write(&self, receiver: &Receiver<(Timestamp, Report)>, max_bytes: usize) {
-        let mut store = Writer::new(self.path.clone(), max_bytes);
-        self.note(store.write(&[]).map_err(|error| error.to_string()));
-        while let Ok(first) = receiver.recv() {
-            let (mut batch, deadline) = (vec![first], Instant::now() + BATCH_TIME);
-            let is_ending = |(_, report): &(Timestamp, Report)| match report {
-                Report::Event(event) => event.kind.is_final(),
-                other => matches!(other, Report::Alert(..)),
-            };
-            while !batch.last().is_some_and(is_ending)
-                && let Ok(next) = receiver.recv_timeout(deadline.saturating_duration_since(Instant::now()))
-            {
-                batch.push(next);
-            }
-            // A backlog goes in one transaction, or a slow disk would never catch up.
-            batch.extend(receiver.try_iter().take(MAX_PENDING.0));
-            self.note(store.write(&batch).map_err(|error| error.to_string()));
-            self.pending_bytes
-                .fetch_sub(batch.iter().map(|(_, report)| writer::size_of(report)).sum(), Ordering::Relaxed);
+    fn keep_writing(&self, receiver: &Receiver<Row>, mut writer: Writer) {
+        // The first write has no rows. It opens the file, so that a fault shows at the start.
+        let mut next = Some(VecDeque::new());
+        while let Some(batch) = next {
+            let bytes = batch.iter().map(Row::size).sum();
+            self.set_fault(writer.write(batch).err().map(|error| error.to_string()));
+            self.status.lock().note = writer.note();
+            self.pending_bytes.fetch_sub(bytes, Ordering::Relaxed);
+            next = next_batch(receiver, if writer.has_backlog() { RETRY_INTERVAL } else { Duration::MAX });
         }
     }
 
-    fn note(&self, outcome: Result<(), String>) {
-        let fault = outcome.err().map(|cause| format!("cannot write the journal at {}: {cause}", self.path.display()));
-        if let (None, Some(fault)) = (std::mem::replace(&mut *self.fault.lock(), fault.clone()), fault) {
+    fn set_fault(&self, cause: Option<String>) {
+        let fault = cause.map(|cause| format!("cannot write the journal at {}: {cause}", self.path.display()));
+        let mut status = self.status.lock();
+        if let (None, Some(fault)) = (&status.fault, &fault) {
             tracing::warn!("{fault}");
         }
+        status.fault = fault;
     }
+}
+
+/// The rows to write next. They are none if nothing comes within `wait`, and `None` at the end.
+fn next_batch(receiver: &Receiver<Row>, wait: Duration) -> Option<VecDeque<Row>> {
+    let mut batch = match receiver.recv_timeout(wait) {
+        Ok(first) => VecDeque::from([first]),
+        Err(RecvTimeoutError::Timeout) => return Some(VecDeque::new()),
+        Err(RecvTimeoutError::Disconnected) => return None,
+    };
+    let deadline = Instant::now() + BATCH_TIME;
+    while !batch.back().is_some_and(Row::is_final)
+        && let Ok(row) = receiver.recv_timeout(deadline.saturating_duration_since(Instant::now()))
+    {
+        batch.push_back(row);
+    }
+    // All that has piled up goes in one write, or a slow disk would never catch up.
+    batch.extend(receiver.try_iter());
+    Some(batch)
 }

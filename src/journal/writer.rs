@@ -1,205 +1,157 @@
-//! Writes reports, within the size limit.
+//! Gets rows into the journal, whatever state its file is in.
 //!
-//! SQLite runs with a rollback journal. A write-ahead log would grow past the limit for as long as
-//! a reader held it, and keeps a second copy of every picture.
+//! While another program holds the file, rows wait in the [`Backlog`]. A damaged file is renamed,
+//! never deleted, and a new one begins.
 
-use std::collections::HashSet;
-use std::fs::{DirBuilder, OpenOptions};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-use std::path::PathBuf;
+use std::collections::{HashMap, VecDeque};
+use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
-use rusqlite::{Connection, TransactionBehavior, params};
-use serde_json::{Value, json};
 
-use super::{JournalError, VERSION};
-use crate::agent::Report;
-use crate::message::Image;
-use crate::tools::Evidence;
+use super::backlog::{self, Backlog};
+use super::database::Database;
+use super::rows::{Fields, Row};
+use super::{JournalError, JournalSettings};
 
 pub struct Writer {
-    path: PathBuf,
-    /// The pages in use stay below this, which leaves room for the rollback journal.
-    budget: usize,
+    settings: JournalSettings,
     /// Opened anew after a failure, as the disk may have been mended.
-    connection: Option<Connection>,
-    /// The queries that have not ended. Other pictures are watches', kept only with an alert.
-    open: HashSet<String>,
-}
-
-/// About how much room a report needs.
-pub fn size_of(report: &Report) -> usize {
-    let content = match report {
-        Report::Picture { image, .. } | Report::Alert(_, Some(image)) => image.data().len(),
-        Report::Recording { audio, .. } => audio.data().len(),
-        Report::Asked { text, .. } => text.len(),
-        Report::Event(event) => json!(event).to_string().len(),
-        Report::Alert(..) | Report::Checked { .. } => 0,
-    };
-    content + content / 100 + 1024
+    database: Option<Database>,
+    backlog: Option<Backlog>,
+    /// The record of each query that has not ended. A new file needs them again.
+    open_records: HashMap<String, Row>,
+    /// Where a damaged file was last put.
+    set_aside: Option<PathBuf>,
 }
 
 impl Writer {
-    pub fn new(path: PathBuf, max_bytes: usize) -> Self {
-        Self { path, budget: max_bytes - (max_bytes / 10).max(32 << 10), connection: None, open: HashSet::new() }
+    pub fn new(settings: JournalSettings) -> Self {
+        Self { settings, database: None, backlog: None, open_records: HashMap::new(), set_aside: None }
     }
 
-    pub fn write(&mut self, batch: &[(Timestamp, Report)]) -> Result<(), JournalError> {
-        let mut wanted = Vec::new();
-        for entry in batch {
-            match &entry.1 {
-                Report::Asked { id, .. } => _ = self.open.insert(id.clone()),
-                Report::Event(event) if event.kind.is_final() => _ = self.open.remove(&event.id),
-                Report::Picture { id, .. } if !self.open.contains(id) => continue,
-                _ => {}
+    /// Stores the rows, after any that have been waiting. They are lost only if this fails.
+    pub fn write(&mut self, mut rows: VecDeque<Row>) -> Result<(), JournalError> {
+        let outcome = self.move_backlog().and_then(|()| self.write_to_database(&mut rows));
+        match outcome {
+            Err(error) if error.is_busy() && rows.is_empty() => Ok(()),
+            Err(error) if error.is_busy() => {
+                let max_bytes = self.settings.max_bytes;
+                self.open_backlog()?.push(&rows, max_bytes)
             }
-            wanted.push(entry);
+            outcome => outcome,
         }
-        let mut connection = self.connection.take().map_or_else(|| self.connect(), Ok)?;
-        let mut rest = wanted.as_slice();
-        while !rest.is_empty() {
-            // Room is made for a part of the budget at a time, so that the newest records are what is left.
-            let mut total = 0;
-            let fitting = rest.iter().take_while(|(_, report)| {
-                total += size_of(report);
-                total <= self.budget / 4
-            });
-            let (part, later) = rest.split_at(fitting.count().max(1));
-            self.write_part(&mut connection, part)?;
-            rest = later;
+    }
+
+    pub fn has_backlog(&self) -> bool {
+        self.backlog.is_some()
+    }
+
+    /// What the operator should know, though nothing is being lost.
+    pub fn note(&self) -> Option<String> {
+        if self.has_backlog() {
+            return Some("another program holds the journal; new records wait beside it until that lets go".into());
         }
-        self.connection = Some(connection);
+        self.set_aside.as_ref().map(|path| format!("a damaged journal was set aside as {}", path.display()))
+    }
+
+    fn open_backlog(&mut self) -> Result<&mut Backlog, JournalError> {
+        let backlog = match self.backlog.take() {
+            Some(backlog) => backlog,
+            None => Backlog::open(&backlog::path_beside(&self.settings.path))?,
+        };
+        Ok(self.backlog.insert(backlog))
+    }
+
+    /// Moves the waiting rows into the journal, those of an earlier run too.
+    fn move_backlog(&mut self) -> Result<(), JournalError> {
+        let path = backlog::path_beside(&self.settings.path);
+        while path.exists() {
+            let mut rows = match self.open_backlog().and_then(|backlog| backlog.peek()) {
+                Ok(rows) if !rows.is_empty() => rows,
+                Ok(_) => {
+                    self.backlog = None;
+                    return Ok(std::fs::remove_file(path)?);
+                }
+                Err(error) if error.is_damage() => {
+                    self.backlog = None;
+                    return self.set_aside(&path, &error);
+                }
+                Err(error) => return Err(error),
+            };
+            // A kill between these two steps repeats a few rows, where the other order would lose them.
+            let count = rows.len();
+            let outcome = self.write_to_database(&mut rows);
+            self.open_backlog()?.pop(count - rows.len())?;
+            outcome?;
+        }
+        self.backlog = None;
         Ok(())
     }
 
-    fn write_part(&self, connection: &mut Connection, part: &[&(Timestamp, Report)]) -> Result<(), JournalError> {
-        let needed: usize = part.iter().map(|(_, report)| size_of(report)).sum();
-        let has_room = needed <= self.budget / 2 && self.make_room(connection, needed)?;
-        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        for (time, report) in part {
-            insert(&Rows { connection: &transaction, time: *time, keeps_files: has_room }, report)?;
+    /// A failed write is tried once more on a new connection, as the file may have been damaged,
+    /// moved or emptied since it was opened.
+    fn write_to_database(&mut self, rows: &mut VecDeque<Row>) -> Result<(), JournalError> {
+        let mut outcome = self.try_write(rows);
+        for _ in 0..2 {
+            match &outcome {
+                Err(error) if error.is_damage() => self.set_aside(&self.settings.path.clone(), error)?,
+                Err(error) if !error.is_busy() => {}
+                _ => break,
+            }
+            outcome = self.try_write(rows);
         }
-        transaction.commit()?;
-        self.make_room(connection, 0).map(drop)
+        outcome
     }
 
-    fn connect(&self) -> Result<Connection, JournalError> {
-        DirBuilder::new().recursive(true).mode(0o700).create(self.path.parent().unwrap_or(&self.path))?;
-        // SQLite would create the file readable by all. An existing one is not opened here, as
-        // closing it would release the locks of this process's readers.
-        if !self.path.exists() {
-            OpenOptions::new().append(true).create(true).mode(0o600).open(&self.path)?;
+    fn try_write(&mut self, rows: &mut VecDeque<Row>) -> Result<(), JournalError> {
+        let mut database = match self.database.take() {
+            Some(database) => database,
+            None => self.open_database()?,
+        };
+        let pending: Vec<_> = rows.iter().cloned().collect();
+        let outcome = database.write(rows);
+        pending[..pending.len() - rows.len()].iter().for_each(|row| self.track(row));
+        if outcome.as_ref().err().is_none_or(JournalError::is_busy) {
+            self.database = Some(database);
         }
-        let mut connection = Connection::open(&self.path)?;
-        let version =
-            |connection: &Connection| connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0));
-        let found = version(&connection)?;
-        if found > VERSION {
-            return Err(JournalError::Version(found));
-        }
-        connection
-            .execute_batch("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL")?;
-        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        if version(&transaction)? < VERSION {
-            transaction.execute_batch(include_str!("schema.sql"))?;
-        }
-        transaction.commit()?;
-        // The limit may have been lowered since the last run.
-        self.make_room(&mut connection, 0)?;
-        connection.prepare("PRAGMA incremental_vacuum")?.query_map([], |_| Ok(()))?.try_for_each(|step| step)?;
-        Ok(connection)
+        outcome
     }
 
-    /// Drops the oldest records, but never the newest. It has a transaction of its own, as pages
-    /// that are freed and used again within one are copied to the rollback journal.
-    fn make_room(&self, connection: &mut Connection, needed: usize) -> Result<bool, JournalError> {
-        const USED: &str = "SELECT (page_count - freelist_count) * page_size
-            FROM pragma_page_count, pragma_freelist_count, pragma_page_size";
-        const DROP_OLDEST: &str = "DELETE FROM records
-            WHERE number = (SELECT min(number) FROM records) AND number < (SELECT max(number) FROM records)";
-        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        let fits = || transaction.query_row(USED, [], |row| Ok(row.get::<_, i64>(0)? as usize + needed <= self.budget));
-        while !fits()? && transaction.execute(DROP_OLDEST, [])? > 0 {}
-        let fits = fits()?;
-        transaction.commit()?;
-        Ok(fits)
-    }
-}
-
-fn insert(rows: &Rows<'_>, report: &Report) -> rusqlite::Result<()> {
-    match report {
-        Report::Asked { id, text } => rows.record("query", id, text),
-        Report::Event(event) => rows.event("query", &event.id, &json!(event)),
-        Report::Picture { id, call_id, evidence, image } => {
-            rows.picture("query", id, call_id.as_deref(), evidence, image)
+    fn open_database(&mut self) -> Result<Database, JournalError> {
+        let is_new = !std::fs::metadata(&self.settings.path).is_ok_and(|file| file.len() > 0);
+        let mut database = Database::open(&self.settings.path, self.settings.max_bytes)?;
+        if is_new {
+            database.write(&mut self.open_records.values().cloned().collect())?;
+        } else {
+            // An ending may have been lost with the last failure, and its record must not stay for ever.
+            self.open_records.clear();
         }
-        Report::Recording { id, call_id, audio } => {
-            let digest = Evidence::digest_of(audio.data());
-            let name = format!("audio-{digest:.8}.{}", audio.kind().extension());
-            rows.artifact("query", id, call_id.as_deref(), [&name, &digest, audio.kind().mime()], audio.data())
-        }
-        Report::Alert(alert, image) => {
-            rows.record("alert", &alert.watch, &alert.condition)?;
-            rows.event("alert", &alert.watch, &json!(alert))?;
-            alert
-                .evidence
-                .iter()
-                .zip(image)
-                .try_for_each(|(evidence, image)| rows.picture("alert", &alert.watch, None, evidence, image))
-        }
-        Report::Checked { watch, usage } => {
-            rows.record("check", watch, "")?;
-            rows.event("check", watch, &json!({"type": "check", "usage": usage}))
-        }
-    }
-}
-
-/// Events and artifacts go to the newest record of their kind and id, if that has not been dropped.
-struct Rows<'a> {
-    connection: &'a Connection,
-    time: Timestamp,
-    keeps_files: bool,
-}
-
-const OF_RECORD: &str = "FROM records WHERE kind = ?1 AND id = ?2 ORDER BY number DESC LIMIT 1";
-
-impl Rows<'_> {
-    fn record(&self, kind: &str, id: &str, text: &str) -> rusqlite::Result<()> {
-        let sql = "INSERT INTO records (kind, id, time, text) VALUES (?, ?, ?, ?)";
-        self.connection.execute(sql, [kind, id, &self.time.to_string(), text]).map(drop)
+        Ok(database)
     }
 
-    fn event(&self, kind: &str, id: &str, json: &Value) -> rusqlite::Result<()> {
-        self.connection
-            .execute(&format!("INSERT INTO events SELECT number, ?3 {OF_RECORD}"), params![kind, id, json])
-            .map(drop)
-    }
-
-    fn picture(
-        &self,
-        kind: &str,
-        id: &str,
-        call_id: Option<&str>,
-        evidence: &Evidence,
-        image: &Image,
-    ) -> rusqlite::Result<()> {
-        self.artifact(kind, id, call_id, [&evidence.file_name(), &evidence.digest, image.kind().mime()], image.data())
-    }
-
-    fn artifact(
-        &self,
-        kind: &str,
-        id: &str,
-        call_id: Option<&str>,
-        about: [&str; 3],
-        data: &[u8],
-    ) -> rusqlite::Result<()> {
-        let [name, digest, mime] = about;
-        if !self.keeps_files {
-            tracing::warn!("{name} is too large for the journal; raise journal.max_mb to keep such files");
-            return Ok(());
+    fn track(&mut self, row: &Row) {
+        match row.fields {
+            Fields::Record { .. } if row.kind == "query" => _ = self.open_records.insert(row.id.clone(), row.clone()),
+            Fields::Event { is_final: true, .. } if row.kind == "query" => _ = self.open_records.remove(&row.id),
+            _ => {}
         }
-        let sql = format!("INSERT INTO artifacts SELECT number, ?3, ?4, ?5, ?6, ?7 {OF_RECORD}");
-        self.connection.execute(&sql, params![kind, id, call_id, name, digest, mime, data]).map(drop)
+    }
+
+    fn set_aside(&mut self, path: &Path, cause: &JournalError) -> Result<(), JournalError> {
+        let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+        let time = Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ");
+        let new_path = path.with_file_name(format!("{stem}-damaged-{time}.sqlite"));
+        // Left behind, SQLite's own rollback journal would be applied to the new file.
+        let rollback = |path: &Path| path.with_extension("sqlite-journal");
+        if rollback(path).exists() {
+            std::fs::rename(rollback(path), rollback(&new_path))?;
+        }
+        std::fs::rename(path, &new_path)?;
+        tracing::warn!(
+            "the journal is damaged ({cause}); it is set aside as {}, and a new one begins",
+            new_path.display()
+        );
+        self.set_aside = Some(new_path);
+        Ok(())
     }
 }

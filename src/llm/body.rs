@@ -35,7 +35,8 @@ impl Media {
 
     /// Serialises `json`, with the files in the places of their placeholders.
     pub fn finish(self, json: &Value) -> Vec<u8> {
-        let (text, files) = (json.to_string(), self.files.into_inner());
+        let text = json.to_string();
+        let files = self.files.into_inner();
         let encoded_len = |file: &Bytes| file.len().div_ceil(3) * 4;
         let mut body = Vec::with_capacity(text.len() + files.iter().map(encoded_len).sum::<usize>());
         for (index, piece) in text.split(&format!("{}#", self.mark)).enumerate() {

@@ -1,41 +1,57 @@
 //! The HTTP side of every provider.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use reqwest::header::{CONTENT_TYPE, HeaderMap};
 use reqwest::{RequestBuilder, Response};
+use serde::Deserialize;
 use serde_json::json;
 
 use super::arrange::{Rules, arrange};
 use super::body::Media;
 use super::providers::{Call, Protocol};
 use super::response::{json, receive, text};
-use super::{Fault, Limits, Model, ModelError, OnText, Provider, Reply, Request, Settings};
+use super::{Fault, Limits, Model, ModelError, OnText, Provider, Reply, Request, Server};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A model on a server.
 pub struct Client {
-    settings: Settings,
+    server: Server,
     protocol: &'static dyn Protocol,
     http: reqwest::Client,
-    /// The model's name, once the server has confirmed it.
-    model: Mutex<Option<Arc<str>>>,
-    /// Learnt from the server: any of them may have a Mistral model behind it.
-    needs_bridge: AtomicBool,
+    /// The name that was last asked for, and the model that the server has confirmed for it.
+    confirmed: Mutex<Option<(String, Arc<str>)>>,
+}
+
+/// The models of a server, in OpenAI's form or in Ollama's and Gemini's.
+#[derive(Deserialize)]
+struct ModelList {
+    data: Option<Vec<ListedModel>>,
+    models: Option<Vec<ListedModel>>,
+}
+
+#[derive(Deserialize)]
+struct ListedModel {
+    id: Option<String>,
+    name: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+struct OllamaModel {
+    capabilities: Option<Vec<String>>,
 }
 
 impl Client {
     /// Makes a client. It does not connect until it is used.
-    pub fn new(settings: Settings) -> reqwest::Result<Self> {
+    pub fn new(server: Server) -> reqwest::Result<Self> {
         // A redirect would carry the key and the pictures to a server that nobody named.
         let mut http =
             reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).connect_timeout(CONNECT_TIMEOUT);
-        let is_local = match settings.base_url.host() {
+        let is_local = match server.base_url.host() {
             Some(url::Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
             Some(url::Host::Ipv6(address)) => address.is_loopback(),
             host => host == Some(url::Host::Domain("localhost")),
@@ -43,51 +59,35 @@ impl Client {
         if is_local {
             http = http.no_proxy();
         }
-        if settings.base_url.scheme() == "http" {
+        if server.base_url.scheme() == "http" {
             // Loading the system's certificates takes longer than the rest of the start, and a
             // slim container has none.
             http = http.tls_certs_only([]);
         }
-        let needs_bridge =
-            AtomicBool::new(format!("{} {}", settings.server(), settings.model).to_lowercase().contains("stral"));
-        Ok(Self {
-            protocol: settings.provider.protocol(),
-            http: http.build()?,
-            model: Mutex::default(),
-            needs_bridge,
-            settings,
-        })
+        Ok(Self { protocol: server.provider.protocol(), http: http.build()?, confirmed: Mutex::default(), server })
     }
 
     async fn call(&self, request: Request<'_>, on_text: OnText<'_>) -> Result<Reply, ModelError> {
         let has_audio = request.messages.iter().any(|message| !message.content().artifact.audios.is_empty());
         if has_audio && !self.limits().audio {
-            return Err(ModelError::new(Fault::NoAudio, format!("the provider {} takes none", self.settings.provider)));
+            return Err(ModelError::new(Fault::NoAudio, format!("the provider {} takes none", self.server.provider)));
         }
-        let model = self.model().await?;
-        let response = loop {
-            match self.send(self.build(request, &model)).await {
-                Err(error) if error.fault == Fault::TurnOrder && !self.needs_bridge.swap(true, Ordering::Relaxed) => {}
-                sent => break sent?,
-            }
-        };
+        let model = self.confirm_model(&request.options.model).await?;
+        let response = self.send(self.build(request, &model)).await?;
         receive(self.protocol, response, on_text).await
     }
 
     fn build(&self, request: Request<'_>, model: &str) -> RequestBuilder {
         let rules = Rules {
             images_in_results: self.protocol.takes_images_in_results(model),
-            bridge_after_results: self.needs_bridge.load(Ordering::Relaxed),
+            bridge_after_results: request.needs_bridge,
         };
         let messages = arrange(request.messages, rules);
         let media = Media::new();
-        let call = Call {
-            request: Request { messages: &messages, ..request },
-            model,
-            settings: &self.settings,
-            media: &media,
-        };
-        let (builder, mut body) = (self.protocol.endpoint(&self.http, &call), self.protocol.body(&call));
+        let call =
+            Call { request: Request { messages: &messages, ..request }, model, server: &self.server, media: &media };
+        let builder = self.protocol.endpoint(&self.http, &call);
+        let mut body = self.protocol.body(&call);
         // Providers write what they may leave out as null or an empty list, which servers refuse.
         if let Some(fields) = body.as_object_mut() {
             fields.retain(|_, value| !value.is_null() && value.as_array().is_none_or(|list| !list.is_empty()));
@@ -96,13 +96,13 @@ impl Client {
     }
 
     async fn send(&self, request: RequestBuilder) -> Result<Response, ModelError> {
-        let request = match &self.settings.key {
-            Some(key) => self.protocol.authorise(request, &self.settings, key.secret()),
+        let request = match &self.server.key {
+            Some(key) => self.protocol.authorise(request, &self.server, key.secret()),
             None => request,
         };
         let response = request.send().await.map_err(|error| {
             let cause = anyhow::Error::from(error.without_url());
-            ModelError::new(Fault::Unreachable, format!("{}: {}", self.settings.server(), cause.root_cause()))
+            ModelError::new(Fault::Unreachable, format!("{}: {}", self.server.origin(), cause.root_cause()))
         })?;
         let status = response.status();
         if status.is_success() {
@@ -121,46 +121,49 @@ impl Client {
         if error.fault == Fault::Busy && headers.get("x-should-retry").is_some_and(|value| value == "false") {
             error.fault = Fault::Rejected;
         }
-        if error.fault == Fault::Unauthorized && self.settings.key.is_none() {
+        if error.fault == Fault::Unauthorized && self.server.key.is_none() {
             error.detail.insert_str(0, "no key was sent, as none is named for this server; ");
         }
         Err(error)
     }
 
-    async fn model(&self) -> Result<Arc<str>, ModelError> {
-        if let Some(known) = self.model.lock().clone() {
-            return Ok(known);
+    async fn confirm_model(&self, name: &str) -> Result<Arc<str>, ModelError> {
+        if let Some((_, model)) = self.confirmed.lock().as_ref().filter(|(asked, _)| asked == name) {
+            return Ok(model.clone());
         }
-        let name = if self.settings.model.is_empty() { self.only_model().await? } else { self.settings.model.clone() };
-        if self.settings.provider == Provider::Ollama {
-            self.require_vision(&name).await?;
+        let model: Arc<str> = if name.is_empty() { self.only_model().await?.into() } else { name.into() };
+        if self.server.provider == Provider::Ollama {
+            self.require_vision(&model).await?;
         }
-        Ok(self.model.lock().insert(name.into()).clone())
+        *self.confirmed.lock() = Some((name.to_owned(), model.clone()));
+        Ok(model)
     }
 
     async fn only_model(&self) -> Result<String, ModelError> {
         let unnamed =
             |detail: String| ModelError::new(Fault::UnknownModel, format!("llm.model is empty, and {detail}"));
-        let request = self.protocol.list_models(&self.http, &self.settings);
-        let list = json(self.send(request.ok_or_else(|| unnamed("the provider lists none".into()))?).await?).await?;
-        let entries = list["data"].as_array().or(list["models"].as_array()).into_iter().flatten();
-        match entries.filter_map(|entry| entry["id"].as_str().or(entry["name"].as_str())).collect::<Vec<_>>().as_slice()
-        {
-            [only] => Ok((*only).to_owned()),
+        let request = self.protocol.list_models(&self.http, &self.server);
+        let request = request.ok_or_else(|| unnamed("the provider lists none".into()))?;
+        let list: ModelList = json(self.send(request).await?).await?;
+        let entries = list.data.or(list.models).unwrap_or_default();
+        match entries.into_iter().filter_map(|entry| entry.id.or(entry.name)).collect::<Vec<_>>().as_slice() {
+            [only] => Ok(only.clone()),
             names => Err(unnamed(format!("the server lists {} models: {}", names.len(), names.join(", ")))),
         }
     }
 
     /// Ollama lets a model without vision answer as if there had been no picture.
     async fn require_vision(&self, model: &str) -> Result<(), ModelError> {
-        let request = self.http.post(self.settings.url(&["api", "show"])).json(&json!({"model": model}));
-        let shown = match self.send(request).await {
+        let request = self.http.post(self.server.url(&["api", "show"])).json(&json!({"model": model}));
+        let shown: OllamaModel = match self.send(request).await {
             // A proxy may pass on the chat alone. If it is the model that is missing, the chat says so.
             Err(error) if matches!(error.fault, Fault::UnknownModel | Fault::Rejected) => return Ok(()),
             sent => json(sent?).await.unwrap_or_default(),
         };
-        match shown["capabilities"].as_array() {
-            Some(abilities) if !abilities.contains(&json!("vision")) => Err(ModelError::new(Fault::NoVision, model)),
+        match shown.capabilities {
+            Some(abilities) if !abilities.iter().any(|ability| ability == "vision") => {
+                Err(ModelError::new(Fault::NoVision, model))
+            }
             _ => Ok(()),
         }
     }
@@ -171,8 +174,8 @@ impl Model for Client {
     async fn complete(&self, request: Request<'_>, on_text: OnText<'_>) -> Result<Reply, ModelError> {
         self.call(request, on_text).await.map_err(|mut error| {
             // The server may come back with another model.
-            *self.model.lock() = None;
-            if let Some(key) = &self.settings.key {
+            *self.confirmed.lock() = None;
+            if let Some(key) = &self.server.key {
                 error.detail = key.redact(&error.detail);
             }
             error

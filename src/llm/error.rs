@@ -46,56 +46,39 @@ pub enum Fault {
 }
 
 impl Fault {
-    /// The `code` of the error event.
-    pub fn code(self) -> &'static str {
-        self.words().0
-    }
-
-    /// The code, what happened, and what to do.
-    fn words(self) -> (&'static str, &'static str, &'static str) {
+    /// What happened, and what to do.
+    fn words(self) -> (&'static str, &'static str) {
         match self {
-            Self::Unreachable => {
-                ("model_unreachable", "cannot reach the model server", "start it, or correct llm.base_url")
-            }
-            Self::Loading => ("model_loading", "the model is still loading", "ask again shortly"),
-            Self::Busy => ("model_unavailable", "the model server is busy or failing", "ask again shortly"),
-            Self::Unauthorized => (
-                "model_unauthorized",
-                "the model server refused the key",
-                "check the variable that llm.api_key_env names",
-            ),
-            Self::Quota => ("model_quota", "the account's quota or credit is spent", "see to it with the provider"),
-            Self::UnknownModel => ("model_unknown", "the model was not found", "check llm.model and llm.base_url"),
-            Self::NoVision => ("no_vision", "the model does not take images", "set llm.model to a vision model"),
-            Self::NoAudio => ("no_audio", "the model does not take audio", "ask in text, or use another provider"),
-            Self::NoTools => ("no_tools", "the model does not take tools", "set llm.model to one that does"),
-            Self::NoSchema => ("model_rejected", "the model server refused the schema", "simplify it"),
-            Self::TooManyImages => ("too_many_images", "the request has too many images", "lower llm.max_images"),
+            Self::Unreachable => ("cannot reach the model server", "start it, or correct llm.base_url"),
+            Self::Loading => ("the model is still loading", "ask again shortly"),
+            Self::Busy => ("the model server is busy or failing", "ask again shortly"),
+            Self::Unauthorized => ("the model server refused the key", "check the variable that llm.api_key_env names"),
+            Self::Quota => ("the account's quota or credit is spent", "see to it with the provider"),
+            Self::UnknownModel => ("the model was not found", "check llm.model and llm.base_url"),
+            Self::NoVision => ("the model does not take images", "set llm.model to a vision model"),
+            Self::NoAudio => ("the model does not take audio", "ask in text, or use another provider"),
+            Self::NoTools => ("the model does not take tools", "set llm.model to one that does"),
+            Self::NoSchema => ("the model server refused the schema", "simplify it"),
+            Self::TooManyImages => ("the request has too many images", "lower llm.max_images"),
             Self::Overflow => (
-                "context_overflow",
                 "the request is too large for the model's context",
                 "lower image.max_side or llm.max_images, or give the model a larger context",
             ),
             Self::TurnOrder | Self::Rejected => {
-                ("model_rejected", "the model server refused the request", "check llm.provider and llm.model")
+                ("the model server refused the request", "check llm.provider and llm.model")
             }
-            Self::Timeout => ("timeout", "the model timed out", "check the server's load, or raise llm.timeout_s"),
-            Self::Cut => ("reply_cut", "the model's reply was cut off before its end", "check the link, and ask again"),
-            Self::Garbled => (
-                "reply_garbled",
-                "the server's reply is not in the provider's format",
-                "check llm.provider and llm.base_url",
-            ),
-            Self::Empty => ("reply_empty", "the model's reply was empty", "ask again, or in other words"),
+            Self::Timeout => ("the model timed out", "check the server's load, or raise llm.timeout_s"),
+            Self::Cut => ("the model's reply was cut off before its end", "check the link, and ask again"),
+            Self::Garbled => {
+                ("the server's reply is not in the provider's format", "check llm.provider and llm.base_url")
+            }
+            Self::Empty => ("the model's reply was empty", "ask again, or in other words"),
             Self::TokenLimit => (
-                "token_limit",
                 "the model's reply was cut off by the token limit",
                 "raise llm.max_tokens or the server's limit, or ask for less",
             ),
-            Self::Oversized => {
-                ("reply_too_large", "the model's reply is too large", "ask for less, or set llm.max_tokens")
-            }
-            Self::Filtered => ("model_refused", "the model declined to answer", "ask in other words"),
+            Self::Oversized => ("the model's reply is too large", "ask for less, or set llm.max_tokens"),
+            Self::Filtered => ("the model declined to answer", "ask in other words"),
         }
     }
 
@@ -171,7 +154,8 @@ impl ModelError {
 
     /// Reads an error body, which may also have come inside a stream under status 200.
     pub(super) fn from_server(status: u16, body: &str) -> Self {
-        let json: Value = serde_json::from_str(body).unwrap_or_default();
+        // Error bodies have no common form, so the message is looked for in several places.
+        let json: Value = super::framing::parse_json(body).unwrap_or_default();
         let json = json.get(0).unwrap_or(&json);
         let places = ["/error/message", "/error", "/message", "/Message", "/detail"];
         let message = places.iter().find_map(|place| json.pointer(place)?.as_str()).unwrap_or(body).trim();
@@ -188,7 +172,7 @@ impl ModelError {
 
 impl fmt::Display for ModelError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (_, what, remedy) = self.fault.words();
+        let (what, remedy) = self.fault.words();
         match self.detail.split_whitespace().collect::<Vec<_>>().join(" ").as_str() {
             "" => write!(f, "{what}; {remedy}"),
             detail => write!(f, "{what} ({detail:.MAX_DETAIL_CHARS$}); {remedy}"),

@@ -7,11 +7,14 @@ use aws_smithy_eventstream::smithy::parse_response_headers;
 use bytes::{Bytes, BytesMut};
 use futures::stream::{BoxStream, Stream};
 use futures::{StreamExt, TryStreamExt, future};
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio_util::codec::{Decoder, FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
 
 use super::{Fault, ModelError};
+
+const MAX_JSON_BYTES: usize = 2 << 20;
 
 /// How a provider delimits its events.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -41,11 +44,22 @@ pub fn events(
     let parse = |text: String| match text.trim() {
         "" => Ok(None),
         "[DONE]" => Ok(Some(Value::Null)),
-        text => serde_json::from_str(text).map(Some).map_err(|error| {
-            ModelError::new(if error.is_eof() { Fault::Cut } else { Fault::Garbled }, error.to_string())
-        }),
+        text => parse_json(text).map(Some),
     };
     texts.try_filter_map(move |text| future::ready(parse(text))).boxed()
+}
+
+/// Parses an event or a whole reply. A tree of JSON takes many times the room of its text, so the
+/// text has a limit.
+pub fn parse_json<T: DeserializeOwned>(text: &str) -> Result<T, ModelError> {
+    if text.len() > MAX_JSON_BYTES {
+        return Err(ModelError::new(
+            Fault::Oversized,
+            format!("one message of more than {} MiB", MAX_JSON_BYTES >> 20),
+        ));
+    }
+    serde_json::from_str(text)
+        .map_err(|error| ModelError::new(if error.is_eof() { Fault::Cut } else { Fault::Garbled }, error.to_string()))
 }
 
 fn cut(error: impl ToString) -> ModelError {
@@ -64,7 +78,8 @@ impl Decoder for AwsFrames {
             return Ok(None);
         };
         let headers = parse_response_headers(&frame).map_err(io::Error::other)?;
-        let (kind, payload) = (headers.smithy_type.as_str(), serde_json::from_slice::<Value>(frame.payload())?);
+        let kind = headers.smithy_type.as_str();
+        let payload: Value = parse_json(&String::from_utf8_lossy(frame.payload())).map_err(io::Error::other)?;
         Ok(Some(match headers.message_type.as_str() {
             "event" => json!({kind: payload}),
             _ => json!({"error": {"type": kind, "message": payload["message"]}}),

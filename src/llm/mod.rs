@@ -1,9 +1,11 @@
 //! Vision models behind one trait.
 //!
-//! A [`Model`] turns a [`Request`] into a [`Reply`], streaming the text as it comes. [`Client`] is
-//! the model that speaks HTTP: it owns the transport and the stream framing, and leaves each
-//! [`Provider`] only the mapping to and from its JSON. [`Retries`] says what is worth another try.
+//! A [`Model`] turns a [`Request`] into a [`Reply`], streaming the text as it comes. `Client` is the
+//! model that speaks HTTP: it owns the transport and the stream framing, and leaves each provider
+//! only the mapping to and from its JSON. `AdaptiveModel` wraps a model and works around what its
+//! server refuses. `Retries` says which other failures are worth another try.
 
+mod adaptive;
 mod arrange;
 mod body;
 mod client;
@@ -22,11 +24,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::message::{AssistantTurn, Message};
-pub use client::Client;
+pub(crate) use adaptive::{AdaptiveModel, Remedy, RequestShape};
+pub(crate) use client::Client;
 pub use error::{Fault, ModelError};
-pub use providers::Provider;
-pub use retry::Retries;
-pub use settings::{ApiKey, Settings};
+pub(crate) use providers::Provider;
+pub(crate) use retry::Retries;
+pub use settings::ModelOptions;
+pub(crate) use settings::{ApiKey, Server};
 
 /// Receives the answer's text, piece by piece.
 pub type OnText<'a> = &'a mut (dyn FnMut(&str) + Send);
@@ -42,8 +46,10 @@ pub trait Model: Send + Sync {
 }
 
 /// What a model is asked.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy)]
 pub struct Request<'a> {
+    /// Which model, and how it is to sample.
+    pub options: &'a ModelOptions,
     /// The transcript.
     pub messages: &'a [Message],
     /// The tools that it may call.
@@ -52,6 +58,15 @@ pub struct Request<'a> {
     pub schema: Option<&'a Value>,
     /// Whether earlier messages have changed since the model signed its reasoning about them.
     pub edited: bool,
+    /// Whether an assistant message must come between a tool result and a user message.
+    pub needs_bridge: bool,
+}
+
+impl<'a> Request<'a> {
+    /// A request without tools or a schema.
+    pub fn new(options: &'a ModelOptions, messages: &'a [Message]) -> Self {
+        Self { options, messages, tools: &[], schema: None, edited: false, needs_bridge: false }
+    }
 }
 
 /// A tool, as a model is told of it.
@@ -96,13 +111,6 @@ pub struct Limits {
     pub images: usize,
     /// Whether it takes audio.
     pub audio: bool,
-}
-
-impl Limits {
-    /// The size to which each image is held, so that `images` of them fit in one request.
-    pub fn bytes_for_each(&self, images: usize) -> usize {
-        self.image_bytes.min(self.request_bytes / images.max(1))
-    }
 }
 
 impl AddAssign for Usage {

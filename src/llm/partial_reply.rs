@@ -35,15 +35,15 @@ pub struct PartialReply {
 }
 
 impl PartialReply {
-    /// Adds to the answer, if `text` is a string.
-    pub fn say(&mut self, text: &Value) {
-        self.text.push_str(text.as_str().unwrap_or_default());
+    /// Adds to the answer.
+    pub fn push_text(&mut self, text: Option<&str>) {
+        self.text.push_str(text.unwrap_or_default());
     }
 
-    pub fn start_call(&mut self, index: Option<u64>, id: &Value, name: &Value) -> &mut ToolCall {
-        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    pub fn start_call(&mut self, index: Option<u64>, id: Option<String>, name: Option<String>) -> &mut ToolCall {
         self.indices.push(index);
-        self.calls.push_mut(ToolCall { id: text(id), name: text(name), arguments: String::new() })
+        let call = ToolCall { id: id.unwrap_or_default(), name: name.unwrap_or_default(), arguments: String::new() };
+        self.calls.push_mut(call)
     }
 
     /// The last call with this index; without an index, the last call.
@@ -106,8 +106,8 @@ impl PartialReply {
 }
 
 /// Adds `more` to the string under `key` of a JSON object.
-pub fn append(object: &mut Value, key: &str, more: &Value) {
-    if let (Some(object), Some(more)) = (object.as_object_mut(), more.as_str()) {
+pub fn append(object: &mut Value, key: &str, more: Option<&str>) {
+    if let (Some(object), Some(more)) = (object.as_object_mut(), more) {
         match object.entry(key).or_insert(Value::Null) {
             Value::String(text) => text.push_str(more),
             other => *other = more.into(),
@@ -121,13 +121,14 @@ mod tests {
 
     /// The streamed text and the answer, when `text` arrives a character at a time.
     fn assemble(text: &str) -> (String, String) {
-        let (mut assembly, mut streamed) = (PartialReply::default(), String::new());
+        let mut reply = PartialReply::default();
+        let mut streamed = String::new();
         for character in text.chars() {
-            assembly.say(&character.to_string().into());
-            assembly.flush(&mut |delta| streamed.push_str(delta)).unwrap();
+            reply.push_text(Some(&character.to_string()));
+            reply.flush(&mut |delta| streamed.push_str(delta)).unwrap();
         }
-        assembly.finish = Some(Finish::Complete);
-        (streamed, assembly.into_reply().unwrap().turn.content.text)
+        reply.finish = Some(Finish::Complete);
+        (streamed, reply.into_reply().unwrap().turn.content.text)
     }
 
     #[test]

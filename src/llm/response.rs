@@ -8,6 +8,7 @@ use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt};
 use reqwest::Response;
 use reqwest::header::CONTENT_TYPE;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::framing::{self, Framing};
@@ -31,9 +32,8 @@ pub async fn receive(protocol: &dyn Protocol, response: Response, on_text: OnTex
     } else {
         framing::events(framing, limited(response))
     };
-    assemble(protocol, events, on_text).await.map_err(|error| match error.detail.contains(TOO_LONG) {
-        true => ModelError { fault: Fault::Oversized, ..error },
-        false => error,
+    assemble(protocol, events, on_text).await.map_err(|error| {
+        if error.detail.contains(TOO_LONG) { ModelError { fault: Fault::Oversized, ..error } } else { error }
     })
 }
 
@@ -42,26 +42,28 @@ async fn assemble(
     mut events: BoxStream<'_, Result<Value, ModelError>>,
     on_text: OnText<'_>,
 ) -> Result<Reply, ModelError> {
-    let mut assembly = PartialReply::default();
-    while !assembly.closed {
-        let next = match assembly.finish {
+    let mut reply = PartialReply::default();
+    while !reply.closed {
+        let next = match reply.finish {
             None => events.try_next().await?,
             Some(_) => tokio::time::timeout(LINGER, events.try_next()).await.ok().and_then(Result::ok).flatten(),
         };
         match next {
             None => break,
             Some(Value::Null) => {
-                assembly.finish.get_or_insert(Finish::Complete);
+                reply.finish.get_or_insert(Finish::Complete);
                 break;
             }
             Some(event) if !event["error"].is_null() || event["type"] == "error" => {
                 return Err(ModelError::from_server(200, &event.to_string()));
             }
-            Some(event) => protocol.read(&event, &mut assembly),
+            Some(event) => {
+                protocol.read(&event, &mut reply).map_err(|error| ModelError::new(Fault::Garbled, error.to_string()))?
+            }
         }
-        assembly.flush(on_text)?;
+        reply.flush(on_text)?;
     }
-    assembly.into_reply()
+    reply.into_reply()
 }
 
 /// Marks the error of [`limited`], which the framing libraries pass on only as text.
@@ -72,10 +74,10 @@ fn limited(response: Response) -> impl Stream<Item = io::Result<Bytes>> {
     response.bytes_stream().map(move |chunk| {
         let chunk = chunk.map_err(|error| io::Error::other(error.without_url()))?;
         total += chunk.len();
-        match total > MAX_STREAM_BYTES {
-            true => Err(io::Error::other(format!("{TOO_LONG} {} MiB", MAX_STREAM_BYTES >> 20))),
-            false => Ok(chunk),
+        if total > MAX_STREAM_BYTES {
+            return Err(io::Error::other(format!("{TOO_LONG} {} MiB", MAX_STREAM_BYTES >> 20)));
         }
+        Ok(chunk)
     })
 }
 
@@ -84,8 +86,8 @@ pub async fn text(response: Response) -> Result<String, ModelError> {
     Ok(String::from_utf8_lossy(&body.map_err(|error| ModelError::new(Fault::Cut, error.to_string()))?).into_owned())
 }
 
-pub async fn json(response: Response) -> Result<Value, ModelError> {
-    serde_json::from_str(&text(response).await?).map_err(|error| ModelError::new(Fault::Garbled, error.to_string()))
+pub async fn json<T: DeserializeOwned>(response: Response) -> Result<T, ModelError> {
+    framing::parse_json(&text(response).await?)
 }
 
 #[cfg(test)]

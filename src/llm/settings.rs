@@ -6,19 +6,26 @@ use url::Url;
 
 use super::Provider;
 
-/// How to reach a model.
+/// How to reach a model server. It is fixed at the start, as it decides where pictures go.
 #[derive(Debug, Clone)]
-pub struct Settings {
+pub struct Server {
     /// The wire protocol.
     pub provider: Provider,
-    /// The server.
+    /// The server's address.
     pub base_url: Url,
-    /// The model's name; empty asks the server for its only one.
-    pub model: String,
     /// The key, which goes to `base_url` and nowhere else.
     pub key: Option<ApiKey>,
+}
+
+/// Which model on the server to ask, and how.
+#[derive(Debug, Clone, PartialEq)]
+pub struct ModelOptions {
+    /// The model's name. If it is empty, the server is asked for its only one.
+    pub model: String,
     /// A cap on the tokens of one reply.
     pub max_tokens: Option<u32>,
+    /// The sampling temperature. `None` leaves it to the server.
+    pub temperature: Option<f64>,
     /// The context size to ask of Ollama.
     pub context_tokens: u32,
 }
@@ -30,9 +37,9 @@ pub struct ApiKey {
     secret: String,
 }
 
-impl Settings {
+impl Server {
     /// The server, without the parts of its URL that may be private.
-    pub fn server(&self) -> String {
+    pub fn origin(&self) -> String {
         self.base_url.origin().ascii_serialization()
     }
 
@@ -48,9 +55,10 @@ impl Settings {
     /// As [`Self::url`], under `/v1` unless `base_url` already ends in a version.
     pub(super) fn versioned_url(&self, segments: &[&str]) -> Url {
         let last = self.base_url.path().trim_end_matches('/').rsplit('/').next();
-        match last.is_some_and(|last| last.starts_with("v1")) {
-            true => self.url(segments),
-            false => self.url(&[&["v1"], segments].concat()),
+        if last.is_some_and(|last| last.starts_with("v1")) {
+            self.url(segments)
+        } else {
+            self.url(&[&["v1"], segments].concat())
         }
     }
 }

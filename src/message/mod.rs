@@ -9,9 +9,10 @@ mod source;
 
 use std::fmt;
 
-pub use self::image::{Image, ImageType};
+pub use self::image::Image;
 pub use audio::{Audio, AudioType};
-pub use source::{MAX_FILE_BYTES, MediaError, decode_inline, load};
+pub(crate) use source::decode_inline;
+pub use source::{MediaError, load};
 
 /// One turn of a conversation.
 #[derive(Debug, Clone)]
@@ -33,6 +34,10 @@ pub struct Content {
     pub text: String,
     /// What goes with them.
     pub artifact: Artifact,
+    /// For a tool's result: why its reading may no longer hold.
+    pub(crate) stale: Option<String>,
+    /// For a tool's result: whether it shows nothing of the world, though its tool can.
+    pub(crate) observes_nothing: bool,
 }
 
 /// Images and audio.
@@ -46,8 +51,7 @@ pub struct Artifact {
 
 /// A piece of [`Content`], as it goes on the wire.
 #[derive(Debug, Clone, Copy)]
-#[allow(missing_docs, reason = "the names say it")]
-pub enum Part<'a> {
+pub(crate) enum Part<'a> {
     Text(&'a str),
     Image(&'a Image),
     Audio(&'a Audio),
@@ -126,9 +130,24 @@ impl Content {
         self
     }
 
+    /// Marks a tool's result as out of date. Such a result grounds no answer. The cause is put
+    /// before the answer, and is an error under a schema.
+    #[must_use]
+    pub fn with_stale_reading(mut self, cause: impl Into<String>) -> Self {
+        self.stale = Some(cause.into());
+        self
+    }
+
+    /// Marks a result of an observing tool as one that shows nothing of the world.
+    #[must_use]
+    pub(crate) fn without_observation(mut self) -> Self {
+        self.observes_nothing = true;
+        self
+    }
+
     /// Each image after its caption, then the audio, then the text: models answer best when the
     /// question comes last. Blank text is left out, as several providers refuse it.
-    pub fn parts(&self) -> impl Iterator<Item = Part<'_>> {
+    pub(crate) fn parts(&self) -> impl Iterator<Item = Part<'_>> {
         let images = self.artifact.images.iter().flat_map(|image| [Part::Text(&image.caption), Part::Image(image)]);
         let audios = self.artifact.audios.iter().map(Part::Audio);
         let parts = images.chain(audios).chain([Part::Text(&self.text)]);
@@ -161,7 +180,7 @@ impl ToolCall {
 
 impl From<String> for Content {
     fn from(text: String) -> Self {
-        Self { text, artifact: Artifact::default() }
+        Self { text, ..Self::default() }
     }
 }
 

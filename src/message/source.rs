@@ -8,8 +8,10 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio_util::io::StreamReader;
 use url::Url;
 
+use crate::frame::FrameError;
+
 /// The largest image or audio file that is read.
-pub const MAX_FILE_BYTES: usize = 32 << 20;
+const MAX_FILE_BYTES: usize = 32 << 20;
 const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Why an image or a recording cannot be used.
@@ -20,10 +22,8 @@ pub enum MediaError {
     Unreadable { location: String, cause: String },
     #[error("it is neither base64 nor a data URL (the node opens no path or URL)")]
     NotInline,
-    #[error("it is not a PNG, JPEG, TIFF or WebP image that can be read: {0}")]
-    BadImage(#[from] image::ImageError),
-    #[error("the image has {width}x{height} pixels, which is none or too many")]
-    BadSize { width: u32, height: u32 },
+    #[error(transparent)]
+    BadImage(#[from] FrameError),
     #[error("{samples} samples are not 1, 3 or 4 channels of {width}x{height} pixels")]
     BadPixels { width: u32, height: u32, samples: usize },
     #[error("it is not WAV or MP3 audio")]

@@ -1,16 +1,15 @@
 //! The operator's end of a node's topics.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::bail;
-use futures::StreamExt;
-use futures::stream::{LocalBoxStream, SelectAll};
-use r2r::Publisher;
-use r2r::sensor_msgs::msg::CompressedImage;
-use r2r::std_msgs::msg::String as Text;
+use serde::Deserialize;
 
-use super::{DEEP, EVIDENCE, LATCHED, drain, graph, string_message};
-use crate::agent::{Alert, Event, Status, new_id};
+use super::rcl::{self, Arguments, Publisher, QosProfile, Subscription, WaitSet};
+use super::{COMPRESSED_IMAGE, DEEP, EVIDENCE, STRING, graph, read_text, without_nul};
+use crate::cdr::{self, Header};
+use crate::events::{Alert, Event, Status, new_id};
 
 const SPIN: Duration = Duration::from_millis(50);
 /// The node reports its status every second. This much silence means that it, or the link, is gone.
@@ -34,86 +33,111 @@ pub enum Interest {
     WithEvidence,
 }
 
+type Parse = fn(&[u8]) -> anyhow::Result<Incoming>;
+
 /// A connection to a node. Its methods block.
 pub struct NodeClient {
     target: String,
-    node: r2r::Node,
-    query: Publisher<Text>,
-    cancel: Publisher<Text>,
-    incoming: SelectAll<LocalBoxStream<'static, Option<Incoming>>>,
+    node: Arc<rcl::Node>,
+    wait_set: WaitSet,
+    query: Publisher,
+    cancel: Publisher,
+    subscriptions: Vec<(Subscription, Parse)>,
     status: Option<Status>,
     /// For how long this has listened without hearing a status.
     silence: Duration,
 }
 
+#[derive(Deserialize)]
+struct CompressedImage<'a> {
+    _header: Header,
+    _format: String,
+    data: &'a [u8],
+}
+
 impl NodeClient {
     /// Starts looking for the node with this full name.
     pub fn new(target: &str, interest: Interest) -> anyhow::Result<Self> {
-        let mut node = r2r::Node::create(r2r::Context::create()?, &format!("_lookout_operator_{}", new_id()), "")?;
-        graph::pad(&mut node)?;
+        let node = rcl::Node::new(&format!("_lookout_operator_{}", new_id()), Arguments::parse(["lookout".into()])?)?;
         let topic = |name: &str| format!("{target}/{name}");
-        let (query, cancel) =
-            (node.create_publisher(&topic("query"), DEEP)?, node.create_publisher(&topic("cancel"), DEEP)?);
+        let query = Publisher::new(&node, &topic("query"), STRING, DEEP)?;
+        let cancel = Publisher::new(&node, &topic("cancel"), STRING, DEEP)?;
 
-        let mut incoming = SelectAll::new();
+        let mut subscriptions = Vec::new();
+        let mut subscribe = |name, type_name, profile, parse: Parse| {
+            Subscription::new(&node, &topic(name), type_name, profile).map(|new| subscriptions.push((new, parse)))
+        };
         if interest == Interest::WithEvidence {
-            let pictures = node.subscribe::<CompressedImage>(&topic("evidence"), EVIDENCE)?;
-            incoming.push(pictures.map(|picture| Some(Incoming::Evidence(picture.data))).boxed_local());
+            subscribe("evidence", COMPRESSED_IMAGE, EVIDENCE, |cdr| {
+                Ok(Incoming::Evidence(cdr::decode::<CompressedImage>(cdr)?.data.to_vec()))
+            })?;
         }
+        subscribe("events", STRING, DEEP, |cdr| Ok(Incoming::Event(serde_json::from_str(read_text(cdr)?)?)))?;
+        subscribe("alerts", STRING, DEEP, |cdr| Ok(Incoming::Alert(serde_json::from_str(read_text(cdr)?)?)))?;
         // The status comes last: DDS announces endpoints in order, so once it flows, all the rest do.
-        type Parse = fn(&str) -> serde_json::Result<Incoming>;
-        let texts: [(_, _, Parse); 3] = [
-            ("events", DEEP, |text| serde_json::from_str(text).map(Incoming::Event)),
-            ("alerts", DEEP, |text| serde_json::from_str(text).map(Incoming::Alert)),
-            ("status", LATCHED, |text| serde_json::from_str(text).map(Incoming::Status)),
-        ];
-        for (name, qos, parse) in texts {
-            incoming
-                .push(node.subscribe::<Text>(&topic(name), qos)?.map(move |text| parse(&text.data).ok()).boxed_local());
-        }
-        Ok(Self { target: target.to_owned(), node, query, cancel, incoming, status: None, silence: Duration::ZERO })
+        let latched = QosProfile::latched(2);
+        subscribe("status", STRING, latched, |cdr| Ok(Incoming::Status(serde_json::from_str(read_text(cdr)?)?)))?;
+
+        let wait_set = WaitSet::new(&node)?;
+        let target = target.to_owned();
+        Ok(Self { target, node, wait_set, query, cancel, subscriptions, status: None, silence: Duration::ZERO })
     }
 
     /// The node's last status, once it has been found and can hear a query.
     pub fn status(&self) -> Option<&Status> {
-        let is_heard =
-            |publisher: &Publisher<Text>| publisher.get_inter_process_subscription_count().is_ok_and(|count| count > 0);
-        self.status.as_ref().filter(|_| is_heard(&self.query) && is_heard(&self.cancel))
+        self.status.as_ref().filter(|_| self.query.has_subscribers() && self.cancel.has_subscribers())
     }
 
     /// The full names of the other lookout nodes on the domain.
     pub fn other_nodes(&self) -> Vec<String> {
-        let topics = graph::topics(&self.node).unwrap_or_default();
-        graph::lookouts(&topics).into_iter().filter(|node| *node != self.target).map(String::from).collect()
+        let mut nodes = graph::lookout_nodes(&self.node.topics().unwrap_or_default());
+        nodes.retain(|node| *node != self.target);
+        nodes
     }
 
     /// Publishes a query.
     pub fn ask(&self, query: &str) -> anyhow::Result<()> {
-        Ok(self.query.publish(&string_message(query))?)
+        Ok(self.query.publish(&cdr::encode(&without_nul(query)))?)
     }
 
     /// Cancels a query or a watch.
     pub fn cancel(&self, id: &str) -> anyhow::Result<()> {
-        Ok(self.cancel.publish(&string_message(id))?)
+        Ok(self.cancel.publish(&cdr::encode(&without_nul(id)))?)
     }
 
-    /// Listens for a moment. It fails if the node has gone, or was restarted and so has forgotten us.
+    /// Listens for a moment. It fails if the node has gone, was restarted, or shares its name.
     pub fn listen(&mut self) -> anyhow::Result<Vec<Incoming>> {
         let started = Instant::now();
-        self.node.spin_once(SPIN);
+        let subscriptions: Vec<_> = self.subscriptions.iter().map(|(subscription, _)| subscription).collect();
+        self.wait_set.wait(&subscriptions, &[], SPIN)?;
+        // Time for which this process was itself paused is not the node's silence.
         self.silence += started.elapsed().min(SPIN * 2);
-        let heard: Vec<_> = drain(&mut self.incoming).flatten().collect();
-        for item in &heard {
-            let Incoming::Status(status) = item else { continue };
-            self.silence = Duration::ZERO;
-            if self.status.replace(status.clone()).is_some_and(|earlier| earlier.run != status.run) {
-                bail!("{} was restarted, or two nodes have that name", self.target);
+
+        let mut incoming = Vec::new();
+        for (subscription, parse) in &self.subscriptions {
+            incoming.extend(std::iter::from_fn(|| subscription.take()).filter_map(|message| parse(&message.cdr).ok()));
+        }
+        for item in &incoming {
+            if let Incoming::Status(status) = item {
+                self.note_status(status)?;
             }
         }
         if self.status.is_some() && self.silence > SILENCE {
             self.status = None;
-            bail!("{} has stopped answering: the node or the link to it is down", self.target);
+            bail!("{} has stopped answering: the node is paused or down, or the link to it is", self.target);
         }
-        Ok(heard)
+        Ok(incoming)
+    }
+
+    fn note_status(&mut self, status: &Status) -> anyhow::Result<()> {
+        self.silence = Duration::ZERO;
+        let earlier = self.status.replace(status.clone());
+        if let Some(doubt) = &status.doubt {
+            bail!("{doubt}");
+        }
+        if earlier.is_some_and(|earlier| earlier.run != status.run) {
+            bail!("{} was restarted, or two nodes have the same name", self.target);
+        }
+        Ok(())
     }
 }

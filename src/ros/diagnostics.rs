@@ -1,55 +1,74 @@
 //! The node's health, as `/diagnostics` has it.
 
-use r2r::diagnostic_msgs::msg::{DiagnosticStatus, KeyValue};
+use serde::Serialize;
 
-use super::text;
-use crate::agent::Status;
-use crate::sensors::camera::CameraStatus;
+use super::without_nul;
+use crate::cdr::{Header, Stamp};
+use crate::events::Status;
 
-const OK: u8 = DiagnosticStatus::OK as u8;
-const WARN: u8 = DiagnosticStatus::WARN as u8;
-const ERROR: u8 = DiagnosticStatus::ERROR as u8;
+pub const TYPE: &str = "diagnostic_msgs/msg/DiagnosticArray";
+const OK: u8 = 0;
+const WARN: u8 = 1;
+const ERROR: u8 = 2;
 
-/// `journal` is `None` without a journal, and else holds its fault, if it has one.
-pub fn describe(node: &str, status: &Status, journal: Option<Option<String>>) -> Vec<DiagnosticStatus> {
-    let entry = |name: &str, (level, message): (u8, &str), values: &[(&str, String)]| DiagnosticStatus {
-        level,
-        name: text(&format!("{node}: {name}")),
-        message: text(message),
-        hardware_id: node.to_owned(),
-        values: values.iter().map(|(key, value)| KeyValue { key: (*key).to_owned(), value: text(value) }).collect(),
+#[derive(Serialize)]
+pub struct DiagnosticArray {
+    header: Header,
+    status: Vec<DiagnosticStatus>,
+}
+
+#[derive(Serialize)]
+struct DiagnosticStatus {
+    level: u8,
+    name: String,
+    message: String,
+    hardware_id: String,
+    values: Vec<(&'static str, String)>,
+}
+
+pub fn describe(node: &str, status: &Status, stamp: Stamp) -> DiagnosticArray {
+    let mut entries = Vec::new();
+    let mut add = |name: &str, (level, message): (u8, &str), values: Vec<(&'static str, String)>| {
+        entries.push(DiagnosticStatus {
+            level,
+            // The aggregator takes a leading slash for an empty group.
+            name: without_nul(&format!("{}: {name}", node.trim_start_matches('/'))),
+            message: without_nul(message),
+            hardware_id: node.to_owned(),
+            values: values.into_iter().map(|(key, value)| (key, without_nul(&value))).collect(),
+        });
     };
-    let camera = |camera: &CameraStatus| {
-        let values = [
+    for camera in &status.cameras {
+        let values = vec![
             ("rate_hz", format!("{:.2}", camera.rate_hz.unwrap_or(0.0))),
             ("age_s", camera.age_s.map_or("never".into(), |age| format!("{age:.2}"))),
             ("last_fault", camera.last_fault.clone().unwrap_or_default()),
         ];
-        entry(
-            &format!("camera {}", camera.topic),
-            camera.stale.as_deref().map_or((OK, "live"), |cause| (ERROR, cause)),
-            &values,
-        )
-    };
-
-    let mut entries: Vec<_> = status.cameras.iter().map(camera).collect();
-    if entries.is_empty() {
-        entries.push(entry("cameras", (ERROR, "no camera was found"), &[]));
+        let fault = camera.stale.as_deref().or(camera.doubt.as_deref());
+        add(&format!("camera {}", camera.topic), state(fault, ERROR, "live"), values);
     }
-    let healthy = (OK, if status.model.called { "answering" } else { "not called yet" });
-    entries.push(entry(
-        "model",
-        status.model.fault.as_deref().map_or(healthy, |fault| (ERROR, fault)),
-        &[("name", status.model.name.clone())],
-    ));
-    let lengths = [("waiting", status.waiting.to_string()), ("running", status.running.to_string())];
-    entries.push(entry("queue", (OK, &format!("{} waiting", status.waiting)), &lengths));
+    if status.cameras.is_empty() {
+        add("cameras", (ERROR, "no camera was found"), Vec::new());
+    }
+    let model = &status.model;
+    let healthy = if model.called { "answering" } else { "not called yet" };
+    add("model", state(model.fault.as_deref(), ERROR, healthy), vec![("name", model.name.clone())]);
+    let lengths = vec![("waiting", status.waiting.to_string()), ("running", status.running.to_string())];
+    add("queue", (OK, &format!("{} waiting", status.waiting)), lengths);
+    add("name", state(status.doubt.as_deref(), ERROR, "unique"), Vec::new());
+    let limits = Some(status.limits.join("; ")).filter(|limits| !limits.is_empty());
+    add("limits", state(limits.as_deref(), WARN, "none reached"), Vec::new());
     for watch in &status.watches {
-        let state = watch.blind.as_deref().map_or((OK, "watching"), |cause| (WARN, cause));
-        entries.push(entry(&format!("watch {}", watch.id), state, &[("triggered", watch.triggered.to_string())]));
+        let values = vec![("triggered", watch.triggered.to_string())];
+        add(&format!("watch {}", watch.id), state(watch.blind.as_deref(), WARN, "watching"), values);
     }
-    entries.extend(
-        journal.map(|fault| entry("journal", fault.as_deref().map_or((OK, "recording"), |fault| (WARN, fault)), &[])),
-    );
-    entries
+    if let Some(journal) = &status.journal {
+        let healthy = journal.note.as_deref().unwrap_or("recording");
+        add("journal", state(journal.fault.as_deref(), WARN, healthy), Vec::new());
+    }
+    DiagnosticArray { header: Header { stamp, frame_id: String::new() }, status: entries }
+}
+
+fn state<'a>(fault: Option<&'a str>, level: u8, healthy: &'a str) -> (u8, &'a str) {
+    fault.map_or((OK, healthy), |fault| (level, fault))
 }

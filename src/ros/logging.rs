@@ -1,27 +1,42 @@
-//! Logs go to standard error and to `/rosout`, for which r2r makes no publisher on Jazzy.
+//! Logs go to standard error and to `/rosout`.
 
 use std::fmt::Write as _;
 use std::io::Write as _;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
 
-use parking_lot::Mutex;
-use r2r::rcl_interfaces::msg::Log;
-use r2r::{Publisher, QosProfile};
+use serde::Serialize;
 use tracing::field::Field;
 use tracing::{Event, Level, Metadata, Subscriber};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use tracing_subscriber::util::SubscriberInitExt;
 
-use super::{arguments, convert};
+use super::rcl::{Node, Publisher, QosProfile, RclError};
+use crate::cdr::{self, Stamp};
+use crate::clock::Time;
 
 /// The target of log lines that must not reach `/rosout`, which anyone on the domain can read.
 pub const CONSOLE_ONLY: &str = "lookout::console";
 const INFO: u8 = 20;
+/// The same as rcl gives `/rosout`.
+const ROSOUT_QOS: QosProfile = QosProfile { lifespan: Duration::from_secs(10), ..QosProfile::latched(1000) };
 
 struct Rosout {
     logger: String,
     threshold: i32,
-    publisher: Mutex<Publisher<Log>>,
+    publisher: Weak<Publisher>,
+}
+
+/// `rcl_interfaces/Log`.
+#[derive(Serialize)]
+struct Log<'a> {
+    stamp: Stamp,
+    level: u8,
+    name: &'a str,
+    msg: &'a str,
+    file: &'a str,
+    function: &'a str,
+    line: u32,
 }
 
 static ROSOUT: OnceLock<Rosout> = OnceLock::new();
@@ -31,13 +46,13 @@ pub fn start_logging() {
     let _ = tracing_subscriber::registry().with(RosLayer).try_init();
 }
 
-/// Adds `/rosout`, and applies `--log-level`.
-pub(super) fn attach(node: &mut r2r::Node) -> r2r::Result<()> {
-    let publisher =
-        Mutex::new(node.create_publisher("/rosout", QosProfile::default().keep_last(1000).transient_local())?);
-    let logger = node.logger().to_owned();
-    ROSOUT.get_or_init(|| Rosout { threshold: arguments::log_level(&logger), logger, publisher });
-    Ok(())
+/// Applies `--log-level`. Logs go to `/rosout` for as long as the returned publisher is kept.
+pub(super) fn attach(node: &Arc<Node>) -> Result<Option<Arc<Publisher>>, RclError> {
+    let create = || Publisher::new(node, "/rosout", "rcl_interfaces/msg/Log", ROSOUT_QOS).map(Arc::new);
+    let publisher = node.is_rosout_enabled().then(create).transpose()?;
+    let weak = publisher.as_ref().map_or_else(Weak::new, Arc::downgrade);
+    ROSOUT.get_or_init(|| Rosout { threshold: node.log_level(), logger: node.logger.clone(), publisher: weak });
+    Ok(publisher)
 }
 
 struct RosLayer;
@@ -49,7 +64,8 @@ impl<S: Subscriber> Layer<S> for RosLayer {
     }
 
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
-        let (metadata, rosout) = (event.metadata(), ROSOUT.get());
+        let metadata = event.metadata();
+        let rosout = ROSOUT.get();
         let level = match *metadata.level() {
             Level::ERROR => 40,
             Level::WARN => 30,
@@ -71,22 +87,16 @@ impl<S: Subscriber> Layer<S> for RosLayer {
         // A line may quote a model or a server, whose escape codes a terminal would obey.
         let msg = message.replace(|c: char| c.is_control() && c != '\n', " ");
 
-        let stamp = convert::time(jiff::Timestamp::now().as_nanosecond() as i64);
-        let name = rosout.map_or("lookout", |rosout| &rosout.logger).to_owned();
+        let stamp = Stamp::from_nanos(Time::wall().as_nanos());
+        let name = rosout.map_or("lookout", |rosout| &rosout.logger);
         let line = format!("[{}] [{}.{:09}] [{name}]: {msg}\n", metadata.level(), stamp.sec, stamp.nanosec);
         // There is nowhere to report a failure to log.
         let _ = std::io::stderr().write_all(line.as_bytes());
-        if let Some(rosout) = rosout.filter(|_| !is_private) {
-            let (file, line) = (metadata.file().unwrap_or_default().to_owned(), metadata.line().unwrap_or_default());
-            let _ = rosout.publisher.lock().publish(&Log {
-                stamp,
-                level,
-                name,
-                msg,
-                file,
-                function: metadata.target().to_owned(),
-                line,
-            });
+        if let Some(publisher) = rosout.filter(|_| !is_private).and_then(|rosout| rosout.publisher.upgrade()) {
+            let file = metadata.file().unwrap_or_default();
+            let line = metadata.line().unwrap_or_default();
+            let log = Log { stamp, level, name, msg: &msg, file, function: metadata.target(), line };
+            let _ = publisher.publish(&cdr::encode(&log));
         }
     }
 }

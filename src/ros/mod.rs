@@ -1,44 +1,79 @@
-//! The only module that names r2r.
+//! The engine in a ROS graph. This is the only module that calls ROS, and it does so through `rcl`.
 //!
-//! [`Node`] is made on the main thread, and then handed to the one thread that spins it.
-//! [`NodeClient`] is the other end of its topics, for the `lookout` command.
+//! `Node` is made on the main thread, and then handed to the one thread that spins it. That thread
+//! feeds the engine through `source`, takes requests from `queries`, `action` and `parameters`, and
+//! publishes the status. Other threads only publish. [`NodeClient`] is the other end of the node's
+//! topics, for the `lookout` command.
 
-mod arguments;
-mod cdr;
+mod action;
+mod arrival;
 mod client;
-mod convert;
+mod command_line;
 mod diagnostics;
 mod graph;
-mod introspection;
 mod logging;
+mod message_json;
+mod name_conflict;
 mod node;
 mod parameters;
-mod reader;
+mod queries;
+mod rcl;
+mod reads;
 mod report_publisher;
-mod sensors;
+mod source;
+mod status;
 
-use futures::{FutureExt, Stream, StreamExt};
-use r2r::QosProfile;
+use std::sync::{Arc, Weak};
 
+use serde::Serialize;
+
+use crate::cdr;
 pub use client::{Incoming, Interest, NodeClient};
-pub use logging::{CONSOLE_ONLY, start_logging};
-pub use node::{Node, Wiring};
+pub(crate) use logging::{CONSOLE_ONLY, start_logging};
+pub(crate) use node::Node;
+use rcl::{GuardCondition, Publisher, QosProfile};
 
+const STRING: &str = "std_msgs/msg/String";
+const COMPRESSED_IMAGE: &str = "sensor_msgs/msg/CompressedImage";
 /// Deep enough that a burst of queries, or of deltas, is not overwritten before it is read.
-const DEEP: QosProfile = QosProfile::default().keep_last(2000);
-const EVIDENCE: QosProfile = QosProfile::default().keep_last(32);
-const LATCHED: QosProfile = QosProfile::default().keep_last(1).transient_local();
+const DEEP: QosProfile = QosProfile::reliable(2000);
+const EVIDENCE: QosProfile = QosProfile::reliable(32);
 
-/// The messages that the last spin left in a stream.
-fn drain<T>(stream: &mut (impl Stream<Item = T> + Unpin)) -> impl Iterator<Item = T> {
-    std::iter::from_fn(|| stream.next().now_or_never().flatten())
-}
-
-/// All text goes to r2r through here, as it panics on a NUL.
-fn text(text: &str) -> String {
+/// All text that is sent goes through here, as a ROS string ends at its first NUL.
+fn without_nul(text: &str) -> String {
     text.replace('\0', "")
 }
 
-fn string_message(data: &str) -> r2r::std_msgs::msg::String {
-    r2r::std_msgs::msg::String { data: text(data) }
+/// The text of a `std_msgs/String`.
+fn read_text(message: &[u8]) -> anyhow::Result<&str> {
+    let bytes: &[u8] = cdr::decode(message)?;
+    Ok(std::str::from_utf8(bytes)?.trim_end_matches('\0'))
+}
+
+fn publish(publisher: &Publisher, message: &impl Serialize) {
+    if let Err(error) = publisher.publish(&cdr::encode(message)) {
+        tracing::warn!("cannot publish: {error}");
+    }
+}
+
+fn publish_text(publisher: &Publisher, text: &str) {
+    publish(publisher, &without_nul(text));
+}
+
+/// Wakes the node's thread from any other.
+#[derive(Clone)]
+struct SpinWaker(Weak<GuardCondition>);
+
+impl SpinWaker {
+    fn wake_spin(&self) {
+        if let Some(guard) = self.0.upgrade() {
+            guard.trigger();
+        }
+    }
+}
+
+impl std::task::Wake for SpinWaker {
+    fn wake(self: Arc<Self>) {
+        self.wake_spin();
+    }
 }

@@ -1,72 +1,87 @@
-//! Publishes what the agent reports.
+//! Publishes what the engine reports.
 
 use std::sync::mpsc::{SyncSender, sync_channel};
+use std::sync::{Arc, Weak};
 
-use parking_lot::Mutex;
-use r2r::sensor_msgs::msg::CompressedImage;
-use r2r::std_msgs::msg::{Header, String as Text};
-use r2r::{Publisher, WrappedTypesupport};
+use bytes::Bytes;
+use serde::Serialize;
 use serde_json::json;
 
-use super::{DEEP, EVIDENCE, convert, string_message, text};
-use crate::agent::{Listener, Report};
-use crate::message::Image;
-use crate::tools::Evidence;
+use super::rcl::{Node, Publisher};
+use super::{COMPRESSED_IMAGE, DEEP, EVIDENCE, STRING, publish, publish_text, without_nul};
+use crate::cdr::{Header, Stamp};
+use crate::events::{Listener, Report};
 
 const MAX_WAITING_PICTURES: usize = 256;
 
+/// The publishers. The node's thread owns them, so that they end with it.
+pub struct ReportTopics {
+    response: Publisher,
+    events: Publisher,
+    alerts: Publisher,
+    evidence: Publisher,
+}
+
+/// Publishes on the topics, from any thread, for as long as they exist.
 pub struct ReportPublisher {
-    response: Mutex<Publisher<Text>>,
-    events: Mutex<Publisher<Text>>,
-    alerts: Mutex<Publisher<Text>>,
-    evidence: SyncSender<(Evidence, Image)>,
+    topics: Weak<ReportTopics>,
+    pictures: SyncSender<CompressedImage>,
+}
+
+#[derive(Serialize)]
+struct CompressedImage {
+    header: Header,
+    format: String,
+    data: Bytes,
+}
+
+impl ReportTopics {
+    pub fn new(node: &Arc<Node>) -> anyhow::Result<Arc<Self>> {
+        Ok(Arc::new(Self {
+            evidence: Publisher::new(node, "~/evidence", COMPRESSED_IMAGE, EVIDENCE)?,
+            response: Publisher::new(node, "~/response", STRING, DEEP)?,
+            events: Publisher::new(node, "~/events", STRING, DEEP)?,
+            alerts: Publisher::new(node, "~/alerts", STRING, DEEP)?,
+        }))
+    }
 }
 
 impl ReportPublisher {
     /// Pictures go out on a thread of their own, so that copying them does not hold up the question.
-    /// It ends with the outbox.
-    pub fn new(node: &mut r2r::Node) -> anyhow::Result<Self> {
-        let publisher = node.create_publisher::<CompressedImage>("~/evidence", EVIDENCE)?;
-        let (evidence, pictures) = sync_channel::<(Evidence, Image)>(MAX_WAITING_PICTURES);
+    pub fn new(topics: &Arc<ReportTopics>) -> std::io::Result<Self> {
+        let (sender, pictures) = sync_channel::<CompressedImage>(MAX_WAITING_PICTURES);
+        let weak = Arc::downgrade(topics);
         std::thread::Builder::new().name("evidence".into()).spawn(move || {
-            let is_wanted = |_: &_| publisher.get_inter_process_subscription_count().is_ok_and(|count| count > 0);
-            for (evidence, image) in pictures.iter().filter(is_wanted) {
-                let header = Header { stamp: convert::time(evidence.stamp_ns), frame_id: text(&evidence.frame_id) };
-                publish(&publisher, &CompressedImage { header, format: evidence.format, data: image.data().to_vec() });
+            for picture in pictures {
+                if let Some(topics) = weak.upgrade().filter(|topics| topics.evidence.has_subscribers()) {
+                    publish(&topics.evidence, &picture);
+                }
             }
         })?;
-        let mut publisher = |topic| node.create_publisher(topic, DEEP).map(Mutex::new);
-        Ok(Self {
-            response: publisher("~/response")?,
-            events: publisher("~/events")?,
-            alerts: publisher("~/alerts")?,
-            evidence,
-        })
+        Ok(Self { topics: Arc::downgrade(topics), pictures: sender })
     }
 }
 
 impl Listener for ReportPublisher {
     fn on_report(&self, report: &Report) {
+        let Some(topics) = self.topics.upgrade() else { return };
         match report {
             Report::Event(event) => {
-                publish(&self.events.lock(), &string_message(&json!(event).to_string()));
+                publish_text(&topics.events, &json!(event).to_string());
                 if let Some(response) = event.kind.response() {
-                    publish(&self.response.lock(), &string_message(&response));
+                    publish_text(&topics.response, &response);
                 }
             }
-            Report::Alert(alert, _) => publish(&self.alerts.lock(), &string_message(&json!(alert).to_string())),
+            Report::Alert(alert, _) => publish_text(&topics.alerts, &json!(alert).to_string()),
             Report::Picture { evidence, image, .. } => {
-                if self.evidence.try_send((evidence.clone(), image.clone())).is_err() {
+                let header =
+                    Header { stamp: Stamp::from_nanos(evidence.stamp_ns), frame_id: without_nul(&evidence.frame_id) };
+                let picture = CompressedImage { header, format: evidence.format.clone(), data: image.data().clone() };
+                if self.pictures.try_send(picture).is_err() {
                     tracing::warn!("{} was left off ~/evidence, which cannot keep up", evidence.id);
                 }
             }
             Report::Asked { .. } | Report::Recording { .. } | Report::Checked { .. } => {}
         }
-    }
-}
-
-pub fn publish<T: WrappedTypesupport + 'static>(publisher: &Publisher<T>, message: &T) {
-    if let Err(error) = publisher.publish(message) {
-        tracing::warn!("cannot publish a {}: {error}", std::any::type_name::<T>());
     }
 }

@@ -1,51 +1,119 @@
 //! Which topics lookout may read.
 
-use globset::{Glob, GlobSet, GlobSetBuilder};
+use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
-use crate::frame::{ImageTopic, absolute_topic};
+use super::absolute_topic;
+use super::conventions::ImageTopic;
 
 /// `access.readable` and `access.forbidden`. A `*` also matches slashes. The default allows nothing.
 #[derive(Debug, Clone, Default)]
-pub struct Policy {
+pub struct AccessPolicy {
     readable: GlobSet,
-    forbidden: GlobSet,
-    /// The cameras of which a forbidden pattern names one form or transport.
-    forbidden_cameras: GlobSet,
+    forbidden: Vec<ForbiddenPattern>,
 }
 
-impl Policy {
-    /// A pattern that starts with neither `/` nor `*` lies under `namespace`. As a leading slash is
-    /// easily left out, a forbidden one also counts from the root.
-    pub fn new(readable: &[String], forbidden: &[String], namespace: &str) -> Result<Self, globset::Error> {
-        let resolve = |pattern: &String, namespace: &str| match pattern.trim() {
-            wild if wild.starts_with('*') => wild.to_owned(),
-            pattern => absolute_topic(pattern, namespace),
+#[derive(Debug, Clone)]
+struct ForbiddenPattern {
+    text: String,
+    /// The topics that it names, and all below them.
+    topics: GlobSet,
+    /// The cameras of which it names one form or transport.
+    cameras: GlobSet,
+}
+
+impl AccessPolicy {
+    /// A pattern that starts with neither `/` nor `*` lies under `namespace`. `remap` applies the
+    /// node's remapping rules, as a pattern may be a name that one of them replaces.
+    pub fn new(
+        readable: &[String],
+        forbidden: &[String],
+        namespace: &str,
+        remap: &dyn Fn(&str) -> String,
+    ) -> Result<Self, globset::Error> {
+        let spellings = |pattern: &str| [resolve(pattern, namespace), remap(&absolute_topic(pattern, namespace))];
+        let forbid = |pattern: &String| {
+            // Forbidding errs on the safe side: a missing first slash or a wrong case still forbids.
+            let names: Vec<_> = spellings(pattern).into_iter().chain([resolve(pattern, "/")]).collect();
+            let parsed = || names.iter().map(|name| ImageTopic::parse(name));
+            let topics = parsed().flat_map(|name| [name.base.to_owned(), format!("{}/*", name.base)]);
+            let cameras = parsed().map(|name| name.camera);
+            Ok(ForbiddenPattern {
+                text: pattern.clone(),
+                topics: compile(topics, true)?,
+                cameras: compile(cameras, true)?,
+            })
         };
-        let forbidden: Vec<_> =
-            forbidden.iter().flat_map(|glob| [resolve(glob, namespace), resolve(glob, "/")]).collect();
         Ok(Self {
-            readable: compile(readable.iter().map(|pattern| resolve(pattern, namespace)))?,
-            forbidden_cameras: compile(forbidden.iter().map(|pattern| ImageTopic::parse(pattern).camera))?,
-            forbidden: compile(forbidden.iter().map(|pattern| ImageTopic::parse(pattern).base))?,
+            readable: compile(readable.iter().flat_map(|pattern| spellings(pattern)), false)?,
+            forbidden: forbidden.iter().map(forbid).collect::<Result<_, _>>()?,
         })
+    }
+
+    /// Refuses a pattern that can match no topic, as it would protect nothing.
+    pub fn check_pattern(pattern: &str) -> Result<(), String> {
+        compile([pattern], false).map_err(|error| error.to_string())?;
+        let mut closers = Vec::new();
+        for character in pattern.chars() {
+            let inside = closers.last().copied();
+            match character {
+                '[' => closers.push(']'),
+                '{' => closers.push('}'),
+                _ if inside == Some(character) => _ = closers.pop(),
+                'a'..='z' | 'A'..='Z' | '0'..='9' | '_' | '*' | '?' => {}
+                '-' | '!' | '^' if inside == Some(']') => {}
+                ',' if inside == Some('}') => {}
+                '/' if inside != Some(']') => {}
+                ',' | ';' | ' ' | '/' => {
+                    return Err(format!("{pattern:?} is one pattern that holds a list; write [\"/a/*\", \"/b/*\"]"));
+                }
+                '"' | '\'' | '“' | '”' | '‘' | '’' => {
+                    return Err(format!(
+                        "{pattern:?} has the quotation mark {character} in it; use plain quotes, once"
+                    ));
+                }
+                _ => return Err(format!("{pattern:?} has {character:?} in it, which no topic's name has")),
+            }
+        }
+        if pattern.contains("//") || pattern.trim_end_matches('/').is_empty() {
+            return Err(format!("{pattern:?} has a slash with no name after it"));
+        }
+        Ok(())
     }
 
     /// Whether a topic, by its absolute name, may be read.
     pub fn allows(&self, topic: &str) -> bool {
-        let image = ImageTopic::parse(topic);
-        let readable = self.readable.is_match(topic) || self.readable.is_match(image.base);
-        let is_image_name = image.camera != topic;
-        let forbidden = self.forbidden.is_match(topic)
-            || self.forbidden.is_match(image.base)
-            || (is_image_name && self.forbidden_cameras.is_match(image.camera));
-        readable && !forbidden
+        let is_readable = self.readable.is_match(topic) || self.readable.is_match(ImageTopic::parse(topic).base);
+        is_readable && !self.forbidden.iter().any(|pattern| pattern.forbids(topic))
+    }
+
+    /// The forbidden patterns that match none of these topics.
+    pub fn unused_patterns(&self, topics: &[String]) -> Vec<String> {
+        let unused = self.forbidden.iter().filter(|pattern| !topics.iter().any(|topic| pattern.forbids(topic)));
+        unused.map(|pattern| pattern.text.clone()).collect()
     }
 }
 
-fn compile(patterns: impl IntoIterator<Item = impl AsRef<str>>) -> Result<GlobSet, globset::Error> {
+impl ForbiddenPattern {
+    fn forbids(&self, topic: &str) -> bool {
+        let image = ImageTopic::parse(topic);
+        let is_image_name = image.camera != topic;
+        self.topics.is_match(topic)
+            || self.topics.is_match(image.base)
+            || (is_image_name && self.cameras.is_match(image.camera))
+    }
+}
+
+fn resolve(pattern: &str, namespace: &str) -> String {
+    if pattern.starts_with('*') || pattern.starts_with("{/") {
+        return pattern.trim_end_matches('/').to_owned();
+    }
+    absolute_topic(pattern, namespace)
+}
+
+fn compile(patterns: impl IntoIterator<Item = impl AsRef<str>>, any_case: bool) -> Result<GlobSet, globset::Error> {
     let mut set = GlobSetBuilder::new();
     for pattern in patterns {
-        set.add(Glob::new(pattern.as_ref())?);
+        set.add(GlobBuilder::new(pattern.as_ref()).case_insensitive(any_case).build()?);
     }
     set.build()
 }
@@ -54,8 +122,9 @@ fn compile(patterns: impl IntoIterator<Item = impl AsRef<str>>) -> Result<GlobSe
 mod tests {
     use super::*;
 
-    fn policy(readable: &str, forbidden: &str) -> Policy {
-        Policy::new(&[readable.into()], &[forbidden.into()], "/robot").unwrap()
+    fn policy(readable: &str, forbidden: &str) -> AccessPolicy {
+        AccessPolicy::check_pattern(forbidden).unwrap();
+        AccessPolicy::new(&[readable.into()], &[forbidden.into()], "/robot", &str::to_owned).unwrap()
     }
 
     #[test]
@@ -76,6 +145,34 @@ mod tests {
             ["/zed/n/rgb_raw_gray/image_raw_gray", "/zed/n/left/gray/rect/image", "/zed/n/stereo/image_rect_color"]
         {
             assert!(!policy("*", "/zed/n/rgb/image_rect_color").allows(topic), "{topic}");
+        }
+    }
+
+    #[test]
+    fn a_pattern_forbids_what_it_plainly_means() {
+        for pattern in ["/cabin", "/cabin/", "/Cabin/*", "{/cabin,/bunk}/*", "/{bunk,cabin}/*", "/cab[h-j]n/*"] {
+            assert!(!policy("*", pattern).allows("/cabin/color/image_raw"), "{pattern}");
+            assert!(policy("*", pattern).allows("/cabinet/color/image_raw"), "{pattern}");
+        }
+    }
+
+    #[test]
+    fn a_pattern_that_can_match_nothing_is_refused() {
+        for (pattern, cause) in [
+            ("“/front/*”", "quotation mark"),
+            ("'/front/*'", "quotation mark"),
+            ("/rear/*, /front/*", "holds a list"),
+            ("/rear/* /front/*", "holds a list"),
+            ("[/front/*]", "holds a list"),
+            ("/front/.*", "no topic's name has"),
+            ("/front-cam/*", "no topic's name has"),
+            ("~/front/*", "no topic's name has"),
+            ("/front/*\u{200b}", "no topic's name has"),
+            ("\\front\\*", "no topic's name has"),
+            ("//front/*", "no name after it"),
+            ("/cabin/[a", "glob"),
+        ] {
+            assert!(AccessPolicy::check_pattern(pattern).unwrap_err().contains(cause), "{pattern}");
         }
     }
 

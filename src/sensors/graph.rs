@@ -2,28 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use super::Policy;
-use crate::frame::absolute_topic;
-
-/// The message types that lookout understands beyond their fields.
-#[allow(missing_docs, reason = "the values say it")]
-pub mod types {
-    pub const IMAGE: &str = "sensor_msgs/msg/Image";
-    pub const COMPRESSED_IMAGE: &str = "sensor_msgs/msg/CompressedImage";
-    pub const CAMERA_INFO: &str = "sensor_msgs/msg/CameraInfo";
-    pub const SCAN: &str = "sensor_msgs/msg/LaserScan";
-    pub const MAP: &str = "nav_msgs/msg/OccupancyGrid";
-    pub const TF: &str = "tf2_msgs/msg/TFMessage";
-}
+use super::conventions::is_costmap_name;
+use super::{AccessPolicy, MessageKind, Publishers, Subscription, TopicInfo, absolute_topic};
 
 /// A topic of the [`Graph`]. Only the graph makes these, so holding one shows that it may be read.
 #[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Topic {
     /// Its absolute name.
     pub name: String,
     /// Its message type.
     pub kind: String,
+    pub(super) publishers: Option<Publishers>,
 }
 
 /// Why a name leads to no topic.
@@ -41,16 +30,27 @@ pub enum TopicError {
 /// The readable topics at one moment.
 #[derive(Debug, Default)]
 pub struct Graph {
+    /// With a slash at its end.
     namespace: String,
     topics: BTreeMap<String, Topic>,
+    excluded: Vec<String>,
 }
 
 impl Graph {
-    /// Keeps those of the names and types that `policy` allows. This is where it is enforced.
-    pub fn new(all: impl IntoIterator<Item = (String, String)>, policy: &Policy, namespace: &str) -> Self {
-        let allowed = all.into_iter().filter(|(name, _)| policy.allows(name));
-        let topics = allowed.map(|(name, kind)| (name.clone(), Topic { name, kind })).collect();
-        Self { namespace: absolute_topic("", namespace), topics }
+    /// Keeps the topics that `policy` allows. This is the one place where it is enforced.
+    pub(super) fn new(all: Vec<TopicInfo>, policy: &AccessPolicy, namespace: &str) -> Self {
+        let mut graph = Self { namespace: absolute_topic("", namespace), ..Self::default() };
+        for TopicInfo { name, type_name, publishers } in all {
+            // RViz subscribes to these whether or not the robot has them.
+            let needs_publisher =
+                matches!(MessageKind::of(&type_name), Some(MessageKind::Scan | MessageKind::Map | MessageKind::Tf));
+            if !policy.allows(&name) {
+                graph.excluded.push(name);
+            } else if publishers.is_some() || !needs_publisher {
+                graph.topics.insert(name.clone(), Topic { name, kind: type_name, publishers });
+            }
+        }
+        graph
     }
 
     /// All topics, by name.
@@ -58,29 +58,48 @@ impl Graph {
         self.topics.values()
     }
 
-    /// Finds a topic. A relative name is looked for in the namespace, then at the root.
+    /// Finds a topic. A relative name is looked for in the namespace, and then at the root.
     pub fn find(&self, name: &str) -> Result<&Topic, TopicError> {
         let found =
             [self.namespace.as_str(), "/"].into_iter().find_map(|base| self.topics.get(&absolute_topic(name, base)));
         found.ok_or_else(|| TopicError::Unknown(name.chars().take(256).collect()))
     }
 
-    /// The named topic if it has this type; without a name, this robot's likeliest.
-    pub fn of_type(&self, wanted: &'static str, name: Option<&str>) -> Result<&Topic, TopicError> {
+    /// The named topic, which must be of this kind. Without a name, it is this robot's main one.
+    pub fn of_kind(&self, kind: MessageKind, name: Option<&str>) -> Result<&Topic, TopicError> {
+        let wanted = kind.type_name();
         let Some(name) = name.filter(|name| !name.trim().is_empty()) else {
-            // Robots share a top-level map. Anything else outside the namespace is another robot's.
-            let is_own = |topic: &Topic| topic.name.starts_with(&self.namespace);
-            let candidates = self
-                .topics()
-                .filter(|t| t.kind == wanted && (is_own(t) || (wanted == types::MAP && t.name.rfind('/') == Some(0))));
-            // The shortest name is `/map` or `/scan` rather than a costmap or a filtered copy.
-            let best =
-                candidates.min_by_key(|topic| (topic.name.contains("costmap"), !is_own(topic), topic.name.len()));
-            return best.ok_or(TopicError::NoneOfType(wanted));
+            return self.main_topic(kind).ok_or(TopicError::NoneOfType(wanted));
         };
-        match self.find(name)? {
-            topic if topic.kind == wanted => Ok(topic),
-            Topic { name, kind } => Err(TopicError::WrongType { name: name.clone(), kind: kind.clone(), wanted }),
+        let topic = self.find(name)?;
+        if topic.kind != wanted {
+            return Err(TopicError::WrongType { name: topic.name.clone(), kind: topic.kind.clone(), wanted });
         }
+        Ok(topic)
+    }
+
+    /// A subscription that matches the topic's publishers, if it has any of this kind.
+    pub(super) fn subscription(&self, name: &str, kind: MessageKind) -> Option<Subscription> {
+        let topic = self.topics.get(name).filter(|topic| topic.kind == kind.type_name())?;
+        Some(Subscription { topic: name.to_owned(), kind, qos: topic.publishers.as_ref()?.qos })
+    }
+
+    /// Whether a topic lies in the node's namespace.
+    pub(super) fn is_own(&self, topic: &Topic) -> bool {
+        topic.name.starts_with(&self.namespace)
+    }
+
+    /// The names that the access rules keep out.
+    pub(super) fn excluded(&self) -> &[String] {
+        &self.excluded
+    }
+
+    fn main_topic(&self, kind: MessageKind) -> Option<&Topic> {
+        // Robots share a top-level map. Anything else outside the namespace is another robot's.
+        let is_shared = |topic: &Topic| kind == MessageKind::Map && topic.name.rfind('/') == Some(0);
+        let of_kind = self.topics().filter(|topic| topic.kind == kind.type_name());
+        let candidates = of_kind.filter(|topic| self.is_own(topic) || is_shared(topic));
+        // The shortest name is `/map` or `/scan` rather than a filtered copy.
+        candidates.min_by_key(|topic| (is_costmap_name(&topic.name), !self.is_own(topic), topic.name.len()))
     }
 }

@@ -2,12 +2,14 @@
 
 use glam::{DAffine2, DVec2};
 
-use super::NearestObstacles;
+use super::obstacles::NearestObstacles;
 use super::top_view::{FREE, OBSTACLE, TopView, UNKNOWN};
 use crate::frame::{Header, Pixels};
 
 /// The occupancy, in percent, from which `map_server` calls a cell occupied.
 const OCCUPIED: i8 = 65;
+/// The cost of a cell with an obstacle in it. In a Nav2 costmap, 1 to 99 only mean "near one".
+const LETHAL: i8 = 100;
 /// A larger map is shown only around the robot, or doorways would vanish.
 const MAX_EXTENT_M: f64 = 50.0;
 
@@ -26,6 +28,17 @@ pub struct Map {
     pub cells: Vec<i8>,
 }
 
+/// The fields of a `map_msgs/OccupancyGridUpdate`: a rectangle of a [`Map`] that has changed.
+#[derive(Debug, Clone)]
+pub struct MapUpdate {
+    /// Its first column and row.
+    pub corner: (i32, i32),
+    /// Its columns and rows.
+    pub size: (u32, u32),
+    /// Its cells, row by row.
+    pub cells: Vec<i8>,
+}
+
 /// The map's fields contradict each other.
 #[derive(Debug, thiserror::Error)]
 #[error("the map is empty or malformed: {cells} cells for {}x{} at {resolution} m", size.0, size.1)]
@@ -36,16 +49,21 @@ pub struct MapError {
 }
 
 impl Map {
-    /// A picture with x to the right and y up and, given the robot's pose in the map's frame,
-    /// the nearest obstacles.
-    pub fn survey(&self, robot: Option<DAffine2>) -> Result<(Option<NearestObstacles>, Pixels), MapError> {
-        let (columns, rows) = (self.size.0 as usize, self.size.1 as usize);
+    /// A picture with x to the right and y up. With the robot's pose in the map's frame, it also
+    /// gives the nearest obstacles.
+    pub(crate) fn analyse(
+        &self,
+        robot: Option<DAffine2>,
+        is_costmap: bool,
+    ) -> Result<(Option<NearestObstacles>, Pixels), MapError> {
+        let columns = self.size.0 as usize;
         let is_sound = (1e-4..1e3).contains(&self.resolution) && self.origin.is_finite();
-        if !is_sound || self.cells.is_empty() || self.cells.len() != columns * rows {
+        if !is_sound || self.cells.is_empty() || self.cells.len() != columns * self.size.1 as usize {
             return Err(MapError { cells: self.cells.len(), size: self.size, resolution: self.resolution });
         }
+        let least_obstacle = if is_costmap { LETHAL } else { OCCUPIED };
         let from_cells = self.origin * DAffine2::from_scale(DVec2::splat(self.resolution));
-        let mut view = self.view(from_cells, robot);
+        let mut view = self.draw_cells(from_cells, robot, least_obstacle);
         let to_robot = robot.map(|pose| pose.inverse());
         let mut obstacles = NearestObstacles::default();
         // Cells smaller than a pixel are drawn one by one, or thin walls would have gaps.
@@ -54,22 +72,39 @@ impl Map {
         for (index, &cell) in self.cells.iter().enumerate().filter(|(_, cell)| **cell >= 0) {
             let centre =
                 from_cells.transform_point2(DVec2::new((index % columns) as f64, (index / columns) as f64) + 0.5);
-            if cell >= OCCUPIED && cells_are_small {
+            let is_obstacle = cell >= least_obstacle;
+            if is_obstacle && cells_are_small {
                 view.canvas.dot(view.pixel(centre), 0, OBSTACLE);
             }
-            match to_robot.map(|to_robot| to_robot.transform_point2(centre)) {
-                Some(point) if cell >= OCCUPIED => obstacles.obstacle(point),
-                Some(point) if point.length_squared() < 4.0 => obstacles.open(point),
-                _ => {}
+            let Some(point) = to_robot.map(|to_robot| to_robot.transform_point2(centre)) else { continue };
+            if is_obstacle {
+                obstacles.add_obstacle(point);
+            }
+            // A side counts as seen if the map knows cells within two metres of the robot.
+            if point.length_squared() < 4.0 {
+                obstacles.add_beam(point, true);
             }
         }
         if let Some(pose) = robot {
-            view.robot(pose, obstacles.points());
+            view.draw_robot(pose, obstacles.points());
         }
         Ok((robot.map(|_| obstacles), view.finish()))
     }
 
-    fn view(&self, from_cells: DAffine2, robot: Option<DAffine2>) -> TopView {
+    /// Overwrites the cells of an update. One that does not fit the grid is for another, and is ignored.
+    pub(super) fn apply(&mut self, update: &MapUpdate) {
+        let (Ok(left), Ok(top)) = (usize::try_from(update.corner.0), usize::try_from(update.corner.1)) else { return };
+        let columns = self.size.0 as usize;
+        let width = update.size.0 as usize;
+        if width == 0 || left + width > columns || update.cells.len() != width * update.size.1 as usize {
+            return;
+        }
+        for (row, new) in self.cells.chunks_exact_mut(columns).skip(top).zip(update.cells.chunks(width)) {
+            row[left..left + width].copy_from_slice(new);
+        }
+    }
+
+    fn draw_cells(&self, from_cells: DAffine2, robot: Option<DAffine2>, least_obstacle: i8) -> TopView {
         let size = DVec2::new(f64::from(self.size.0), f64::from(self.size.1));
         let corners =
             [DVec2::ZERO, DVec2::X, DVec2::Y, DVec2::ONE].map(|corner| from_cells.transform_point2(corner * size));
@@ -85,7 +120,7 @@ impl Map {
             let cell = to_cells.transform_point2(point).floor();
             let inside = cell.cmpge(DVec2::ZERO).all() && cell.cmplt(size).all();
             match inside.then(|| self.cells[cell.y as usize * self.size.0 as usize + cell.x as usize]) {
-                Some(OCCUPIED..) => OBSTACLE,
+                Some(cell) if cell >= least_obstacle => OBSTACLE,
                 Some(0..) => FREE,
                 _ => UNKNOWN,
             }

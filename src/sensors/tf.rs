@@ -1,7 +1,9 @@
-//! The transform tree, with ages that do not depend on anyone's clock.
+//! The transform tree. Its ages come from when transforms arrived, and not from their stamps.
 
-use std::collections::HashMap;
-use std::time::{Duration, Instant};
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
 
 use glam::{DAffine3, DQuat, DVec3};
 use parking_lot::Mutex;
@@ -10,15 +12,19 @@ use transforms::Registry;
 use transforms::geometry::{Quaternion, Transform, Vector3};
 use transforms::time::{Stamp, Timestamp};
 
+use crate::clock::{Clock, Time};
+
 /// Long enough to place a picture that a slow model has only just looked at.
 const BUFFER: Duration = Duration::from_secs(30);
 const STALE_AFTER: Duration = Duration::from_secs(2);
-/// A longer step back is the clock's, not one publisher's: a bag looped or a simulator was reset.
+/// A stamp that goes back by more than this means that a bag has looped or a simulator was reset.
 const CLOCK_JUMP_NS: u64 = 1_000_000_000;
 /// How long a new subscription may take to hear all publishers: longer than the 3 s between Fast
 /// DDS's heartbeats, which are what offer a latched message again.
 const FILLING: Duration = Duration::from_secs(5);
 const MAX_FRAMES: usize = 4096;
+/// How long it is reported that frames were dropped for lack of room.
+const LIMIT_REPORTED: Duration = Duration::from_secs(300);
 
 /// One transform of `/tf` or `/tf_static`.
 #[derive(Debug, Clone)]
@@ -37,7 +43,7 @@ pub struct StampedTransform {
 pub struct Pose {
     /// Takes points from the frame into the reference.
     pub transform: DAffine3,
-    /// The time since the most silent moving link was heard; `None` if all links are static.
+    /// The age of the oldest transform between the two frames; `None` if all of them are static.
     pub age: Option<Duration>,
 }
 
@@ -58,21 +64,26 @@ pub struct Transforms {
     robot_frame: Option<String>,
     namespace: String,
     tree: Mutex<Tree>,
-    filling_until: Mutex<Instant>,
+    clock: Arc<dyn Clock>,
+    filling_until: Mutex<Time>,
     heard: Notify,
 }
 
 struct Tree {
     registry: Registry,
+    /// By child frame.
     edges: HashMap<String, Edge>,
+    /// When frames were last dropped for lack of room.
+    overflowed: Option<Time>,
 }
 
 struct Edge {
     parent: String,
     /// The newest stamp and its arrival; `None` if static.
-    heard: Option<(u64, Instant)>,
+    heard: Option<(u64, Time)>,
     /// When the stamp last changed.
-    advanced: Instant,
+    advanced: Time,
+    first_heard: Time,
 }
 
 impl Pose {
@@ -89,53 +100,75 @@ impl Pose {
 
 impl Transforms {
     /// An empty tree. Without a `robot_frame`, the usual names are tried.
-    pub fn new(robot_frame: Option<String>, namespace: &str) -> Self {
-        let (tree, filling_until) = (Mutex::default(), Mutex::new(Instant::now()));
-        Self { robot_frame, namespace: namespace.to_owned(), tree, filling_until, heard: Notify::new() }
+    pub(super) fn new(robot_frame: Option<String>, namespace: &str, clock: Arc<dyn Clock>) -> Self {
+        Self {
+            robot_frame,
+            namespace: namespace.to_owned(),
+            tree: Mutex::default(),
+            filling_until: Mutex::new(clock.now()),
+            heard: Notify::new(),
+            clock,
+        }
     }
 
     /// Notes that a TF topic has just been subscribed to.
-    pub fn expect_more(&self) {
-        *self.filling_until.lock() = Instant::now() + FILLING;
+    pub(super) fn expect_more(&self) {
+        *self.filling_until.lock() = self.clock.now() + FILLING;
     }
 
     /// Repeats a failed lookup as transforms come, for as long as the tree may still be filling.
-    pub async fn once_heard<T, E>(&self, lookup: impl Fn(&Self) -> Result<T, E>) -> Result<T, E> {
-        let deadline = *self.filling_until.lock();
+    pub async fn wait_for<T, E>(&self, lookup: impl Fn(&Self) -> Result<T, E>) -> Result<T, E> {
+        let deadline = tokio::time::Instant::now() + self.filling_until.lock().since(self.clock.now());
         loop {
             let heard = self.heard.notified();
             match lookup(self) {
-                Err(_) if Instant::now() < deadline => {}
+                Err(_) if tokio::time::Instant::now() < deadline => {}
                 outcome => return outcome,
             }
-            let _ = tokio::time::timeout_at(deadline.into(), heard).await;
+            let _ = tokio::time::timeout_at(deadline, heard).await;
         }
     }
 
     /// Forgets all transforms.
-    pub fn clear(&self) {
+    pub(super) fn clear(&self) {
         *self.tree.lock() = Tree::default();
     }
 
-    /// Adds a transform. One that is no rigid motion, or would close a loop, is ignored.
-    pub fn add(&self, link: &StampedTransform) {
-        let (parent, child) = (plain(&link.parent), plain(&link.child));
-        let (DVec3 { x, y, z }, q) = (link.translation, link.rotation.normalize());
-        let stamp = link.stamp_ns.map_or(Stamp::Static, |ns| Stamp::At(Timestamp::from_nanos(ns)));
+    /// Adds a transform that arrived at `time`. One that is no rigid motion, or would close a
+    /// loop, is ignored.
+    pub(super) fn add(&self, new: &StampedTransform, time: Time) {
+        let parent = plain(&new.parent);
+        let child = plain(&new.child);
+        let DVec3 { x, y, z } = new.translation;
+        let q = new.rotation.normalize();
+        let stamp = new.stamp_ns.map_or(Stamp::Static, |ns| Stamp::At(Timestamp::from_nanos(ns)));
         let rotation = Quaternion::from_wxyz(q.w, q.x, q.y, q.z);
         let Ok(transform) = Transform::new(parent, child, Vector3::new(x, y, z), rotation, stamp) else { return };
 
         let mut tree = self.tree.lock();
-        tree.make_way(parent, child, link.stamp_ns);
-        if (tree.edges.len() < MAX_FRAMES || tree.edges.contains_key(child))
-            && tree.registry.add_transform(transform).is_ok()
-        {
-            let heard = link.stamp_ns.map(|ns| (ns, Instant::now()));
-            let repeated = tree.edges.get(child).filter(|edge| edge.heard.map(|(ns, _)| ns) == link.stamp_ns);
-            let advanced = repeated.map_or_else(Instant::now, |edge| edge.advanced);
-            tree.edges.insert(child.to_owned(), Edge { parent: parent.to_owned(), heard, advanced });
-            self.heard.notify_waiters();
+        tree.drop_contradicted(parent, child, new.stamp_ns);
+        if tree.edges.len() >= MAX_FRAMES && !tree.edges.contains_key(child) {
+            tree.make_room(time);
         }
+        if tree.registry.add_transform(transform).is_err() {
+            return;
+        }
+        let old = tree.edges.get(child);
+        let repeated = old.filter(|edge| edge.heard.map(|(ns, _)| ns) == new.stamp_ns);
+        let edge = Edge {
+            parent: parent.to_owned(),
+            heard: new.stamp_ns.map(|ns| (ns, time)),
+            advanced: repeated.map_or(time, |edge| edge.advanced),
+            first_heard: old.map_or(time, |edge| edge.first_heard),
+        };
+        tree.edges.insert(child.to_owned(), edge);
+        self.heard.notify_waiters();
+    }
+
+    /// Says that frames have lately been dropped for lack of room, if they have.
+    pub(super) fn limit_reached(&self) -> Option<String> {
+        let overflowed = self.tree.lock().overflowed?;
+        (self.clock.now().since(overflowed) < LIMIT_REPORTED).then(describe_limit)
     }
 
     /// Whether no transform has been heard.
@@ -174,7 +207,9 @@ impl Transforms {
 
     /// Where `frame` is in `reference`: at a stamp, or else at the latest time that TF can tell.
     pub fn lookup(&self, frame: &str, reference: &str, stamp_ns: Option<i64>) -> Result<Pose, TfError> {
-        let (frame, reference) = (plain(frame), plain(reference));
+        let frame = plain(frame);
+        let reference = plain(reference);
+        let now = self.clock.now();
         let tree = self.tree.lock();
         let moving: Vec<_> = tree
             .path(frame, reference)?
@@ -185,7 +220,7 @@ impl Transforms {
         // A link that is repeated with an old stamp, as by a localiser whose scans have stopped,
         // holds the whole chain at that time.
         let leader = moving.iter().map(|(_, edge)| edge.advanced).max();
-        let age_of = |edge: &Edge| Some(edge.heard?.1.elapsed().max(leader? - edge.advanced));
+        let age_of = |edge: &Edge| Some(now.since(edge.heard?.1).max(leader?.since(edge.advanced)));
         let stalest = moving.iter().map(|(child, edge)| (age_of(edge), *child)).max();
         let age = stalest.and_then(|(age, _)| age);
         if frame == reference {
@@ -205,7 +240,8 @@ impl Transforms {
             child: stalest.map_or(frame, |(_, child)| child).to_owned(),
             seconds: age.unwrap_or_default().as_secs(),
         })?;
-        let (t, q) = (found.translation(), found.rotation());
+        let t = found.translation();
+        let q = found.rotation();
         let transform =
             DAffine3::from_rotation_translation(DQuat::from_xyzw(q.x, q.y, q.z, q.w), DVec3::new(t.x, t.y, t.z));
         Ok(Pose { transform, age })
@@ -214,13 +250,13 @@ impl Transforms {
 
 impl Default for Tree {
     fn default() -> Self {
-        Self { registry: Registry::with_max_age(BUFFER), edges: HashMap::new() }
+        Self { registry: Registry::with_max_age(BUFFER), edges: HashMap::new(), overflowed: None }
     }
 }
 
 impl Tree {
     /// Drops what a new transform contradicts, which would otherwise outlive it as "the latest".
-    fn make_way(&mut self, parent: &str, child: &str, stamp_ns: Option<u64>) {
+    fn drop_contradicted(&mut self, parent: &str, child: &str, stamp_ns: Option<u64>) {
         let Some(edge) = self.edges.get(child) else { return };
         let step_back = edge.heard.zip(stamp_ns).map_or(0, |((newest, _), stamp)| newest.saturating_sub(stamp));
         if step_back == 0 && edge.parent == parent && edge.heard.is_some() == stamp_ns.is_some() {
@@ -229,6 +265,24 @@ impl Tree {
         let outdated =
             |name: &String, edge: &mut Edge| name == child || (step_back > CLOCK_JUMP_NS && edge.heard.is_some());
         for (name, _) in self.edges.extract_if(outdated) {
+            self.registry.remove_frame(&name);
+        }
+    }
+
+    /// Drops some frames that have no children: first the silent ones, and then the newest.
+    fn make_room(&mut self, now: Time) {
+        if self.overflowed.replace(now).is_none_or(|last| now.since(last) >= LIMIT_REPORTED) {
+            tracing::warn!("{}", describe_limit());
+        }
+        let parents: HashSet<_> = self.edges.values().map(|edge| edge.parent.as_str()).collect();
+        let mut leaves: Vec<_> = self.edges.iter().filter(|(name, _)| !parents.contains(name.as_str())).collect();
+        leaves.sort_by_key(|(_, edge)| {
+            let is_silent = edge.heard.is_some_and(|(_, time)| now.since(time) > STALE_AFTER);
+            (!is_silent, Reverse(edge.first_heard))
+        });
+        let dropped: Vec<_> = leaves.iter().take(MAX_FRAMES / 8).map(|(name, _)| (*name).clone()).collect();
+        for name in dropped {
+            self.edges.remove(&name);
             self.registry.remove_frame(&name);
         }
     }
@@ -252,12 +306,17 @@ impl Tree {
             let known = frames[..frames.len().min(40)].join(", ");
             return Err(TfError::UnknownFrame { name: name.chars().take(128).collect(), known });
         }
-        let (up, down) = (self.ancestry(from), self.ancestry(to));
+        let up = self.ancestry(from);
+        let down = self.ancestry(to);
         match up.iter().rev().zip(down.iter().rev()).take_while(|(a, b)| a == b).count() {
             0 => Err(TfError::Disconnected(from.to_owned(), to.to_owned())),
             shared => Ok([&up[..up.len() - shared], &down[..down.len() - shared]].concat()),
         }
     }
+}
+
+fn describe_limit() -> String {
+    format!("the limit of {MAX_FRAMES} TF frames is reached: silent ones give way to live ones")
 }
 
 /// ROS 1 drivers put a slash before frame names.
@@ -273,15 +332,19 @@ fn last_word(frame: &str) -> &str {
 mod tests {
     use super::*;
 
+    fn tree_in(namespace: &str) -> Transforms {
+        Transforms::new(None, namespace, Arc::new(crate::clock::SystemClock::default()))
+    }
+
     fn add(tf: &Transforms, parent: &str, child: &str, x: f64, seconds: Option<f64>) {
-        let (translation, stamp_ns) = (DVec3::X * x, seconds.map(|seconds| (seconds * 1e9) as u64));
-        tf.add(&StampedTransform {
+        let transform = StampedTransform {
             parent: parent.into(),
             child: child.into(),
-            translation,
+            translation: DVec3::X * x,
             rotation: DQuat::IDENTITY,
-            stamp_ns,
-        });
+            stamp_ns: seconds.map(|seconds| (seconds * 1e9) as u64),
+        };
+        tf.add(&transform, tf.clock.now());
     }
 
     fn x(tf: &Transforms, frame: &str, stamp_ns: Option<i64>) -> f64 {
@@ -290,7 +353,7 @@ mod tests {
 
     #[test]
     fn the_pose_follows_time_that_jumps_back_or_stands_still() {
-        let tf = Transforms::new(None, "/");
+        let tf = tree_in("/");
         add(&tf, "base_link", "laser", 0.5, None);
         for (position, seconds) in [(1.0, 100.0), (2.0, 99.7), (3.0, 5.0), (4.0, 5.0), (5.0, 0.0), (6.0, 0.0)] {
             add(&tf, "odom", "base_link", position, Some(seconds));
@@ -300,7 +363,7 @@ mod tests {
 
     #[test]
     fn a_stamp_between_two_transforms_is_interpolated() {
-        let tf = Transforms::new(None, "/");
+        let tf = tree_in("/");
         add(&tf, "/odom", "base_link", 0.0, Some(1.0));
         add(&tf, "odom", "/base_link", 2.0, Some(3.0));
         assert_eq!(x(&tf, "base_link", Some(1_500_000_000)), 0.5);
@@ -308,7 +371,7 @@ mod tests {
 
     #[test]
     fn a_frame_can_change_its_parent_but_not_close_a_loop() {
-        let tf = Transforms::new(None, "/");
+        let tf = tree_in("/");
         add(&tf, "odom", "table", 3.0, None);
         add(&tf, "odom", "hand", 1.0, None);
         add(&tf, "table", "cup", 0.0, Some(1.0));
@@ -320,8 +383,22 @@ mod tests {
     }
 
     #[test]
+    fn short_lived_frames_push_out_neither_old_nor_new_live_ones() {
+        for stamp in [Some(1.0), None] {
+            let tf = tree_in("/");
+            add(&tf, "odom", "base_link", 1.0, Some(1.0));
+            add(&tf, "base_link", "laser", 0.5, None);
+            (0..5000).for_each(|number| add(&tf, "base_link", &format!("tag{number}"), 0.0, stamp));
+            add(&tf, "map", "odom", 10.0, Some(1.0));
+            assert_eq!(tf.lookup("laser", "map", None).unwrap().transform.translation.x, 11.5);
+            assert!(tf.tree.lock().edges.len() <= MAX_FRAMES);
+            assert!(tf.limit_reached().unwrap().contains("4096 TF frames"));
+        }
+    }
+
+    #[test]
     fn the_robot_is_not_guessed_among_several() {
-        let tf = Transforms::new(None, "/");
+        let tf = tree_in("/");
         add(&tf, "odom", "r1/base_link", 1.0, None);
         assert_eq!(tf.robot_frame(), "r1/base_link");
         add(&tf, "odom", "r2/base_link", 2.0, None);
@@ -330,7 +407,7 @@ mod tests {
 
     #[test]
     fn a_namespaced_robot_takes_only_its_own_prefix() {
-        let tf = Transforms::new(None, "/r2");
+        let tf = tree_in("/r2");
         add(&tf, "odom", "r1/base_link", 1.0, None);
         assert_eq!(tf.robot_frame(), "base_link");
         add(&tf, "odom", "base_link", 1.0, None);

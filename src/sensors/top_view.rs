@@ -43,7 +43,7 @@ impl TopView {
     }
 
     /// Draws the robot as an arrowhead, and rings the obstacles nearest to it, given in its frame.
-    pub fn robot(&mut self, pose: DAffine2, nearest: impl Iterator<Item = DVec2>) {
+    pub fn draw_robot(&mut self, pose: DAffine2, nearest: impl Iterator<Item = DVec2>) {
         for point in nearest {
             self.canvas.ring(self.pixel(pose.transform_point2(point)), 8, 3, NEAREST);
         }

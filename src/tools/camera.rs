@@ -7,9 +7,10 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{Context, Tool, seconds};
+use crate::clock::Time;
 use crate::frame::Region;
 use crate::message::{Content, Image};
-use crate::sensors::camera::CameraFrame;
+use crate::sensors::CameraFrame;
 
 const MAX_PAST_FRAMES: usize = 8;
 
@@ -62,7 +63,8 @@ impl Tool for Zoom {
     async fn call(&self, arguments: ZoomArguments, context: &Context) -> anyhow::Result<Content> {
         let ZoomArguments { left, top, right, bottom, image } = arguments;
         let picture = context.pictures.find(image.as_deref())?;
-        let (from, to) = (picture.locate(left, top)?.floor(), picture.locate(right, bottom)?.ceil());
+        let from = picture.locate(left, top)?.floor();
+        let to = picture.locate(right, bottom)?.ceil();
         let is_ordered = left < right && top < bottom && from.cmplt(to).all();
         ensure!(is_ordered, "the region is empty: left must be less than right, and top less than bottom");
         let region = Region {
@@ -102,22 +104,23 @@ impl Tool for LookBack {
         let count = arguments.frames.unwrap_or(4);
         ensure!(count > 0, "frames must be from 1 to {MAX_PAST_FRAMES}");
         let past = context.cameras.past(arguments.camera.as_deref())?;
-        let chosen = spread(&past, arguments.seconds, count.min(MAX_PAST_FRAMES));
+        let now = context.clock.now();
+        let chosen = spread(&past, now, arguments.seconds, count.min(MAX_PAST_FRAMES));
 
-        let shown = join_all(chosen.iter().map(|&shot| context.pictures.show_shot(shot.clone()))).await;
+        let shown = join_all(chosen.iter().map(|&frame| context.pictures.show_frame(frame.clone()))).await;
         let mut content = Content::default();
         let mut frames = Vec::new();
-        for (shot, image) in chosen.iter().zip(shown) {
+        for (frame, image) in chosen.iter().zip(shown) {
             frames.push(match &image {
-                Ok(image) => json!({"image": image.id, "age_s": seconds(shot.age())}),
-                Err(fault) => json!({"error": fault.to_string(), "age_s": seconds(shot.age())}),
+                Ok(image) => json!({"image": image.id, "age_s": seconds(now.since(frame.time))}),
+                Err(fault) => json!({"error": fault.to_string(), "age_s": seconds(now.since(frame.time))}),
             });
             content.artifact.images.extend(image);
         }
         ensure!(!content.artifact.is_empty(), "no past frame is usable: {}", json!(frames));
 
         let mut result =
-            json!({"camera": past[0].topic, "history_reaches_s": seconds(past[0].age()), "frames": frames});
+            json!({"camera": past[0].topic, "history_reaches_s": seconds(now.since(past[0].time)), "frames": frames});
         if let Err(stale) = context.cameras.current(Some(&past[0].topic)) {
             result["note"] = stale.to_string().into();
         }
@@ -127,8 +130,8 @@ impl Tool for LookBack {
 }
 
 /// The frames nearest to evenly spaced times, from `seconds` ago until the newest, each once.
-fn spread(past: &[CameraFrame], seconds: f64, count: usize) -> Vec<&CameraFrame> {
-    let ages: Vec<f64> = past.iter().map(|shot| shot.age().as_secs_f64()).collect();
+fn spread(past: &[CameraFrame], now: Time, seconds: f64, count: usize) -> Vec<&CameraFrame> {
+    let ages: Vec<f64> = past.iter().map(|frame| now.since(frame.time).as_secs_f64()).collect();
     let newest = ages[ages.len() - 1];
     let oldest = seconds.min(ages[0]).max(newest);
     let nearest = |step: usize| {

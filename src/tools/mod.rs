@@ -1,8 +1,10 @@
-//! What a model can do besides look: the [`Tool`] trait, the [`ToolRunner`] that runs calls, and
-//! the built-in tools.
+//! What a model can do besides look.
 //!
-//! Every picture that a model sees goes through an [`QueryPictures`], which gives it an id and remembers
-//! the frame behind it, so that a later call can zoom into it or measure in it.
+//! A [`Tool`] gets its arguments and a [`Context`], through which it reads the sensors. The
+//! `ToolRunner` runs a model's calls, and turns whatever happens into a result. Each picture goes
+//! through the query's `QueryPictures`, which gives it an id and remembers the frame behind it, so
+//! that a later call can zoom into it or measure in it. The `PictureCache` keeps those pictures for
+//! follow-up questions.
 
 mod camera;
 mod distance;
@@ -21,13 +23,16 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+pub use crate::blocking::off_thread;
+use crate::clock::Clock;
 use crate::message::Content;
-use crate::sensors::camera::Cameras;
-use crate::sensors::{Robot, rounded};
+use crate::sensors::{Cameras, Robot};
+use crate::text::rounded;
 pub use picture::{Style, render};
-pub use picture_cache::PictureCache;
-pub use query_pictures::{Evidence, QueryPictures};
-pub use runner::{Outcome, ToolRunner};
+pub(crate) use picture_cache::PictureCache;
+pub use query_pictures::Evidence;
+pub(crate) use query_pictures::QueryPictures;
+pub(crate) use runner::{Outcome, ToolRunner};
 
 /// Something that a model can call.
 pub trait Tool: Send + Sync + 'static {
@@ -35,6 +40,9 @@ pub trait Tool: Send + Sync + 'static {
     const NAME: &'static str;
     /// What it does, for the model. Keep it short: it is sent with every request.
     const DESCRIPTION: &'static str;
+    /// Whether its result is an observation of the world as it is now, such as a sensor's reading.
+    /// Only an observation can ground an answer. A picture from a camera always is one.
+    const OBSERVES: bool = false;
     /// Its arguments. Their JSON Schema is derived, with doc comments as descriptions.
     type Arguments: DeserializeOwned + JsonSchema + Send;
 
@@ -55,38 +63,29 @@ pub trait Tool: Send + Sync + 'static {
 #[derive(Debug, Deserialize, JsonSchema)]
 pub struct NoArguments {}
 
-/// What a tool can reach during one query.
+/// What a tool can read during one query.
 #[derive(Clone)]
 pub struct Context {
     /// The cameras.
     pub cameras: Arc<Cameras>,
     /// The other sensors.
     pub robot: Arc<Robot>,
-    /// The query's pictures.
-    pub pictures: Arc<QueryPictures>,
+    /// The clock by which their data ages.
+    pub clock: Arc<dyn Clock>,
+    pub(crate) pictures: Arc<QueryPictures>,
 }
 
-/// Adds the tools that lookout comes with.
-pub fn add_built_in(toolbox: &mut ToolRunner) {
-    toolbox.add(camera::GetImage);
-    toolbox.add(camera::Zoom);
-    toolbox.add(camera::LookBack);
-    toolbox.add(distance::MeasureDistance);
-    toolbox.add(topics::ListTopics);
-    toolbox.add(topics::ReadTopic);
-    toolbox.add(navigation::GetPose);
-    toolbox.add(navigation::GetScan);
-    toolbox.add(navigation::GetMap);
-}
-
-/// Runs heavy work off the async threads, and only a few at once, as each may hold a decoded frame.
-pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    static WORKERS: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(4);
-    let permit = WORKERS.acquire().await;
-    let done = tokio::task::spawn_blocking(move || (work(), permit).0).await;
-    done.unwrap_or_else(|error| {
-        std::panic::resume_unwind(error.try_into_panic().unwrap_or_else(|error| Box::new(error)))
-    })
+/// Adds the tools that read the sensors.
+pub(crate) fn add_built_in(runner: &mut ToolRunner) {
+    runner.add(camera::GetImage);
+    runner.add(camera::Zoom);
+    runner.add(camera::LookBack);
+    runner.add(distance::MeasureDistance);
+    runner.add(topics::ListTopics);
+    runner.add(topics::ReadTopic);
+    runner.add(navigation::GetPose);
+    runner.add(navigation::GetScan);
+    runner.add(navigation::GetMap);
 }
 
 fn seconds(age: Duration) -> Value {

@@ -4,12 +4,13 @@ use anyhow::ensure;
 use glam::{DAffine2, DAffine3};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::topics::provenance;
 use super::{Context, Tool, metres, off_thread, seconds};
 use crate::message::Content;
-use crate::sensors::{Pose, Transforms, rounded, types};
+use crate::sensors::{Graph, Map, MessageKind, Pose, Reading, Topic, Transforms};
+use crate::text::rounded;
 
 pub struct GetPose;
 
@@ -25,6 +26,7 @@ pub struct PoseArguments {
 impl Tool for GetPose {
     const NAME: &str = "get_pose";
     const DESCRIPTION: &str = "The position and heading of the robot, or of another TF frame.";
+    const OBSERVES: bool = true;
     type Arguments = PoseArguments;
 
     fn available(&self, context: &Context) -> bool {
@@ -40,7 +42,7 @@ impl Tool for GetPose {
             ensure!(frame != reference, "TF has nothing above {frame}, so it cannot say where that is");
             Ok((frame, reference, pose))
         };
-        let (frame, reference, pose) = context.robot.transforms.once_heard(locate).await?;
+        let (frame, reference, pose) = context.robot.transforms.wait_for(locate).await?;
 
         let (_, rotation, position) = pose.transform.to_scale_rotation_translation();
         let (yaw, pitch, roll) = rotation.to_euler(glam::EulerRot::ZYX);
@@ -54,10 +56,16 @@ impl Tool for GetPose {
             "roll_deg": degrees(roll),
             "age_s": pose.age.map_or(json!("static"), seconds),
         });
-        if pose.is_stale() {
-            result["stale"] = json!("TF has stopped: this is where it was then, not where it is now");
+        let Some(age) = pose.age else {
+            // A static transform is how the robot was built, and would be there on a dead one.
+            return Ok(Content::from(result.to_string()).without_observation());
+        };
+        if !pose.is_stale() {
+            return Ok(result.to_string().into());
         }
-        Ok(result.to_string().into())
+        result["stale"] = json!("TF has stopped: this is where it was then, not where it is now");
+        let cause = format!("the pose of {frame} is stale: TF has not moved on for {} s", age.as_secs());
+        Ok(Content::from(result.to_string()).with_stale_reading(cause))
     }
 }
 
@@ -72,22 +80,23 @@ pub struct GetScan;
 impl Tool for GetScan {
     const NAME: &str = "get_scan";
     const DESCRIPTION: &str = "The laser scan from above, and the nearest obstacle ahead, left, right and behind.";
+    const OBSERVES: bool = true;
     type Arguments = TopicArguments;
 
     fn available(&self, context: &Context) -> bool {
-        context.robot.graph().of_type(types::SCAN, None).is_ok()
+        context.robot.graph().of_kind(MessageKind::Scan, None).is_ok()
     }
 
     async fn call(&self, arguments: TopicArguments, context: &Context) -> anyhow::Result<Content> {
         let graph = context.robot.graph();
-        let topic = graph.of_type(types::SCAN, arguments.topic.as_deref())?;
-        let reading = context.robot.reader.scan(topic).await?;
+        let topic = graph.of_kind(MessageKind::Scan, arguments.topic.as_deref())?;
+        let reading = context.robot.read_scan(topic).await?;
         let header = reading.message.header.clone();
-        let mounted = context.robot.transforms.once_heard(|tf| mount_of(&header.frame_id, tf)).await;
+        let mounted = context.robot.transforms.wait_for(|tf| mount_of(&header.frame_id, tf)).await;
 
-        let (mut result, scan) = (provenance(&topic.name, &reading), reading.message);
+        let mut result = provenance(&topic.name, &reading, context);
         let mount = mounted.as_ref().map_or(DAffine3::IDENTITY, |(_, mount)| *mount);
-        let (obstacles, pixels) = off_thread(move || scan.survey(mount)).await;
+        let (obstacles, pixels) = off_thread(move || reading.message.analyse(mount)).await;
         let centre = match mounted {
             Ok((robot, _)) => {
                 result["frame"] = json!(robot);
@@ -111,21 +120,21 @@ pub struct GetMap;
 impl Tool for GetMap {
     const NAME: &str = "get_map";
     const DESCRIPTION: &str = "The map from above with the robot in it, and the nearest mapped obstacles.";
+    const OBSERVES: bool = true;
     type Arguments = TopicArguments;
 
     fn available(&self, context: &Context) -> bool {
-        context.robot.graph().of_type(types::MAP, None).is_ok()
+        context.robot.graph().of_kind(MessageKind::Map, None).is_ok()
     }
 
     async fn call(&self, arguments: TopicArguments, context: &Context) -> anyhow::Result<Content> {
         let graph = context.robot.graph();
-        let topic = graph.of_type(types::MAP, arguments.topic.as_deref())?;
-        let reading = context.robot.reader.map(topic).await?;
-        let header = reading.message.header.clone();
+        let topic = graph.of_kind(MessageKind::Map, arguments.topic.as_deref())?;
+        let (map, mut result) = read_map(topic, &graph, context).await?;
+        let header = map.header.clone();
         let locate = |tf: &Transforms| current_pose(&tf.robot_frame(), &header.frame_id, tf);
-        let pose = context.robot.transforms.once_heard(locate).await;
+        let pose = context.robot.transforms.wait_for(locate).await;
 
-        let (mut result, map) = (provenance(&topic.name, &reading), reading.message);
         result["frame"] = json!(header.frame_id);
         result["robot"] = match &pose {
             Ok(pose) => {
@@ -135,13 +144,41 @@ impl Tool for GetMap {
         };
         let flat =
             pose.ok().map(|pose| DAffine2::from_angle_translation(pose.yaw(), pose.transform.translation.truncate()));
-        let (obstacles, pixels) = off_thread(move || map.survey(flat)).await?;
+        let is_costmap = graph.is_costmap(topic);
+        let (obstacles, pixels) = off_thread(move || map.analyse(flat, is_costmap)).await?;
         if let Some(obstacles) = obstacles {
             obstacles.describe(&mut result);
         }
         let about = format!("map {} from above, x to the right and y up; blue arrow robot, {LEGEND}", topic.name);
-        Ok(Content::from(result.to_string()).with_image(context.pictures.show_drawing(pixels, header, about).await?))
+        let drawing = context.pictures.show_drawing(pixels, header, about).await?;
+        let content = Content::from(result.to_string()).with_image(drawing);
+        Ok(if result.get("stale").is_some() {
+            content.with_stale_reading(format!("the costmap {} is stale: its publisher sends nothing new", topic.name))
+        } else if flat.is_none() && result.get("latched").is_some() {
+            // A stored map without the robot in it says nothing about the present.
+            content.without_observation()
+        } else {
+            content
+        })
     }
+}
+
+/// The grid as it is now, and the start of a result that says how old it is.
+async fn read_map(topic: &Topic, graph: &Graph, context: &Context) -> anyhow::Result<(Map, Value)> {
+    if !graph.is_changing_grid(topic) {
+        let reading = context.robot.read_map(topic).await?;
+        let result = provenance(&topic.name, &reading, context);
+        return Ok((reading.message, result));
+    }
+    let costmap = context.robot.costmaps.read(topic).await?;
+    let reading = Reading { message: (), time: costmap.refreshed, latched: costmap.refreshed.is_none() };
+    let mut result = provenance(&topic.name, &reading, context);
+    if !costmap.is_current {
+        result["stale"] = json!("its publisher sends nothing new, so obstacles may have changed");
+    } else if costmap.has_latched_cells {
+        result["note"] = json!("only changes are sent, so places that the robot has not seen lately may be older");
+    }
+    Ok((costmap.map, result))
 }
 
 const LEGEND: &str = "black obstacle, red ring nearest, white free, grey unknown";

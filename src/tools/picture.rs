@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use glam::DVec2;
 
-use crate::frame::{Canvas, DepthScale, FileFormat, Frame, FrameError, Pixels, Region};
-use crate::message::{Image, ImageType};
-use crate::sensors::camera::CameraFrame;
+use crate::frame::{Canvas, FileFormat, Frame, FrameError, Legend, Region};
+use crate::message::Image;
+use crate::sensors::CameraFrame;
 
 /// `image.format` and `image.max_side`.
 #[derive(Debug, Clone, Copy)]
@@ -21,7 +21,7 @@ pub struct Style {
 #[derive(Debug, Clone)]
 pub enum Origin {
     /// A camera's frame, with the depth that was nearest when it was first shown.
-    Camera { shot: CameraFrame, depth: Option<CameraFrame> },
+    Camera { colour: CameraFrame, depth: Option<CameraFrame> },
     /// A photo or a drawing, with the words that describe it.
     File { frame: Arc<Frame>, about: String },
 }
@@ -38,14 +38,14 @@ pub struct Picture {
 impl Origin {
     pub fn frame(&self) -> &Arc<Frame> {
         match self {
-            Self::Camera { shot, .. } => &shot.frame,
+            Self::Camera { colour, .. } => &colour.frame,
             Self::File { frame, .. } => frame,
         }
     }
 
-    pub fn shot(&self) -> Option<&CameraFrame> {
+    pub fn camera_frame(&self) -> Option<&CameraFrame> {
         match self {
-            Self::Camera { shot, .. } => Some(shot),
+            Self::Camera { colour, .. } => Some(colour),
             Self::File { .. } => None,
         }
     }
@@ -70,10 +70,10 @@ impl Picture {
     }
 }
 
-/// Makes an image of a whole frame, captioned with its scale if it shows depth.
+/// Makes an image of a whole frame, captioned with what its colours mean if they are not the scene's.
 pub fn render(frame: &Frame, style: Style) -> Result<Image, FrameError> {
-    let (image, scale) = render_region(frame, Region::whole(frame.check()?), None, style)?;
-    Ok(image.with_caption(scale.map(|scale| scale.to_string()).unwrap_or_default()))
+    let (image, legend) = render_region(frame, Region::whole(frame.check()?), None, style)?;
+    Ok(image.with_caption(legend.map(|legend| legend.to_string()).unwrap_or_default()))
 }
 
 /// Makes an image of a region, with a marker on a spot given in the frame's pixels.
@@ -82,9 +82,9 @@ pub fn render_region(
     region: Region,
     marker: Option<DVec2>,
     style: Style,
-) -> Result<(Image, Option<DepthScale>), FrameError> {
+) -> Result<(Image, Option<Legend>), FrameError> {
     // Decoded even to pass it through, as only that shows whether a JPEG is whole.
-    let (full, scale) = frame.decode()?.into_picture();
+    let (full, legend) = frame.decode()?.into_picture();
     let mut pixels = full.crop(region).fit(style.max_side);
     if let Some(spot) = marker {
         let zoom = f64::from(pixels.size().0) / f64::from(region.width);
@@ -96,15 +96,7 @@ pub fn render_region(
         && pixels.size() == full.size()
         && let Some(file) = frame.as_jpeg()
     {
-        return Ok((Image::from_file(ImageType::Jpeg, pixels.size(), file.clone()), scale));
+        return Ok((Image::from_file(FileFormat::Jpeg, pixels.size(), file.clone()), legend));
     }
-    Ok((encode(&pixels, style.format), scale))
-}
-
-pub fn encode(pixels: &Pixels, format: FileFormat) -> Image {
-    let kind = match format {
-        FileFormat::Png => ImageType::Png,
-        FileFormat::Jpeg => ImageType::Jpeg,
-    };
-    Image::from_file(kind, pixels.size(), pixels.encode(format))
+    Ok((Image::encode(&pixels, style.format), legend))
 }

@@ -6,14 +6,12 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 
-use super::Style;
 use super::picture::Picture;
 
 const MAX_PICTURES: usize = 256;
 
 /// Hands out picture ids, and keeps the latest pictures of each conversation within a budget.
 pub struct PictureCache {
-    pub(super) style: Style,
     max_bytes: usize,
     shown: AtomicU64,
     /// Newest first, each with its conversation.
@@ -22,8 +20,8 @@ pub struct PictureCache {
 
 impl PictureCache {
     /// The last query's pictures are kept even if they pass `max_bytes`.
-    pub fn new(style: Style, max_bytes: usize) -> Self {
-        Self { style, max_bytes, shown: AtomicU64::new(0), kept: Mutex::default() }
+    pub fn new(max_bytes: usize) -> Self {
+        Self { max_bytes, shown: AtomicU64::new(0), kept: Mutex::default() }
     }
 
     pub(super) fn next_id(&self) -> String {
@@ -42,7 +40,8 @@ impl PictureCache {
             kept.push_front((conversation.to_owned(), picture));
         }
         // Several pictures can be cut from one frame, which then counts once.
-        let (mut counted, mut bytes) = (HashSet::new(), 0);
+        let mut counted = HashSet::new();
+        let mut bytes = 0;
         let within_budget = kept.iter().take_while(|(_, picture)| {
             let new_frames = picture.origin.frames().filter(|frame| counted.insert(Arc::as_ptr(frame)));
             bytes += new_frames.map(|frame| frame.bytes()).sum::<usize>();

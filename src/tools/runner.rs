@@ -1,7 +1,7 @@
 //! Runs a model's tool calls. Whatever happens to a call becomes a result that the model can read.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context as _, anyhow};
 use futures::FutureExt;
@@ -9,6 +9,7 @@ use futures::future::{BoxFuture, join_all};
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use serde_json::{Value, json};
+use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Context, Tool};
@@ -18,31 +19,32 @@ use crate::message::{Content, ToolCall, ToolResult};
 const MAX_RESULT_BYTES: usize = 8 << 10;
 
 /// A set of tools.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct ToolRunner {
     tools: Vec<(ToolSpec, Arc<dyn AnyTool>)>,
-    deadline: Duration,
 }
 
-/// A call's result, and how long it took.
+/// How a call ended.
 #[derive(Debug)]
-#[allow(missing_docs, reason = "the names say it")]
 pub struct Outcome {
     pub result: ToolResult,
     pub duration: Duration,
+    /// Whether the result is a current observation of the world.
+    pub is_observation: bool,
 }
 
 impl ToolRunner {
-    /// An empty toolbox whose calls may each take this long.
-    pub fn new(deadline: Duration) -> Self {
-        Self { tools: Vec::new(), deadline }
-    }
-
     /// Adds a tool, in the place of any other of its name.
     pub fn add<T: Tool>(&mut self, tool: T) {
         self.tools.retain(|(spec, _)| spec.name != T::NAME);
         let spec = ToolSpec { name: T::NAME, description: T::DESCRIPTION, parameters: parameters::<T>() };
         self.tools.push((spec, Arc::new(tool)));
+    }
+
+    /// Adds the tools of another runner, each in the place of any other of its name.
+    pub fn extend(&mut self, other: Self) {
+        self.tools.retain(|(spec, _)| other.find(spec.name).is_none());
+        self.tools.extend(other.tools);
     }
 
     /// The tools that can work now.
@@ -51,14 +53,21 @@ impl ToolRunner {
     }
 
     /// Runs calls side by side, and returns their outcomes in call order. Dropping the future stops them.
-    pub async fn run(&self, calls: &[ToolCall], context: &Context) -> Vec<Outcome> {
-        join_all(calls.iter().map(|call| self.run_one(call, context))).await
+    pub async fn run(&self, calls: &[ToolCall], context: &Context, timeout: Duration) -> Vec<Outcome> {
+        join_all(calls.iter().map(|call| self.run_one(call, context, timeout))).await
     }
 
-    async fn run_one(&self, call: &ToolCall, context: &Context) -> Outcome {
+    fn find(&self, name: &str) -> Option<&Arc<dyn AnyTool>> {
+        self.tools.iter().find(|(spec, _)| spec.name == name).map(|(_, tool)| tool)
+    }
+
+    async fn run_one(&self, call: &ToolCall, context: &Context, timeout: Duration) -> Outcome {
         let started = Instant::now();
-        let outcome = self.attempt(call, context).await;
-        let (duration, is_error) = (started.elapsed(), outcome.is_err());
+        let outcome = self.attempt(call, context, timeout).await;
+        let duration = started.elapsed();
+        let is_error = outcome.is_err();
+        let is_current = outcome.as_ref().is_ok_and(|content| content.stale.is_none() && !content.observes_nothing);
+        let is_observation = is_current && self.find(&call.name).is_some_and(|tool| tool.observes());
         match &outcome {
             Ok(_) => tracing::info!("tool {:?} took {duration:.1?}", call.name),
             Err(error) => {
@@ -75,31 +84,37 @@ impl ToolRunner {
         Outcome {
             result: ToolResult { call_id: call.id.clone(), name: call.name.clone(), content, is_error },
             duration,
+            is_observation,
         }
     }
 
-    async fn attempt(&self, call: &ToolCall, context: &Context) -> anyhow::Result<Content> {
-        let (_, tool) = self.tools.iter().find(|(spec, _)| spec.name == call.name).ok_or_else(|| {
+    async fn attempt(&self, call: &ToolCall, context: &Context, timeout: Duration) -> anyhow::Result<Content> {
+        let tool = self.find(&call.name).ok_or_else(|| {
             let names: Vec<_> = self.offer(context).iter().map(|spec| spec.name).collect();
             anyhow!("unknown tool {:?}; the tools are {}", call.name, names.join(", "))
         })?;
         let arguments = call.parsed_arguments().context("the arguments are not valid JSON")?;
         // A task of its own, so that a tool that blocks or panics takes nothing else with it.
         let task = AbortOnDropHandle::new(tokio::spawn(tool.clone().start(arguments, context.clone())));
-        match tokio::time::timeout(self.deadline, task).await {
+        match tokio::time::timeout(timeout, task).await {
             Ok(finished) => finished.context("the tool crashed")?,
-            Err(_) => Err(anyhow!("the tool timed out after {:?}", self.deadline)),
+            Err(_) => Err(anyhow!("the tool timed out after {timeout:?}")),
         }
     }
 }
 
 /// [`Tool`] without its types.
 trait AnyTool: Send + Sync {
+    fn observes(&self) -> bool;
     fn available(&self, context: &Context) -> bool;
     fn start(self: Arc<Self>, arguments: Value, context: Context) -> BoxFuture<'static, anyhow::Result<Content>>;
 }
 
 impl<T: Tool> AnyTool for T {
+    fn observes(&self) -> bool {
+        T::OBSERVES
+    }
+
     fn available(&self, context: &Context) -> bool {
         Tool::available(self, context)
     }
@@ -129,8 +144,9 @@ fn parameters<T: Tool>() -> Value {
             *kind = only.clone();
         }
     };
-    let settings =
-        SchemaSettings::draft07().with(|settings| (settings.meta_schema, settings.inline_subschemas) = (None, true));
+    let mut settings = SchemaSettings::draft07();
+    settings.meta_schema = None;
+    settings.inline_subschemas = true;
     let mut schema =
         settings.with_transform(RecursiveTransform(simplify)).into_generator().into_root_schema_for::<T::Arguments>();
     schema.remove("title");

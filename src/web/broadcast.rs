@@ -1,4 +1,4 @@
-//! What the agent reports, held ready for browsers.
+//! What the engine reports, held ready for browsers.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -7,13 +7,13 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::broadcast;
 
-use crate::agent::{Listener, Report};
+use crate::events::{Listener, Report};
 use crate::message::Image;
 
 /// Recent pictures are served from memory, as the journal may be behind, or off.
 const MAX_PICTURE_BYTES: usize = 32 << 20;
 
-/// Listens to the agent for the page.
+/// Listens to the engine for the page.
 pub struct Broadcast {
     messages: broadcast::Sender<(&'static str, Arc<str>)>,
     /// By digest, newest first.

@@ -10,17 +10,17 @@ use axum::response::{IntoResponse, Response};
 use subtle::ConstantTimeEq;
 use url::{Host, Url};
 
-use super::Settings;
+use crate::config::WebSettings;
 
 pub struct Guard {
-    pub settings: Settings,
+    pub settings: WebSettings,
     pub token: String,
     /// Marks the page's own script and style, so that nothing else runs.
     pub nonce: String,
 }
 
 impl Guard {
-    pub fn new(settings: Settings) -> std::io::Result<Self> {
+    pub fn new(settings: WebSettings) -> std::io::Result<Self> {
         let random = || std::io::Result::Ok(format!("{:016x}{:016x}", getrandom::u64()?, getrandom::u64()?));
         Ok(Self { settings, token: random()?, nonce: random()? })
     }
@@ -40,15 +40,14 @@ impl Guard {
         let in_query = query.into_owned().find(|(name, _)| name == "token").map(|(_, token)| token);
         let token =
             header(header::AUTHORIZATION).and_then(|value| value.strip_prefix("Bearer ")).or(in_query.as_deref());
-        match token.unwrap_or_default().as_bytes().ct_eq(self.token.as_bytes()).into() {
-            true => Ok(()),
-            false => {
-                Err((StatusCode::UNAUTHORIZED, "The token is missing or wrong. Open the link on the node's console."))
-            }
+        if !bool::from(token.unwrap_or_default().as_bytes().ct_eq(self.token.as_bytes())) {
+            let advice = "The token is missing or wrong. Open the link on the node's console.";
+            return Err((StatusCode::UNAUTHORIZED, advice));
         }
+        Ok(())
     }
 
-    /// A name that someone else controls could be pointed at this machine; an address cannot.
+    /// Guards against DNS rebinding: someone else's host name could be pointed at this machine.
     fn is_own(&self, host: &str) -> bool {
         let Ok(url) = Url::parse(&format!("http://{host}")) else { return false };
         let bound = self.settings.address.ip();
@@ -64,7 +63,7 @@ impl Guard {
     }
 }
 
-/// Stands before every route.
+/// Checks each request before it reaches a route.
 pub async fn admit(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
     let mut response = match guard.check(&request) {
         Ok(()) => next.run(request).await,

@@ -1,11 +1,13 @@
 //! The operator's page, and the few routes behind it.
+//!
+//! [`Page`] is the server. Its `Guard` admits each request, and the [`Broadcast`] passes the engine's
+//! reports on to the browsers.
 
 mod broadcast;
 mod guard;
 
 use std::convert::Infallible;
-use std::net::{Ipv4Addr, SocketAddr};
-use std::path::PathBuf;
+use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,11 +21,11 @@ use serde::Deserialize;
 use serde_json::json;
 use tokio::net::TcpListener;
 
-use crate::agent::{Agent, MAX_QUERY_BYTES};
+use crate::config::WebSettings;
+use crate::engine::{Engine, MAX_QUERY_BYTES};
 use crate::frame::FileFormat;
 use crate::journal::{JournalError, JournalReader};
 use crate::message::Image;
-use crate::sensors::camera::Cameras;
 use crate::tools::{Style, off_thread, render};
 pub use broadcast::Broadcast;
 use guard::Guard;
@@ -31,23 +33,11 @@ use guard::Guard;
 const THUMBNAIL: Style = Style { format: FileFormat::Jpeg, max_side: 640 };
 const PAST_RECORDS: u32 = 60;
 
-/// The `web.` parameters.
-#[derive(Debug, Clone)]
-pub struct Settings {
-    /// Where to listen.
-    pub address: SocketAddr,
-    /// Host names by which the page may be reached, besides `localhost`.
-    pub hosts: Vec<String>,
-}
-
 /// What the page shows.
-#[allow(missing_docs, reason = "the names say it")]
 pub struct Sources {
     pub node: String,
-    pub agent: Arc<Agent>,
-    pub cameras: Arc<Cameras>,
+    pub engine: Engine,
     pub broadcast: Arc<Broadcast>,
-    pub journal: Option<PathBuf>,
 }
 
 /// The page's server, bound to its port.
@@ -61,7 +51,7 @@ type Fallible<T> = Result<T, (StatusCode, String)>;
 
 impl Page {
     /// Takes the port, and draws a token.
-    pub async fn bind(settings: Settings) -> std::io::Result<Self> {
+    pub async fn bind(settings: WebSettings) -> std::io::Result<Self> {
         Ok(Self { listener: TcpListener::bind(settings.address).await?, guard: Arc::new(Guard::new(settings)?) })
     }
 
@@ -87,15 +77,23 @@ impl Page {
             .route("/api/past", get(past))
             .route("/api/thumbnail", get(thumbnail))
             .route("/api/picture/{digest}", get(picture))
-            .route(
-                "/api/query",
-                post(async |State(page): Shared, text: String| Json(json!({"id": page.agent.submit(&text)}))),
-            )
-            .route("/api/cancel", post(async |State(page): Shared, id: String| page.agent.cancel(&id)))
+            .route("/api/query", post(query))
+            .route("/api/cancel", post(cancel))
             .with_state(Arc::new(sources))
             .layer(DefaultBodyLimit::max(MAX_QUERY_BYTES))
             .layer(middleware::from_fn_with_state(self.guard, guard::admit));
         axum::serve(self.listener, routes).await
+    }
+}
+
+async fn query(State(page): Shared, text: String) -> Response {
+    Json(json!({"id": page.engine.ask_text(&text).id()})).into_response()
+}
+
+async fn cancel(State(page): Shared, id: String) {
+    match id.trim() {
+        "" => page.engine.cancel_queries(|_| true),
+        id => page.engine.cancel(id),
     }
 }
 
@@ -106,14 +104,14 @@ async fn events(State(page): Shared) -> Sse<impl Stream<Item = Result<sse::Event
     Sse::new(stream::unfold(start, async |(mut reports, mut clock, page)| {
         let (kind, data) = tokio::select! {
             report = reports.recv() => report.ok()?,
-            _ = clock.tick() => ("status", json!(page.agent.status()).to_string().into()),
+            _ = clock.tick() => ("status", json!(page.engine.status()).to_string().into()),
         };
         Some((Ok(sse::Event::default().event(kind).data(&*data)), (reports, clock, page)))
     }))
 }
 
 async fn past(State(page): Shared) -> Fallible<Response> {
-    Ok(Json(read_journal(&page, |archive| archive.latest(PAST_RECORDS)).await?).into_response())
+    Ok(Json(read_journal(&page, |journal| journal.latest(PAST_RECORDS)).await?).into_response())
 }
 
 #[derive(Deserialize)]
@@ -123,8 +121,13 @@ struct Which {
 
 /// Made only when a browser asks, which it does only while its page is in view.
 async fn thumbnail(State(page): Shared, Query(which): Query<Which>) -> Fallible<Response> {
-    let newest =
-        page.cameras.past(Some(&which.camera)).map_err(not_found)?.pop().ok_or_else(|| not_found("no frame"))?;
+    let newest = page
+        .engine
+        .cameras()
+        .past(Some(&which.camera))
+        .map_err(not_found)?
+        .pop()
+        .ok_or_else(|| not_found("no frame"))?;
     Ok(file(&off_thread(move || render(&newest.frame, THUMBNAIL)).await.map_err(not_found)?))
 }
 
@@ -132,7 +135,7 @@ async fn picture(State(page): Shared, Path(digest): Path<String>) -> Fallible<Re
     if let Some(image) = page.broadcast.picture(&digest) {
         return Ok(file(&image));
     }
-    let stored = read_journal(&page, move |archive| archive.artifact(&digest)).await?;
+    let stored = read_journal(&page, move |journal| journal.artifact(&digest)).await?;
     let stored = stored.ok_or_else(|| not_found("the picture is no longer kept"))?;
     Ok(([(header::CONTENT_TYPE, stored.mime)], stored.data).into_response())
 }
@@ -141,7 +144,7 @@ async fn read_journal<T: Default + Send + 'static>(
     page: &Sources,
     read: impl FnOnce(JournalReader) -> Result<T, JournalError> + Send + 'static,
 ) -> Fallible<T> {
-    let Some(path) = page.journal.clone() else { return Ok(T::default()) };
+    let Some(path) = page.engine.journal_path().map(ToOwned::to_owned) else { return Ok(T::default()) };
     // Not `off_thread`: a slow disk must not take the workers that answers need.
     let outcome = tokio::task::spawn_blocking(move || JournalReader::open(&path).and_then(read)).await;
     outcome.map_err(not_found)?.map_err(not_found)

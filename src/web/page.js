@@ -2,6 +2,7 @@
 
 const MAX_CARDS = 200;
 const SILENCE_MS = 4000;
+const POST_TIMEOUT_MS = 15000;
 const token = new URLSearchParams(location.search).get("token");
 const byId = (id) => document.getElementById(id);
 const randomId = () => crypto.getRandomValues(new Uint32Array(2)).reduce((id, word) => id + word.toString(36), "");
@@ -20,7 +21,7 @@ function make(tag, className, ...children) {
 }
 
 async function post(path, body) {
-  const response = await fetch(route(path), { method: "POST", body });
+  const response = await fetch(route(path), { method: "POST", body, signal: AbortSignal.timeout(POST_TIMEOUT_MS) });
   if (!response.ok) throw new Error(await response.text());
 }
 
@@ -73,8 +74,9 @@ function updateCamera(card, camera) {
   const seconds = (performance.now() - (camera.stale ? taken : (card.taken ?? taken))) / 1000;
   const isStale = Boolean(camera.stale) || seconds > camera.age_s + Math.max(3, 2 / (camera.rate_hz ?? 1));
   card.classList.toggle("stale", isStale);
-  card.title = camera.stale ?? "";
-  setBadge(card, camera.age_s === null ? "no frame" : `${age(seconds)} old`, isStale ? "bad" : "");
+  card.title = camera.stale ?? camera.doubt ?? "";
+  if (camera.doubt && !isStale) setBadge(card, "several publishers", "warn");
+  else setBadge(card, camera.age_s === null ? "no frame" : `${age(seconds)} old`, isStale ? "bad" : "");
 }
 
 // Questions
@@ -146,9 +148,12 @@ async function submit(query, input) {
   try {
     await post("query", JSON.stringify({ id, ...query }));
   } catch (error) {
-    input.value = text;
-    addExchange(id, text, Date.now());
-    endExchange({ id, type: "error", message: `The node was not reached: ${error.message}` });
+    // A paused node may yet read the question, and must then not answer it.
+    post("cancel", id).catch(console.warn);
+    input.value ||= text;
+    if (!exchanges.has(id)) addExchange(id, text, Date.now());
+    const cause = error.name === "TimeoutError" ? `it has not answered for ${POST_TIMEOUT_MS / 1000} s` : error.message;
+    endExchange({ id, type: "error", message: `The node was not reached: ${cause}` });
   }
 }
 
@@ -186,11 +191,12 @@ function goOffline() {
   setHealth("No connection. If the node was restarted, open its new link.", true);
 }
 
-function showStatus({ cameras, watches, model, waiting, running }) {
+function showStatus({ cameras, watches, model, waiting, running, doubt }) {
   clearTimeout(silence);
   silence = setTimeout(goOffline, SILENCE_MS);
   document.body.classList.remove("offline");
-  setHealth(model.fault ?? (waiting ? `${model.name} · ${waiting} waiting` : model.name), model.fault);
+  const fault = doubt ?? model.fault;
+  setHealth(fault ?? (waiting ? `${model.name} · ${waiting} waiting` : model.name), fault);
   reconcile(byId("cameras"), cameras, (camera) => camera.topic, cameraCard, updateCamera);
   reconcile(byId("watches"), watches, (watch) => watch.id, watchCard, updateWatch);
   for (const [id, exchange] of exchanges) {

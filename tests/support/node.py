@@ -1,5 +1,6 @@
 """The real executables, driven from outside."""
 
+import contextlib
 import itertools
 import json
 import os
@@ -161,6 +162,19 @@ class Node:
 
         seen = len(self.statuses)
         wait_for(is_so, f"{sensor.topic} to be {'live' if live else 'stale'}")
+
+    def wait_for_seconds(self, count):
+        """Lets time pass at the node, which sends a status each second."""
+        target = len(self.statuses) + count
+        wait_for(lambda: len(self.statuses) >= target, f"{count} statuses", count + 30)
+
+    @contextlib.contextmanager
+    def paused(self):
+        self.process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
 
     def wait_for_frame(self, sensor, message):
         """Shows a message, and waits until it is the camera's newest at the node."""

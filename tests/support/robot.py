@@ -50,6 +50,10 @@ class Sensor:
         """Several messages take turns."""
         self._messages = itertools.cycle([serialize_message(message) for message in messages])
 
+    def show_each(self, make):
+        """Makes each message as it is sent, from its number."""
+        self._messages = map(make, itertools.count())
+
     def wait_for_frames(self, count):
         target = self.sent + count
         wait_for(lambda: self.sent >= target, f"{count} messages on {self.topic}", 120)

@@ -6,11 +6,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use lookout::agent::{Event, EventKind, Query, new_id};
+use lookout::engine::Query;
+use lookout::events::{Answer, Event, EventKind, new_id};
 use lookout::ros::{Incoming, Interest};
 use lookout::tools::Evidence;
 use rustyline::error::ReadlineError;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use crate::connection::{Connection, Interrupted, Target};
 use crate::terminal;
@@ -41,6 +43,12 @@ pub struct Ask {
     /// Continue this conversation, not the one that plain questions share
     #[arg(long, value_name = "NAME")]
     conversation: Option<String>,
+    /// Give up after this many seconds, waiting in the queue included
+    #[arg(long, value_name = "SECONDS")]
+    timeout: Option<f64>,
+    /// Neither read nor join a conversation
+    #[arg(long, conflicts_with = "conversation")]
+    no_remember: bool,
     /// Print the query's ending as JSON, with its evidence and cost
     #[arg(long)]
     json: bool,
@@ -61,6 +69,8 @@ impl Ask {
         let query = Query {
             text: Some(self.question.join(" ")),
             conversation: self.conversation,
+            remember: self.no_remember.then_some(false),
+            timeout_s: self.timeout,
             cameras: (self.no_camera || !self.camera.is_empty()).then_some(self.camera),
             images: Some(inline(&self.image)?),
             audios: Some(inline(&self.audio)?),
@@ -77,9 +87,7 @@ impl Ask {
         if self.json {
             terminal::json(&ending)?;
         }
-        if let (Some(folder), EventKind::Answer { summary, .. } | EventKind::Error { summary, .. }) =
-            (&self.save, &ending.kind)
-        {
+        if let Some((folder, summary)) = self.save.as_ref().zip(ending.kind.summary()) {
             view.save(&mut connection, &summary.evidence, folder)?;
         }
         outcome(ending).map(drop)
@@ -88,8 +96,8 @@ impl Ask {
 
 impl Chat {
     pub fn run(self, target: &Target) -> anyhow::Result<()> {
-        let (mut connection, conversation) =
-            (Connection::open(target, Interest::TextOnly)?, format!("chat-{}", new_id()));
+        let mut connection = Connection::open(target, Interest::TextOnly)?;
+        let conversation = format!("chat-{}", new_id());
         let mut editor = rustyline::DefaultEditor::new()?;
         terminal::note(&format!("Connected to {}. Ctrl-C stops an answer; Ctrl-D leaves.", target.node));
         loop {
@@ -118,8 +126,8 @@ impl Chat {
 /// The JSON of an answer, or the error in its place.
 pub fn outcome(ending: Event) -> anyhow::Result<Option<Value>> {
     match ending.kind {
-        EventKind::Answer { json, .. } => Ok(json),
-        EventKind::Error { message, .. } => bail!(message),
+        EventKind::Answer(answer) => Ok(answer.json),
+        EventKind::Error(error) => Err(error.into()),
         _ => bail!("the watch was cancelled"),
     }
 }
@@ -149,9 +157,9 @@ struct View {
 
 impl View {
     fn follow(&mut self, connection: &mut Connection, query: Query) -> anyhow::Result<Event> {
-        let ending = connection.query(query, |heard| self.show(heard));
-        if let Ok(Event { kind: EventKind::Answer { text, summary, .. }, .. }) = &ending {
-            // The answer is what counts, should the deltas have added up to something else.
+        let ending = connection.query(query, |incoming| self.show(incoming));
+        if let Ok(Event { kind: EventKind::Answer(Answer { text, summary, .. }), .. }) = &ending {
+            // If the deltas added up to something else, the whole answer is printed after them.
             let rest = text.strip_prefix(self.printed.trim_end()).map_or_else(|| format!("\n{text}"), str::to_owned);
             self.print(&rest)?;
             self.end_line()?;
@@ -165,8 +173,8 @@ impl View {
         ending
     }
 
-    fn show(&mut self, heard: Incoming) -> anyhow::Result<()> {
-        match heard {
+    fn show(&mut self, incoming: Incoming) -> anyhow::Result<()> {
+        match incoming {
             Incoming::Evidence(file) => _ = self.pictures.insert(Evidence::digest_of(&file), file),
             Incoming::Event(Event { kind: EventKind::Delta { text, .. }, .. }) => self.print(&text)?,
             Incoming::Event(event) => {
@@ -200,7 +208,8 @@ impl View {
                     "{} did not arrive; `lookout log` on the robot has it",
                     picture.id
                 );
-                let files = connection.listen()?.into_iter().filter(|heard| matches!(heard, Incoming::Evidence(_)));
+                let files =
+                    connection.listen()?.into_iter().filter(|incoming| matches!(incoming, Incoming::Evidence(_)));
                 files.into_iter().try_for_each(|file| self.show(file))?;
             }
             terminal::save(folder, &picture.file_name(), &self.pictures[&picture.digest])?;
@@ -214,7 +223,7 @@ fn inline(locations: &[String]) -> anyhow::Result<Vec<String>> {
     locations.iter().map(|location| Ok(BASE64_STANDARD.encode(load(location)?))).collect()
 }
 
-fn read_schema(given: &str) -> anyhow::Result<Value> {
+fn read_schema(given: &str) -> anyhow::Result<Box<RawValue>> {
     let text =
         if given.trim_start().starts_with('{') { given.to_owned() } else { String::from_utf8(load(given)?.into())? };
     serde_json::from_str(text.trim_start_matches('\u{feff}')).context("the schema is not JSON")

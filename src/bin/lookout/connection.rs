@@ -4,7 +4,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
 use futures::FutureExt;
-use lookout::agent::{Event, MAX_QUERY_BYTES, Query, Status, new_id};
+use lookout::engine::{MAX_QUERY_BYTES, Query};
+use lookout::events::{Event, Status, new_id};
 use lookout::ros::{Incoming, Interest, NodeClient};
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -15,7 +16,8 @@ use crate::terminal;
 pub const GRACE: Duration = Duration::from_secs(2);
 /// How long a query may take to reach the node, photos and all.
 const DELIVERY: Duration = Duration::from_secs(60);
-/// An ending can trail the status of an idle node on a poor link, but not by this many seconds.
+/// On a poor link, an event can come later than a status. After this many statuses that show an idle
+/// node, it is taken to be lost.
 const MAX_IDLE_STATUSES: usize = 20;
 
 /// Which node to speak to.
@@ -49,8 +51,11 @@ impl Connection {
 
     /// Waits for the node, and returns its status.
     pub fn find(&mut self, target: &Target) -> anyhow::Result<Status> {
-        let (started, mut has_told) = (Instant::now(), false);
+        let started = Instant::now();
+        let mut has_told = false;
         loop {
+            // Listening comes first, as the last status is old if the caller has been waiting for input.
+            self.listen()?;
             if let Some(status) = self.client.status() {
                 return Ok(status.clone());
             }
@@ -60,7 +65,6 @@ impl Connection {
             if started.elapsed() > GRACE && !std::mem::replace(&mut has_told, true) {
                 terminal::note(&format!("waiting for {}…", target.node));
             }
-            self.listen()?;
         }
     }
 
@@ -70,7 +74,7 @@ impl Connection {
         if is_interrupted { Err(Interrupted.into()) } else { self.client.listen() }
     }
 
-    /// Sends a query, and returns its ending. `on` hears its other events, and all that is no event.
+    /// Sends a query, and returns its ending. `on` gets its other events, and all alerts, pictures and statuses.
     /// If this fails, as on Ctrl-C, the query is cancelled.
     pub fn query(&mut self, mut query: Query, on: impl FnMut(Incoming) -> anyhow::Result<()>) -> anyhow::Result<Event> {
         let id = query.id.get_or_insert_with(new_id).clone();
@@ -84,27 +88,31 @@ impl Connection {
         self.follow(&id, on).inspect_err(|_| self.cancel(&id))
     }
 
-    /// Cancels a query or a watch, and waits briefly to hear it end, or the message might never leave.
+    /// Cancels a query or a watch. It waits briefly for the ending, as a message that is published
+    /// just before the process exits may never leave it.
     pub fn cancel(&mut self, id: &str) {
         let ends_it =
-            |heard: &Incoming| matches!(heard, Incoming::Event(event) if event.id == id && event.kind.is_final());
+            |incoming: &Incoming| matches!(incoming, Incoming::Event(event) if event.id == id && event.kind.is_final());
         let started = Instant::now();
         let mut is_over = self.client.cancel(id).is_err();
         while !is_over && started.elapsed() < GRACE {
-            is_over = self.client.listen().map_or(true, |heard| heard.iter().any(ends_it));
+            is_over = self.client.listen().map_or(true, |incoming| incoming.iter().any(ends_it));
         }
     }
 
     fn follow(&mut self, id: &str, mut on: impl FnMut(Incoming) -> anyhow::Result<()>) -> anyhow::Result<Event> {
-        let (sent, mut has_arrived, mut ending, mut idle_statuses) = (Instant::now(), false, None, 0);
+        let sent = Instant::now();
+        let mut has_arrived = false;
+        let mut ending = None;
+        let mut idle_statuses = 0;
         loop {
-            for heard in self.listen()? {
-                has_arrived |= matches!(&heard, Incoming::Event(event) if event.id == id);
-                if let Incoming::Status(status) = &heard {
+            for incoming in self.listen()? {
+                has_arrived |= matches!(&incoming, Incoming::Event(event) if event.id == id);
+                if let Incoming::Status(status) = &incoming {
                     idle_statuses =
                         if has_arrived && status.waiting + status.running == 0 { idle_statuses + 1 } else { 0 };
                 }
-                match heard {
+                match incoming {
                     Incoming::Event(event) if event.id != id => {}
                     Incoming::Event(event) if event.kind.is_final() => ending = Some(event),
                     other => on(other)?,

@@ -1,19 +1,15 @@
 //! `lookout doctor`. The node checks its own cameras and model; this checks that it can be reached.
 
 use anyhow::ensure;
-use lookout::agent::{Finding, Level, Query};
+use lookout::engine::{Finding, Level, Query};
 use lookout::ros::Interest;
 
 use crate::connection::{Connection, Interrupted, Target};
 use crate::{ask, terminal};
 
 pub fn run(target: &Target) -> anyhow::Result<()> {
-    let findings = match Connection::open(target, Interest::TextOnly) {
-        Ok(mut connection) => {
-            terminal::line(&Finding::new("node", Level::Ok, format!("{} is running", target.node)).to_string())?;
-            let ending = connection.query(Query { doctor: Some(true), ..Query::default() }, |_| Ok(()))?;
-            serde_json::from_value(ask::outcome(ending)?.unwrap_or_default())?
-        }
+    let findings = match examine(target) {
+        Ok(findings) => findings,
         Err(error) if error.is::<Interrupted>() => return Err(error),
         Err(error) => vec![Finding::new("node", Level::Fail, format!("{error:#}"))],
     };
@@ -21,4 +17,11 @@ pub fn run(target: &Target) -> anyhow::Result<()> {
     let failed = findings.iter().filter(|finding| finding.level == Level::Fail).count();
     ensure!(failed == 0, "{failed} of the checks failed");
     Ok(())
+}
+
+fn examine(target: &Target) -> anyhow::Result<Vec<Finding>> {
+    let mut connection = Connection::open(target, Interest::TextOnly)?;
+    terminal::line(&Finding::new("node", Level::Ok, format!("{} is running", target.node)).to_string())?;
+    let ending = connection.query(Query { doctor: Some(true), ..Query::default() }, |_| Ok(()))?;
+    Ok(serde_json::from_value(ask::outcome(ending)?.unwrap_or_default())?)
 }

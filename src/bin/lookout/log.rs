@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
-use lookout::agent::{Alert, Event, EventKind};
+use lookout::config::{NodeContext, data_folder};
+use lookout::events::{Alert, Event, EventKind};
 use lookout::journal::{self, JournalReader, Record};
 use serde::Deserialize;
 
@@ -30,12 +31,12 @@ pub struct Log {
 
 impl Log {
     pub fn run(self, node: &str) -> anyhow::Result<()> {
-        let path = self.file.unwrap_or_else(|| journal::path_of(node));
-        let archive = JournalReader::open(&path)
+        let path = self.file.unwrap_or_else(|| data_folder(NodeContext::named(node)).join(journal::FILE_NAME));
+        let reader = JournalReader::open(&path)
             .context("cannot read the journal (its place follows --node, ROS_HOME and ROS_DOMAIN_ID)")?;
         let records = match &self.id {
-            Some(id) => archive.find(id)?,
-            None => archive.latest(self.count)?,
+            Some(id) => reader.find(id)?,
+            None => reader.latest(self.count)?,
         };
         ensure!(self.id.is_none() || !records.is_empty(), "the journal has no query, watch or tool call with that id");
         for record in &records {
@@ -46,7 +47,7 @@ impl Log {
             }
         }
         if let (Some(id), Some(folder)) = (&self.id, &self.save) {
-            for (record, artifact) in archive.artifacts(id)? {
+            for (record, artifact) in reader.artifacts(id)? {
                 // Picture ids start again with each run of the node. A copied journal could hold any name.
                 terminal::save(folder, &format!("{record}-{}", artifact.name.replace('/', "_")), &artifact.data)?;
             }
@@ -88,10 +89,11 @@ fn details(record: &Record) -> Vec<String> {
             lines.push(format!("  call {call_id}"));
         }
         lines.extend(ask::describe_step(&event, 10_000));
-        if let EventKind::Answer { summary, .. } | EventKind::Error { summary, .. } = &event {
+        if let Some(summary) = event.summary() {
             lines.extend(summary.evidence.iter().map(|picture| format!("  saw {}", picture.caption)));
             lines.extend(summary.warnings.iter().map(|warning| format!("  warning: {warning}")));
-            let (usage, total_ms) = (summary.usage, summary.timings.total_ms);
+            let usage = summary.usage;
+            let total_ms = summary.timings.total_ms;
             lines.push(format!("  {total_ms:.0} ms, {} tokens in, {} out", usage.input_tokens, usage.output_tokens));
         }
         lines.extend(event.response());

@@ -10,7 +10,7 @@ mod watch;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use lookout::frame::absolute_topic;
+use lookout::sensors::absolute_topic;
 
 use connection::{Interrupted, Target};
 

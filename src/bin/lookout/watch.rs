@@ -1,7 +1,8 @@
 //! `lookout watch`.
 
 use anyhow::{bail, ensure};
-use lookout::agent::{Alert, EventKind, Query, Status, WatchStatus, new_id};
+use lookout::engine::Query;
+use lookout::events::{Alert, EventKind, Status, WatchStatus, new_id};
 use lookout::ros::{Incoming, Interest};
 
 use crate::connection::{Connection, Target};
@@ -54,7 +55,7 @@ impl Watch {
         let id = new_id();
         let cameras = Some(self.camera.clone()).filter(|cameras| !cameras.is_empty());
         let query = Query { id: Some(id.clone()), watch: Some(self.condition.join(" ")), cameras, ..Query::default() };
-        ask::outcome(connection.query(query, |heard| self.show(heard, Some(&id)))?)?;
+        ask::outcome(connection.query(query, |incoming| self.show(incoming, Some(&id)))?)?;
         if self.detach {
             return Ok(terminal::line(&id)?);
         }
@@ -65,12 +66,12 @@ impl Watch {
     /// Goes on until something stops it, which is always an error: silence must mean "watching".
     fn print_alerts(&self, connection: &mut Connection, id: Option<&str>) -> anyhow::Result<()> {
         loop {
-            connection.listen()?.into_iter().try_for_each(|heard| self.show(heard, id))?;
+            connection.listen()?.into_iter().try_for_each(|incoming| self.show(incoming, id))?;
         }
     }
 
-    fn show(&self, heard: Incoming, id: Option<&str>) -> anyhow::Result<()> {
-        match heard {
+    fn show(&self, incoming: Incoming, id: Option<&str>) -> anyhow::Result<()> {
+        match incoming {
             Incoming::Alert(alert) if id.is_some_and(|id| id != alert.watch) => Ok(()),
             Incoming::Alert(alert) if self.json => terminal::json(&alert),
             Incoming::Alert(alert) => Ok(terminal::line(&describe(&alert))?),
@@ -111,7 +112,7 @@ fn fresh_status(connection: &mut Connection) -> anyhow::Result<Status> {
         if let Some(status) = connection
             .listen()?
             .into_iter()
-            .find_map(|heard| if let Incoming::Status(status) = heard { Some(status) } else { None })
+            .find_map(|incoming| if let Incoming::Status(status) = incoming { Some(status) } else { None })
         {
             return Ok(status);
         }

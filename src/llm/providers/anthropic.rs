@@ -1,12 +1,13 @@
 //! Anthropic's Messages API.
 
 use reqwest::RequestBuilder;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Call, Facts, Protocol, arguments_object, arguments_text, tokens};
+use super::{Call, Facts, Protocol, arguments_object, arguments_text, total};
 use crate::llm::framing::Framing;
 use crate::llm::partial_reply::{Finish, PartialReply, append};
-use crate::llm::{Fault, Limits, Settings, ToolSpec};
+use crate::llm::{Fault, Limits, Server, ToolSpec};
 use crate::message::{AssistantTurn, Content, Message, Part, ToolCall};
 
 const VERSION: (&str, &str) = ("anthropic-version", "2026-10-21");
@@ -34,15 +35,16 @@ impl Protocol for Anthropic {
     }
 
     fn endpoint(&self, http: &reqwest::Client, call: &Call<'_>) -> RequestBuilder {
-        let request = http.post(call.settings.versioned_url(&["messages"])).header(VERSION.0, VERSION.1);
-        match outdates_thinking(call) {
-            true => request.header("anthropic-beta", "thinking-binding-controls-2026-08-01"),
-            false => request,
+        let request = http.post(call.server.versioned_url(&["messages"])).header(VERSION.0, VERSION.1);
+        if outdates_thinking(call) {
+            request.header("anthropic-beta", "thinking-binding-controls-2026-08-01")
+        } else {
+            request
         }
     }
 
-    fn list_models(&self, http: &reqwest::Client, settings: &Settings) -> Option<RequestBuilder> {
-        Some(http.get(settings.versioned_url(&["models"])).header(VERSION.0, VERSION.1))
+    fn list_models(&self, http: &reqwest::Client, server: &Server) -> Option<RequestBuilder> {
+        Some(http.get(server.versioned_url(&["models"])).header(VERSION.0, VERSION.1))
     }
 
     fn takes_images_in_results(&self, _model: &str) -> bool {
@@ -53,8 +55,13 @@ impl Protocol for Anthropic {
         let messages = call.alternating("content", |message| match message {
             Message::Assistant(turn) => ("assistant", assistant(call, turn)),
             Message::Tool(result) => {
-                let (id, content) = (&result.call_id, blocks(call, &result.content));
-                ("user", vec![json!({"type": "tool_result", "tool_use_id": id, "content": content, "is_error": result.is_error})])
+                let block = json!({
+                    "type": "tool_result",
+                    "tool_use_id": result.call_id,
+                    "content": blocks(call, &result.content),
+                    "is_error": result.is_error,
+                });
+                ("user", vec![block])
             }
             other => ("user", blocks(call, other.content())),
         });
@@ -63,7 +70,7 @@ impl Protocol for Anthropic {
         json!({
             "model": call.model,
             "stream": true,
-            "max_tokens": call.settings.max_tokens.unwrap_or(DEFAULT_MAX_TOKENS),
+            "max_tokens": call.request.options.max_tokens.unwrap_or(DEFAULT_MAX_TOKENS),
             "system": call.system(),
             "tools": call.request.tools.iter().map(tool).collect::<Vec<_>>(),
             "messages": messages,
@@ -73,47 +80,114 @@ impl Protocol for Anthropic {
     }
 
     /// Blocks come one after another, so a delta belongs to the last one of `echo`.
-    fn read(&self, event: &Value, reply: &mut PartialReply) {
-        let delta = &event["delta"];
-        match event["type"].as_str().unwrap_or_default() {
-            "message_start" => {
-                let counts = ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"];
-                reply.usage.input_tokens = tokens(&event["message"]["usage"], &counts);
+    fn read(&self, event: &Value, reply: &mut PartialReply) -> serde_json::Result<()> {
+        match Event::deserialize(event)? {
+            Event::MessageStart { message } => {
+                let usage = message.usage.unwrap_or_default();
+                reply.usage.input_tokens =
+                    total([usage.input_tokens, usage.cache_creation_input_tokens, usage.cache_read_input_tokens]);
             }
-            "content_block_start" => {
-                let block = &event["content_block"];
-                if block["type"] == "tool_use" {
-                    reply.start_call(event["index"].as_u64(), &block["id"], &block["name"]);
+            Event::ContentBlockStart { index, content_block } => {
+                match Block::deserialize(&content_block)? {
+                    Block::ToolUse { id, name } => _ = reply.start_call(index, id, name),
+                    Block::Text { text } => reply.push_text(text.as_deref()),
+                    Block::Other => {}
                 }
-                reply.say(&block["text"]);
-                reply.echo.push(block.clone());
+                reply.echo.push(content_block);
             }
-            "content_block_delta" => {
-                reply.say(&delta["text"]);
-                if let Some(call) = reply.call(event["index"].as_u64()) {
-                    call.arguments += &arguments_text(&delta["partial_json"]);
+            Event::ContentBlockDelta { index, delta } => {
+                reply.push_text(delta.text.as_deref());
+                if let Some(call) = reply.call(index) {
+                    call.arguments += &arguments_text(&delta.partial_json);
                 }
                 if let Some(block) = reply.echo.last_mut() {
-                    ["text", "thinking", "signature"].into_iter().for_each(|key| append(block, key, &delta[key]));
+                    append(block, "text", delta.text.as_deref());
+                    append(block, "thinking", delta.thinking.as_deref());
+                    append(block, "signature", delta.signature.as_deref());
                 }
             }
-            "message_delta" => {
-                reply.usage.output_tokens = tokens(&event["usage"], &["output_tokens"]);
-                reply.finish = delta["stop_reason"].as_str().map(|reason| match reason {
+            Event::MessageDelta { delta, usage } => {
+                reply.usage.output_tokens = total([usage.unwrap_or_default().output_tokens]);
+                reply.finish = delta.stop_reason.map(|reason| match reason.as_str() {
                     "end_turn" | "tool_use" | "stop_sequence" => Finish::Complete,
-                    "max_tokens" | "model_context_window_exceeded" => Finish::Failed(Fault::TokenLimit, reason.into()),
-                    "refusal" => Finish::Failed(Fault::Filtered, reason.into()),
-                    _ => Finish::Failed(Fault::Cut, reason.into()),
+                    "max_tokens" | "model_context_window_exceeded" => Finish::Failed(Fault::TokenLimit, reason),
+                    "refusal" => Finish::Failed(Fault::Filtered, reason),
+                    _ => Finish::Failed(Fault::Cut, reason),
                 });
             }
-            "message_stop" => reply.closed = true,
-            _ => {}
+            Event::MessageStop => reply.closed = true,
+            Event::Other => {}
         }
+        Ok(())
     }
 }
 
-/// A signature binds all that came before it. Once that has changed, the server must be allowed to
-/// drop the block, or it refuses the request.
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Event {
+    MessageStart {
+        message: StartedMessage,
+    },
+    ContentBlockStart {
+        index: Option<u64>,
+        content_block: Value,
+    },
+    ContentBlockDelta {
+        index: Option<u64>,
+        delta: BlockDelta,
+    },
+    MessageDelta {
+        delta: MessageDelta,
+        usage: Option<Usage>,
+    },
+    MessageStop,
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Deserialize)]
+struct StartedMessage {
+    usage: Option<Usage>,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Block {
+    Text {
+        text: Option<String>,
+    },
+    ToolUse {
+        id: Option<String>,
+        name: Option<String>,
+    },
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Deserialize)]
+struct BlockDelta {
+    text: Option<String>,
+    thinking: Option<String>,
+    signature: Option<String>,
+    #[serde(default)]
+    partial_json: Value,
+}
+
+#[derive(Deserialize)]
+struct MessageDelta {
+    stop_reason: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+struct Usage {
+    input_tokens: Option<u64>,
+    cache_creation_input_tokens: Option<u64>,
+    cache_read_input_tokens: Option<u64>,
+    output_tokens: Option<u64>,
+}
+
+/// A thinking block is signed over all that came before it. If any of that has changed, the server
+/// refuses the request, unless it is allowed to drop the block.
 fn outdates_thinking(call: &Call<'_>) -> bool {
     let is_thinking = |block: &Value| block["type"] == "thinking" || block["type"] == "redacted_thinking";
     let has_thought =

@@ -1,12 +1,13 @@
 //! Amazon Bedrock's `ConverseStream`, with a bearer key.
 
 use reqwest::RequestBuilder;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Call, Facts, Protocol, arguments_object, arguments_text, tokens};
+use super::{Call, Facts, Protocol, arguments_object, arguments_text, total, without_nulls};
 use crate::llm::framing::Framing;
 use crate::llm::partial_reply::{Finish, PartialReply, append};
-use crate::llm::{Fault, Limits, Settings, ToolSpec, Usage};
+use crate::llm::{Fault, Limits, Server, ToolSpec, Usage};
 use crate::message::{AssistantTurn, Content, Message, Part, ToolCall};
 
 pub struct Bedrock;
@@ -29,10 +30,10 @@ impl Protocol for Bedrock {
     }
 
     fn endpoint(&self, http: &reqwest::Client, call: &Call<'_>) -> RequestBuilder {
-        http.post(call.settings.url(&["model", call.model, "converse-stream"]))
+        http.post(call.server.url(&["model", call.model, "converse-stream"]))
     }
 
-    fn list_models(&self, _http: &reqwest::Client, _settings: &Settings) -> Option<RequestBuilder> {
+    fn list_models(&self, _http: &reqwest::Client, _server: &Server) -> Option<RequestBuilder> {
         None
     }
 
@@ -45,12 +46,8 @@ impl Protocol for Bedrock {
             Message::Assistant(turn) => ("assistant", assistant(call, turn)),
             Message::Tool(result) => {
                 // `status` is left out, as only some models take it. The text says that a call failed.
-                (
-                    "user",
-                    vec![
-                        json!({"toolResult": {"toolUseId": result.call_id, "content": blocks(call, &result.content)}}),
-                    ],
-                )
+                let block = json!({"toolUseId": result.call_id, "content": blocks(call, &result.content)});
+                ("user", vec![json!({"toolResult": block})])
             }
             other => ("user", blocks(call, other.content())),
         });
@@ -60,63 +57,134 @@ impl Protocol for Bedrock {
             let structure = json!({"jsonSchema": {"name": "answer", "schema": schema.to_string()}});
             json!({"textFormat": {"type": "json_schema", "structure": structure}})
         };
+        let options = call.request.options;
+        let inference = without_nulls(json!({"maxTokens": options.max_tokens, "temperature": options.temperature}));
         json!({
             "system": call.system().map(|text| json!([{"text": text}])),
             "toolConfig": (!tools.is_empty()).then(|| json!({"tools": tools})),
             "messages": messages,
-            "inferenceConfig": call.settings.max_tokens.map(|max_tokens| json!({"maxTokens": max_tokens})),
+            "inferenceConfig": (inference != json!({})).then_some(inference),
             "outputConfig": call.request.schema.map(format),
         })
     }
 
-    fn read(&self, event: &Value, reply: &mut PartialReply) {
-        let Some((kind, event)) = event.as_object().and_then(|wrapper| wrapper.iter().next()) else { return };
-        let (index, delta) = (event["contentBlockIndex"].as_u64(), &event["delta"]);
-        match kind.as_str() {
-            "contentBlockStart" if event["start"]["toolUse"].is_object() => {
-                reply.start_call(index, &event["start"]["toolUse"]["toolUseId"], &event["start"]["toolUse"]["name"]);
-            }
-            "contentBlockDelta" if delta["reasoningContent"].is_object() => {
-                if reply.echo.last().is_none_or(|block| block["index"] != json!(index)) {
-                    reply.echo.push(json!({"index": index}));
-                }
-                if let Some(block) = reply.echo.last_mut() {
-                    for key in ["text", "signature", "redactedContent"] {
-                        append(block, key, &delta["reasoningContent"][key]);
-                    }
-                }
-            }
-            "contentBlockDelta" => {
-                reply.say(&delta["text"]);
-                if let Some(call) = reply.call(index) {
-                    call.arguments += &arguments_text(&delta["toolUse"]["input"]);
-                }
-            }
-            "messageStop" => {
-                reply.finish = Some(match event["stopReason"].as_str().unwrap_or_default() {
-                    "end_turn" | "tool_use" | "stop_sequence" => Finish::Complete,
-                    reason @ ("max_tokens" | "model_context_window_exceeded") => {
-                        Finish::Failed(Fault::TokenLimit, reason.into())
-                    }
-                    reason @ ("guardrail_intervened" | "content_filtered") => {
-                        Finish::Failed(Fault::Filtered, reason.into())
-                    }
-                    reason => Finish::Failed(Fault::Cut, reason.into()),
-                });
-            }
-            "metadata" => {
-                reply.usage = Usage {
-                    input_tokens: tokens(
-                        &event["usage"],
-                        &["inputTokens", "cacheReadInputTokens", "cacheWriteInputTokens"],
-                    ),
-                    output_tokens: tokens(&event["usage"], &["outputTokens"]),
-                };
-                reply.closed = true;
-            }
-            _ => {}
+    fn read(&self, event: &Value, reply: &mut PartialReply) -> serde_json::Result<()> {
+        let event = Event::deserialize(event)?;
+        if let Some(BlockStart { content_block_index, start }) = event.content_block_start
+            && let Some(tool) = start.tool_use
+        {
+            reply.start_call(content_block_index, tool.tool_use_id, tool.name);
         }
+        if let Some(BlockDelta { content_block_index, delta }) = event.content_block_delta {
+            read_delta(content_block_index, delta, reply);
+        }
+        if let Some(MessageStop { stop_reason }) = event.message_stop {
+            reply.finish = Some(match stop_reason.as_str() {
+                "end_turn" | "tool_use" | "stop_sequence" => Finish::Complete,
+                "max_tokens" | "model_context_window_exceeded" => Finish::Failed(Fault::TokenLimit, stop_reason),
+                "guardrail_intervened" | "content_filtered" => Finish::Failed(Fault::Filtered, stop_reason),
+                _ => Finish::Failed(Fault::Cut, stop_reason),
+            });
+        }
+        if let Some(metadata) = event.metadata {
+            let counts = metadata.usage.unwrap_or_default();
+            reply.usage = Usage {
+                input_tokens: total([
+                    counts.input_tokens,
+                    counts.cache_read_input_tokens,
+                    counts.cache_write_input_tokens,
+                ]),
+                output_tokens: total([counts.output_tokens]),
+            };
+            reply.closed = true;
+        }
+        Ok(())
     }
+}
+
+fn read_delta(index: Option<u64>, delta: Block, reply: &mut PartialReply) {
+    reply.push_text(delta.text.as_deref());
+    if let (Some(tool), Some(call)) = (delta.tool_use, reply.call(index)) {
+        call.arguments += &arguments_text(&tool.input);
+    }
+    let Some(reasoning) = delta.reasoning_content else { return };
+    if reply.echo.last().is_none_or(|block| block["index"] != json!(index)) {
+        reply.echo.push(json!({"index": index}));
+    }
+    if let Some(block) = reply.echo.last_mut() {
+        append(block, "text", reasoning.text.as_deref());
+        append(block, "signature", reasoning.signature.as_deref());
+        append(block, "redactedContent", reasoning.redacted_content.as_deref());
+    }
+}
+
+/// Each event has one of these fields, or one that is not needed.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Event {
+    content_block_start: Option<BlockStart>,
+    content_block_delta: Option<BlockDelta>,
+    message_stop: Option<MessageStop>,
+    metadata: Option<Metadata>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct BlockStart {
+    content_block_index: Option<u64>,
+    start: Block,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct BlockDelta {
+    content_block_index: Option<u64>,
+    delta: Block,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Block {
+    text: Option<String>,
+    tool_use: Option<ToolUse>,
+    reasoning_content: Option<Reasoning>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ToolUse {
+    tool_use_id: Option<String>,
+    name: Option<String>,
+    #[serde(default)]
+    input: Value,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Reasoning {
+    text: Option<String>,
+    signature: Option<String>,
+    redacted_content: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct MessageStop {
+    stop_reason: String,
+}
+
+#[derive(Deserialize)]
+struct Metadata {
+    usage: Option<TokenCounts>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct TokenCounts {
+    input_tokens: Option<u64>,
+    cache_read_input_tokens: Option<u64>,
+    cache_write_input_tokens: Option<u64>,
+    output_tokens: Option<u64>,
 }
 
 fn blocks(call: &Call<'_>, content: &Content) -> Vec<Value> {

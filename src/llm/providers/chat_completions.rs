@@ -1,13 +1,14 @@
 //! Chat Completions, read leniently, as each compatible server bends it another way.
 
 use reqwest::RequestBuilder;
+use serde::Deserialize;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::{Call, Facts, Protocol, arguments_object, arguments_text, items, tokens};
+use super::{Call, Facts, Protocol, arguments_object, arguments_text, total};
 use crate::llm::framing::Framing;
 use crate::llm::partial_reply::{Finish, PartialReply};
-use crate::llm::{Fault, Limits, Settings, ToolSpec, Usage};
+use crate::llm::{Fault, Limits, Server, ToolSpec, Usage};
 use crate::message::{AssistantTurn, Content, Message, Part};
 
 pub struct ChatCompletions;
@@ -31,15 +32,15 @@ impl Protocol for ChatCompletions {
     }
 
     fn endpoint(&self, http: &reqwest::Client, call: &Call<'_>) -> RequestBuilder {
-        http.post(url(call.settings, &["chat", "completions"]))
+        http.post(url(call.server, &["chat", "completions"]))
     }
 
-    fn list_models(&self, http: &reqwest::Client, settings: &Settings) -> Option<RequestBuilder> {
-        Some(http.get(url(settings, &["models"])))
+    fn list_models(&self, http: &reqwest::Client, server: &Server) -> Option<RequestBuilder> {
+        Some(http.get(url(server, &["models"])))
     }
 
-    fn authorise(&self, request: RequestBuilder, settings: &Settings, key: &str) -> RequestBuilder {
-        if is_azure(settings) { request.header("api-key", key) } else { request.bearer_auth(key) }
+    fn authorise(&self, request: RequestBuilder, server: &Server, key: &str) -> RequestBuilder {
+        if is_azure(server) { request.header("api-key", key) } else { request.bearer_auth(key) }
     }
 
     fn takes_images_in_results(&self, _model: &str) -> bool {
@@ -57,7 +58,7 @@ impl Protocol for ChatCompletions {
         };
         let format = |schema| json!({"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}});
         // Local servers read only the old name, and Azure's newer models only the new one.
-        let max_tokens = if is_azure(call.settings) { "max_completion_tokens" } else { "max_tokens" };
+        let max_tokens = if is_azure(call.server) { "max_completion_tokens" } else { "max_tokens" };
         json!({
             "model": call.model,
             "stream": true,
@@ -65,47 +66,122 @@ impl Protocol for ChatCompletions {
             "tools": call.request.tools.iter().map(tool).collect::<Vec<_>>(),
             "messages": call.request.messages.iter().map(message).collect::<Vec<_>>(),
             "response_format": call.request.schema.map(format),
-            max_tokens: call.settings.max_tokens,
+            "temperature": call.request.options.temperature,
+            max_tokens: call.request.options.max_tokens,
         })
     }
 
-    fn read(&self, event: &Value, reply: &mut PartialReply) {
-        if let usage @ Value::Object(_) = &event["usage"] {
-            reply.usage = Usage {
-                input_tokens: tokens(usage, &["prompt_tokens"]),
-                output_tokens: tokens(usage, &["completion_tokens"]),
-            };
+    fn read(&self, event: &Value, reply: &mut PartialReply) -> serde_json::Result<()> {
+        let chunk = Chunk::deserialize(event)?;
+        if let Some(counts) = chunk.usage {
+            reply.usage =
+                Usage { input_tokens: total([counts.prompt_tokens]), output_tokens: total([counts.completion_tokens]) };
         }
-        let choice = &event["choices"][0];
-        let delta = choice.get("delta").unwrap_or(&choice["message"]);
-        reply.say(&delta["content"]);
-        reply.say(&delta["refusal"]);
-        // Mistral's reasoning models send a list of typed chunks.
-        items(&delta["content"])
-            .iter()
-            .filter(|chunk| chunk["type"] == "text")
-            .for_each(|chunk| reply.say(&chunk["text"]));
-        reply.echo.extend(items(&delta["reasoning_details"]).iter().map(|item| json!({"reasoning_detail": item})));
-        items(&delta["tool_calls"]).iter().for_each(|fragment| read_call(fragment, reply));
-        reply.finish = Some(match choice["finish_reason"].as_str() {
-            None | Some("") => return,
-            Some("length" | "model_length" | "max_tokens") => Finish::Failed(Fault::TokenLimit, String::new()),
-            Some(reason) if reason.starts_with("content_filter") => Finish::Failed(Fault::Filtered, reason.into()),
-            Some(reason @ ("error" | "abort" | "insufficient_system_resource")) => {
-                Finish::Failed(Fault::Cut, reason.into())
-            }
-            Some(_) => Finish::Complete,
-        });
+        let Some(choice) = chunk.choices.into_iter().flatten().next() else { return Ok(()) };
+        if let Some(delta) = choice.delta.or(choice.message) {
+            read_delta(delta, reply);
+        }
+        if let Some(reason) = choice.finish_reason.filter(|reason| !reason.is_empty()) {
+            reply.finish = Some(match reason.as_str() {
+                "length" | "model_length" | "max_tokens" => Finish::Failed(Fault::TokenLimit, String::new()),
+                "error" | "abort" | "insufficient_system_resource" => Finish::Failed(Fault::Cut, reason),
+                _ if reason.starts_with("content_filter") => Finish::Failed(Fault::Filtered, reason),
+                _ => Finish::Complete,
+            });
+        }
+        Ok(())
     }
 }
 
-fn url(settings: &Settings, segments: &[&str]) -> Url {
-    if settings.base_url.path() == "/" { settings.versioned_url(segments) } else { settings.url(segments) }
+#[derive(Deserialize)]
+struct Chunk {
+    choices: Option<Vec<Choice>>,
+    usage: Option<TokenCounts>,
 }
 
-fn is_azure(settings: &Settings) -> bool {
-    settings.base_url.host_str().is_some_and(|host| host.ends_with(".azure.com"))
-        || settings.base_url.path().starts_with("/openai/deployments/")
+#[derive(Deserialize)]
+struct Choice {
+    delta: Option<Delta>,
+    /// In the place of `delta`, from a server that does not stream.
+    message: Option<Delta>,
+    finish_reason: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Delta {
+    content: Option<DeltaContent>,
+    refusal: Option<String>,
+    reasoning_details: Option<Vec<Value>>,
+    tool_calls: Option<Vec<CallFragment>>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum DeltaContent {
+    Text(String),
+    /// From Mistral's reasoning models.
+    Parts(Vec<ContentPart>),
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum ContentPart {
+    Text {
+        text: String,
+    },
+    #[serde(other)]
+    Other,
+}
+
+/// A piece of a tool call. Ollama's own API sends whole calls in the same form.
+#[derive(Deserialize)]
+pub struct CallFragment {
+    index: Option<u64>,
+    pub id: Option<String>,
+    pub function: Option<Function>,
+    /// Gemini's signature, which must be sent back.
+    extra_content: Option<Value>,
+}
+
+#[derive(Default, Deserialize)]
+pub struct Function {
+    pub name: Option<String>,
+    #[serde(default)]
+    pub arguments: Value,
+}
+
+#[derive(Deserialize)]
+struct TokenCounts {
+    prompt_tokens: Option<u64>,
+    completion_tokens: Option<u64>,
+}
+
+fn read_delta(delta: Delta, reply: &mut PartialReply) {
+    match delta.content {
+        Some(DeltaContent::Text(text)) => reply.push_text(Some(&text)),
+        Some(DeltaContent::Parts(parts)) => {
+            for part in parts {
+                if let ContentPart::Text { text } = part {
+                    reply.push_text(Some(&text));
+                }
+            }
+        }
+        None => {}
+    }
+    reply.push_text(delta.refusal.as_deref());
+    reply.echo.extend(delta.reasoning_details.into_iter().flatten().map(|item| json!({"reasoning_detail": item})));
+    for fragment in delta.tool_calls.into_iter().flatten() {
+        read_call(fragment, reply);
+    }
+}
+
+fn url(server: &Server, segments: &[&str]) -> Url {
+    if server.base_url.path() == "/" { server.versioned_url(segments) } else { server.url(segments) }
+}
+
+fn is_azure(server: &Server) -> bool {
+    server.base_url.host_str().is_some_and(|host| host.ends_with(".azure.com"))
+        || server.base_url.path().starts_with("/openai/deployments/")
 }
 
 pub fn tool(spec: &ToolSpec) -> Value {
@@ -152,21 +228,22 @@ fn assistant(turn: &AssistantTurn) -> Value {
 
 /// Neither index nor id can be trusted: gateways omit the one, repeat it for every call, or change
 /// the other with each fragment. A name starts a call, unless it only repeats the open call's.
-fn read_call(fragment: &Value, reply: &mut PartialReply) {
-    let (index, id, function) = (fragment["index"].as_u64(), &fragment["id"], &fragment["function"]);
-    let name = function["name"].as_str().filter(|name| !name.is_empty());
+fn read_call(fragment: CallFragment, reply: &mut PartialReply) {
+    let CallFragment { index, id, function, extra_content } = fragment;
+    let Function { name, arguments } = function.unwrap_or_default();
     let continues = reply.call(index).is_some_and(|open| {
-        let is_whole = || serde_json::from_str::<Value>(&open.arguments).is_ok();
-        let has_other_id = id.as_str().is_some_and(|id| !id.is_empty() && id != open.id);
-        name.is_none_or(|name| name == open.name && !is_whole() && !(has_other_id && open.arguments.is_empty()))
+        let Some(name) = name.as_ref().filter(|name| !name.is_empty()) else { return true };
+        let is_whole = serde_json::from_str::<Value>(&open.arguments).is_ok();
+        let has_other_id = id.as_ref().is_some_and(|id| !id.is_empty() && *id != open.id);
+        *name == open.name && !is_whole && !(has_other_id && open.arguments.is_empty())
     });
     if !continues {
-        reply.start_call(index, id, &function["name"]);
+        reply.start_call(index, id, name);
     }
     if let Some(open) = reply.call(index) {
-        open.arguments += &arguments_text(&function["arguments"]);
+        open.arguments += &arguments_text(&arguments);
     }
-    if let extra @ Value::Object(_) = &fragment["extra_content"] {
+    if let Some(extra) = extra_content {
         reply.echo.push(json!({"call": reply.calls.len() - 1, "extra_content": extra}));
     }
 }

@@ -1,12 +1,13 @@
 //! Gemini's `streamGenerateContent`.
 
 use reqwest::RequestBuilder;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Call, Facts, Protocol, arguments_object, arguments_text, items, tokens};
+use super::{Call, Facts, Protocol, arguments_object, arguments_text, total, without_nulls};
 use crate::llm::framing::Framing;
 use crate::llm::partial_reply::{Finish, PartialReply};
-use crate::llm::{Fault, Limits, Settings, ToolSpec, Usage};
+use crate::llm::{Fault, Limits, Server, ToolSpec, Usage};
 use crate::message::{AssistantTurn, Content, Message, Part, ToolResult};
 
 pub struct Gemini;
@@ -31,16 +32,16 @@ impl Protocol for Gemini {
 
     fn endpoint(&self, http: &reqwest::Client, call: &Call<'_>) -> RequestBuilder {
         let method = format!("{}:streamGenerateContent", call.model.trim_start_matches("models/"));
-        let mut url = call.settings.versioned_url(&["models", &method]);
+        let mut url = call.server.versioned_url(&["models", &method]);
         url.query_pairs_mut().append_pair("alt", "sse");
         http.post(url)
     }
 
-    fn list_models(&self, http: &reqwest::Client, settings: &Settings) -> Option<RequestBuilder> {
-        Some(http.get(settings.versioned_url(&["models"])))
+    fn list_models(&self, http: &reqwest::Client, server: &Server) -> Option<RequestBuilder> {
+        Some(http.get(server.versioned_url(&["models"])))
     }
 
-    fn authorise(&self, request: RequestBuilder, _settings: &Settings, key: &str) -> RequestBuilder {
+    fn authorise(&self, request: RequestBuilder, _server: &Server, key: &str) -> RequestBuilder {
         request.header("x-goog-api-key", key)
     }
 
@@ -66,13 +67,12 @@ impl Protocol for Gemini {
         }
         let declare = |spec: &ToolSpec| json!({"name": spec.name, "description": spec.description, "parametersJsonSchema": spec.parameters});
         let declarations: Vec<_> = call.request.tools.iter().map(declare).collect();
-        let mut config = json!({});
-        if let Some(schema) = call.request.schema {
-            config = json!({"responseMimeType": "application/json", "responseJsonSchema": schema});
-        }
-        if let Some(max_tokens) = call.settings.max_tokens {
-            config["maxOutputTokens"] = max_tokens.into();
-        }
+        let config = without_nulls(json!({
+            "responseMimeType": call.request.schema.map(|_| "application/json"),
+            "responseJsonSchema": call.request.schema,
+            "maxOutputTokens": call.request.options.max_tokens,
+            "temperature": call.request.options.temperature,
+        }));
         json!({
             "systemInstruction": call.system().map(|text| json!({"parts": [{"text": text}]})),
             "tools": (!declarations.is_empty()).then(|| json!([{"functionDeclarations": declarations}])),
@@ -81,34 +81,90 @@ impl Protocol for Gemini {
         })
     }
 
-    fn read(&self, event: &Value, reply: &mut PartialReply) {
-        if let usage @ Value::Object(_) = &event["usageMetadata"] {
+    fn read(&self, event: &Value, reply: &mut PartialReply) -> serde_json::Result<()> {
+        let event = Event::deserialize(event)?;
+        if let Some(counts) = event.usage_metadata {
             reply.usage = Usage {
-                input_tokens: tokens(usage, &["promptTokenCount"]),
-                output_tokens: tokens(usage, &["candidatesTokenCount", "thoughtsTokenCount"]),
+                input_tokens: total([counts.prompt_token_count]),
+                output_tokens: total([counts.candidates_token_count, counts.thoughts_token_count]),
             };
         }
-        let candidate = &event["candidates"][0];
-        for part in items(&candidate["content"]["parts"]) {
-            if let Some(call) = part.get("functionCall") {
-                reply.start_call(None, &call["id"], &call["name"]).arguments = arguments_text(&call["args"]);
-            } else if part["thought"] != true {
-                reply.say(&part["text"]);
+        let candidate = event.candidates.into_iter().flatten().next().unwrap_or_default();
+        for raw_part in candidate.content.and_then(|content| content.parts).into_iter().flatten() {
+            let part = ReplyPart::deserialize(&raw_part)?;
+            if let Some(call) = part.function_call {
+                reply.start_call(None, call.id, call.name).arguments = arguments_text(&call.args);
+            } else if part.thought != Some(true) {
+                reply.push_text(part.text.as_deref());
             }
-            if part["text"] != "" || part.get("thoughtSignature").is_some() {
-                reply.echo.push(part.clone());
+            if part.text.as_deref() != Some("") || part.thought_signature.is_some() {
+                reply.echo.push(raw_part);
             }
         }
-        if let Some(reason) = candidate["finishReason"].as_str().or(event["promptFeedback"]["blockReason"].as_str()) {
-            reply.finish = Some(match reason {
+        let block_reason = event.prompt_feedback.and_then(|feedback| feedback.block_reason);
+        if let Some(reason) = candidate.finish_reason.or(block_reason) {
+            reply.finish = Some(match reason.as_str() {
                 "STOP" => Finish::Complete,
-                "MAX_TOKENS" | "CONTINUATION" => Finish::Failed(Fault::TokenLimit, reason.into()),
-                "MALFORMED_FUNCTION_CALL" | "OTHER" => Finish::Failed(Fault::Cut, reason.into()),
-                "MISSING_THOUGHT_SIGNATURE" => Finish::Failed(Fault::Rejected, reason.into()),
-                _ => Finish::Failed(Fault::Filtered, reason.into()),
+                "MAX_TOKENS" | "CONTINUATION" => Finish::Failed(Fault::TokenLimit, reason),
+                "MALFORMED_FUNCTION_CALL" | "OTHER" => Finish::Failed(Fault::Cut, reason),
+                "MISSING_THOUGHT_SIGNATURE" => Finish::Failed(Fault::Rejected, reason),
+                _ => Finish::Failed(Fault::Filtered, reason),
             });
         }
+        Ok(())
     }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Event {
+    candidates: Option<Vec<Candidate>>,
+    prompt_feedback: Option<PromptFeedback>,
+    usage_metadata: Option<TokenCounts>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Candidate {
+    content: Option<CandidateContent>,
+    finish_reason: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct CandidateContent {
+    /// Kept as they came, to be sent back unchanged.
+    parts: Option<Vec<Value>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ReplyPart {
+    text: Option<String>,
+    thought: Option<bool>,
+    thought_signature: Option<String>,
+    function_call: Option<FunctionCall>,
+}
+
+#[derive(Deserialize)]
+struct FunctionCall {
+    id: Option<String>,
+    name: Option<String>,
+    #[serde(default)]
+    args: Value,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct PromptFeedback {
+    block_reason: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct TokenCounts {
+    prompt_token_count: Option<u64>,
+    candidates_token_count: Option<u64>,
+    thoughts_token_count: Option<u64>,
 }
 
 fn parts(call: &Call<'_>, content: &Content) -> Vec<Value> {

@@ -15,12 +15,11 @@ use serde_json::{Value, json};
 use super::body::Media;
 use super::framing::Framing;
 use super::partial_reply::PartialReply;
-use super::{Limits, Request, Settings};
+use super::{Limits, Request, Server};
 use crate::message::{Message, ToolCall};
 
 /// The values of `llm.provider`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[allow(missing_docs, reason = "the names say it")]
 pub enum Provider {
     OpenAiCompatible,
     OpenAi,
@@ -75,7 +74,7 @@ pub struct Facts {
 pub struct Call<'a> {
     pub request: Request<'a>,
     pub model: &'a str,
-    pub settings: &'a Settings,
+    pub server: &'a Server,
     pub media: &'a Media,
 }
 
@@ -84,9 +83,9 @@ pub trait Protocol: Sync {
 
     fn endpoint(&self, http: &reqwest::Client, call: &Call<'_>) -> RequestBuilder;
 
-    fn list_models(&self, http: &reqwest::Client, settings: &Settings) -> Option<RequestBuilder>;
+    fn list_models(&self, http: &reqwest::Client, server: &Server) -> Option<RequestBuilder>;
 
-    fn authorise(&self, request: RequestBuilder, _settings: &Settings, key: &str) -> RequestBuilder {
+    fn authorise(&self, request: RequestBuilder, _server: &Server, key: &str) -> RequestBuilder {
         request.bearer_auth(key)
     }
 
@@ -95,7 +94,8 @@ pub trait Protocol: Sync {
     /// Top-level fields that are null or an empty list are left out of the request.
     fn body(&self, call: &Call<'_>) -> Value;
 
-    fn read(&self, event: &Value, reply: &mut PartialReply);
+    /// Adds one event of the stream to the reply. Events of unknown kinds are skipped.
+    fn read(&self, event: &Value, reply: &mut PartialReply) -> serde_json::Result<()>;
 }
 
 impl Call<'_> {
@@ -133,11 +133,15 @@ fn arguments_text(arguments: &Value) -> String {
     }
 }
 
-fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
+/// The sum of the counts that a server gave.
+fn total<const N: usize>(counts: [Option<u64>; N]) -> u64 {
+    counts.into_iter().flatten().fold(0, u64::saturating_add)
 }
 
-/// The sum of the counts under these keys.
-fn tokens(usage: &Value, keys: &[&str]) -> u64 {
-    keys.iter().filter_map(|key| usage[key].as_u64()).fold(0, u64::saturating_add)
+/// An object without its null fields, for settings that are left to the server unless they are set.
+fn without_nulls(mut object: Value) -> Value {
+    if let Some(fields) = object.as_object_mut() {
+        fields.retain(|_, value| !value.is_null());
+    }
+    object
 }

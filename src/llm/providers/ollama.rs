@@ -1,12 +1,13 @@
 //! Ollama's own API. Unlike its `/v1`, it can be told to fail rather than drop what does not fit.
 
 use reqwest::RequestBuilder;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Call, Facts, Protocol, arguments_object, arguments_text, chat_completions, items, tokens};
+use super::{Call, Facts, Protocol, arguments_object, arguments_text, chat_completions, total, without_nulls};
 use crate::llm::framing::Framing;
 use crate::llm::partial_reply::{Finish, PartialReply};
-use crate::llm::{Fault, Limits, Settings, Usage};
+use crate::llm::{Fault, Limits, Server, Usage};
 use crate::message::{Message, Part, ToolCall};
 
 pub struct Ollama;
@@ -29,11 +30,11 @@ impl Protocol for Ollama {
     }
 
     fn endpoint(&self, http: &reqwest::Client, call: &Call<'_>) -> RequestBuilder {
-        http.post(call.settings.url(&["api", "chat"]))
+        http.post(call.server.url(&["api", "chat"]))
     }
 
-    fn list_models(&self, http: &reqwest::Client, settings: &Settings) -> Option<RequestBuilder> {
-        Some(http.get(settings.url(&["api", "tags"])))
+    fn list_models(&self, http: &reqwest::Client, server: &Server) -> Option<RequestBuilder> {
+        Some(http.get(server.url(&["api", "tags"])))
     }
 
     fn takes_images_in_results(&self, _model: &str) -> bool {
@@ -41,10 +42,11 @@ impl Protocol for Ollama {
     }
 
     fn body(&self, call: &Call<'_>) -> Value {
-        let mut options = json!({"num_ctx": call.settings.context_tokens});
-        if let Some(max_tokens) = call.settings.max_tokens {
-            options["num_predict"] = max_tokens.into();
-        }
+        let options = without_nulls(json!({
+            "num_ctx": call.request.options.context_tokens,
+            "num_predict": call.request.options.max_tokens,
+            "temperature": call.request.options.temperature,
+        }));
         json!({
             "model": call.model,
             "stream": true,
@@ -57,29 +59,48 @@ impl Protocol for Ollama {
         })
     }
 
-    fn read(&self, event: &Value, reply: &mut PartialReply) {
-        let message = &event["message"];
-        reply.say(&message["content"]);
-        reply.echo.extend(message.get("thinking").cloned());
-        for call in items(&message["tool_calls"]) {
-            let function = &call["function"];
-            reply.start_call(None, &call["id"], &function["name"]).arguments = arguments_text(&function["arguments"]);
+    fn read(&self, event: &Value, reply: &mut PartialReply) -> serde_json::Result<()> {
+        let event = Event::deserialize(event)?;
+        if let Some(message) = event.message {
+            reply.push_text(message.content.as_deref());
+            reply.echo.extend(message.thinking.map(Value::from));
+            for call in message.tool_calls.into_iter().flatten() {
+                let function = call.function.unwrap_or_default();
+                reply.start_call(None, call.id, function.name).arguments = arguments_text(&function.arguments);
+            }
         }
-        if event["done"] == true {
-            reply.usage = Usage {
-                input_tokens: tokens(event, &["prompt_eval_count"]),
-                output_tokens: tokens(event, &["eval_count"]),
-            };
-            let was_cut = event["done_reason"] == "length";
-            reply.finish =
-                Some(if was_cut { Finish::Failed(Fault::TokenLimit, String::new()) } else { Finish::Complete });
+        if event.done == Some(true) {
+            reply.usage =
+                Usage { input_tokens: total([event.prompt_eval_count]), output_tokens: total([event.eval_count]) };
+            reply.finish = Some(match event.done_reason.as_deref() {
+                Some("length") => Finish::Failed(Fault::TokenLimit, String::new()),
+                _ => Finish::Complete,
+            });
             reply.closed = true;
         }
+        Ok(())
     }
 }
 
+#[derive(Deserialize)]
+struct Event {
+    message: Option<ReplyMessage>,
+    done: Option<bool>,
+    done_reason: Option<String>,
+    prompt_eval_count: Option<u64>,
+    eval_count: Option<u64>,
+}
+
+#[derive(Deserialize)]
+struct ReplyMessage {
+    content: Option<String>,
+    thinking: Option<String>,
+    tool_calls: Option<Vec<chat_completions::CallFragment>>,
+}
+
 fn message(call: &Call<'_>, message: &Message) -> Value {
-    let (mut lines, mut files) = (Vec::new(), Vec::new());
+    let mut lines = Vec::new();
+    let mut files = Vec::new();
     for part in message.content().parts() {
         match part {
             Part::Text(text) => lines.push(text),

@@ -1,12 +1,13 @@
 //! OpenAI's Responses API. Nothing is stored there, so each request replays the model's items.
 
 use reqwest::RequestBuilder;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Call, Facts, Protocol, arguments_text, tokens};
+use super::{Call, Facts, Protocol, arguments_text, total};
 use crate::llm::framing::Framing;
 use crate::llm::partial_reply::{Finish, PartialReply};
-use crate::llm::{Fault, Limits, ModelError, Settings, ToolSpec, Usage};
+use crate::llm::{Fault, Limits, ModelError, Server, ToolSpec, Usage};
 use crate::message::{AssistantTurn, Content, Message, Part};
 
 pub struct Responses;
@@ -30,11 +31,11 @@ impl Protocol for Responses {
     }
 
     fn endpoint(&self, http: &reqwest::Client, call: &Call<'_>) -> RequestBuilder {
-        http.post(call.settings.versioned_url(&["responses"]))
+        http.post(call.server.versioned_url(&["responses"]))
     }
 
-    fn list_models(&self, http: &reqwest::Client, settings: &Settings) -> Option<RequestBuilder> {
-        Some(http.get(settings.versioned_url(&["models"])))
+    fn list_models(&self, http: &reqwest::Client, server: &Server) -> Option<RequestBuilder> {
+        Some(http.get(server.versioned_url(&["models"])))
     }
 
     fn takes_images_in_results(&self, _model: &str) -> bool {
@@ -52,7 +53,15 @@ impl Protocol for Responses {
                 vec![json!({"type": "function_call_output", "call_id": result.call_id, "output": output})]
             }
         };
-        let tool = |ToolSpec { name, description, parameters }: &ToolSpec| json!({"type": "function", "name": name, "description": description, "parameters": parameters, "strict": false});
+        let tool = |spec: &ToolSpec| {
+            json!({
+                "type": "function",
+                "name": spec.name,
+                "description": spec.description,
+                "parameters": spec.parameters,
+                "strict": false,
+            })
+        };
         let format =
             |schema| json!({"format": {"type": "json_schema", "name": "answer", "schema": schema, "strict": false}});
         json!({
@@ -63,39 +72,94 @@ impl Protocol for Responses {
             "tools": call.request.tools.iter().map(tool).collect::<Vec<_>>(),
             "input": call.request.messages.iter().flat_map(items).collect::<Vec<_>>(),
             "text": call.request.schema.map(format),
-            "max_output_tokens": call.settings.max_tokens,
+            "temperature": call.request.options.temperature,
+            "max_output_tokens": call.request.options.max_tokens,
         })
     }
 
-    fn read(&self, event: &Value, reply: &mut PartialReply) {
-        let response = &event["response"];
-        let finish = match event["type"].as_str().unwrap_or_default() {
-            "response.output_text.delta" | "response.refusal.delta" => return reply.say(&event["delta"]),
-            "response.output_item.done" => {
-                let item = &event["item"];
-                if item["type"] == "function_call" {
-                    reply.start_call(None, &item["call_id"], &item["name"]).arguments =
-                        arguments_text(&item["arguments"]);
+    fn read(&self, event: &Value, reply: &mut PartialReply) -> serde_json::Result<()> {
+        match Event::deserialize(event)? {
+            Event::Text { delta } => reply.push_text(Some(&delta)),
+            Event::ItemDone { item } => {
+                if let Item::FunctionCall { call_id, name, arguments } = Item::deserialize(&item)? {
+                    reply.start_call(None, call_id, name).arguments = arguments_text(&arguments);
                 }
-                return reply.echo.push(item.clone());
+                reply.echo.push(item);
             }
-            "response.completed" => Finish::Complete,
-            "response.incomplete" => match response["incomplete_details"]["reason"].as_str() {
-                Some("max_output_tokens") => Finish::Failed(Fault::TokenLimit, String::new()),
-                Some(reason @ "content_filter") => Finish::Failed(Fault::Filtered, reason.into()),
-                reason => Finish::Failed(Fault::Cut, reason.unwrap_or_default().into()),
-            },
-            "response.failed" => {
-                let error = ModelError::from_server(200, &response["error"].to_string());
-                Finish::Failed(error.fault, error.detail)
+            Event::Completed { response } => end(reply, response.usage, Finish::Complete),
+            Event::Incomplete { response } => {
+                let reason = response.incomplete_details.and_then(|details| details.reason).unwrap_or_default();
+                let finish = match reason.as_str() {
+                    "max_output_tokens" => Finish::Failed(Fault::TokenLimit, String::new()),
+                    "content_filter" => Finish::Failed(Fault::Filtered, reason),
+                    _ => Finish::Failed(Fault::Cut, reason),
+                };
+                end(reply, response.usage, finish);
             }
-            _ => return,
-        };
-        let usage = &response["usage"];
-        reply.usage =
-            Usage { input_tokens: tokens(usage, &["input_tokens"]), output_tokens: tokens(usage, &["output_tokens"]) };
-        (reply.finish, reply.closed) = (Some(finish), true);
+            Event::Failed { response } => {
+                let error = ModelError::from_server(200, &response.error.to_string());
+                end(reply, response.usage, Finish::Failed(error.fault, error.detail));
+            }
+            Event::Other => {}
+        }
+        Ok(())
     }
+}
+
+fn end(reply: &mut PartialReply, counts: Option<TokenCounts>, finish: Finish) {
+    let counts = counts.unwrap_or_default();
+    reply.usage = Usage { input_tokens: total([counts.input_tokens]), output_tokens: total([counts.output_tokens]) };
+    reply.finish = Some(finish);
+    reply.closed = true;
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "type")]
+enum Event {
+    #[serde(rename = "response.output_text.delta", alias = "response.refusal.delta")]
+    Text { delta: String },
+    #[serde(rename = "response.output_item.done")]
+    ItemDone { item: Value },
+    #[serde(rename = "response.completed")]
+    Completed { response: Response },
+    #[serde(rename = "response.incomplete")]
+    Incomplete { response: Response },
+    #[serde(rename = "response.failed")]
+    Failed { response: Response },
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Item {
+    FunctionCall {
+        call_id: Option<String>,
+        name: Option<String>,
+        #[serde(default)]
+        arguments: Value,
+    },
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Deserialize)]
+struct Response {
+    usage: Option<TokenCounts>,
+    incomplete_details: Option<IncompleteDetails>,
+    #[serde(default)]
+    error: Value,
+}
+
+#[derive(Deserialize)]
+struct IncompleteDetails {
+    reason: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+struct TokenCounts {
+    input_tokens: Option<u64>,
+    output_tokens: Option<u64>,
 }
 
 fn parts(call: &Call<'_>, content: &Content) -> Value {

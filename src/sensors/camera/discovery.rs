@@ -2,28 +2,44 @@
 
 use std::collections::BTreeMap;
 
-use crate::frame::{Channel, ImageTopic, absolute_topic};
+use crate::frame::Channel;
+use crate::sensors::conventions::{ImageTopic, device_of, is_confidence_map, is_on_device, names_alignment};
+use crate::sensors::{MessageKind, Publishers, Qos, Subscription, Topic, absolute_topic};
 
 /// An image topic that has a publisher.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Advertised {
-    /// Its absolute name.
+pub struct ImageTopicInfo {
     pub topic: String,
-    /// `CompressedImage` rather than `Image`.
-    pub compressed: bool,
-    /// Whether all its publishers are reliable.
-    pub reliable: bool,
+    pub kind: MessageKind,
+    pub publishers: Publishers,
+}
+
+impl ImageTopicInfo {
+    pub fn of(topic: &Topic) -> Option<Self> {
+        let kind = MessageKind::of(&topic.kind)
+            .filter(|kind| matches!(kind, MessageKind::Image | MessageKind::CompressedImage))?;
+        Some(Self { topic: topic.name.clone(), kind, publishers: topic.publishers.clone()? })
+    }
+
+    /// It is never latched, as a frame that a publisher has kept would arrive looking new.
+    pub fn subscription(&self) -> Subscription {
+        Subscription { topic: self.topic.clone(), kind: self.kind, qos: Qos { latched: false, ..self.publishers.qos } }
+    }
 }
 
 /// Which cameras the user wants.
 #[derive(Debug, Clone, Default)]
-pub struct Selection {
+pub struct CameraSelection {
     /// The node's namespace.
     pub namespace: String,
-    /// Absolute topics; none finds those under the namespace.
+    /// Absolute topics. If there are none, the cameras under the namespace are found.
     pub topics: Vec<String>,
     /// Colour topics, each with the depth topic that the user says is aligned to it.
     pub depth_topics: Vec<(String, String)>,
+    /// Whether to leave depth topics alone, unless `topics` names them.
+    pub ignores_depth: bool,
+    /// Whether stamps are in simulated time.
+    pub uses_sim_time: bool,
 }
 
 /// The depth that goes with a camera.
@@ -69,21 +85,24 @@ impl Camera {
     }
 }
 
-pub fn cameras(selection: &Selection, advertised: &[Advertised]) -> Vec<Camera> {
-    let groups = group(advertised);
+pub fn cameras(selection: &CameraSelection, advertised: &[ImageTopicInfo]) -> Vec<Camera> {
+    let (mut depths, colours): (Vec<_>, Vec<_>) = group(advertised).into_iter().partition(is_depth);
+    if selection.ignores_depth {
+        depths.clear();
+    }
     let mut cameras: Vec<Camera> = if selection.topics.is_empty() {
-        let inside = absolute_topic("", &selection.namespace);
-        let has_colour = |depth: &Camera| groups.iter().any(|other| !is_depth(other) && same_device(other, depth));
-        let is_own = |camera: &&Camera| camera.topics[0].starts_with(&inside);
-        // A confidence map rates a depth image, and shows no scene.
-        let is_extra = |camera: &Camera| camera.key.contains("confidence") || (is_depth(camera) && has_colour(camera));
-        groups.iter().filter(is_own).filter(|camera| !is_extra(camera)).cloned().collect()
+        let is_alone = |depth: &&Camera| !colours.iter().any(|colour| is_on_device(&colour.topics[0], &depth.key));
+        let namespace = absolute_topic("", &selection.namespace);
+        let mut found: Vec<_> = colours.iter().chain(depths.iter().filter(is_alone)).cloned().collect();
+        found.retain(|camera| camera.topics[0].starts_with(&namespace) && !is_confidence_map(&camera.key));
+        found.sort_by(|a, b| a.key.cmp(&b.key));
+        found
     } else {
         selection.topics.iter().map(|topic| single(topic, Role::Configured)).collect()
     };
 
     for index in 0..cameras.len() {
-        let Some((depth, alignment)) = depth_of(&cameras[index], selection, &groups) else { continue };
+        let Some((depth, alignment)) = depth_of(&cameras[index], selection, &depths) else { continue };
         let topic = depth.topics[0].clone();
         match cameras.iter_mut().find(|camera| camera.answers_to(&topic)) {
             Some(known) if known.role == Role::Found => *known = Camera { role: Role::Depth, ..depth },
@@ -99,37 +118,38 @@ fn single(topic: &str, role: Role) -> Camera {
     Camera { key: topic.to_owned(), topics: vec![topic.to_owned()], role, depth: None }
 }
 
-fn group(advertised: &[Advertised]) -> Vec<Camera> {
+fn group(advertised: &[ImageTopicInfo]) -> Vec<Camera> {
     let mut groups = BTreeMap::<&str, Vec<String>>::new();
-    for Advertised { topic, .. } in advertised {
+    for ImageTopicInfo { topic, .. } in advertised {
         groups.entry(ImageTopic::parse(topic).camera).or_default().push(topic.clone());
     }
     let camera = |(key, mut topics): (&str, Vec<String>)| {
-        // The `compressed` transport makes 8-bit JPEG of depth, so it comes last there.
-        topics.sort_by_key(|topic| {
-            let parsed = ImageTopic::parse(topic);
-            (parsed.channel() == Channel::Depth && topic.ends_with("/compressed"), parsed.rank)
-        });
+        // A camera with no other topic keeps it, as its name may mislead. Else it gets an error.
+        if topics.iter().any(|topic| ImageTopic::parse(topic).has_usable_transport()) {
+            topics.retain(|topic| ImageTopic::parse(topic).has_usable_transport());
+        }
+        topics.sort_by_key(|topic| ImageTopic::parse(topic).rank);
         Camera { key: key.to_owned(), topics, role: Role::Found, depth: None }
     };
     groups.into_iter().map(camera).collect()
 }
 
-fn depth_of(camera: &Camera, selection: &Selection, groups: &[Camera]) -> Option<(Camera, Alignment)> {
-    let key = ImageTopic::parse(&camera.topics[0]).camera;
-    if let Some((_, depth)) = selection.depth_topics.iter().find(|(colour, _)| ImageTopic::parse(colour).camera == key)
-    {
+fn depth_of(camera: &Camera, selection: &CameraSelection, depths: &[Camera]) -> Option<(Camera, Alignment)> {
+    if selection.ignores_depth {
+        return None;
+    }
+    let colour = ImageTopic::parse(&camera.topics[0]);
+    let vouched = selection.depth_topics.iter().find(|(topic, _)| ImageTopic::parse(topic).camera == colour.camera);
+    if let Some((_, depth)) = vouched {
         return Some((single(depth, Role::Depth), Alignment::Vouched));
     }
     if is_depth(camera) {
         return None;
     }
-    let candidates = groups.iter().filter(|other| is_depth(other) && same_device(camera, other));
-    let is_named = |depth: &Camera| names_alignment(&depth.key, key);
-    let mut best = candidates.max_by_key(|depth| (device_of(depth).len(), is_named(depth)))?.clone();
-    let is_rectified = |topic: &str| ImageTopic::parse(topic).is_rectified();
-    best.topics
-        .sort_by_key(|topic| (topic.ends_with("/compressed"), is_rectified(topic) != is_rectified(&camera.topics[0])));
+    let candidates = depths.iter().filter(|depth| is_on_device(&camera.topics[0], &depth.key));
+    let is_named = |depth: &Camera| names_alignment(&depth.key, colour.camera);
+    let mut best = candidates.max_by_key(|depth| (device_of(&depth.key).len(), is_named(depth)))?.clone();
+    best.topics.sort_by_key(|topic| ImageTopic::parse(topic).is_rectified() != colour.is_rectified());
     let alignment = if is_named(&best) { Alignment::Named } else { Alignment::Unstated };
     Some((best, alignment))
 }
@@ -138,38 +158,17 @@ fn is_depth(camera: &Camera) -> bool {
     ImageTopic::parse(&camera.topics[0]).channel() == Channel::Depth
 }
 
-/// A driver's word for alignment speaks of its colour stream, not of the others on the device.
-fn names_alignment(depth: &str, camera: &str) -> bool {
-    let is_main_stream = !camera.ends_with("/left") && !camera.ends_with("/preview");
-    is_main_stream && ["depth_to_color", "depth_to_rgb", "depth_registered"].iter().any(|word| depth.contains(word))
-}
-
-/// The folder of the device: `/cam` for `/cam/aligned_depth_to_color/image_raw`.
-fn device_of(depth: &Camera) -> &str {
-    let mut folder = depth.key.as_str();
-    while let Some((parent, word)) = folder.rsplit_once('/')
-        && (matches!(word, "depth" | "depth_image" | "depth_registered" | "stereo") || word.contains("depth_to_"))
-    {
-        folder = parent;
-    }
-    folder
-}
-
-/// Whether a camera lies in the depth's device folder, under nothing but the names of streams.
-fn same_device(camera: &Camera, depth: &Camera) -> bool {
-    let below = ImageTopic::parse(&camera.topics[0]).camera.strip_prefix(device_of(depth));
-    let is_stream = |word: &str| matches!(word, "color" | "colour" | "rgb" | "left" | "preview");
-    below.is_some_and(|below| {
-        below.is_empty() || below.strip_prefix('/').is_some_and(|words| words.split('/').all(is_stream))
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn found(selection: &Selection, topics: &[&str]) -> Vec<Camera> {
-        let advertise = |topic: &&str| Advertised { topic: topic.to_string(), compressed: false, reliable: true };
+    fn found(selection: &CameraSelection, topics: &[&str]) -> Vec<Camera> {
+        let publishers = Publishers { nodes: Vec::new(), qos: Qos { reliable: true, latched: false } };
+        let advertise = |topic: &&str| ImageTopicInfo {
+            topic: topic.to_string(),
+            kind: MessageKind::Image,
+            publishers: publishers.clone(),
+        };
         cameras(selection, &topics.iter().map(advertise).collect::<Vec<_>>())
     }
 
@@ -198,7 +197,7 @@ mod tests {
             ("/depth_camera/image_raw", "/depth_camera/depth/image_raw", &[]),
             ("/rgbd_camera/image", "/rgbd_camera/depth_image", &[]),
         ] {
-            let cameras = found(&Selection::default(), &[others, &[depth, colour]].concat());
+            let cameras = found(&CameraSelection::default(), &[others, &[depth, colour]].concat());
             let best: Vec<_> = cameras.iter().map(|camera| (camera.topics[0].as_str(), camera.role)).collect();
             assert_eq!(best, [(colour, Role::Found), (depth, Role::Depth)]);
             assert_eq!(cameras[0].depth.as_ref().unwrap().topic, depth);
@@ -212,22 +211,35 @@ mod tests {
         {
             let colour = devices.map(|device| format!("{device}/color/image_raw"));
             let depth = devices.map(|device| format!("{device}/aligned_depth_to_color/image_raw"));
-            let cameras = found(&Selection::default(), &[&colour[0], &colour[1], &depth[0], &depth[1]]);
+            let cameras = found(&CameraSelection::default(), &[&colour[0], &colour[1], &depth[0], &depth[1]]);
             assert!(cameras.iter().filter_map(|camera| Some(&camera.depth.as_ref()?.topic)).eq(&depth), "{cameras:?}");
         }
     }
 
     #[test]
+    fn only_transports_that_can_work_are_kept() {
+        let transports = ["", "/compressed", "/compressedDepth", "/zstd"];
+        let topics =
+            ["/cam/color/image_raw", "/cam/depth/image_raw"].map(|base| transports.map(|end| format!("{base}{end}")));
+        let cameras =
+            found(&CameraSelection::default(), &topics.iter().flatten().map(String::as_str).collect::<Vec<_>>());
+        assert_eq!(cameras[0].topics, ["/cam/color/image_raw", "/cam/color/image_raw/compressed"]);
+        assert_eq!(cameras[1].topics, ["/cam/depth/image_raw", "/cam/depth/image_raw/compressedDepth"]);
+    }
+
+    #[test]
     fn a_namespace_is_not_a_prefix_of_its_neighbour() {
-        let selection = Selection { namespace: "/robot1".into(), ..Selection::default() };
+        let selection = CameraSelection { namespace: "/robot1".into(), ..CameraSelection::default() };
         let cameras = found(&selection, &["/robot1/cam/image_raw", "/robot10/cam/image_raw", "/cam/image_raw"]);
         assert_eq!(cameras.iter().map(|camera| &camera.key).collect::<Vec<_>>(), ["/robot1/cam"]);
     }
 
     #[test]
     fn the_user_can_name_the_depth_topic() {
-        let selection =
-            Selection { depth_topics: vec![("/a/image".into(), "/z/image_rect".into())], ..Selection::default() };
+        let selection = CameraSelection {
+            depth_topics: vec![("/a/image".into(), "/z/image_rect".into())],
+            ..CameraSelection::default()
+        };
         let cameras = found(&selection, &["/a/image", "/a/depth/image", "/z/image_raw", "/z/image_rect"]);
         assert_eq!(
             cameras[0].depth,

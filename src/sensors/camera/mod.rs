@@ -1,38 +1,44 @@
 //! The robot's cameras: which there are, whether they are live, and what they saw.
 //!
-//! [`Cameras`] is told which image topics exist, says which to subscribe to, and is handed their
-//! frames. All ages are measured from arrival on the monotonic clock, as stamps can be zero,
-//! stand still or jump back.
+//! `discovery` groups image topics into cameras. The `Registry` picks the topics to follow, and has
+//! an `ImageStream` for each. A stream works out when each frame was taken, whether the camera is
+//! stale, frozen or shared by two drivers, and keeps its `History`. [`Cameras`] is the locked front
+//! of all this, and hands out [`CameraFrame`]s.
 
 mod discovery;
+mod freeze;
 mod history;
+mod publishers;
+mod rate;
 mod registry;
 mod stream;
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
+use super::{Arrival, Subscription};
+use crate::clock::{Clock, Time};
 use crate::frame::{Frame, FrameError};
-pub use discovery::{Advertised, Alignment, DepthSource, Selection};
+pub use discovery::{Alignment, CameraSelection, DepthSource, ImageTopicInfo};
 pub use history::HistoryLimits;
 use registry::Registry;
 
 /// How long a question waits when no camera is live: one may have started just now.
 const LAST_CHANCE: Duration = Duration::from_secs(1);
 
-/// A frame, with where and when it arrived.
+/// A frame, with its camera and its time.
 #[derive(Debug, Clone)]
 pub struct CameraFrame {
     /// The topic that carried it.
     pub topic: Arc<str>,
     /// The frame as it arrived.
     pub frame: Arc<Frame>,
-    /// When it arrived.
-    pub received: Instant,
+    /// When it was taken, on the engine's clock.
+    pub time: Time,
 }
 
 /// A camera's health.
@@ -42,7 +48,10 @@ pub struct CameraStatus {
     pub topic: String,
     /// Why the camera has no current frame; `None` while it is live.
     pub stale: Option<String>,
-    /// Seconds since the last usable frame.
+    /// Why its frames may not be this camera's, though they are current.
+    #[serde(default)]
+    pub doubt: Option<String>,
+    /// The age of its newest usable frame, in seconds.
     pub age_s: Option<f64>,
     /// Frames a second, over the last few.
     pub rate_hz: Option<f64>,
@@ -74,105 +83,108 @@ pub enum CameraError {
 
 /// All cameras and their history.
 pub struct Cameras {
+    clock: Arc<dyn Clock>,
     registry: Mutex<Registry>,
     changed: Notify,
 }
 
 impl Cameras {
-    /// Cameras that have seen nothing yet.
-    pub fn new(selection: Selection, limits: HistoryLimits) -> Self {
-        Self { registry: Mutex::new(Registry::new(selection, limits, Instant::now())), changed: Notify::new() }
+    /// The health of every camera.
+    pub fn status(&self) -> Vec<CameraStatus> {
+        self.registry.lock().status(self.clock.now())
+    }
+
+    /// The named cameras, each once. Without names, they are those that go out with every question.
+    pub fn select(&self, names: Option<&[String]>) -> Result<Vec<CameraStatus>, CameraError> {
+        self.registry.lock().select(names, self.clock.now())
+    }
+
+    /// The newest frame of a live camera. Without a name, it is that of the first live one.
+    pub fn current(&self, name: Option<&str>) -> Result<CameraFrame, CameraError> {
+        self.registry.lock().current(name, self.clock.now())
+    }
+
+    /// All frames that are kept of a camera, live or not, oldest first. There is at least one.
+    pub fn past(&self, name: Option<&str>) -> Result<Vec<CameraFrame>, CameraError> {
+        self.registry.lock().past(name, self.clock.now())
+    }
+
+    /// The time since a frame was taken.
+    pub fn age(&self, frame: &CameraFrame) -> Duration {
+        self.clock.now().since(frame.time)
+    }
+
+    /// Waits, briefly, for cameras that are too new to have shown whether they work.
+    pub(crate) async fn settle(&self, names: Option<&[String]>) {
+        let last_chance = self.clock.now() + LAST_CHANCE;
+        loop {
+            let changed = self.changed.notified();
+            let now = self.clock.now();
+            let Some(until) = self.registry.lock().unsettled_until(names, last_chance, now) else { return };
+            let timed_out = tokio::time::timeout(until.since(now), changed).await.is_err();
+            // On a clock that stands still, as for a moment of a recording, waiting brings nothing.
+            if timed_out && self.clock.now() == now {
+                return;
+            }
+        }
+    }
+
+    /// Says that there is no camera, and where they were looked for.
+    pub(crate) fn describe_absence(&self) -> String {
+        self.registry.lock().describe_absence()
+    }
+
+    /// Says that there are more cameras than can be followed, if there are.
+    pub(crate) fn limit_reached(&self) -> Option<String> {
+        self.registry.lock().limit_reached()
+    }
+
+    /// The depth that goes with a frame's camera, and its frame nearest in time, if it has any.
+    pub(crate) fn depth_for(&self, frame: &CameraFrame) -> Option<(DepthSource, Option<CameraFrame>)> {
+        self.registry.lock().depth_for(frame, self.clock.now())
+    }
+
+    /// Drops a frame whose fault showed only when it was decoded.
+    pub(crate) fn discard(&self, frame: &CameraFrame, fault: &FrameError) {
+        self.registry.lock().discard(frame, fault, self.clock.now());
+    }
+
+    pub(super) fn new(selection: CameraSelection, limits: HistoryLimits, clock: Arc<dyn Clock>) -> Self {
+        Self { registry: Mutex::new(Registry::new(selection, limits, clock.now())), changed: Notify::new(), clock }
     }
 
     /// Takes the image topics that exist now, and returns those to subscribe to.
-    pub fn survey(&self, advertised: Vec<Advertised>) -> Vec<Advertised> {
-        let wanted = self.registry.lock().survey(advertised, Instant::now());
+    pub(super) fn follow(&self, advertised: Vec<ImageTopicInfo>) -> Vec<Subscription> {
+        let wanted = self.registry.lock().follow(advertised, self.clock.now());
         self.changed.notify_waiters();
         wanted
     }
 
     /// The `camera_info` topics that measuring distances needs.
-    pub fn calibration_topics(&self) -> Vec<String> {
-        self.registry.lock().calibration_topics()
+    pub(super) fn calibration_topics(&self) -> Vec<String> {
+        self.registry.lock().calibration_topics(self.clock.now())
     }
 
     /// Stores a frame, or notes what is wrong with it.
-    pub fn receive(&self, topic: &str, frame: Frame) {
+    pub(super) fn receive(&self, topic: &str, frame: Frame, arrival: Arrival) {
+        let frame = frame.with_true_layout();
         let checked = frame.check().map(|_| frame);
-        self.registry.lock().receive(topic, checked, Instant::now());
+        self.registry.lock().receive(topic, checked, arrival, self.clock.now());
         self.changed.notify_waiters();
-    }
-
-    /// Drops a frame whose fault showed only when it was decoded.
-    pub fn discard(&self, shot: &CameraFrame, fault: &FrameError) {
-        self.registry.lock().discard(shot, fault);
-    }
-
-    /// Waits, briefly, for cameras that are too new to have shown whether they work.
-    pub async fn settle(&self, names: Option<&[String]>) {
-        let last_chance = Instant::now() + LAST_CHANCE;
-        loop {
-            let changed = self.changed.notified();
-            let Some(until) = self.registry.lock().unsettled_until(names, last_chance, Instant::now()) else { return };
-            let _ = tokio::time::timeout_at(until.into(), changed).await;
-        }
-    }
-
-    /// The health of every camera.
-    pub fn status(&self) -> Vec<CameraStatus> {
-        self.registry.lock().status(Instant::now())
-    }
-
-    /// The named cameras, each once, or else those that go out with every question.
-    pub fn select(&self, names: Option<&[String]>) -> Result<Vec<CameraStatus>, CameraError> {
-        self.registry.lock().select(names, Instant::now())
-    }
-
-    /// Says that there is no camera, and where they were looked for.
-    pub fn absence(&self) -> String {
-        self.registry.lock().absence()
-    }
-
-    /// The newest frame of a live camera; of the first live one if none is named.
-    pub fn current(&self, name: Option<&str>) -> Result<CameraFrame, CameraError> {
-        self.registry.lock().current(name, Instant::now())
-    }
-
-    /// All frames kept of a camera, live or not, oldest first. Never empty.
-    pub fn past(&self, name: Option<&str>) -> Result<Vec<CameraFrame>, CameraError> {
-        self.registry.lock().past(name, Instant::now())
-    }
-
-    /// The depth that goes with a frame's camera, and its frame nearest in time, if it has any.
-    pub fn depth_for(&self, shot: &CameraFrame) -> Option<(DepthSource, Option<CameraFrame>)> {
-        self.registry.lock().depth_for(shot, Instant::now())
     }
 }
 
 impl CameraFrame {
-    /// The time since the frame arrived.
-    pub fn age(&self) -> Duration {
-        self.received.elapsed()
-    }
-
-    /// How far apart two frames were taken. Stamps are exact, but repeat when a bag loops or a
-    /// clock stops, so they count only between frames that arrived together.
-    pub fn apart_from(&self, other: &Self) -> Duration {
-        let by_arrival = self.received.max(other.received) - self.received.min(other.received);
-        let (mine, theirs) = (self.frame.header.stamp_ns, other.frame.header.stamp_ns);
-        if mine == 0 || theirs == 0 || by_arrival > Duration::from_secs(1) {
-            return by_arrival;
+    /// How far apart two frames were taken. Stamps are exact, but they repeat when a bag loops or
+    /// a clock stops, so they count only between frames that came at about the same time.
+    pub(crate) fn apart_from(&self, other: &Self) -> Duration {
+        let by_time = self.time.abs_diff(other.time);
+        let stamp = self.frame.header.stamp_ns;
+        let other_stamp = other.frame.header.stamp_ns;
+        if stamp == 0 || other_stamp == 0 || by_time > Duration::from_secs(1) {
+            return by_time;
         }
-        // A trace of the arrival gap breaks ties between equal stamps.
-        Duration::from_nanos(mine.abs_diff(theirs)) + by_arrival / 1000
-    }
-}
-
-/// Joins names for a message, and counts those past the first few.
-pub fn list_some<T: AsRef<str>>(items: &[T], separator: &str, most: usize) -> String {
-    let shown = items.iter().take(most).map(AsRef::as_ref).collect::<Vec<_>>().join(separator);
-    match items.len().saturating_sub(most) {
-        0 => shown,
-        more => format!("{shown}{separator}and {more} more"),
+        // The small second term decides between frames with equal stamps.
+        Duration::from_nanos(stamp.abs_diff(other_stamp)) + by_time / 1000
     }
 }

@@ -1,15 +1,16 @@
 //! The cameras as they are now, each with the streams that may serve it.
 
 use std::collections::HashMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::discovery::{self, Camera, Role};
+use super::discovery::{self, Camera, ImageTopicInfo, Role};
 use super::stream::ImageStream;
-use super::{
-    Advertised, Alignment, CameraError, CameraFrame, CameraStatus, DepthSource, HistoryLimits, Selection, history,
-    list_some,
-};
-use crate::frame::{Channel, Frame, FrameError, ImageTopic, absolute_topic};
+use super::{Alignment, CameraError, CameraFrame, CameraSelection, CameraStatus, DepthSource, HistoryLimits, history};
+use crate::clock::Time;
+use crate::frame::{Channel, Frame, FrameError};
+use crate::sensors::conventions::ImageTopic;
+use crate::sensors::{Arrival, Subscription, absolute_topic};
+use crate::text::list_some;
 
 const MAX_CAMERAS: usize = 64;
 /// How long a camera's best topic may be silent before its other topics are tried too.
@@ -19,159 +20,246 @@ const REMEMBERED: Duration = Duration::from_secs(300);
 /// How long it may take to find the cameras that were there before the node. Fast DDS can miss a
 /// peer's first reply, and then waits up to 3 s for its next announcement.
 const DISCOVERY: Duration = Duration::from_secs(4);
-/// How long a question waits for a new camera: a period at 0.2 Hz if it is the only hope.
-const PATIENCE_ALONE: Duration = Duration::from_millis(6500);
+/// How long a question waits for a new camera while another is live.
 const PATIENCE: Duration = Duration::from_secs(1);
+/// How long it waits when none is: one period at 0.2 Hz, and a margin.
+const PATIENCE_ALONE: Duration = Duration::from_millis(6500);
+/// How long a camera may be silent before its depth is no longer subscribed to.
+const DEPTH_LINGER: Duration = Duration::from_secs(10);
 
 pub struct Registry {
-    selection: Selection,
+    selection: CameraSelection,
     limits: HistoryLimits,
-    started: Instant,
-    advertised: Vec<Advertised>,
-    /// What `cameras` was worked out from: `advertised`, and topics that have left with frames.
-    known: Vec<Advertised>,
+    started: Time,
+    advertised: Vec<ImageTopicInfo>,
+    /// The advertised topics, and those that have left but are remembered.
+    known: Vec<ImageTopicInfo>,
+    /// All cameras that `known` makes.
+    found: Vec<Camera>,
+    /// Those of them that are followed: all, up to the cap.
     cameras: Vec<Camera>,
-    /// Holds at least the best topic of each camera.
+    /// Has at least the best topic of each followed camera.
     streams: HashMap<String, ImageStream>,
+    /// Past the cap, silent cameras take turns. This holds when each was last followed.
+    last_followed: HashMap<String, Time>,
 }
 
 impl Registry {
-    pub fn new(selection: Selection, limits: HistoryLimits, now: Instant) -> Self {
-        let cameras = discovery::cameras(&selection, &[]);
-        let (advertised, known, streams) = Default::default();
-        let mut registry = Self { selection, limits, started: now, advertised, known, cameras, streams };
-        registry.survey(Vec::new(), now);
+    pub fn new(selection: CameraSelection, limits: HistoryLimits, now: Time) -> Self {
+        let mut registry = Self {
+            found: discovery::cameras(&selection, &[]),
+            selection,
+            limits,
+            started: now,
+            advertised: Vec::new(),
+            known: Vec::new(),
+            cameras: Vec::new(),
+            streams: HashMap::new(),
+            last_followed: HashMap::new(),
+        };
+        registry.follow(Vec::new(), now);
         registry
     }
 
-    pub fn survey(&mut self, advertised: Vec<Advertised>, now: Instant) -> Vec<Advertised> {
-        let is_remembered = |gone: &&Advertised| {
-            let newest = self.streams.get(&gone.topic).and_then(ImageStream::newest);
-            newest.is_some_and(|shot| now - shot.received < REMEMBERED.max(self.limits.window))
-                && advertised.iter().all(|present| present.topic != gone.topic)
-        };
-        let known: Vec<_> = advertised.iter().chain(self.known.iter().filter(is_remembered)).cloned().collect();
-        if known != self.known {
-            self.cameras = discovery::cameras(&self.selection, &known);
-            if self.cameras.len() > MAX_CAMERAS {
-                tracing::warn!(
-                    "using the first {MAX_CAMERAS} of {} cameras; choose with `cameras`",
-                    self.cameras.len()
-                );
-                self.cameras.truncate(MAX_CAMERAS);
-            }
-            self.known = known;
-        }
+    /// Takes the image topics that exist now, and returns those to subscribe to.
+    pub fn follow(&mut self, advertised: Vec<ImageTopicInfo>, now: Time) -> Vec<Subscription> {
         self.advertised = advertised;
+        self.update_found(now);
+        self.cameras = self.within_cap(now);
+        self.update_streams(now);
+        let is_wanted =
+            |info: &&ImageTopicInfo| self.streams.contains_key(&info.topic) && !self.is_unused_depth(&info.topic, now);
+        self.advertised.iter().filter(is_wanted).map(ImageTopicInfo::subscription).collect()
+    }
 
+    fn update_found(&mut self, now: Time) {
+        let namespace = absolute_topic("", &self.selection.namespace);
+        let has_any_camera = self.advertised.iter().any(|info| info.topic.starts_with(&namespace));
+        let is_remembered = |gone: &&ImageTopicInfo| {
+            let newest = self.streams.get(&gone.topic).and_then(ImageStream::newest);
+            // A robot that has lost all its cameras must not come to pass for one that has none.
+            let is_recent = |frame: &CameraFrame| now.since(frame.time) < REMEMBERED.max(self.limits.window);
+            newest.is_some_and(|frame| is_recent(frame) || !has_any_camera) && self.advertised(&gone.topic).is_none()
+        };
+        let known: Vec<_> = self.advertised.iter().chain(self.known.iter().filter(is_remembered)).cloned().collect();
+        if known == self.known {
+            return;
+        }
+        let found = discovery::cameras(&self.selection, &known);
+        if found.len() > MAX_CAMERAS && self.found.len() <= MAX_CAMERAS {
+            tracing::warn!("the limit of {MAX_CAMERAS} cameras is reached: silent ones give way to live ones");
+        }
+        self.last_followed.retain(|key, _| found.iter().any(|camera| camera.key == *key));
+        self.found = found;
+        self.known = known;
+    }
+
+    /// The cameras to follow. If there are too many, the live ones come first, then those on trial,
+    /// then those that have waited longest for a trial, and last those that have left the graph.
+    fn within_cap(&mut self, now: Time) -> Vec<Camera> {
+        if self.found.len() <= MAX_CAMERAS {
+            return self.found.clone();
+        }
+        self.last_followed.extend(self.cameras.iter().map(|camera| (camera.key.clone(), now)));
+        let priority = |index: &usize| {
+            let camera = &self.found[*index];
+            let streams = || camera.topics.iter().filter_map(|topic| self.streams.get(topic));
+            // Among equals, the camera that has been followed for longest stays.
+            let since = streams().map(|stream| stream.since).min();
+            if camera.topics.iter().all(|topic| self.advertised(topic).is_none()) {
+                (3, None, since)
+            } else if streams().any(|stream| stream.is_receiving(now)) {
+                (0, None, since)
+            } else if since.is_some_and(|since| now.since(since) < PATIENCE_ALONE) {
+                (1, None, since)
+            } else {
+                (2, self.last_followed.get(&camera.key).copied(), since)
+            }
+        };
+        let mut chosen: Vec<_> = (0..self.found.len()).collect();
+        chosen.sort_by_cached_key(priority);
+        chosen.truncate(MAX_CAMERAS);
+        chosen.sort_unstable();
+        chosen.into_iter().map(|index| self.found[index].clone()).collect()
+    }
+
+    fn update_streams(&mut self, now: Time) {
         let mut previous = std::mem::take(&mut self.streams);
         for camera in &self.cameras {
             for topic in &camera.topics {
-                let new = || ImageStream::new(topic, camera.role == Role::Depth, now);
+                let channel =
+                    if camera.role == Role::Depth { Channel::Depth } else { ImageTopic::parse(topic).channel() };
+                let new = || ImageStream::new(topic, channel, !self.selection.uses_sim_time, now);
                 let stream =
                     self.streams.entry(topic.clone()).or_insert_with(|| previous.remove(topic).unwrap_or_else(new));
                 stream.history.expire(self.limits.window, now);
-                // An advertised topic can be silent for good: `image_rect` without a calibration is.
-                let next_is_running = camera.topics.iter().any(|other| previous.contains_key(other));
-                if stream.current(now).is_some() || (now - stream.since < HEAD_START && !next_is_running) {
+                // An advertised topic can be silent for good, as `image_rect` without a calibration is.
+                let has_fallback = camera.topics.iter().any(|other| previous.contains_key(other));
+                let has_head_start = now.since(stream.since) < HEAD_START && !has_fallback;
+                if stream.current(now).is_some() || has_head_start {
                     break;
                 }
             }
         }
-        self.advertised.iter().filter(|source| self.streams.contains_key(&source.topic)).cloned().collect()
     }
 
-    pub fn calibration_topics(&self) -> Vec<String> {
+    /// Some drivers compute depth only while it is subscribed to, so it is let go with its camera.
+    fn is_unused_depth(&self, topic: &str, now: Time) -> bool {
+        let Some(depth) = self.cameras.iter().find(|camera| camera.role == Role::Depth && camera.answers_to(topic))
+        else {
+            return false;
+        };
+        let uses_it = |camera: &&Camera| camera.depth.as_ref().is_some_and(|source| depth.answers_to(&source.topic));
+        !self.cameras.iter().filter(uses_it).any(|camera| {
+            let stream = self.stream(camera, now);
+            stream.is_receiving(now) || now.since(stream.rate.last().unwrap_or(stream.since)) < DEPTH_LINGER
+        })
+    }
+
+    pub fn limit_reached(&self) -> Option<String> {
+        let is_advertised = |camera: &&Camera| camera.topics.iter().any(|topic| self.advertised(topic).is_some());
+        let count = if self.found.len() > MAX_CAMERAS { self.found.iter().filter(is_advertised).count() } else { 0 };
+        (count > MAX_CAMERAS).then(|| {
+            format!("there are {count} cameras, and the limit is {MAX_CAMERAS} at a time; choose them in `cameras`")
+        })
+    }
+
+    pub fn calibration_topics(&self, now: Time) -> Vec<String> {
         let measurable = self.streams.values().filter(|stream| {
             let has_depth = |camera: &Camera| camera.depth.is_some() && camera.answers_to(&stream.topic);
-            shows_depth(stream) || self.cameras.iter().any(has_depth)
+            (shows_depth(stream) && !self.is_unused_depth(&stream.topic, now)) || self.cameras.iter().any(has_depth)
         });
-        measurable.map(|stream| ImageTopic::parse(&stream.topic).camera_info()).collect()
+        let mut topics: Vec<_> = measurable.map(|stream| ImageTopic::parse(&stream.topic).camera_info()).collect();
+        topics.sort_unstable();
+        topics.dedup();
+        topics
     }
 
-    pub fn receive(&mut self, topic: &str, checked: Result<Frame, FrameError>, now: Instant) {
+    pub fn receive(&mut self, topic: &str, checked: Result<Frame, FrameError>, arrival: Arrival, now: Time) {
         let Some(stream) = self.streams.get_mut(topic) else { return };
-        stream.receive(checked, self.limits.window, now);
-        history::share(
-            self.streams.values_mut().map(|stream| &mut stream.history).collect(),
-            self.limits.max_bytes,
-            now,
-        );
+        stream.receive(checked, arrival, self.limits.window, now);
+        let histories = self.streams.values_mut().map(|stream| &mut stream.history).collect();
+        history::fit_in_budget(histories, self.limits.max_bytes, now);
     }
 
-    pub fn discard(&mut self, shot: &CameraFrame, fault: &FrameError) {
-        if let Some(stream) = self.streams.get_mut(&*shot.topic) {
-            stream.history.discard(shot);
-            stream.note_fault(fault);
+    pub fn discard(&mut self, frame: &CameraFrame, fault: &FrameError, now: Time) {
+        if let Some(stream) = self.streams.get_mut(&*frame.topic) {
+            stream.history.discard(frame);
+            stream.note_fault(fault, now);
         }
     }
 
-    /// Until when it is worth waiting for frames; `None` if it is not.
-    pub fn unsettled_until(&self, names: Option<&[String]>, last_chance: Instant, now: Instant) -> Option<Instant> {
+    /// Until when it is worth waiting for frames, if it is at all.
+    pub fn unsettled_until(&self, names: Option<&[String]>, last_chance: Time, now: Time) -> Option<Time> {
         if names.is_some_and(<[String]>::is_empty) {
             return None;
         }
-        let streams: Vec<_> = self.choose(names, now).unwrap_or_default().iter().map(|c| self.stream(c, now)).collect();
+        let cameras = self.choose(names, now).unwrap_or_default();
+        let streams: Vec<_> = cameras.iter().map(|camera| self.stream(camera, now)).collect();
         let any_live = streams.iter().any(|stream| stream.current(now).is_some());
         let patience = if any_live { PATIENCE } else { PATIENCE_ALONE };
-        let unproven =
-            streams.iter().filter(|stream| stream.current(now).is_none()).filter_map(|stream| stream.unproven_since());
-        let hope = (!any_live).then(|| last_chance.max(self.started + DISCOVERY));
-        unproven.map(|since| since + patience).chain(hope).max().filter(|&until| until > now)
+        let for_known = streams.iter().filter_map(|stream| stream.unsettled_until(patience, now));
+        let for_undiscovered = (!any_live).then(|| last_chance.max(self.started + DISCOVERY));
+        // New topics may keep appearing, so the wait has an end of its own.
+        let latest = last_chance + PATIENCE_ALONE;
+        for_known.chain(for_undiscovered).max().map(|until| until.min(latest)).filter(|&until| until > now)
     }
 
-    pub fn status(&self, now: Instant) -> Vec<CameraStatus> {
+    pub fn status(&self, now: Time) -> Vec<CameraStatus> {
         self.describe(self.cameras.iter().collect(), now)
     }
 
-    pub fn select(&self, names: Option<&[String]>, now: Instant) -> Result<Vec<CameraStatus>, CameraError> {
+    pub fn select(&self, names: Option<&[String]>, now: Time) -> Result<Vec<CameraStatus>, CameraError> {
         Ok(self.describe(self.choose(names, now)?, now))
     }
 
-    pub fn absence(&self) -> String {
+    pub fn describe_absence(&self) -> String {
         let namespace = absolute_topic("", &self.selection.namespace);
-        format!("no camera was found under {namespace}; {}", self.image_topics())
+        format!("no camera was found under {namespace}; {}", self.describe_image_topics())
     }
 
-    pub fn current(&self, name: Option<&str>, now: Instant) -> Result<CameraFrame, CameraError> {
-        let stream = self.one(name, now)?;
-        stream.current(now).cloned().ok_or_else(|| CameraError::Silent(self.silence(stream, now)))
+    pub fn current(&self, name: Option<&str>, now: Time) -> Result<CameraFrame, CameraError> {
+        let stream = self.named_or_best(name, now)?;
+        stream.current(now).cloned().ok_or_else(|| CameraError::Silent(self.describe_staleness(stream, now)))
     }
 
-    pub fn past(&self, name: Option<&str>, now: Instant) -> Result<Vec<CameraFrame>, CameraError> {
-        let stream = self.one(name, now)?;
-        stream.newest().ok_or_else(|| CameraError::Silent(self.silence(stream, now)))?;
-        Ok(stream.history.shots().iter().cloned().collect())
-    }
-
-    pub fn depth_for(&self, shot: &CameraFrame, now: Instant) -> Option<(DepthSource, Option<CameraFrame>)> {
-        if shot.frame.is_depth() {
-            return Some((
-                DepthSource { topic: shot.topic.to_string(), alignment: Alignment::Vouched },
-                Some(shot.clone()),
-            ));
+    pub fn past(&self, name: Option<&str>, now: Time) -> Result<Vec<CameraFrame>, CameraError> {
+        let stream = self.named_or_best(name, now)?;
+        if stream.newest().is_none() {
+            return Err(CameraError::Silent(self.describe_staleness(stream, now)));
         }
-        let source = self.find(&shot.topic).ok()?.depth.clone()?;
-        let shots = self.stream(self.find(&source.topic).ok()?, now).history.shots();
-        Some((source, shots.iter().min_by_key(|depth| depth.apart_from(shot)).cloned()))
+        Ok(stream.history.frames().iter().cloned().collect())
+    }
+
+    pub fn depth_for(&self, frame: &CameraFrame, now: Time) -> Option<(DepthSource, Option<CameraFrame>)> {
+        if frame.frame.is_depth() {
+            let itself = DepthSource { topic: frame.topic.to_string(), alignment: Alignment::Vouched };
+            return Some((itself, Some(frame.clone())));
+        }
+        let source = self.find(&frame.topic).ok()?.depth.clone()?;
+        let depths = self.stream(self.find(&source.topic).ok()?, now).history.frames();
+        Some((source, depths.iter().min_by_key(|depth| depth.apart_from(frame)).cloned()))
     }
 
     /// The camera's best live stream, or else the one that was heard last.
-    fn stream(&self, camera: &Camera, now: Instant) -> &ImageStream {
+    fn stream(&self, camera: &Camera, now: Time) -> &ImageStream {
         let streams = || camera.topics.iter().filter_map(|topic| self.streams.get(topic));
-        let heard_last =
-            || streams().rev().max_by_key(|stream| (stream.newest().map(|s| s.received), stream.last_fault.is_some()));
-        streams().find(|stream| stream.current(now).is_some()).or_else(heard_last).expect("`survey` made a stream")
+        let last_heard =
+            |stream: &&ImageStream| (stream.newest().map(|frame| frame.time), stream.rate.last().is_some());
+        let live = streams().find(|stream| stream.current(now).is_some());
+        live.or_else(|| streams().rev().max_by_key(last_heard)).expect("`update_streams` made one")
     }
 
-    /// Depth that was merely found is a view only on a robot that has nothing else.
-    fn views(&self, now: Instant) -> Vec<&Camera> {
-        let (depth, pictures): (Vec<_>, Vec<_>) = (self.cameras.iter().filter(|camera| camera.role != Role::Depth))
-            .partition(|camera| camera.role == Role::Found && shows_depth(self.stream(camera, now)));
+    /// The cameras that go out with every question. Depth is one only on a robot with nothing else,
+    /// or if the user has named it.
+    fn views(&self, now: Time) -> Vec<&Camera> {
+        let is_found_depth = |camera: &&Camera| camera.role == Role::Found && shows_depth(self.stream(camera, now));
+        let candidates = self.cameras.iter().filter(|camera| camera.role != Role::Depth);
+        let (depth, pictures): (Vec<_>, Vec<_>) = candidates.partition(is_found_depth);
         if pictures.is_empty() { depth } else { pictures }
     }
 
-    fn choose(&self, names: Option<&[String]>, now: Instant) -> Result<Vec<&Camera>, CameraError> {
+    fn choose(&self, names: Option<&[String]>, now: Time) -> Result<Vec<&Camera>, CameraError> {
         let Some(names) = names else { return Ok(self.views(now)) };
         let mut chosen = Vec::new();
         for name in names {
@@ -183,43 +271,43 @@ impl Registry {
         Ok(chosen)
     }
 
-    fn one(&self, name: Option<&str>, now: Instant) -> Result<&ImageStream, CameraError> {
+    fn named_or_best(&self, name: Option<&str>, now: Time) -> Result<&ImageStream, CameraError> {
         if let Some(name) = name.filter(|name| !name.trim().is_empty()) {
             return Ok(self.stream(self.find(name)?, now));
         }
         let streams = self.views(now).into_iter().map(|camera| self.stream(camera, now));
         let best = streams.min_by_key(|stream| (stream.current(now).is_none(), stream.newest().is_none()));
-        best.ok_or_else(|| CameraError::Silent(self.absence()))
+        best.ok_or_else(|| CameraError::Silent(self.describe_absence()))
     }
 
     fn find(&self, name: &str) -> Result<&Camera, CameraError> {
         let spellings = [absolute_topic(name, &self.selection.namespace), absolute_topic(name, "/")];
         let exact = spellings.iter().find_map(|name| self.cameras.iter().find(|camera| camera.answers_to(name)));
-        let by_folder = || {
-            let in_folder = |camera: &&Camera| ImageTopic::parse(&camera.topics[0]).camera == spellings[0];
-            self.cameras.iter().find(in_folder)
-        };
-        exact.or_else(by_folder).ok_or_else(|| {
+        let in_folder = |camera: &&Camera| ImageTopic::parse(&camera.topics[0]).camera == spellings[0];
+        exact.or_else(|| self.cameras.iter().find(in_folder)).ok_or_else(|| {
             let topics: Vec<_> = self.cameras.iter().map(|camera| &camera.topics[0]).collect();
-            let known = match topics.is_empty() {
-                true => self.absence(),
-                false => format!("the cameras are {}", list_some(&topics, ", ", 20)),
+            let known = if topics.is_empty() {
+                self.describe_absence()
+            } else {
+                self.limit_reached().unwrap_or_else(|| format!("the cameras are {}", list_some(&topics, ", ", 20)))
             };
             CameraError::Unknown { name: name.chars().take(256).collect(), known }
         })
     }
 
-    fn describe(&self, cameras: Vec<&Camera>, now: Instant) -> Vec<CameraStatus> {
+    fn describe(&self, cameras: Vec<&Camera>, now: Time) -> Vec<CameraStatus> {
         let views = self.views(now);
         let describe = |camera: &Camera| {
             let stream = self.stream(camera, now);
+            let is_live = stream.current(now).is_some();
             CameraStatus {
                 topic: stream.topic.to_string(),
-                stale: stream.current(now).is_none().then(|| self.silence(stream, now)),
-                age_s: stream.newest().map(|shot| now.saturating_duration_since(shot.received).as_secs_f64()),
-                rate_hz: stream.current(now).and(stream.rate_hz()),
+                stale: (!is_live).then(|| self.describe_staleness(stream, now)),
+                doubt: self.describe_doubt(stream, now),
+                age_s: stream.newest().map(|frame| now.since(frame.time).as_secs_f64()),
+                rate_hz: stream.rate.hz().filter(|_| is_live),
                 last_fault: stream.last_fault.clone(),
-                reliable: self.source(stream).map(|source| source.reliable),
+                reliable: self.advertised(&stream.topic).map(|info| info.publishers.qos.reliable),
                 depth: camera.depth.as_ref().map(|depth| depth.topic.clone()),
                 is_view: views.iter().any(|view| std::ptr::eq(*view, camera)),
             }
@@ -227,26 +315,43 @@ impl Registry {
         cameras.into_iter().map(describe).collect()
     }
 
-    fn source(&self, stream: &ImageStream) -> Option<&Advertised> {
-        self.advertised.iter().find(|source| *source.topic == *stream.topic)
+    /// `advertised` is sorted by name, as the graph is.
+    fn advertised(&self, topic: &str) -> Option<&ImageTopicInfo> {
+        let index = self.advertised.binary_search_by(|info| info.topic.as_str().cmp(topic)).ok()?;
+        Some(&self.advertised[index])
     }
 
-    fn silence(&self, stream: &ImageStream, now: Instant) -> String {
-        match self.source(stream).is_none() && stream.newest().is_none() {
-            true => format!("camera {} has no publisher; {}", stream.topic, self.image_topics()),
-            false => stream.silence(now),
+    fn describe_staleness(&self, stream: &ImageStream, now: Time) -> String {
+        let topic = &stream.topic;
+        if self.advertised(topic).is_none() && stream.newest().is_none() {
+            format!("camera {topic} has no publisher; {}", self.describe_image_topics())
+        } else if self.is_unused_depth(topic, now) {
+            format!("camera {topic} is stale: depth is not subscribed to while its colour camera is silent")
+        } else {
+            stream.describe_staleness(now)
         }
     }
 
-    fn image_topics(&self) -> String {
-        match self.advertised.iter().map(|source| &source.topic).collect::<Vec<_>>().as_slice() {
-            [] => "no image topic is published".into(),
-            topics => format!("the image topics are {}", list_some(topics, ", ", 10)),
+    fn describe_doubt(&self, stream: &ImageStream, now: Time) -> Option<String> {
+        let count = stream.publishers.count_sending(now);
+        let nodes = &self.advertised(&stream.topic).filter(|_| count > 1)?.publishers.nodes;
+        Some(format!(
+            "camera {} has {count} publishers ({}), so its picture may be from any of them",
+            stream.topic,
+            list_some(nodes, ", ", 4)
+        ))
+    }
+
+    fn describe_image_topics(&self) -> String {
+        let topics: Vec<_> = self.advertised.iter().map(|info| &info.topic).collect();
+        if topics.is_empty() {
+            return "no image topic is published".into();
         }
+        format!("the image topics are {}", list_some(&topics, ", ", 10))
     }
 }
 
 fn shows_depth(stream: &ImageStream) -> bool {
     let by_name = || ImageTopic::parse(&stream.topic).channel() == Channel::Depth;
-    stream.newest().map_or_else(by_name, |shot| shot.frame.is_depth())
+    stream.newest().map_or_else(by_name, |frame| frame.frame.is_depth())
 }

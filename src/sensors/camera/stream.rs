@@ -1,142 +1,168 @@
-//! One image topic: its rhythm, its faults and whether it is live.
+//! One image topic: when its frames were taken, and whether it is live.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::CameraFrame;
+use super::freeze::{FreezeDetector, is_dark};
 use super::history::History;
-use crate::frame::{Channel, Frame, FrameError, ImageTopic};
+use super::publishers::Publishers;
+use super::rate::FrameRate;
+use crate::clock::Time;
+use crate::frame::{Channel, Frame, FrameError};
+use crate::sensors::Arrival;
 
-const MIN_STALE_AFTER: Duration = Duration::from_secs(2);
-/// One gap longer than this is taken for an outage, until a second shows it to be the rhythm.
-const LONGEST_FIRST_GAP: Duration = Duration::from_secs(15);
-const GAPS_KEPT: usize = 9;
+/// For this long after a camera starts, nearly black frames are taken for its warming up.
+const WARM_UP: Duration = Duration::from_secs(3);
+/// A question gives a camera this long after its first picture to finish setting its exposure.
+const SETTLING: Duration = Duration::from_millis(400);
 const FAULT_LOG_INTERVAL: Duration = Duration::from_secs(30);
 
 pub struct ImageStream {
     pub topic: Arc<str>,
     pub history: History,
+    pub rate: FrameRate,
+    pub publishers: Publishers,
     pub last_fault: Option<String>,
     /// When the stream was first wanted.
-    pub since: Instant,
+    pub since: Time,
     channel: Channel,
-    last_arrival: Option<Instant>,
-    gaps: VecDeque<Duration>,
-    fault_logged: Option<Instant>,
-    /// Whether nothing usable has come since `last_fault`.
-    failing: bool,
+    /// Whether stamps can prove lag. Simulated time may run at any speed.
+    trusts_stamps: bool,
+    freeze: FreezeDetector,
+    startup: Startup,
+    /// Why the last message gave no current frame, if it did not.
+    problem: Option<Problem>,
+    fault_logged: Option<Time>,
+}
+
+#[derive(Clone, Copy)]
+enum Startup {
+    /// No frame has come.
+    Waiting,
+    /// Only dark frames have come since the camera started.
+    Dark {
+        started: Time,
+    },
+    Running {
+        first_picture: Time,
+    },
+}
+
+enum Problem {
+    BadFrame(FrameError),
+    Frozen,
+    Late(Duration),
 }
 
 impl ImageStream {
-    pub fn new(topic: &str, is_depth: bool, now: Instant) -> Self {
+    pub fn new(topic: &str, channel: Channel, trusts_stamps: bool, now: Time) -> Self {
         Self {
             topic: topic.into(),
             history: History::default(),
+            rate: FrameRate::default(),
+            publishers: Publishers::default(),
             last_fault: None,
             since: now,
-            channel: if is_depth { Channel::Depth } else { ImageTopic::parse(topic).channel() },
-            last_arrival: None,
-            gaps: VecDeque::new(),
+            channel,
+            trusts_stamps,
+            freeze: FreezeDetector::default(),
+            startup: Startup::Waiting,
+            problem: None,
             fault_logged: None,
-            failing: false,
         }
     }
 
-    pub fn receive(&mut self, checked: Result<Frame, FrameError>, window: Duration, now: Instant) {
-        if let Some(previous) = self.last_arrival.replace(now) {
-            self.gaps.truncate(GAPS_KEPT - 1);
-            self.gaps.push_front(now - previous);
+    pub fn receive(&mut self, checked: Result<Frame, FrameError>, arrival: Arrival, window: Duration, now: Time) {
+        let last = self.rate.last();
+        self.rate.record(arrival.time);
+        if last.is_some_and(|last| arrival.time.since(last) > self.rate.stale_after()) {
+            self.startup = Startup::Waiting;
         }
-        match checked {
-            Ok(frame) => {
-                self.failing = false;
-                let frame = Arc::new(Frame { channel: self.channel, ..frame });
-                self.history.push(CameraFrame { topic: self.topic.clone(), frame, received: now }, window);
-            }
-            Err(fault) => self.note_fault(&fault),
+        let frame = match checked {
+            Ok(frame) => Frame { channel: self.channel, ..frame },
+            Err(fault) => return self.note_fault(&fault, now),
+        };
+        let lag = self.publishers.record(arrival, self.trusts_stamps.then_some(frame.header.stamp_ns));
+        let new = CameraFrame { topic: self.topic.clone(), frame: Arc::new(frame), time: arrival.time - lag };
+        if self.is_warming_up(&new.frame, arrival.time) {
+            self.problem = None;
+        } else if let Some(first_seen) = self.freeze.frozen_since(&new) {
+            self.problem = Some(Problem::Frozen);
+            self.history.replace_from(CameraFrame { time: first_seen, ..new }, window, now);
+        } else {
+            let delay = now.since(new.time);
+            self.problem = (delay > self.rate.stale_after() / 2).then_some(Problem::Late(delay));
+            self.history.push(new, window, now);
         }
     }
 
-    pub fn note_fault(&mut self, fault: &FrameError) {
-        if self.fault_logged.is_none_or(|logged| logged.elapsed() > FAULT_LOG_INTERVAL) {
+    pub fn note_fault(&mut self, fault: &FrameError, now: Time) {
+        if self.fault_logged.is_none_or(|logged| now.since(logged) > FAULT_LOG_INTERVAL) {
             tracing::warn!("bad frame on {}: {fault}", self.topic);
-            self.fault_logged = Some(Instant::now());
+            self.fault_logged = Some(now);
         }
         self.last_fault = Some(fault.to_string());
-        self.failing = true;
+        self.problem = Some(Problem::BadFrame(fault.clone()));
     }
 
     pub fn newest(&self) -> Option<&CameraFrame> {
-        self.history.shots().back()
+        self.history.frames().back()
     }
 
     /// The newest frame, unless it is stale.
-    pub fn current(&self, now: Instant) -> Option<&CameraFrame> {
-        let stale_after = self.period().map_or(MIN_STALE_AFTER, |period| MIN_STALE_AFTER.max(period * 3));
-        self.newest().filter(|shot| now.saturating_duration_since(shot.received) <= stale_after)
+    pub fn current(&self, now: Time) -> Option<&CameraFrame> {
+        self.newest().filter(|frame| now.since(frame.time) <= self.rate.stale_after())
     }
 
-    /// The lower median, so that an outage does not pass for the camera's rhythm.
-    fn period(&self) -> Option<Duration> {
-        let mut gaps = Vec::from(self.gaps.clone());
-        gaps.sort_unstable();
-        let median = gaps.get(gaps.len().saturating_sub(1) / 2).copied();
-        median.filter(|&gap| gaps.len() > 1 || gap <= LONGEST_FIRST_GAP)
+    /// Whether messages are coming, even if they give no current frame.
+    pub fn is_receiving(&self, now: Time) -> bool {
+        self.rate.last().is_some_and(|last| now.since(last) <= self.rate.stale_after())
     }
 
-    pub fn rate_hz(&self) -> Option<f64> {
-        let total: Duration = self.gaps.iter().sum();
-        (!total.is_zero()).then(|| self.gaps.len() as f64 / total.as_secs_f64())
-    }
-
-    /// Until a second message has come, a slow camera cannot be told from a dead one.
-    pub fn unproven_since(&self) -> Option<Instant> {
-        self.gaps.is_empty().then(|| self.last_arrival.unwrap_or(self.since))
+    /// Until when a question should wait for a camera that has just started. One that has yet to
+    /// show its rate gets `patience`.
+    pub fn unsettled_until(&self, patience: Duration, now: Time) -> Option<Time> {
+        match self.startup {
+            Startup::Dark { started } => Some(started + patience.max(WARM_UP + SETTLING)),
+            Startup::Running { first_picture } if self.current(now).is_some() => Some(first_picture + SETTLING),
+            _ if self.rate.is_known() => None,
+            _ => Some(self.rate.last().unwrap_or(self.since) + patience),
+        }
     }
 
     /// Why there is no current frame.
-    pub fn silence(&self, now: Instant) -> String {
+    pub fn describe_staleness(&self, now: Time) -> String {
         let topic = &self.topic;
-        let cause = self.last_fault.as_ref().filter(|_| self.failing);
-        match (self.newest().map(|shot| now.saturating_duration_since(shot.received).as_secs_f64()), cause) {
-            (Some(age), None) => format!("camera {topic} is stale: no frame for {age:.0} s"),
-            (Some(age), Some(cause)) => format!("camera {topic} is stale: no usable frame for {age:.0} s, as {cause}"),
-            (None, Some(cause)) => format!("camera {topic} has sent no usable frame, as {cause}"),
-            (None, None) => format!("camera {topic} has sent no frame"),
+        let is_receiving = self.is_receiving(now);
+        let age = self.newest().map(|frame| now.since(frame.time).as_secs_f64());
+        match (age, &self.problem) {
+            _ if is_receiving && matches!(self.startup, Startup::Dark { .. }) => {
+                format!("camera {topic} is starting: its first frames are nearly black")
+            }
+            (None, Some(Problem::BadFrame(fault))) => format!("camera {topic} has sent no usable frame, as {fault}"),
+            (None, _) => format!("camera {topic} has sent no frame"),
+            (Some(age), Some(Problem::BadFrame(fault))) => {
+                format!("camera {topic} is stale: no usable frame for {age:.0} s, as {fault}")
+            }
+            (Some(age), Some(Problem::Frozen)) if is_receiving => {
+                format!("camera {topic} is stale: it is frozen, and has repeated one frame for {age:.0} s")
+            }
+            (Some(_), Some(Problem::Late(delay))) if is_receiving => {
+                format!("camera {topic} is stale: its frames lag by {:.1} s", delay.as_secs_f64())
+            }
+            (Some(age), _) => format!("camera {topic} is stale: no frame for {age:.0} s"),
         }
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// Whether a camera whose frames came at these times is live at `now`.
-    fn is_live(arrivals: &[f64], now: f64) -> bool {
-        let start = Instant::now();
-        let mut stream = ImageStream::new("/camera", false, start);
-        for &at in arrivals {
-            stream.receive(Ok(Frame::compressed("", vec![0])), Duration::ZERO, start + Duration::from_secs_f64(at));
-        }
-        stream.current(start + Duration::from_secs_f64(now)).is_some()
-    }
-
-    #[test]
-    fn a_fast_camera_is_stale_after_two_seconds() {
-        assert!(is_live(&[0.0, 0.1, 0.2], 2.1));
-        assert!(!is_live(&[0.0, 0.1, 0.2], 2.3));
-    }
-
-    #[test]
-    fn a_slow_camera_is_stale_after_three_periods() {
-        assert!(is_live(&[0.0, 5.0, 10.0], 24.9));
-        assert!(!is_live(&[0.0, 5.0, 10.0], 25.1));
-    }
-
-    #[test]
-    fn an_outage_does_not_lengthen_the_period() {
-        assert!(!is_live(&[0.0, 0.1, 600.0], 602.5));
-        assert!(!is_live(&[0.0, 600.0], 602.5));
+    fn is_warming_up(&mut self, frame: &Frame, time: Time) -> bool {
+        let started = match self.startup {
+            Startup::Running { .. } => return false,
+            Startup::Waiting => time,
+            Startup::Dark { started } => started,
+        };
+        let is_warming_up = time.since(started) < WARM_UP && is_dark(frame);
+        self.startup = if is_warming_up { Startup::Dark { started } } else { Startup::Running { first_picture: time } };
+        is_warming_up
     }
 }

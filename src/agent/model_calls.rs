@@ -1,0 +1,100 @@
+//! The model calls of one query: their time budget, their retries, and the shape of their requests.
+
+use std::time::Duration;
+
+use serde_json::Value;
+use tokio::time::Instant;
+
+use super::Settings;
+use super::deltas::Deltas;
+use super::transcript::Transcript;
+use crate::events::Summary;
+use crate::llm::{AdaptiveModel, ModelError, Remedy, Request, RequestShape, Retries, ToolSpec};
+use crate::message::AssistantTurn;
+use crate::text::milliseconds;
+
+pub struct ModelCalls<'a> {
+    model: &'a AdaptiveModel,
+    settings: &'a Settings,
+    pub shape: RequestShape,
+    pub tools: Vec<ToolSpec>,
+    schema: Option<Value>,
+    spent: Duration,
+    retries: Retries,
+}
+
+impl<'a> ModelCalls<'a> {
+    pub fn new(model: &'a AdaptiveModel, settings: &'a Settings, schema: Option<Value>) -> Self {
+        let shape = model.shape(&settings.model.model, settings.max_images);
+        Self { model, settings, shape, tools: Vec::new(), schema, spent: Duration::ZERO, retries: Retries::default() }
+    }
+
+    /// How many pictures a request has room for beside the reference photos.
+    pub fn room_for_images(&self) -> usize {
+        self.shape.max_images.saturating_sub(self.settings.system.artifact.images.len()).max(1)
+    }
+
+    /// Makes one call. Its text goes to `deltas`, if there are any.
+    pub async fn call(
+        &mut self,
+        transcript: &Transcript,
+        deltas: Option<&Deltas<'_>>,
+        summary: &mut Summary,
+    ) -> Result<AssistantTurn, ModelError> {
+        let started = Instant::now();
+        let mut on_text = |text: &str| deltas.into_iter().for_each(|deltas| deltas.push(text));
+        let call = self.model.call(self.request(transcript), self.time_left(), &mut on_text);
+        let outcome = match deltas {
+            Some(deltas) => deltas.publish_during(call).await,
+            None => call.await,
+        };
+        self.spend(started.elapsed(), summary);
+        let reply = outcome?;
+        summary.usage += reply.usage;
+        self.retries = Retries::default();
+        Ok(reply.turn)
+    }
+
+    /// Gets ready to try a failed call again, by changing the request or by waiting. It returns
+    /// the error if neither can help.
+    pub async fn recover(
+        &mut self,
+        error: ModelError,
+        transcript: &mut Transcript,
+        summary: &mut Summary,
+    ) -> Result<(), ModelError> {
+        let mut shape = self.shape;
+        let remedy = self.model.adapt(&mut shape, &self.request(transcript), error.fault);
+        self.shape = shape;
+        if remedy == Some(Remedy::NewShape) || (remedy == Some(Remedy::LessHistory) && transcript.drop_old_history()) {
+            return Ok(());
+        }
+        let Some(delay) = self.retries.after(&error).filter(|delay| *delay < self.time_left()) else {
+            return Err(error);
+        };
+        tracing::debug!("trying the model again in {delay:.1?}, as {error}");
+        tokio::time::sleep(delay).await;
+        self.spend(delay, summary);
+        Ok(())
+    }
+
+    fn request<'r>(&'r self, transcript: &'r Transcript) -> Request<'r> {
+        Request {
+            options: &self.settings.model,
+            messages: &transcript.messages,
+            tools: if self.shape.offers_tools { &self.tools } else { &[] },
+            schema: self.schema.as_ref().filter(|_| self.shape.sends_schema),
+            edited: transcript.edited,
+            needs_bridge: self.shape.needs_bridge,
+        }
+    }
+
+    fn time_left(&self) -> Duration {
+        self.settings.model_timeout.saturating_sub(self.spent)
+    }
+
+    fn spend(&mut self, time: Duration, summary: &mut Summary) {
+        self.spent += time;
+        summary.timings.model_ms = milliseconds(self.spent);
+    }
+}

@@ -1,0 +1,213 @@
+//! What a caller can ask of the engine.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use serde_json::Value;
+
+use crate::events::{ErrorCode, Failure};
+use crate::message::{MediaError, decode_inline};
+
+pub const MAX_TEXT_BYTES: usize = 16 << 10;
+pub const MAX_NAME_BYTES: usize = 128;
+pub const MAX_LIST: usize = 64;
+const MAX_TOPIC_BYTES: usize = 1024;
+
+/// A task, with how it is to be handled.
+#[derive(Debug, Clone)]
+pub struct Request {
+    /// Names its events. If it is `None`, an id is generated.
+    pub id: Option<String>,
+    /// What to do.
+    pub task: Task,
+    /// How long it may take from its arrival, waiting included.
+    pub timeout: Option<Duration>,
+    /// Who is asking.
+    pub caller: Caller,
+}
+
+/// What a [`Request`] asks for.
+#[derive(Debug, Clone)]
+pub enum Task {
+    /// Answer a question.
+    Question(Question),
+    /// Start a watch, under the request's id.
+    Watch(WatchRequest),
+    /// Check the cameras and the model.
+    Doctor,
+}
+
+/// People and programs take turns in the queue, so that neither can starve the other.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[allow(missing_docs, reason = "the names say it")]
+pub enum Caller {
+    Person,
+    Program,
+}
+
+/// A question about what the robot sees.
+#[derive(Debug, Clone, Default)]
+pub struct Question {
+    /// The words. They may be empty if there is a recording.
+    pub text: String,
+    /// The conversation that it continues. Without one, it sees no earlier question and is not remembered.
+    pub conversation: Option<String>,
+    /// The cameras to attach. `None` attaches all. An empty list allows an answer without a picture.
+    pub cameras: Option<Vec<String>>,
+    /// PNG, JPEG, TIFF or WebP files.
+    pub images: Vec<Attachment>,
+    /// WAV or MP3 files.
+    pub audios: Vec<Attachment>,
+    /// A JSON Schema that the answer must match.
+    pub schema: Option<Value>,
+}
+
+/// A file that goes with a question.
+#[derive(Clone)]
+pub enum Attachment {
+    /// The file's bytes.
+    File(Bytes),
+    /// The file as base64, bare or in a data URL.
+    Base64(String),
+}
+
+/// A condition to watch for.
+#[derive(Debug, Clone, Default)]
+pub struct WatchRequest {
+    /// Such as "a person is in the aisle".
+    pub condition: String,
+    /// The cameras to watch. `None` watches all.
+    pub cameras: Option<Vec<String>>,
+}
+
+impl Request {
+    /// A person's request, with a generated id and no deadline.
+    pub fn new(task: Task) -> Self {
+        Self { id: None, task, timeout: None, caller: Caller::Person }
+    }
+
+    /// Trims the texts, and refuses what is empty or past a limit.
+    pub(crate) fn validate(&mut self) -> Result<(), Failure> {
+        match &mut self.task {
+            Task::Question(question) => {
+                if question.text.trim().is_empty() && !question.audios.is_empty() {
+                    question.text = "Answer the question in the recording.".into();
+                }
+                question.text = checked_text("question", &question.text)?;
+                if let Some(schema) = &question.schema {
+                    checked_text("schema", &schema.to_string())?;
+                }
+                check_length("conversation's name", question.conversation.as_deref(), MAX_NAME_BYTES)?;
+                check_cameras(question.cameras.as_deref())
+            }
+            Task::Watch(watch) => watch.validate(),
+            Task::Doctor => Ok(()),
+        }
+    }
+
+    /// The conversation in whose order it is answered.
+    pub(crate) fn conversation(&self) -> Option<&str> {
+        match &self.task {
+            Task::Question(question) => question.conversation.as_deref(),
+            Task::Watch(_) | Task::Doctor => None,
+        }
+    }
+
+    /// What is asked, for the events and the journal.
+    pub(crate) fn describe(&self) -> String {
+        match &self.task {
+            Task::Question(question) => question.text.clone(),
+            Task::Watch(watch) => format!("Watch: {}", watch.condition),
+            Task::Doctor => "Check the cameras and the model.".into(),
+        }
+    }
+
+    /// The memory that its attachments take while it waits.
+    pub(crate) fn attachment_bytes(&self) -> usize {
+        let Task::Question(question) = &self.task else { return 0 };
+        question.images.iter().chain(&question.audios).map(Attachment::len).sum()
+    }
+}
+
+impl From<Question> for Request {
+    fn from(question: Question) -> Self {
+        Self::new(Task::Question(question))
+    }
+}
+
+impl From<WatchRequest> for Request {
+    fn from(watch: WatchRequest) -> Self {
+        Self::new(Task::Watch(watch))
+    }
+}
+
+impl Question {
+    /// A question to all cameras, outside any conversation.
+    pub fn new(text: impl Into<String>) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+}
+
+impl WatchRequest {
+    pub(crate) fn validate(&mut self) -> Result<(), Failure> {
+        self.condition = checked_text("watch", &self.condition)?;
+        if self.cameras.as_ref().is_some_and(Vec::is_empty) {
+            let cause = "a watch needs a camera; leave `cameras` out to watch them all";
+            return Err(Failure::new(ErrorCode::BadQuery, cause));
+        }
+        check_cameras(self.cameras.as_deref())
+    }
+}
+
+impl Attachment {
+    pub(super) fn into_bytes(self) -> Result<Bytes, MediaError> {
+        match self {
+            Self::File(bytes) => Ok(bytes),
+            Self::Base64(text) => decode_inline(&text),
+        }
+    }
+
+    fn len(&self) -> usize {
+        match self {
+            Self::File(bytes) => bytes.len(),
+            Self::Base64(text) => text.len(),
+        }
+    }
+}
+
+impl std::fmt::Debug for Attachment {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} bytes", self.len())
+    }
+}
+
+fn checked_text(what: &str, text: &str) -> Result<String, Failure> {
+    let text = text.trim();
+    if text.is_empty() {
+        return Err(Failure::new(ErrorCode::BadQuery, format!("the {what} is empty")));
+    }
+    if text.len() > MAX_TEXT_BYTES {
+        return Err(too_long(what, text.len()));
+    }
+    Ok(text.to_owned())
+}
+
+pub fn too_long(what: &str, bytes: usize) -> Failure {
+    let cause = format!("the {what} has {bytes} bytes, past the limit of {} KiB", MAX_TEXT_BYTES >> 10);
+    Failure::new(ErrorCode::QueryTooLarge, cause)
+}
+
+fn check_length(what: &str, text: Option<&str>, most: usize) -> Result<(), Failure> {
+    if text.is_some_and(|text| text.len() > most) {
+        return Err(Failure::new(ErrorCode::BadQuery, format!("the {what} is longer than {most} bytes")));
+    }
+    Ok(())
+}
+
+fn check_cameras(cameras: Option<&[String]>) -> Result<(), Failure> {
+    let cameras = cameras.unwrap_or_default();
+    if cameras.len() > MAX_LIST {
+        return Err(Failure::new(ErrorCode::BadQuery, format!("more than {MAX_LIST} cameras are named")));
+    }
+    cameras.iter().try_for_each(|camera| check_length("camera's name", Some(camera), MAX_TOPIC_BYTES))
+}

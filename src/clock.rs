@@ -1,0 +1,127 @@
+//! The time by which sensor data ages.
+//!
+//! The engine never reads the system's time for a sensor. It asks a [`Clock`], which is the
+//! [`SystemClock`] on a robot and a [`TokioClock`] in tests. Deadlines are another matter: they
+//! limit how long a caller waits, so they always run on Tokio's timer.
+
+use std::ops::{Add, Sub};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use rustix::time::{ClockId, clock_gettime};
+use serde::{Deserialize, Serialize};
+
+/// A moment on a [`Clock`], in nanoseconds since the Unix epoch.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Time(i64);
+
+impl Time {
+    /// The moment this many nanoseconds after the Unix epoch.
+    pub const fn from_nanos(nanos: i64) -> Self {
+        Self(nanos)
+    }
+
+    /// Nanoseconds since the Unix epoch.
+    pub const fn as_nanos(self) -> i64 {
+        self.0
+    }
+
+    /// The time that has passed since `earlier`. It is zero if `earlier` is in fact later.
+    pub fn since(self, earlier: Self) -> Duration {
+        Duration::from_nanos(self.0.saturating_sub(earlier.0).max(0).cast_unsigned())
+    }
+
+    /// The time between two moments, in either order.
+    pub fn abs_diff(self, other: Self) -> Duration {
+        Duration::from_nanos(self.0.abs_diff(other.0))
+    }
+
+    /// The system's date and time, which can jump.
+    pub fn wall() -> Self {
+        Self(Timestamp::now().as_nanosecond() as i64)
+    }
+
+    fn as_timestamp(self) -> Timestamp {
+        Timestamp::from_nanosecond(self.0.into()).expect("64 bits of nanoseconds are within jiff's range")
+    }
+}
+
+impl Add<Duration> for Time {
+    type Output = Self;
+
+    fn add(self, duration: Duration) -> Self {
+        Self(self.0.saturating_add(nanos(duration)))
+    }
+}
+
+impl Sub<Duration> for Time {
+    type Output = Self;
+
+    fn sub(self, duration: Duration) -> Self {
+        Self(self.0.saturating_sub(nanos(duration)))
+    }
+}
+
+fn nanos(duration: Duration) -> i64 {
+    duration.as_nanos().try_into().unwrap_or(i64::MAX)
+}
+
+/// Tells the time. It never goes backwards.
+pub trait Clock: Send + Sync {
+    /// The present moment.
+    fn now(&self) -> Time;
+
+    /// The date and time of day of a moment, to show or to store.
+    fn timestamp(&self, time: Time) -> Timestamp {
+        time.as_timestamp()
+    }
+}
+
+/// Real time. It runs on while the machine is suspended, and does not jump when the date is set.
+pub struct SystemClock {
+    boot: Time,
+}
+
+impl Default for SystemClock {
+    fn default() -> Self {
+        Self { boot: Time::wall() - uptime() }
+    }
+}
+
+impl Clock for SystemClock {
+    fn now(&self) -> Time {
+        self.boot + uptime()
+    }
+
+    /// Counts back from today's date, as many robots learn the date only after they have started.
+    fn timestamp(&self, time: Time) -> Timestamp {
+        (Time::wall() - self.now().since(time)).as_timestamp()
+    }
+}
+
+fn uptime() -> Duration {
+    let clock = cfg_select! {
+        target_os = "linux" => ClockId::Boottime,
+        _ => ClockId::Monotonic,
+    };
+    clock_gettime(clock).try_into().unwrap_or_default()
+}
+
+/// Follows Tokio's timer, which a test can pause and advance.
+pub struct TokioClock {
+    start: Time,
+    started: tokio::time::Instant,
+}
+
+impl TokioClock {
+    /// A clock that reads `start` now.
+    pub fn starting_at(start: Time) -> Self {
+        Self { start, started: tokio::time::Instant::now() }
+    }
+}
+
+impl Clock for TokioClock {
+    fn now(&self) -> Time {
+        self.start + self.started.elapsed()
+    }
+}

@@ -1,0 +1,90 @@
+//! The parameters that say which sensors are used, and which topics may be read.
+
+use super::NodeContext;
+use super::reader::Reader;
+use crate::sensors::{AccessPolicy, CameraSelection, HistoryLimits, SensorSettings, absolute_topic};
+
+pub fn read(reader: &mut Reader<'_>, node: NodeContext<'_>) -> SensorSettings {
+    let access = access(reader, node);
+    let tf_in = |namespace| ["tf", "tf_static"].map(|name| (node.remap)(&absolute_topic(name, namespace)));
+    SensorSettings {
+        cameras: CameraSelection {
+            namespace: node.namespace().to_owned(),
+            topics: allowed_cameras(reader, node, &access),
+            depth_topics: depth_topics(reader, node),
+            ignores_depth: !reader.flag("tools.depth", true),
+            uses_sim_time: reader.flag("use_sim_time", false),
+        },
+        history: HistoryLimits {
+            window: reader.seconds("history.seconds", 60.0, 0.0),
+            max_bytes: reader.megabytes("history.max_mb", 256.0),
+        },
+        robot_frame: reader.optional_text("tools.robot_frame"),
+        own_tf: tf_in(node.namespace()),
+        shared_tf: tf_in("/"),
+        access,
+    }
+}
+
+fn access(reader: &mut Reader<'_>, node: NodeContext<'_>) -> AccessPolicy {
+    let mut patterns = |name: &str| {
+        let mut patterns = reader.list(name);
+        patterns
+            .retain(|pattern| AccessPolicy::check_pattern(pattern).map_err(|cause| reader.fault(name, cause)).is_ok());
+        patterns
+    };
+    let mut readable = patterns("access.readable");
+    let forbidden = patterns("access.forbidden");
+    if readable.is_empty() {
+        readable.push("*".into());
+    }
+    AccessPolicy::new(&readable, &forbidden, node.namespace(), node.remap).unwrap_or_else(|error| {
+        reader.fault("access.forbidden", error);
+        AccessPolicy::default()
+    })
+}
+
+fn allowed_cameras(reader: &mut Reader<'_>, node: NodeContext<'_>, access: &AccessPolicy) -> Vec<String> {
+    let (allowed, excluded): (Vec<_>, Vec<_>) =
+        topics(reader, "cameras", node).into_iter().partition(|topic| access.allows(topic));
+    for topic in excluded {
+        // With none left, the empty list would mean "find them all".
+        if allowed.is_empty() {
+            reader.fault("cameras", format!("access.readable and access.forbidden do not allow {topic}"));
+        } else {
+            tracing::warn!("cameras: leaving out {topic}, which access.readable and access.forbidden do not allow");
+        }
+    }
+    allowed
+}
+
+fn depth_topics(reader: &mut Reader<'_>, node: NodeContext<'_>) -> Vec<(String, String)> {
+    let mut pairs = Vec::new();
+    for entry in reader.list("tools.depth_topics") {
+        match entry.split_once('=').and_then(|(colour, depth)| resolve(colour, node).zip(resolve(depth, node))) {
+            Some(pair) => pairs.push(pair),
+            None => reader.fault("tools.depth_topics", format!("expected \"colour_topic=depth_topic\", not {entry:?}")),
+        }
+    }
+    pairs
+}
+
+/// A list of topics, each once, by its absolute and remapped name.
+pub fn topics(reader: &mut Reader<'_>, name: &str, node: NodeContext<'_>) -> Vec<String> {
+    let mut topics = Vec::new();
+    for given in reader.list(name) {
+        match resolve(&given, node) {
+            Some(topic) if topics.contains(&topic) => {}
+            Some(topic) => topics.push(topic),
+            None => reader.fault(name, format!("{given:?} is not the name of a topic")),
+        }
+    }
+    topics
+}
+
+fn resolve(name: &str, node: NodeContext<'_>) -> Option<String> {
+    let absolute = absolute_topic(name, node.namespace());
+    let is_word =
+        |word: &str| !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    absolute[1..].split('/').all(is_word).then(|| (node.remap)(&absolute))
+}

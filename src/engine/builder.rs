@@ -1,0 +1,127 @@
+//! Puts an engine together from its configuration.
+
+use std::sync::Arc;
+
+use anyhow::Context as _;
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use super::{Engine, Inner};
+use crate::agent::{Agent, Conversations, Queue};
+use crate::blocking::off_thread;
+use crate::clock::Clock;
+use crate::config::Config;
+use crate::events::{Listener, Reporter, new_id};
+use crate::frame::Frame;
+use crate::journal::Journal;
+use crate::llm::{AdaptiveModel, Client, Model};
+use crate::message::Image;
+use crate::sensors::{SensorInput, Source};
+use crate::tasks::Tasks;
+use crate::tools::{self, PictureCache, Style, Tool, ToolRunner};
+use crate::watch::{self as watches, WatchTool, Watches};
+
+/// An [`Engine`] that has yet to start.
+pub struct EngineBuilder {
+    config: Config,
+    clock: Arc<dyn Clock>,
+    source: Arc<dyn Source>,
+    model: Option<Arc<dyn Model>>,
+    listeners: Vec<Arc<dyn Listener>>,
+    pub(crate) tools: ToolRunner,
+}
+
+impl EngineBuilder {
+    pub(super) fn new(config: Config, clock: Arc<dyn Clock>, source: Arc<dyn Source>) -> Self {
+        Self { config, clock, source, model: None, listeners: Vec::new(), tools: ToolRunner::default() }
+    }
+
+    /// Adds a tool. One with the name of a built-in tool takes its place.
+    #[must_use]
+    pub fn tool(mut self, tool: impl Tool) -> Self {
+        self.tools.add(tool);
+        self
+    }
+
+    /// Uses this model, and not the server that the configuration names.
+    #[must_use]
+    pub fn model(mut self, model: Arc<dyn Model>) -> Self {
+        self.model = Some(model);
+        self
+    }
+
+    /// Adds a listener for all queries and watches.
+    #[must_use]
+    pub fn listener(mut self, listener: Arc<dyn Listener>) -> Self {
+        self.listeners.push(listener);
+        self
+    }
+
+    /// Starts the engine, and its configured watches, on the current Tokio runtime.
+    pub async fn start(self) -> anyhow::Result<Engine> {
+        let Self { mut config, clock, source, model, mut listeners, tools: extra_tools } = self;
+        for location in &config.prompt_images {
+            let photo = reference_photo(location, config.settings.style).await.context("prompt.images")?;
+            config.settings.system.artifact.images.push(photo);
+        }
+        let model = match model {
+            Some(model) => model,
+            None => Arc::new(Client::new(config.server.clone()).context("cannot set up the model's client")?),
+        };
+        let model = Arc::new(AdaptiveModel::new(model, config.server.origin()));
+        tracing::info!("using {} ({})", model.describe(&config.settings.model.model), config.server.provider);
+
+        let journal =
+            config.journal.map(|settings| Journal::start(settings, clock.clone()).map(Arc::new)).transpose()?;
+        listeners.extend(journal.clone().map(|journal| journal as Arc<dyn Listener>));
+        let reporter = Reporter(listeners.into());
+
+        // Frames that the model has seen may take a quarter as much again as the history.
+        let history = config.sensors.history;
+        let pictures = Arc::new(PictureCache::new(if history.window.is_zero() { 0 } else { history.max_bytes / 4 }));
+        let sensors = SensorInput::new(config.sensors, &clock, source.clone());
+        source.connect(sensors.clone());
+
+        let settings = watch::Sender::new(Arc::new(config.settings));
+        let queue = Arc::new(Queue::new(config.queue));
+        let tasks = Tasks::new();
+        let watches = Watches::start(watches::Dependencies {
+            config: config.watch,
+            settings: settings.subscribe(),
+            clock: clock.clone(),
+            model: model.clone(),
+            cameras: sensors.cameras.clone(),
+            pictures: pictures.clone(),
+            reporter: reporter.clone(),
+            queue: queue.clone(),
+            tasks: tasks.clone(),
+        });
+
+        let mut tools = ToolRunner::default();
+        tools::add_built_in(&mut tools);
+        tools.add(WatchTool(watches.clone()));
+        tools.extend(extra_tools);
+        Ok(Engine(Arc::new(Inner {
+            run: new_id(),
+            parameters: Mutex::new(config.parameters),
+            agent: Agent { model, tools, sensors, conversations: Conversations::new(config.conversations) },
+            admission: Mutex::default(),
+            clock,
+            settings,
+            queue,
+            watches,
+            pictures,
+            reporter,
+            journal,
+            tasks,
+        })))
+    }
+}
+
+/// The file's name tells the model what the photo shows.
+async fn reference_photo(location: &str, style: Style) -> anyhow::Result<Image> {
+    let photo = Image::load(location).await.with_context(|| format!("cannot use {location}"))?;
+    let scaled = off_thread(move || tools::render(&Frame::compressed("png", photo.data().clone()), style)).await?;
+    let name = std::path::Path::new(location).file_stem().unwrap_or_default().to_string_lossy();
+    Ok(scaled.with_caption(format!("stored photo {name:?}, not live")))
+}

@@ -1,0 +1,147 @@
+//! Finds what stands between the operator and a first answer. It runs in the node, as only there
+//! are the key and the route to the model.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::agent::{Agent, Settings};
+use crate::llm::{Fault, ModelError, Reply, Request, ToolSpec};
+use crate::message::{Content, Image, Message};
+use crate::sensors::{CameraStatus, SensorInput};
+
+/// The outcome of one check.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Finding {
+    /// What was checked.
+    pub subject: String,
+    /// How it went.
+    pub level: Level,
+    /// What was found and, unless all is well, how to mend it.
+    pub text: String,
+}
+
+/// How a check went.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Level {
+    /// All is well.
+    Ok,
+    /// Answers will come, but worse than they could.
+    Warn,
+    /// Answers will not come.
+    Fail,
+}
+
+impl Finding {
+    /// Makes a finding.
+    pub fn new(subject: &str, level: Level, text: impl ToString) -> Self {
+        Self { subject: subject.to_owned(), level, text: text.to_string() }
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:5} {:7} {}", format!("{:?}", self.level).to_lowercase(), self.subject, self.text)
+    }
+}
+
+pub(super) async fn examine(agent: &Agent, settings: &Settings) -> Vec<Finding> {
+    let mut findings = sensors(&agent.sensors).await;
+    let name = agent.model.describe(&settings.model.model);
+    match ask(agent, settings, "Say OK.".into(), &[]).await {
+        Ok(_) => findings.extend([
+            Finding::new("model", Level::Ok, format!("{name} answers")),
+            Finding::new("key", Level::Ok, "the server lets the node in"),
+            vision(agent, settings).await,
+            tools(agent, settings).await,
+        ]),
+        Err(error) if error.fault == Fault::Unauthorized => findings.push(Finding::new("key", Level::Fail, error)),
+        Err(error) => findings.push(Finding::new("model", Level::Fail, error)),
+    }
+    findings
+}
+
+async fn sensors(sensors: &SensorInput) -> Vec<Finding> {
+    sensors.cameras.settle(None).await;
+    let mut findings: Vec<_> =
+        sensors.doubt().map(|doubt| Finding::new("node", Level::Fail, doubt)).into_iter().collect();
+    let cameras = sensors.cameras.status();
+    let any_live = cameras.iter().any(|camera| camera.is_view && camera.stale.is_none());
+    findings.extend(cameras.iter().map(|status| camera(status, any_live)));
+    if cameras.is_empty() {
+        let remedy = "start the camera's driver, or name its topic in `cameras` and allow it in access.readable";
+        findings.push(Finding::new("camera", Level::Fail, format!("{}; {remedy}", sensors.cameras.describe_absence())));
+    }
+    findings.extend(sensors.limits_reached().into_iter().map(|limit| Finding::new("limit", Level::Warn, limit)));
+    for pattern in sensors.unused_access_patterns() {
+        let text = format!("{pattern:?} in access.forbidden matches no topic now; check its spelling");
+        findings.push(Finding::new("access", Level::Warn, text));
+    }
+    findings
+}
+
+fn camera(status: &CameraStatus, any_live: bool) -> Finding {
+    const LARGE_FRAMES: &str = "large best-effort frames are lost on default DDS settings, so make the publisher reliable \
+        or start both ends with config/large_frames.xml";
+    if let Some(doubt) = &status.doubt {
+        return Finding::new("camera", Level::Fail, format!("{doubt}; give each driver a topic of its own"));
+    }
+    let qos = if status.reliable == Some(true) { "reliable" } else { "best effort" };
+    let bad = if any_live { Level::Warn } else { Level::Fail };
+    let (level, text) = match (&status.stale, status.reliable, status.rate_hz) {
+        (Some(cause), None, _) => (bad, format!("{cause}; start its driver, or correct `cameras`")),
+        (Some(cause), Some(false), _) => (bad, format!("{cause}; check its driver; also, {LARGE_FRAMES}")),
+        (Some(cause), Some(true), _) => (bad, format!("{cause}; check its driver, and the link to it")),
+        (None, Some(false), Some(rate)) if rate < 2.0 => (
+            Level::Warn,
+            format!("{} gives only {rate:.1} Hz, {qos}; if it should be faster: {LARGE_FRAMES}", status.topic),
+        ),
+        (None, _, rate) => {
+            let rate = rate.map_or("is live".into(), |rate| format!("gives {rate:.1} Hz"));
+            let fault = status.last_fault.as_ref().map(|fault| format!("; a frame was dropped, as {fault}"));
+            (
+                fault.as_ref().map_or(Level::Ok, |_| Level::Warn),
+                format!("{} {rate}, {qos}{}", status.topic, fault.unwrap_or_default()),
+            )
+        }
+    };
+    Finding::new("camera", level, text)
+}
+
+async fn vision(agent: &Agent, settings: &Settings) -> Finding {
+    let red = Image::from_pixels(256, 256, &[220, 20, 20].repeat(256 * 256)).expect("three channels of that size");
+    match ask(agent, settings, Content::from("What color is this image?").with_image(red), &[]).await {
+        Ok(reply) if reply.turn.content.text.to_lowercase().contains("red") => {
+            Finding::new("vision", Level::Ok, "the model named the colour of a test picture")
+        }
+        Ok(reply) => {
+            let said = format!("shown a red picture, the model said \"{:.100}\"", reply.turn.content.text);
+            Finding::new("vision", Level::Fail, format!("{said}; use a vision model, and give llama.cpp its --mmproj"))
+        }
+        Err(error) => Finding::new("vision", Level::Fail, error),
+    }
+}
+
+async fn tools(agent: &Agent, settings: &Settings) -> Finding {
+    let parameters = json!({"type": "object", "properties": {}});
+    let ping = ToolSpec { name: "ping", description: "Checks the link.", parameters };
+    let remedy = "answers will rest on the attached frames alone; for zoom and the other tools, use a model trained for \
+        tools (llama.cpp needs --jinja, vLLM --enable-auto-tool-choice)";
+    match ask(agent, settings, "Call the ping tool.".into(), &[ping]).await {
+        Ok(reply) if !reply.turn.calls.is_empty() => Finding::new("tools", Level::Ok, "the model called a test tool"),
+        Err(error) if error.fault != Fault::NoTools => Finding::new("tools", Level::Fail, error),
+        _ => Finding::new("tools", Level::Warn, format!("the model did not call a test tool, so {remedy}")),
+    }
+}
+
+async fn ask(agent: &Agent, settings: &Settings, content: Content, tools: &[ToolSpec]) -> Result<Reply, ModelError> {
+    let messages = [Message::Human(content)];
+    let request = Request { tools, ..Request::new(&settings.model, &messages) };
+    match agent.model.call(request, settings.model_timeout, &mut |_| {}).await {
+        // A small model that rambles has still been reached.
+        Err(error) if error.fault == Fault::TokenLimit => Ok(Reply::default()),
+        outcome => outcome,
+    }
+}

@@ -1,0 +1,55 @@
+//! A caller's end of one query.
+
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use futures::{Stream, StreamExt};
+use tokio::sync::mpsc::UnboundedReceiver;
+use tokio_util::sync::CancellationToken;
+
+use crate::events::{Answer, ErrorCode, EventKind, QueryError, Summary};
+
+/// One query. As a [`Stream`], it gives the query's events, of which the last is its ending.
+///
+/// Dropping it does not cancel the query.
+pub struct QueryHandle {
+    pub(super) id: String,
+    pub(super) events: UnboundedReceiver<EventKind>,
+    pub(super) cancellation: CancellationToken,
+}
+
+impl QueryHandle {
+    /// The query's id.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// Ends the query with the error `cancelled`, unless it has ended already.
+    pub fn cancel(&self) {
+        self.cancellation.cancel();
+    }
+
+    /// Waits for the ending, and skips the events before it. Use this or the stream to get the
+    /// ending, and not both.
+    pub async fn result(mut self) -> Result<Answer, QueryError> {
+        loop {
+            match self.next().await {
+                Some(EventKind::Answer(answer)) => return Ok(answer),
+                Some(EventKind::Error(error)) => return Err(error),
+                Some(_) => {}
+                None => {
+                    let message = "the query's ending was taken already, or the runtime has stopped".into();
+                    return Err(QueryError { code: ErrorCode::ShuttingDown, message, summary: Summary::default() });
+                }
+            }
+        }
+    }
+}
+
+impl Stream for QueryHandle {
+    type Item = EventKind;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<EventKind>> {
+        self.events.poll_recv(context)
+    }
+}

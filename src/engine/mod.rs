@@ -1,0 +1,188 @@
+//! The whole of lookout without ROS.
+//!
+//! An [`Engine`] is built from a [`Config`], a [`Clock`] and a [`Source`] of sensor messages. Give
+//! it a [`Request`] and it returns a [`QueryHandle`], which has that query's events, its result and
+//! its cancellation. A [`ToolSession`] uses the tools directly, with no model.
+//!
+//! ```no_run
+//! # use std::sync::Arc;
+//! # use lookout::{clock::SystemClock, config::{Config, NodeContext}, sensors::Source};
+//! use lookout::engine::{Engine, Question};
+//!
+//! # async fn example(source: Arc<dyn Source>) -> anyhow::Result<()> {
+//! let config = Config::read(&Default::default(), NodeContext::named("/lookout"))?;
+//! let engine = Engine::builder(config, Arc::new(SystemClock::default()), source).start().await?;
+//! let answer = engine.ask(Question::new("Is the way clear?")).result().await?;
+//! # Ok(()) }
+//! ```
+
+mod builder;
+mod doctor;
+mod handle;
+mod queries;
+mod tool_session;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::sync::watch;
+
+use crate::agent::{Agent, Queue, Settings};
+pub use crate::agent::{Attachment, Caller, MAX_QUERY_BYTES, Query, Question, Refusal, Request, Task, WatchRequest};
+use crate::clock::Clock;
+use crate::config::{Config, ConfigError, Parameter, Parameters};
+use crate::events::{ModelStatus, Reporter, Status};
+use crate::journal::Journal;
+use crate::sensors::{Cameras, Source};
+use crate::tasks::Tasks;
+use crate::tools::{Context, PictureCache, QueryPictures};
+use crate::watch::Watches;
+pub use builder::EngineBuilder;
+pub use doctor::{Finding, Level};
+pub use handle::QueryHandle;
+pub use tool_session::{ToolOutput, ToolSession};
+
+/// Answers questions and keeps watch. Cloning it gives another handle to the same engine.
+#[derive(Clone)]
+pub struct Engine(Arc<Inner>);
+
+struct Inner {
+    /// Tells this run from the next.
+    run: String,
+    clock: Arc<dyn Clock>,
+    parameters: Mutex<Parameters>,
+    settings: watch::Sender<Arc<Settings>>,
+    agent: Agent,
+    queue: Arc<Queue>,
+    watches: Arc<Watches>,
+    pictures: Arc<PictureCache>,
+    reporter: Reporter,
+    journal: Option<Arc<Journal>>,
+    tasks: Tasks,
+    /// Held while a request is admitted, so that two with one id cannot both get in.
+    admission: Mutex<()>,
+}
+
+impl Engine {
+    /// Begins to build an engine.
+    pub fn builder(config: Config, clock: Arc<dyn Clock>, source: Arc<dyn Source>) -> EngineBuilder {
+        EngineBuilder::new(config, clock, source)
+    }
+
+    /// Takes a request. Whatever it holds, it ends in one answer or one error.
+    pub fn ask(&self, request: impl Into<Request>) -> QueryHandle {
+        queries::admit(&self.0, Ok(request.into()))
+    }
+
+    /// The same for the text of a plain question or a JSON [`Query`].
+    pub fn ask_text(&self, text: &str) -> QueryHandle {
+        queries::admit(&self.0, Query::parse(text))
+    }
+
+    /// Ends a request that a front end could not read, so that its sender and the journal hear why.
+    pub fn refuse(&self, refusal: Refusal) -> QueryHandle {
+        queries::admit(&self.0, Err(refusal))
+    }
+
+    /// Cancels the query or the watch with this id.
+    pub fn cancel(&self, id: &str) {
+        self.0.queue.cancel(|other| other == id);
+        self.0.watches.cancel(id);
+    }
+
+    /// Cancels each query whose id is chosen. Watches go on.
+    pub fn cancel_queries(&self, is_chosen: impl Fn(&str) -> bool) {
+        self.0.queue.cancel(is_chosen);
+    }
+
+    /// Uses the tools without a model. Sessions of one name share their pictures.
+    pub fn tools(&self, name: &str) -> ToolSession {
+        ToolSession::new(self.0.clone(), name)
+    }
+
+    /// The cameras.
+    pub fn cameras(&self) -> &Cameras {
+        &self.0.agent.sensors.cameras
+    }
+
+    /// The engine at a glance.
+    pub fn status(&self) -> Status {
+        let Inner { agent, run, queue, watches, journal, .. } = &*self.0;
+        let (waiting, running) = queue.length();
+        let model = self.0.settings().model.model.clone();
+        let outcome = agent.model.last_outcome(&model);
+        Status {
+            run: run.clone(),
+            cameras: self.cameras().status(),
+            model: ModelStatus {
+                name: agent.model.describe(&model),
+                called: outcome.is_some(),
+                fault: outcome.and_then(Result::err),
+            },
+            waiting,
+            running,
+            watches: watches.status(),
+            doubt: agent.sensors.doubt(),
+            limits: agent.sensors.limits_reached(),
+            journal: journal.as_ref().map(|journal| journal.status()),
+        }
+    }
+
+    /// Every parameter, with the value that is in use.
+    pub fn parameters(&self) -> BTreeMap<String, Parameter> {
+        self.0.parameters.lock().all().clone()
+    }
+
+    /// Changes parameters, either all of them or none. Queries that are running keep their settings.
+    pub fn set_parameters(&self, changes: &BTreeMap<String, Value>) -> Result<(), ConfigError> {
+        let mut parameters = self.0.parameters.lock();
+        let mut settings = parameters.change(changes)?;
+        settings.system.artifact = self.0.settings().system.artifact.clone();
+        self.0.settings.send_replace(Arc::new(settings));
+        Ok(())
+    }
+
+    /// Ends every query and watch, and waits until each has said so.
+    pub async fn stop_queries(&self) {
+        self.0.tasks.stop().await;
+    }
+
+    /// Ends every query and watch, and then closes the journal.
+    pub async fn stop(&self) {
+        self.stop_queries().await;
+        if let Some(journal) = self.0.journal.clone() {
+            // It fails only if the runtime is shutting down.
+            let _ = tokio::task::spawn_blocking(move || journal.close()).await;
+        }
+    }
+
+    /// Where the journal is, if there is one.
+    pub fn journal_path(&self) -> Option<&std::path::Path> {
+        self.0.journal.as_ref().map(|journal| journal.path())
+    }
+}
+
+impl Inner {
+    fn settings(&self) -> Arc<Settings> {
+        self.settings.borrow().clone()
+    }
+
+    fn context(&self, settings: &Settings, conversation: Option<String>) -> Context {
+        let cameras = self.agent.sensors.cameras.clone();
+        let pictures = QueryPictures::new(
+            self.pictures.clone(),
+            cameras.clone(),
+            self.clock.clone(),
+            settings.style,
+            conversation,
+        );
+        Context {
+            cameras,
+            robot: self.agent.sensors.robot.clone(),
+            clock: self.clock.clone(),
+            pictures: Arc::new(pictures),
+        }
+    }
+}

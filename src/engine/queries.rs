@@ -1,0 +1,133 @@
+//! The life of a request: admitted or refused, queued, run, and ended exactly once.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use futures::FutureExt;
+use serde_json::json;
+use tokio::sync::mpsc::unbounded_channel;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::{Finding, Inner, QueryHandle, Refusal, Request, Task, doctor};
+use crate::agent::{Place, QueryScope, Reply};
+use crate::events::{Answer, ErrorCode, EventKind, Failure, QueryError, QueryReporter, Summary, new_id};
+use crate::text::milliseconds;
+
+/// Queues a request, or ends it at once with the reason why not.
+pub(super) fn admit(engine: &Arc<Inner>, request: Result<Request, Refusal>) -> QueryHandle {
+    let received = engine.tasks.now();
+    let _one_at_a_time = engine.admission.lock();
+    let (id, request) = with_unused_id(engine, request.and_then(validated));
+    let (sender, receiver) = unbounded_channel();
+    let events = QueryReporter { id: id.clone(), reporter: engine.reporter.clone(), handle: Some(sender) };
+
+    let text = request.as_ref().map_or_else(|refusal| refusal.text.clone(), Request::describe);
+    events.asked(&text);
+    let queued = request.map_err(|refusal| refusal.failure).and_then(|request| {
+        let place = engine.queue.join(&id, &request)?;
+        Ok((request, place))
+    });
+    let cancellation = match queued {
+        Ok((request, place)) => {
+            // A request outside any conversation is shown as one of its own.
+            let conversation = request.conversation().unwrap_or(&id).to_owned();
+            events.event(EventKind::Accepted { text, conversation });
+            let cancellation = place.cancellation().clone();
+            engine.tasks.spawn(run(engine.clone(), request, events, place, received));
+            cancellation
+        }
+        Err(failure) => {
+            end(&events, Err(failure), Summary::default());
+            CancellationToken::new()
+        }
+    };
+    QueryHandle { id, events: receiver, cancellation }
+}
+
+fn validated(mut request: Request) -> Result<Request, Refusal> {
+    match request.validate() {
+        Ok(()) => Ok(request),
+        Err(failure) => Err(Refusal { text: request.describe().chars().take(200).collect(), id: request.id, failure }),
+    }
+}
+
+/// A request whose id is in use is refused under a new one, or its ending would pass for the other's.
+fn with_unused_id(engine: &Inner, request: Result<Request, Refusal>) -> (String, Result<Request, Refusal>) {
+    let (wanted, text) = match &request {
+        Ok(request) => (request.id.clone(), request.describe()),
+        Err(refusal) => (refusal.id.clone(), refusal.text.clone()),
+    };
+    match wanted {
+        Some(id) if engine.queue.holds(&id) || engine.watches.holds(&id) => {
+            let failure = Failure::new(ErrorCode::BadQuery, format!("the id {id:?} is already in use"));
+            (new_id(), Err(Refusal { id: None, text, failure }))
+        }
+        wanted => (wanted.unwrap_or_else(new_id), request),
+    }
+}
+
+async fn run(engine: Arc<Inner>, request: Request, events: QueryReporter, place: Place, received: Instant) {
+    let mut summary = Summary::default();
+    let timeout = request.timeout;
+    let deadline = async {
+        let Some(timeout) = timeout else { return std::future::pending().await };
+        tokio::time::sleep_until(received + timeout).await;
+        format!("the query had no answer within its timeout_s of {timeout:?}")
+    };
+    let work = async {
+        // Starting a watch needs no model, so it does not wait behind questions.
+        if !matches!(request.task, Task::Watch(_)) {
+            place.wait_for_turn().await?;
+        }
+        summary.timings.queue_ms = milliseconds(received.elapsed());
+        perform(&engine, request.task, &events, &mut summary).await
+    };
+    let outcome = tokio::select! {
+        biased;
+        () = engine.tasks.stopping() => Err(Failure::new(ErrorCode::ShuttingDown, "the node is shutting down")),
+        () = place.cancellation().cancelled() => Err(Failure::new(ErrorCode::Cancelled, "the query was cancelled")),
+        cause = deadline => Err(Failure::new(ErrorCode::Timeout, cause)),
+        outcome = AssertUnwindSafe(work).catch_unwind() => outcome.unwrap_or_else(|_| {
+            Err(Failure::new(ErrorCode::Internal, "lookout hit a bug; the node's console says where"))
+        }),
+    };
+    summary.timings.total_ms = milliseconds(received.elapsed());
+    // The id is free before the ending is heard. The place is held until after, so that the next
+    // query of the conversation cannot end first.
+    place.release_id();
+    end(&events, outcome, summary);
+}
+
+async fn perform(engine: &Inner, task: Task, events: &QueryReporter, summary: &mut Summary) -> Result<Reply, Failure> {
+    let settings = engine.settings();
+    match task {
+        Task::Question(question) => {
+            let context = engine.context(&settings, question.conversation.clone());
+            engine.agent.answer(question, QueryScope { settings: &settings, context: &context, events }, summary).await
+        }
+        Task::Watch(watch) => {
+            let text = engine.watches.add(&events.id, watch).await?;
+            Ok(Reply { text, json: Some(json!({"watch": events.id})) })
+        }
+        Task::Doctor => {
+            let findings = doctor::examine(&engine.agent, &settings).await;
+            let lines: Vec<_> = findings.iter().map(Finding::to_string).collect();
+            Ok(Reply { text: lines.join("\n"), json: Some(json!(findings)) })
+        }
+    }
+}
+
+fn end(events: &QueryReporter, outcome: Result<Reply, Failure>, summary: Summary) {
+    let id = &events.id;
+    events.event(match outcome {
+        Ok(Reply { text, json }) => {
+            tracing::info!("query {id:?} answered in {:.0} ms", summary.timings.total_ms);
+            EventKind::Answer(Answer { text, json, summary })
+        }
+        Err(Failure { code, message }) => {
+            tracing::warn!("query {id:?} failed: {message}");
+            EventKind::Error(QueryError { code, message, summary })
+        }
+    });
+}

@@ -1,0 +1,242 @@
+//! What the engine tells the world.
+//!
+//! A query's life is a series of [`Event`]s that ends in one [`Answer`] or one [`QueryError`].
+//! Watches raise [`Alert`]s, and [`Status`] is the engine at a glance. As JSON, these are the
+//! messages of `~/events`, `~/alerts` and `~/status`. A [`Listener`] gets all of them, and the
+//! pictures too, as [`Report`]s.
+
+mod error;
+mod status;
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tokio::sync::mpsc::UnboundedSender;
+
+use crate::llm::Usage;
+use crate::message::{Audio, Image};
+use crate::tools::Evidence;
+pub use error::{ErrorCode, Failure};
+pub use status::{JournalStatus, ModelStatus, Status, WatchStatus};
+
+/// A step in the life of a query.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Event {
+    /// The query's id.
+    pub id: String,
+    /// What happened.
+    #[serde(flatten)]
+    pub kind: EventKind,
+}
+
+/// The kinds of [`Event`].
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[allow(missing_docs, reason = "docs/interface.md describes the fields")]
+pub enum EventKind {
+    Accepted { text: String, conversation: String },
+    Delta { text: String, step: usize },
+    ToolCall { call_id: String, name: String, arguments: Value },
+    ToolResult { call_id: String, name: String, text: String, is_error: bool, duration_ms: f64, images: Vec<String> },
+    Answer(Answer),
+    Error(QueryError),
+    WatchEnded,
+}
+
+/// How a query ends if all goes well.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Answer {
+    /// The answer, after any notice of stale sensors.
+    pub text: String,
+    /// The same as a value, if the query had a schema.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub json: Option<Value>,
+    /// What it rests on, and what it cost.
+    #[serde(flatten)]
+    pub summary: Summary,
+}
+
+/// How a query ends without an answer.
+#[derive(Debug, Clone, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct QueryError {
+    /// The kind of error.
+    pub code: ErrorCode,
+    /// The cause and the remedy, in words.
+    pub message: String,
+    /// What had been seen and spent by then.
+    #[serde(flatten)]
+    pub summary: Summary,
+}
+
+/// What a query rested on and what it cost, however it ended.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[allow(missing_docs, reason = "docs/interface.md describes the fields")]
+pub struct Summary {
+    pub evidence: Vec<Evidence>,
+    pub warnings: Vec<String>,
+    pub usage: Usage,
+    pub timings: Timings,
+}
+
+impl Summary {
+    /// Adds a warning, unless it is there already.
+    pub(crate) fn warn(&mut self, warning: &str) {
+        if !self.warnings.iter().any(|known| known == warning) {
+            self.warnings.push(warning.to_owned());
+        }
+    }
+}
+
+/// Where a query's time went, in milliseconds.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[allow(missing_docs, reason = "the names say it")]
+pub struct Timings {
+    pub queue_ms: f64,
+    pub model_ms: f64,
+    pub tools_ms: f64,
+    pub total_ms: f64,
+}
+
+/// A change in a watch's state.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Alert {
+    /// The watch's id.
+    pub watch: String,
+    /// The change.
+    #[serde(rename = "type")]
+    pub kind: AlertKind,
+    /// What is watched for.
+    pub condition: String,
+    /// The model's words, or why the watch is blind.
+    pub text: String,
+    /// The picture on which the model gave its verdict.
+    pub evidence: Vec<Evidence>,
+    /// When the alert was raised.
+    pub time: jiff::Timestamp,
+}
+
+/// The kinds of [`Alert`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[allow(missing_docs, reason = "the names say it")]
+pub enum AlertKind {
+    Triggered,
+    Cleared,
+    Blind,
+    Resumed,
+}
+
+/// Everything that a [`Listener`] gets.
+#[derive(Debug, Clone)]
+#[allow(missing_docs, reason = "the fields' names say it")]
+pub enum Report {
+    /// A query has arrived, and may yet be refused.
+    Asked { id: String, text: String },
+    /// For `~/events`.
+    Event(Event),
+    /// A picture is on its way to the model, for a query or a watch.
+    Picture { id: String, call_id: Option<String>, evidence: Evidence, image: Image },
+    /// A recording is on its way to the model.
+    Recording { id: String, call_id: Option<String>, audio: Audio },
+    /// For `~/alerts`, with the picture of its evidence.
+    Alert(Alert, Option<Image>),
+    /// A watch has called the model.
+    Checked { watch: String, usage: Usage },
+}
+
+/// Gets the reports of all queries and watches. It is called on the answer's path, so it must hand
+/// slow work to a thread of its own.
+pub trait Listener: Send + Sync {
+    /// Takes a report.
+    fn on_report(&self, report: &Report);
+}
+
+/// Passes reports to all listeners.
+#[derive(Clone)]
+pub(crate) struct Reporter(pub Arc<[Arc<dyn Listener>]>);
+
+impl Reporter {
+    pub fn report(&self, report: &Report) {
+        for listener in self.0.iter() {
+            listener.on_report(report);
+        }
+    }
+}
+
+/// Reports what happens to one query, to the listeners and to the query's own handle.
+pub(crate) struct QueryReporter {
+    pub id: String,
+    pub reporter: Reporter,
+    pub handle: Option<UnboundedSender<EventKind>>,
+}
+
+impl QueryReporter {
+    pub fn asked(&self, text: &str) {
+        self.reporter.report(&Report::Asked { id: self.id.clone(), text: text.to_owned() });
+    }
+
+    pub fn event(&self, kind: EventKind) {
+        self.reporter.report(&Report::Event(Event { id: self.id.clone(), kind: kind.clone() }));
+        if let Some(handle) = &self.handle {
+            // A caller that has dropped its handle does not want the events.
+            let _ = handle.send(kind);
+        }
+    }
+
+    pub fn picture(&self, call_id: Option<&str>, evidence: &Evidence, image: &Image) {
+        self.reporter.report(&Report::Picture {
+            id: self.id.clone(),
+            call_id: call_id.map(str::to_owned),
+            evidence: evidence.clone(),
+            image: image.clone(),
+        });
+    }
+
+    pub fn recording(&self, call_id: Option<&str>, audio: &Audio) {
+        let call_id = call_id.map(str::to_owned);
+        self.reporter.report(&Report::Recording { id: self.id.clone(), call_id, audio: audio.clone() });
+    }
+}
+
+impl EventKind {
+    /// Whether this ends a query or a watch.
+    pub fn is_final(&self) -> bool {
+        matches!(self, Self::Answer(_) | Self::Error(_) | Self::WatchEnded)
+    }
+
+    /// The summary, if this ends a query.
+    pub fn summary(&self) -> Option<&Summary> {
+        match self {
+            Self::Answer(Answer { summary, .. }) | Self::Error(QueryError { summary, .. }) => Some(summary),
+            _ => None,
+        }
+    }
+
+    /// The text for `~/response`, if this ends a query.
+    pub fn response(&self) -> Option<String> {
+        match self {
+            Self::Answer(answer) => Some(answer.text.clone()),
+            Self::Error(error) => Some(format!("error: {error}")),
+            _ => None,
+        }
+    }
+}
+
+impl AlertKind {
+    /// The name that it has in JSON.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Triggered => "triggered",
+            Self::Cleared => "cleared",
+            Self::Blind => "blind",
+            Self::Resumed => "resumed",
+        }
+    }
+}
+
+/// A fresh id for a query or a watch.
+pub fn new_id() -> String {
+    uuid::Uuid::new_v4().simple().to_string()[..12].to_owned()
+}

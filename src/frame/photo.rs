@@ -1,0 +1,32 @@
+//! Decodes the picture files that people attach. Unlike frames, they may be turned or transparent.
+
+use std::io::Cursor;
+
+use image::{DynamicImage, ImageDecoder, ImageError, ImageReader};
+
+use super::{FrameError, Pixels, check_size};
+
+/// Reads a PNG, JPEG, TIFF or WebP file: upright, and on white where it was transparent.
+pub fn decode_photo(file: &[u8]) -> Result<Pixels, FrameError> {
+    let unreadable = |error: ImageError| FrameError::NotAPhoto(error.to_string());
+    let format = image::guess_format(file).map_err(unreadable)?;
+    let mut decoder = ImageReader::with_format(Cursor::new(file), format).into_decoder().map_err(unreadable)?;
+    let (width, height) = decoder.dimensions();
+    check_size(width, height)?;
+
+    let orientation = decoder.orientation().map_err(unreadable)?;
+    let mut photo = DynamicImage::from_decoder(decoder).map_err(unreadable)?;
+    photo.apply_orientation(orientation);
+    let (width, height) = (photo.width(), photo.height());
+    let rgb = if photo.has_alpha() {
+        photo.into_rgba8().pixels().flat_map(|pixel| on_white(pixel.0)).collect()
+    } else {
+        photo.into_rgb8().into_raw()
+    };
+    Ok(Pixels::new(width, height, rgb.into()))
+}
+
+fn on_white(rgba: [u8; 4]) -> [u8; 3] {
+    let [red, green, blue, alpha] = rgba.map(u16::from);
+    [red, green, blue].map(|value| (value * alpha / 255 + 255 - alpha) as u8)
+}

@@ -1,0 +1,168 @@
+//! The messages of `lookout_interfaces/action/Ask`, and of ROS's action protocol around them.
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::cdr::{Header, Stamp};
+use crate::engine::{Caller, Query, Refusal, Request};
+use crate::events::{ErrorCode, EventKind, Failure};
+use crate::ros::without_nul;
+use crate::tools;
+
+pub type GoalId = [u8; 16];
+
+#[derive(Deserialize)]
+pub struct Goal {
+    text: String,
+    schema: String,
+    cameras: Vec<String>,
+    conversation: String,
+    timeout_s: f64,
+}
+
+impl Goal {
+    /// A goal is a query whose empty fields are left out.
+    pub fn into_request(self, id: String) -> Result<Request, Refusal> {
+        let refusal_text = self.text.chars().take(200).collect();
+        let request = self.into_query(id.clone()).and_then(Query::into_request);
+        match request {
+            Ok(request) => Ok(Request { caller: Caller::Program, ..request }),
+            Err(failure) => Err(Refusal { id: Some(id), text: refusal_text, failure }),
+        }
+    }
+
+    fn into_query(self, id: String) -> Result<Query, Failure> {
+        let given =
+            |text: &str| Some(text.trim_start_matches('\u{feff}').trim().to_owned()).filter(|text| !text.is_empty());
+        let schema = given(&self.schema).map(RawValue::from_string).transpose();
+        let conversation = given(&self.conversation);
+        Ok(Query {
+            id: Some(id),
+            text: Some(self.text),
+            remember: Some(conversation.is_some()),
+            conversation,
+            cameras: Some(self.cameras).filter(|cameras| cameras.iter().any(|camera| !camera.is_empty())),
+            schema: schema
+                .map_err(|error| Failure::new(ErrorCode::BadQuery, format!("the schema is not JSON: {error}")))?,
+            timeout_s: Some(self.timeout_s),
+            ..Query::default()
+        })
+    }
+}
+
+#[derive(Default, Serialize)]
+pub struct AskResult {
+    text: String,
+    json: String,
+    error_code: String,
+    error_msg: String,
+    warnings: Vec<String>,
+    evidence: Vec<Evidence>,
+}
+
+impl AskResult {
+    /// `None` if the event ends no query.
+    pub fn of(event: &EventKind) -> Option<Self> {
+        let summary = event.summary()?;
+        let mut result = Self {
+            warnings: summary.warnings.iter().map(|warning| without_nul(warning)).collect(),
+            evidence: summary.evidence.iter().map(Evidence::from).collect(),
+            ..Self::default()
+        };
+        if let EventKind::Answer(answer) = event {
+            result.text = without_nul(&answer.text);
+            result.json = answer.json.as_ref().map(ToString::to_string).unwrap_or_default();
+        }
+        if let EventKind::Error(error) = event {
+            result.error_code = error.code.to_string();
+            result.error_msg = without_nul(&error.message);
+        }
+        Some(result)
+    }
+}
+
+#[derive(Serialize)]
+struct Evidence {
+    header: Header,
+    id: String,
+    camera: String,
+    age_s: f64,
+    time: Stamp,
+    caption: String,
+    width: u32,
+    height: u32,
+    format: String,
+    digest: String,
+}
+
+impl From<&tools::Evidence> for Evidence {
+    fn from(evidence: &tools::Evidence) -> Self {
+        Self {
+            header: Header { stamp: Stamp::from_nanos(evidence.stamp_ns), frame_id: without_nul(&evidence.frame_id) },
+            id: evidence.id.clone(),
+            camera: evidence.camera.clone().unwrap_or_default(),
+            age_s: evidence.age_s.unwrap_or(f64::NAN),
+            time: evidence.time.map(|time| Stamp::from_nanos(time.as_nanosecond() as i64)).unwrap_or_default(),
+            caption: without_nul(&evidence.caption),
+            width: evidence.size.0,
+            height: evidence.size.1,
+            format: evidence.format.clone(),
+            digest: evidence.digest.clone(),
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub struct Feedback {
+    kind: &'static str,
+    text: String,
+    tool: String,
+    step: u32,
+    is_error: bool,
+}
+
+impl Feedback {
+    /// `None` if the event is no delta or tool step.
+    pub fn of(event: &EventKind) -> Option<Self> {
+        let new = |kind, text: &str, tool: &str| Self {
+            kind,
+            text: without_nul(text),
+            tool: without_nul(tool),
+            step: 0,
+            is_error: false,
+        };
+        match event {
+            EventKind::Delta { text, step } => Some(Self { step: *step as u32, ..new("delta", text, "") }),
+            EventKind::ToolCall { name, arguments, .. } => Some(new("tool_call", &arguments.to_string(), name)),
+            EventKind::ToolResult { name, text, is_error, .. } => {
+                Some(Self { is_error: *is_error, ..new("tool_result", text, name) })
+            }
+            _ => None,
+        }
+    }
+}
+
+/// `action_msgs/GoalInfo`.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct GoalInfo {
+    pub id: GoalId,
+    pub accepted: Stamp,
+}
+
+/// The numbers of `action_msgs/GoalStatus`.
+pub mod status {
+    pub const UNKNOWN: i8 = 0;
+    pub const EXECUTING: i8 = 2;
+    pub const CANCELING: i8 = 3;
+    pub const SUCCEEDED: i8 = 4;
+    pub const CANCELED: i8 = 5;
+    pub const ABORTED: i8 = 6;
+}
+
+/// The return codes of `action_msgs/CancelGoal`.
+pub mod cancel_code {
+    pub const ACCEPTED: i8 = 0;
+    pub const REJECTED: i8 = 1;
+    pub const UNKNOWN_GOAL: i8 = 2;
+    pub const GOAL_ENDED: i8 = 3;
+}

@@ -1,0 +1,210 @@
+//! The action `~/ask`.
+//!
+//! In ROS, an action is three services and two topics under `<name>/_action`. Each goal is one query
+//! of the engine: its events become feedback, and its ending becomes the result.
+
+mod messages;
+
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+use std::time::{Duration, Instant};
+
+use futures::StreamExt;
+
+use super::parameters::serve;
+use super::publish;
+use super::rcl::{Node, Publisher, QosProfile, RclError, RequestId, Service};
+use crate::cdr::{self, Stamp};
+use crate::clock::Time;
+use crate::engine::{Engine, QueryHandle};
+use crate::events::{ErrorCode, EventKind};
+use messages::{AskResult, Feedback, Goal, GoalId, GoalInfo, cancel_code, status};
+
+const TYPE: &str = "lookout_interfaces/action/Ask";
+/// How long a result waits for its client to ask for it.
+const RESULT_KEPT: Duration = Duration::from_secs(900);
+/// How long it is kept after that, for a client that asks again.
+const FETCHED_RESULT_KEPT: Duration = Duration::from_secs(10);
+/// Clients drop the feedback that they have yet to read when the result comes, so the result is
+/// sent this long after the last feedback.
+const FEEDBACK_HEAD_START: Duration = Duration::from_millis(50);
+const MAX_RESULTS: usize = 1024;
+const MAX_WAITING_REQUESTS: usize = 16;
+
+pub struct AskServer {
+    send_goal: Service,
+    cancel_goal: Service,
+    get_result: Service,
+    feedback: Publisher,
+    status: Publisher,
+    /// Wakes the node's thread when a query has an event.
+    waker: Waker,
+    goals: Vec<ActiveGoal>,
+    is_status_outdated: bool,
+}
+
+struct ActiveGoal {
+    info: GoalInfo,
+    status: i8,
+    query: QueryHandle,
+    /// The result, and when it may be dropped.
+    result: Option<(AskResult, Instant)>,
+    /// The requests for the result that came before it did.
+    waiting: Vec<RequestId>,
+    /// The earliest time at which to send the result.
+    result_due: Instant,
+}
+
+impl AskServer {
+    /// It fails if `lookout_interfaces` is not installed.
+    pub fn new(node: &Arc<Node>, waker: Waker) -> Result<Self, RclError> {
+        let action = node.remap(&format!("{}/ask", node.full_name()));
+        let name = |part: &str| format!("{action}/_action/{part}");
+        let feedback_type = format!("{TYPE}_FeedbackMessage");
+        Ok(Self {
+            feedback: Publisher::new(node, &name("feedback"), &feedback_type, QosProfile::reliable(1000))?,
+            status: Publisher::new(node, &name("status"), "action_msgs/msg/GoalStatusArray", QosProfile::latched(1))?,
+            get_result: Service::new(node, &name("get_result"), &format!("{TYPE}_GetResult"))?,
+            cancel_goal: Service::new(node, &name("cancel_goal"), "action_msgs/srv/CancelGoal")?,
+            send_goal: Service::new(node, &name("send_goal"), &format!("{TYPE}_SendGoal"))?,
+            waker,
+            goals: Vec::new(),
+            is_status_outdated: false,
+        })
+    }
+
+    pub fn services(&self) -> [&Service; 3] {
+        [&self.send_goal, &self.cancel_goal, &self.get_result]
+    }
+
+    /// When it needs to run again, even if nothing arrives.
+    pub fn next_due(&self) -> Option<Instant> {
+        let held_back = self.goals.iter().filter(|goal| goal.result.is_some() && !goal.waiting.is_empty());
+        held_back.map(|goal| goal.result_due).min()
+    }
+
+    /// Sends the results of the goals that shutting down has ended.
+    pub fn finish(&mut self, engine: &Engine) {
+        self.spin(engine);
+        if self.next_due().is_some() {
+            std::thread::sleep(FEEDBACK_HEAD_START);
+            self.spin(engine);
+        }
+    }
+
+    pub fn spin(&mut self, engine: &Engine) {
+        let goals = &mut self.goals;
+        serve(&self.send_goal, |(id, goal)| {
+            self.is_status_outdated = true;
+            accept(goals, engine, id, goal)
+        });
+        serve(&self.cancel_goal, |wanted| {
+            self.is_status_outdated = true;
+            cancel(goals, wanted)
+        });
+        self.take_result_requests();
+        for index in 0..self.goals.len() {
+            self.follow(index);
+        }
+        self.drop_old_results();
+        if std::mem::take(&mut self.is_status_outdated) {
+            publish(&self.status, &self.goals.iter().map(|goal| (goal.info, goal.status)).collect::<Vec<_>>());
+        }
+    }
+
+    fn take_result_requests(&mut self) {
+        while let Some((request, cdr)) = self.get_result.take() {
+            let id = cdr::decode::<GoalId>(&cdr).unwrap_or_default();
+            match self.goals.iter_mut().find(|goal| goal.info.id == id) {
+                Some(goal) if goal.waiting.len() < MAX_WAITING_REQUESTS => goal.waiting.push(request),
+                _ => self.get_result.respond(request, cdr::encode(&(status::UNKNOWN, AskResult::default()))),
+            }
+        }
+    }
+
+    /// Passes on a goal's new events, and its result once it has one.
+    fn follow(&mut self, index: usize) {
+        let goal = &mut self.goals[index];
+        while goal.result.is_none()
+            && let Poll::Ready(Some(event)) = goal.query.poll_next_unpin(&mut Context::from_waker(&self.waker))
+        {
+            if let Some(feedback) = Feedback::of(&event) {
+                publish(&self.feedback, &(goal.info.id, feedback));
+                goal.result_due = Instant::now() + FEEDBACK_HEAD_START;
+            }
+            let Some(result) = AskResult::of(&event) else { continue };
+            goal.status = match event {
+                EventKind::Answer(_) => status::SUCCEEDED,
+                EventKind::Error(error) if error.code == ErrorCode::Cancelled && goal.status == status::CANCELING => {
+                    status::CANCELED
+                }
+                _ => status::ABORTED,
+            };
+            goal.result = Some((result, Instant::now() + RESULT_KEPT));
+            self.is_status_outdated = true;
+        }
+        if let Some((result, expiry)) = goal.result.as_mut().filter(|_| goal.result_due <= Instant::now()) {
+            for request in goal.waiting.drain(..) {
+                self.get_result.respond(request, cdr::encode(&(goal.status, &result)));
+                *expiry = Instant::now() + FETCHED_RESULT_KEPT;
+            }
+        }
+    }
+
+    fn drop_old_results(&mut self) {
+        let mut expiries: Vec<_> = self.goals.iter().filter_map(|goal| Some(goal.result.as_ref()?.1)).collect();
+        expiries.sort_unstable_by(|a, b| b.cmp(a));
+        let cutoff = expiries.get(MAX_RESULTS).map_or(Instant::now(), |&last| last.max(Instant::now()));
+        let count = self.goals.len();
+        self.goals.retain(|goal| goal.result.as_ref().is_none_or(|(_, expiry)| *expiry > cutoff));
+        self.is_status_outdated |= self.goals.len() != count;
+    }
+}
+
+/// Even a bad goal is accepted and then aborted, as a rejection cannot carry its cause.
+fn accept(goals: &mut Vec<ActiveGoal>, engine: &Engine, id: GoalId, goal: Goal) -> (bool, Stamp) {
+    let accepted = Stamp::from_nanos(Time::wall().as_nanos());
+    if goals.iter().any(|known| known.info.id == id) {
+        return (false, accepted);
+    }
+    let query = match goal.into_request(uuid::Uuid::from_bytes(id).simple().to_string()) {
+        Ok(request) => engine.ask(request),
+        Err(refusal) => engine.refuse(refusal),
+    };
+    let info = GoalInfo { id, accepted };
+    goals.push(ActiveGoal {
+        info,
+        status: status::EXECUTING,
+        query,
+        result: None,
+        waiting: Vec::new(),
+        result_due: Instant::now(),
+    });
+    (true, accepted)
+}
+
+/// An id cancels that goal, a time all goals up to it, and neither cancels all.
+fn cancel(goals: &mut [ActiveGoal], wanted: GoalInfo) -> (i8, Vec<GoalInfo>) {
+    let has_id = wanted.id != GoalId::default();
+    let has_time = wanted.accepted != Stamp::default();
+    let is_chosen = |goal: &ActiveGoal| {
+        let is_earlier = has_time && goal.info.accepted.as_nanos() <= wanted.accepted.as_nanos();
+        goal.info.id == wanted.id || is_earlier || (!has_id && !has_time)
+    };
+    let mut cancelling = Vec::new();
+    for goal in goals.iter_mut().filter(|goal| goal.result.is_none() && is_chosen(goal)) {
+        goal.status = status::CANCELING;
+        goal.query.cancel();
+        cancelling.push(goal.info);
+    }
+    let code = if !cancelling.is_empty() {
+        cancel_code::ACCEPTED
+    } else if goals.iter().any(|goal| goal.info.id == wanted.id) {
+        cancel_code::GOAL_ENDED
+    } else if has_id {
+        cancel_code::UNKNOWN_GOAL
+    } else {
+        cancel_code::REJECTED
+    };
+    (code, cancelling)
+}

@@ -1,0 +1,84 @@
+//! Works out when a message was sent, on our clock.
+//!
+//! The moment at which we take a message says little. It may have waited in a socket while this
+//! process was paused, or on a congested link. Its send time is on the publisher's clock, which may
+//! be skewed, so only the delay above that publisher's least is counted.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use super::rcl::Message;
+use crate::clock::Time;
+use crate::sensors::Arrival;
+use crate::sensors::lag::LagEstimator;
+
+const MAX_PUBLISHERS: usize = 256;
+/// A longer gap between two spins means that the process was paused.
+const LONGEST_SPIN: Duration = Duration::from_secs(1);
+/// For this long after a pause, messages that waited it out may still be coming.
+const AFTER_PAUSE: Duration = Duration::from_secs(5);
+
+/// Notices when the node's thread has not run for a while.
+pub struct PauseDetector {
+    last_spin: Time,
+    last_pause: Option<Pause>,
+}
+
+#[derive(Clone, Copy)]
+struct Pause {
+    length: Duration,
+    ended: Time,
+}
+
+impl PauseDetector {
+    pub fn new(now: Time) -> Self {
+        Self { last_spin: now, last_pause: None }
+    }
+
+    pub fn note_spin(&mut self, now: Time) {
+        let length = now.since(std::mem::replace(&mut self.last_spin, now));
+        if length > LONGEST_SPIN {
+            self.last_pause = Some(Pause { length, ended: now });
+        }
+    }
+}
+
+/// The publishers of one subscription, the most lately heard last.
+#[derive(Default)]
+pub struct ArrivalEstimator(VecDeque<Publisher>);
+
+struct Publisher {
+    id: u128,
+    first_heard: Time,
+    lag: LagEstimator,
+}
+
+impl ArrivalEstimator {
+    pub fn arrival_of(&mut self, message: &Message, pauses: &PauseDetector, now: Time) -> Arrival {
+        let since = |wall_ns: i64| Time::wall().since(Time::from_nanos(wall_ns));
+        let mut delay = message.received_ns.map(since).unwrap_or_default();
+        if let Some(sent_ns) = message.sent_ns {
+            let publisher = self.publisher(message.publisher, now);
+            delay = delay.max(publisher.lag.measure(now.as_nanos().saturating_sub(sent_ns), now));
+            // A publisher that was first heard after a pause has no least delay yet. If its message
+            // claims a time within that pause, the claim is believed.
+            if let Some(pause) = pauses.last_pause
+                && publisher.first_heard >= pause.ended
+                && now.since(pause.ended) < AFTER_PAUSE
+                && since(sent_ns) <= pause.length + now.since(pause.ended)
+            {
+                delay = delay.max(since(sent_ns));
+            }
+        }
+        Arrival { time: now - delay, sent_ns: message.sent_ns, publisher: message.publisher }
+    }
+
+    fn publisher(&mut self, id: u128, now: Time) -> &mut Publisher {
+        let index = self.0.iter().rposition(|publisher| publisher.id == id);
+        let known = index.and_then(|index| self.0.remove(index));
+        if self.0.len() == MAX_PUBLISHERS {
+            self.0.pop_front();
+        }
+        self.0.push_back_mut(known.unwrap_or(Publisher { id, first_heard: now, lag: LagEstimator::default() }))
+    }
+}

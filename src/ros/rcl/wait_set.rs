@@ -1,0 +1,102 @@
+//! Waiting for messages, for requests, or to be woken by another thread.
+
+use std::cell::UnsafeCell;
+use std::ptr::null_mut;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use r2r_rcl as sys;
+
+use super::{Node, Result, Service, Subscription, allocator, check, log_failure, slice};
+
+pub struct WaitSet {
+    handle: sys::rcl_wait_set_t,
+    guard: Arc<GuardCondition>,
+}
+
+// SAFETY: the handle is tied to no thread.
+unsafe impl Send for WaitSet {}
+
+/// Wakes a [`WaitSet`] from any thread.
+pub struct GuardCondition {
+    handle: UnsafeCell<sys::rcl_guard_condition_t>,
+    node: Arc<Node>,
+}
+
+// SAFETY: rcl allows a guard condition to be triggered from any thread, which is its purpose.
+unsafe impl Send for GuardCondition {}
+// SAFETY: as above.
+unsafe impl Sync for GuardCondition {}
+
+impl WaitSet {
+    pub fn new(node: &Arc<Node>) -> Result<Self> {
+        // SAFETY: both handles are zero-initialised, and the guard keeps the context alive.
+        unsafe {
+            let mut guard = sys::rcl_get_zero_initialized_guard_condition();
+            let options = sys::rcl_guard_condition_get_default_options();
+            check(sys::rcl_guard_condition_init(&mut guard, node.context(), options))?;
+            let guard = Arc::new(GuardCondition { handle: UnsafeCell::new(guard), node: node.clone() });
+            let mut handle = sys::rcl_get_zero_initialized_wait_set();
+            check(sys::rcl_wait_set_init(&mut handle, 0, 1, 0, 0, 0, 0, guard.node.context(), allocator()))?;
+            Ok(Self { handle, guard })
+        }
+    }
+
+    /// It is weak, so that it does not keep the node alive past its thread.
+    pub fn guard_condition(&self) -> Weak<GuardCondition> {
+        Arc::downgrade(&self.guard)
+    }
+
+    /// Blocks until something is ready, and marks the subscriptions and services that are.
+    pub fn wait(&mut self, subscriptions: &[&Subscription], services: &[&Service], timeout: Duration) -> Result<()> {
+        let set = &mut self.handle;
+        // SAFETY: all that is added outlives this call, and the set is cleared before it is used
+        // again. After the wait, each array has an entry for each entity, null unless that is ready.
+        unsafe {
+            if set.size_of_subscriptions != subscriptions.len() || set.size_of_services != services.len() {
+                check(sys::rcl_wait_set_resize(set, subscriptions.len(), 1, 0, 0, services.len(), 0))?;
+            }
+            check(sys::rcl_wait_set_clear(set))?;
+            check(sys::rcl_wait_set_add_guard_condition(set, self.guard.handle.get(), null_mut()))?;
+            for subscription in subscriptions {
+                check(sys::rcl_wait_set_add_subscription(set, &subscription.handle, null_mut()))?;
+            }
+            for service in services {
+                check(sys::rcl_wait_set_add_service(set, &service.handle, null_mut()))?;
+            }
+            let code = sys::rcl_wait(set, timeout.as_nanos() as i64);
+            if code == sys::RCL_RET_TIMEOUT as i32 {
+                return Ok(());
+            }
+            check(code)?;
+            for (subscription, entry) in subscriptions.iter().zip(slice(set.subscriptions, subscriptions.len())) {
+                subscription.is_ready.set(!entry.is_null());
+            }
+            for (service, entry) in services.iter().zip(slice(set.services, services.len())) {
+                service.is_ready.set(!entry.is_null());
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for WaitSet {
+    fn drop(&mut self) {
+        // SAFETY: `new` initialised the handle.
+        log_failure(unsafe { sys::rcl_wait_set_fini(&mut self.handle) });
+    }
+}
+
+impl GuardCondition {
+    pub fn trigger(&self) {
+        // SAFETY: `WaitSet::new` initialised the handle.
+        log_failure(unsafe { sys::rcl_trigger_guard_condition(self.handle.get()) });
+    }
+}
+
+impl Drop for GuardCondition {
+    fn drop(&mut self) {
+        // SAFETY: `WaitSet::new` initialised the handle, and the wait set has been finalised.
+        log_failure(unsafe { sys::rcl_guard_condition_fini(self.handle.get_mut()) });
+    }
+}

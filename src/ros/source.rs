@@ -1,0 +1,224 @@
+//! The live ROS graph, as the engine's source of sensor messages.
+//!
+//! [`RosSource`] is the end that the engine holds. It sends commands to the node's thread, where
+//! [`SensorSubscriptions`] carries them out and keeps the standing subscriptions in step with what
+//! the engine wants.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use serde_json::Value;
+use tokio::sync::{Semaphore, oneshot};
+
+use super::arrival::{ArrivalEstimator, PauseDetector};
+use super::rcl::{self, Node, QosProfile};
+use super::reads::{ReadRequest, Reads, Taken};
+use super::{SpinWaker, graph, message_json};
+use crate::blocking::off_thread;
+use crate::clock::{Clock, Time};
+use crate::sensors::{MessageKind, ReadError, Reading, SensorInput, SensorMessage, Source, Subscription, Topic};
+
+const MAX_READS: usize = 8;
+/// How often the subscriptions are brought in step.
+const UPDATE_INTERVAL: Duration = Duration::from_millis(250);
+/// A large graph is read less often, down to this, so that it takes no more of a core than a small one.
+const LONGEST_GRAPH_INTERVAL: Duration = Duration::from_secs(2);
+/// The wait after reading the graph, as a multiple of how long that took.
+const GRAPH_REST: u32 = 400;
+/// Stamps before this, in 2001, are not from a wall clock.
+const EARLIEST_WALL_TIME: Time = Time::from_nanos(1_000_000_000 * 1_000_000_000);
+
+enum Command {
+    Connect(SensorInput),
+    Read(ReadRequest),
+}
+
+pub struct RosSource {
+    commands: Sender<Command>,
+    waker: SpinWaker,
+    clock: Arc<dyn Clock>,
+    uses_sim_time: bool,
+    read_slots: Semaphore,
+}
+
+pub struct SensorSubscriptions {
+    node: Arc<Node>,
+    clock: Arc<dyn Clock>,
+    commands: Receiver<Command>,
+    input: Option<SensorInput>,
+    /// `None` where subscribing failed, so that it is not tried again four times a second.
+    standing: HashMap<Subscription, Option<Standing>>,
+    reads: Reads,
+    pauses: PauseDetector,
+    next_update: Instant,
+    next_graph: Instant,
+}
+
+struct Standing {
+    subscription: rcl::Subscription,
+    arrivals: ArrivalEstimator,
+    has_warned: bool,
+}
+
+pub fn create(
+    node: &Arc<Node>,
+    waker: SpinWaker,
+    clock: &Arc<dyn Clock>,
+    uses_sim_time: bool,
+) -> (RosSource, SensorSubscriptions) {
+    let (sender, receiver) = channel();
+    let source = RosSource {
+        commands: sender,
+        waker,
+        clock: clock.clone(),
+        uses_sim_time,
+        read_slots: Semaphore::new(MAX_READS),
+    };
+    let subscriptions = SensorSubscriptions {
+        node: node.clone(),
+        clock: clock.clone(),
+        commands: receiver,
+        input: None,
+        standing: HashMap::new(),
+        reads: Reads::default(),
+        pauses: PauseDetector::new(clock.now()),
+        next_update: Instant::now(),
+        next_graph: Instant::now(),
+    };
+    (source, subscriptions)
+}
+
+#[async_trait]
+impl Source for RosSource {
+    fn connect(&self, input: SensorInput) {
+        self.send(Command::Connect(input));
+    }
+
+    async fn read_json(&self, topic: &Topic) -> Result<Reading<Value>, ReadError> {
+        let fields = rcl::fields_of(&topic.kind).map_err(|error| ReadError::failed(topic, error))?;
+        let taken = self.take(topic).await?;
+        let cdr = taken.cdr.clone();
+        let json = off_thread(move || message_json::to_json(&fields, &cdr)).await;
+        let json = json.map_err(|error| ReadError::failed(topic, error))?;
+        let part = |name: &str| json["header"]["stamp"][name].as_i64().unwrap_or(0);
+        let stamp_ns = part("sec").saturating_mul(1_000_000_000).saturating_add(part("nanosec"));
+        Ok(self.reading(json, &taken, stamp_ns))
+    }
+
+    async fn read_message(&self, topic: &Topic, kind: MessageKind) -> Result<Reading<SensorMessage>, ReadError> {
+        let taken = self.take(topic).await?;
+        let cdr = taken.cdr.clone();
+        let message = off_thread(move || SensorMessage::from_cdr(kind, &cdr)).await;
+        let message = message.map_err(|error| ReadError::failed(topic, error))?;
+        let stamp_ns = match &message {
+            SensorMessage::Scan(scan) => scan.header.stamp_ns,
+            SensorMessage::Map(map) => map.header.stamp_ns,
+            _ => 0,
+        };
+        Ok(self.reading(message, &taken, stamp_ns))
+    }
+}
+
+impl RosSource {
+    fn send(&self, command: Command) {
+        // If the node has stopped, a read learns it from its dropped sender.
+        let _ = self.commands.send(command);
+        self.waker.wake_spin();
+    }
+
+    async fn take(&self, topic: &Topic) -> Result<Taken, ReadError> {
+        let _slot = self.read_slots.acquire().await;
+        let (reply, receiver) = oneshot::channel();
+        self.send(Command::Read(ReadRequest { topic: topic.clone(), reply }));
+        receiver.await.map_err(|_| ReadError::failed(topic, "the node is shutting down"))?
+    }
+
+    /// A latched message is dated by its stamp. A simulator's clock may have stopped or been reset,
+    /// so only a stamp on the wall clock will do.
+    fn reading<T>(&self, message: T, taken: &Taken, stamp_ns: i64) -> Reading<T> {
+        let stamp = Time::from_nanos(stamp_ns);
+        let is_on_wall_clock = !self.uses_sim_time && (EARLIEST_WALL_TIME..=Time::wall()).contains(&stamp);
+        let by_stamp = is_on_wall_clock.then(|| self.clock.now() - Time::wall().since(stamp));
+        Reading { message, latched: taken.latched, time: if taken.latched { by_stamp } else { Some(taken.time) } }
+    }
+}
+
+impl SensorSubscriptions {
+    pub fn input(&self) -> Option<&SensorInput> {
+        self.input.as_ref()
+    }
+
+    pub fn subscriptions(&self) -> impl Iterator<Item = &rcl::Subscription> {
+        self.standing.values().flatten().map(|standing| &standing.subscription).chain(self.reads.subscriptions())
+    }
+
+    /// When it needs to run again, even if nothing arrives.
+    pub fn next_due(&self) -> Instant {
+        self.reads.next_due().map_or(self.next_update, |due| due.min(self.next_update))
+    }
+
+    /// Hands on what has arrived, and does what is due.
+    pub fn spin(&mut self) -> anyhow::Result<()> {
+        self.pauses.note_spin(self.clock.now());
+        while let Ok(command) = self.commands.try_recv() {
+            match command {
+                Command::Connect(input) => self.input = Some(input),
+                Command::Read(request) => self.reads.start(&self.node, request),
+            }
+        }
+        self.reads.spin(&self.pauses, self.clock.now());
+        let Some(input) = self.input.clone() else { return Ok(()) };
+        self.deliver(&input);
+
+        let now = Instant::now();
+        if now >= self.next_update {
+            if now >= self.next_graph {
+                input.set_topics(graph::readable_topics(&self.node)?);
+                self.next_graph = now + (now.elapsed() * GRAPH_REST).min(LONGEST_GRAPH_INTERVAL);
+            }
+            self.update_subscriptions(input.subscriptions());
+            self.next_update = now + UPDATE_INTERVAL;
+        }
+        Ok(())
+    }
+
+    fn deliver(&mut self, input: &SensorInput) {
+        for (wanted, standing) in &mut self.standing {
+            let Some(standing) = standing else { continue };
+            // A fast publisher must not keep the thread here.
+            for message in std::iter::from_fn(|| standing.subscription.take()).take(depth_for(wanted.kind)) {
+                let arrival = standing.arrivals.arrival_of(&message, &self.pauses, self.clock.now());
+                match SensorMessage::from_cdr(wanted.kind, &message.cdr) {
+                    Ok(message) => input.receive(&wanted.topic, message, arrival),
+                    Err(_) if standing.has_warned => {}
+                    Err(error) => {
+                        tracing::warn!("bad message on {}: {error}", wanted.topic);
+                        standing.has_warned = true;
+                    }
+                }
+            }
+        }
+    }
+
+    fn update_subscriptions(&mut self, wanted: Vec<Subscription>) {
+        self.standing.retain(|subscription, _| wanted.contains(subscription));
+        for subscription in wanted {
+            self.standing.entry(subscription).or_insert_with_key(|wanted| subscribe(&self.node, wanted));
+        }
+    }
+}
+
+fn subscribe(node: &Arc<Node>, Subscription { topic, kind, qos }: &Subscription) -> Option<Standing> {
+    tracing::info!("subscribing to {topic} ({})", if qos.reliable { "reliable" } else { "best effort" });
+    let subscription = rcl::Subscription::new(node, topic, kind.type_name(), QosProfile::new(*qos, depth_for(*kind)));
+    let subscription = subscription.inspect_err(|error| tracing::warn!("cannot subscribe to {topic}: {error}")).ok()?;
+    Some(Standing { subscription, arrivals: ArrivalEstimator::default(), has_warned: false })
+}
+
+/// Where each message replaces the one before, only the newest is worth keeping.
+fn depth_for(kind: MessageKind) -> usize {
+    if matches!(kind, MessageKind::Tf | MessageKind::MapUpdate) { 100 } else { 1 }
+}

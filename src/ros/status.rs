@@ -1,0 +1,53 @@
+//! Publishes `~/status` and `/diagnostics`.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+
+use super::rcl::{Node, Publisher, QosProfile, RclError, Subscription};
+use super::{STRING, diagnostics, publish, publish_text};
+use crate::cdr::{self, Stamp};
+use crate::clock::Time;
+use crate::engine::Engine;
+
+const INTERVAL: Duration = Duration::from_secs(1);
+
+pub struct StatusPublisher {
+    node: Arc<Node>,
+    status: Publisher,
+    diagnostics: Publisher,
+    /// `/clock`, if diagnostics are stamped in simulated time. It is read only when they are.
+    sim_clock: Option<Subscription>,
+    stamp: Stamp,
+    pub next_due: Instant,
+}
+
+impl StatusPublisher {
+    pub fn new(node: &Arc<Node>, uses_sim_time: bool) -> Result<Self, RclError> {
+        let any_clock = QosProfile::new(crate::sensors::Qos { reliable: false, latched: false }, 1);
+        let subscribe = || Subscription::new(node, "/clock", "rosgraph_msgs/msg/Clock", any_clock);
+        Ok(Self {
+            node: node.clone(),
+            sim_clock: uses_sim_time.then(subscribe).transpose()?,
+            diagnostics: Publisher::new(node, "/diagnostics", diagnostics::TYPE, QosProfile::reliable(10))?,
+            status: Publisher::new(node, "~/status", STRING, QosProfile::latched(1))?,
+            stamp: Stamp::default(),
+            next_due: Instant::now(),
+        })
+    }
+
+    pub fn spin(&mut self, engine: &Engine) {
+        if Instant::now() < self.next_due {
+            return;
+        }
+        self.next_due = Instant::now() + INTERVAL;
+        self.stamp = match &self.sim_clock {
+            Some(clock) => clock.take_now().and_then(|tick| cdr::decode(&tick.cdr).ok()).unwrap_or(self.stamp),
+            None => Stamp::from_nanos(Time::wall().as_nanos()),
+        };
+        let status = engine.status();
+        publish_text(&self.status, &json!(status).to_string());
+        publish(&self.diagnostics, &diagnostics::describe(&self.node.full_name(), &status, self.stamp));
+    }
+}

@@ -1,0 +1,190 @@
+//! What the name of a topic says, by the conventions of ROS, `image_transport`, `image_proc`, Nav2
+//! and the camera vendors. All such knowledge is in this file.
+
+use crate::frame::Channel;
+
+/// The sub-topics that `image_transport` adds to an image topic.
+const TRANSPORTS: [&str; 5] = ["compressed", "compressedDepth", "theora", "zstd", "ffmpeg"];
+
+/// The forms in which drivers and `image_proc` publish one camera, the best for a model first.
+/// Rectified colour leads, as depth and `camera_info` describe its pixels.
+const FORMS: [&str; 14] = [
+    "image_rect_color",
+    "color/rect/image",
+    "color/raw/image",
+    "gray/rect/image",
+    "gray/raw/image",
+    "image_color",
+    "image_raw_color",
+    "image_raw",
+    "image",
+    "image_rect_raw",
+    "image_rect",
+    "image_mono",
+    "image_rect_gray",
+    "image_raw_gray",
+];
+
+/// The folders in which a ZED repeats its left sensor, each also with `_raw` and `_gray`.
+const ZED_STREAMS: [&str; 3] = ["rgb", "left", "stereo"];
+
+/// Resolves a topic as people type it: a name without its leading slash lies under `namespace`.
+pub fn absolute_topic(name: &str, namespace: &str) -> String {
+    let name = name.trim().trim_end_matches('/');
+    if name.starts_with('/') { name.to_owned() } else { format!("{}/{name}", namespace.trim_end_matches('/')) }
+}
+
+/// An image topic's name, taken apart.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct ImageTopic<'a> {
+    /// The name without its transport: `/front/image_raw` for `/front/image_raw/compressed`.
+    pub base: &'a str,
+    /// What all topics of the same camera share: `/front`.
+    pub camera: &'a str,
+    /// The transport, such as `compressed`. It is empty for a raw topic.
+    pub transport: &'a str,
+    /// Among the topics of one camera, the lowest rank is the best to subscribe to.
+    pub rank: (usize, usize, usize),
+}
+
+impl<'a> ImageTopic<'a> {
+    /// Takes an absolute topic name apart.
+    pub fn parse(name: &'a str) -> Self {
+        let strip = |name: &'a str, endings: &[&str]| {
+            let parent = |ending: &str| name.strip_suffix(ending)?.strip_suffix('/');
+            endings.iter().enumerate().find_map(|(index, ending)| Some((parent(ending)?, index)))
+        };
+        let (base, transport_rank) = strip(name, &TRANSPORTS).map_or((name, 0), |(base, index)| (base, index + 1));
+        let transport = name[base.len()..].trim_start_matches('/');
+        let (camera, form) = strip(base, &FORMS).unwrap_or((base, FORMS.len()));
+        if !camera.contains("/zed") {
+            return Self { base, camera, transport, rank: (0, form, transport_rank) };
+        }
+        let camera = camera.trim_end_matches("_gray").trim_end_matches("_raw");
+        let (camera, stream) = strip(camera, &ZED_STREAMS).unwrap_or((camera, 0));
+        Self { base, camera, transport, rank: (stream, form, transport_rank) }
+    }
+
+    /// `image_transport` advertises every transport for every topic. Subscribing to one that does
+    /// not suit the pictures makes the driver log an error for each frame.
+    pub fn has_usable_transport(&self) -> bool {
+        match self.transport {
+            "" => true,
+            "compressed" => self.channel() != Channel::Depth,
+            "compressedDepth" => self.channel() == Channel::Depth,
+            _ => false,
+        }
+    }
+
+    /// Whether the name says that lens distortion has been removed.
+    pub fn is_rectified(&self) -> bool {
+        ["image_rect", "/rect/", "/depth/depth_registered"].iter().any(|word| self.base.contains(word))
+    }
+
+    /// The topic on which, by convention, the camera's calibration is published.
+    pub fn camera_info(&self) -> String {
+        format!("{}/camera_info", self.base.rsplit_once('/').map_or("", |(folder, _)| folder))
+    }
+
+    /// The last word that names a kind of sensor decides: `/depth_camera/ir/image` is infrared.
+    pub fn channel(&self) -> Channel {
+        let name = self.base.to_ascii_lowercase();
+        // OAK cameras publish depth as `stereo/image_raw`.
+        if name.contains("depth_to_") || name.contains("depth_aligned") || name.ends_with("/stereo/image_raw") {
+            return Channel::Depth;
+        }
+        let kind = |word: &str| match word.trim_end_matches(|c: char| c.is_ascii_digit()) {
+            "depth" => Some(Channel::Depth),
+            "ir" | "infra" | "infrared" | "amplitude" | "intensity" | "confidence" => Some(Channel::Intensity),
+            "thermal" | "temperature" | "lwir" | "tir" | "lepton" | "boson" => Some(Channel::Thermal),
+            "color" | "colour" | "rgb" => Some(Channel::Unstated),
+            _ => None,
+        };
+        // `depth_camera` names a device, whose `image_raw` is its colour picture.
+        let name = name.replace("depth_cam", "cam");
+        name.rsplit(['/', '_']).find_map(kind).unwrap_or_default()
+    }
+}
+
+/// A confidence map rates a depth image, and shows no scene.
+pub fn is_confidence_map(camera: &str) -> bool {
+    camera.contains("confidence")
+}
+
+/// Whether a depth topic's name says that it is aligned with a camera. Drivers align depth with
+/// their main colour stream, and not with the device's other streams.
+pub fn names_alignment(depth: &str, camera: &str) -> bool {
+    let is_main_stream = !camera.ends_with("/left") && !camera.ends_with("/preview");
+    is_main_stream && ["depth_to_color", "depth_to_rgb", "depth_registered"].iter().any(|word| depth.contains(word))
+}
+
+/// The folder of a depth camera's device: `/cam` for `/cam/aligned_depth_to_color`.
+pub fn device_of(depth: &str) -> &str {
+    let mut folder = depth;
+    while let Some((parent, word)) = folder.rsplit_once('/')
+        && (matches!(word, "depth" | "depth_image" | "depth_registered" | "stereo") || word.contains("depth_to_"))
+    {
+        folder = parent;
+    }
+    folder
+}
+
+/// Whether an image topic belongs to the device of a depth camera. It then lies in that device's
+/// folder, with only the names of streams in between.
+pub fn is_on_device(topic: &str, depth: &str) -> bool {
+    let is_stream = |word: &str| matches!(word, "color" | "colour" | "rgb" | "left" | "preview");
+    match ImageTopic::parse(topic).camera.strip_prefix(device_of(depth)) {
+        Some("") => true,
+        Some(below) => below.strip_prefix('/').is_some_and(|words| words.split('/').all(is_stream)),
+        None => false,
+    }
+}
+
+/// Nav2 publishes its costmaps, and their layers, under `global_costmap` and `local_costmap`.
+pub fn is_costmap_name(topic: &str) -> bool {
+    topic.contains("costmap")
+}
+
+/// Beside each costmap, Nav2 publishes it in its own message type.
+pub fn costmap_raw_topic(grid: &str) -> String {
+    format!("{grid}_raw")
+}
+
+/// The topic with the changed parts of a grid.
+pub fn grid_updates_topic(grid: &str) -> String {
+    format!("{grid}_updates")
+}
+
+/// The grid that a topic of updates belongs to.
+pub fn grid_of_updates(updates: &str) -> &str {
+    updates.strip_suffix("_updates").unwrap_or(updates)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn forms_and_transports_share_a_camera() {
+        for name in ["/a/image_raw", "/a/image_raw/compressed", "/a/image_rect_color", "/a/image/theora"] {
+            assert_eq!(ImageTopic::parse(name).camera, "/a", "{name}");
+        }
+        assert_eq!(ImageTopic::parse("/a/debug_view/compressed").camera, "/a/debug_view");
+    }
+
+    #[test]
+    fn names_tell_depth_from_brightness() {
+        for (name, channel) in [
+            ("/camera/aligned_depth_to_color/image_raw", Channel::Depth),
+            ("/device_0/sensor_0/Depth_0/image/data", Channel::Depth),
+            ("/rgbd_camera/depth_image", Channel::Depth),
+            ("/depth_camera/depth/image_raw", Channel::Depth),
+            ("/depth_camera/image_raw", Channel::Unstated),
+            ("/camera/infra1/image_rect_raw", Channel::Intensity),
+            ("/lepton3/image_raw", Channel::Thermal),
+            ("/stairs/image_raw", Channel::Unstated),
+        ] {
+            assert_eq!(ImageTopic::parse(name).channel(), channel, "{name}");
+        }
+    }
+}

@@ -1,0 +1,242 @@
+//! The ROS messages that lookout understands, read from their serialised form.
+
+use bytes::Bytes;
+use glam::{DAffine2, DQuat, DVec2, DVec3};
+use serde::Deserialize;
+
+use super::{Calibration, Map, MapUpdate, Scan, StampedTransform};
+use crate::cdr::{self, CdrError, Header, Stamp};
+use crate::frame::{self, Frame, RawLayout};
+
+/// The types of [`SensorMessage`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[allow(missing_docs, reason = "`type_name` names each")]
+pub enum MessageKind {
+    Image,
+    CompressedImage,
+    CameraInfo,
+    Tf,
+    Scan,
+    Map,
+    MapUpdate,
+}
+
+/// A message from a sensor.
+#[derive(Debug, Clone)]
+#[allow(missing_docs, reason = "the names say it")]
+pub enum SensorMessage {
+    Frame(Frame),
+    Calibration(Calibration),
+    Transforms(Vec<StampedTransform>),
+    Scan(Scan),
+    Map(Map),
+    MapUpdate(MapUpdate),
+}
+
+impl MessageKind {
+    const ALL: [Self; 7] =
+        [Self::Image, Self::CompressedImage, Self::CameraInfo, Self::Tf, Self::Scan, Self::Map, Self::MapUpdate];
+
+    /// The kind with this ROS type, if there is one.
+    pub fn of(type_name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| kind.type_name() == type_name)
+    }
+
+    /// Its ROS type.
+    pub fn type_name(self) -> &'static str {
+        match self {
+            Self::Image => "sensor_msgs/msg/Image",
+            Self::CompressedImage => "sensor_msgs/msg/CompressedImage",
+            Self::CameraInfo => "sensor_msgs/msg/CameraInfo",
+            Self::Tf => "tf2_msgs/msg/TFMessage",
+            Self::Scan => "sensor_msgs/msg/LaserScan",
+            Self::Map => "nav_msgs/msg/OccupancyGrid",
+            Self::MapUpdate => "map_msgs/msg/OccupancyGridUpdate",
+        }
+    }
+}
+
+impl SensorMessage {
+    /// Reads a serialised message. A frame shares the bytes, and does not copy them.
+    pub fn from_cdr(kind: MessageKind, bytes: &Bytes) -> Result<Self, CdrError> {
+        Ok(match kind {
+            MessageKind::Image => Self::Frame(cdr::decode::<Image>(bytes)?.into_frame(bytes)),
+            MessageKind::CompressedImage => Self::Frame(cdr::decode::<CompressedImage>(bytes)?.into_frame(bytes)),
+            MessageKind::CameraInfo => Self::Calibration(cdr::decode::<CameraInfo>(bytes)?.into()),
+            MessageKind::Tf => {
+                let transforms: Vec<TransformStamped> = cdr::decode(bytes)?;
+                Self::Transforms(transforms.into_iter().map(Into::into).collect())
+            }
+            MessageKind::Scan => Self::Scan(cdr::decode::<LaserScan>(bytes)?.into()),
+            MessageKind::Map => Self::Map(cdr::decode::<OccupancyGrid>(bytes)?.into()),
+            MessageKind::MapUpdate => Self::MapUpdate(cdr::decode::<OccupancyGridUpdate>(bytes)?.into()),
+        })
+    }
+}
+
+impl From<Header> for frame::Header {
+    fn from(header: Header) -> Self {
+        Self { stamp_ns: header.stamp.as_nanos(), frame_id: header.frame_id }
+    }
+}
+
+#[derive(Deserialize)]
+struct Image<'a> {
+    header: Header,
+    height: u32,
+    width: u32,
+    encoding: String,
+    is_bigendian: u8,
+    step: u32,
+    data: &'a [u8],
+}
+
+impl Image<'_> {
+    fn into_frame(self, message: &Bytes) -> Frame {
+        let Self { header, height, width, encoding, is_bigendian, step, data } = self;
+        let layout = RawLayout { width, height, encoding, step, big_endian: is_bigendian != 0 };
+        Frame { header: header.into(), ..Frame::raw(layout, message.slice_ref(data)) }
+    }
+}
+
+#[derive(Deserialize)]
+struct CompressedImage<'a> {
+    header: Header,
+    format: String,
+    data: &'a [u8],
+}
+
+impl CompressedImage<'_> {
+    fn into_frame(self, message: &Bytes) -> Frame {
+        Frame { header: self.header.into(), ..Frame::compressed(self.format, message.slice_ref(self.data)) }
+    }
+}
+
+#[derive(Deserialize)]
+struct CameraInfo {
+    _header: Header,
+    height: u32,
+    width: u32,
+    distortion_model: String,
+    d: Vec<f64>,
+    k: [f64; 9],
+    _r: [f64; 9],
+    p: [f64; 12],
+    _binning: [u32; 2],
+    roi: RegionOfInterest,
+}
+
+#[derive(Deserialize)]
+struct RegionOfInterest {
+    x_offset: u32,
+    y_offset: u32,
+    height: u32,
+    width: u32,
+}
+
+impl From<CameraInfo> for Calibration {
+    fn from(info: CameraInfo) -> Self {
+        let CameraInfo { k, p, roi, .. } = info;
+        Self {
+            size: (info.width, info.height),
+            roi: [roi.x_offset, roi.y_offset, roi.width, roi.height],
+            raw: [k[0], k[4], k[2], k[5]],
+            rectified: [p[0], p[5], p[2], p[6]],
+            model: info.distortion_model,
+            distortion: info.d,
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct TransformStamped {
+    header: Header,
+    child_frame_id: String,
+    translation: [f64; 3],
+    rotation: [f64; 4],
+}
+
+impl From<TransformStamped> for StampedTransform {
+    fn from(message: TransformStamped) -> Self {
+        Self {
+            parent: message.header.frame_id,
+            child: message.child_frame_id,
+            translation: DVec3::from_array(message.translation),
+            rotation: DQuat::from_array(message.rotation),
+            stamp_ns: Some(message.header.stamp.as_nanos().max(0).cast_unsigned()),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct LaserScan {
+    header: Header,
+    angle_min: f32,
+    _angle_max: f32,
+    angle_increment: f32,
+    _time_increment: f32,
+    _scan_time: f32,
+    range_min: f32,
+    range_max: f32,
+    ranges: Vec<f32>,
+}
+
+impl From<LaserScan> for Scan {
+    fn from(message: LaserScan) -> Self {
+        Self {
+            header: message.header.into(),
+            angle_min: message.angle_min.into(),
+            angle_increment: message.angle_increment.into(),
+            range_min: message.range_min.into(),
+            range_max: message.range_max.into(),
+            ranges: message.ranges,
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct OccupancyGrid<'a> {
+    header: Header,
+    _map_load_time: Stamp,
+    resolution: f32,
+    width: u32,
+    height: u32,
+    position: [f64; 3],
+    orientation: [f64; 4],
+    data: &'a [u8],
+}
+
+impl From<OccupancyGrid<'_>> for Map {
+    fn from(grid: OccupancyGrid<'_>) -> Self {
+        let rotation = DQuat::from_array(grid.orientation).normalize();
+        // Some publishers leave the quaternion all zeros, and mean no rotation.
+        let yaw = if rotation.is_finite() { (rotation * DVec3::X).truncate().to_angle() } else { 0.0 };
+        Self {
+            header: grid.header.into(),
+            size: (grid.width, grid.height),
+            resolution: grid.resolution.into(),
+            origin: DAffine2::from_angle_translation(yaw, DVec2::from_slice(&grid.position)),
+            cells: signed(grid.data),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct OccupancyGridUpdate<'a> {
+    _header: Header,
+    x: i32,
+    y: i32,
+    width: u32,
+    height: u32,
+    data: &'a [u8],
+}
+
+impl From<OccupancyGridUpdate<'_>> for MapUpdate {
+    fn from(update: OccupancyGridUpdate<'_>) -> Self {
+        Self { corner: (update.x, update.y), size: (update.width, update.height), cells: signed(update.data) }
+    }
+}
+
+fn signed(cells: &[u8]) -> Vec<i8> {
+    cells.iter().map(|cell| cell.cast_signed()).collect()
+}

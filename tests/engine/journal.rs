@@ -1,0 +1,108 @@
+//! The journal loses nothing to a reader or to damage, and a released one opens whole.
+
+use std::path::{Path, PathBuf};
+
+use lookout::events::{Alert, Event};
+use lookout::journal::{FILE_NAME, JournalReader};
+use rusqlite::Connection;
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::support::*;
+
+async fn start(home: &Home) -> Rig {
+    let rig = Rig::build(json!({}), Some(home), |builder| builder).await;
+    rig.robot.camera(FRONT, frame_of(&pattern(64, 48)));
+    rig
+}
+
+/// Runs an engine for these questions, and returns its journal's path.
+async fn run(home: &Home, ids: &[&str]) -> PathBuf {
+    let rig = start(home).await;
+    for id in ids {
+        rig.answer(json!({"id": id})).await;
+    }
+    rig.engine.stop().await;
+    rig.folder.join(FILE_NAME)
+}
+
+/// The ids of the queries that are stored with their ending and their picture.
+fn whole_queries(path: &Path) -> Vec<String> {
+    let journal = JournalReader::open(path).unwrap();
+    let mut records = journal.latest(100).unwrap();
+    records.retain(|record| record.events.len() == 2 && journal.artifacts(&record.id).unwrap().len() == 1);
+    records.into_iter().map(|record| record.id).collect()
+}
+
+fn files_beside(path: &Path) -> Vec<PathBuf> {
+    let files = path.parent().unwrap().read_dir().unwrap().map(|entry| entry.unwrap().path());
+    files.filter(|file| file != path).collect()
+}
+
+#[tokio::test(start_paused = true)]
+async fn records_wait_out_a_reader_even_across_a_restart() {
+    for lock in ["BEGIN; SELECT count(*) FROM records", "BEGIN EXCLUSIVE"] {
+        let home = Home::new();
+        let path = run(&home, &["before"]).await;
+        let reader = Connection::open(&path).unwrap();
+        reader.execute_batch(lock).unwrap();
+        run(&home, &["during", "still"]).await;
+        drop(reader);
+        run(&home, &["after"]).await;
+        assert_eq!(whole_queries(&path), ["before", "during", "still", "after"]);
+        assert_eq!(files_beside(&path), [""; 0].map(PathBuf::from));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_damaged_journal_is_set_aside_whole() {
+    let damages: [fn(&mut Vec<u8>); 3] =
+        [|file| file.truncate(file.len() / 2), |file| file.truncate(50), |file| file[..200].fill(b'x')];
+    for damage in damages {
+        let home = Home::new();
+        let path = run(&home, &["old"]).await;
+        let mut damaged = std::fs::read(&path).unwrap();
+        damage(&mut damaged);
+        std::fs::write(&path, &damaged).unwrap();
+
+        run(&home, &["new"]).await;
+        assert_eq!(whole_queries(&path), ["new"]);
+        let [set_aside] = &files_beside(&path)[..] else { panic!("{:?}", files_beside(&path)) };
+        assert!(std::fs::read(set_aside).unwrap() == damaged);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs LOOKOUT_SAMPLES"]
+async fn a_journal_of_version_1_opens_whole_and_takes_more() {
+    let home = Home::new();
+    let path = run(&home, &[]).await;
+    let sample = Path::new(&std::env::var("LOOKOUT_SAMPLES").unwrap()).join("stored/journal-v1.sqlite");
+    std::fs::write(&path, std::fs::read(sample).unwrap()).unwrap();
+    let count = |table: &str| -> usize {
+        let sql = format!("SELECT count(*) FROM {table} AND records.kind != 'check'");
+        Connection::open(&path).unwrap().query_row(&sql, [], |row| row.get::<_, i64>(0)).unwrap() as usize
+    };
+    let stored =
+        ["records WHERE 1", "events, records WHERE record = number", "artifacts, records WHERE record = number"]
+            .map(count);
+    run(&home, &["new"]).await;
+
+    let journal = JournalReader::open(&path).unwrap();
+    let mut records = journal.latest(100).unwrap();
+    assert_eq!(records.pop().unwrap().id, "new");
+    let events: Vec<_> = records.iter().flat_map(|record| &record.events).collect();
+    assert!(events.iter().all(|&json| Event::deserialize(json).is_ok() || Alert::deserialize(json).is_ok()));
+    let files = |record: &lookout::journal::Record| {
+        journal
+            .artifacts(&record.id)
+            .unwrap()
+            .into_iter()
+            .filter(|(number, _)| *number == record.number)
+            .collect::<Vec<_>>()
+    };
+    let artifacts: Vec<_> = records.iter().flat_map(files).collect();
+    assert!(artifacts.iter().all(|(_, artifact)| image::load_from_memory(&artifact.data).is_ok()));
+    assert_eq!([records.len(), events.len(), artifacts.len()], stored);
+    assert!(stored.iter().all(|&count| count > 0));
+}

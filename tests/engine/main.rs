@@ -1,0 +1,18 @@
+//! The engine without ROS: a simulated robot and a scripted model, on controlled time.
+//!
+//! They are one executable, so that the library is linked once.
+
+mod cameras;
+mod conversations;
+mod frames;
+mod freshness;
+mod grounding;
+mod journal;
+mod messages;
+mod model_loop;
+mod navigation;
+mod parameters;
+mod queue;
+mod support;
+mod thermal;
+mod tools;

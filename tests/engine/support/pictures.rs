@@ -1,0 +1,57 @@
+//! Frames to publish, and ways to look at the pictures that come back.
+
+use base64::Engine as _;
+use image::{Rgb, RgbImage};
+use lookout::frame::{Frame, RawLayout};
+use lookout::message::Image;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+pub type Colour = [u8; 3];
+pub const RED: Colour = [220, 20, 20];
+pub const GREEN: Colour = [20, 200, 20];
+pub const BLUE: Colour = [20, 20, 220];
+
+pub fn raw(encoding: &str, width: u32, height: u32, data: Vec<u8>) -> Frame {
+    let step = data.len() as u32 / height;
+    Frame::raw(RawLayout { width, height, encoding: encoding.into(), step, big_endian: false }, data)
+}
+
+pub fn frame_of(picture: &RgbImage) -> Frame {
+    raw("rgb8", picture.width(), picture.height(), picture.to_vec())
+}
+
+pub fn solid(colour: Colour) -> Frame {
+    raw("rgb8", 64, 48, colour.repeat(64 * 48))
+}
+
+/// The same number from 0 to `limit` for the same place and seed.
+pub fn random(place: u32, seed: u64, limit: u64) -> u64 {
+    xxh3_64_with_seed(&place.to_le_bytes(), seed) % (limit + 1)
+}
+
+/// No two pixels alike, so that any crop of it can be recognised.
+pub fn pattern(width: u32, height: u32) -> RgbImage {
+    RgbImage::from_fn(width, height, |x, y| Rgb([0, 1, 2].map(|seed| random(y * width + x, seed, 255) as u8)))
+}
+
+/// A picture with a sensor's noise of up to `amount` either way.
+pub fn with_noise(picture: &RgbImage, amount: u8, seed: u64) -> RgbImage {
+    let noisy = |(place, value): (u32, &u8)| {
+        (i64::from(*value) + random(place, seed, u64::from(amount) * 2) as i64 - i64::from(amount)).clamp(0, 255) as u8
+    };
+    RgbImage::from_raw(picture.width(), picture.height(), (0..).zip(picture.iter()).map(noisy).collect()).unwrap()
+}
+
+pub fn pixels_of(image: &Image) -> RgbImage {
+    image::load_from_memory(image.data()).unwrap().into_rgb8()
+}
+
+/// A PNG file as a query carries it.
+pub fn inline(picture: &RgbImage) -> String {
+    let image = Image::from_pixels(picture.width(), picture.height(), picture).unwrap();
+    base64::prelude::BASE64_STANDARD.encode(image.data())
+}
+
+pub fn inline_solid(colour: Colour) -> String {
+    inline(&RgbImage::from_pixel(64, 48, Rgb(colour)))
+}

@@ -1,0 +1,114 @@
+"""The action ~/ask, as a program uses it."""
+
+import json
+import signal
+import subprocess
+import sys
+
+import pytest
+from action_msgs.msg import GoalStatus
+from lookout_interfaces.action import Ask
+from rclpy.action import ActionClient
+from support import ROOT, wait_for
+from support.model import Reply, calling, never
+from support.pictures import BLUE, raw, solid
+
+
+class Goal:
+    def __init__(self, client, **fields):
+        self.feedback = []
+        goal = Ask.Goal(**{"text": "Is the door open?", **fields})
+        sent = client.send_goal_async(goal, lambda message: self.feedback.append(message.feedback))
+        self.handle = wait_for(sent.result, "the goal to be accepted")
+
+    def ending(self):
+        ended = wait_for(self.handle.get_result_async().result, "the result")
+        return ended.status, ended.result
+
+
+@pytest.fixture
+def client(robot, node):
+    client = ActionClient(robot.node, Ask, "lookout/ask")
+    assert client.wait_for_server(30)
+    return client
+
+
+def test_the_client_in_the_docs_works(node, robot, model):
+    script = ROOT / "examples/ask.py"
+    assert script.read_text().split("rclpy.init()")[1] in (ROOT / "docs/interface.md").read_text()
+    command = [sys.executable, script, "--ros-args", "-r", f"__ns:={robot.namespace}"]
+    model.script(Reply("true"))
+    assert subprocess.check_output(command, text=True, timeout=60) == "True\n"
+    model.script(Reply("Bad key", status=401))
+    assert subprocess.check_output(command, text=True, timeout=60).startswith("cannot tell: the model server refused")
+
+
+def test_a_goal_has_feedback_and_a_result_with_evidence(client, node, robot, camera, model):
+    node.wait_for_camera(robot.publish("rear/image_raw", raw(solid(BLUE))))
+    model.script(calling(("get_image", {}), ("teleport", {})), Reply("It is\0 open."))
+    goal = Goal(client, cameras=[camera.topic])
+    status, result = goal.ending()
+
+    assert (status, result.text, result.json, result.error_code) == (GoalStatus.STATUS_SUCCEEDED, "It is open.", "", "")
+    (answer,) = wait_for(lambda: [event for event in node.events if event["type"] == "answer"], "the event")
+    seen = [(each.id, each.camera, each.digest, [each.width, each.height]) for each in result.evidence]
+    assert seen == [(each["id"], each["camera"], each["digest"], each["size"]) for each in answer["evidence"]]
+    assert (result.evidence[0].header.frame_id, result.evidence[0].age_s < 2) == ("camera_optical", True)
+    wait_for(lambda: len(goal.feedback) == 7, "the feedback")
+    assert [(each.type, each.tool, each.is_error) for each in goal.feedback[:4]] == [
+        ("tool_call", "get_image", False),
+        ("tool_call", "teleport", False),
+        ("tool_result", "get_image", False),
+        ("tool_result", "teleport", True),
+    ]
+    assert [(each.text, each.step) for each in goal.feedback[4:]] == [("It", 1), (" is", 1), (" open.", 1)]
+
+
+def test_an_error_aborts_the_goal(client, model):
+    model.script(never())
+    for fields, code in [
+        ({"text": " "}, "bad_query"),
+        ({"schema": "{'type': 'boolean'}"}, "bad_query"),
+        ({"timeout_s": float("nan")}, "bad_query"),
+        ({"cameras": ["/absent"]}, "unknown_camera"),
+        ({"timeout_s": 0.5}, "timeout"),
+    ]:
+        status, result = Goal(client, **fields).ending()
+        assert (status, result.error_code, result.text) == (GoalStatus.STATUS_ABORTED, code, "")
+        assert result.error_msg
+
+
+def test_a_goal_can_be_cancelled(client, model):
+    model.script(never(), Reply("false"))
+    goal = Goal(client)
+    wait_for(lambda: model.requests, "the model call")
+    assert len(wait_for(goal.handle.cancel_goal_async().result, "the cancel").goals_canceling) == 1
+    status, result = goal.ending()
+    assert (status, result.error_code) == (GoalStatus.STATUS_CANCELED, "cancelled")
+    wait_for(lambda: model.requests[0].hung_up, "the model call to be dropped")
+    assert json.loads(Goal(client, schema='{"type": "boolean"}').ending()[1].json) is False
+
+
+def test_a_goal_is_stateless_unless_it_names_a_conversation(client, node, model):
+    node.ask_plainly("A person's secret.")
+    model.script(never(), Reply("Open."))
+    node.send_text("A slow question in the shared conversation.")
+    wait_for(lambda: len(model.requests) == 2, "the slow question")
+    for conversation, roles in [("", 2), ("", 2), ("mission", 2), ("mission", 4)]:
+        assert Goal(client, conversation=conversation).ending()[1].text == "Open."
+        assert len(model.requests[-1].roles) == roles
+
+
+def test_many_goals_at_once_each_end(client, model):
+    goals = [client.send_goal_async(Ask.Goal(text=f"Question {number}?")) for number in range(8)]
+    results = [wait_for(goal.result, "a goal").get_result_async() for goal in goals]
+    assert [wait_for(result.result, "a result").result.text for result in results] == ["All clear."] * 8
+
+
+def test_shutting_down_aborts_a_goal(client, node, model):
+    model.script(never())
+    result = Goal(client).handle.get_result_async()
+    wait_for(lambda: model.requests, "the model call")
+    node.wait_for_seconds(1)
+    node.process.send_signal(signal.SIGTERM)
+    assert wait_for(result.result, "the result").result.error_code == "shutting_down"
