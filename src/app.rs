@@ -10,6 +10,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::allocator;
 use crate::clock::{Clock, SystemClock};
 use crate::config::{Config, NodeContext};
 use crate::engine::Engine;
@@ -41,6 +42,7 @@ impl App {
 
     /// Runs the node, with the process's `--ros-args`, until SIGINT or SIGTERM.
     pub fn run(self) -> ExitCode {
+        allocator::use_one_arena();
         ros::start_logging();
         match self.run_on_runtime() {
             Ok(()) => ExitCode::SUCCESS,
@@ -96,6 +98,7 @@ impl App {
         let failure = tokio::select! {
             _ = interrupt.recv() => None,
             _ = terminate.recv() => None,
+            () = allocator::keep_trimming() => None,
             ended = &mut spinning => Some(ended),
         };
 

@@ -11,6 +11,8 @@
 
 mod agent;
 #[cfg(feature = "ros")]
+mod allocator;
+#[cfg(feature = "ros")]
 pub mod app;
 mod blocking;
 mod cdr;

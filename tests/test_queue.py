@@ -110,9 +110,12 @@ def test_long_answers_at_once_do_not_flood_a_subscriber(node, model):
 def test_memory_returns_after_large_queries(node, model):
     model.script(Reply("Seen.", hold=(release := threading.Event())))
     idle = node.resources()["memory_mb"]
-    ids = [node.send("Listen.", audios=["UklGRgAAAABXQVZF" + "A" * (30 << 20)], cameras=[]) for _ in range(40)]
-    wait_for(lambda: node.events_of(ids[-1]), "the last query", 120)
+    ids = []
+    for _ in range(40):
+        ids.append(node.send("Listen.", audios=["UklGRgAAAABXQVZF" + "A" * (30 << 20)], cameras=[]))
+        wait_for(lambda: node.events_of(ids[-1]), "the query to arrive", 120)
     release.set()
     assert {node.ending(id, 120).get("code") for id in ids} == {None, "queue_full"}
     model.requests.clear()
-    wait_for(lambda: node.resources()["memory_mb"] < idle + 60, "the memory to return")
+    # Fast DDS keeps one receive buffer of that size.
+    wait_for(lambda: node.resources()["memory_mb"] < idle + 30 + 15, "the memory to return")

@@ -19,6 +19,7 @@ use super::reads::{ReadRequest, Reads, Taken};
 use super::{SpinWaker, graph, message_json};
 use crate::blocking::off_thread;
 use crate::clock::{Clock, Time};
+use crate::frame::Payload;
 use crate::sensors::{MessageKind, ReadError, Reading, SensorInput, SensorMessage, Source, Subscription, Topic};
 
 const MAX_READS: usize = 8;
@@ -189,10 +190,13 @@ impl SensorSubscriptions {
         for (wanted, standing) in &mut self.standing {
             let Some(standing) = standing else { continue };
             // A fast publisher must not keep the thread here.
-            for message in std::iter::from_fn(|| standing.subscription.take()).take(depth_for(wanted.kind)) {
-                let arrival = standing.arrivals.arrival_of(&message, &self.pauses, self.clock.now());
-                match SensorMessage::from_cdr(wanted.kind, &message.cdr) {
-                    Ok(message) => input.receive(&wanted.topic, message, arrival),
+            for _ in 0..depth_for(wanted.kind) {
+                match take(&standing.subscription, wanted.kind) {
+                    Ok(None) => break,
+                    Ok(Some((raw, message))) => {
+                        let arrival = standing.arrivals.arrival_of(&raw, &self.pauses, self.clock.now());
+                        input.receive(&wanted.topic, message, arrival);
+                    }
                     Err(_) if standing.has_warned => {}
                     Err(error) => {
                         tracing::warn!("bad message on {}: {error}", wanted.topic);
@@ -216,6 +220,20 @@ fn subscribe(node: &Arc<Node>, Subscription { topic, kind, qos }: &Subscription)
     let subscription = rcl::Subscription::new(node, topic, kind.type_name(), QosProfile::new(*qos, depth_for(*kind)));
     let subscription = subscription.inspect_err(|error| tracing::warn!("cannot subscribe to {topic}: {error}")).ok()?;
     Some(Standing { subscription, arrivals: ArrivalEstimator::default(), has_warned: false })
+}
+
+/// The next message, as it came and as the engine takes it.
+fn take(subscription: &rcl::Subscription, kind: MessageKind) -> anyhow::Result<Option<(rcl::Message, SensorMessage)>> {
+    let taken = match kind {
+        MessageKind::Image => subscription.take_split("data")?.map(|(raw, pixels)| (raw, Some(pixels))),
+        _ => subscription.take().map(|raw| (raw, None)),
+    };
+    let Some((raw, pixels)) = taken else { return Ok(None) };
+    let mut message = SensorMessage::from_cdr(kind, &raw.cdr)?;
+    if let (SensorMessage::Frame(frame), Some(pixels)) = (&mut message, pixels) {
+        frame.data = Payload(pixels);
+    }
+    Ok(Some((raw, message)))
 }
 
 /// Where each message replaces the one before, only the newest is worth keeping.

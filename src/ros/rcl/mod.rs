@@ -1,4 +1,4 @@
-//! A small, safe wrapper around rcl, the C library under every ROS client. All `unsafe` code is here.
+//! A small, safe wrapper around rcl, the C library under every ROS client.
 //!
 //! A [`Node`] makes [`Publisher`]s, [`Subscription`]s and [`Service`]s, and a [`WaitSet`] waits on
 //! them. Messages cross this boundary as CDR bytes. Their types are loaded by name at run time, so

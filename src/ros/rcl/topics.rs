@@ -8,7 +8,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use r2r_rcl as sys;
 
-use super::type_support::message_type;
+use super::type_support::{NativeMessage, message_type};
 use super::{Node, Result, allocator, c_string, check, log_failure, slice};
 use crate::sensors::Qos;
 
@@ -96,12 +96,13 @@ impl Drop for Publisher {
 
 pub struct Subscription {
     node: Arc<Node>,
+    support: &'static sys::rosidl_message_type_support_t,
     pub(super) handle: sys::rcl_subscription_t,
     /// Set by the wait set, so that a subscription without messages is not asked for one.
     pub(super) is_ready: Cell<bool>,
 }
 
-// SAFETY: the handle is tied to no thread.
+// SAFETY: the handle is tied to no thread, and the type support is static.
 unsafe impl Send for Subscription {}
 
 /// A message that was taken.
@@ -125,7 +126,7 @@ impl Subscription {
             let mut options = sys::rcl_subscription_get_default_options();
             profile.apply_to(&mut options.qos);
             check(sys::rcl_subscription_init(&mut handle, raw_node, support, topic.as_ptr(), &options))?;
-            Ok(Self { node: node.clone(), handle, is_ready: Cell::new(false) })
+            Ok(Self { node: node.clone(), support, handle, is_ready: Cell::new(false) })
         })
     }
 
@@ -140,17 +141,38 @@ impl Subscription {
         let mut info = sys::rmw_message_info_t::default();
         // SAFETY: the handle is initialised, and the buffer grows through its allocator.
         let code = unsafe { sys::rcl_take_serialized_message(&self.handle, &mut cdr.0, &mut info, null_mut()) };
-        self.is_ready.set(code == 0);
-        if code == sys::RCL_RET_SUBSCRIPTION_TAKE_FAILED as i32 {
-            return None;
+        self.was_taken(code).then(|| Message::new(Bytes::from_owner(cdr), &info))
+    }
+
+    /// As [`Self::take`], with the bytes of one large field apart, and that field empty in the
+    /// message. Fast DDS copies a serialised message twice, and these bytes only once.
+    pub fn take_split(&self, field: &str) -> Result<Option<(Message, Bytes)>> {
+        if !self.is_ready.get() {
+            return Ok(None);
         }
-        check(code).inspect_err(|error| tracing::warn!("cannot take a message: {error}")).ok()?;
-        Some(Message {
-            cdr: Bytes::from_owner(cdr),
+        let mut native = NativeMessage::new(self.support)?;
+        let mut info = sys::rmw_message_info_t::default();
+        // SAFETY: the handle is initialised, and the struct is an initialised message of its type.
+        let code = unsafe { sys::rcl_take(&self.handle, native.as_mut_ptr(), &mut info, null_mut()) };
+        let split = self.was_taken(code).then(|| native.split(field)).transpose()?;
+        Ok(split.map(|(cdr, bytes)| (Message::new(cdr, &info), bytes)))
+    }
+
+    fn was_taken(&self, code: sys::rcl_ret_t) -> bool {
+        self.is_ready.set(code == 0);
+        code != sys::RCL_RET_SUBSCRIPTION_TAKE_FAILED as i32
+            && check(code).inspect_err(|error| tracing::warn!("cannot take a message: {error}")).is_ok()
+    }
+}
+
+impl Message {
+    fn new(cdr: Bytes, info: &sys::rmw_message_info_t) -> Self {
+        Self {
+            cdr,
             sent_ns: Some(info.source_timestamp).filter(|&time| time > 0),
             received_ns: Some(info.received_timestamp).filter(|&time| time > 0),
             publisher: info.publisher_gid.data.first_chunk().copied().map_or(0, u128::from_be_bytes),
-        })
+        }
     }
 }
 

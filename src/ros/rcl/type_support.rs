@@ -104,7 +104,7 @@ fn fields(table: &'static Members) -> Vec<Field> {
     unsafe { slice(table.members_, table.member_count_ as usize) }.iter().map(field).collect()
 }
 
-/// A message as a C struct, which is the only form that rcl's services take.
+/// A message as a C struct. Services take no other form, and large messages are copied less in it.
 pub(super) struct NativeMessage {
     support: &'static sys::rosidl_message_type_support_t,
     members: &'static Members,
@@ -138,6 +138,26 @@ impl NativeMessage {
         Ok(Bytes::from_owner(cdr))
     }
 
+    /// The message with one `uint8[]` field left empty, and that field's bytes, which are not copied.
+    pub fn split(mut self, field: &str) -> Result<(Bytes, Bytes)> {
+        // SAFETY: the table has its stated length, and a member's name is a static C string.
+        let member = unsafe {
+            let members = slice(self.members.members_, self.members.member_count_ as usize);
+            members.iter().find(|member| string(member.name_) == field)
+        };
+        let member = member.filter(|member| member.type_id_ == 8 && member.is_array_ && member.array_size_ == 0);
+        let offset = member.ok_or_else(|| RclError(format!("the message has no bytes named {field}")))?.offset_;
+        // SAFETY: the struct has a sequence of bytes at that offset. Its size is put back before
+        // anything else sees it. Its buffer lives until the message is dropped.
+        unsafe {
+            let sequence = self.as_mut_ptr().byte_add(offset as usize).cast::<sys::rosidl_runtime_c__uint8__Sequence>();
+            let length = std::mem::take(&mut (*sequence).size);
+            let rest = self.to_cdr();
+            (*sequence).size = length;
+            Ok((rest?, Bytes::from_owner(ByteField { start: (*sequence).data, length, _message: self })))
+        }
+    }
+
     pub fn as_mut_ptr(&mut self) -> *mut c_void {
         self.memory.as_mut_ptr().cast()
     }
@@ -149,5 +169,22 @@ impl Drop for NativeMessage {
             // SAFETY: `new` initialised the struct.
             unsafe { fini(self.as_mut_ptr()) };
         }
+    }
+}
+
+/// Bytes inside a message, which is kept alive for them.
+struct ByteField {
+    start: *const u8,
+    length: usize,
+    _message: NativeMessage,
+}
+
+// SAFETY: the message is heap memory that this value alone owns, and its type support is static.
+unsafe impl Send for ByteField {}
+
+impl AsRef<[u8]> for ByteField {
+    fn as_ref(&self) -> &[u8] {
+        // SAFETY: the bytes live unchanged for as long as the message.
+        unsafe { slice(self.start, self.length) }
     }
 }
