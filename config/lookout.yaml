@@ -31,6 +31,7 @@
     watch:
       conditions: [""]  # such as "a person is in the aisle"
       calls_per_hour: 600
+      webhook_env: ""  # the name of the variable that holds the URL, never the URL
 
     journal:
       max_mb: 512.0  # 0 stores nothing

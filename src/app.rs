@@ -106,7 +106,7 @@ impl App {
         tracing::info!("shutting down");
         let _ = timeout(SHUTDOWN_STEP, engine.stop_queries()).await;
         stop.cancel();
-        let _ = timeout(SHUTDOWN_STEP, engine.stop()).await;
+        let _ = timeout(SHUTDOWN_STEP * 2, engine.stop()).await;
         match failure {
             Some(ended) => ended.context("the ROS thread crashed")?,
             None => timeout(SHUTDOWN_STEP, spinning).await.unwrap_or(Ok(Ok(())))?,

@@ -21,6 +21,7 @@ pub mod config;
 pub mod engine;
 pub mod events;
 pub mod frame;
+mod http;
 pub mod journal;
 pub mod llm;
 pub mod message;

@@ -1,7 +1,7 @@
 //! Files that only their owner can read, as they hold pictures and questions.
 
 use std::fs::{DirBuilder, OpenOptions};
-use std::io;
+use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 
@@ -13,4 +13,14 @@ pub fn create_if_missing(path: &Path) -> io::Result<()> {
         OpenOptions::new().append(true).create(true).mode(0o600).open(path)?;
     }
     Ok(())
+}
+
+/// Replaces a file's contents. After a kill or a power cut, it has either the old or the new.
+pub fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
+    let new = path.with_extension("new");
+    create_if_missing(&new)?;
+    let mut file = OpenOptions::new().write(true).truncate(true).open(&new)?;
+    file.write_all(contents)?;
+    file.sync_all()?;
+    std::fs::rename(new, path)
 }

@@ -1,13 +1,14 @@
 import os
+import socket
 import subprocess
 import sys
 
 import pytest
 import rclpy
 from geometry_msgs.msg import Pose2D
-from support import ROOT
+from support import ROOT, wait_for
 from support.model import Model
-from support.node import Node, stop
+from support.node import Node, free_port, stop
 from support.pictures import RED, raw, solid
 from support.robot import Robot
 
@@ -84,3 +85,22 @@ def simulator(robot):
     process = subprocess.Popen(command, cwd=ROOT)
     yield lambda body, pose: robot.send(f"sim/{body}", Pose2D(x=float(pose.x), y=float(pose.y), theta=float(pose.yaw)))
     stop(process)
+
+
+@pytest.fixture
+def smolvlm():
+    if not os.environ.get("LOOKOUT_SMOLVLM"):
+        pytest.skip("needs the model that scripts/test installs")
+    port = free_port()
+    server = subprocess.Popen([ROOT / "scripts/lib/serve-smolvlm.sh", str(port)])
+
+    def is_listening():
+        assert server.poll() is None
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    try:
+        wait_for(is_listening, "the model server", 300)
+        yield {"llm.base_url": f"http://127.0.0.1:{port}/v1", "llm.model": "smolvlm"}
+    finally:
+        stop(server)

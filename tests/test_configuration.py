@@ -47,6 +47,7 @@ def test_every_fault_is_named_at_once(start):
         "cameras": (["front camera"], "not the name of a topic"),
         "access.forbidden": (["/cabin/[a"], "glob"),
         "web.address": ("everywhere", "an IP address"),
+        "watch.webhook_env": ("http://127.0.0.1/secret", "no variable has that name"),
     }
     console = refusal(start({name: value for name, (value, _) in wrong.items()}, ready=False))
     for name, (_, advice) in wrong.items():

@@ -1,38 +1,15 @@
 """A real vision model, which would notice swapped channels even if the tests swapped them too."""
 
 import math
-import os
-import socket
-import subprocess
 
 import pytest
 from nav_msgs.msg import Odometry
-from support import ROOT, wait_for
-from support.node import free_port, stop
+from support import wait_for
 
 from sim.messages import odometry
 from sim.world import Pose
 
 pytestmark = pytest.mark.heavy
-
-
-@pytest.fixture
-def smolvlm():
-    if not os.environ.get("LOOKOUT_SMOLVLM"):
-        pytest.skip("needs the model that scripts/test installs")
-    port = free_port()
-    server = subprocess.Popen([ROOT / "scripts/lib/serve-smolvlm.sh", str(port)])
-
-    def is_listening():
-        assert server.poll() is None
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
-
-    try:
-        wait_for(is_listening, "the model server", 300)
-        yield {"llm.base_url": f"http://127.0.0.1:{port}/v1", "llm.model": "smolvlm"}
-    finally:
-        stop(server)
 
 
 def test_it_names_the_colours_of_the_simulated_boxes(smolvlm, simulator, robot, start):

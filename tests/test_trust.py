@@ -63,7 +63,7 @@ def test_growing_lag_makes_a_camera_stale(node, camera):
         return frame
 
     camera.show_each(lagging)
-    node.wait_for_camera(camera, live=False)
+    wait_for(lambda: node.status["cameras"][0]["age_s"] > 4, "the lag to grow well past the limit")
     assert "its frames lag by" in node.ask()["message"]
 
 

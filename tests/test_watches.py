@@ -1,12 +1,19 @@
-"""Standing watches: silence must mean "watched, and nothing happened"."""
+"""Watches through the node: their topics, the command, restarts and the webhook.
 
+tests/engine has what a watch covers and when it is blind, on controlled time.
+"""
+
+import base64
+import json
 import signal
-import time
 
-import numpy as np
+import pytest
+from std_msgs.msg import Bool
 from support import wait_for
-from support.model import Reply, calling, never
-from support.pictures import BLUE, GREEN, RED, compressed, file_of, noise, raw, solid
+from support.model import Reply, calling
+from support.node import stop
+from support.pictures import GREEN, RED, raw, solid
+from support.webhook import Webhook
 
 CONDITION = "the light is green"
 
@@ -18,13 +25,19 @@ def is_check(request):
 def judge(request):
     if not is_check(request):
         return Reply("An answer.")
-    return Reply("Yes, it is green." if request.colours == [GREEN] else "No.")
+    return Reply("Yes, it is green." if GREEN in request.colours else "No.")
 
 
 def expect(node, *types):
     wait_for(lambda: len(node.alerts) >= len(types), f"the alerts {types}", 45)
     assert [alert["type"] for alert in node.alerts] == list(types)
     return node.alerts[-1]
+
+
+@pytest.fixture
+def webhook():
+    with Webhook() as webhook:
+        yield webhook
 
 
 def test_a_watch_is_acknowledged_listed_and_cancelled(node, camera, model):
@@ -34,14 +47,15 @@ def test_a_watch_is_acknowledged_listed_and_cancelled(node, camera, model):
     evidence = node.listen_to_evidence()
     camera.show(raw(solid(GREEN)))
     alert = expect(node, "triggered")
-    assert (alert["watch"], alert["text"], alert["evidence"][0]["camera"]) == (
-        "light",
-        "Yes, it is green.",
-        camera.topic,
-    )
+    assert (alert["watch"], alert["text"]) == ("light", "Yes, it is green.")
+    assert (alert["camera"], alert["frame_time"]) == (camera.topic, alert["evidence"][0]["time"])
     wait_for(lambda: model.requests[-1].files[0] in [bytes(picture.data) for picture in evidence], "the frame")
+    listed = node.command("watch", "--list").stdout
+    assert f"  {camera.topic}  100.0% covered" in listed
+    assert "examined at 64x48 after" in listed
 
     node.cancel("light")
+    expect(node, "triggered", "ended")
     wait_for(lambda: node.events_of("light", "watch_ended") and not node.status["watches"], "the watch to end")
     assert node.ask(None, watch=CONDITION, cameras=["/absent"])["code"] == "unknown_camera"
 
@@ -68,106 +82,78 @@ def test_a_configured_watch_uses_its_own_model_and_goes_blind_with_the_node(star
     wait_for(lambda: node.alerts and node.alerts[-1]["text"] == "the node is shutting down", "the last alert")
 
 
-def test_a_still_noisy_scene_costs_one_call_a_minute(robot, start, model):
-    random = np.random.default_rng(0)
-    scene = np.linspace(40, 200, 320)[None, :, None] + np.zeros((240, 1, 3))
-    frames = [raw(np.clip(random.normal(scene, 12), 0, 255).astype(np.uint8)) for _ in range(41)]
-    camera = robot.publish("cam/image_raw", frames[0], hz=10)
-    camera.show(*frames)
-    model.script(Reply("No."))
-    node = start({"watch.conditions": [CONDITION]})
-    camera.wait_for_frames(600)
-    assert (len(model.requests), node.alerts) == (1, [])
+def test_the_clear_topic_is_true_only_while_the_watch_sees_nothing(node, robot, camera, model):
+    model.script(judge)
+    heard = robot.listen("lookout/watches/watch_3rd_aisle/clear", Bool)
+
+    def says(value):
+        count = len(heard)
+        wait_for(lambda: len(heard) > count and heard[-1].data == value, f"clear to be {value}")
+
+    node.ask(None, watch=CONDITION, id="3rd aisle")
+    says(True)
+    for spoil, mend in [
+        (lambda: camera.show(raw(solid(GREEN))), lambda: camera.show(raw(solid(RED)))),
+        (camera.freeze, camera.start),
+    ]:
+        spoil()
+        says(False)
+        mend()
+        says(True)
+    node.cancel("3rd aisle")
+    says(False)
 
 
-def test_checks_are_two_seconds_apart_and_a_brief_event_between_them_is_seen(node, camera, model):
-    times = []
-    model.script(lambda request: times.append(time.monotonic()) or judge(request))
-    node.ask(None, watch=CONDITION)
-    wait_for(lambda: times, "the first check")
+def test_a_watch_outlives_a_kill_and_its_gap_is_announced(node, start, camera, model):
+    model.script(judge)
+    assert node.command("watch", "--detach", "--id", "light", CONDITION).stdout == "light\n"
+    node.process.kill()
+    node.process.wait()
     camera.show(raw(solid(GREEN)))
-    camera.wait_for_frames(20)
+
+    again = start(home=node.home)
+    assert expect(again, "blind", "resumed", "triggered")["watch"] == "light"
+    assert "restarted" in again.alerts[0]["text"]
+    assert again.alerts[0]["gap"]["from"] < again.alerts[0]["gap"]["to"]
+
+
+def test_the_watch_of_a_command_that_is_killed_ends(node, model):
+    model.script(judge)
+    command = node.start_command("watch", CONDITION)
+    wait_for(lambda: node.status["watches"], "the watch")
+    node.wait_for_seconds(12)
+    assert (len(node.status["watches"]), node.alerts) == (1, [])
+    command.kill()
+    assert "stopped renewing" in expect(node, "ended")["text"]
+
+
+def test_the_webhook_gets_alerts_in_order_through_an_outage_and_its_url_is_secret(start, camera, model, webhook):
+    model.script(lambda request: Reply("Yes <!channel>") if GREEN in request.colours else Reply("No."))
+    webhook.status = 503
+    node = start({"watch.webhook_env": "HOOK"}, env={"HOOK": webhook.url})
+    node.ask(None, watch=CONDITION, id="light")
+    camera.show(raw(solid(GREEN)))
+    expect(node, "triggered")
+    picture = model.requests[-1].files[0]
     camera.show(raw(solid(RED)))
     expect(node, "triggered", "cleared")
-    assert min(np.diff(times)) >= 2
+    assert "HTTP 503" in wait_for(lambda: node.status["watch_faults"], "the fault")[0]
+
+    webhook.status = 200
+    wait_for(lambda: len(webhook.bodies) == 2, "the posts", 45)
+    stop(node.process)
+    assert [body["alert"]["type"] for body in webhook.bodies] == ["triggered", "cleared", "blind"]
+    first = webhook.bodies[0]
+    assert first["image"] == "data:image/png;base64," + base64.b64encode(picture).decode()
+    assert f'"{CONDITION}" is triggered on {camera.topic}' in first["text"]
+    assert first["text"].endswith("Yes &lt;!channel&gt;")
+    assert webhook.secret not in node.console + json.dumps([node.statuses, node.alerts])
 
 
-def test_each_loss_of_sight_is_told_and_so_is_its_return(node, camera, model):
+def test_a_webhook_that_refuses_the_picture_gets_the_words(start, camera, model, webhook):
     model.script(judge)
-    node.ask(None, watch=CONDITION)
-    wait_for(lambda: model.requests, "the first check")
-    told = []
-    for reply, colour, cause in [(Reply("Perhaps."), BLUE, "no verdict"), (Reply("Down", status=500), RED, "HTTP 500")]:
-        model.script(reply, judge)
-        camera.show(raw(solid(colour)))
-        told += ["blind", "resumed"]
-        expect(node, *told)
-        assert cause in node.alerts[-2]["text"]
-
-    camera.freeze()
-    assert "is stale" in expect(node, *told, "blind")["text"]
+    webhook.takes_pictures = False
     camera.show(raw(solid(GREEN)))
-    camera.start()
-    expect(node, *told, "blind", "resumed", "triggered")
-
-
-def test_a_spent_budget_is_blindness(start, camera, model):
-    model.script(judge)
-    node = start({"watch.calls_per_hour": 1})
-    node.ask(None, watch=CONDITION)
-    wait_for(lambda: model.requests, "the only check")
-    camera.show(raw(solid(GREEN)))
-    assert "budget" in expect(node, "blind")["text"]
-    assert len(model.requests) == 1
-
-
-def test_questions_go_first_and_a_starved_watch_says_so(node, model):
-    model.script(never())
-    node.ask(None, watch=CONDITION)
-    wait_for(lambda: model.requests, "the first check")
-    question = node.send("This takes long.")
-    wait_for(lambda: model.requests[0].hung_up, "the check to give way")
-    assert "waited 30s for a verdict" in expect(node, "blind")["text"]
-    assert len(model.requests) == 2
-
-    model.script(judge)
-    node.cancel(question)
-    expect(node, "blind", "resumed")
-
-
-def test_one_camera_is_enough_to_trigger(node, robot, camera, model):
-    model.script(judge)
-    rear = robot.publish("rear/image_raw", raw(solid(GREEN)))
-    node.wait_for_camera(rear)
-    node.ask(None, watch=CONDITION)
-    assert expect(node, "triggered")["evidence"][0]["camera"] == rear.topic
-    camera.show(raw(solid(BLUE)))
-    wait_for(lambda: model.requests[-1].colours == [BLUE], "the other camera's check")
-    rear.show(raw(solid(RED)))
-    assert expect(node, "triggered", "cleared")["evidence"][0]["camera"] == rear.topic
-
-
-def test_what_happens_during_a_question_is_checked_after_it(node, camera, model):
-    model.script(never(), never(), judge)
-    node.ask(None, watch=CONDITION)
-    wait_for(lambda: model.requests, "the first check")
-    question = node.send("This takes long.")
-    wait_for(lambda: len(model.requests) == 2, "the question")
-    for colour in (GREEN, RED):
-        camera.show(raw(solid(colour)))
-        camera.wait_for_frames(20)
-    node.cancel(question)
-    expect(node, "triggered", "cleared")
-    assert [request.colours for request in model.requests[2:]] == [[RED], [GREEN], [RED]]
-
-
-def test_frames_that_do_not_decode_are_blindness(robot, start, model):
-    file = file_of(noise())
-    camera = robot.publish("cam/image/compressed", compressed(file, "png"))
-    model.script(Reply("No."))
-    node = start({"watch.conditions": [CONDITION]})
-    wait_for(lambda: model.requests, "the first check")
-    camera.show(compressed(file[:2000], "png"))
-    assert "PNG data is truncated" in expect(node, "blind")["text"]
-    camera.show(compressed(file, "png"))
-    expect(node, "blind", "resumed")
+    start({"watch.webhook_env": "HOOK", "watch.conditions": [CONDITION]}, env={"HOOK": webhook.url})
+    (body,) = wait_for(lambda: webhook.bodies, "the post")
+    assert (body["alert"]["type"], body["image"]) == ("triggered", None)

@@ -14,11 +14,23 @@ use crate::events::{ErrorCode, Failure};
 
 /// The largest query, with its images and audio.
 pub const MAX_QUERY_BYTES: usize = 32 << 20;
-const FIELDS: [&str; 11] =
-    ["text", "watch", "doctor", "id", "conversation", "remember", "cameras", "images", "audios", "schema", "timeout_s"];
+const FIELDS: [&str; 12] = [
+    "text",
+    "watch",
+    "doctor",
+    "id",
+    "conversation",
+    "remember",
+    "cameras",
+    "images",
+    "audios",
+    "schema",
+    "timeout_s",
+    "lease_s",
+];
 const QUOTES: [char; 12] = ['"', '\'', '`', '\\', '“', '”', '„', '‘', '’', '‚', '«', '»'];
-/// The longest `timeout_s`: a day.
-const MAX_TIMEOUT_S: f64 = 86_400.0;
+/// The longest `timeout_s` or `lease_s`: a day.
+const MAX_SECONDS: f64 = 86_400.0;
 
 /// A query as JSON. docs/interface.md describes the fields.
 #[derive(Default, Serialize, Deserialize)]
@@ -44,6 +56,8 @@ pub struct Query {
     pub schema: Option<Box<RawValue>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout_s: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lease_s: Option<f64>,
 }
 
 /// A query that cannot become a request.
@@ -105,19 +119,25 @@ impl Query {
         };
         let caller = if is_stateless || question.schema.is_some() { Caller::Program } else { Caller::Person };
         let has_extras = !question.images.is_empty() || !question.audios.is_empty() || question.schema.is_some();
+        let lease = duration("lease_s", self.lease_s)?;
         let task = match (self.text, self.watch, self.doctor.unwrap_or(false)) {
+            (_, None, _) if lease.is_some() => return Err(malformed("only a watch takes a lease_s")),
             (None, None, true) => Task::Doctor,
             (None, Some(_), false) if has_extras => return Err(malformed("a watch takes no images, audios or schema")),
-            (None, Some(condition), false) => Task::Watch(WatchRequest { condition, cameras: question.cameras }),
+            (None, Some(condition), false) => Task::Watch(WatchRequest { condition, cameras: question.cameras, lease }),
             (text, None, false) => Task::Question(Question { text: text.unwrap_or_default(), ..question }),
             _ => return Err(malformed("give only one of text, watch and doctor")),
         };
-        let timeout = match self.timeout_s {
-            None | Some(0.0) => None,
-            Some(seconds @ 0.0..=MAX_TIMEOUT_S) => Some(Duration::from_secs_f64(seconds)),
-            Some(other) => return Err(malformed(format!("timeout_s must be from 0 to {MAX_TIMEOUT_S}, not {other}"))),
-        };
-        Ok(Request { id: self.id, task, timeout, caller })
+        Ok(Request { id: self.id, task, timeout: duration("timeout_s", self.timeout_s)?, caller })
+    }
+}
+
+/// Zero is the same as leaving the field out.
+fn duration(field: &str, seconds: Option<f64>) -> Result<Option<Duration>, Failure> {
+    match seconds {
+        None | Some(0.0) => Ok(None),
+        Some(seconds @ 0.0..=MAX_SECONDS) => Ok(Some(Duration::from_secs_f64(seconds))),
+        Some(other) => Err(malformed(format!("{field} must be from 0 to {MAX_SECONDS}, not {other}"))),
     }
 }
 

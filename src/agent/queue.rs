@@ -112,9 +112,14 @@ impl Queue {
         (entries.len() - running, running)
     }
 
-    /// Waits until there is no query, or until there is one.
-    pub async fn until_idle_is(&self, idle: bool) {
-        let _ = self.state.subscribe().wait_for(|state| state.entries.is_empty() == idle).await;
+    /// Waits until no query is waiting or running.
+    pub async fn until_idle(&self) {
+        let _ = self.state.subscribe().wait_for(|state| state.entries.is_empty()).await;
+    }
+
+    /// Waits until one is.
+    pub async fn until_busy(&self) {
+        let _ = self.state.subscribe().wait_for(|state| !state.entries.is_empty()).await;
     }
 
     fn change(&self, edit: impl FnOnce(&mut Vec<Entry>)) {

@@ -78,6 +78,8 @@ pub struct WatchRequest {
     pub condition: String,
     /// The cameras to watch. `None` watches all.
     pub cameras: Option<Vec<String>>,
+    /// Ties the watch to its caller: it ends unless it is renewed this often, and is not stored.
+    pub lease: Option<Duration>,
 }
 
 impl Request {

@@ -8,6 +8,7 @@ mod reader;
 mod sensors;
 mod server;
 pub(crate) mod spelling;
+mod watch;
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
@@ -19,7 +20,7 @@ use crate::agent::{ConversationLimits, QueueLimits, Settings};
 use crate::journal::{self, JournalSettings};
 use crate::llm::Server;
 use crate::sensors::SensorSettings;
-use crate::watch::{MAX_WATCHES, WatchConfig};
+use crate::watch::WatchConfig;
 pub use live::Parameter;
 pub(crate) use live::Parameters;
 use reader::Reader;
@@ -90,8 +91,10 @@ impl Config {
         let prompt_images = reader.list("prompt.images");
         let server = server::read(&mut reader, node.environment);
         let fixed = reader.read_so_far();
+        let sensors = sensors::read(&mut reader, node);
+        let has_named_cameras = !sensors.cameras.topics.is_empty();
         Ok(Self {
-            sensors: sensors::read(&mut reader, node),
+            sensors,
             server,
             settings: live::read(&mut reader, &fixed),
             prompt_images,
@@ -104,7 +107,7 @@ impl Config {
                 count: reader.count("conversation.max_count", 64, 1..=10_000) as usize,
                 bytes: reader.count("conversation.max_bytes", 4000, 0..=1_000_000) as usize,
             },
-            watch: watch(&mut reader, node),
+            watch: watch::read(&mut reader, node, has_named_cameras),
             journal: journal(&mut reader, node),
             web: web(&mut reader),
             parameters: reader.refuse_misspelt_names().finish()?,
@@ -124,18 +127,6 @@ pub fn data_folder(node: NodeContext<'_>) -> PathBuf {
         variable("ROS_HOME").map_or_else(|| std::env::home_dir().unwrap_or_default().join(".ros"), PathBuf::from);
     let domain = variable("ROS_DOMAIN_ID").unwrap_or_else(|| "0".into());
     home.join("lookout").join(format!("domain{domain}")).join(node.name.trim_start_matches('/'))
-}
-
-fn watch(reader: &mut Reader<'_>, node: NodeContext<'_>) -> WatchConfig {
-    let conditions = reader.list("watch.conditions");
-    if conditions.len() > MAX_WATCHES {
-        reader.fault("watch.conditions", format!("at most {MAX_WATCHES} watches can stand at once"));
-    }
-    WatchConfig {
-        calls_per_hour: reader.count("watch.calls_per_hour", 600, 1..=100_000) as usize,
-        cameras: Some(sensors::topics(reader, "watch.cameras", node)).filter(|topics| !topics.is_empty()),
-        conditions,
-    }
 }
 
 fn journal(reader: &mut Reader<'_>, node: NodeContext<'_>) -> Option<JournalSettings> {

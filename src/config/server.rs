@@ -32,19 +32,18 @@ pub fn read(reader: &mut Reader<'_>, environment: Environment<'_>) -> Server {
             key
         }
         variable => environment(variable).and_then(|secret| ApiKey::new(variable, &secret)).or_else(|| {
-            // What does not look like a name may be the key itself, and is not repeated.
-            let is_name =
-                variable.bytes().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit() || byte == b'_');
-            let cause = if is_name {
-                format!("the variable {variable} holds no key")
-            } else {
-                "no variable has that name".into()
-            };
+            let cause = describe_empty_variable(variable, "key");
             reader.fault("llm.api_key_env", format!("{cause}; export the key, and give the variable's name here"));
             None
         }),
     };
     Server { provider, base_url, key }
+}
+
+/// What does not look like a variable's name may be the secret itself, and is not repeated.
+pub(super) fn describe_empty_variable(variable: &str, secret: &str) -> String {
+    let is_name = variable.bytes().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit() || byte == b'_');
+    if is_name { format!("the variable {variable} holds no {secret}") } else { "no variable has that name".into() }
 }
 
 fn parse_url(text: &str) -> Result<Url, &'static str> {

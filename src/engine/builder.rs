@@ -19,7 +19,7 @@ use crate::message::Image;
 use crate::sensors::{SensorInput, Source};
 use crate::tasks::Tasks;
 use crate::tools::{self, PictureCache, Style, Tool, ToolRunner};
-use crate::watch::{self as watches, WatchTool, Watches};
+use crate::watch::{self as watches, WatchTool, Watches, Webhook};
 
 /// An [`Engine`] that has yet to start.
 pub struct EngineBuilder {
@@ -74,6 +74,8 @@ impl EngineBuilder {
         let journal =
             config.journal.map(|settings| Journal::start(settings, clock.clone()).map(Arc::new)).transpose()?;
         listeners.extend(journal.clone().map(|journal| journal as Arc<dyn Listener>));
+        let webhook = config.watch.webhook.take().map(Webhook::start).transpose().context("watch.webhook_env")?;
+        listeners.extend(webhook.clone().map(|webhook| webhook as Arc<dyn Listener>));
         let reporter = Reporter(listeners.into());
 
         // Frames that the model has seen may take a quarter as much again as the history.
@@ -113,6 +115,7 @@ impl EngineBuilder {
             pictures,
             reporter,
             journal,
+            webhook,
             tasks,
         })))
     }

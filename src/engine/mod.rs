@@ -33,12 +33,12 @@ use crate::agent::{Agent, Queue, Settings};
 pub use crate::agent::{Attachment, Caller, MAX_QUERY_BYTES, Query, Question, Refusal, Request, Task, WatchRequest};
 use crate::clock::Clock;
 use crate::config::{Config, ConfigError, Parameter, Parameters};
-use crate::events::{ModelStatus, Reporter, Status};
+use crate::events::{ModelStatus, Reporter, Status, WatchStatus};
 use crate::journal::Journal;
 use crate::sensors::{Cameras, Source};
 use crate::tasks::Tasks;
 use crate::tools::{Context, PictureCache, QueryPictures};
-use crate::watch::Watches;
+use crate::watch::{Watches, Webhook};
 pub use builder::EngineBuilder;
 pub use doctor::{Finding, Level};
 pub use handle::QueryHandle;
@@ -60,6 +60,7 @@ struct Inner {
     pictures: Arc<PictureCache>,
     reporter: Reporter,
     journal: Option<Arc<Journal>>,
+    webhook: Option<Arc<Webhook>>,
     tasks: Tasks,
     /// Held while a request is admitted, so that two with one id cannot both get in.
     admission: Mutex<()>,
@@ -97,6 +98,20 @@ impl Engine {
         self.0.queue.cancel(is_chosen);
     }
 
+    /// Starts the lease of a watch afresh.
+    pub fn renew_watch(&self, id: &str) {
+        self.0.watches.renew(id);
+    }
+
+    /// The standing watches.
+    pub fn watches(&self) -> Vec<WatchStatus> {
+        let mut watches = self.0.watches.status();
+        if self.0.agent.sensors.doubt().is_some() {
+            watches.iter_mut().for_each(|watch| watch.clear = false);
+        }
+        watches
+    }
+
     /// Uses the tools without a model. Sessions of one name share their pictures.
     pub fn tools(&self, name: &str) -> ToolSession {
         ToolSession::new(self.0.clone(), name)
@@ -109,7 +124,7 @@ impl Engine {
 
     /// The engine at a glance.
     pub fn status(&self) -> Status {
-        let Inner { agent, run, queue, watches, journal, .. } = &*self.0;
+        let Inner { agent, run, queue, watches, webhook, journal, .. } = &*self.0;
         let (waiting, running) = queue.length();
         let model = self.0.settings().model.model.clone();
         let outcome = agent.model.last_outcome(&model);
@@ -123,7 +138,8 @@ impl Engine {
             },
             waiting,
             running,
-            watches: watches.status(),
+            watches: self.watches(),
+            watch_faults: watches.fault().into_iter().chain(webhook.as_ref().and_then(|hook| hook.fault())).collect(),
             doubt: agent.sensors.doubt(),
             limits: agent.sensors.limits_reached(),
             journal: journal.as_ref().map(|journal| journal.status()),
@@ -149,12 +165,16 @@ impl Engine {
         self.0.tasks.stop().await;
     }
 
-    /// Ends every query and watch, and then closes the journal.
+    /// Ends every query and watch, and then closes the webhook and the journal.
     pub async fn stop(&self) {
         self.stop_queries().await;
-        if let Some(journal) = self.0.journal.clone() {
+        let journal = self.0.journal.clone().map(|journal| tokio::task::spawn_blocking(move || journal.close()));
+        if let Some(webhook) = &self.0.webhook {
+            webhook.close().await;
+        }
+        if let Some(closing) = journal {
             // It fails only if the runtime is shutting down.
-            let _ = tokio::task::spawn_blocking(move || journal.close()).await;
+            let _ = closing.await;
         }
     }
 

@@ -5,6 +5,7 @@
 //! messages of `~/events`, `~/alerts` and `~/status`. A [`Listener`] gets all of them, and the
 //! pictures too, as [`Report`]s.
 
+mod alert;
 mod error;
 mod status;
 
@@ -17,8 +18,9 @@ use tokio::sync::mpsc::UnboundedSender;
 use crate::llm::Usage;
 use crate::message::{Audio, Image};
 use crate::tools::Evidence;
+pub use alert::{Alert, AlertKind, Gap};
 pub use error::{ErrorCode, Failure};
-pub use status::{JournalStatus, ModelStatus, Status, WatchStatus};
+pub use status::{JournalStatus, ModelStatus, Status, WatchStatus, WatchedCameraStatus};
 
 /// A step in the life of a query.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -97,35 +99,6 @@ pub struct Timings {
     pub model_ms: f64,
     pub tools_ms: f64,
     pub total_ms: f64,
-}
-
-/// A change in a watch's state.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Alert {
-    /// The watch's id.
-    pub watch: String,
-    /// The change.
-    #[serde(rename = "type")]
-    pub kind: AlertKind,
-    /// What is watched for.
-    pub condition: String,
-    /// The model's words, or why the watch is blind.
-    pub text: String,
-    /// The picture on which the model gave its verdict.
-    pub evidence: Vec<Evidence>,
-    /// When the alert was raised.
-    pub time: jiff::Timestamp,
-}
-
-/// The kinds of [`Alert`].
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[allow(missing_docs, reason = "the names say it")]
-pub enum AlertKind {
-    Triggered,
-    Cleared,
-    Blind,
-    Resumed,
 }
 
 /// Everything that a [`Listener`] gets.
@@ -220,18 +193,6 @@ impl EventKind {
             Self::Answer(answer) => Some(answer.text.clone()),
             Self::Error(error) => Some(format!("error: {error}")),
             _ => None,
-        }
-    }
-}
-
-impl AlertKind {
-    /// The name that it has in JSON.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Triggered => "triggered",
-            Self::Cleared => "cleared",
-            Self::Blind => "blind",
-            Self::Resumed => "resumed",
         }
     }
 }

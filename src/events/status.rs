@@ -19,6 +19,9 @@ pub struct Status {
     pub running: usize,
     /// The standing watches.
     pub watches: Vec<WatchStatus>,
+    /// Why the watches cannot be stored, or their alerts cannot be posted.
+    #[serde(default)]
+    pub watch_faults: Vec<String>,
     /// What puts every answer in doubt, such as a second node of the same name.
     #[serde(default)]
     pub doubt: Option<String>,
@@ -44,7 +47,7 @@ pub struct ModelStatus {
 /// How the journal fares.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct JournalStatus {
-    /// Why the last write failed, if it did.
+    /// Why a recent write failed, if one did.
     pub fault: Option<String>,
     /// What the operator should know, though nothing is being lost.
     pub note: Option<String>,
@@ -57,8 +60,38 @@ pub struct WatchStatus {
     pub id: String,
     /// What it watches for.
     pub condition: String,
-    /// Whether the condition held at the last verdict.
+    /// Whether its last alert of the two kinds was `triggered`, and not `cleared`.
     pub triggered: bool,
-    /// Why it cannot see, if it cannot.
+    /// Every reason why it cannot see, if there is any.
     pub blind: Option<String>,
+    /// Whether all its cameras are seen, and the condition holds on none.
+    #[serde(default)]
+    pub clear: bool,
+    /// The model calls that it has made.
+    #[serde(default)]
+    pub calls: u64,
+    /// Its cameras.
+    #[serde(default)]
+    pub cameras: Vec<WatchedCameraStatus>,
+}
+
+/// One camera of a watch.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct WatchedCameraStatus {
+    /// The camera's topic.
+    pub topic: String,
+    /// The verdict on its newest examined frame; `None` before the first, and after the camera was lost.
+    pub holds: Option<bool>,
+    /// Why it is not being watched, if it is not.
+    pub blind: Option<String>,
+    /// The share of its time in the watch that has not been lost, from 0 to 1.
+    pub coverage: f64,
+    /// How many of its keyframes are waiting for a verdict.
+    pub waiting: usize,
+    /// The width and height at which its frames were last examined.
+    pub size: Option<(u32, u32)>,
+    /// How long the oldest of those had waited for its verdict, in seconds.
+    pub delay_s: Option<f64>,
+    /// The model calls that held any of its frames.
+    pub calls: u64,
 }

@@ -7,6 +7,8 @@ use fast_image_resize::images::{TypedImage, TypedImageRef};
 use fast_image_resize::{FilterType, ResizeAlg, ResizeOptions, Resizer, pixels::U8x3};
 use image::{ExtendedColorType, codecs::jpeg::JpegEncoder};
 
+use super::{Frame, RawLayout};
+
 const JPEG_QUALITY: u8 = 85;
 
 /// An RGB picture without padding. Cloning it shares the pixels.
@@ -74,6 +76,11 @@ impl Pixels {
         (self.width, self.height)
     }
 
+    /// The width or the height, whichever is larger.
+    pub fn longest_side(&self) -> u32 {
+        self.width.max(self.height)
+    }
+
     /// The pixels, row by row.
     pub fn rgb(&self) -> &[u8] {
         &self.rgb
@@ -91,16 +98,22 @@ impl Pixels {
         Self::new(region.width, region.height, rgb.into())
     }
 
-    /// Scales down, keeping the aspect, until no side is longer than `max_side`. Zero is no limit.
-    pub fn fit(&self, max_side: u32) -> Self {
-        let longest = self.width.max(self.height);
+    /// The size that [`Self::fit`] gives.
+    pub fn size_to_fit(&self, max_side: u32) -> (u32, u32) {
+        let longest = self.longest_side();
         if max_side == 0 || longest <= max_side {
-            return self.clone();
+            return self.size();
         }
         let scale = |side: u32| ((f64::from(side) * f64::from(max_side) / f64::from(longest)).round() as u32).max(1);
-        let width = scale(self.width);
-        let height = scale(self.height);
+        (scale(self.width), scale(self.height))
+    }
 
+    /// Scales down, keeping the aspect, until no side is longer than `max_side`. Zero is no limit.
+    pub fn fit(&self, max_side: u32) -> Self {
+        let (width, height) = self.size_to_fit(max_side);
+        if (width, height) == self.size() {
+            return self.clone();
+        }
         let mut rgb = vec![0; width as usize * height as usize * 3];
         let source = TypedImageRef::<U8x3>::from_buffer(self.width, self.height, &self.rgb).expect("checked in `new`");
         let mut target = TypedImage::<U8x3>::from_buffer(width, height, &mut rgb).expect("allocated to fit");
@@ -108,6 +121,12 @@ impl Pixels {
         let options = ResizeOptions::new().resize_alg(ResizeAlg::Convolution(FilterType::Hamming));
         Resizer::new().resize_typed(&source, &mut target, &options).expect("no crop box is given");
         Self::new(width, height, rgb.into())
+    }
+
+    /// The picture as an `rgb8` frame, which shares its pixels.
+    pub fn into_frame(self) -> Frame {
+        let Self { width, height, rgb } = self;
+        Frame::raw(RawLayout { width, height, encoding: "rgb8".into(), step: width * 3, big_endian: false }, rgb)
     }
 
     /// Writes the picture as a file.

@@ -35,6 +35,8 @@ const MAX_PENDING_BYTES: usize = 128 << 20;
 const BATCH_TIME: Duration = Duration::from_millis(250);
 /// How often waiting rows are offered to a journal that another program holds.
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
+/// How long the status goes on showing a fault that has passed.
+const FAULT_SHOWN_FOR: Duration = Duration::from_secs(10);
 
 /// Why the journal cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -86,6 +88,7 @@ struct Shared {
     path: PathBuf,
     pending_bytes: AtomicUsize,
     status: Mutex<JournalStatus>,
+    last_fault: Mutex<Option<(String, Instant)>>,
 }
 
 impl Journal {
@@ -94,6 +97,7 @@ impl Journal {
             path: settings.path.clone(),
             pending_bytes: AtomicUsize::new(0),
             status: Mutex::default(),
+            last_fault: Mutex::default(),
         });
         let (sender, receiver) = channel();
         let for_thread = shared.clone();
@@ -108,7 +112,11 @@ impl Journal {
     }
 
     pub fn status(&self) -> JournalStatus {
-        self.shared.status.lock().clone()
+        let mut status = self.shared.status.lock().clone();
+        // On a full disk, small writes succeed between those that fail.
+        let recent = self.shared.last_fault.lock().clone().filter(|(_, when)| when.elapsed() < FAULT_SHOWN_FOR);
+        status.fault = status.fault.or(recent.map(|(fault, _)| fault));
+        status
     }
 
     /// Writes what is pending, and stops.
@@ -153,6 +161,9 @@ impl Shared {
         let mut status = self.status.lock();
         if let (None, Some(fault)) = (&status.fault, &fault) {
             tracing::warn!("{fault}");
+        }
+        if let Some(fault) = &fault {
+            *self.last_fault.lock() = Some((fault.clone(), Instant::now()));
         }
         status.fault = fault;
     }

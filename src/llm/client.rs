@@ -15,8 +15,7 @@ use super::body::Media;
 use super::providers::{Call, Protocol};
 use super::response::{json, receive, text};
 use super::{Fault, Limits, Model, ModelError, OnText, Provider, Reply, Request, Server};
-
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+use crate::http;
 
 /// A model on a server.
 pub struct Client {
@@ -48,23 +47,8 @@ struct OllamaModel {
 impl Client {
     /// Makes a client. It does not connect until it is used.
     pub fn new(server: Server) -> reqwest::Result<Self> {
-        // A redirect would carry the key and the pictures to a server that nobody named.
-        let mut http =
-            reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).connect_timeout(CONNECT_TIMEOUT);
-        let is_local = match server.base_url.host() {
-            Some(url::Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
-            Some(url::Host::Ipv6(address)) => address.is_loopback(),
-            host => host == Some(url::Host::Domain("localhost")),
-        };
-        if is_local {
-            http = http.no_proxy();
-        }
-        if server.base_url.scheme() == "http" {
-            // Loading the system's certificates takes longer than the rest of the start, and a
-            // slim container has none.
-            http = http.tls_certs_only([]);
-        }
-        Ok(Self { protocol: server.provider.protocol(), http: http.build()?, confirmed: Mutex::default(), server })
+        let http = http::client_for(&server.base_url)?;
+        Ok(Self { protocol: server.provider.protocol(), http, confirmed: Mutex::default(), server })
     }
 
     async fn call(&self, request: Request<'_>, on_text: OnText<'_>) -> Result<Reply, ModelError> {

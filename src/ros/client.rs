@@ -42,6 +42,7 @@ pub struct NodeClient {
     wait_set: WaitSet,
     query: Publisher,
     cancel: Publisher,
+    renew: Publisher,
     subscriptions: Vec<(Subscription, Parse)>,
     status: Option<Status>,
     /// For how long this has listened without hearing a status.
@@ -62,6 +63,7 @@ impl NodeClient {
         let topic = |name: &str| format!("{target}/{name}");
         let query = Publisher::new(&node, &topic("query"), STRING, DEEP)?;
         let cancel = Publisher::new(&node, &topic("cancel"), STRING, DEEP)?;
+        let renew = Publisher::new(&node, &topic("renew"), STRING, QosProfile::reliable(1))?;
 
         let mut subscriptions = Vec::new();
         let mut subscribe = |name, type_name, profile, parse: Parse| {
@@ -80,7 +82,7 @@ impl NodeClient {
 
         let wait_set = WaitSet::new(&node)?;
         let target = target.to_owned();
-        Ok(Self { target, node, wait_set, query, cancel, subscriptions, status: None, silence: Duration::ZERO })
+        Ok(Self { target, node, wait_set, query, cancel, renew, subscriptions, status: None, silence: Duration::ZERO })
     }
 
     /// The node's last status, once it has been found and can hear a query.
@@ -103,6 +105,11 @@ impl NodeClient {
     /// Cancels a query or a watch.
     pub fn cancel(&self, id: &str) -> anyhow::Result<()> {
         Ok(self.cancel.publish(&cdr::encode(&without_nul(id)))?)
+    }
+
+    /// Renews the lease of a watch.
+    pub fn renew(&self, id: &str) -> anyhow::Result<()> {
+        Ok(self.renew.publish(&cdr::encode(&without_nul(id)))?)
     }
 
     /// Listens for a moment. It fails if the node has gone, was restarted, or shares its name.

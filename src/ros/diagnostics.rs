@@ -59,8 +59,11 @@ pub fn describe(node: &str, status: &Status, stamp: Stamp) -> DiagnosticArray {
     let limits = Some(status.limits.join("; ")).filter(|limits| !limits.is_empty());
     add("limits", state(limits.as_deref(), WARN, "none reached"), Vec::new());
     for watch in &status.watches {
-        let values = vec![("triggered", watch.triggered.to_string())];
+        let values = vec![("triggered", watch.triggered.to_string()), ("calls", watch.calls.to_string())];
         add(&format!("watch {}", watch.id), state(watch.blind.as_deref(), WARN, "watching"), values);
+    }
+    if !status.watch_faults.is_empty() {
+        add("watches", (WARN, &status.watch_faults.join("; ")), Vec::new());
     }
     if let Some(journal) = &status.journal {
         let healthy = journal.note.as_deref().unwrap_or("recording");

@@ -22,6 +22,7 @@ mod reads;
 mod report_publisher;
 mod source;
 mod status;
+mod watch_topics;
 
 use std::sync::{Arc, Weak};
 

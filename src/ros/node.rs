@@ -16,6 +16,7 @@ use super::rcl::{self, Arguments, Publisher, WaitSet};
 use super::report_publisher::{ReportPublisher, ReportTopics};
 use super::source::{self, SensorSubscriptions};
 use super::status::StatusPublisher;
+use super::watch_topics::WatchTopics;
 use super::{SpinWaker, command_line, logging};
 use crate::clock::Clock;
 use crate::engine::Engine;
@@ -42,6 +43,7 @@ struct Endpoints {
     parameters: ParameterServices,
     action: Option<AskServer>,
     queries: QueryTopics,
+    watches: WatchTopics,
     name_conflict: NameConflict,
     status: StatusPublisher,
 }
@@ -98,6 +100,7 @@ impl Node {
         if let Some(action) = &mut endpoints.action {
             action.finish(engine);
         }
+        endpoints.watches.publish(engine);
         std::thread::sleep(LINGER);
         Ok(())
     }
@@ -109,6 +112,7 @@ impl Node {
             parameters: ParameterServices::new(node)?,
             action: AskServer::new(node, waker).inspect_err(|error| tracing::info!("~/ask is off: {error}")).ok(),
             queries: QueryTopics::new(node)?,
+            watches: WatchTopics::new(node)?,
             name_conflict: NameConflict::new(node, engine.status().run)?,
             // Last, so that whoever hears a status has discovered all the other endpoints too.
             status: StatusPublisher::new(node, self.uses_sim_time)?,
@@ -129,6 +133,7 @@ impl Node {
         if let Some(action) = &mut endpoints.action {
             action.spin(engine);
         }
+        endpoints.watches.spin(engine);
         endpoints.parameters.spin(engine);
         endpoints.status.spin(engine);
         Ok(())
@@ -137,11 +142,14 @@ impl Node {
     fn wait(&mut self, endpoints: &Endpoints) -> anyhow::Result<()> {
         let mut subscriptions: Vec<_> = self.sensors.subscriptions().collect();
         subscriptions.extend(endpoints.queries.subscriptions());
-        subscriptions.push(&endpoints.name_conflict.statuses);
+        subscriptions.extend([&endpoints.watches.renewals, &endpoints.name_conflict.statuses]);
         let mut services = Vec::from(endpoints.parameters.services());
         services.extend(endpoints.action.iter().flat_map(AskServer::services));
-        let due = self.sensors.next_due().min(endpoints.status.next_due);
-        let due = endpoints.action.as_ref().and_then(AskServer::next_due).map_or(due, |other| other.min(due));
+        let sometimes_due = [endpoints.action.as_ref().and_then(AskServer::next_due), endpoints.watches.next_due()];
+        let due = sometimes_due
+            .into_iter()
+            .flatten()
+            .fold(self.sensors.next_due().min(endpoints.status.next_due), Instant::min);
         Ok(self.wait_set.wait(&subscriptions, &services, due.saturating_duration_since(Instant::now()))?)
     }
 }

@@ -11,6 +11,7 @@ pub(crate) mod conventions;
 mod costmap;
 mod graph;
 mod input;
+pub(crate) mod keyframes;
 pub(crate) mod lag;
 mod map;
 mod messages;

@@ -62,6 +62,13 @@ impl Evidence {
         format!("{}.{}", word(&self.id), word(&self.format))
     }
 
+    /// Follows an image that was shrunk after it was marked as shown.
+    pub(crate) fn describe_file(&mut self, image: &Image) {
+        self.size = image.size();
+        self.format = image.kind().name().to_owned();
+        self.digest = Self::digest_of(image.data());
+    }
+
     /// The digest of a file.
     pub fn digest_of(file: &[u8]) -> String {
         format!("{:032x}", xxhash_rust::xxh3::xxh3_128(file))
@@ -110,12 +117,8 @@ impl QueryPictures {
         self.show(Origin::File { frame, about }, None, None, None).await
     }
 
-    pub(super) async fn show_drawing(
-        &self,
-        pixels: Pixels,
-        header: Header,
-        about: String,
-    ) -> Result<Image, FrameError> {
+    /// A picture of something that lookout has drawn or put together.
+    pub async fn show_drawing(&self, pixels: Pixels, header: Header, about: String) -> Result<Image, FrameError> {
         let file = off_thread(move || Image::encode(&pixels, FileFormat::Png)).await;
         let frame = Arc::new(Frame { header, ..Frame::compressed("png", file.data().clone()) });
         self.show(Origin::File { frame, about }, None, None, None).await

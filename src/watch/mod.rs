@@ -1,45 +1,75 @@
-//! Standing watches. Silence from one means "watched, and nothing happened": whenever it cannot
-//! see, it says so.
+//! Standing watches. Silence from one means that it looked: any time that it did not cover is announced.
+//!
+//! [`Watches`] samples the cameras once for all, and hands their keyframes to each `Watch`. There
+//! they wait in a `Timeline` for each camera. The watch's `Checker` shows them to the model in
+//! batches, as the `Budget` allows, and a `Trace` narrows a yes down to its frame, trying first those
+//! that the `Ranking` favours. `WatchState` turns verdicts and causes of blindness into alerts, which a [`Webhook`] may post. The `Store`
+//! keeps the watches over a restart.
 
-mod change;
+mod batch_size;
+mod blindness;
+mod budget;
+mod camera;
 mod check;
-mod patrol;
-mod post;
+mod checker;
+mod ranking;
+mod sheets;
+mod standing;
+mod state;
+mod store;
+mod timeline;
+mod tool;
+mod trace;
+mod webhook;
 
-use std::collections::VecDeque;
+use std::collections::BTreeSet;
+use std::panic::AssertUnwindSafe;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use parking_lot::Mutex;
-use schemars::JsonSchema;
-use serde::Deserialize;
-use tokio::time::Instant;
+use tokio::sync::Notify;
+use tokio::time::MissedTickBehavior;
 
 use crate::agent::{Queue, Settings, WatchRequest};
 use crate::clock::Clock;
-use crate::events::{ErrorCode, Event, EventKind, Failure, Report, Reporter, WatchStatus, new_id};
+use crate::events::{ErrorCode, Failure, Reporter, WatchStatus, new_id};
 use crate::llm::AdaptiveModel;
-use crate::message::Content;
 use crate::sensors::Cameras;
+use crate::sensors::keyframes::{SAMPLE_INTERVAL, Sampler};
 use crate::tasks::Tasks;
-use crate::tools::{Context, PictureCache, Tool};
-use patrol::Patrol;
+use crate::tools::PictureCache;
+use budget::Budget;
+use checker::Checker;
+use standing::{Definition, Watch};
+pub use store::FILE_NAME;
+use store::{Store, StoredWatch};
+pub use tool::WatchTool;
+pub use webhook::{Webhook, WebhookConfig};
 
-const HOUR: Duration = Duration::from_secs(3600);
+/// How many watches can stand at once.
+pub const MAX_WATCHES: usize = 16;
+/// After a kill, the announced gap starts at most this much too early.
+const SAVE_INTERVAL: Duration = Duration::from_secs(30);
+const BUG: &str = "the watch hit a bug and has stopped; the node's console says where";
 
 /// The `watch.` parameters.
 #[derive(Debug, Clone)]
 pub struct WatchConfig {
     /// The model calls that all watches together may make in an hour.
-    pub calls_per_hour: usize,
+    pub calls_per_hour: u32,
     /// The conditions to watch for from the start.
     pub conditions: Vec<String>,
     /// The cameras for those; `None` for all.
     pub cameras: Option<Vec<String>>,
+    /// Whether the node's cameras were named by the user, and not found.
+    pub has_named_cameras: bool,
+    /// Where the watches are stored.
+    pub file: PathBuf,
+    pub webhook: Option<WebhookConfig>,
 }
-
-/// How many watches can stand at once.
-pub const MAX_WATCHES: usize = 16;
 
 /// What every watch works with.
 pub struct Dependencies {
@@ -54,107 +84,187 @@ pub struct Dependencies {
     pub tasks: Tasks,
 }
 
+/// All standing watches.
 pub struct Watches {
-    with: Dependencies,
-    patrols: Mutex<Vec<Arc<Patrol>>>,
-    /// When each model call of the last hour was made.
-    calls: Mutex<VecDeque<Instant>>,
+    with: Arc<Dependencies>,
+    standing: Mutex<Vec<Arc<Watch>>>,
+    budget: Budget,
+    store: Store,
+    added: Notify,
+    needs_saving: Notify,
+    /// Why no watch gets frames any more.
+    stopped: Mutex<Option<&'static str>>,
 }
 
 impl Watches {
+    /// Starts the configured watches, and those that an earlier run stored.
     pub fn start(with: Dependencies) -> Arc<Self> {
-        let watches = Arc::new(Self { with, patrols: Mutex::default(), calls: Mutex::default() });
-        let settings = &watches.with.config;
-        for (index, condition) in settings.conditions.iter().enumerate() {
-            watches.spawn(&format!("watch-{}", index + 1), condition, settings.cameras.clone());
-        }
+        let (store, stored) = Store::open(with.config.file.clone());
+        let watches = Arc::new(Self {
+            budget: Budget::new(with.config.calls_per_hour),
+            with: Arc::new(with),
+            standing: Mutex::default(),
+            store,
+            added: Notify::new(),
+            needs_saving: Notify::new(),
+            stopped: Mutex::default(),
+        });
+        watches.restore(stored);
+        watches.with.tasks.spawn(watches.clone().run());
         watches
     }
 
     /// Starts a watch, unless it names a camera that does not exist. Returns the acknowledgement.
     pub async fn add(self: &Arc<Self>, id: &str, request: WatchRequest) -> Result<String, Failure> {
-        let WatchRequest { condition, cameras } = request;
-        if cameras.is_some() {
-            self.with.cameras.settle(cameras.as_deref()).await;
-            self.with
-                .cameras
-                .select(cameras.as_deref())
-                .map_err(|error| Failure::new(ErrorCode::UnknownCamera, error))?;
+        let WatchRequest { condition, cameras, lease } = request;
+        let cameras = match cameras {
+            Some(names) => Some(self.topics_of(&names).await?),
+            None => None,
+        };
+        let acknowledgement = format!("Watch {id} has started: {condition}");
+        {
+            let mut standing = self.standing.lock();
+            if let Some(cause) = *self.stopped.lock() {
+                return Err(Failure::new(ErrorCode::Internal, cause));
+            }
+            if standing.len() >= MAX_WATCHES {
+                let cause = format!("{MAX_WATCHES} watches are standing already; cancel one first");
+                return Err(Failure::new(ErrorCode::TooManyWatches, cause));
+            }
+            let definition = Definition { id: id.to_owned(), condition, cameras, is_configured: false };
+            standing.push(self.spawn(Watch::new(definition, lease, &self.with)));
         }
-        if self.patrols.lock().len() >= MAX_WATCHES {
-            let cause = format!("{} watches are standing already; cancel one first", MAX_WATCHES);
-            return Err(Failure::new(ErrorCode::TooManyWatches, cause));
+        if lease.is_some() {
+            return Ok(acknowledgement);
         }
-        self.spawn(id, &condition, cameras);
-        Ok(format!("Watch {id} has started: {condition}"))
-    }
-
-    fn spawn(self: &Arc<Self>, id: &str, condition: &str, cameras: Option<Vec<String>>) {
-        let patrol = Arc::new(Patrol::new(id, condition, cameras));
-        self.patrols.lock().push(patrol.clone());
-        let watches = self.clone();
-        self.with.tasks.spawn(async move { patrol.run(&watches).await });
+        self.save().await;
+        Ok(match self.fault() {
+            Some(fault) => format!("{acknowledgement}. It will not outlive a restart: {fault}"),
+            None => acknowledgement,
+        })
     }
 
     pub fn holds(&self, id: &str) -> bool {
-        self.patrols.lock().iter().any(|patrol| patrol.id == id)
+        self.standing.lock().iter().any(|watch| watch.definition.id == id)
+    }
+
+    pub fn renew(&self, id: &str) {
+        self.standing.lock().iter().filter(|watch| watch.definition.id == id).for_each(|watch| watch.renew());
     }
 
     pub fn cancel(&self, id: &str) {
-        let cancelled: Vec<_> = self.patrols.lock().extract_if(.., |patrol| patrol.id == id).collect();
-        for patrol in cancelled {
-            patrol.cancel.cancel();
-            self.with.reporter.report(&Report::Event(Event { id: id.to_owned(), kind: EventKind::WatchEnded }));
-        }
+        self.end(|watch| watch.definition.id == id, "the watch was cancelled");
     }
 
     pub fn status(&self) -> Vec<WatchStatus> {
-        self.patrols.lock().iter().map(|patrol| patrol.status()).collect()
+        self.all().iter().map(|watch| watch.status()).collect()
     }
 
-    /// Takes one model call from the hourly budget, or says why not.
-    fn spend(&self) -> Result<(), String> {
-        let (mut calls, budget) = (self.calls.lock(), self.with.config.calls_per_hour);
-        while calls.pop_front_if(|call| call.elapsed() >= HOUR).is_some() {}
-        if calls.len() >= budget {
-            return Err(format!("the budget of {budget} model calls an hour is spent; raise watch.calls_per_hour"));
+    /// Why the watches cannot be stored, if they cannot.
+    pub fn fault(&self) -> Option<String> {
+        self.store.fault()
+    }
+
+    fn all(&self) -> Vec<Arc<Watch>> {
+        self.standing.lock().clone()
+    }
+
+    async fn topics_of(&self, names: &[String]) -> Result<Vec<String>, Failure> {
+        self.with.cameras.settle(Some(names)).await;
+        let cameras =
+            self.with.cameras.select(Some(names)).map_err(|error| Failure::new(ErrorCode::UnknownCamera, error))?;
+        Ok(cameras.into_iter().map(|camera| camera.topic).collect())
+    }
+
+    fn restore(self: &Arc<Self>, mut stored: Vec<StoredWatch>) {
+        let config = &self.with.config;
+        let mut standing = self.standing.lock();
+        for (number, condition) in (1..).zip(&config.conditions) {
+            let id = format!("watch-{number}");
+            let is_same =
+                |old: &mut StoredWatch| old.definition.is_configured && old.definition.condition == *condition;
+            let earlier = stored.extract_if(.., is_same).next().map(|old| old.progress);
+            let definition =
+                Definition { id, condition: condition.clone(), cameras: config.cameras.clone(), is_configured: true };
+            standing.push(self.spawn(Watch::at_start(definition, earlier, &self.with)));
         }
-        calls.push_back(Instant::now());
-        Ok(())
-    }
-}
-
-/// Lets the model start a watch.
-pub struct WatchTool(pub Arc<Watches>);
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Arguments {
-    /// Such as "a person is in the aisle"
-    condition: String,
-    /// Topic; default all
-    camera: Option<String>,
-}
-
-impl Tool for WatchTool {
-    const NAME: &str = "watch";
-    const DESCRIPTION: &str =
-        "Alerts the operator whenever a condition is seen from now on. Use only when asked to keep watch.";
-    type Arguments = Arguments;
-
-    fn available(&self, context: &Context) -> bool {
-        !context.cameras.status().is_empty()
-    }
-
-    async fn call(&self, arguments: Arguments, _context: &Context) -> anyhow::Result<Content> {
-        let condition = arguments.condition.trim();
-        anyhow::ensure!(!condition.is_empty(), "the condition is empty");
-        let cameras = arguments.camera.filter(|camera| !camera.trim().is_empty()).map(|camera| vec![camera]);
-        let is_same = |patrol: &&Arc<Patrol>| patrol.condition == condition && patrol.cameras == cameras;
-        if let Some(standing) = self.0.patrols.lock().iter().find(is_same) {
-            return Ok(format!("Watch {} is standing already: {condition}", standing.id).into());
+        // The configured watches that are left over are no longer in the parameters.
+        for StoredWatch { mut definition, progress } in stored.into_iter().filter(|old| !old.definition.is_configured) {
+            if standing.iter().any(|watch| watch.definition.id == definition.id) {
+                definition.id = new_id();
+            }
+            standing.push(self.spawn(Watch::at_start(definition, Some(progress), &self.with)));
         }
-        let started = self.0.add(&new_id(), WatchRequest { condition: condition.into(), cameras }).await;
-        Ok(started.map_err(|failure| anyhow::anyhow!(failure.message))?.into())
+        self.needs_saving.notify_one();
+    }
+
+    fn spawn(self: &Arc<Self>, watch: Watch) -> Arc<Watch> {
+        let watch = Arc::new(watch);
+        let checker = Checker::new(self.clone(), watch.clone());
+        let for_task = watch.clone();
+        let tasks = self.with.tasks.clone();
+        self.with.tasks.spawn(async move {
+            tokio::select! {
+                biased;
+                () = for_task.ended() => {}
+                () = tasks.stopping() => {}
+                _ = AssertUnwindSafe(checker.run()).catch_unwind() => for_task.stop(BUG),
+            }
+        });
+        self.added.notify_one();
+        watch
+    }
+
+    fn end(&self, is_chosen: impl Fn(&Watch) -> bool, cause: &str) {
+        let ended: Vec<_> = self.standing.lock().extract_if(.., |watch| is_chosen(watch)).collect();
+        for watch in ended {
+            watch.end(cause);
+            self.needs_saving.notify_one();
+        }
+    }
+
+    async fn run(self: Arc<Self>) {
+        let work = async { tokio::join!(self.keep_sampling(), self.keep_saving()) };
+        let cause = tokio::select! {
+            biased;
+            () = self.with.tasks.stopping() => "the node is shutting down",
+            _ = AssertUnwindSafe(work).catch_unwind() => BUG,
+        };
+        *self.stopped.lock() = Some(cause);
+        self.all().iter().for_each(|watch| watch.stop(cause));
+        self.save().await;
+    }
+
+    async fn keep_sampling(&self) {
+        let mut sampler = Sampler::new(self.with.cameras.clone(), self.with.clock.clone());
+        let mut rounds = tokio::time::interval(SAMPLE_INTERVAL);
+        rounds.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            rounds.tick().await;
+            let watches = self.all();
+            let views: Vec<_> = watches.iter().map(|watch| watch.views()).collect();
+            let topics: BTreeSet<_> = views.iter().flatten().map(|view| view.topic.as_str()).collect();
+            let max_side = self.with.settings.borrow().style.max_side;
+            let samples = sampler.sample(&topics, max_side).await;
+            let recheck_interval = self.budget.recheck_interval(watches.len());
+            for (watch, views) in watches.iter().zip(&views) {
+                watch.take_samples(views, &samples, recheck_interval);
+            }
+            self.end(Watch::has_expired, "the command that the watch was tied to has stopped renewing it");
+            if watches.is_empty() {
+                self.added.notified().await;
+            }
+        }
+    }
+
+    async fn keep_saving(&self) {
+        loop {
+            let _ = tokio::time::timeout(SAVE_INTERVAL, self.needs_saving.notified()).await;
+            self.save().await;
+        }
+    }
+
+    async fn save(&self) {
+        self.store.save(|| self.all().iter().filter_map(|watch| watch.to_store()).collect()).await;
     }
 }

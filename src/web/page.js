@@ -161,16 +161,23 @@ async function submit(query, input) {
 
 function watchCard({ id, condition }) {
   const cancel = Object.assign(make("button", "quiet", "Cancel"), { onclick: () => post("cancel", id) });
-  return make("div", "card", make("p", "", condition), make("div", "row", make("span", "badge"), cancel));
+  return make("div", "card", make("p", "", condition), make("div", "row", make("span", "badge"), cancel), make("small", "coverage"));
 }
 
-function updateWatch(card, { blind, triggered }) {
+function describeCoverage({ topic, blind, coverage, delay_s }) {
+  const delay = delay_s === null ? "" : `, verdicts after ${delay_s} s`;
+  return `${topic}: ${blind ? "blind" : `${Math.floor(coverage * 100)}% covered${delay}`}`;
+}
+
+function updateWatch(card, { blind, triggered, cameras }) {
   card.title = blind ?? "";
+  card.querySelector(".coverage").textContent = cameras.map(describeCoverage).join("\n");
   setBadge(card, ...(blind ? ["blind", "bad"] : triggered ? ["triggered", "warn"] : ["watching"]));
 }
 
-function addAlert({ type, condition, text, evidence, time }) {
-  const heading = make("div", "row", make("span", "badge"), make("small", "", clock(time)));
+function addAlert({ type, condition, text, camera, frame_time, evidence, time }) {
+  const when = [camera, clock(frame_time ?? time)].filter(Boolean).join(" · ");
+  const heading = make("div", "row", make("span", "badge"), make("small", "", when));
   const pictures = make("div", "evidence", ...evidence.map(evidenceButton));
   const card = make("div", "alert card", heading, make("p", "", condition), make("small", "", text), pictures);
   setBadge(card, type, { triggered: "warn", blind: "bad" }[type]);

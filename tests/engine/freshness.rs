@@ -13,8 +13,9 @@ use crate::support::*;
 /// Runs a camera for 20 s. `stamp` gives each stamp's distance from the start, in seconds.
 async fn run_with_stamps(parameters: Value, stamp: fn(f64) -> Option<f64>) -> Rig {
     let (rig, camera) = Rig::with_camera(parameters).await;
+    let start = rig.clock.now();
     camera.show_each(move |_, now: Time| {
-        let stamp_ns = stamp(now.since(START).as_secs_f64()).map_or(0, |s| START.as_nanos() + (s * 1e9) as i64);
+        let stamp_ns = stamp(now.since(start).as_secs_f64()).map_or(0, |s| start.as_nanos() + (s * 1e9) as i64);
         Frame { header: Header { stamp_ns, frame_id: String::new() }, ..solid(RED) }
     });
     pass(20.0).await;

@@ -16,3 +16,6 @@ mod queue;
 mod support;
 mod thermal;
 mod tools;
+mod watch_coverage;
+mod watch_restart;
+mod watch_state;

@@ -1,12 +1,15 @@
 //! `lookout watch`.
 
-use anyhow::{bail, ensure};
+use anyhow::ensure;
 use lookout::engine::Query;
-use lookout::events::{Alert, EventKind, Status, WatchStatus, new_id};
+use lookout::events::{Alert, AlertKind, Status, WatchStatus, WatchedCameraStatus, new_id};
 use lookout::ros::{Incoming, Interest};
 
 use crate::connection::{Connection, Target};
 use crate::{ask, terminal};
+
+/// A watch that is tied to this command ends this long after the command is killed.
+const LEASE_S: f64 = 10.0;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("action").args(["condition", "list", "cancel"]))]
@@ -16,7 +19,10 @@ pub struct Watch {
     /// Watch only this camera; may be repeated
     #[arg(long, value_name = "TOPIC", requires = "condition")]
     camera: Vec<String>,
-    /// Leave the watch standing, and exit. Otherwise it ends with this command
+    /// The watch's id, which also names its topic. The default is a random one
+    #[arg(long, requires = "condition")]
+    id: Option<String>,
+    /// Leave the watch standing, also over a restart of the node, and exit. Otherwise it ends with this command
     #[arg(long, requires = "condition")]
     detach: bool,
     /// List the standing watches
@@ -52,11 +58,25 @@ impl Watch {
             return self.print_alerts(&mut connection, None);
         }
 
-        let id = new_id();
+        let id = self.id.clone().unwrap_or_else(new_id);
         let cameras = Some(self.camera.clone()).filter(|cameras| !cameras.is_empty());
-        let query = Query { id: Some(id.clone()), watch: Some(self.condition.join(" ")), cameras, ..Query::default() };
+        let is_taken = |status: Status| status.watches.iter().any(|watch| watch.id == id);
+        ensure!(self.id.is_none() || !is_taken(fresh_status(&mut connection)?), "a watch {id:?} is standing already");
+        let query = Query {
+            id: Some(id.clone()),
+            watch: Some(self.condition.join(" ")),
+            cameras,
+            lease_s: (!self.detach).then_some(LEASE_S),
+            ..Query::default()
+        };
         ask::outcome(connection.query(query, |incoming| self.show(incoming, Some(&id)))?)?;
         if self.detach {
+            connection
+                .client
+                .status()
+                .iter()
+                .flat_map(|status| &status.watch_faults)
+                .for_each(|fault| terminal::note(fault));
             return Ok(terminal::line(&id)?);
         }
         terminal::note(&format!("Watch {id} has started. Ctrl-C ends it."));
@@ -66,30 +86,55 @@ impl Watch {
     /// Goes on until something stops it, which is always an error: silence must mean "watching".
     fn print_alerts(&self, connection: &mut Connection, id: Option<&str>) -> anyhow::Result<()> {
         loop {
-            connection.listen()?.into_iter().try_for_each(|incoming| self.show(incoming, id))?;
+            for incoming in connection.listen()? {
+                if let (Incoming::Status(_), Some(id)) = (&incoming, id) {
+                    connection.client.renew(id)?;
+                }
+                self.show(incoming, id)?;
+            }
         }
     }
 
     fn show(&self, incoming: Incoming, id: Option<&str>) -> anyhow::Result<()> {
-        match incoming {
-            Incoming::Alert(alert) if id.is_some_and(|id| id != alert.watch) => Ok(()),
-            Incoming::Alert(alert) if self.json => terminal::json(&alert),
-            Incoming::Alert(alert) => Ok(terminal::line(&describe(&alert))?),
-            Incoming::Event(event) if Some(event.id.as_str()) == id && matches!(event.kind, EventKind::WatchEnded) => {
-                bail!("the watch was cancelled from elsewhere")
-            }
-            Incoming::Event(event) if id.is_none() && matches!(event.kind, EventKind::WatchEnded) => {
-                terminal::note(&format!("Watch {} was cancelled.", event.id));
-                Ok(())
-            }
-            _ => Ok(()),
+        let Incoming::Alert(alert) = incoming else { return Ok(()) };
+        if id.is_some_and(|id| id != alert.watch) {
+            return Ok(());
         }
+        if self.json {
+            terminal::json(&alert)?;
+        } else {
+            terminal::line(&describe(&alert))?;
+        }
+        ensure!(id.is_none() || alert.kind != AlertKind::Ended, "the watch was cancelled from elsewhere");
+        Ok(())
     }
 
     fn print_list(&self, status: &Status) -> anyhow::Result<()> {
-        let print = |watch| if self.json { terminal::json(watch) } else { Ok(terminal::line(&summary(watch))?) };
-        status.watches.iter().try_for_each(print)
+        status.watch_faults.iter().for_each(|fault| terminal::note(fault));
+        for watch in &status.watches {
+            if self.json {
+                terminal::json(watch)?;
+                continue;
+            }
+            terminal::line(&summary(watch))?;
+            watch.cameras.iter().try_for_each(|camera| terminal::line(&describe_camera(camera)))?;
+        }
+        Ok(())
     }
+}
+
+fn describe_camera(camera: &WatchedCameraStatus) -> String {
+    let state = match (&camera.blind, camera.holds) {
+        (Some(cause), _) => format!("blind: {}", terminal::brief(cause, 400)),
+        (None, Some(true)) => "holds".into(),
+        (None, Some(false)) => "clear".into(),
+        (None, None) => "no verdict yet".into(),
+    };
+    let mut figures = format!("{:.1}% covered, {} calls", camera.coverage * 100.0, camera.calls);
+    if let (Some((width, height)), Some(delay)) = (camera.size, camera.delay_s) {
+        figures += &format!(", examined at {width}x{height} after {delay} s");
+    }
+    format!("  {}  {figures}  ({state})", camera.topic)
 }
 
 fn summary(watch: &WatchStatus) -> String {
@@ -102,8 +147,14 @@ fn summary(watch: &WatchStatus) -> String {
 }
 
 pub fn describe(alert: &Alert) -> String {
-    let (condition, text) = (terminal::brief(&alert.condition, 100), terminal::brief(&alert.text, 400));
-    format!("{}  {:9}  {condition}: {text}", terminal::local_time(alert.time), alert.kind.name())
+    let condition = terminal::brief(&alert.condition, 100);
+    let text = terminal::brief(&alert.text, 400);
+    let mut particulars: Vec<_> = alert.camera.iter().cloned().collect();
+    particulars.extend(alert.frame_time.map(|time| format!("seen at {}", terminal::local_time(time))));
+    particulars.extend(alert.gap.map(|gap| format!("from {}", terminal::local_time(gap.from))));
+    particulars.extend(alert.gap.and_then(|gap| gap.to).map(|to| format!("to {}", terminal::local_time(to))));
+    let particulars = if particulars.is_empty() { String::new() } else { format!("  [{}]", particulars.join(", ")) };
+    format!("{}  {:9}  {condition}: {text}{particulars}", terminal::local_time(alert.time), alert.kind.name())
 }
 
 /// The latched status may be a second old, and lack a watch that has only just started.

@@ -63,6 +63,9 @@ pub struct CameraStatus {
     pub depth: Option<String>,
     /// Whether it goes out with questions that name no camera.
     pub is_view: bool,
+    /// A name that stays the same when the camera falls back on another of its topics.
+    #[serde(skip)]
+    pub(crate) key: String,
 }
 
 /// Why a camera cannot be used.

@@ -310,6 +310,7 @@ impl Registry {
                 reliable: self.advertised(&stream.topic).map(|info| info.publishers.qos.reliable),
                 depth: camera.depth.as_ref().map(|depth| depth.topic.clone()),
                 is_view: views.iter().any(|view| std::ptr::eq(*view, camera)),
+                key: camera.key.clone(),
             }
         };
         cameras.into_iter().map(describe).collect()

@@ -3,6 +3,7 @@
 mod model;
 mod pictures;
 mod robot;
+mod visits;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -12,18 +13,25 @@ use futures::StreamExt;
 use lookout::clock::{Clock, Time, TokioClock};
 use lookout::config::{Config, NodeContext, data_folder};
 use lookout::engine::{Engine, EngineBuilder, QueryHandle, Question};
-use lookout::events::{Answer, EventKind, Listener, QueryError, Report, new_id};
+use lookout::events::{Alert, Answer, EventKind, Listener, QueryError, Report, new_id};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 pub use model::*;
 pub use pictures::*;
 pub use robot::*;
+pub use visits::*;
 
 /// In 2027.
 pub const START: Time = Time::from_nanos(1_800_000_000_000_000_000);
 pub const FRONT: &str = "/front/image_raw";
 pub const REAR: &str = "/rear/image_raw";
+
+thread_local! {
+    /// A test has its own thread, and its engines share one time, so that a second starts later than the first.
+    static EPOCH: Instant = Instant::now();
+}
 
 pub struct Rig {
     pub engine: Engine,
@@ -32,6 +40,8 @@ pub struct Rig {
     pub reports: Arc<Reports>,
     /// Where the engine stores its files.
     pub folder: PathBuf,
+    pub clock: Arc<dyn Clock>,
+    _own_home: Home,
 }
 
 #[derive(Default)]
@@ -39,8 +49,10 @@ pub struct Reports(pub Mutex<Vec<Report>>);
 
 impl Listener for Reports {
     fn on_report(&self, report: &Report) {
-        if matches!(report, Report::Event(_) | Report::Alert(..)) {
-            self.0.lock().push(report.clone());
+        match report {
+            Report::Event(_) => self.0.lock().push(report.clone()),
+            Report::Alert(alert, _) => self.0.lock().push(Report::Alert(alert.clone(), None)),
+            _ => {}
         }
     }
 }
@@ -61,7 +73,7 @@ impl Drop for Home {
 }
 
 impl Rig {
-    /// An engine with no sensors yet, that stores nothing.
+    /// An engine with no sensors yet, and no journal.
     pub async fn start(parameters: Value) -> Self {
         Self::build(parameters, None, |builder| builder).await
     }
@@ -81,18 +93,19 @@ impl Rig {
         if home.is_none() {
             parameters["journal.max_mb"] = json!(0);
         }
-        let home = home.map_or(Path::new("/nonexistent"), |home| &home.0).to_string_lossy();
-        let environment = |name: &str| (name == "ROS_HOME").then(|| home.to_string());
+        let own_home = Home::new();
+        let home = home.unwrap_or(&own_home).0.to_string_lossy().into_owned();
+        let environment = |name: &str| (name == "ROS_HOME").then(|| home.clone());
         let node = NodeContext { environment: &environment, ..NodeContext::named("/lookout") };
         let config = Config::read(&serde_json::from_value(parameters).unwrap(), node).unwrap();
-        let clock: Arc<dyn Clock> = Arc::new(TokioClock::starting_at(START));
+        let clock: Arc<dyn Clock> = Arc::new(TokioClock::starting_at(START + EPOCH.with(Instant::elapsed)));
         let robot = Robot::new(clock.clone());
         let model = Arc::new(ScriptedModel::default());
         let reports = Arc::new(Reports::default());
         let builder =
             Engine::builder(config, clock.clone(), robot.clone()).model(model.clone()).listener(reports.clone());
         let engine = customise(builder).start().await.unwrap();
-        Self { engine, robot, model, reports, folder: data_folder(node) }
+        Self { engine, robot, model, reports, folder: data_folder(node), clock, _own_home: own_home }
     }
 
     /// Sends a JSON query. It has a text and a conversation of its own, unless it gives them.
@@ -136,6 +149,11 @@ impl Rig {
             _ => None,
         };
         self.reports.0.lock().iter().filter_map(of_query).collect()
+    }
+
+    pub fn alerts(&self) -> Vec<Alert> {
+        let alert = |report: &Report| if let Report::Alert(alert, _) = report { Some(alert.clone()) } else { None };
+        self.reports.0.lock().iter().filter_map(alert).collect()
     }
 
     /// Why a camera is stale, if it is.

@@ -1,21 +1,27 @@
 //! Whether a scene has changed, sensor noise aside.
 
-use crate::frame::{Frame, FrameError, Pixels};
+use crate::frame::{Colour, Pixels};
 
-/// Each pixel of a sketch averages many of the frame's, which takes out most noise.
-const SKETCH_SIDE: u32 = 64;
-/// The step in a colour that counts as change: the least on a clean camera, the most on a noisy one.
-const THRESHOLD: (i16, i16) = (10, 40);
+/// Each pixel of a thumbnail averages many of the frame's, which takes out most noise.
+const SIDE: u32 = 64;
+/// The step in a colour that counts as change on a clean camera.
+const MIN_THRESHOLD: i16 = 10;
+/// The same on the noisiest camera.
+const MAX_THRESHOLD: i16 = 40;
 /// One cell alone is a flickering lamp, or noise.
 const MIN_CELLS: usize = 2;
 
 /// A frame, reduced to what is compared.
 #[derive(Clone)]
-pub struct Sketch(Pixels);
+pub struct Thumbnail(Pixels);
 
-impl Sketch {
-    pub fn of(frame: &Frame) -> Result<Self, FrameError> {
-        Ok(Self(frame.decode()?.into_picture().0.fit(SKETCH_SIDE)))
+impl Thumbnail {
+    pub fn of(pixels: &Pixels) -> Self {
+        Self(pixels.fit(SIDE))
+    }
+
+    pub fn cells(&self) -> &[Colour] {
+        self.0.rgb().as_chunks().0
     }
 
     /// How many cells differ from `earlier`; zero if the scene is the same.
@@ -28,11 +34,11 @@ impl Sketch {
         // Most of a scene stands still, so the median step is the change in exposure, and the
         // median distance from that is the noise.
         let exposure = median(steps.clone());
-        if exposure.abs() > THRESHOLD.0 {
+        if exposure.abs() > MIN_THRESHOLD {
             return steps.len() / 3;
         }
         let noise = median(steps.iter().map(|step| (step - exposure).abs()).collect());
-        let threshold = (noise * 8 + 4).clamp(THRESHOLD.0, THRESHOLD.1);
+        let threshold = (noise * 8 + 4).clamp(MIN_THRESHOLD, MAX_THRESHOLD);
         let cells = steps.chunks(3).filter(|cell| cell.iter().any(|step| (step - exposure).abs() > threshold)).count();
         if cells < MIN_CELLS { 0 } else { cells }
     }
@@ -46,17 +52,15 @@ fn median(mut values: Vec<i16>) -> i16 {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::frame::RawLayout;
 
     /// A grey 640x480 scene with uniform noise of ±`noise`, and a darker square of this side.
-    fn scene(seed: u64, noise: u64, square: usize) -> Sketch {
+    fn scene(seed: u64, noise: u64, square: usize) -> Thumbnail {
         let sample = |index: usize| {
             let (x, y) = (index / 3 % 640, index / 3 / 640);
             let base = if (300..300 + square).contains(&x) && (200..200 + square).contains(&y) { 70 } else { 128 };
             (base + xxhash_rust::xxh3::xxh3_64_with_seed(&index.to_le_bytes(), seed) % (2 * noise + 1) - noise) as u8
         };
-        let layout = RawLayout { width: 640, height: 480, encoding: "rgb8".into(), step: 640 * 3, big_endian: false };
-        Sketch::of(&Frame::raw(layout, (0..640 * 480 * 3).map(sample).collect::<Vec<_>>())).unwrap()
+        Thumbnail::of(&Pixels::new(640, 480, (0..640 * 480 * 3).map(sample).collect()))
     }
 
     #[test]
@@ -70,10 +74,10 @@ mod tests {
 
     #[test]
     fn a_drift_in_exposure_hides_nothing_and_a_step_is_a_change() {
-        let lit = |sketch: Sketch, by: u8, faint: u8| {
-            let mut rgb: Vec<u8> = sketch.0.rgb().iter().map(|value| value + by).collect();
+        let lit = |thumbnail: Thumbnail, by: u8, faint: u8| {
+            let mut rgb: Vec<u8> = thumbnail.0.rgb().iter().map(|value| value + by).collect();
             rgb[..12].iter_mut().for_each(|value| *value -= faint);
-            Sketch(Pixels::new(64, 48, rgb.into()))
+            Thumbnail(Pixels::new(64, 48, rgb.into()))
         };
         let changes =
             [(8, 0), (8, 20), (20, 0)].map(|(by, faint)| lit(scene(0, 0, 0), by, faint).change_since(&scene(0, 0, 0)));

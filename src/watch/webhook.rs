@@ -1,0 +1,198 @@
+//! Posts alerts to a URL, in order, and goes on trying through an outage.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use parking_lot::Mutex;
+use reqwest::StatusCode;
+use serde_json::{Value, json};
+use tokio::sync::watch;
+use tokio_util::task::AbortOnDropHandle;
+use url::Url;
+
+use crate::events::{Alert, Listener, Report};
+use crate::http;
+use crate::message::Image;
+
+/// Past this many waiting alerts, the oldest are dropped.
+const MAX_ALERTS: usize = 1000;
+/// Past this, the oldest lose their pictures.
+const MAX_PICTURE_BYTES: usize = 32_000_000;
+const POST_TIMEOUT: Duration = Duration::from_secs(30);
+const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+/// How long the last alerts may hold up a shutdown.
+const LAST_CHANCE: Duration = Duration::from_secs(1);
+
+#[derive(Clone)]
+pub struct WebhookConfig {
+    /// A secret, as anyone who has it can post.
+    pub url: Url,
+    /// The node's full name, which tells one robot's alerts from another's.
+    pub node: String,
+}
+
+impl fmt::Debug for WebhookConfig {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("WebhookConfig").field("node", &self.node).finish_non_exhaustive()
+    }
+}
+
+pub struct Webhook {
+    outbox: watch::Sender<Outbox>,
+    fault: Arc<Mutex<Option<String>>>,
+    _task: AbortOnDropHandle<()>,
+}
+
+#[derive(Default)]
+struct Outbox {
+    /// Oldest first. An alert stays here while it is being posted.
+    waiting: VecDeque<(Alert, Option<Image>)>,
+    /// How many alerts were dropped since the last post.
+    dropped: usize,
+}
+
+enum PostError {
+    /// Another try may succeed.
+    Passing(String),
+    Refused(StatusCode),
+}
+
+struct Poster {
+    config: WebhookConfig,
+    http: reqwest::Client,
+    outbox: watch::Sender<Outbox>,
+    fault: Arc<Mutex<Option<String>>>,
+}
+
+impl Webhook {
+    pub fn start(config: WebhookConfig) -> reqwest::Result<Arc<Self>> {
+        let outbox = watch::Sender::default();
+        let fault = Arc::<Mutex<_>>::default();
+        let poster =
+            Poster { http: http::client_for(&config.url)?, config, outbox: outbox.clone(), fault: fault.clone() };
+        Ok(Arc::new(Self { outbox, fault, _task: AbortOnDropHandle::new(tokio::spawn(poster.run())) }))
+    }
+
+    /// Why the last post failed, if it did.
+    pub fn fault(&self) -> Option<String> {
+        let waiting = self.outbox.borrow().waiting.len();
+        self.fault.lock().as_ref().map(|fault| format!("{fault}; {waiting} alerts are waiting"))
+    }
+
+    /// Gives the alerts that are waiting a moment to go out.
+    pub async fn close(&self) {
+        let mut outbox = self.outbox.subscribe();
+        let is_sent =
+            tokio::time::timeout(LAST_CHANCE, outbox.wait_for(|outbox| outbox.waiting.is_empty())).await.is_ok();
+        if !is_sent {
+            tracing::warn!("{} alerts were not posted to the webhook", self.outbox.borrow().waiting.len());
+        }
+    }
+}
+
+impl Listener for Webhook {
+    fn on_report(&self, report: &Report) {
+        if let Report::Alert(alert, image) = report {
+            self.outbox.send_modify(|outbox| outbox.push(alert.clone(), image.clone()));
+        }
+    }
+}
+
+impl Outbox {
+    fn push(&mut self, alert: Alert, image: Option<Image>) {
+        if self.waiting.len() >= MAX_ALERTS {
+            // The first may be on its way.
+            self.waiting.remove(1);
+            self.dropped += 1;
+        }
+        self.waiting.push_back((alert, image));
+        let mut bytes = 0;
+        for (_, image) in self.waiting.iter_mut().rev() {
+            bytes += image.as_ref().map_or(0, |image| image.data().len());
+            image.take_if(|_| bytes > MAX_PICTURE_BYTES);
+        }
+    }
+}
+
+impl Poster {
+    async fn run(self) {
+        let mut outbox = self.outbox.subscribe();
+        let mut pause = SHORTEST_PAUSE;
+        loop {
+            let next = outbox.wait_for(|outbox| !outbox.waiting.is_empty()).await;
+            let Ok(((alert, image), dropped)) = next.map(|outbox| (outbox.waiting[0].clone(), outbox.dropped)) else {
+                return;
+            };
+            let mut outcome = self.post(&alert, image.as_ref(), dropped).await;
+            // Chat services limit the size of a body, and the words matter more than the picture.
+            if image.is_some() && matches!(outcome, Err(PostError::Refused(_))) {
+                outcome = self.post(&alert, None, dropped).await;
+            }
+            match outcome {
+                Ok(()) => {
+                    *self.fault.lock() = None;
+                    self.pop(|count| count - dropped);
+                    pause = SHORTEST_PAUSE;
+                }
+                Err(PostError::Refused(status)) => {
+                    self.set_fault(format!("the webhook refused an alert with HTTP {status}"));
+                    self.pop(|count| count + 1);
+                }
+                Err(PostError::Passing(cause)) => {
+                    self.set_fault(format!("cannot post to the webhook: {cause}"));
+                    tokio::time::sleep(pause).await;
+                    pause = (pause * 2).min(LONGEST_PAUSE);
+                }
+            }
+        }
+    }
+
+    fn pop(&self, new_dropped: impl FnOnce(usize) -> usize) {
+        self.outbox.send_modify(|outbox| {
+            outbox.waiting.pop_front();
+            outbox.dropped = new_dropped(outbox.dropped);
+        });
+    }
+
+    async fn post(&self, alert: &Alert, image: Option<&Image>, dropped: usize) -> Result<(), PostError> {
+        let request = self.http.post(self.config.url.clone()).json(&body(&self.config.node, alert, image, dropped));
+        // The library's own words for an error can hold the URL.
+        let status = request.timeout(POST_TIMEOUT).send().await.map(|response| response.status()).map_err(|error| {
+            PostError::Passing(if error.is_timeout() { "it does not answer" } else { "it cannot be reached" }.into())
+        })?;
+        match status {
+            _ if status.is_success() => Ok(()),
+            StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS => {
+                Err(PostError::Passing(format!("HTTP {status}")))
+            }
+            _ if status.is_server_error() => Err(PostError::Passing(format!("HTTP {status}"))),
+            _ => Err(PostError::Refused(status)),
+        }
+    }
+
+    fn set_fault(&self, fault: String) {
+        if self.fault.lock().replace(fault.clone()).is_none_or(|earlier| earlier != fault) {
+            tracing::warn!("{fault}");
+        }
+    }
+}
+
+/// Slack and its like show `text`, and pass over the other fields.
+fn body(node: &str, alert: &Alert, image: Option<&Image>, dropped: usize) -> Value {
+    let camera = alert.camera.as_ref().map(|camera| format!(" on {camera}")).unwrap_or_default();
+    let time = alert.frame_time.unwrap_or(alert.time).strftime("%F %T UTC");
+    let mut text =
+        format!("{node}: \"{}\" is {}{camera} at {time}: {}", alert.condition, alert.kind.name(), alert.text);
+    if dropped > 0 {
+        text += &format!(" ({dropped} other alerts could not be posted)");
+    }
+    // Unescaped, a model's words could be a link or call a whole channel.
+    let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('@', "@\u{200b}");
+    let image =
+        image.map(|image| format!("data:{};base64,{}", image.kind().mime(), BASE64_STANDARD.encode(image.data())));
+    json!({"text": text, "mrkdwn": false, "node": node, "alert": alert, "image": image, "dropped": dropped})
+}

@@ -1,0 +1,75 @@
+//! Watches outlive the engine.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+async fn start(home: &Home, parameters: Value) -> Rig {
+    let rig = Rig::build(parameters, Some(home), |builder| builder).await;
+    rig.model.reply_with(judge);
+    rig
+}
+
+fn ids(rig: &Rig) -> Vec<String> {
+    rig.engine.watches().into_iter().map(|watch| watch.id).collect()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_watch_comes_back_with_its_gap_and_its_state() {
+    let home = Home::new();
+    let first = start(&home, json!({})).await;
+    first.robot.camera(FRONT, solid(GREEN));
+    first.watch().await;
+    first.expect(&["triggered"]).await;
+    pass(10.0).await;
+    first.engine.stop().await;
+    let stopped = first.expect(&["triggered", "blind"]).await;
+
+    pass(100.0).await;
+    let second = start(&home, json!({})).await;
+    second.robot.camera(FRONT, solid(RED));
+    assert!(second.engine.watches()[0].blind.is_some());
+    second.expect(&["blind", "resumed", "cleared"]).await;
+    let gap = second.alerts()[0].gap.unwrap();
+    assert_eq!(gap.from, stopped.gap.unwrap().from);
+    assert!((100.0..101.0).contains(&(seconds(gap.to.unwrap()) - seconds(gap.from))), "{gap:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn watches_that_were_cancelled_tied_or_taken_out_of_the_parameters_do_not() {
+    let home = Home::new();
+    let first = start(&home, json!({"watch.conditions": ["smoke", "fire"]})).await;
+    first.robot.camera(FRONT, solid(RED));
+    first.answer(json!({"watch": "a", "id": "kept", "cameras": ["front"]})).await;
+    first.answer(json!({"watch": "b", "id": "cancelled"})).await;
+    first.answer(json!({"watch": "c", "id": "tied", "lease_s": 60})).await;
+    first.engine.cancel("cancelled");
+    first.engine.stop().await;
+
+    let second = start(&home, json!({"watch.conditions": ["fire"]})).await;
+    second.robot.camera(FRONT, solid(RED));
+    second.robot.camera(REAR, solid(RED));
+    assert_eq!(ids(&second), ["watch-1", "kept"]);
+    until("both to resume", || second.alert_kinds().iter().filter(|kind| **kind == "resumed").count() == 2).await;
+    let cameras: Vec<_> = second.engine.watches().iter().map(|watch| watch.cameras.len()).collect();
+    assert_eq!(cameras, [2, 1]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_file_that_cannot_be_read_is_left_alone_and_told() {
+    for (contents, cause) in [("{\"version\": 1, \"wat", "EOF"), ("{\"version\": 2, \"watches\": 0}", "later lookout")]
+    {
+        let home = Home::new();
+        let first = start(&home, json!({})).await;
+        first.watch().await;
+        first.engine.stop().await;
+        let file = first.folder.join("watches.json");
+        std::fs::write(&file, contents).unwrap();
+
+        let second = start(&home, json!({})).await;
+        assert_has(&second.engine.status().watch_faults[0], cause);
+        assert_has(second.answer(json!({"watch": VISITOR})).await.text, "will not outlive a restart");
+        second.engine.stop().await;
+        assert_eq!(std::fs::read_to_string(file).unwrap(), contents);
+    }
+}
