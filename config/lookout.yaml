@@ -34,7 +34,7 @@
       webhook_env: ""  # the name of the variable that holds the URL, never the URL
 
     journal:
-      max_mb: 512.0  # 0 stores nothing
+      max_mb: 512.0  # 0 keeps no journal
 
     web:
       port: 0  # 0 serves no page
