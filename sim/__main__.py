@@ -26,12 +26,14 @@ from . import messages
 from .world import Pose, World, patrol
 
 DEPTH_SIZE = (640, 360)
+SMALL_SIZE = (480, 360)
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
 class Simulator:
-    def __init__(self, node: Node, width: int, rate: float) -> None:
+    def __init__(self, node: Node, width: int, rate: float, has_all_sensors: bool) -> None:
         self.node, self.world, self.size = node, World(), (width, width * 9 // 16)
+        self.has_all_sensors = has_all_sensors
         self.started = time.monotonic()
         self.placed: dict[str, Pose] = {}
         self.camera_is_on = True
@@ -78,6 +80,17 @@ class Simulator:
             "camera/aligned_depth_to_color/image_raw": messages.image(self.world.depth(*DEPTH_SIZE), "32FC1"),
             "camera/color/image_raw": messages.image(self.world.colour(*self.size), "rgb8"),
         }
+        if self.has_all_sensors:
+            self.read_other_sensors()
+
+    def read_other_sensors(self) -> None:
+        world = self.world
+        self.readings["points"] = messages.cloud(world)
+        for folder, camera in (("rear/color", "rear"), ("rolled", "rolled"), ("rear/depth", "rear_depth")):
+            is_depth = camera == "rear_depth"
+            pixels = world.depth(*SMALL_SIZE, camera) if is_depth else world.colour(*SMALL_SIZE, camera)
+            self.readings[f"{folder}/camera_info"] = messages.camera_info(world, *SMALL_SIZE, camera)
+            self.readings[f"{folder}/image_raw"] = messages.image(pixels, "32FC1" if is_depth else "rgb8", camera)
 
     def publish(self, topic: str, message: Any, qos: QoSProfile | int = 2) -> None:
         if topic not in self.publishers:
@@ -89,10 +102,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m sim", description=__doc__)
     parser.add_argument("--width", type=int, default=1920, help="of the colour image, which is 16:9")
     parser.add_argument("--rate", type=float, default=5, help="of all sensors, in Hz")
+    parser.add_argument(
+        "--all-sensors", action="store_true", help="add a rear camera with unaligned depth, a rolled one and a 3D lidar"
+    )
     arguments = parser.parse_args(remove_ros_args()[1:])
 
     rclpy.init()
-    simulator = Simulator(rclpy.create_node("warehouse"), arguments.width, arguments.rate)
+    simulator = Simulator(rclpy.create_node("warehouse"), arguments.width, arguments.rate, arguments.all_sensors)
     with contextlib.closing(simulator.world), contextlib.suppress(KeyboardInterrupt, ExternalShutdownException):
         rclpy.spin(simulator.node)
 

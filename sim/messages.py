@@ -11,27 +11,33 @@ from builtin_interfaces.msg import Time
 from geometry_msgs.msg import Quaternion, TransformStamped
 from nav_msgs.msg import OccupancyGrid, Odometry
 from numpy.typing import NDArray
-from sensor_msgs.msg import CameraInfo, Image, LaserScan
+from sensor_msgs.msg import CameraInfo, Image, LaserScan, PointCloud2, PointField
 from std_msgs.msg import Header
 from tf2_msgs.msg import TFMessage
 
 from .world import LASER_ANGLES, LASER_RANGE_M, MAP_CORNER_M, MAP_RESOLUTION_M, Pose, World
 
-CAMERA_FRAME = "camera_optical_frame"
+CAMERAS = ("camera", "rear", "rear_depth", "rolled")
 # Odometry starts wherever a robot was switched on, which is not the map's origin.
 ODOM_IN_MAP = Pose(-1.0, 0.5, 0.3)
 
 
-def image(pixels: NDArray[Any], encoding: str) -> Image:
+def optical_frame(camera: str) -> str:
+    return f"{camera}_optical_frame"
+
+
+def image(pixels: NDArray[Any], encoding: str, camera: str = "camera") -> Image:
     height, width = pixels.shape[:2]
-    message = Image(header=Header(frame_id=CAMERA_FRAME), width=width, height=height, encoding=encoding)
+    message = Image(header=Header(frame_id=optical_frame(camera)), width=width, height=height, encoding=encoding)
     message.step, message.data = pixels.nbytes // height, array.array("B", pixels.tobytes())
     return message
 
 
-def camera_info(world: World, width: int, height: int) -> CameraInfo:
-    focal, cx, cy = world.focal_length(height), (width - 1) / 2, (height - 1) / 2
-    info = CameraInfo(header=Header(frame_id=CAMERA_FRAME), width=width, height=height, distortion_model="plumb_bob")
+def camera_info(world: World, width: int, height: int, camera: str = "camera") -> CameraInfo:
+    focal, cx, cy = world.focal_length(height, camera), (width - 1) / 2, (height - 1) / 2
+    info = CameraInfo(
+        header=Header(frame_id=optical_frame(camera)), width=width, height=height, distortion_model="plumb_bob"
+    )
     info.k = [focal, 0.0, cx, 0.0, focal, cy, 0.0, 0.0, 1.0]
     info.p = [focal, 0.0, cx, 0.0, 0.0, focal, cy, 0.0, 0.0, 0.0, 1.0, 0.0]
     return info
@@ -41,6 +47,17 @@ def scan(world: World) -> LaserScan:
     message = LaserScan(header=Header(frame_id="laser"), range_min=0.1, range_max=LASER_RANGE_M, ranges=world.scan())
     message.angle_min, message.angle_max = float(LASER_ANGLES[0]), float(LASER_ANGLES[-1])
     message.angle_increment = float(LASER_ANGLES[1] - LASER_ANGLES[0])
+    return message
+
+
+def cloud(world: World) -> PointCloud2:
+    points = world.cloud()
+    message = PointCloud2(header=Header(frame_id="lidar"), height=1, width=len(points), point_step=12)
+    message.fields = [
+        PointField(name=name, offset=4 * index, datatype=PointField.FLOAT32, count=1)
+        for index, name in enumerate("xyz")
+    ]
+    message.row_step, message.data = points.nbytes, array.array("B", points.tobytes())
     return message
 
 
@@ -74,11 +91,17 @@ def moving_transforms(odom: Odometry) -> TFMessage:
 
 
 def fixed_transforms(world: World) -> TFMessage:
-    laser = world.model.site("laser")
-    w, x, y, z = map(float, laser.quat)
-    optical = Quaternion(x=-0.5, y=0.5, z=-0.5, w=0.5)
-    camera = _link("base_link", CAMERA_FRAME, world.model.camera("camera").pos, optical)
-    return TFMessage(transforms=[camera, _link("base_link", "laser", laser.pos, Quaternion(x=x, y=y, z=z, w=w))])
+    links = []
+    for name in ("laser", "lidar"):
+        site = world.model.site(name)
+        w, x, y, z = map(float, site.quat)
+        links.append(_link("base_link", name, site.pos, Quaternion(x=x, y=y, z=z, w=w)))
+    for name in CAMERAS:
+        camera = world.model.camera(name)
+        w, x, y, z = map(float, camera.quat)
+        # MuJoCo's cameras look along -z. This is their rotation, after half a turn about x.
+        links.append(_link("base_link", optical_frame(name), camera.pos, Quaternion(x=w, y=z, z=-y, w=-x)))
+    return TFMessage(transforms=links)
 
 
 def _link(parent: str, child: str, position: Sequence[float], rotation: Quaternion) -> TransformStamped:

@@ -63,6 +63,12 @@
 
     <body name="robot" mocap="true">
       <camera name="camera" pos="0.2 0 0.7" xyaxes="0 -1 0 0 0 1" fovy="50"/>
+      <camera name="rear" pos="-0.25 0 0.6" xyaxes="0 1 0 0 0 1" fovy="50"/>
+      <!-- Beside the rear camera and wider, so that its depth is not aligned. -->
+      <camera name="rear_depth" pos="-0.25 0.08 0.6" xyaxes="0 1 0 0 0 1" fovy="62"/>
+      <!-- It looks to the left, and lies on its side. -->
+      <camera name="rolled" pos="0 0.2 0.8" xyaxes="0 0 1 -1 0 0" fovy="45"/>
+      <site name="lidar" pos="0 0 1.0" rgba="0 0 0 0"/>
       <!-- It faces backwards, as on many real robots, so that ignoring TF gives wrong answers. -->
       <site name="laser" pos="0.1 0 0.15" euler="0 0 180" rgba="0 0 0 0"/>
     </body>

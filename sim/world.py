@@ -18,6 +18,7 @@ from PIL import Image, ImageDraw, ImageFont
 SIGN_TEXT = "BAY 47"
 LASER_ANGLES = np.linspace(-math.pi, math.pi, 720, endpoint=False)
 LASER_RANGE_M = 8.0
+LIDAR_RINGS = np.radians(np.linspace(-30, 16.5, 32))
 MAP_RESOLUTION_M = 0.05
 MAP_CORNER_M = (-6.2, -4.2)
 
@@ -49,27 +50,39 @@ class World:
         self.data.mocap_quat[index] = (math.cos(pose.yaw / 2), 0, 0, math.sin(pose.yaw / 2))
         mujoco.mj_forward(self.model, self.data)
 
-    def colour(self, width: int, height: int) -> NDArray[np.uint8]:
-        renderer = self._renderer(width, height)
+    def colour(self, width: int, height: int, camera: str = "camera") -> NDArray[np.uint8]:
+        renderer = self._renderer(width, height, camera)
         renderer.disable_depth_rendering()
         return np.asarray(renderer.render(), np.uint8)
 
-    def depth(self, width: int, height: int) -> NDArray[np.float32]:
+    def depth(self, width: int, height: int, camera: str = "camera") -> NDArray[np.float32]:
         """Metres along the optical axis; infinite where the camera sees the sky."""
-        renderer = self._renderer(width, height)
+        renderer = self._renderer(width, height, camera)
         renderer.enable_depth_rendering()
         metres = np.asarray(renderer.render(), np.float32)
         metres[metres > 25] = np.inf
         return metres
 
-    def focal_length(self, height: int) -> float:
-        return height / 2 / math.tan(math.radians(self.model.camera("camera").fovy[0]) / 2)
+    def focal_length(self, height: int, camera: str = "camera") -> float:
+        return height / 2 / math.tan(math.radians(self.model.camera(camera).fovy[0]) / 2)
 
     def scan(self) -> list[float]:
         laser = self.data.site("laser")
         turn = laser.xmat.reshape(3, 3)
         ranges = (self.ray(laser.xpos, turn @ (math.cos(angle), math.sin(angle), 0)) for angle in LASER_ANGLES)
         return [distance if distance < LASER_RANGE_M else math.inf for distance in ranges]
+
+    def cloud(self) -> NDArray[np.float32]:
+        """The 3D lidar's points in its own frame, ring by ring. A beam without a return is NaN."""
+        lidar = self.data.site("lidar")
+        up, around = (angles.ravel() for angles in np.meshgrid(LIDAR_RINGS, LASER_ANGLES, indexing="ij"))
+        beams = np.column_stack([np.cos(up) * np.cos(around), np.cos(up) * np.sin(around), np.sin(up)])
+        in_world = (beams @ lidar.xmat.reshape(3, 3).T).ravel()
+        groups, hit, ranges = np.array([0, 1, 1, 0, 0, 0], np.uint8), np.zeros(len(up), np.int32), np.zeros(len(up))
+        mujoco.mj_multiRay(
+            self.model, self.data, lidar.xpos, in_world, groups, True, -1, hit, ranges, None, len(up), 50
+        )
+        return np.asarray(beams * np.where(ranges > 0, ranges, np.nan)[:, None], np.float32)
 
     def occupancy(self) -> NDArray[np.int8]:
         """Rows of cells from the map's corner: 100 for anything fixed above the floor, -1 outside."""
@@ -88,13 +101,13 @@ class World:
         for renderer in self._renderers.values():
             renderer.close()
 
-    def _renderer(self, width: int, height: int) -> mujoco.Renderer:
+    def _renderer(self, width: int, height: int, camera: str) -> mujoco.Renderer:
         if (width, height) not in self._renderers:
             # The buffer is cleared whole for each frame, so it is no larger than needed.
             self.model.vis.global_.offwidth, self.model.vis.global_.offheight = width, height
             self._renderers[width, height] = mujoco.Renderer(self.model, height, width)
         renderer = self._renderers[width, height]
-        renderer.update_scene(self.data, "camera")
+        renderer.update_scene(self.data, camera)
         return renderer
 
 

@@ -78,10 +78,22 @@ def node(start, camera):
 
 
 @pytest.fixture
-def simulator(robot):
+def simulator_options():
+    return []
+
+
+@pytest.fixture
+def simulator(robot, simulator_options):
     """Starts the warehouse in the robot's namespace, and returns a function that places its bodies."""
     rules = [f"__ns:={robot.namespace}", "/tf:=tf", "/tf_static:=tf_static"]
-    command = [sys.executable, "-m", "sim", "--ros-args", *(word for rule in rules for word in ("-r", rule))]
+    command = [
+        sys.executable,
+        "-m",
+        "sim",
+        *simulator_options,
+        "--ros-args",
+        *(word for rule in rules for word in ("-r", rule)),
+    ]
     process = subprocess.Popen(command, cwd=ROOT)
     yield lambda body, pose: robot.send(f"sim/{body}", Pose2D(x=float(pose.x), y=float(pose.y), theta=float(pose.yaw)))
     stop(process)

@@ -10,6 +10,13 @@ string camera
 float64 age_s
 # When the frame was taken, on the node's wall clock. Zero without a camera.
 builtin_interfaces/Time time
+# Which way the camera looked, seen from the robot, such as "backward". Empty if TF cannot tell.
+string facing
+# Where the robot stood then: x and y in metres, and its heading. The frame is empty if TF cannot tell.
+string pose_frame
+float64 pose_x
+float64 pose_y
+float64 pose_yaw_deg
 # What the model was told of it.
 string caption
 uint32 width

@@ -100,9 +100,16 @@ impl FirstMessage {
         let faults = self.cameras.iter().flat_map(|camera| camera.stale.iter().chain(&camera.doubt));
         let mut notes: Vec<_> = faults.chain(&self.warnings).cloned().collect();
         if question.cameras.is_none() {
-            let depth = context.cameras.status().into_iter().filter(|camera| !camera.is_view && camera.stale.is_none());
-            let depth: Vec<_> = depth.map(|camera| camera.topic).collect();
-            notes.extend((!depth.is_empty()).then(|| format!("depth, not attached: {}", list_some(&depth, ", ", 8))));
+            let others =
+                context.cameras.status().into_iter().filter(|camera| !camera.is_view && camera.stale.is_none());
+            let is_depth =
+                |topic: &String| context.cameras.current(Some(topic)).is_ok_and(|frame| frame.frame.is_depth());
+            let (depth, repeats): (Vec<_>, Vec<_>) = others.map(|camera| camera.topic).partition(is_depth);
+            for (kind, topics) in [("depth", depth), ("the same views again", repeats)] {
+                notes.extend(
+                    (!topics.is_empty()).then(|| format!("{kind}, not attached: {}", list_some(&topics, ", ", 8))),
+                );
+            }
         }
         notes.iter().map(|note| format!("[{note}]\n")).chain([question.text.clone()]).collect()
     }

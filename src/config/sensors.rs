@@ -2,6 +2,7 @@
 
 use super::NodeContext;
 use super::reader::Reader;
+use crate::frame::Turn;
 use crate::sensors::{AccessPolicy, CameraSelection, HistoryLimits, SensorSettings, absolute_topic};
 
 pub fn read(reader: &mut Reader<'_>, node: NodeContext<'_>) -> SensorSettings {
@@ -20,6 +21,7 @@ pub fn read(reader: &mut Reader<'_>, node: NodeContext<'_>) -> SensorSettings {
             max_bytes: reader.megabytes("history.max_mb", 256.0),
         },
         robot_frame: reader.optional_text("tools.robot_frame"),
+        turns: turns(reader, node),
         own_tf: tf_in(node.namespace()),
         shared_tf: tf_in("/"),
         access,
@@ -67,6 +69,21 @@ fn depth_topics(reader: &mut Reader<'_>, node: NodeContext<'_>) -> Vec<(String, 
         }
     }
     pairs
+}
+
+fn turns(reader: &mut Reader<'_>, node: NodeContext<'_>) -> Vec<(String, Turn)> {
+    let turn =
+        |degrees: &str| degrees.trim().parse().ok().filter(|degrees: &f64| degrees % 90.0 == 0.0).map(Turn::nearest);
+    let mut turns = Vec::new();
+    for entry in reader.list("image.turns") {
+        match entry.split_once('=').and_then(|(topic, degrees)| resolve(topic, node).zip(turn(degrees))) {
+            Some(pair) => turns.push(pair),
+            None => {
+                reader.fault("image.turns", format!("expected \"topic=degrees\" with 0, 90, 180 or 270, not {entry:?}"))
+            }
+        }
+    }
+    turns
 }
 
 /// A list of topics, each once, by its absolute and remapped name.

@@ -92,7 +92,7 @@ impl EngineBuilder {
             settings: settings.subscribe(),
             clock: clock.clone(),
             model: model.clone(),
-            cameras: sensors.cameras.clone(),
+            sensors: sensors.clone(),
             pictures: pictures.clone(),
             reporter: reporter.clone(),
             queue: queue.clone(),

@@ -193,7 +193,7 @@ impl Inner {
         let cameras = self.agent.sensors.cameras.clone();
         let pictures = QueryPictures::new(
             self.pictures.clone(),
-            cameras.clone(),
+            &self.agent.sensors,
             self.clock.clone(),
             settings.style,
             conversation,

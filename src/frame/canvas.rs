@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use embedded_graphics::mono_font::{MonoTextStyleBuilder, ascii::FONT_10X20};
 use embedded_graphics::pixelcolor::Rgb888;
 use embedded_graphics::prelude::*;
-use embedded_graphics::primitives::{Circle, Line, PrimitiveStyle, Triangle};
+use embedded_graphics::primitives::{Circle, Line, PrimitiveStyle, Rectangle, Triangle};
 use embedded_graphics::text::{Baseline, Text};
 
 use super::Pixels;
@@ -74,6 +74,19 @@ impl Canvas {
     pub fn marker(&mut self, centre: (i32, i32)) {
         self.ring(centre, 12, 7, [255, 255, 255]);
         self.ring(centre, 12, 3, [255, 0, 255]);
+    }
+
+    /// Outlines a box in the same way.
+    pub fn frame(&mut self, top_left: (i32, i32), bottom_right: (i32, i32)) {
+        let outline = Rectangle::with_corners(top_left.into(), bottom_right.into());
+        self.add(&outline.into_styled(PrimitiveStyle::with_stroke(Rgb888::WHITE, 7)));
+        self.add(&outline.into_styled(PrimitiveStyle::with_stroke(Rgb888::MAGENTA, 3)));
+    }
+
+    /// Writes a label clear of a marker at this place, and inside the canvas as far as it fits.
+    pub fn label_above(&mut self, (x, y): (i32, i32), text: &str) {
+        let room = self.size.width as i32 - 10 * text.chars().count() as i32;
+        self.label((x.min(room).max(0), if y >= 38 { y - 38 } else { y + 18 }), text);
     }
 
     /// The finished picture.

@@ -11,7 +11,7 @@ use tiff::decoder::DecodingResult;
 use zune_core::{bytestream::ZCursor, colorspace::ColorSpace, options::DecoderOptions};
 use zune_jpeg::JpegDecoder;
 
-use super::{Channel, Decoded, DepthMap, FrameError, Pixels, RawLayout, check_size, raw, rvl};
+use super::{Channel, Decoded, DepthMap, FrameError, Pixels, RawLayout, check_size, raw, rvl, video, zstd};
 
 /// The format code and two quantisation constants that precede a compressedDepth payload.
 const DEPTH_HEADER: usize = 12;
@@ -23,6 +23,7 @@ enum File<'a> {
     FloatTiff(&'a [u8]),
     DepthPng(&'a [u8]),
     DepthRvl(&'a [u8]),
+    Zstd,
 }
 
 impl<'a> File<'a> {
@@ -30,11 +31,14 @@ impl<'a> File<'a> {
         let payload = data.get(DEPTH_HEADER..).unwrap_or_default();
         match image::guess_format(data) {
             _ if data.is_empty() => Err(FrameError::NoData),
+            _ if format == "zstd" => Ok(Self::Zstd),
             Ok(ImageFormat::Jpeg) => Ok(Self::Jpeg(data)),
             Ok(ImageFormat::Tiff) if open_float_tiff(data).is_ok() => Ok(Self::FloatTiff(data)),
             Ok(file @ (ImageFormat::Png | ImageFormat::Tiff)) => Ok(Self::Lossless(file, data)),
             _ if matches!(image::guess_format(payload), Ok(ImageFormat::Png)) => Ok(Self::DepthPng(payload)),
             _ if format.contains("rvl") => Ok(Self::DepthRvl(payload)),
+            _ if video::is_h264(format) => Err(FrameError::NoKeyframe),
+            _ if video::is_other_codec(format) => Err(FrameError::UnsupportedVideo(format!("{format:.64}"))),
             _ => Err(FrameError::UnknownFormat(format.chars().take(64).collect())),
         }
     }
@@ -47,6 +51,7 @@ pub fn check(format: &str, data: &[u8]) -> Result<(u32, u32), FrameError> {
         File::FloatTiff(file) => open_float_tiff(file).and_then(|(_, (width, height))| check_size(width, height)),
         File::DepthPng(file) => Ok(open_lossless(ImageFormat::Png, file)?.dimensions()),
         File::DepthRvl(payload) => rvl::size(payload),
+        File::Zstd => zstd::split(data).map(|(layout, _)| (layout.width, layout.height)),
     }
 }
 
@@ -96,6 +101,7 @@ pub fn decode(format: &str, data: &[u8], channel: Channel) -> Result<Decoded, Fr
             Ok(dequantise(original, data, image.dimensions(), image.into_raw()))
         }
         File::DepthRvl(payload) => Ok(dequantise(original, data, rvl::size(payload)?, rvl::decode(payload)?)),
+        File::Zstd => zstd::decode(data, channel),
     }
 }
 

@@ -1,9 +1,10 @@
-//! The one way to decode, crop, scale and encode a picture.
+//! The one way to decode, crop, scale, turn and encode a picture.
 //!
 //! A [`Frame`] holds a camera's message as it arrived. [`Frame::check`] is cheap enough to run on
 //! arrival. [`Frame::decode`] does the work, only for frames that someone wants to see, and gives
 //! [`Pixels`] or a [`DepthMap`]. `Pixels` can be cropped, scaled and written as a [`FileFormat`].
 
+mod bayer;
 mod canvas;
 mod compressed;
 mod contrast;
@@ -13,6 +14,9 @@ mod photo;
 mod pixels;
 mod raw;
 mod rvl;
+mod turn;
+mod video;
+mod zstd;
 
 use bytes::Bytes;
 use encoding::Encoding;
@@ -21,6 +25,9 @@ pub(crate) use canvas::{Canvas, Colour};
 pub use depth::{DepthMap, DepthScale};
 pub(crate) use photo::decode_photo;
 pub use pixels::{FileFormat, Pixels, Region};
+pub use turn::Turn;
+pub use video::VideoFrame;
+pub(crate) use video::VideoStream;
 
 /// The longest side that a frame may have.
 pub const MAX_SIDE: u32 = 16_384;
@@ -45,6 +52,8 @@ pub struct Frame {
     pub layout: Layout,
     /// What a single channel measures, which its encoding often leaves open.
     pub channel: Channel,
+    /// What sets it upright. [`Self::decode`] does not apply it, as the calibration is of the frame as it came.
+    pub turn: Turn,
     /// The message's bytes.
     pub data: Payload,
 }
@@ -59,13 +68,15 @@ impl std::fmt::Debug for Payload {
     }
 }
 
-/// The two kinds of image message.
+/// The kinds of frame.
 #[derive(Debug, Clone)]
 pub enum Layout {
     /// A `sensor_msgs/Image`.
     Raw(RawLayout),
     /// A `sensor_msgs/CompressedImage`, with its format string.
     Compressed(String),
+    /// A video packet that has been joined with those before it.
+    Video(VideoFrame),
 }
 
 /// The fields of a `sensor_msgs/Image` that describe its data.
@@ -146,6 +157,15 @@ pub enum FrameError {
     NoData,
     #[error("the data under the format {0:?} is not JPEG, PNG, TIFF or compressedDepth")]
     UnknownFormat(String),
+    #[error(
+        "the video is {0}, which lookout cannot decode; send H.264 in 8-bit 4:2:0 without B-frames, or republish it \
+         as raw or compressed images"
+    )]
+    UnsupportedVideo(String),
+    #[error(
+        "the video waits for a keyframe, as it was joined midway or lost a packet; the encoder should send one each second or two"
+    )]
+    NoKeyframe,
     #[error("it is not a PNG, JPEG, TIFF or WebP image that can be read: {0}")]
     NotAPhoto(String),
     #[error("the {kind} data is truncated or corrupt: {cause}")]
@@ -170,7 +190,13 @@ impl Frame {
     }
 
     fn new(layout: Layout, data: Bytes) -> Self {
-        Self { header: Header::default(), layout, channel: Channel::default(), data: Payload(data) }
+        Self {
+            header: Header::default(),
+            layout,
+            channel: Channel::default(),
+            turn: Turn::default(),
+            data: Payload(data),
+        }
     }
 
     /// Some webcam drivers put the camera's JPEG in a raw image, and label it `yuv422`. This turns
@@ -196,9 +222,15 @@ impl Frame {
         }
     }
 
+    /// Whether it is an H.264 packet, which is a picture only together with the earlier ones.
+    pub(crate) fn is_video_packet(&self) -> bool {
+        matches!(&self.layout, Layout::Compressed(format) if video::is_h264(format))
+    }
+
     /// The memory that the frame occupies.
     pub fn bytes(&self) -> usize {
-        size_of::<Self>() + self.header.frame_id.len() + self.data.0.len()
+        let data = if let Layout::Video(video) = &self.layout { video.bytes() } else { self.data.0.len() };
+        size_of::<Self>() + self.header.frame_id.len() + data
     }
 
     /// Finds the faults that show without decoding, and returns the width and height.
@@ -206,6 +238,7 @@ impl Frame {
         match &self.layout {
             Layout::Raw(layout) => raw::check(layout, &self.data.0),
             Layout::Compressed(format) => compressed::check(format, &self.data.0),
+            Layout::Video(video) => Ok(video.size()),
         }
     }
 
@@ -214,22 +247,31 @@ impl Frame {
         match &self.layout {
             Layout::Raw(layout) => raw::decode(layout, &self.data.0, self.channel),
             Layout::Compressed(format) => compressed::decode(format, &self.data.0, self.channel),
+            Layout::Video(video) => video.decode().map(Decoded::Colour),
         }
     }
 
     /// Whether the frame says that it holds distances.
     pub fn is_depth(&self) -> bool {
-        let name = match &self.layout {
-            Layout::Raw(layout) => &layout.encoding,
-            Layout::Compressed(format) => compressed::original_encoding(format),
-        };
-        matches!(Encoding::parse(name, self.channel), Ok(Encoding::Depth(_)))
+        let is_depth = |name: &str| matches!(Encoding::parse(name, self.channel), Ok(Encoding::Depth(_)));
+        match &self.layout {
+            Layout::Raw(layout) => is_depth(&layout.encoding),
+            Layout::Compressed(format) if format == "zstd" => {
+                zstd::split(&self.data.0).is_ok_and(|(layout, _)| is_depth(&layout.encoding))
+            }
+            Layout::Compressed(format) => is_depth(compressed::original_encoding(format)),
+            Layout::Video(_) => false,
+        }
     }
 
     /// The frame's own bytes, if they are a JPEG that looks like the decoded frame.
     pub fn as_jpeg(&self) -> Option<&Bytes> {
         match &self.layout {
-            Layout::Compressed(format) if compressed::is_plain_jpeg(format, &self.data.0) => Some(&self.data.0),
+            Layout::Compressed(format)
+                if self.turn == Turn::default() && compressed::is_plain_jpeg(format, &self.data.0) =>
+            {
+                Some(&self.data.0)
+            }
             _ => None,
         }
     }

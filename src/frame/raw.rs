@@ -1,14 +1,10 @@
 //! Decodes `sensor_msgs/Image`. All geometry is checked before a pixel is read.
 
 use bytes::Bytes;
-use demosaic::{Algorithm, CfaPattern};
 use yuv::{YuvBiPlanarImage, YuvConversionMode, YuvPackedImage, YuvRange, YuvStandardMatrix};
 
-use super::contrast;
-use super::encoding::{Encoding, Mosaic, Sample, Yuv};
-use super::{Channel, Decoded, DepthMap, FrameError, Pixels, RawLayout, check_size};
-
-const BAYER_BAND: usize = 64;
+use super::encoding::{Encoding, Sample, Yuv};
+use super::{Channel, Decoded, DepthMap, FrameError, Pixels, RawLayout, bayer, check_size, contrast};
 
 pub fn check(layout: &RawLayout, data: &Bytes) -> Result<(u32, u32), FrameError> {
     Plane::split(layout, Encoding::parse(&layout.encoding, Channel::Unstated)?, data)?;
@@ -36,7 +32,9 @@ pub fn decode(layout: &RawLayout, data: &Bytes, channel: Channel) -> Result<Deco
         Encoding::Interleaved { sample, channels, blue_first } => {
             to_rgb(samples.to_8_bits(sample, channels), channels, blue_first)
         }
-        Encoding::Bayer(sample, mosaic) => debayer(&samples.to_8_bits(sample, 1), width, height, mosaic)?,
+        Encoding::Bayer(sample, mosaic) => {
+            bayer::demosaic(&samples.to_8_bits(sample, 1), width as usize, height as usize, mosaic).into()
+        }
         Encoding::Yuv(kind) => from_yuv(kind, &samples.bytes, chroma, width, height)?,
     };
     Ok(Decoded::Colour(Pixels::new(width, height, rgb)))
@@ -210,35 +208,6 @@ fn to_rgb(samples: Bytes, channels: usize, blue_first: bool) -> Bytes {
         (_, false) => reorder(&samples, |&[r, g, b, _]| [r, g, b]),
         (_, true) => reorder(&samples, |&[b, g, r, _]| [r, g, b]),
     }
-}
-
-fn debayer(samples: &[u8], width: u32, height: u32, mosaic: Mosaic) -> Result<Bytes, FrameError> {
-    let pattern = match mosaic {
-        Mosaic::Rggb => CfaPattern::bayer_rggb(),
-        Mosaic::Bggr => CfaPattern::bayer_bggr(),
-        Mosaic::Gbrg => CfaPattern::bayer_gbrg(),
-        Mosaic::Grbg => CfaPattern::bayer_grbg(),
-    };
-    let (width, height) = (width as usize, height as usize);
-    let mut rgb = Vec::with_capacity(samples.len());
-    // In bands, as the library works in floats: 16 bytes for each pixel. They overlap by a whole cell.
-    for top in (0..height).step_by(BAYER_BAND) {
-        let rows = top.saturating_sub(2)..(top + BAYER_BAND + 2).min(height);
-        let input: Vec<f32> = samples[rows.start * width..rows.end * width].iter().map(|&value| value.into()).collect();
-        let mut planes = vec![0.0; input.len() * 3];
-        demosaic::demosaic(&input, width, rows.len(), &pattern, Algorithm::Bilinear, &mut planes)
-            .map_err(|error| FrameError::corrupt("Bayer", error))?;
-        for y in top..(top + BAYER_BAND).min(height) {
-            rgb.extend((0..width).map(|x| {
-                let mut pixel =
-                    [0, 1, 2].map(|plane| (planes[plane * input.len() + (y - rows.start) * width + x] + 0.5) as u8);
-                // The library blurs even the green that the sensor measured.
-                pixel[pattern.color_at(y, x) as usize] = samples[y * width + x];
-                pixel
-            }));
-        }
-    }
-    Ok(rgb.into_flattened().into())
 }
 
 /// Limited-range BT.601, which is what webcams send and `cv_bridge` assumes.

@@ -70,7 +70,12 @@ impl ArrivalEstimator {
                 delay = delay.max(since(sent_ns));
             }
         }
-        Arrival { time: now - delay, sent_ns: message.sent_ns, publisher: message.publisher }
+        Arrival {
+            time: now - delay,
+            sent_ns: message.sent_ns,
+            publisher: message.publisher,
+            sequence: message.sequence,
+        }
     }
 
     fn publisher(&mut self, id: u128, now: Time) -> &mut Publisher {

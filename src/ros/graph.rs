@@ -4,7 +4,8 @@ use super::rcl::{Node, RclError};
 use crate::sensors::{MessageKind, Publishers, Qos, TopicInfo};
 
 /// The names of a lookout's own topics.
-const OWN_TOPICS: [&str; 8] = ["query", "cancel", "renew", "response", "events", "evidence", "alerts", "status"];
+const OWN_TOPICS: [&str; 9] =
+    ["markers", "query", "cancel", "renew", "response", "events", "evidence", "alerts", "status"];
 
 /// The publishers of a topic that use this type, if there are any.
 pub fn publishers(node: &Node, topic: &str, type_name: &str) -> Option<Publishers> {

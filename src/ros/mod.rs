@@ -12,6 +12,7 @@ mod command_line;
 mod diagnostics;
 mod graph;
 mod logging;
+mod markers;
 mod message_json;
 mod name_conflict;
 mod node;

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use serde::Serialize;
 use serde_json::json;
 
+use super::markers::Markers;
 use super::rcl::{Node, Publisher};
 use super::{COMPRESSED_IMAGE, DEEP, EVIDENCE, STRING, publish, publish_text, without_nul};
 use crate::cdr::{Header, Stamp};
@@ -20,6 +21,7 @@ pub struct ReportTopics {
     events: Publisher,
     alerts: Publisher,
     evidence: Publisher,
+    markers: Option<Markers>,
 }
 
 /// Publishes on the topics, from any thread, for as long as they exist.
@@ -39,6 +41,7 @@ impl ReportTopics {
     pub fn new(node: &Arc<Node>) -> anyhow::Result<Arc<Self>> {
         Ok(Arc::new(Self {
             evidence: Publisher::new(node, "~/evidence", COMPRESSED_IMAGE, EVIDENCE)?,
+            markers: Markers::new(node).inspect_err(|error| tracing::info!("~/markers is off: {error}")).ok(),
             response: Publisher::new(node, "~/response", STRING, DEEP)?,
             events: Publisher::new(node, "~/events", STRING, DEEP)?,
             alerts: Publisher::new(node, "~/alerts", STRING, DEEP)?,
@@ -74,6 +77,9 @@ impl Listener for ReportPublisher {
             }
             Report::Alert(alert, _) => publish_text(&topics.alerts, &json!(alert).to_string()),
             Report::Picture { evidence, image, .. } => {
+                if let (Some(markers), Some(mark)) = (&topics.markers, &evidence.mark) {
+                    markers.add(mark);
+                }
                 let header =
                     Header { stamp: Stamp::from_nanos(evidence.stamp_ns), frame_id: without_nul(&evidence.frame_id) };
                 let picture = CompressedImage { header, format: evidence.format.clone(), data: image.data().clone() };

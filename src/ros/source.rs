@@ -236,7 +236,11 @@ fn take(subscription: &rcl::Subscription, kind: MessageKind) -> anyhow::Result<O
     Ok(Some((raw, message)))
 }
 
-/// Where each message replaces the one before, only the newest is worth keeping.
+/// Where each message replaces the one before, only the newest is worth keeping. A video needs every packet.
 fn depth_for(kind: MessageKind) -> usize {
-    if matches!(kind, MessageKind::Tf | MessageKind::MapUpdate) { 100 } else { 1 }
+    match kind {
+        MessageKind::Tf | MessageKind::MapUpdate => 100,
+        MessageKind::CompressedImage | MessageKind::FoxgloveVideo | MessageKind::FfmpegPacket => 30,
+        _ => 1,
+    }
 }

@@ -4,7 +4,7 @@
 use crate::frame::Channel;
 
 /// The sub-topics that `image_transport` adds to an image topic.
-const TRANSPORTS: [&str; 5] = ["compressed", "compressedDepth", "theora", "zstd", "ffmpeg"];
+const TRANSPORTS: [&str; 7] = ["compressed", "compressedDepth", "zstd", "ffmpeg", "foxglove", "h264", "theora"];
 
 /// The forms in which drivers and `image_proc` publish one camera, the best for a model first.
 /// Rectified colour leads, as depth and `camera_info` describe its pixels.
@@ -58,6 +58,8 @@ impl<'a> ImageTopic<'a> {
         let transport = name[base.len()..].trim_start_matches('/');
         let (camera, form) = strip(base, &FORMS).unwrap_or((base, FORMS.len()));
         if !camera.contains("/zed") {
+            // `image_proc`'s `image_rect` is grey, but an OAK's is in colour, and its depth is aligned with that.
+            let form = if base.ends_with("/rgb/image_rect") { 1 } else { form };
             return Self { base, camera, transport, rank: (0, form, transport_rank) };
         }
         let camera = camera.trim_end_matches("_gray").trim_end_matches("_raw");
@@ -69,8 +71,8 @@ impl<'a> ImageTopic<'a> {
     /// not suit the pictures makes the driver log an error for each frame.
     pub fn has_usable_transport(&self) -> bool {
         match self.transport {
-            "" => true,
-            "compressed" => self.channel() != Channel::Depth,
+            "" | "zstd" => true,
+            "compressed" | "ffmpeg" | "foxglove" | "h264" => self.channel() != Channel::Depth,
             "compressedDepth" => self.channel() == Channel::Depth,
             _ => false,
         }
@@ -78,7 +80,9 @@ impl<'a> ImageTopic<'a> {
 
     /// Whether the name says that lens distortion has been removed.
     pub fn is_rectified(&self) -> bool {
-        ["image_rect", "/rect/", "/depth/depth_registered"].iter().any(|word| self.base.contains(word))
+        ["image_rect", "/rect/", "/depth/depth_registered", "/stereo/image_raw"]
+            .iter()
+            .any(|word| self.base.contains(word))
     }
 
     /// The topic on which, by convention, the camera's calibration is published.
@@ -89,6 +93,9 @@ impl<'a> ImageTopic<'a> {
     /// The last word that names a kind of sensor decides: `/depth_camera/ir/image` is infrared.
     pub fn channel(&self) -> Channel {
         let name = self.base.to_ascii_lowercase();
+        if is_warped_colour(&name) {
+            return Channel::Unstated;
+        }
         // OAK cameras publish depth as `stereo/image_raw`.
         if name.contains("depth_to_") || name.contains("depth_aligned") || name.ends_with("/stereo/image_raw") {
             return Channel::Depth;
@@ -104,6 +111,42 @@ impl<'a> ImageTopic<'a> {
         let name = name.replace("depth_cam", "cam");
         name.rsplit(['/', '_']).find_map(kind).unwrap_or_default()
     }
+}
+
+/// A Kinect also publishes its colour picture as its depth camera would see it.
+fn is_warped_colour(name: &str) -> bool {
+    ["rgb_to_depth", "color_to_depth"].iter().any(|word| name.contains(word))
+}
+
+/// Whether a camera only repeats the view of another on the same device: in infrared, warped or smaller.
+pub fn repeats_view(camera: &str, other: &str) -> bool {
+    let is_main = |stream: &str| matches!(stream, "color" | "colour" | "rgb");
+    let Some((device, _)) = other.rsplit_once('/').filter(|(_, stream)| is_main(stream)) else { return false };
+    let Some(stream) = camera.strip_prefix(device).filter(|stream| stream.starts_with('/')) else { return false };
+    let is_beside_it = stream.matches('/').count() == 1;
+    camera == format!("{other}/preview")
+        || (is_beside_it && (is_warped_colour(stream) || ImageTopic::parse(stream).channel() == Channel::Intensity))
+}
+
+/// Whether a frame's name says that it is optical. Spot's are, under names of their own.
+pub fn names_optical_frame(frame: &str) -> bool {
+    frame.to_lowercase().contains("optical") || frame.ends_with("_fisheye") || frame.ends_with("_image_sensor")
+}
+
+/// Whether a frame's name has the side to which it looks. `leftward` is the y of that direction.
+pub fn names_side(frame: &str, leftward: f64) -> bool {
+    !frame.contains("link") && frame.contains(if leftward > 0.0 { "left" } else { "right" })
+}
+
+/// Whether a frame is fixed in the world (REP 105).
+pub fn is_map_frame(frame: &str) -> bool {
+    matches!(frame.rsplit('/').next(), Some("map" | "world"))
+}
+
+/// Whether a point cloud's name says that a mapper or a filter made it. Such a cloud is old, or lacks things.
+pub fn is_derived_cloud(topic: &str) -> bool {
+    let words = ["map", "costmap", "octomap", "rtabmap", "voxel", "obstacles", "ground", "clearing", "debug", "submap"];
+    topic.to_lowercase().split(['/', '_']).any(|word| words.contains(&word))
 }
 
 /// A confidence map rates a depth image, and shows no scene.

@@ -5,11 +5,13 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::camera::ImageTopicInfo;
+use super::placement::Turns;
 use super::{
     AccessPolicy, Arrival, CameraSelection, Cameras, Graph, HistoryLimits, MessageKind, Qos, Robot, SensorMessage,
     Source, StampedTransform, Subscription, TopicInfo, Transforms,
 };
 use crate::clock::Clock;
+use crate::frame::{Frame, Turn};
 
 /// What the sensors are told at the start.
 #[derive(Debug, Clone)]
@@ -18,6 +20,8 @@ pub struct SensorSettings {
     pub history: HistoryLimits,
     pub access: AccessPolicy,
     pub robot_frame: Option<String>,
+    /// Camera topics, each with the turn that the user gave it.
+    pub turns: Vec<(String, Turn)>,
     /// The names of `tf` and `tf_static` in the node's namespace, after remapping.
     pub own_tf: [String; 2],
     /// The same of `/tf` and `/tf_static`.
@@ -42,10 +46,15 @@ struct State {
 
 impl SensorInput {
     pub(crate) fn new(settings: SensorSettings, clock: &Arc<dyn Clock>, source: Arc<dyn Source>) -> Self {
-        let transforms = Transforms::new(settings.robot_frame.clone(), &settings.cameras.namespace, clock.clone());
+        let transforms = Transforms::new(
+            settings.robot_frame.clone(),
+            &settings.cameras.namespace,
+            settings.history.window,
+            clock.clone(),
+        );
         Self {
             cameras: Arc::new(Cameras::new(settings.cameras.clone(), settings.history, clock.clone())),
-            robot: Arc::new(Robot::new(source, transforms, clock.clone())),
+            robot: Arc::new(Robot::new(source, transforms, Turns::new(settings.turns.clone()), clock.clone())),
             settings: Arc::new(settings),
             state: Arc::default(),
         }
@@ -67,20 +76,29 @@ impl SensorInput {
     pub fn subscriptions(&self) -> Vec<Subscription> {
         let graph = self.robot.graph();
         let mut wanted = self.cameras.follow(graph.topics().filter_map(ImageTopicInfo::of).collect());
+        self.robot.turns.keep_only(|topic| wanted.iter().any(|subscription| subscription.topic == topic));
 
-        let calibrations = self.cameras.calibration_topics();
+        let calibrations = self.cameras.calibration_topics(!graph.clouds().is_empty());
         self.robot.keep_calibrations(&calibrations);
         wanted.extend(calibrations.iter().filter_map(|topic| graph.subscription(topic, MessageKind::CameraInfo)));
         wanted.extend(self.tf_subscriptions(&graph));
         wanted.extend(self.robot.costmaps.subscriptions(&graph));
+        wanted.extend(self.robot.clouds.subscriptions(&graph));
         wanted
     }
 
     /// Files a message of one of the [subscriptions](Self::subscriptions).
     pub fn receive(&self, topic: &str, message: SensorMessage, arrival: Arrival) {
         match message {
-            SensorMessage::Frame(frame) => self.cameras.receive(topic, frame, arrival),
-            SensorMessage::Calibration(calibration) => self.robot.set_calibration(topic, calibration),
+            SensorMessage::Frame(frame) => {
+                let turn = self.robot.turns.update(topic, &frame.header.frame_id, &self.robot.transforms, arrival.time);
+                self.cameras.receive(topic, Frame { turn, ..frame }, arrival);
+            }
+            SensorMessage::Calibration(calibration) => {
+                self.cameras.note_calibration(topic, &calibration.frame_id);
+                self.robot.set_calibration(topic, calibration);
+            }
+            SensorMessage::PointCloud(cloud) => self.robot.clouds.receive(topic, cloud, arrival.time),
             SensorMessage::Transforms(transforms) => self.receive_transforms(topic, transforms, arrival),
             SensorMessage::Map(map) => self.robot.costmaps.receive_grid(topic, map, arrival),
             SensorMessage::MapUpdate(update) => self.robot.costmaps.receive_update(topic, update, arrival),

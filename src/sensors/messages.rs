@@ -4,7 +4,7 @@ use bytes::Bytes;
 use glam::{DAffine2, DQuat, DVec2, DVec3};
 use serde::Deserialize;
 
-use super::{Calibration, Map, MapUpdate, Scan, StampedTransform};
+use super::{Calibration, Map, MapUpdate, PointCloud, PointField, Scan, StampedTransform};
 use crate::cdr::{self, CdrError, Header, Stamp};
 use crate::frame::{self, Frame, RawLayout};
 
@@ -14,6 +14,9 @@ use crate::frame::{self, Frame, RawLayout};
 pub enum MessageKind {
     Image,
     CompressedImage,
+    FoxgloveVideo,
+    FfmpegPacket,
+    PointCloud,
     CameraInfo,
     Tf,
     Scan,
@@ -28,18 +31,34 @@ pub enum SensorMessage {
     Frame(Frame),
     Calibration(Calibration),
     Transforms(Vec<StampedTransform>),
+    PointCloud(PointCloud),
     Scan(Scan),
     Map(Map),
     MapUpdate(MapUpdate),
 }
 
 impl MessageKind {
-    const ALL: [Self; 7] =
-        [Self::Image, Self::CompressedImage, Self::CameraInfo, Self::Tf, Self::Scan, Self::Map, Self::MapUpdate];
+    const ALL: [Self; 10] = [
+        Self::Image,
+        Self::CompressedImage,
+        Self::FoxgloveVideo,
+        Self::FfmpegPacket,
+        Self::PointCloud,
+        Self::CameraInfo,
+        Self::Tf,
+        Self::Scan,
+        Self::Map,
+        Self::MapUpdate,
+    ];
 
     /// The kind with this ROS type, if there is one.
     pub fn of(type_name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|kind| kind.type_name() == type_name)
+    }
+
+    /// Whether its messages are a camera's frames.
+    pub fn is_camera(self) -> bool {
+        matches!(self, Self::Image | Self::CompressedImage | Self::FoxgloveVideo | Self::FfmpegPacket)
     }
 
     /// Its ROS type.
@@ -47,6 +66,9 @@ impl MessageKind {
         match self {
             Self::Image => "sensor_msgs/msg/Image",
             Self::CompressedImage => "sensor_msgs/msg/CompressedImage",
+            Self::FoxgloveVideo => "foxglove_msgs/msg/CompressedVideo",
+            Self::FfmpegPacket => "ffmpeg_image_transport_msgs/msg/FFMPEGPacket",
+            Self::PointCloud => "sensor_msgs/msg/PointCloud2",
             Self::CameraInfo => "sensor_msgs/msg/CameraInfo",
             Self::Tf => "tf2_msgs/msg/TFMessage",
             Self::Scan => "sensor_msgs/msg/LaserScan",
@@ -62,6 +84,15 @@ impl SensorMessage {
         Ok(match kind {
             MessageKind::Image => Self::Frame(cdr::decode::<Image>(bytes)?.into_frame(bytes)),
             MessageKind::CompressedImage => Self::Frame(cdr::decode::<CompressedImage>(bytes)?.into_frame(bytes)),
+            MessageKind::FoxgloveVideo => {
+                let CompressedVideo { header, data, format } = cdr::decode(bytes)?;
+                Self::Frame(CompressedImage { header, format, data }.into_frame(bytes))
+            }
+            MessageKind::FfmpegPacket => {
+                let FfmpegPacket { header, encoding, data, .. } = cdr::decode(bytes)?;
+                Self::Frame(CompressedImage { header, format: encoding, data }.into_frame(bytes))
+            }
+            MessageKind::PointCloud => Self::PointCloud(cdr::decode::<PointCloud2>(bytes)?.into_cloud(bytes)),
             MessageKind::CameraInfo => Self::Calibration(cdr::decode::<CameraInfo>(bytes)?.into()),
             MessageKind::Tf => {
                 let transforms: Vec<TransformStamped> = cdr::decode(bytes)?;
@@ -112,9 +143,48 @@ impl CompressedImage<'_> {
     }
 }
 
+/// Its `timestamp` and `frame_id` are laid out as a header is.
+#[derive(Deserialize)]
+struct CompressedVideo<'a> {
+    header: Header,
+    data: &'a [u8],
+    format: String,
+}
+
+#[derive(Deserialize)]
+struct FfmpegPacket<'a> {
+    header: Header,
+    _size: [i32; 2],
+    encoding: String,
+    _pts: u64,
+    _flags: u8,
+    _is_bigendian: bool,
+    data: &'a [u8],
+}
+
+#[derive(Deserialize)]
+struct PointCloud2<'a> {
+    header: Header,
+    height: u32,
+    width: u32,
+    fields: Vec<PointField>,
+    is_big_endian: bool,
+    point_step: u32,
+    row_step: u32,
+    data: &'a [u8],
+}
+
+impl PointCloud2<'_> {
+    fn into_cloud(self, message: &Bytes) -> PointCloud {
+        let Self { header, height, width, fields, is_big_endian, point_step, row_step, data } = self;
+        let data = message.slice_ref(data);
+        PointCloud { header: header.into(), width, height, fields, is_big_endian, point_step, row_step, data }
+    }
+}
+
 #[derive(Deserialize)]
 struct CameraInfo {
-    _header: Header,
+    header: Header,
     height: u32,
     width: u32,
     distortion_model: String,
@@ -138,6 +208,7 @@ impl From<CameraInfo> for Calibration {
     fn from(info: CameraInfo) -> Self {
         let CameraInfo { k, p, roi, .. } = info;
         Self {
+            frame_id: info.header.frame_id,
             size: (info.width, info.height),
             roi: [roi.x_offset, roi.y_offset, roi.width, roi.height],
             raw: [k[0], k[4], k[2], k[5]],

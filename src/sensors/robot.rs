@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::clouds::Clouds;
 use super::costmap::Costmaps;
+use super::placement::Turns;
 use super::{Calibration, Graph, Map, MessageKind, ReadError, Reading, Scan, SensorMessage, Source, Topic, Transforms};
 use crate::clock::Clock;
 
@@ -15,15 +17,18 @@ pub struct Robot {
     /// The transforms that have been heard.
     pub transforms: Transforms,
     pub(crate) costmaps: Costmaps,
+    pub(crate) clouds: Clouds,
+    pub(crate) turns: Turns,
     source: Arc<dyn Source>,
     graph: Mutex<Arc<Graph>>,
     calibrations: Mutex<HashMap<String, Calibration>>,
 }
 
 impl Robot {
-    pub(super) fn new(source: Arc<dyn Source>, transforms: Transforms, clock: Arc<dyn Clock>) -> Self {
-        let costmaps = Costmaps::new(clock);
-        Self { transforms, costmaps, source, graph: Mutex::default(), calibrations: Mutex::default() }
+    pub(super) fn new(source: Arc<dyn Source>, transforms: Transforms, turns: Turns, clock: Arc<dyn Clock>) -> Self {
+        let costmaps = Costmaps::new(clock.clone());
+        let clouds = Clouds::new(clock);
+        Self { transforms, costmaps, clouds, turns, source, graph: Mutex::default(), calibrations: Mutex::default() }
     }
 
     /// The topics that may be read.

@@ -72,6 +72,8 @@ pub struct Arrival {
     pub sent_ns: Option<i64>,
     /// Tells the publishers of a topic apart.
     pub publisher: u128,
+    /// Its number among its publisher's messages, if that is known. A gap shows that one was lost.
+    pub sequence: Option<u64>,
 }
 
 /// A message, with how old it is.

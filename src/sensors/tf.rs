@@ -12,10 +12,16 @@ use transforms::Registry;
 use transforms::geometry::{Quaternion, Transform, Vector3};
 use transforms::time::{Stamp, Timestamp};
 
+use super::conventions::is_map_frame;
 use crate::clock::{Clock, Time};
 
-/// Long enough to place a picture that a slow model has only just looked at.
-const BUFFER: Duration = Duration::from_secs(30);
+/// Transforms are kept for as long as frames are, and this much more for a slow model to look at one.
+const BUFFER_MARGIN: Duration = Duration::from_secs(30);
+const LONGEST_BUFFER: Duration = Duration::from_secs(150);
+/// Transforms closer together than this add nothing but memory.
+const SPACING_NS: u64 = 15_000_000;
+/// How far past a link's last transform that is still used. A localiser's is slow to change, and gets `STALE_AFTER`.
+const MAX_EXTRAPOLATION: Duration = Duration::from_millis(500);
 const STALE_AFTER: Duration = Duration::from_secs(2);
 /// A stamp that goes back by more than this means that a bag has looped or a simulator was reset.
 const CLOCK_JUMP_NS: u64 = 1_000_000_000;
@@ -47,6 +53,15 @@ pub struct Pose {
     pub age: Option<Duration>,
 }
 
+/// When a sensor's message was taken.
+#[derive(Debug, Clone, Copy)]
+pub struct Moment {
+    /// On the clock that TF has too. It is zero if the publisher sets none.
+    pub stamp_ns: i64,
+    /// On the engine's clock.
+    pub time: Time,
+}
+
 /// Why there is no pose.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[allow(missing_docs, reason = "the messages say it")]
@@ -57,12 +72,15 @@ pub enum TfError {
     Disconnected(String, String),
     #[error("TF is stale or out of step: the transform to {child} was last heard {seconds} s ago")]
     NoCommonTime { child: String, seconds: u64 },
+    #[error("TF has no transform to {0} for that time")]
+    NotAtThatTime(String),
 }
 
 /// The transforms that have been heard.
 pub struct Transforms {
     robot_frame: Option<String>,
     namespace: String,
+    buffer: Duration,
     tree: Mutex<Tree>,
     clock: Arc<dyn Clock>,
     filling_until: Mutex<Time>,
@@ -100,11 +118,13 @@ impl Pose {
 
 impl Transforms {
     /// An empty tree. Without a `robot_frame`, the usual names are tried.
-    pub(super) fn new(robot_frame: Option<String>, namespace: &str, clock: Arc<dyn Clock>) -> Self {
+    pub(super) fn new(robot_frame: Option<String>, namespace: &str, history: Duration, clock: Arc<dyn Clock>) -> Self {
+        let buffer = (history + BUFFER_MARGIN).min(LONGEST_BUFFER);
         Self {
             robot_frame,
             namespace: namespace.to_owned(),
-            tree: Mutex::default(),
+            buffer,
+            tree: Mutex::new(Tree::new(buffer)),
             filling_until: Mutex::new(clock.now()),
             heard: Notify::new(),
             clock,
@@ -131,7 +151,7 @@ impl Transforms {
 
     /// Forgets all transforms.
     pub(super) fn clear(&self) {
-        *self.tree.lock() = Tree::default();
+        *self.tree.lock() = Tree::new(self.buffer);
     }
 
     /// Adds a transform that arrived at `time`. One that is no rigid motion, or would close a
@@ -147,6 +167,12 @@ impl Transforms {
 
         let mut tree = self.tree.lock();
         tree.drop_contradicted(parent, child, new.stamp_ns);
+        let last = tree.edges.get(child).and_then(|edge| edge.heard).zip(new.stamp_ns);
+        if last.is_some_and(|((last, heard), stamp)| {
+            (1..SPACING_NS).contains(&(stamp - last)) && time.since(heard) < MAX_EXTRAPOLATION
+        }) {
+            return;
+        }
         if tree.edges.len() >= MAX_FRAMES && !tree.edges.contains_key(child) {
             tree.make_room(time);
         }
@@ -240,21 +266,82 @@ impl Transforms {
             child: stalest.map_or(frame, |(_, child)| child).to_owned(),
             seconds: age.unwrap_or_default().as_secs(),
         })?;
-        let t = found.translation();
-        let q = found.rotation();
-        let transform =
-            DAffine3::from_rotation_translation(DQuat::from_xyzw(q.x, q.y, q.z, q.w), DVec3::new(t.x, t.y, t.z));
-        Ok(Pose { transform, age })
+        Ok(Pose { transform: to_affine(&found), age })
+    }
+
+    /// Takes points from `frame` into `reference`, as they were at a moment.
+    pub fn lookup_at(&self, frame: &str, reference: &str, moment: Moment) -> Result<DAffine3, TfError> {
+        let (frame, reference) = (plain(frame), plain(reference));
+        let tree = self.tree.lock();
+        let links = tree.path(frame, reference)?;
+        // Each link is read by itself, so that a slow one does not hold the others back in time.
+        let up_from = |start: &str| {
+            let own = tree.ancestry(start).into_iter().take_while(|child| links.contains(child));
+            own.into_iter().try_fold(DAffine3::IDENTITY, |below, child| {
+                Ok(tree.link_at(child, moment).ok_or_else(|| TfError::NotAtThatTime(child.to_owned()))? * below)
+            })
+        };
+        Ok(up_from(reference)?.inverse() * up_from(frame)?)
+    }
+
+    /// The highest frame above `frame` that moves smoothly: a map's can jump.
+    pub(crate) fn odometry_frame(&self, frame: &str) -> String {
+        let tree = self.tree.lock();
+        let above = tree.ancestry(plain(frame));
+        above.iter().find(|name| last_word(name) == "odom").or(above.last()).map_or(frame, |name| name).to_owned()
+    }
+
+    /// Whether a frame is one in which the robot moves, such as the map's.
+    pub(crate) fn is_above_robot(&self, frame: &str) -> bool {
+        let robot = self.robot_frame();
+        let tree = self.tree.lock();
+        let above = tree.ancestry(&robot);
+        let moving = above.iter().position(|name| tree.edges.get(*name).is_some_and(|edge| edge.heard.is_some()));
+        moving.is_some_and(|link| above[link + 1..].contains(&plain(frame)))
+    }
+
+    pub(crate) fn parent(&self, frame: &str) -> Option<String> {
+        Some(self.tree.lock().edges.get(plain(frame))?.parent.clone())
+    }
+
+    pub(crate) fn children(&self, frame: &str) -> Vec<String> {
+        let tree = self.tree.lock();
+        tree.edges.iter().filter(|(_, edge)| edge.parent == plain(frame)).map(|(child, _)| child.clone()).collect()
     }
 }
 
-impl Default for Tree {
-    fn default() -> Self {
-        Self { registry: Registry::with_max_age(BUFFER), edges: HashMap::new(), overflowed: None }
-    }
+fn to_affine(transform: &Transform) -> DAffine3 {
+    let (t, q) = (transform.translation(), transform.rotation());
+    DAffine3::from_rotation_translation(DQuat::from_xyzw(q.x, q.y, q.z, q.w), DVec3::new(t.x, t.y, t.z))
 }
 
 impl Tree {
+    fn new(buffer: Duration) -> Self {
+        Self { registry: Registry::with_max_age(buffer), edges: HashMap::new(), overflowed: None }
+    }
+
+    /// Takes points from a frame into its parent, at a moment.
+    fn link_at(&self, child: &str, moment: Moment) -> Option<DAffine3> {
+        let edge = &self.edges[child];
+        let stamp = match edge.heard {
+            None => 1,
+            // The clock has been set back since, so its stamps are those of another run.
+            Some(_) if edge.first_heard.since(moment.time) > STALE_AFTER => return None,
+            Some((latest, heard)) => {
+                let slack = if is_map_frame(&edge.parent) { STALE_AFTER } else { MAX_EXTRAPOLATION };
+                let asked = match u64::try_from(moment.stamp_ns).ok().filter(|&stamp| stamp > 0 && latest > 0) {
+                    Some(stamp) => stamp,
+                    // Without stamps, the times of arrival must do.
+                    None if moment.time.abs_diff(heard) > STALE_AFTER && latest == 0 => return None,
+                    None if latest == 0 => 0,
+                    None => latest.checked_add_signed(moment.time.as_nanos() - heard.as_nanos())?,
+                };
+                (asked.saturating_sub(latest) <= slack.as_nanos() as u64).then_some(asked.min(latest))?
+            }
+        };
+        self.registry.get_transform(&edge.parent, child, Timestamp::from_nanos(stamp)).ok().map(|link| to_affine(&link))
+    }
+
     /// Drops what a new transform contradicts, which would otherwise outlive it as "the latest".
     fn drop_contradicted(&mut self, parent: &str, child: &str, stamp_ns: Option<u64>) {
         let Some(edge) = self.edges.get(child) else { return };
@@ -333,7 +420,7 @@ mod tests {
     use super::*;
 
     fn tree_in(namespace: &str) -> Transforms {
-        Transforms::new(None, namespace, Arc::new(crate::clock::SystemClock::default()))
+        Transforms::new(None, namespace, Duration::ZERO, Arc::new(crate::clock::SystemClock::default()))
     }
 
     fn add(tf: &Transforms, parent: &str, child: &str, x: f64, seconds: Option<f64>) {

@@ -74,7 +74,7 @@ impl Tool for Zoom {
             height: (to.y - from.y) as u32,
         };
         let detail = format!("{}x{} pixels cut from {}", region.width, region.height, picture.id);
-        Ok(captioned(context.pictures.show(picture.origin.clone(), Some(region), None, Some(detail)).await?))
+        Ok(captioned(context.pictures.show_part(&picture, region, None, detail).await?))
     }
 }
 

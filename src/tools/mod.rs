@@ -8,6 +8,7 @@
 
 mod camera;
 mod distance;
+mod evidence;
 mod navigation;
 mod picture;
 mod picture_cache;
@@ -28,9 +29,9 @@ use crate::clock::Clock;
 use crate::message::Content;
 use crate::sensors::{Cameras, Robot};
 use crate::text::rounded;
+pub use evidence::{Evidence, Mark};
 pub use picture::{Style, render};
 pub(crate) use picture_cache::PictureCache;
-pub use query_pictures::Evidence;
 pub(crate) use query_pictures::QueryPictures;
 pub(crate) use runner::{Outcome, ToolRunner};
 
@@ -81,6 +82,7 @@ pub(crate) fn add_built_in(runner: &mut ToolRunner) {
     runner.add(camera::Zoom);
     runner.add(camera::LookBack);
     runner.add(distance::MeasureDistance);
+    runner.add(distance::PointAt);
     runner.add(topics::ListTopics);
     runner.add(topics::ReadTopic);
     runner.add(navigation::GetPose);

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::topics::provenance;
 use super::{Context, Tool, metres, off_thread, seconds};
 use crate::message::Content;
+use crate::sensors::placement::{describe_direction, optical_frame};
 use crate::sensors::{Graph, Map, MessageKind, Pose, Reading, Topic, Transforms};
 use crate::text::rounded;
 
@@ -56,6 +57,16 @@ impl Tool for GetPose {
             "roll_deg": degrees(roll),
             "age_s": pose.age.map_or(json!("static"), seconds),
         });
+        // An optical frame's yaw is that of the picture's right edge, which a model would take for its view.
+        if optical_frame(&frame, &context.robot.transforms).is_ok_and(|optical| optical == frame) {
+            let look = pose.transform.z_axis;
+            result["looks_yaw_deg"] = degrees(look.truncate().to_angle()).into();
+            result["looks_pitch_deg"] = degrees(-look.z.clamp(-1.0, 1.0).asin()).into();
+            let tf = &context.robot.transforms;
+            if let Ok(on_robot) = tf.lookup(&frame, &tf.robot_frame(), None) {
+                result["facing"] = describe_direction(on_robot.transform.z_axis).into();
+            }
+        }
         let Some(age) = pose.age else {
             // A static transform is how the robot was built, and would be there on a dead one.
             return Ok(Content::from(result.to_string()).without_observation());

@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use glam::DVec2;
 
-use crate::frame::{Canvas, FileFormat, Frame, FrameError, Legend, Region};
+use super::Mark;
+use crate::frame::{Canvas, FileFormat, Frame, FrameError, Legend, Pixels, Region};
 use crate::message::Image;
 use crate::sensors::CameraFrame;
+use crate::sensors::placement::Placement;
 
 /// `image.format` and `image.max_side`.
 #[derive(Debug, Clone, Copy)]
@@ -20,19 +22,53 @@ pub struct Style {
 /// Where a picture's pixels came from.
 #[derive(Debug, Clone)]
 pub enum Origin {
-    /// A camera's frame, with the depth that was nearest when it was first shown.
-    Camera { colour: CameraFrame, depth: Option<CameraFrame> },
+    /// A camera's frame, with the nearest depth and what TF said of it when it was first shown.
+    Camera { colour: CameraFrame, depth: Option<CameraFrame>, placement: Box<Placement> },
     /// A photo or a drawing, with the words that describe it.
     File { frame: Arc<Frame>, about: String },
 }
 
-/// A picture that a model has seen: a region of a frame at its full resolution.
+/// A picture that a model has seen: a region of a frame, turned upright, at its full resolution.
 #[derive(Debug, Clone)]
 pub struct Picture {
     pub id: String,
     pub origin: Origin,
     pub region: Region,
     pub full_size: (u32, u32),
+    pub mark: Option<Mark>,
+}
+
+/// What is drawn on a picture. Positions are in the pixels of the whole upright frame.
+#[derive(Debug, Clone)]
+pub struct Annotation {
+    pub spot: DVec2,
+    /// The top left and the bottom right of a box, which is drawn in the place of a ring on the spot.
+    pub corners: Option<[DVec2; 2]>,
+    pub mark: Option<Mark>,
+}
+
+impl Annotation {
+    pub fn ring(spot: DVec2) -> Self {
+        Self { spot, corners: None, mark: None }
+    }
+
+    fn draw(&self, pixels: &Pixels, region: Region) -> Pixels {
+        let zoom = f64::from(pixels.size().0) / f64::from(region.width);
+        let place = |spot: DVec2| {
+            let spot = (spot - DVec2::new(region.left.into(), region.top.into())) * zoom;
+            (spot.x as i32, spot.y as i32)
+        };
+        let mut canvas = Canvas::over(pixels);
+        let (x, y) = place(self.corners.map_or(self.spot, |[top_left, _]| top_left));
+        match self.corners {
+            Some([_, bottom_right]) => canvas.frame((x, y), place(bottom_right)),
+            None => canvas.marker((x, y)),
+        }
+        if let Some(mark) = &self.mark {
+            canvas.label_above((x, y), &mark.label);
+        }
+        canvas.finish()
+    }
 }
 
 impl Origin {
@@ -72,26 +108,23 @@ impl Picture {
 
 /// Makes an image of a whole frame, captioned with what its colours mean if they are not the scene's.
 pub fn render(frame: &Frame, style: Style) -> Result<Image, FrameError> {
-    let (image, legend) = render_region(frame, Region::whole(frame.check()?), None, style)?;
+    let (image, legend) = render_region(frame, Region::whole(frame.turn.size(frame.check()?)), None, style)?;
     Ok(image.with_caption(legend.map(|legend| legend.to_string()).unwrap_or_default()))
 }
 
-/// Makes an image of a region, with a marker on a spot given in the frame's pixels.
+/// Makes an image of a region of the upright frame.
 pub fn render_region(
     frame: &Frame,
     region: Region,
-    marker: Option<DVec2>,
+    annotation: Option<&Annotation>,
     style: Style,
 ) -> Result<(Image, Option<Legend>), FrameError> {
     // Decoded even to pass it through, as only that shows whether a JPEG is whole.
     let (full, legend) = frame.decode()?.into_picture();
-    let mut pixels = full.crop(region).fit(style.max_side);
-    if let Some(spot) = marker {
-        let zoom = f64::from(pixels.size().0) / f64::from(region.width);
-        let centre = (spot - DVec2::new(region.left.into(), region.top.into())) * zoom;
-        let mut canvas = Canvas::over(&pixels);
-        canvas.marker((centre.x as i32, centre.y as i32));
-        pixels = canvas.finish();
+    // It is turned last, when it is smallest.
+    let mut pixels = frame.turn.apply(&full.crop(frame.turn.region_in_frame(region, full.size())).fit(style.max_side));
+    if let Some(annotation) = annotation {
+        pixels = annotation.draw(&pixels, region);
     } else if style.format == FileFormat::Jpeg
         && pixels.size() == full.size()
         && let Some(file) = frame.as_jpeg()

@@ -3,22 +3,22 @@
 use std::sync::Arc;
 
 use anyhow::anyhow;
-use glam::DVec2;
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 
-use super::picture::{Origin, Picture, render_region};
-use super::{PictureCache, Style, off_thread};
+use super::picture::{Annotation, Origin, Picture, render_region};
+use super::{Evidence, PictureCache, Style, off_thread};
 use crate::clock::Clock;
 use crate::frame::{FileFormat, Frame, FrameError, Header, Pixels, Region};
 use crate::message::Image;
-use crate::sensors::{CameraError, CameraFrame, Cameras};
+use crate::sensors::placement::Placement;
+use crate::sensors::{CameraError, CameraFrame, Cameras, Robot, SensorInput};
 use crate::text::rounded;
 
 /// Makes a query's images, and remembers the frame behind each.
 pub struct QueryPictures {
     cache: Arc<PictureCache>,
     cameras: Arc<Cameras>,
+    robot: Arc<Robot>,
     clock: Arc<dyn Clock>,
     style: Style,
     /// Whose earlier pictures can be reached. Without a conversation, none are read or kept.
@@ -29,61 +29,16 @@ pub struct QueryPictures {
     shown: Mutex<Vec<Arc<Picture>>>,
 }
 
-/// A picture that an answer rests on.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Evidence {
-    /// The picture's id.
-    pub id: String,
-    /// The topic that it came from; `None` for a photo or a drawing.
-    pub camera: Option<String>,
-    /// The frame's age when it went to the model.
-    pub age_s: Option<f64>,
-    /// When the frame was taken.
-    #[serde(default)]
-    pub time: Option<jiff::Timestamp>,
-    /// The stamp of the frame's header.
-    pub stamp_ns: i64,
-    /// The `frame_id` of the frame's header.
-    pub frame_id: String,
-    /// What the model was told of it.
-    pub caption: String,
-    /// Its width and height as sent.
-    pub size: (u32, u32),
-    /// `png` or `jpeg`.
-    pub format: String,
-    /// The XXH3-128 of its file, which ties it to a message on `~/evidence`.
-    pub digest: String,
-}
-
-impl Evidence {
-    /// A name under which to save the picture. It is safe even if the evidence came off the network.
-    pub fn file_name(&self) -> String {
-        let word = |text: &str| text.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-        format!("{}.{}", word(&self.id), word(&self.format))
-    }
-
-    /// Follows an image that was shrunk after it was marked as shown.
-    pub(crate) fn describe_file(&mut self, image: &Image) {
-        self.size = image.size();
-        self.format = image.kind().name().to_owned();
-        self.digest = Self::digest_of(image.data());
-    }
-
-    /// The digest of a file.
-    pub fn digest_of(file: &[u8]) -> String {
-        format!("{:032x}", xxhash_rust::xxh3::xxh3_128(file))
-    }
-}
-
 impl QueryPictures {
     pub fn new(
         cache: Arc<PictureCache>,
-        cameras: Arc<Cameras>,
+        sensors: &SensorInput,
         clock: Arc<dyn Clock>,
         style: Style,
         conversation: Option<String>,
     ) -> Self {
-        Self { cache, cameras, clock, style, conversation, made: Mutex::default(), shown: Mutex::default() }
+        let (cameras, robot) = (sensors.cameras.clone(), sensors.robot.clone());
+        Self { cache, cameras, robot, clock, style, conversation, made: Mutex::default(), shown: Mutex::default() }
     }
 
     /// The current picture of a camera. If its newest frame does not decode, an earlier one serves
@@ -106,7 +61,8 @@ impl QueryPictures {
     /// A picture of any frame of a camera.
     pub async fn show_frame(&self, frame: CameraFrame) -> Result<Image, FrameError> {
         let depth = self.cameras.depth_for(&frame).and_then(|(_, depth)| depth);
-        let shown = self.show(Origin::Camera { colour: frame.clone(), depth }, None, None, None).await;
+        let placement = Box::new(Placement::of(&frame, &self.robot.transforms));
+        let shown = self.show(Origin::Camera { colour: frame.clone(), depth, placement }, None, None, None).await;
         shown.inspect_err(|fault| self.cameras.discard(&frame, fault))
     }
 
@@ -124,32 +80,60 @@ impl QueryPictures {
         self.show(Origin::File { frame, about }, None, None, None).await
     }
 
-    pub(super) async fn show(
+    /// A region of an earlier picture's frame. `detail` says what it is.
+    pub(super) async fn show_part(
+        &self,
+        picture: &Picture,
+        region: Region,
+        annotation: Option<Annotation>,
+        detail: String,
+    ) -> Result<Image, FrameError> {
+        self.show(picture.origin.clone(), Some(region), annotation, Some(detail)).await
+    }
+
+    async fn show(
         &self,
         origin: Origin,
         region: Option<Region>,
-        marker: Option<DVec2>,
+        annotation: Option<Annotation>,
         detail: Option<String>,
     ) -> Result<Image, FrameError> {
         let id = self.cache.next_id();
         let style = self.style;
         let frame = origin.frame().clone();
-        let full_size = frame.check()?;
+        let full_size = frame.turn.size(frame.check()?);
+        let mark = annotation.as_ref().and_then(|annotation| annotation.mark.clone());
         let region = region.unwrap_or(Region::whole(full_size));
-        let (mut image, legend) = off_thread(move || render_region(&frame, region, marker, style)).await?;
+        let (mut image, legend) = off_thread(move || render_region(&frame, region, annotation.as_ref(), style)).await?;
 
         let source = match &origin {
-            Origin::Camera { colour, .. } => {
-                format!("camera {}, {:.1} s old", colour.topic, self.cameras.age(colour).as_secs_f64())
-            }
+            Origin::Camera { colour, placement, .. } => self.describe(colour, placement, image.size()),
             Origin::File { about, .. } => about.clone(),
         };
         let words: Vec<_> =
             [detail, Some(source), legend.map(|legend| legend.to_string())].into_iter().flatten().collect();
         image.caption = format!("{id}: {}", words.join(", "));
         image.id = Some(id.clone());
-        self.made.lock().push(Arc::new(Picture { id, origin, region, full_size }));
+        self.made.lock().push(Arc::new(Picture { id, origin, region, full_size, mark }));
         Ok(image)
+    }
+
+    fn describe(&self, frame: &CameraFrame, placement: &Placement, (width, height): (u32, u32)) -> String {
+        let taken = self.clock.timestamp(frame.time).to_zoned_datetime(jiff::tz::TimeZone::system());
+        let age = self.cameras.age(frame).as_secs_f64();
+        let mut words =
+            format!("camera {}, {age:.1} s old, taken {}, {width}x{height}", frame.topic, taken.strftime("%T"));
+        if let Some(facing) = placement.facing() {
+            words += &format!(", facing {facing}");
+        }
+        if let Some(lean) = placement.lean_deg(self.robot.turns.of(&frame.topic)) {
+            words += &format!(
+                ", with the scene rolled {:.0}° {}",
+                lean.abs(),
+                if lean > 0.0 { "anticlockwise" } else { "clockwise" }
+            );
+        }
+        words
     }
 
     /// Notes that an image goes to the model, and returns its evidence. It returns `None` if the
@@ -163,11 +147,15 @@ impl QueryPictures {
         self.shown.lock().push(picture.clone());
         let from_camera = picture.origin.camera_frame();
         let header = &picture.origin.frame().header;
+        let placement = if let Origin::Camera { placement, .. } = &picture.origin { Some(placement) } else { None };
         Some(Evidence {
             id: picture.id.clone(),
             camera: from_camera.map(|frame| frame.topic.to_string()),
             age_s: from_camera.map(|frame| rounded(self.cameras.age(frame).as_secs_f64(), 3)),
             time: from_camera.map(|frame| self.clock.timestamp(frame.time)),
+            facing: placement.and_then(|placement| placement.facing()),
+            pose: placement.and_then(|placement| placement.robot_pose()),
+            mark: picture.mark.clone(),
             stamp_ns: header.stamp_ns,
             frame_id: header.frame_id.clone(),
             caption: image.caption.clone(),

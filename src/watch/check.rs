@@ -127,7 +127,7 @@ async fn show(with: &Dependencies, settings: &Settings, frames: Vec<Arc<Keyframe
     let style = settings.style;
     let pixels: Vec<_> = frames.iter().map(|frame| frame.pixels()).collect();
     let sheets = off_thread(move || lay_out(&pixels, max_pictures, style.max_side)).await;
-    let pictures = QueryPictures::new(with.pictures.clone(), with.cameras.clone(), with.clock.clone(), style, None);
+    let pictures = QueryPictures::new(with.pictures.clone(), &with.sensors, with.clock.clone(), style, None);
 
     let mut frames = frames.into_iter();
     let mut shown = Vec::new();

@@ -37,7 +37,7 @@ use crate::agent::{Queue, Settings, WatchRequest};
 use crate::clock::Clock;
 use crate::events::{ErrorCode, Failure, Reporter, WatchStatus, new_id};
 use crate::llm::AdaptiveModel;
-use crate::sensors::Cameras;
+use crate::sensors::SensorInput;
 use crate::sensors::keyframes::{SAMPLE_INTERVAL, Sampler};
 use crate::tasks::Tasks;
 use crate::tools::PictureCache;
@@ -77,7 +77,7 @@ pub struct Dependencies {
     pub settings: tokio::sync::watch::Receiver<Arc<Settings>>,
     pub clock: Arc<dyn Clock>,
     pub model: Arc<AdaptiveModel>,
-    pub cameras: Arc<Cameras>,
+    pub sensors: SensorInput,
     pub pictures: Arc<PictureCache>,
     pub reporter: Reporter,
     pub queue: Arc<Queue>,
@@ -170,9 +170,13 @@ impl Watches {
     }
 
     async fn topics_of(&self, names: &[String]) -> Result<Vec<String>, Failure> {
-        self.with.cameras.settle(Some(names)).await;
-        let cameras =
-            self.with.cameras.select(Some(names)).map_err(|error| Failure::new(ErrorCode::UnknownCamera, error))?;
+        self.with.sensors.cameras.settle(Some(names)).await;
+        let cameras = self
+            .with
+            .sensors
+            .cameras
+            .select(Some(names))
+            .map_err(|error| Failure::new(ErrorCode::UnknownCamera, error))?;
         Ok(cameras.into_iter().map(|camera| camera.topic).collect())
     }
 
@@ -236,7 +240,7 @@ impl Watches {
     }
 
     async fn keep_sampling(&self) {
-        let mut sampler = Sampler::new(self.with.cameras.clone(), self.with.clock.clone());
+        let mut sampler = Sampler::new(self.with.sensors.cameras.clone(), self.with.clock.clone());
         let mut rounds = tokio::time::interval(SAMPLE_INTERVAL);
         rounds.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {

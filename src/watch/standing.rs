@@ -72,7 +72,7 @@ impl Watch {
 
     /// Its cameras as they are now. One that is missing does not hide the others.
     pub fn views(&self) -> Vec<View> {
-        let cameras = &self.with.cameras;
+        let cameras = &self.with.sensors.cameras;
         let Some(names) = &self.definition.cameras else {
             return cameras.select(None).into_iter().flatten().map(View::from).collect();
         };
@@ -84,7 +84,7 @@ impl Watch {
     }
 
     pub fn take_samples(&self, views: &[View], samples: &HashMap<String, Sample>, recheck_interval: Duration) {
-        let absence = views.is_empty().then(|| self.with.cameras.describe_absence());
+        let absence = views.is_empty().then(|| self.with.sensors.cameras.describe_absence());
         self.update(|state, now| state.take_samples(views, samples, absence, recheck_interval, now));
         self.sampled.notify_one();
     }

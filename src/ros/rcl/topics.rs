@@ -114,6 +114,8 @@ pub struct Message {
     pub received_ns: Option<i64>,
     /// The start of the publisher's GID. In DDS, its first 12 bytes name the process.
     pub publisher: u128,
+    /// Its number among its publisher's messages. Not every middleware tells.
+    pub sequence: Option<u64>,
 }
 
 impl Subscription {
@@ -172,6 +174,7 @@ impl Message {
             sent_ns: Some(info.source_timestamp).filter(|&time| time > 0),
             received_ns: Some(info.received_timestamp).filter(|&time| time > 0),
             publisher: info.publisher_gid.data.first_chunk().copied().map_or(0, u128::from_be_bytes),
+            sequence: Some(info.publication_sequence_number).filter(|number| (1..u64::MAX).contains(number)),
         }
     }
 }

@@ -1,9 +1,11 @@
 //! From image topics to cameras: which topics are one camera, and which depth belongs to it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use crate::frame::Channel;
-use crate::sensors::conventions::{ImageTopic, device_of, is_confidence_map, is_on_device, names_alignment};
+use crate::sensors::conventions::{
+    ImageTopic, device_of, is_confidence_map, is_on_device, names_alignment, repeats_view,
+};
 use crate::sensors::{MessageKind, Publishers, Qos, Subscription, Topic, absolute_topic};
 
 /// An image topic that has a publisher.
@@ -16,8 +18,7 @@ pub struct ImageTopicInfo {
 
 impl ImageTopicInfo {
     pub fn of(topic: &Topic) -> Option<Self> {
-        let kind = MessageKind::of(&topic.kind)
-            .filter(|kind| matches!(kind, MessageKind::Image | MessageKind::CompressedImage))?;
+        let kind = MessageKind::of(&topic.kind).filter(|kind| kind.is_camera())?;
         Some(Self { topic: topic.name.clone(), kind, publishers: topic.publishers.clone()? })
     }
 
@@ -75,6 +76,8 @@ pub struct Camera {
 pub enum Role {
     Configured,
     Found,
+    /// It repeats the view of another camera, so it is shown only on request.
+    Repeat,
     /// The depth of another camera.
     Depth,
 }
@@ -85,7 +88,10 @@ impl Camera {
     }
 }
 
-pub fn cameras(selection: &CameraSelection, advertised: &[ImageTopicInfo]) -> Vec<Camera> {
+/// The `frame_id` of each camera that has told it, by the camera's folder.
+pub type FrameIds = HashMap<String, String>;
+
+pub fn cameras(selection: &CameraSelection, advertised: &[ImageTopicInfo], frames: &FrameIds) -> Vec<Camera> {
     let (mut depths, colours): (Vec<_>, Vec<_>) = group(advertised).into_iter().partition(is_depth);
     if selection.ignores_depth {
         depths.clear();
@@ -96,13 +102,20 @@ pub fn cameras(selection: &CameraSelection, advertised: &[ImageTopicInfo]) -> Ve
         let mut found: Vec<_> = colours.iter().chain(depths.iter().filter(is_alone)).cloned().collect();
         found.retain(|camera| camera.topics[0].starts_with(&namespace) && !is_confidence_map(&camera.key));
         found.sort_by(|a, b| a.key.cmp(&b.key));
+        for camera in
+            found.iter_mut().filter(|camera| colours.iter().any(|other| repeats_view(&camera.key, &other.key)))
+        {
+            camera.role = Role::Repeat;
+        }
         found
     } else {
         selection.topics.iter().map(|topic| single(topic, Role::Configured)).collect()
     };
 
     for index in 0..cameras.len() {
-        let Some((depth, alignment)) = depth_of(&cameras[index], selection, &depths) else { continue };
+        let Some((depth, alignment)) = depth_of(&cameras[index], selection, (&colours, &depths), frames) else {
+            continue;
+        };
         let topic = depth.topics[0].clone();
         match cameras.iter_mut().find(|camera| camera.answers_to(&topic)) {
             Some(known) if known.role == Role::Found => *known = Camera { role: Role::Depth, ..depth },
@@ -134,8 +147,13 @@ fn group(advertised: &[ImageTopicInfo]) -> Vec<Camera> {
     groups.into_iter().map(camera).collect()
 }
 
-fn depth_of(camera: &Camera, selection: &CameraSelection, depths: &[Camera]) -> Option<(Camera, Alignment)> {
-    if selection.ignores_depth {
+fn depth_of(
+    camera: &Camera,
+    selection: &CameraSelection,
+    (colours, depths): (&[Camera], &[Camera]),
+    frames: &FrameIds,
+) -> Option<(Camera, Alignment)> {
+    if selection.ignores_depth || camera.role == Role::Repeat {
         return None;
     }
     let colour = ImageTopic::parse(&camera.topics[0]);
@@ -146,9 +164,21 @@ fn depth_of(camera: &Camera, selection: &CameraSelection, depths: &[Camera]) -> 
     if is_depth(camera) {
         return None;
     }
-    let candidates = depths.iter().filter(|depth| is_on_device(&camera.topics[0], &depth.key));
-    let is_named = |depth: &Camera| names_alignment(&depth.key, colour.camera);
-    let mut best = candidates.max_by_key(|depth| (device_of(&depth.key).len(), is_named(depth)))?.clone();
+    let is_on_its_device = |depth: &Camera| is_on_device(&camera.topics[0], &depth.key);
+    // Careless drivers give every camera one `frame_id`, so a match counts only if no other camera has a claim.
+    let others =
+        || colours.iter().filter(|other| other.key != colour.camera && !repeats_view(&other.key, colour.camera));
+    let frame = frames.get(colour.camera).filter(|frame| others().all(|other| frames.get(&other.key) != Some(frame)));
+    let shares_frame = |depth: &Camera| {
+        let is_taken = !is_on_its_device(depth) && others().any(|other| is_on_device(&other.topics[0], &depth.key));
+        frame.is_some() && frames.get(&depth.key) == frame && !is_taken
+    };
+    let is_named = |depth: &Camera| is_on_its_device(depth) && names_alignment(&depth.key, colour.camera);
+    let candidates = depths.iter().filter(|depth| is_on_its_device(depth) || shares_frame(depth));
+    let rank = |depth: &&Camera| {
+        (is_named(depth) || shares_frame(depth), is_on_its_device(depth), device_of(&depth.key).len(), is_named(depth))
+    };
+    let mut best = candidates.max_by_key(rank)?.clone();
     best.topics.sort_by_key(|topic| ImageTopic::parse(topic).is_rectified() != colour.is_rectified());
     let alignment = if is_named(&best) { Alignment::Named } else { Alignment::Unstated };
     Some((best, alignment))
@@ -169,7 +199,7 @@ mod tests {
             kind: MessageKind::Image,
             publishers: publishers.clone(),
         };
-        cameras(selection, &topics.iter().map(advertise).collect::<Vec<_>>())
+        cameras(selection, &topics.iter().map(advertise).collect::<Vec<_>>(), &FrameIds::new())
     }
 
     #[test]
@@ -194,6 +224,7 @@ mod tests {
             ("/zed/n/rgb/color/rect/image", "/zed/n/depth/depth_registered", &["/zed/n/rgb/gray/raw/image"]),
             ("/ni/rgb/image_rect_color", "/ni/depth_registered/image_rect", &["/ni/depth_registered/image_raw"]),
             ("/oak/rgb/image_raw", "/oak/stereo/image_raw", &["/oak/stereo/image_raw/compressedDepth"]),
+            ("/oak/rgb/image_rect", "/oak/stereo/image_raw", &["/oak/rgb/image_raw"]),
             ("/depth_camera/image_raw", "/depth_camera/depth/image_raw", &[]),
             ("/rgbd_camera/image", "/rgbd_camera/depth_image", &[]),
         ] {
@@ -218,7 +249,7 @@ mod tests {
 
     #[test]
     fn only_transports_that_can_work_are_kept() {
-        let transports = ["", "/compressed", "/compressedDepth", "/zstd"];
+        let transports = ["", "/compressed", "/compressedDepth", "/theora"];
         let topics =
             ["/cam/color/image_raw", "/cam/depth/image_raw"].map(|base| transports.map(|end| format!("{base}{end}")));
         let cameras =

@@ -147,6 +147,11 @@ impl Cameras {
         self.registry.lock().depth_for(frame, self.clock.now())
     }
 
+    /// Each depth camera's frame that is nearest in time.
+    pub(crate) fn depths_near(&self, frame: &CameraFrame) -> Vec<CameraFrame> {
+        self.registry.lock().depths_near(frame)
+    }
+
     /// Drops a frame whose fault showed only when it was decoded.
     pub(crate) fn discard(&self, frame: &CameraFrame, fault: &FrameError) {
         self.registry.lock().discard(frame, fault, self.clock.now());
@@ -164,15 +169,18 @@ impl Cameras {
     }
 
     /// The `camera_info` topics that measuring distances needs.
-    pub(super) fn calibration_topics(&self) -> Vec<String> {
-        self.registry.lock().calibration_topics(self.clock.now())
+    pub(super) fn calibration_topics(&self, has_clouds: bool) -> Vec<String> {
+        self.registry.lock().calibration_topics(has_clouds, self.clock.now())
+    }
+
+    /// Notes the `frame_id` of a `camera_info`, by which depth is paired.
+    pub(super) fn note_calibration(&self, topic: &str, frame_id: &str) {
+        self.registry.lock().note_calibration(topic, frame_id);
     }
 
     /// Stores a frame, or notes what is wrong with it.
     pub(super) fn receive(&self, topic: &str, frame: Frame, arrival: Arrival) {
-        let frame = frame.with_true_layout();
-        let checked = frame.check().map(|_| frame);
-        self.registry.lock().receive(topic, checked, arrival, self.clock.now());
+        self.registry.lock().receive(topic, frame.with_true_layout(), arrival, self.clock.now());
         self.changed.notify_waiters();
     }
 }

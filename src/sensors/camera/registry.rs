@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use super::discovery::{self, Camera, ImageTopicInfo, Role};
+use super::discovery::{self, Camera, FrameIds, ImageTopicInfo, Role};
 use super::stream::ImageStream;
 use super::{Alignment, CameraError, CameraFrame, CameraSelection, CameraStatus, DepthSource, HistoryLimits, history};
 use crate::clock::Time;
@@ -34,7 +34,9 @@ pub struct Registry {
     advertised: Vec<ImageTopicInfo>,
     /// The advertised topics, and those that have left but are remembered.
     known: Vec<ImageTopicInfo>,
-    /// All cameras that `known` makes.
+    frame_ids: FrameIds,
+    has_new_frame_id: bool,
+    /// All cameras that `known` and `frame_ids` make.
     found: Vec<Camera>,
     /// Those of them that are followed: all, up to the cap.
     cameras: Vec<Camera>,
@@ -47,7 +49,9 @@ pub struct Registry {
 impl Registry {
     pub fn new(selection: CameraSelection, limits: HistoryLimits, now: Time) -> Self {
         let mut registry = Self {
-            found: discovery::cameras(&selection, &[]),
+            found: discovery::cameras(&selection, &[], &FrameIds::new()),
+            frame_ids: FrameIds::new(),
+            has_new_frame_id: false,
             selection,
             limits,
             started: now,
@@ -82,10 +86,11 @@ impl Registry {
             newest.is_some_and(|frame| is_recent(frame) || !has_any_camera) && self.advertised(&gone.topic).is_none()
         };
         let known: Vec<_> = self.advertised.iter().chain(self.known.iter().filter(is_remembered)).cloned().collect();
-        if known == self.known {
+        if !std::mem::take(&mut self.has_new_frame_id) && known == self.known {
             return;
         }
-        let found = discovery::cameras(&self.selection, &known);
+        self.frame_ids.retain(|camera, _| known.iter().any(|info| ImageTopic::parse(&info.topic).camera == camera));
+        let found = discovery::cameras(&self.selection, &known, &self.frame_ids);
         if found.len() > MAX_CAMERAS && self.found.len() <= MAX_CAMERAS {
             tracing::warn!("the limit of {MAX_CAMERAS} cameras is reached: silent ones give way to live ones");
         }
@@ -164,20 +169,59 @@ impl Registry {
         })
     }
 
-    pub fn calibration_topics(&self, now: Time) -> Vec<String> {
+    /// `has_clouds` makes every camera one that can measure.
+    pub fn calibration_topics(&self, has_clouds: bool, now: Time) -> Vec<String> {
+        let depths = || {
+            self.advertised
+                .iter()
+                .map(|info| ImageTopic::parse(&info.topic))
+                .filter(|topic| topic.channel() == Channel::Depth && !self.selection.ignores_depth)
+        };
+        let can_measure = has_clouds || depths().next().is_some();
         let measurable = self.streams.values().filter(|stream| {
             let has_depth = |camera: &Camera| camera.depth.is_some() && camera.answers_to(&stream.topic);
-            (shows_depth(stream) && !self.is_unused_depth(&stream.topic, now)) || self.cameras.iter().any(has_depth)
+            if shows_depth(stream) {
+                !self.is_unused_depth(&stream.topic, now)
+            } else {
+                can_measure || self.cameras.iter().any(has_depth)
+            }
         });
         let mut topics: Vec<_> = measurable.map(|stream| ImageTopic::parse(&stream.topic).camera_info()).collect();
+        // A depth topic's `camera_info` tells whose it is. It is heard only once, as it can wake a lazy driver.
+        if self.views(now).iter().any(|camera| camera.depth.is_none()) {
+            topics.extend(
+                depths()
+                    .filter(|depth| !self.frame_ids.contains_key(depth.camera))
+                    .take(MAX_CAMERAS)
+                    .map(|depth| depth.camera_info()),
+            );
+        }
         topics.sort_unstable();
         topics.dedup();
         topics
     }
 
-    pub fn receive(&mut self, topic: &str, checked: Result<Frame, FrameError>, arrival: Arrival, now: Time) {
+    /// Notes the `frame_id` in a `camera_info`, for the cameras whose frames have not told theirs.
+    pub fn note_calibration(&mut self, info_topic: &str, frame_id: &str) {
+        let topics = self.advertised.iter().map(|info| ImageTopic::parse(&info.topic));
+        let unknown =
+            topics.filter(|topic| !self.frame_ids.contains_key(topic.camera) && topic.camera_info() == info_topic);
+        for camera in unknown.map(|topic| topic.camera.to_owned()).collect::<Vec<_>>() {
+            self.note_frame_id(&camera, frame_id);
+        }
+    }
+
+    fn note_frame_id(&mut self, camera: &str, frame_id: &str) {
+        if !frame_id.is_empty() && self.frame_ids.get(camera).is_none_or(|known| known != frame_id) {
+            self.frame_ids.insert(camera.to_owned(), frame_id.to_owned());
+            self.has_new_frame_id = true;
+        }
+    }
+
+    pub fn receive(&mut self, topic: &str, frame: Frame, arrival: Arrival, now: Time) {
+        self.note_frame_id(ImageTopic::parse(topic).camera, &frame.header.frame_id);
         let Some(stream) = self.streams.get_mut(topic) else { return };
-        stream.receive(checked, arrival, self.limits.window, now);
+        stream.receive(frame, arrival, self.limits.window, now);
         let histories = self.streams.values_mut().map(|stream| &mut stream.history).collect();
         history::fit_in_budget(histories, self.limits.max_bytes, now);
     }
@@ -241,6 +285,16 @@ impl Registry {
         Some((source, depths.iter().min_by_key(|depth| depth.apart_from(frame)).cloned()))
     }
 
+    pub fn depths_near(&self, frame: &CameraFrame) -> Vec<CameraFrame> {
+        let depths = self.streams.values().filter(|stream| shows_depth(stream));
+        let mut nearest: Vec<_> = depths
+            .filter_map(|stream| stream.history.frames().iter().min_by_key(|depth| depth.apart_from(frame)))
+            .cloned()
+            .collect();
+        nearest.sort_by(|a, b| a.topic.cmp(&b.topic));
+        nearest
+    }
+
     /// The camera's best live stream, or else the one that was heard last.
     fn stream(&self, camera: &Camera, now: Time) -> &ImageStream {
         let streams = || camera.topics.iter().filter_map(|topic| self.streams.get(topic));
@@ -254,7 +308,7 @@ impl Registry {
     /// or if the user has named it.
     fn views(&self, now: Time) -> Vec<&Camera> {
         let is_found_depth = |camera: &&Camera| camera.role == Role::Found && shows_depth(self.stream(camera, now));
-        let candidates = self.cameras.iter().filter(|camera| camera.role != Role::Depth);
+        let candidates = self.cameras.iter().filter(|camera| !matches!(camera.role, Role::Depth | Role::Repeat));
         let (depth, pictures): (Vec<_>, Vec<_>) = candidates.partition(is_found_depth);
         if pictures.is_empty() { depth } else { pictures }
     }

@@ -9,13 +9,15 @@ use super::history::History;
 use super::publishers::Publishers;
 use super::rate::FrameRate;
 use crate::clock::Time;
-use crate::frame::{Channel, Frame, FrameError};
+use crate::frame::{Channel, Frame, FrameError, Layout, VideoStream};
 use crate::sensors::Arrival;
 
 /// For this long after a camera starts, nearly black frames are taken for its warming up.
 const WARM_UP: Duration = Duration::from_secs(3);
 /// A question gives a camera this long after its first picture to finish setting its exposure.
 const SETTLING: Duration = Duration::from_millis(400);
+/// H.264's frame numbers can repeat after 16, so a pause of nearly as many periods may hide a loss.
+const LONGEST_VIDEO_PAUSE: f64 = 14.0;
 const FAULT_LOG_INTERVAL: Duration = Duration::from_secs(30);
 
 pub struct ImageStream {
@@ -30,6 +32,8 @@ pub struct ImageStream {
     /// Whether stamps can prove lag. Simulated time may run at any speed.
     trusts_stamps: bool,
     freeze: FreezeDetector,
+    video: VideoStream,
+    last_arrival: Option<Arrival>,
     startup: Startup,
     /// Why the last message gave no current frame, if it did not.
     problem: Option<Problem>,
@@ -67,13 +71,16 @@ impl ImageStream {
             channel,
             trusts_stamps,
             freeze: FreezeDetector::default(),
+            video: VideoStream::default(),
+            last_arrival: None,
             startup: Startup::Waiting,
             problem: None,
             fault_logged: None,
         }
     }
 
-    pub fn receive(&mut self, checked: Result<Frame, FrameError>, arrival: Arrival, window: Duration, now: Time) {
+    pub fn receive(&mut self, frame: Frame, arrival: Arrival, window: Duration, now: Time) {
+        let Some(checked) = self.check(frame, arrival).transpose() else { return };
         let last = self.rate.last();
         self.rate.record(arrival.time);
         if last.is_some_and(|last| arrival.time.since(last) > self.rate.stale_after()) {
@@ -95,6 +102,22 @@ impl ImageStream {
             self.problem = (delay > self.rate.stale_after() / 2).then_some(Problem::Late(delay));
             self.history.push(new, window, now);
         }
+    }
+
+    /// Finds the faults that show without decoding. It returns `None` for a video packet without a picture.
+    fn check(&mut self, frame: Frame, arrival: Arrival) -> Result<Option<Frame>, FrameError> {
+        if !frame.is_video_packet() {
+            return frame.check().map(|_| Some(frame));
+        }
+        let may_follow_loss = self.last_arrival.replace(arrival).is_some_and(|last| {
+            let periods = arrival.time.since(last.time).as_secs_f64() * self.rate.hz().unwrap_or(0.0);
+            let has_skipped = last.sequence.zip(arrival.sequence).is_some_and(|(last, new)| new != last + 1);
+            last.publisher != arrival.publisher || has_skipped || periods > LONGEST_VIDEO_PAUSE
+        });
+        if may_follow_loss {
+            self.video.note_loss();
+        }
+        Ok(self.video.push(&frame.data.0)?.map(|video| Frame { layout: Layout::Video(video), ..frame }))
     }
 
     pub fn note_fault(&mut self, fault: &FrameError, now: Time) {
@@ -126,6 +149,9 @@ impl ImageStream {
         match self.startup {
             Startup::Dark { started } => Some(started + patience.max(WARM_UP + SETTLING)),
             Startup::Running { first_picture } if self.current(now).is_some() => Some(first_picture + SETTLING),
+            _ if self.newest().is_none() && matches!(self.problem, Some(Problem::BadFrame(FrameError::NoKeyframe))) => {
+                Some(self.since + patience)
+            }
             _ if self.rate.is_known() => None,
             _ => Some(self.rate.last().unwrap_or(self.since) + patience),
         }

@@ -123,7 +123,7 @@ async fn decode(frame: &CameraFrame, max_side: u32) -> Result<Decoded, FrameErro
     let frame = frame.frame.clone();
     off_thread(move || {
         let (full, legend) = frame.decode()?.into_picture();
-        let pixels = full.fit(max_side);
+        let pixels = frame.turn.apply(&full.fit(max_side));
         Ok(Decoded { thumbnail: Thumbnail::of(&pixels), pixels, legend })
     })
     .await

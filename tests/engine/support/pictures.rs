@@ -1,8 +1,9 @@
 //! Frames to publish, and ways to look at the pictures that come back.
 
 use base64::Engine as _;
+use glam::{DQuat, EulerRot};
 use image::{Rgb, RgbImage};
-use lookout::frame::{Frame, RawLayout};
+use lookout::frame::{Frame, Header, RawLayout};
 use lookout::message::Image;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -54,4 +55,14 @@ pub fn inline(picture: &RgbImage) -> String {
 
 pub fn inline_solid(colour: Colour) -> String {
     inline(&RgbImage::from_pixel(64, 48, Rgb(colour)))
+}
+
+pub fn in_frame(frame_id: &str, frame: Frame) -> Frame {
+    Frame { header: Header { stamp_ns: 0, frame_id: frame_id.into() }, ..frame }
+}
+
+/// The rotation of an optical frame that is turned left, tilted down and rolled by these degrees.
+pub fn optical(yaw: f64, pitch: f64, roll: f64) -> DQuat {
+    let link = DQuat::from_euler(EulerRot::ZYX, yaw.to_radians(), pitch.to_radians(), roll.to_radians());
+    link * DQuat::from_xyzw(-0.5, 0.5, -0.5, 0.5)
 }

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use glam::{DQuat, DVec3};
 use lookout::clock::{Clock, Time};
 use lookout::frame::{Frame, Layout};
 use lookout::sensors::{
@@ -14,7 +15,7 @@ use lookout::sensors::{
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::pass;
+use super::{START, pass};
 
 pub struct Robot {
     clock: Arc<dyn Clock>,
@@ -73,7 +74,11 @@ impl Robot {
     pub fn publish(&self, topic: &str, message: SensorMessage, publisher: u128) {
         if self.is_subscribed(topic) {
             let time = self.clock.now();
-            self.input().receive(topic, message, Arrival { time, sent_ns: Some(time.as_nanos()), publisher });
+            self.input().receive(
+                topic,
+                message,
+                Arrival { time, sent_ns: Some(time.as_nanos()), publisher, sequence: None },
+            );
         }
     }
 
@@ -105,6 +110,56 @@ impl Robot {
                 pass(0.1).await;
             }
         })
+    }
+
+    /// Publishes a message at 10 Hz, made from the time.
+    pub fn stream(
+        self: &Arc<Self>,
+        topic: &str,
+        kind: MessageKind,
+        make: impl Fn(Time) -> SensorMessage + Send + 'static,
+    ) {
+        self.advertise(topic, kind.type_name());
+        let (robot, topic) = (self.clone(), topic.to_owned());
+        tokio::spawn(async move {
+            loop {
+                robot.publish(&topic, make(robot.clock.now()), 1);
+                pass(0.1).await;
+            }
+        });
+    }
+
+    /// Publishes static transforms from `base_link`.
+    pub fn mount(self: &Arc<Self>, frames: &[(&str, DVec3, DQuat)]) {
+        let link = |&(child, translation, rotation): &(&str, _, _)| StampedTransform {
+            parent: "base_link".into(),
+            child: child.into(),
+            translation,
+            rotation,
+            stamp_ns: None,
+        };
+        let links: Vec<_> = frames.iter().map(link).collect();
+        self.stream("/tf_static", MessageKind::Tf, move |_| SensorMessage::Transforms(links.clone()));
+    }
+
+    /// Publishes a transform that changes with the seconds from `START`.
+    pub fn drive(
+        self: &Arc<Self>,
+        parent: &'static str,
+        child: &'static str,
+        pose: impl Fn(f64) -> (DVec3, DQuat) + Send + 'static,
+    ) {
+        self.stream("/tf", MessageKind::Tf, move |now| {
+            let (translation, rotation) = pose(now.since(START).as_secs_f64());
+            let stamp_ns = Some(now.as_nanos() as u64);
+            SensorMessage::Transforms(vec![StampedTransform {
+                parent: parent.into(),
+                child: child.into(),
+                translation,
+                rotation,
+                stamp_ns,
+            }])
+        });
     }
 
     /// A driver that publishes a frame at 10 Hz.

@@ -1,0 +1,63 @@
+//! H.264 cameras.
+//!
+//! A packet alone is no picture. A [`VideoStream`] reads only the headers of each, and makes a
+//! [`VideoFrame`] that holds all packets since the last keyframe. Those are decoded when the frame
+//! is wanted. After a lost packet there is no frame until the next keyframe, as it would be smeared.
+
+mod decode;
+mod stream;
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+
+pub use stream::VideoStream;
+
+/// One frame of a video, with all that is needed to decode it.
+#[derive(Clone)]
+pub struct VideoFrame {
+    /// From the keyframe to this frame.
+    packets: Vec<Bytes>,
+    format: Format,
+    /// Tells this keyframe from the stream's others.
+    keyframe: u64,
+    /// Where the stream's decoder stopped, so that the next frame can go on from there.
+    decoder: Arc<Mutex<Option<decode::Position>>>,
+}
+
+/// What a stream's parameter sets say of its pictures.
+#[derive(Debug, Clone, Copy)]
+struct Format {
+    size: (u32, u32),
+    is_full_range: bool,
+    is_bt709: bool,
+}
+
+impl VideoFrame {
+    pub(super) fn size(&self) -> (u32, u32) {
+        self.format.size
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.packets.iter().map(|packet| packet.len() + size_of::<Bytes>()).sum()
+    }
+}
+
+impl std::fmt::Debug for VideoFrame {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "VideoFrame({} packets)", self.packets.len())
+    }
+}
+
+/// Whether a format string names H.264, as `h264`, `libx264` and `h264_nvenc;yuv420p` do.
+pub fn is_h264(format: &str) -> bool {
+    ["264", "avc"].iter().any(|word| format.to_lowercase().contains(word))
+}
+
+/// Whether it names another video codec.
+pub fn is_other_codec(format: &str) -> bool {
+    ["265", "hevc", "vp8", "vp9", "vpx", "av1", "theora", "mpeg"]
+        .iter()
+        .any(|word| format.to_lowercase().contains(word))
+}

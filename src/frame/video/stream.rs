@@ -1,0 +1,149 @@
+//! Follows an H.264 stream by its headers, without decoding it.
+
+use bytes::Bytes;
+use h264_reader::Context;
+use h264_reader::nal::pps::PicParameterSet;
+use h264_reader::nal::slice::{SliceFamily, SliceHeader};
+use h264_reader::nal::sps::{ChromaFormat, FrameMbsFlags, SeqParameterSet};
+use h264_reader::nal::{Nal, RefNal, UnitType};
+
+use super::{Format, VideoFrame};
+use crate::frame::{FrameError, check_size};
+
+/// A frame that needs more than this would take too long to decode.
+const MAX_PACKETS: usize = 1000;
+const MAX_BYTES: usize = 64 << 20;
+const START_CODE: [u8; 3] = [0, 0, 1];
+
+/// One camera's H.264 packets, each of which is one picture in Annex B form.
+#[derive(Default)]
+pub struct VideoStream {
+    parameters: Context,
+    /// The last sequence and picture parameter sets, as some encoders send them only once.
+    parameter_sets: Vec<u8>,
+    /// The last frame, and the number that the next one must have. `None` until a keyframe comes.
+    last: Option<(VideoFrame, u32)>,
+    keyframes: u64,
+    decoder: std::sync::Arc<parking_lot::Mutex<Option<super::decode::Position>>>,
+}
+
+/// What the header of a packet's first slice says.
+struct Picture {
+    is_keyframe: bool,
+    number: u32,
+    next_number: u32,
+    format: Format,
+}
+
+impl VideoStream {
+    /// Takes the next packet. It returns `None` for one that holds no picture, such as parameters alone.
+    pub fn push(&mut self, packet: &Bytes) -> Result<Option<VideoFrame>, FrameError> {
+        let Some(picture) = self.read_headers(packet).inspect_err(|_| self.note_loss())? else { return Ok(None) };
+        let frame = match self.last.take() {
+            _ if picture.is_keyframe => {
+                self.keyframes += 1;
+                let first = [&self.parameter_sets, &packet[..]].concat().into();
+                VideoFrame {
+                    packets: vec![first],
+                    format: picture.format,
+                    keyframe: self.keyframes,
+                    decoder: self.decoder.clone(),
+                }
+            }
+            Some((mut frame, expected)) if picture.number == expected => {
+                frame.packets.push(packet.clone());
+                frame
+            }
+            _ => return Err(FrameError::NoKeyframe),
+        };
+        if frame.packets.len() > MAX_PACKETS || frame.bytes() > MAX_BYTES {
+            return Err(FrameError::NoKeyframe);
+        }
+        self.last = Some((frame.clone(), picture.next_number));
+        Ok(Some(frame))
+    }
+
+    /// Notes that packets may have been lost. Frame numbers repeat, so they cannot show every loss.
+    pub fn note_loss(&mut self) {
+        self.last = None;
+    }
+
+    fn read_headers(&mut self, packet: &[u8]) -> Result<Option<Picture>, FrameError> {
+        if !packet.starts_with(&START_CODE) && !packet.starts_with(&[0, 0, 0, 1]) {
+            return Err(FrameError::UnsupportedVideo("H.264 without start codes, which Annex B has".into()));
+        }
+        for bytes in nal_units(packet) {
+            let unit = RefNal::new(bytes, &[], true);
+            let header = unit.header().map_err(corrupt)?;
+            match header.nal_unit_type() {
+                UnitType::SeqParameterSet => {
+                    self.parameters.put_seq_param_set(SeqParameterSet::from_bits(unit.rbsp_bits()).map_err(corrupt)?);
+                    self.parameter_sets = [&START_CODE, bytes].concat();
+                }
+                UnitType::PicParameterSet if !self.parameter_sets.is_empty() => {
+                    let set = PicParameterSet::from_bits(&self.parameters, unit.rbsp_bits()).map_err(corrupt)?;
+                    self.parameters.put_pic_param_set(set);
+                    if memchr::memmem::find(&self.parameter_sets, bytes).is_none() && self.parameter_sets.len() < 4096 {
+                        self.parameter_sets.extend([&START_CODE, bytes].concat());
+                    }
+                }
+                UnitType::SliceLayerWithoutPartitioningIdr | UnitType::SliceLayerWithoutPartitioningNonIdr => {
+                    return self.read_slice(&unit).map(Some);
+                }
+                _ => {}
+            }
+        }
+        Ok(None)
+    }
+
+    fn read_slice(&self, unit: &RefNal<'_>) -> Result<Picture, FrameError> {
+        if self.parameters.pps().next().is_none() {
+            return Err(FrameError::NoKeyframe);
+        }
+        let header = unit.header().map_err(corrupt)?;
+        let (slice, sequence, _) =
+            SliceHeader::from_bits(&self.parameters, &mut unit.rbsp_bits(), header, None).map_err(corrupt)?;
+        // With B-frames, a packet's picture is not the one of its stamp.
+        if slice.slice_type.family == SliceFamily::B {
+            return Err(FrameError::UnsupportedVideo("H.264 with B-frames".into()));
+        }
+        let number = u32::from(slice.frame_num);
+        let is_reference = header.nal_ref_idc() != 0;
+        Ok(Picture {
+            is_keyframe: header.nal_unit_type() == UnitType::SliceLayerWithoutPartitioningIdr,
+            number,
+            next_number: (number + u32::from(is_reference)) % (1 << sequence.log2_max_frame_num()),
+            format: format_of(sequence)?,
+        })
+    }
+}
+
+fn format_of(sequence: &SeqParameterSet) -> Result<Format, FrameError> {
+    let chroma = &sequence.chroma_info;
+    let is_progressive = sequence.frame_mbs_flags == FrameMbsFlags::Frames;
+    if chroma.chroma_format != ChromaFormat::YUV420 || chroma.bit_depth_luma_minus8 != 0 || !is_progressive {
+        return Err(FrameError::UnsupportedVideo("H.264 that is interlaced, or not 8-bit 4:2:0".into()));
+    }
+    let (width, height) = sequence.pixel_dimensions().map_err(corrupt)?;
+    let signal = sequence.vui_parameters.as_ref().and_then(|vui| vui.video_signal_type.as_ref());
+    let matrix = signal.and_then(|signal| Some(signal.colour_description.as_ref()?.matrix_coefficients));
+    Ok(Format {
+        size: check_size(width, height)?,
+        is_full_range: signal.is_some_and(|signal| signal.video_full_range_flag),
+        is_bt709: matrix == Some(1),
+    })
+}
+
+/// The units of a packet, without their start codes.
+fn nal_units(packet: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let mut starts = memchr::memmem::find_iter(packet, &START_CODE).peekable();
+    let units = std::iter::from_fn(move || {
+        let unit = &packet[starts.next()? + START_CODE.len()..starts.peek().copied().unwrap_or(packet.len())];
+        Some(&unit[..unit.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)])
+    });
+    units.filter(|unit| !unit.is_empty())
+}
+
+fn corrupt(cause: impl std::fmt::Debug) -> FrameError {
+    FrameError::corrupt("H.264", format!("{cause:?}"))
+}

@@ -1,0 +1,47 @@
+//! `image_transport`'s `zstd`: the fields of a raw image, and then its compressed data.
+
+use std::io::Read;
+
+use byteorder::{LittleEndian, ReadBytesExt};
+use bytes::Bytes;
+
+use super::encoding::Encoding;
+use super::{Channel, Decoded, FrameError, RawLayout, check_size, raw};
+
+/// No encoding has more: four channels of 64 bits.
+const MAX_BYTES_PER_PIXEL: u64 = 32;
+const GZIP: [u8; 2] = [0x1F, 0x8B];
+
+/// The image's layout, and its compressed data.
+pub fn split(data: &[u8]) -> Result<(RawLayout, &[u8]), FrameError> {
+    let (layout, payload) = read_layout(data).map_err(|_| FrameError::corrupt("zstd", "its header is cut off"))?;
+    check_size(layout.width, layout.height)?;
+    Encoding::parse(&layout.encoding, Channel::Unstated)?;
+    Ok((layout, payload))
+}
+
+pub fn decode(data: &[u8], channel: Channel) -> Result<Decoded, FrameError> {
+    let (layout, payload) = split(data)?;
+    // Despite its name, the transport writes gzip in Jazzy.
+    let decoder: Box<dyn Read> = if payload.starts_with(&GZIP) {
+        Box::new(flate2::read::GzDecoder::new(payload))
+    } else {
+        Box::new(ruzstd::decoding::StreamingDecoder::new(payload).map_err(|error| FrameError::corrupt("zstd", error))?)
+    };
+    // Planar YUV has up to three times the rows that its height says.
+    let row = u64::from(layout.step).min(u64::from(layout.width) * MAX_BYTES_PER_PIXEL);
+    let mut samples = Vec::new();
+    let read = decoder.take(row * u64::from(layout.height) * 3).read_to_end(&mut samples);
+    read.map_err(|error| FrameError::corrupt("zstd", error))?;
+    raw::decode(&layout, &Bytes::from(samples), channel)
+}
+
+fn read_layout(mut data: &[u8]) -> std::io::Result<(RawLayout, &[u8])> {
+    let height = data.read_u32::<LittleEndian>()?;
+    let width = data.read_u32::<LittleEndian>()?;
+    let big_endian = data.read_u8()? != 0;
+    let step = data.read_u32::<LittleEndian>()?;
+    let length = data.read_u32::<LittleEndian>()? as usize;
+    let (encoding, payload) = data.split_at_checked(length).ok_or(std::io::ErrorKind::UnexpectedEof)?;
+    Ok((RawLayout { width, height, encoding: String::from_utf8_lossy(encoding).into(), step, big_endian }, payload))
+}

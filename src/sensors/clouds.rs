@@ -1,0 +1,115 @@
+//! Point clouds. They are heavy, so they are subscribed to only for a while after one was wanted.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use super::conventions::is_derived_cloud;
+use super::{Graph, MessageKind, PointCloud, Qos, Subscription};
+use crate::clock::{Clock, Time};
+
+const MAX_TOPICS: usize = 4;
+/// How long clouds stay subscribed to after they were last wanted.
+const LINGER: Duration = Duration::from_secs(60);
+/// How long to wait for the first cloud, and then for those of the other topics.
+const FIRST_WAIT: Duration = Duration::from_secs(5);
+const OTHERS_WAIT: Duration = Duration::from_secs(1);
+/// With older clouds this far apart, every picture is within a quarter of a second of one.
+const SPACING: Duration = Duration::from_millis(400);
+const MAX_BYTES_PER_TOPIC: usize = 32_000_000;
+
+#[derive(Clone)]
+pub struct CloudReading {
+    pub topic: String,
+    pub cloud: Arc<PointCloud>,
+    pub time: Time,
+}
+
+pub struct Clouds {
+    clock: Arc<dyn Clock>,
+    state: Mutex<State>,
+    arrived: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    /// When clouds were first and last wanted, in this stretch.
+    wanted: Option<(Time, Time)>,
+    /// Oldest first.
+    by_topic: BTreeMap<String, VecDeque<CloudReading>>,
+}
+
+impl Graph {
+    /// The robot's clouds that seem to come straight from a sensor.
+    pub(crate) fn clouds(&self) -> Vec<Subscription> {
+        let own = self.topics().filter(|topic| self.is_own(topic) && !is_derived_cloud(&topic.name));
+        let clouds = own.filter_map(|topic| self.subscription(&topic.name, MessageKind::PointCloud));
+        // A latched cloud would arrive looking new.
+        clouds
+            .map(|cloud| Subscription { qos: Qos { latched: false, ..cloud.qos }, ..cloud })
+            .take(MAX_TOPICS)
+            .collect()
+    }
+}
+
+impl Clouds {
+    pub fn new(clock: Arc<dyn Clock>) -> Self {
+        Self { clock, state: Mutex::default(), arrived: Notify::new() }
+    }
+
+    /// Each topic's cloud that is nearest to a time. It waits if they have only just been wanted.
+    pub async fn nearest(&self, time: Time, topics: usize) -> Vec<CloudReading> {
+        let now = self.clock.now();
+        let first_wanted = {
+            let wanted = &mut self.state.lock().wanted;
+            wanted.insert((wanted.map_or(now, |(first, _)| first), now)).0
+        };
+        let patience = (first_wanted + FIRST_WAIT).since(now);
+        self.wait_for_topics(1, patience).await;
+        self.wait_for_topics(topics, patience.min(OTHERS_WAIT)).await;
+        let state = self.state.lock();
+        let nearest =
+            |clouds: &VecDeque<CloudReading>| clouds.iter().min_by_key(|cloud| cloud.time.abs_diff(time)).cloned();
+        state.by_topic.values().filter_map(nearest).collect()
+    }
+
+    pub(super) fn subscriptions(&self, graph: &Graph) -> Vec<Subscription> {
+        let mut state = self.state.lock();
+        state.wanted.take_if(|(_, last)| self.clock.now().since(*last) > LINGER);
+        let wanted = if state.wanted.is_some() { graph.clouds() } else { Vec::new() };
+        state.by_topic.retain(|topic, _| wanted.iter().any(|subscription| subscription.topic == *topic));
+        wanted
+    }
+
+    pub(super) fn receive(&self, topic: &str, cloud: PointCloud, time: Time) {
+        let mut state = self.state.lock();
+        let clouds = state.by_topic.entry(topic.to_owned()).or_default();
+        // The last stays only if the new one is too far from the one before it.
+        if clouds.iter().nth_back(1).is_some_and(|earlier| time.since(earlier.time) <= SPACING) {
+            clouds.pop_back();
+        }
+        clouds.push_back(CloudReading { topic: topic.to_owned(), cloud: Arc::new(cloud), time });
+        let bytes =
+            |clouds: &VecDeque<CloudReading>| clouds.iter().map(|reading| reading.cloud.data.len()).sum::<usize>();
+        while clouds.len() > 1 && (bytes(clouds) > MAX_BYTES_PER_TOPIC || time.since(clouds[0].time) > LINGER) {
+            clouds.pop_front();
+        }
+        self.arrived.notify_waiters();
+    }
+
+    async fn wait_for_topics(&self, count: usize, patience: Duration) {
+        let until_heard = async {
+            loop {
+                let arrived = self.arrived.notified();
+                if self.state.lock().by_topic.len() >= count {
+                    return;
+                }
+                arrived.await;
+            }
+        };
+        let _ = tokio::time::timeout(patience, until_heard).await;
+    }
+}

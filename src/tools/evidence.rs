@@ -1,0 +1,78 @@
+//! The record of a picture that a model has seen.
+
+use serde::{Deserialize, Serialize};
+
+use crate::message::Image;
+use crate::sensors::RobotPose;
+
+/// A picture that an answer rests on.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Evidence {
+    /// The picture's id.
+    pub id: String,
+    /// The topic that it came from; `None` for a photo or a drawing.
+    pub camera: Option<String>,
+    /// The frame's age when it went to the model.
+    pub age_s: Option<f64>,
+    /// When the frame was taken.
+    #[serde(default)]
+    pub time: Option<jiff::Timestamp>,
+    /// Which way the camera looked, seen from the robot, such as `backward` or `forward and down`.
+    #[serde(default)]
+    pub facing: Option<String>,
+    /// Where the robot stood then.
+    #[serde(default)]
+    pub pose: Option<RobotPose>,
+    /// What the model has pointed at in it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mark: Option<Mark>,
+    /// The stamp of the frame's header.
+    pub stamp_ns: i64,
+    /// The `frame_id` of the frame's header.
+    pub frame_id: String,
+    /// What the model was told of it.
+    pub caption: String,
+    /// Its width and height as sent.
+    pub size: (u32, u32),
+    /// `png` or `jpeg`.
+    pub format: String,
+    /// The XXH3-128 of its file, which ties it to a message on `~/evidence`.
+    pub digest: String,
+}
+
+/// A thing that the model has pointed at. Positions run from 0 to 1000 across the picture.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Mark {
+    /// What it is.
+    pub label: String,
+    /// Its position from the left.
+    pub x: f64,
+    /// Its position from the top.
+    pub y: f64,
+    /// Its left, top, right and bottom, if it was marked as a box.
+    pub r#box: Option<[f64; 4]>,
+    /// Where it is in `frame`, if its distance is known.
+    pub point_m: Option<[f64; 3]>,
+    /// The map's frame, or else the top of the robot's TF tree.
+    pub frame: Option<String>,
+}
+
+impl Evidence {
+    /// A name under which to save the picture. It is safe even if the evidence came off the network.
+    pub fn file_name(&self) -> String {
+        let word = |text: &str| text.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+        format!("{}.{}", word(&self.id), word(&self.format))
+    }
+
+    /// Follows an image that was shrunk after it was marked as shown.
+    pub(crate) fn describe_file(&mut self, image: &Image) {
+        self.size = image.size();
+        self.format = image.kind().name().to_owned();
+        self.digest = Self::digest_of(image.data());
+    }
+
+    /// The digest of a file.
+    pub fn digest_of(file: &[u8]) -> String {
+        format!("{:032x}", xxhash_rust::xxh3::xxh3_128(file))
+    }
+}

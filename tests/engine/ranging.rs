@@ -1,0 +1,218 @@
+//! Distances from unaligned depth and point clouds, in a scene whose truth is known.
+
+use glam::{DAffine3, DQuat, DVec2, DVec3};
+use lookout::frame::{Frame, Header};
+use lookout::sensors::{Calibration, MessageKind, Miss, PointCloud, PointField, RangeData, SensorMessage};
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const CAMERA: DVec3 = DVec3::new(0.0, 0.0, 0.5);
+const LIDAR: DVec3 = DVec3::new(-0.2, 0.1, 1.2);
+
+/// A floor, a wall at x = 8, and a board at x = 3 that is 1 m wide and 1.2 m high.
+fn cast(from: DVec3, direction: DVec3) -> Option<f64> {
+    let to_plane = |x: f64| Some((x - from.x) / direction.x).filter(|&distance| distance > 0.0);
+    let board = to_plane(3.0).filter(|&distance| {
+        let hit = from + direction * distance;
+        hit.y.abs() < 0.5 && hit.z < 1.2
+    });
+    let floor = Some(-from.z / direction.z).filter(|&distance| distance > 0.0);
+    [board, to_plane(8.0), floor].into_iter().flatten().min_by(f64::total_cmp).filter(|&distance| distance < 30.0)
+}
+
+/// Sixteen rings, 2° apart.
+fn lidar_points(from: DVec3) -> Vec<DVec3> {
+    let beam = |ring: i32, step: i32| {
+        DQuat::from_rotation_z(f64::from(step).to_radians() / 4.0)
+            * DQuat::from_rotation_y(f64::from(ring * 2 - 7).to_radians())
+            * DVec3::X
+    };
+    let beams = (0..16).flat_map(|ring| (-240..240).map(move |step| beam(ring, step)));
+    beams.map(|beam| beam * cast(from, beam).unwrap_or(0.0)).collect()
+}
+
+/// With a byte before the coordinates, so that none is aligned.
+fn cloud(points: &[DVec3]) -> SensorMessage {
+    let field =
+        |(index, name): (u32, &str)| PointField { name: name.into(), offset: 1 + index * 4, datatype: 7, count: 1 };
+    let bytes =
+        |point: &DVec3| [0].into_iter().chain(point.as_vec3().to_array().into_iter().flat_map(f32::to_le_bytes));
+    SensorMessage::PointCloud(PointCloud {
+        header: Header { stamp_ns: 0, frame_id: "lidar".into() },
+        width: points.len() as u32,
+        height: 1,
+        fields: (0..).zip(["x", "y", "z"]).map(field).collect(),
+        is_big_endian: false,
+        point_step: 13,
+        row_step: 0,
+        data: points.iter().flat_map(bytes).collect(),
+    })
+}
+
+fn calibration(frame_id: &str, (width, height): (u32, u32), focal: f64) -> Calibration {
+    let centre = (DVec2::new(width.into(), height.into()) - 1.0) / 2.0;
+    Calibration {
+        frame_id: frame_id.into(),
+        size: (width, height),
+        raw: [focal, focal, centre.x, centre.y],
+        ..Calibration::default()
+    }
+}
+
+fn depth(info: &Calibration, from: DVec3) -> Frame {
+    let ([focal, _, cx, cy], (width, height)) = (info.raw, info.size);
+    let metres = (0..width * height).map(|index| {
+        let ray = DVec3::new(focal, cx - f64::from(index % width), cy - f64::from(index / width)).normalize();
+        cast(from, ray).map_or(0.0, |distance| distance * ray.x) as f32
+    });
+    in_frame(&info.frame_id, raw("32FC1", width, height, metres.flat_map(f32::to_le_bytes).collect()))
+}
+
+fn publish_info(rig: &Rig, topic: &str, info: &Calibration) {
+    let info = info.clone();
+    rig.robot.stream(topic, MessageKind::CameraInfo, move |_| SensorMessage::Calibration(info.clone()));
+}
+
+async fn with_camera(folder: &str, parameters: Value) -> (Rig, Camera) {
+    let rig = Rig::start(parameters).await;
+    let forward = optical(0.0, 0.0, 0.0);
+    let depth_at = CAMERA + DVec3::Y * 0.1;
+    rig.robot.mount(&[
+        ("eye_optical", CAMERA, forward),
+        ("depth_optical", depth_at, forward),
+        ("lidar", LIDAR, DQuat::IDENTITY),
+    ]);
+    publish_info(&rig, &format!("{folder}/camera_info"), &calibration("eye_optical", (64, 48), 64.0));
+    let camera = rig.robot.camera(&format!("{folder}/image"), in_frame("eye_optical", solid(RED)));
+    (rig, camera)
+}
+
+async fn measure(rig: &Rig, x: u32, y: u32) -> Value {
+    rig.call(json!({}), "measure_distance", json!({"x": x, "y": y})).await
+}
+
+#[track_caller]
+fn assert_depth(result: &Value, metres: f64, source: &str) {
+    assert!(result["depth_m"].as_f64().is_some_and(|depth| (depth / metres - 1.0).abs() < 0.01), "{result}");
+    assert_eq!(result["source"], source);
+}
+
+#[test]
+fn a_sparse_lidar_gives_the_true_distance_or_none() {
+    let data = RangeData::of_cloud(
+        lidar_points(LIDAR).iter().map(|point| point.as_vec3()).filter(|point| point.length() > 0.0).collect(),
+        glam::Vec3::Z,
+    );
+    let camera = DAffine3::from_translation(CAMERA - LIDAR).as_affine3a();
+    let rays = (-40..=40).flat_map(|y| (-12..=14).map(move |z| DVec3::new(100.0, y.into(), z.into()).normalize()));
+    let mut measured = 0;
+    for ray in rays {
+        if let Ok(distance) = data.distance(camera, ray.as_vec3()) {
+            let truth = cast(CAMERA, ray).unwrap();
+            assert!((f64::from(distance) / truth - 1.0).abs() < 0.02, "{ray}: {distance}, and not {truth}");
+            measured += 1;
+        }
+    }
+    assert!(measured > 81 * 27 * 8 / 10, "{measured}");
+}
+
+#[test]
+fn a_thing_that_returns_nothing_does_not_get_the_distance_of_the_wall_around_it() {
+    let is_seen = |point: &&DVec3| (point.y - 2.0).abs() > 0.3 || point.z.abs() > 0.25;
+    let data = RangeData::of_cloud(
+        lidar_points(LIDAR).iter().filter(is_seen).map(|point| point.as_vec3()).collect(),
+        glam::Vec3::Z,
+    );
+    let distance = |y: f32| data.distance(glam::Affine3A::IDENTITY, glam::Vec3::new(8.2, y, 0.0).normalize());
+    assert_eq!((distance(2.0), distance(3.0).is_ok()), (Err(Miss::NoReading), true));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cloud_is_subscribed_to_only_when_wanted_and_must_still_show_the_same_thing() {
+    let (rig, camera) = with_camera("/eye", json!({})).await;
+    let message = cloud(&lidar_points(LIDAR));
+    rig.robot.stream("/points", MessageKind::PointCloud, move |_| message.clone());
+    rig.robot.drive("map", "base_link", |_| (DVec3::new(1.0, 2.0, 0.0), DQuat::from_rotation_z(90f64.to_radians())));
+    pass(1.0).await;
+    let earlier = rig.answer(json!({"conversation": "one"})).await.summary.evidence.remove(0);
+    let measure_earlier = || {
+        rig.call(json!({"conversation": "one"}), "measure_distance", json!({"x": 500, "y": 500, "image": earlier.id}))
+    };
+    pass(5.0).await;
+    assert!(!rig.robot.is_subscribed("/points"));
+
+    let result = measure_earlier().await;
+    assert_depth(&result, 3.0, "/points");
+    assert_eq!(result["point_map_m"], json!({"x": 1.0, "y": 5.0, "z": 0.5}));
+    assert!(result["source_gap_s"].as_f64().unwrap() >= 5.0);
+    pass(70.0).await;
+    assert!(!rig.robot.is_subscribed("/points"));
+
+    camera.show(in_frame("eye_optical", solid(BLUE)));
+    assert_has(&measure_earlier().await["reason"], "does not show the spot unchanged");
+    assert_depth(&measure(&rig, 900, 500).await, 8.0, "/points");
+}
+
+#[tokio::test(start_paused = true)]
+async fn unaligned_depth_is_measured_through_tf_and_its_shadow_is_unknown() {
+    let (rig, _camera) = with_camera("/rs/color", json!({})).await;
+    let info = calibration("depth_optical", (320, 180), 240.0);
+    publish_info(&rig, "/rs/depth/camera_info", &info);
+    rig.robot.camera("/rs/depth/image_rect_raw", depth(&info, CAMERA + DVec3::Y * 0.1));
+    pass(2.0).await;
+    for (x, y, metres) in [(500, 500, 3.0), (650, 500, 3.0), (325, 500, 8.0), (500, 900, 0.5 / 0.3)] {
+        assert_depth(&measure(&rig, x, y).await, metres, "/rs/depth/image_rect_raw");
+    }
+    assert_eq!(measure(&rig, 678, 500).await["distance"], "unknown");
+}
+
+#[tokio::test(start_paused = true)]
+async fn depth_is_paired_by_its_frame_and_may_be_cropped() {
+    let (rig, _camera) = with_camera("/camera/frontleft", json!({"cameras": ["/camera/frontleft/image"]})).await;
+    for (folder, frame_id) in [("frontleft", "eye_optical"), ("back", "back_optical")] {
+        let info = calibration(frame_id, (100, 100), 200.0);
+        publish_info(&rig, &format!("/depth_registered/{folder}/camera_info"), &info);
+        rig.robot.camera(&format!("/depth_registered/{folder}/image"), depth(&info, CAMERA));
+    }
+    pass(3.0).await;
+    assert_depth(&measure(&rig, 640, 500).await, 3.0, "/depth_registered/frontleft/image");
+    assert_depth(&measure(&rig, 700, 500).await, 8.0, "/depth_registered/frontleft/image");
+    assert_has(&measure(&rig, 900, 500).await["reason"], "outside the view");
+    assert!(!rig.robot.is_subscribed("/depth_registered/back/image"));
+}
+
+#[test]
+fn a_lens_is_inverted_exactly_or_not_at_all() {
+    let lens = |model: &str, distortion: &[f64]| {
+        let info =
+            Calibration { model: model.into(), distortion: distortion.into(), ..calibration("", (2000, 2000), 1000.0) };
+        info.lens((2000, 2000), false).unwrap()
+    };
+    let spot = |x: f64, y: f64| DVec2::new(x, y) / 2.0 + 0.5;
+    // With no coefficients, a fisheye's radius is the angle itself.
+    let ray = lens("equidistant", &[0.0; 4]).ray(spot(0.9, 0.0)).unwrap();
+    assert!((ray.angle_between(DVec3::Z) - 0.9).abs() < 1e-9);
+    let ray = lens("equidistant", &[0.1, 0.0, 0.0, 0.0]).ray(spot(0.0, 0.8 * 1.064)).unwrap();
+    assert!((ray.angle_between(DVec3::Z) - 0.8).abs() < 1e-6);
+
+    // This polynomial never reaches a radius of 0.97.
+    let strong = lens("plumb_bob", &[-0.35, 0.1, 0.0, 0.0, -0.012]);
+    assert_eq!(strong.ray(spot(0.85, 0.48)), None);
+    let ray = strong.ray(spot(0.6, 0.5)).unwrap();
+    let r2 = (ray.truncate() / ray.z).length_squared();
+    assert!((ray.x / ray.z * (1.0 - 0.35 * r2 + 0.1 * r2 * r2 - 0.012 * r2.powi(3)) - 0.6).abs() < 1e-6);
+}
+
+#[tokio::test(start_paused = true)]
+async fn pointing_needs_no_depth() {
+    let (rig, _camera) = Rig::with_camera(json!({})).await;
+    rig.model.script([
+        calling([("point_at", json!({"label": "box", "left": 250, "top": 250, "right": 750, "bottom": 1000}))]),
+        saying("There."),
+    ]);
+    let mark = rig.look().await.unwrap().summary.evidence.remove(1).mark.unwrap();
+    assert_eq!((mark.label.as_str(), mark.x, mark.y, mark.point_m), ("box", 500.0, 625.0, None));
+    assert_eq!(rig.model.last().last_picture().get_pixel(16, 20).0, [255, 0, 255]);
+    assert_has(rig.call(json!({}), "point_at", json!({"label": "box", "x": 5})).await, "give x and y");
+}
