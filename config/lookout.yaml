@@ -2,7 +2,7 @@
 # in every tool, so [""] stands for one.
 /**:
   ros__parameters:
-    cameras: [""]  # Image or CompressedImage topics; empty finds those under the node's namespace
+    cameras: [""]  # image or video topics; empty finds those under the node's namespace
 
     llm:
       provider: openai-compatible  # or openai, anthropic, gemini, ollama, bedrock

@@ -114,7 +114,8 @@ BAD_FRAMES = {
     "JPEG data is truncated": compressed(JPEG[: len(JPEG) // 2] + JPEG[-2:], "jpeg"),
     "PNG data is truncated": compressed(file_of(noise())[:2000], "png"),
     "too large: 60000x60000": compressed(png_bomb(), "png"),
-    "is not JPEG, PNG, TIFF": compressed(b"\0\0\0\1 video", "h264"),
+    "is not JPEG, PNG, TIFF": compressed(b"GIF89a", "gif"),
+    "H.264 without start codes": compressed(b"video", "h264"),
     "RVL data is truncated": compressed(bytes(12) + struct.pack("<II", 8000, 8000), "16UC1; compressedDepth rvl"),
 }
 

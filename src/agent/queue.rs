@@ -92,7 +92,7 @@ impl Queue {
         Ok(Place { queue: self.clone(), signals })
     }
 
-    pub fn holds(&self, id: &str) -> bool {
+    pub fn contains(&self, id: &str) -> bool {
         self.state.borrow().entries.iter().any(|entry| entry.id.as_deref() == Some(id))
     }
 

@@ -12,7 +12,7 @@ pub(super) fn read(reader: &mut Reader<'_>, node: NodeContext<'_>, has_named_cam
         reader.fault("watch.conditions", format!("at most {MAX_WATCHES} watches can stand at once"));
     }
     WatchConfig {
-        calls_per_hour: reader.count("watch.calls_per_hour", 600, 1..=100_000) as u32,
+        calls_per_hour: reader.count("watch.calls_per_hour", 600, 1..=100_000),
         conditions,
         cameras: Some(sensors::topics(reader, "watch.cameras", node)).filter(|topics| !topics.is_empty()),
         has_named_cameras,

@@ -59,7 +59,7 @@ fn with_unused_id(engine: &Inner, request: Result<Request, Refusal>) -> (String,
         Err(refusal) => (refusal.id.clone(), refusal.text.clone()),
     };
     match wanted {
-        Some(id) if engine.queue.holds(&id) || engine.watches.holds(&id) => {
+        Some(id) if engine.queue.contains(&id) || engine.watches.contains(&id) => {
             let failure = Failure::new(ErrorCode::BadQuery, format!("the id {id:?} is already in use"));
             (new_id(), Err(Refusal { id: None, text, failure }))
         }

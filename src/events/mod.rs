@@ -104,6 +104,7 @@ pub struct Timings {
 /// Everything that a [`Listener`] gets.
 #[derive(Debug, Clone)]
 #[allow(missing_docs, reason = "the fields' names say it")]
+#[allow(clippy::large_enum_variant, reason = "reports are lent to listeners, and not stored")]
 pub enum Report {
     /// A query has arrived, and may yet be refused.
     Asked { id: String, text: String },

@@ -6,6 +6,7 @@
 mod backlog;
 mod database;
 mod reader;
+mod recovery;
 mod rows;
 mod writer;
 

@@ -6,12 +6,10 @@
 use std::collections::{HashMap, VecDeque};
 use std::path::{Path, PathBuf};
 
-use jiff::Timestamp;
-
 use super::backlog::{self, Backlog};
 use super::database::Database;
 use super::rows::{Fields, Row};
-use super::{JournalError, JournalSettings};
+use super::{JournalError, JournalSettings, recovery};
 
 pub struct Writer {
     settings: JournalSettings,
@@ -138,20 +136,7 @@ impl Writer {
     }
 
     fn set_aside(&mut self, path: &Path, cause: &JournalError) -> Result<(), JournalError> {
-        let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-        let time = Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ");
-        let new_path = path.with_file_name(format!("{stem}-damaged-{time}.sqlite"));
-        // Left behind, SQLite's own rollback journal would be applied to the new file.
-        let rollback = |path: &Path| path.with_extension("sqlite-journal");
-        if rollback(path).exists() {
-            std::fs::rename(rollback(path), rollback(&new_path))?;
-        }
-        std::fs::rename(path, &new_path)?;
-        tracing::warn!(
-            "the journal is damaged ({cause}); it is set aside as {}, and a new one begins",
-            new_path.display()
-        );
-        self.set_aside = Some(new_path);
+        self.set_aside = Some(recovery::set_aside(path, cause)?);
         Ok(())
     }
 }

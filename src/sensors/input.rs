@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::camera::ImageTopicInfo;
-use super::placement::Turns;
+use super::upright::Turns;
 use super::{
     AccessPolicy, Arrival, CameraSelection, Cameras, Graph, HistoryLimits, MessageKind, Qos, Robot, SensorMessage,
     Source, StampedTransform, Subscription, TopicInfo, Transforms,

@@ -25,6 +25,7 @@ mod source;
 mod surface;
 mod tf;
 mod top_view;
+mod upright;
 
 pub use crate::cdr::CdrError;
 pub(crate) use access::AccessPolicy;

@@ -1,27 +1,12 @@
-//! Where a camera is on the robot: which way is up in its frames, and where it looks.
-
-use std::collections::HashMap;
-use std::time::Duration;
+//! Where a camera is on the robot: where it looks, and where the robot stood.
 
 use glam::{DAffine3, DVec3};
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::conventions::{ImageTopic, names_optical_frame, names_side};
+use super::conventions::{names_optical_frame, names_side};
 use super::tf::Moment;
 use super::{CameraFrame, Transforms};
-use crate::clock::Time;
-use crate::frame::Turn;
 use crate::text::rounded;
-
-/// How long a camera's turn is used before TF is asked again.
-const TURN_KEPT: Duration = Duration::from_millis(200);
-/// A camera that looks within 30° of straight down or up has no upright.
-const LEAST_UP: f64 = 0.5;
-/// A moving camera is turned only if it starts this near to a quarter turn, and for as long as it
-/// has never been farther from it than the second angle.
-const MOVING_START_DEG: f64 = 20.0;
-const MOVING_LIMIT_DEG: f64 = 60.0;
 
 /// Where the robot stood.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -65,11 +50,6 @@ impl Placement {
         self.on_robot.map(|pose| describe_direction(pose.z_axis))
     }
 
-    /// How far the scene still leans anticlockwise in a picture with this turn, if that would mislead.
-    pub fn lean_deg(&self, turn: Turn) -> Option<f64> {
-        Some(angle_from(turn, upright_deg(self.on_robot?)?)).filter(|lean| lean.abs() > 30.0)
-    }
-
     pub fn robot_pose(&self) -> Option<RobotPose> {
         let (frame, pose) = self.in_map.clone()?;
         let yaw_deg = rounded(pose.x_axis.truncate().to_angle().to_degrees(), 1);
@@ -86,7 +66,8 @@ impl CameraFrame {
 /// The optical frame, whose z axis looks out and whose y axis points down the picture.
 ///
 /// An image should carry that frame, but simulators often give the camera's link, whose x axis looks
-/// out. Without a name that tells, a frame is taken for optical only if it would be an odd link.
+/// out. Without a name that tells, a frame is taken for optical only if its axes fit that better
+/// than they fit a link.
 pub fn optical_frame(frame_id: &str, tf: &Transforms) -> Result<String, String> {
     if names_optical_frame(frame_id) {
         return Ok(frame_id.to_owned());
@@ -124,79 +105,5 @@ pub fn describe_direction(direction: DVec3) -> String {
         70.0.. => vertical.to_owned(),
         25.0.. => format!("{heading} and {vertical}"),
         _ => heading.to_owned(),
-    }
-}
-
-/// The clockwise angle that would set the picture upright.
-fn upright_deg(on_robot: DAffine3) -> Option<f64> {
-    let (right, down) = (on_robot.x_axis.z, on_robot.y_axis.z);
-    (right.hypot(down) >= LEAST_UP).then(|| (-right).atan2(-down).to_degrees())
-}
-
-/// From -180 to 180.
-fn angle_from(turn: Turn, degrees: f64) -> f64 {
-    (degrees - turn.degrees() + 180.0).rem_euclid(360.0) - 180.0
-}
-
-/// The turn of each camera.
-pub struct Turns {
-    /// Topics, each with the turn that the user gave it.
-    given: Vec<(String, Turn)>,
-    by_topic: Mutex<HashMap<String, CameraTurn>>,
-}
-
-#[derive(Default)]
-struct CameraTurn {
-    turn: Turn,
-    checked: Option<Time>,
-    /// Whether TF has placed it as a moving camera before.
-    is_known_to_move: bool,
-}
-
-impl Turns {
-    pub fn new(given: Vec<(String, Turn)>) -> Self {
-        Self { given, by_topic: Mutex::default() }
-    }
-
-    /// The turn for a new frame.
-    pub fn update(&self, topic: &str, frame_id: &str, tf: &Transforms, now: Time) -> Turn {
-        let camera = ImageTopic::parse(topic).camera;
-        let given = self.given.iter().find(|(other, _)| ImageTopic::parse(other).camera == camera);
-        let mut by_topic = self.by_topic.lock();
-        let state = by_topic.entry(topic.to_owned()).or_default();
-        if let Some(&(_, turn)) = given {
-            state.turn = turn;
-        } else if !tf.is_empty() && state.checked.is_none_or(|checked| now.since(checked) >= TURN_KEPT) {
-            state.checked = Some(now);
-            let optical = optical_frame(frame_id, tf).ok();
-            if let Some(pose) = optical.and_then(|optical| tf.lookup(&optical, &tf.robot_frame(), None).ok()) {
-                state.follow(upright_deg(pose.transform), pose.age.is_some());
-            }
-        }
-        state.turn
-    }
-
-    /// The turn of a camera's newest frame.
-    pub fn of(&self, topic: &str) -> Turn {
-        self.by_topic.lock().get(topic).map_or_else(Turn::default, |state| state.turn)
-    }
-
-    pub fn keep_only(&self, is_kept: impl Fn(&str) -> bool) {
-        self.by_topic.lock().retain(|topic, _| is_kept(topic));
-    }
-}
-
-impl CameraTurn {
-    /// A camera on a wrist or a mast changes its turn at most once, back to none, and so never flips to and fro.
-    fn follow(&mut self, upright: Option<f64>, is_moving: bool) {
-        let nearest = upright.map_or_else(Turn::default, Turn::nearest);
-        let is_within = |turn, limit| upright.is_none_or(|upright| angle_from(turn, upright).abs() <= limit);
-        if !is_moving {
-            self.turn = nearest;
-        } else if !std::mem::replace(&mut self.is_known_to_move, true) {
-            self.turn = if is_within(nearest, MOVING_START_DEG) { nearest } else { Turn::default() };
-        } else if !is_within(self.turn, MOVING_LIMIT_DEG) {
-            self.turn = Turn::default();
-        }
     }
 }

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::clouds::Clouds;
 use super::costmap::Costmaps;
-use super::placement::Turns;
+use super::upright::Turns;
 use super::{Calibration, Graph, Map, MessageKind, ReadError, Reading, Scan, SensorMessage, Source, Topic, Transforms};
 use crate::clock::Clock;
 

@@ -113,13 +113,13 @@ impl RangeData {
         distances.map(|distance| origin + direction * distance).any(|point| {
             let (_, returns) = self.view_towards(band, point);
             let corners = self.corners(&returns);
-            let is_before = |nearness: f32| nearness * point.length() > 1.0 + NEARBY && nearness < 1.0 / ROBOT_M;
-            if !corners.iter().flatten().any(|corner| is_before(corner.nearness)) {
+            let blocks_view = |nearness: f32| nearness * point.length() > 1.0 + NEARBY && nearness < 1.0 / ROBOT_M;
+            if !corners.iter().flatten().any(|corner| blocks_view(corner.nearness)) {
                 return false;
             }
             // Just above a floor, the lower returns are nearer than the point, and yet hide nothing.
             let [Some(a), Some(b), Some(c), Some(d)] = corners else { return true };
-            surface_through(&[a, b, c, d], &returns).is_none_or(|plane| is_before(plane.z))
+            surface_through(&[a, b, c, d], &returns).is_none_or(|plane| blocks_view(plane.z))
         })
     }
 

@@ -126,11 +126,11 @@ impl QueryPictures {
         if let Some(facing) = placement.facing() {
             words += &format!(", facing {facing}");
         }
-        if let Some(lean) = placement.lean_deg(self.robot.turns.of(&frame.topic)) {
+        if let Some(roll) = self.robot.turns.remaining_roll_deg(&frame.topic, placement) {
             words += &format!(
                 ", with the scene rolled {:.0}° {}",
-                lean.abs(),
-                if lean > 0.0 { "anticlockwise" } else { "clockwise" }
+                roll.abs(),
+                if roll > 0.0 { "anticlockwise" } else { "clockwise" }
             );
         }
         words

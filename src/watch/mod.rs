@@ -64,7 +64,7 @@ pub struct WatchConfig {
     pub conditions: Vec<String>,
     /// The cameras for those; `None` for all.
     pub cameras: Option<Vec<String>>,
-    /// Whether the node's cameras were named by the user, and not found.
+    /// Whether the node's cameras were named by the user, rather than discovered.
     pub has_named_cameras: bool,
     /// Where the watches are stored.
     pub file: PathBuf,
@@ -144,7 +144,7 @@ impl Watches {
         })
     }
 
-    pub fn holds(&self, id: &str) -> bool {
+    pub fn contains(&self, id: &str) -> bool {
         self.standing.lock().iter().any(|watch| watch.definition.id == id)
     }
 

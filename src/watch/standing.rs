@@ -1,4 +1,4 @@
-//! One standing watch: what it is for, and the locked front of its state.
+//! One standing watch: what it is for, and its state behind a mutex.
 
 use std::collections::HashMap;
 use std::sync::Arc;

@@ -69,6 +69,8 @@ pub struct WatchState {
     pub is_tracing: bool,
     blindness: Blindness,
     is_triggered: bool,
+    /// The newest frame of a batch whose yes was not traced.
+    last_untraced: Option<Time>,
     is_finished: bool,
     calls: u64,
     notices: Vec<Notice>,
@@ -91,6 +93,7 @@ impl WatchState {
             is_tracing: false,
             blindness: Blindness::default(),
             is_triggered: false,
+            last_untraced: None,
             is_finished: false,
             calls: 0,
             notices: Vec::new(),
@@ -167,7 +170,7 @@ impl WatchState {
         cameras.for_each(|camera| camera.count_call(now));
     }
 
-    /// Takes the model's verdict on some frames. A yes is one only of a single frame.
+    /// Takes the model's verdict on some frames. A yes must be for exactly one frame.
     pub fn record(&mut self, mut examined: Vec<Examined>, now: Time) {
         examined.sort_by_key(|one| one.frame.time);
         let mut began = Vec::new();
@@ -187,9 +190,13 @@ impl WatchState {
         self.is_triggered |= !began.is_empty();
         self.notices.extend(began.into_iter().map(|finding| Notice::of_finding(AlertKind::Triggered, finding)));
 
-        // After a restart, or when the visited camera has left, no camera has a visit to end.
-        let is_any_open = self.is_any_visit_open(now);
-        let ending = ending.or_else(|| examined.last().map(|one| &one.finding).filter(|_| !is_any_open));
+        // After a restart or an untraced yes, or when the visited camera has left, no camera has a
+        // visit to end. It is then over when every live camera has a verdict, and the frames are later ones.
+        let is_all_examined = self.counted(now).all(|camera| !camera.is_live() || camera.timeline.holds().is_some());
+        let is_over = |newest: &&Finding| {
+            is_all_examined && !self.is_any_visit_open(now) && Some(newest.time) > self.last_untraced
+        };
+        let ending = ending.or_else(|| examined.last().map(|one| &one.finding).filter(is_over));
         let holds = self.cameras.values().any(|camera| camera.timeline.holds() == Some(true));
         if let Some(finding) = ending.filter(|_| self.is_triggered && !holds) {
             self.is_triggered = false;
@@ -216,6 +223,7 @@ impl WatchState {
         let text = format!("{words} (in one of {} frames; the budget is too small to find which)", examined.len());
         self.notices.push(Notice { camera, gap, picture: Some(picture), ..Notice::new(AlertKind::Triggered, text) });
         self.is_triggered = true;
+        self.last_untraced = self.last_untraced.max(times().max());
     }
 
     /// Gives up on frames of which the model will give no verdict, but for each camera's newest.
@@ -295,7 +303,7 @@ impl WatchState {
         }
     }
 
-    /// If it is time for a recheck, it is of the cameras that have had no keyframe since the time returned.
+    /// If a recheck is due, returns a cutoff: cameras with no keyframe since then are checked again.
     fn recheck_before(&mut self, interval: Duration, now: Time) -> Option<Time> {
         let is_unexplained = self.is_triggered && !self.is_any_visit_open(now) && self.oldest_waiting().is_none();
         if is_unexplained {
@@ -314,7 +322,7 @@ impl WatchState {
 
     fn causes(&mut self, now: Time) -> Vec<Cause> {
         let is_starting = now.since(self.started) < FIRST_FRAME;
-        // With no camera to answer for, each that there is tells why.
+        // If no camera counts, the faults of all are reported.
         let has_none = self.counted(now).next().is_none();
         let slowness = Some(self.slowness.as_str()).filter(|_| self.model_fault.is_none());
         let telling =

@@ -13,9 +13,9 @@ use crate::sensors::keyframes::Keyframe;
 use crate::tools::Evidence;
 
 /// Frames this close to a yes are taken for the same visit.
-const SAME_VISIT: Duration = Duration::from_secs(3);
+const MARGIN_AROUND_YES: Duration = Duration::from_secs(3);
 /// So are the frames between two that are this close together.
-const ONE_VISIT: Duration = Duration::from_secs(15);
+const MAX_GAP_IN_VISIT: Duration = Duration::from_secs(15);
 
 /// What the model said of a frame.
 #[derive(Clone)]
@@ -112,8 +112,8 @@ impl Timeline {
             let time_of_yes = |verdict: &Verdict| (verdict.holds == Some(true)).then_some(verdict.time);
             let before = earlier.last().and_then(time_of_yes);
             let after = later.first().and_then(time_of_yes);
-            let is_near = before.into_iter().chain(after).any(|yes| yes.abs_diff(frame.time) <= SAME_VISIT);
-            let is_between = before.zip(after).is_some_and(|(before, after)| after.since(before) <= ONE_VISIT);
+            let is_near = before.into_iter().chain(after).any(|yes| yes.abs_diff(frame.time) <= MARGIN_AROUND_YES);
+            let is_between = before.zip(after).is_some_and(|(before, after)| after.since(before) <= MAX_GAP_IN_VISIT);
             !(is_near || is_between) || (Some(frame.time) == newest && later.is_empty())
         });
     }

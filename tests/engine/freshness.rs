@@ -122,7 +122,8 @@ async fn a_noisy_camera_that_repeats_a_frame_is_frozen() {
 
 #[tokio::test(start_paused = true)]
 async fn a_source_without_noise_may_repeat_its_frame() {
-    let sources: [(&str, fn(u64) -> Frame); 6] = [
+    type Make = fn(u64) -> Frame;
+    let sources: [(&str, Make); 6] = [
         ("a grainy still", |_| frame_of(&with_noise(&scene(0), 8, 0))),
         ("a simulator that parks", |number| frame_of(&scene(number as u32 * 3))),
         ("the same as JPEG", |number| jpeg(&scene(number as u32 * 3))),

@@ -73,3 +73,18 @@ async fn a_file_that_cannot_be_read_is_left_alone_and_told() {
         assert_eq!(std::fs::read_to_string(file).unwrap(), contents);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_condition_that_still_holds_after_a_restart_is_not_cleared_by_another_camera() {
+    for (visited, other) in [(FRONT, REAR), (REAR, FRONT)] {
+        let home = Home::new();
+        for _ in 0..2 {
+            let rig = start(&home, json!({"watch.conditions": [VISITOR]})).await;
+            rig.robot.camera(visited, solid(GREEN));
+            rig.robot.camera(other, solid(RED));
+            pass(20.0).await;
+            rig.engine.stop().await;
+            assert!(rig.engine.watches()[0].triggered && !rig.alert_kinds().contains(&"cleared"), "{}", rig.story());
+        }
+    }
+}

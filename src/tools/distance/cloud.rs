@@ -1,7 +1,8 @@
 //! Distances from point clouds.
 //!
 //! Clouds are subscribed to only when wanted, so the nearest may be seconds from the picture. TF
-//! makes up for the robot's motion. For the scene's, the camera must show the spot unchanged.
+//! makes up for the robot's motion. It cannot for things that move, so the spot must look the same
+//! at both times.
 
 use glam::{DVec2, DVec3, Vec3};
 
