@@ -46,7 +46,8 @@ def test_a_frame_that_waited_out_a_pause_has_its_true_age(robot, camera, start, 
         clock.wait_for_frames(100)
         id = node.send("And now?")
     assert node.ending(id).get("code") == "no_evidence"
-    wait_for(lambda: (node.status["cameras"][0]["age_s"] or 0) > 5, "the frame's age")
+    node.wait_for_seconds(2)
+    assert wait_for(lambda: node.status["cameras"][0]["age_s"], "the frame's age") > 9
 
     camera.start()
     node.wait_for_camera(camera)
