@@ -12,6 +12,7 @@ pub fn demosaic(samples: &[u8], width: usize, height: usize, mosaic: Mosaic) -> 
     };
     let mut rgb = vec![[0; 3]; width * height];
     let mut rows = [Vec::new(), Vec::new(), Vec::new()];
+    let mut planes = [vec![0; width], vec![0; width], vec![0; width]];
     for (y, out) in rgb.chunks_mut(width).enumerate() {
         for (padded, source) in rows.iter_mut().zip([y.wrapping_sub(1), y, y + 1]) {
             let row = &samples[mirrored(source, height) * width..][..width];
@@ -22,27 +23,33 @@ pub fn demosaic(samples: &[u8], width: usize, height: usize, mosaic: Mosaic) -> 
         }
         let is_red_row = y % 2 == red_row;
         let colour_column = if is_red_row { red_column } else { 1 - red_column };
-        let [above, here, below] = rows.each_ref().map(|row| row.array_windows::<3>());
-        for (x, (pixel, ((above, here), below))) in out.iter_mut().zip(above.zip(here).zip(below)).enumerate() {
-            let [own, green, other] = interpolate([above, here, below], x % 2 == colour_column);
-            *pixel = if is_red_row { [own, green, other] } else { [other, green, own] };
+        interpolate(&rows, colour_column, &mut planes);
+        let [own, green, other] = &planes;
+        let (red, blue) = if is_red_row { (own, other) } else { (other, own) };
+        for (pixel, ((&red, &green), &blue)) in out.iter_mut().zip(red.iter().zip(green).zip(blue)) {
+            *pixel = [red, green, blue];
         }
     }
     rgb.into_flattened()
 }
 
-/// The colour of this row, green, and the colour of the next row, at the middle of 3 by 3 samples.
-fn interpolate(samples: [&[u8; 3]; 3], is_colour: bool) -> [u8; 3] {
-    let [above, here, below] = samples.map(|row| row.map(u16::from));
-    let across = here[0] + here[2];
-    let down = above[1] + below[1];
-    let corners = above[0] + above[2] + below[0] + below[2];
-    let values = if is_colour {
-        [here[1], (across + down + 2) / 4, (corners + 2) / 4]
-    } else {
-        [across.div_ceil(2), here[1], down.div_ceil(2)]
-    };
-    values.map(|value| value as u8)
+/// From three padded rows to the middle one's own colour, its green, and the colour of its neighbours.
+/// Each goes in a plane of its own, which lets the compiler use vector instructions.
+fn interpolate(rows: &[Vec<u8>; 3], colour_column: usize, planes: &mut [Vec<u8>; 3]) {
+    let width = planes[0].len();
+    let [above, here, below] = rows.each_ref().map(|row| &row[..width + 2]);
+    let [own, green, other] = planes.each_mut().map(|plane| &mut plane[..width]);
+    for x in 0..width {
+        let at = |row: &[u8], column: usize| u16::from(row[x + column]);
+        let middle = at(here, 1);
+        let across = at(here, 0) + at(here, 2);
+        let down = at(above, 1) + at(below, 1);
+        let corners = at(above, 0) + at(above, 2) + at(below, 0) + at(below, 2);
+        let is_colour = x as u16 % 2 == colour_column as u16;
+        own[x] = if is_colour { middle } else { across.div_ceil(2) } as u8;
+        green[x] = if is_colour { (across + down + 2) / 4 } else { middle } as u8;
+        other[x] = if is_colour { (corners + 2) / 4 } else { down.div_ceil(2) } as u8;
+    }
 }
 
 /// An index from one before the start to one past the end. Mirroring keeps each sample's colour.
