@@ -92,4 +92,4 @@ def test_the_alerts_against_the_labels(smolvlm, robot, start, name, mode):
         *(alert["text"] for alert in node.alerts if alert["type"] == "blind"),
         sep="\nRESULT   blind: ",
     )
-    assert hits > false
+    assert false == 0

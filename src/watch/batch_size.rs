@@ -1,15 +1,21 @@
 //! Finds out how many frames a model can take in at once.
 //!
 //! A small model can say yes to a frame and no to any batch that holds it. So until a yes to a
-//! batch has proved right, a no is now and then put to the test: the batch's likeliest frame is
-//! checked alone. If that is a yes, batches are halved, down to single frames.
+//! batch has proved right, a short change on one camera is checked frame by frame while calls are
+//! to spare. And a no to a batch is now and then put to the test: its likeliest frame is checked
+//! alone. If that is a yes, batches are halved, down to single frames.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
+use crate::sensors::keyframes::Keyframe;
+
 /// The most frames in one check. More would be too small to make out.
 const MAX_FRAMES: usize = 72;
+/// The most waiting frames that are still checked one by one.
+const SHORT_CHANGE: usize = 8;
 /// With no calls to spare, one batch in this many is put to the test.
 const TEST_EVERY: u32 = 6;
 /// Batches are tried again after this long, as a good model can also err.
@@ -29,6 +35,11 @@ impl BatchSize {
 
     pub fn is_lowered(&self) -> bool {
         self.limit() < MAX_FRAMES
+    }
+
+    /// Whether these frames are better checked one by one, given calls to spare.
+    pub fn prefers_single(&self, frames: &[Arc<Keyframe>]) -> bool {
+        !self.is_proven && frames.len() <= SHORT_CHANGE && frames.iter().all(|frame| frame.topic == frames[0].topic)
     }
 
     /// Whether to put the no that a batch has just got to the test.

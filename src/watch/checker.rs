@@ -145,7 +145,12 @@ impl Checker {
         let frames = match &self.step {
             Step::Batch => {
                 self.last_batch = Instant::now();
-                self.watch.update(|state, _| state.next_batch(self.batch_size.limit()))
+                let mut frames = self.watch.update(|state, _| state.next_batch(self.batch_size.limit()));
+                if self.watches.budget.has_spare() && self.batch_size.prefers_single(&frames) {
+                    frames.truncate(1);
+                    self.spacing = KEYFRAME_INTERVAL;
+                }
+                frames
             }
             Step::Trace(trace) => trace.group().to_vec(),
             Step::Test { frame, .. } => vec![frame.clone()],
