@@ -85,7 +85,10 @@ async fn a_custom_tool_replaces_any_built_in_one() {
 async fn only_tools_that_can_work_are_offered() {
     let (rig, _) = Rig::with_camera(json!({})).await;
     rig.look().await.unwrap();
-    assert_eq!(rig.model.last().tools, ["get_image", "zoom", "look_back", "list_topics", "read_topic", "watch"]);
+    assert_eq!(
+        rig.model.last().tools,
+        ["get_image", "zoom", "look_back", "point_at", "list_topics", "read_topic", "watch"]
+    );
 }
 
 #[tokio::test(start_paused = true)]
