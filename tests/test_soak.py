@@ -64,7 +64,8 @@ def test_every_query_ends_once_and_nothing_grows(robot, start, model):
 
         journal_mb = min(node.journal_files()).stat().st_size / 1e6
         request_mb = max((request.size for request in model.requests), default=0) / 1e6
-        samples.append({**node.resources(), "journal_mb": journal_mb, "request_mb": request_mb})
+        waiting = sum(camera["waiting"] for camera in node.status["watches"][0]["cameras"])
+        samples.append({**node.resources(), "journal_mb": journal_mb, "request_mb": request_mb, "keyframes": waiting})
         model.requests.clear()
 
     wait_for(lambda: len(node.responses) == QUESTIONS, "a response for each question")
@@ -77,7 +78,7 @@ def test_every_query_ends_once_and_nothing_grows(robot, start, model):
     print(
         f"\n{QUESTIONS} questions: {dict(codes)}; alerts: {dict(collections.Counter(a['type'] for a in node.alerts))}"
     )
-    for key in ("memory_mb", "threads", "descriptors", "request_mb", "journal_mb"):
+    for key in ("memory_mb", "threads", "descriptors", "request_mb", "journal_mb", "keyframes"):
         print(f"{key:12} peak in the middle third {middle[key]:7.2f}, in the last {last[key]:7.2f}")
 
     assert codes["answer"] > QUESTIONS * 0.75
@@ -85,6 +86,8 @@ def test_every_query_ends_once_and_nothing_grows(robot, start, model):
     # Pools of threads and connections rise and fall with how many calls happen to overlap.
     assert last["threads"] <= middle["threads"] + 4
     assert last["descriptors"] <= middle["descriptors"] + 4
-    assert last["memory_mb"] <= middle["memory_mb"] * 1.15
+    # Keyframes pile up while a check waits for questions or for the model. They have a limit of their own.
+    keyframes_mb = max(last["keyframes"] - middle["keyframes"], 0) * 320 * 240 * 3 / 2**20
+    assert last["memory_mb"] - keyframes_mb <= middle["memory_mb"] * 1.15
     assert last["request_mb"] <= middle["request_mb"] * 1.1
     assert last["journal_mb"] <= limits["journal.max_mb"]
