@@ -20,6 +20,7 @@ from sim.world import Pose, World, patrol
 
 pytestmark = pytest.mark.heavy
 
+NEARBY = [(0, 0), *((dx * step, dy * step) for step in (3, 7) for dx, dy in [(-1, 0), (1, 0), (0, -1), (0, 1)])]
 # The topic, the size of its frame, and its source of distances.
 CAMERAS = {
     "camera": ("camera/color/image_raw", (640, 360), "camera/aligned_depth_to_color/image_raw"),
@@ -83,8 +84,8 @@ def test_a_past_frame_of_the_moving_robot_is_measured_within_two_percent(node, r
     for x, y in spots:
         result = node.call("measure_distance", {"conversation": "one", "cameras": []}, x=x, y=y, image=past["id"])
         if "range_m" in result and result["source"] == robot.topic(source):
-            # At an outline, the truth is that of either side, within a pixel.
-            truths = [true_point(truth, name, x + dx, y + dy) for dx, dy in [(0, 0), (-3, 0), (3, 0), (0, -3), (0, 3)]]
+            # At an outline, the truth is that of either side: the depth may be a frame from the picture.
+            truths = [true_point(truth, name, x + dx, y + dy) for dx, dy in NEARBY]
             errors.append(min(math.dist(result["point_map_m"].values(), point) / far for far, point in truths))
             assert any(result["range_m"] == pytest.approx(far, rel=0.02) for far, _ in truths), (x, y, result)
     print(f"RESULT {source}: {len(errors)} of {len(spots)} measured, largest error {max(errors):.2%}")
