@@ -12,6 +12,8 @@ from support.node import Node, free_port, stop
 from support.pictures import RED, raw, solid
 from support.robot import Robot
 
+from sim.world import World
+
 # The ports of higher domains collide with the kernel's ephemeral ones.
 DOMAINS = range(20, 100)
 
@@ -75,6 +77,11 @@ def start(robot, model, tmp_path):
 def node(start, camera):
     """A node with default settings and one red camera."""
     return start()
+
+
+@pytest.fixture(scope="module")
+def truth():
+    return World()
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ from support.pictures import camera_info, compressed, difference
 from support.robot import transform
 from visualization_msgs.msg import MarkerArray
 
-from sim.world import Pose, World, patrol
+from sim.world import Pose, patrol
 
 pytestmark = pytest.mark.heavy
 
@@ -32,11 +32,6 @@ CAMERAS = {
 @pytest.fixture
 def simulator_options():
     return ["--all-sensors", "--width", "640"]
-
-
-@pytest.fixture(scope="module")
-def truth():
-    return World()
 
 
 @pytest.fixture

@@ -8,14 +8,9 @@ from std_msgs.msg import Bool
 from support import wait_for
 from support.model import Reply
 
-from sim.world import Pose, World
+from sim.world import Pose
 
 pytestmark = pytest.mark.heavy
-
-
-@pytest.fixture(scope="module")
-def truth():
-    return World()
 
 
 @pytest.fixture
