@@ -3,7 +3,7 @@
 //! It runs the whole engine on controlled time. Arguments choose scenarios by a part of their name.
 //! Memory is the process's, so run a scenario alone to read it.
 
-#[allow(dead_code, reason = "the benchmark uses only a part")]
+#[allow(dead_code, unused_imports, reason = "the benchmark uses only a part")]
 #[path = "../tests/engine/support/mod.rs"]
 mod support;
 

@@ -1,10 +1,12 @@
 //! The time by which sensor data ages.
 //!
 //! The engine never reads the system's time for a sensor. It asks a [`Clock`], which is the
-//! [`SystemClock`] on a robot and a [`TokioClock`] in tests. Deadlines are another matter: they
+//! [`SystemClock`] on a robot, a [`ManualClock`] in a bag and a [`TokioClock`] in tests.
+//! Deadlines are another matter: they
 //! limit how long a caller waits, so they always run on Tokio's timer.
 
 use std::ops::{Add, Sub};
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -38,10 +40,16 @@ impl Time {
 
     /// The system's date and time, which can jump.
     pub fn wall() -> Self {
-        Self(Timestamp::now().as_nanosecond() as i64)
+        Self::from_timestamp(Timestamp::now())
     }
 
-    fn as_timestamp(self) -> Timestamp {
+    /// The moment of a date and time. It saturates outside the years 1678 to 2261.
+    pub fn from_timestamp(time: Timestamp) -> Self {
+        Self(time.as_nanosecond().clamp(i64::MIN.into(), i64::MAX.into()) as i64)
+    }
+
+    /// The date and time of a moment in a recording. On a robot, use [`Clock::timestamp`].
+    pub fn as_timestamp(self) -> Timestamp {
         Timestamp::from_nanosecond(self.0.into()).expect("64 bits of nanoseconds are within jiff's range")
     }
 }
@@ -74,6 +82,18 @@ pub trait Clock: Send + Sync {
     /// The date and time of day of a moment, to show or to store.
     fn timestamp(&self, time: Time) -> Timestamp {
         time.as_timestamp()
+    }
+
+    /// The moment of a date and time of day.
+    fn time_of(&self, timestamp: Timestamp) -> Time {
+        let now = self.now();
+        let shift = now.0.saturating_sub(Time::from_timestamp(self.timestamp(now)).0);
+        Time(Time::from_timestamp(timestamp).0.saturating_add(shift))
+    }
+
+    /// Whether time passes only when the clock is set, so that waiting brings no new data.
+    fn is_stopped(&self) -> bool {
+        false
     }
 }
 
@@ -123,5 +143,30 @@ impl TokioClock {
 impl Clock for TokioClock {
     fn now(&self) -> Time {
         self.start + self.started.elapsed()
+    }
+}
+
+/// Stands still until it is set.
+pub struct ManualClock(AtomicI64);
+
+impl ManualClock {
+    /// A clock that reads `time`.
+    pub fn at(time: Time) -> Self {
+        Self(AtomicI64::new(time.0))
+    }
+
+    /// Moves it on to `time`.
+    pub fn advance_to(&self, time: Time) {
+        self.0.fetch_max(time.0, Ordering::Relaxed);
+    }
+}
+
+impl Clock for ManualClock {
+    fn now(&self) -> Time {
+        Time(self.0.load(Ordering::Relaxed))
+    }
+
+    fn is_stopped(&self) -> bool {
+        true
     }
 }

@@ -5,7 +5,8 @@
 //! - `app::App` is the ROS node. To give the model a tool of your own, implement [`tools::Tool`]
 //!   and add it there, as `examples/custom_tool.rs` does.
 //! - [`engine::Engine`] is all of lookout without ROS. It is built from a [`config::Config`], a
-//!   [`clock::Clock`] and a [`sensors::Source`], and tells what happens in [`events`].
+//!   [`clock::Clock`] and a [`sensors::Source`], or from a [`bag::Bag`].
+//!   It tells what happens in [`events`].
 //!
 //! docs/architecture.md says how the modules build on one another.
 
@@ -14,7 +15,9 @@ mod agent;
 mod allocator;
 #[cfg(feature = "ros")]
 pub mod app;
+pub mod bag;
 mod blocking;
+mod cache;
 mod cdr;
 pub mod clock;
 pub mod config;
@@ -24,15 +27,23 @@ pub mod frame;
 mod http;
 pub mod journal;
 pub mod llm;
+mod memory;
 pub mod message;
+mod message_json;
+mod past;
 mod private_file;
+#[doc(hidden)]
+pub mod progress;
 #[cfg(feature = "ros")]
 #[doc(hidden)]
 pub mod ros;
+pub mod search;
 pub mod sensors;
 mod tasks;
 mod text;
+pub mod time_spec;
 pub mod tools;
+mod wait;
 mod watch;
 #[cfg(feature = "ros")]
 mod web;

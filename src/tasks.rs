@@ -1,5 +1,6 @@
 //! The engine's tasks, which can be started from any thread and are stopped together.
 
+use futures::FutureExt;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -20,6 +21,11 @@ impl Tasks {
     /// The task must end soon after [`Self::stopping`] does.
     pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
         self.tracker.spawn_on(task, &self.runtime);
+    }
+
+    /// The task is dropped when the others are told to end.
+    pub fn spawn_until_stopped(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.spawn(self.stopping.clone().run_until_cancelled_owned(task).map(drop));
     }
 
     /// The time on the runtime's timer, from any thread.

@@ -7,6 +7,7 @@ import pytest
 import rclpy
 from geometry_msgs.msg import Pose2D
 from support import ROOT, wait_for
+from support.bag import BagCommand
 from support.model import Model
 from support.node import Node, free_port, stop
 from support.pictures import RED, raw, solid
@@ -77,6 +78,11 @@ def start(robot, model, tmp_path):
 def node(start, camera):
     """A node with default settings and one red camera."""
     return start()
+
+
+@pytest.fixture
+def command(model, tmp_path):
+    return BagCommand(model, tmp_path / "laptop")
 
 
 @pytest.fixture(scope="module")

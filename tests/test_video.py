@@ -10,8 +10,9 @@ import pytest
 from ffmpeg_image_transport_msgs.msg import FFMPEGPacket
 from foxglove_msgs.msg import CompressedVideo
 from std_msgs.msg import Header
-from support import sample, wait_for
+from support import wait_for
 from support.pictures import compressed, difference, noise
+from support.video import read_video
 
 
 def as_compressed_image(data, name):
@@ -29,13 +30,6 @@ KINDS = {
 }
 
 
-def read_all(path, *options):
-    capture, items = cv2.VideoCapture(str(path), cv2.CAP_FFMPEG, options), []
-    while (item := capture.read()[1]) is not None and len(items) < 200:
-        items.append(item)
-    return items
-
-
 @pytest.mark.parametrize(
     ("name", "transport"),
     [
@@ -46,9 +40,8 @@ def read_all(path, *options):
     ],
 )
 def test_recorded_video_matches_ffmpeg_though_packets_are_lost(robot, start, model, name, transport):
-    path = sample(f"video/{name}.mp4")
-    packets = [packet.tobytes() for packet in read_all(path, cv2.CAP_PROP_FORMAT, -1)]
-    frames = read_all(path)
+    packets = [packet.tobytes() for packet in read_video(name, cv2.CAP_PROP_FORMAT, -1)[:200]]
+    frames = read_video(name)[:200]
     messages = [KINDS[transport](packet, str(number)) for number, packet in enumerate(packets) if number % 60 != 40]
     camera = robot.publish(f"cam/image_raw/{transport}", messages[0], hz=30)
     camera.show(*messages)

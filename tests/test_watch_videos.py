@@ -5,11 +5,11 @@ import os
 import time
 from datetime import datetime
 
-import cv2
 import numpy as np
 import pytest
 from support import sample, wait_for
 from support.pictures import raw
+from support.video import read_video
 
 pytestmark = [
     pytest.mark.heavy,
@@ -20,10 +20,8 @@ FPS = 5
 VIDEOS = {"people_one_by_one": "a person is in view", "cars_overhead": "a car is in view"}
 
 
-def read_video(name):
-    capture, frames = cv2.VideoCapture(str(sample(f"video/{name}.mp4"))), []
-    while (frame := capture.read()[1]) is not None:
-        frames.append(frame[..., ::-1])
+def read_labelled(name):
+    frames = [frame[..., ::-1] for frame in read_video(name)]
     labels = json.loads(sample(f"video/{name}.json").read_text())
     return frames, labels["person"] if labels["person"]["visible"] else labels["queries"][0]
 
@@ -69,7 +67,7 @@ def wait_for_verdicts(node):
 @pytest.mark.parametrize("name", VIDEOS)
 @pytest.mark.parametrize("mode", ["single frames", "batches"])
 def test_the_alerts_against_the_labels(smolvlm, robot, start, name, mode):
-    frames, labels = read_video(name)
+    frames, labels = read_labelled(name)
     player = Player(robot, frames)
     budget = {"watch.calls_per_hour": 100_000} if mode == "single frames" else {}
     node = start({**smolvlm, **budget})

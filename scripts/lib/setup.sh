@@ -136,6 +136,19 @@ install_model() (
   sed -i -E 's/("longest_edge": )2048/\1512/' smolvlm/preprocessor_config.json
 )
 
+# Sets LOOKOUT_SIGLIP to a folder with the image-text model. Call need_model first.
+need_siglip() {
+  export LOOKOUT_SIGLIP=$CACHE/siglip
+  once "$LOOKOUT_SIGLIP/.installed" 1 install_siglip
+}
+
+install_siglip() (
+  step "Downloading SigLIP (813 MB, once)"
+  unset PYTHONPATH LD_LIBRARY_PATH
+  "$LOOKOUT_SMOLVLM/server/bin/hf" download google/siglip-base-patch16-224 config.json tokenizer.json model.safetensors \
+    --local-dir "$LOOKOUT_SIGLIP" >&2
+)
+
 need_toolchain() {
   mkdir -p "$CACHE"
   need_packages build-essential ca-certificates cmake curl libclang-dev libosmesa6 python3-dev python3-venv

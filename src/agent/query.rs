@@ -9,15 +9,18 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::request::{MAX_LIST, MAX_NAME_BYTES, MAX_TEXT_BYTES, too_long};
-use super::{Attachment, Caller, Question, Request, Task, WatchRequest};
+use super::{Attachment, Caller, Question, Request, Task, ToolRequest, WatchRequest};
 use crate::events::{ErrorCode, Failure};
 
 /// The largest query, with its images and audio.
 pub const MAX_QUERY_BYTES: usize = 32 << 20;
-const FIELDS: [&str; 12] = [
+const FIELDS: [&str; 15] = [
     "text",
     "watch",
     "doctor",
+    "tool",
+    "tools",
+    "arguments",
     "id",
     "conversation",
     "remember",
@@ -42,6 +45,12 @@ pub struct Query {
     pub text: Option<String>,
     pub watch: Option<String>,
     pub doctor: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tools: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tool: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arguments: Option<Box<RawValue>>,
     #[serde(deserialize_with = "name")]
     pub conversation: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -115,18 +124,33 @@ impl Query {
             cameras: self.cameras,
             images: inline(self.images),
             audios: inline(self.audios),
-            schema: self.schema.as_deref().map(read_schema).transpose()?,
+            schema: self.schema.as_deref().map(|schema| read_json("schema", schema)).transpose()?,
         };
         let caller = if is_stateless || question.schema.is_some() { Caller::Program } else { Caller::Person };
         let has_extras = !question.images.is_empty() || !question.audios.is_empty() || question.schema.is_some();
         let lease = duration("lease_s", self.lease_s)?;
-        let task = match (self.text, self.watch, self.doctor.unwrap_or(false)) {
-            (_, None, _) if lease.is_some() => return Err(malformed("only a watch takes a lease_s")),
-            (None, None, true) => Task::Doctor,
-            (None, Some(_), false) if has_extras => return Err(malformed("a watch takes no images, audios or schema")),
-            (None, Some(condition), false) => Task::Watch(WatchRequest { condition, cameras: question.cameras, lease }),
-            (text, None, false) => Task::Question(Question { text: text.unwrap_or_default(), ..question }),
-            _ => return Err(malformed("give only one of text, watch and doctor")),
+        let (doctor, tools) = (self.doctor == Some(true), self.tools == Some(true));
+        let asks = [self.text.is_some(), self.watch.is_some(), self.tool.is_some(), doctor, tools];
+        let task = match (self.watch, self.tool) {
+            (None, _) if lease.is_some() => return Err(malformed("only a watch takes a lease_s")),
+            (_, None) if self.arguments.is_some() => return Err(malformed("only a tool takes arguments")),
+            _ if asks.iter().filter(|is_asked| **is_asked).count() > 1 => {
+                return Err(malformed("give only one of text, watch, doctor, tool and tools"));
+            }
+            (Some(_), _) if has_extras => return Err(malformed("a watch takes no images, audios or schema")),
+            (Some(condition), _) => Task::Watch(WatchRequest { condition, cameras: question.cameras, lease }),
+            (_, Some(_)) if has_extras || question.cameras.is_some() => {
+                return Err(malformed("a tool takes no cameras, images, audios or schema, only its arguments"));
+            }
+            (_, Some(name)) => {
+                let arguments =
+                    self.arguments.as_deref().map(|arguments| read_json("arguments", arguments)).transpose()?;
+                let arguments = arguments.unwrap_or_else(|| serde_json::json!({}));
+                Task::Tool(ToolRequest { name, arguments, conversation: question.conversation })
+            }
+            _ if doctor => Task::Doctor,
+            _ if tools => Task::ListTools,
+            _ => Task::Question(Question { text: self.text.unwrap_or_default(), ..question }),
         };
         Ok(Request { id: self.id, task, timeout: duration("timeout_s", self.timeout_s)?, caller })
     }
@@ -141,12 +165,12 @@ fn duration(field: &str, seconds: Option<f64>) -> Result<Option<Duration>, Failu
     }
 }
 
-fn read_schema(schema: &RawValue) -> Result<Value, Failure> {
-    // The limit is for the schema without white space, so indented text gets more room here.
-    if schema.get().len() > MAX_TEXT_BYTES * 16 {
-        return Err(too_long("schema", schema.get().len()));
+fn read_json(field: &str, json: &RawValue) -> Result<Value, Failure> {
+    // The limit is for JSON without white space, so indented text gets more room here.
+    if json.get().len() > MAX_TEXT_BYTES * 16 {
+        return Err(too_long(field, json.get().len()));
     }
-    serde_json::from_str(schema.get()).map_err(|error| malformed(format!("schema: {error}")))
+    serde_json::from_str(json.get()).map_err(|error| malformed(format!("{field}: {error}")))
 }
 
 /// Whether text that is no JSON object was meant to be one. Taken as a question, it would lose its

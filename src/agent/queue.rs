@@ -92,6 +92,11 @@ impl Queue {
         Ok(Place { queue: self.clone(), signals })
     }
 
+    /// How many requests may run at once.
+    pub fn parallel(&self) -> usize {
+        self.limits.parallel
+    }
+
     pub fn contains(&self, id: &str) -> bool {
         self.state.borrow().entries.iter().any(|entry| entry.id.as_deref() == Some(id))
     }

@@ -35,6 +35,21 @@ pub enum Task {
     Watch(WatchRequest),
     /// Check the cameras and the model.
     Doctor,
+    /// Call one tool, with no model.
+    Tool(ToolRequest),
+    /// Describe the tools that can work now.
+    ListTools,
+}
+
+/// A call of a tool.
+#[derive(Debug, Clone)]
+pub struct ToolRequest {
+    /// The tool's name.
+    pub name: String,
+    /// An object, as the tool's schema describes it.
+    pub arguments: Value,
+    /// The conversation whose pictures it can name, and that keeps those it returns.
+    pub conversation: Option<String>,
 }
 
 /// People and programs take turns in the queue, so that neither can starve the other.
@@ -103,7 +118,12 @@ impl Request {
                 check_cameras(question.cameras.as_deref())
             }
             Task::Watch(watch) => watch.validate(),
-            Task::Doctor => Ok(()),
+            Task::Tool(call) => {
+                checked_text("tool's arguments", &call.arguments.to_string())?;
+                check_length("tool's name", Some(&call.name), MAX_NAME_BYTES)?;
+                check_length("conversation's name", call.conversation.as_deref(), MAX_NAME_BYTES)
+            }
+            Task::Doctor | Task::ListTools => Ok(()),
         }
     }
 
@@ -111,7 +131,7 @@ impl Request {
     pub(crate) fn conversation(&self) -> Option<&str> {
         match &self.task {
             Task::Question(question) => question.conversation.as_deref(),
-            Task::Watch(_) | Task::Doctor => None,
+            _ => None,
         }
     }
 
@@ -121,6 +141,8 @@ impl Request {
             Task::Question(question) => question.text.clone(),
             Task::Watch(watch) => format!("Watch: {}", watch.condition),
             Task::Doctor => "Check the cameras and the model.".into(),
+            Task::Tool(call) => format!("{:.200}", format!("{} {}", call.name, call.arguments)),
+            Task::ListTools => "List the tools.".into(),
         }
     }
 

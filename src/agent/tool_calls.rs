@@ -19,7 +19,7 @@ pub async fn run_tool_calls(
         let arguments = call.parsed_arguments().unwrap_or_else(|_| call.arguments.as_str().into());
         scope.events.event(EventKind::ToolCall { call_id: call.id.clone(), name: call.name.clone(), arguments });
     }
-    let outcomes = tools.run(calls, scope.context, scope.settings.tool_timeout).await;
+    let outcomes = tools.run(calls, scope.context).await;
     for Outcome { result, duration, .. } in &outcomes {
         let artifact = &result.content.artifact;
         scope.events.event(EventKind::ToolResult {

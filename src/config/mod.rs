@@ -3,11 +3,12 @@
 //! A `Reader` takes typed values out and collects every fault, so that all are reported at once.
 //! The parameters of `live` can be changed later; the rest are fixed at the start.
 
+mod files;
 mod live;
 mod reader;
 mod sensors;
 mod server;
-pub(crate) mod spelling;
+mod spelling;
 mod watch;
 
 use std::collections::BTreeMap;
@@ -19,8 +20,10 @@ use serde_json::Value;
 use crate::agent::{ConversationLimits, QueueLimits, Settings};
 use crate::journal::{self, JournalSettings};
 use crate::llm::Server;
+use crate::past::MemoryConfig;
 use crate::sensors::SensorSettings;
 use crate::watch::WatchConfig;
+pub use files::{Section, parameters_for};
 pub use live::Parameter;
 pub(crate) use live::Parameters;
 use reader::Reader;
@@ -66,6 +69,7 @@ pub struct Config {
     pub(crate) conversations: ConversationLimits,
     pub(crate) watch: WatchConfig,
     pub(crate) journal: Option<JournalSettings>,
+    pub(crate) memory: MemoryConfig,
     web: Option<WebSettings>,
     pub(crate) parameters: Parameters,
 }
@@ -109,6 +113,7 @@ impl Config {
             },
             watch: watch::read(&mut reader, node, has_named_cameras),
             journal: journal(&mut reader, node),
+            memory: memory(&mut reader, node),
             web: web(&mut reader),
             parameters: reader.refuse_misspelt_names().finish()?,
         })
@@ -135,6 +140,19 @@ fn journal(reader: &mut Reader<'_>, node: NodeContext<'_>) -> Option<JournalSett
         reader.fault("journal.max_mb", "expected 0, or at least 0.1");
     }
     (max_bytes > 0).then(|| JournalSettings { path: data_folder(node).join(journal::FILE_NAME), max_bytes })
+}
+
+fn memory(reader: &mut Reader<'_>, node: NodeContext<'_>) -> MemoryConfig {
+    let max_bytes = reader.megabytes("memory.max_mb", 0.0);
+    if (1..2_000_000).contains(&max_bytes) {
+        reader.fault("memory.max_mb", "expected 0, or at least 2");
+    }
+    MemoryConfig {
+        path: data_folder(node).join(crate::memory::FILE_NAME),
+        max_bytes,
+        model: reader.optional_text("memory.model"),
+        index_share: reader.number("memory.index_share", 0.25, 0.01..=1.0),
+    }
 }
 
 fn web(reader: &mut Reader<'_>) -> Option<WebSettings> {

@@ -15,6 +15,7 @@ pub fn read(reader: &mut Reader<'_>, node: NodeContext<'_>) -> SensorSettings {
             depth_topics: depth_topics(reader, node),
             ignores_depth: !reader.flag("tools.depth", true),
             uses_sim_time: reader.flag("use_sim_time", false),
+            is_recorded: false,
         },
         history: HistoryLimits {
             window: reader.seconds("history.seconds", 60.0, 0.0),

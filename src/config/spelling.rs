@@ -13,7 +13,6 @@ pub fn intended_name<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> Op
 }
 
 /// Whether a section of a parameter file was probably meant for the node, though it does not match.
-#[cfg(feature = "ros")]
 pub fn is_misspelt_section(section: &str, node: &str) -> bool {
     let last_word = |name: &str| name.rsplit('/').next().unwrap_or_default().to_lowercase();
     let own = last_word(node);
@@ -82,7 +81,6 @@ mod tests {
         }
     }
 
-    #[cfg(feature = "ros")]
     #[test]
     fn a_section_with_a_slip_is_told_from_another_nodes() {
         for section in ["lookuot", "/**/lokout", "lookout_node", "Lookout", "/lookout"] {

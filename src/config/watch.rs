@@ -16,7 +16,7 @@ pub(super) fn read(reader: &mut Reader<'_>, node: NodeContext<'_>, has_named_cam
         conditions,
         cameras: Some(sensors::topics(reader, "watch.cameras", node)).filter(|topics| !topics.is_empty()),
         has_named_cameras,
-        file: data_folder(node).join(FILE_NAME),
+        file: Some(data_folder(node).join(FILE_NAME)),
         webhook: webhook(reader, node),
     }
 }

@@ -6,34 +6,43 @@ use anyhow::Context as _;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::{Engine, Inner};
+use super::{Engine, Inner, sampling};
 use crate::agent::{Agent, Conversations, Queue};
+use crate::bag::{Bag, Recording};
 use crate::blocking::off_thread;
-use crate::clock::Clock;
+use crate::clock::{Clock, Time};
 use crate::config::Config;
 use crate::events::{Listener, Reporter, new_id};
 use crate::frame::Frame;
 use crate::journal::Journal;
 use crate::llm::{AdaptiveModel, Client, Model};
 use crate::message::Image;
+use crate::past::Past;
+use crate::search::{Embedder, Ranker};
 use crate::sensors::{SensorInput, Source};
 use crate::tasks::Tasks;
 use crate::tools::{self, PictureCache, Style, Tool, ToolRunner};
-use crate::watch::{self as watches, WatchTool, Watches, Webhook};
+use crate::watch::{self as watches, WatchConfig, WatchTool, Watches, Webhook};
 
 /// An [`Engine`] that has yet to start.
 pub struct EngineBuilder {
     config: Config,
-    clock: Arc<dyn Clock>,
-    source: Arc<dyn Source>,
+    input: Input,
     model: Option<Arc<dyn Model>>,
+    embedder: Option<Arc<dyn Embedder>>,
     listeners: Vec<Arc<dyn Listener>>,
     pub(crate) tools: ToolRunner,
 }
 
+/// Where the sensors come from.
+pub(super) enum Input {
+    Live { clock: Arc<dyn Clock>, source: Arc<dyn Source> },
+    Recorded { bag: Arc<Bag>, at: Time },
+}
+
 impl EngineBuilder {
-    pub(super) fn new(config: Config, clock: Arc<dyn Clock>, source: Arc<dyn Source>) -> Self {
-        Self { config, clock, source, model: None, listeners: Vec::new(), tools: ToolRunner::default() }
+    pub(super) fn new(config: Config, input: Input) -> Self {
+        Self { config, input, model: None, embedder: None, listeners: Vec::new(), tools: ToolRunner::default() }
     }
 
     /// Adds a tool. One with the name of a built-in tool takes its place.
@@ -50,6 +59,13 @@ impl EngineBuilder {
         self
     }
 
+    /// Ranks pictures with this model, and not with SigLIP. `memory.model` must give it a name.
+    #[must_use]
+    pub fn embedder(mut self, embedder: Arc<dyn Embedder>) -> Self {
+        self.embedder = Some(embedder);
+        self
+    }
+
     /// Adds a listener for all queries and watches.
     #[must_use]
     pub fn listener(mut self, listener: Arc<dyn Listener>) -> Self {
@@ -59,7 +75,7 @@ impl EngineBuilder {
 
     /// Starts the engine, and its configured watches, on the current Tokio runtime.
     pub async fn start(self) -> anyhow::Result<Engine> {
-        let Self { mut config, clock, source, model, mut listeners, tools: extra_tools } = self;
+        let Self { mut config, input, model, embedder, mut listeners, tools: extra_tools } = self;
         for location in &config.prompt_images {
             let photo = reference_photo(location, config.settings.style).await.context("prompt.images")?;
             config.settings.system.artifact.images.push(photo);
@@ -71,6 +87,29 @@ impl EngineBuilder {
         let model = Arc::new(AdaptiveModel::new(model, config.server.origin()));
         tracing::info!("using {} ({})", model.describe(&config.settings.model.model), config.server.provider);
 
+        // Frames that the model has seen may take a quarter as much again as the history.
+        let history = config.sensors.history;
+        let pictures = Arc::new(PictureCache::new(if history.window.is_zero() { 0 } else { history.max_bytes / 4 }));
+        let tasks = Tasks::new();
+        let ranker = config.memory.model.clone().map(|name| Arc::new(Ranker::new(name, embedder)));
+        let (sensors, past) = match input {
+            Input::Live { clock, source } => {
+                let sensors = SensorInput::new(config.sensors, &clock, source.clone());
+                source.connect(sensors.clone());
+                (sensors.clone(), Past::of_robot(sensors, config.memory, ranker, &tasks).await)
+            }
+            Input::Recorded { bag, at } => {
+                config.journal = None;
+                config.watch = WatchConfig { conditions: Vec::new(), file: None, webhook: None, ..config.watch };
+                let recording = Arc::new(Recording::new(bag, config.sensors));
+                let for_moment = recording.clone();
+                let sensors = off_thread(move || for_moment.sensors_at(for_moment.first_usable(at))).await;
+                (sensors.clone(), Past::of_bag(sensors, recording, ranker))
+            }
+        };
+        let clock = sensors.clock.clone();
+        let bag = past.recording().map(|recording| recording.bag.clone());
+
         let journal =
             config.journal.map(|settings| Journal::start(settings, clock.clone()).map(Arc::new)).transpose()?;
         listeners.extend(journal.clone().map(|journal| journal as Arc<dyn Listener>));
@@ -78,21 +117,15 @@ impl EngineBuilder {
         listeners.extend(webhook.clone().map(|webhook| webhook as Arc<dyn Listener>));
         let reporter = Reporter(listeners.into());
 
-        // Frames that the model has seen may take a quarter as much again as the history.
-        let history = config.sensors.history;
-        let pictures = Arc::new(PictureCache::new(if history.window.is_zero() { 0 } else { history.max_bytes / 4 }));
-        let sensors = SensorInput::new(config.sensors, &clock, source.clone());
-        source.connect(sensors.clone());
-
         let settings = watch::Sender::new(Arc::new(config.settings));
         let queue = Arc::new(Queue::new(config.queue));
-        let tasks = Tasks::new();
         let watches = Watches::start(watches::Dependencies {
             config: config.watch,
             settings: settings.subscribe(),
             clock: clock.clone(),
             model: model.clone(),
             sensors: sensors.clone(),
+            bag: bag.clone(),
             pictures: pictures.clone(),
             reporter: reporter.clone(),
             queue: queue.clone(),
@@ -101,9 +134,11 @@ impl EngineBuilder {
 
         let mut tools = ToolRunner::default();
         tools::add_built_in(&mut tools);
-        tools.add(WatchTool(watches.clone()));
+        if bag.is_none() {
+            tools.add(WatchTool(watches.clone()));
+        }
         tools.extend(extra_tools);
-        Ok(Engine(Arc::new(Inner {
+        let engine = Arc::new(Inner {
             run: new_id(),
             parameters: Mutex::new(config.parameters),
             agent: Agent { model, tools, sensors, conversations: Conversations::new(config.conversations) },
@@ -113,11 +148,16 @@ impl EngineBuilder {
             queue,
             watches,
             pictures,
+            past: Arc::new(past),
             reporter,
             journal,
             webhook,
             tasks,
-        })))
+        });
+        if bag.is_none() {
+            engine.tasks.spawn(sampling::run(engine.clone()));
+        }
+        Ok(Engine(engine))
     }
 }
 

@@ -1,13 +1,16 @@
 //! A caller's end of one query.
 
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use futures::{Stream, StreamExt};
+use parking_lot::Mutex;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio_util::sync::CancellationToken;
 
 use crate::events::{Answer, ErrorCode, EventKind, QueryError, Summary};
+use crate::message::Image;
 
 /// One query. As a [`Stream`], it gives the query's events, of which the last is its ending.
 ///
@@ -16,6 +19,7 @@ pub struct QueryHandle {
     pub(super) id: String,
     pub(super) events: UnboundedReceiver<EventKind>,
     pub(super) cancellation: CancellationToken,
+    pub(super) pictures: Arc<Mutex<Vec<Image>>>,
 }
 
 impl QueryHandle {
@@ -32,6 +36,16 @@ impl QueryHandle {
     /// Waits for the ending, and skips the events before it. Use this or the stream to get the
     /// ending, and not both.
     pub async fn result(mut self) -> Result<Answer, QueryError> {
+        self.ending().await
+    }
+
+    /// The pictures that the query has used since this was last called, in the order of their evidence.
+    pub fn take_pictures(&self) -> Vec<Image> {
+        std::mem::take(&mut self.pictures.lock())
+    }
+
+    /// As [`Self::result`], but the handle remains.
+    pub async fn ending(&mut self) -> Result<Answer, QueryError> {
         loop {
             match self.next().await {
                 Some(EventKind::Answer(answer)) => return Ok(answer),

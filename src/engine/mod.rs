@@ -20,6 +20,7 @@ mod builder;
 mod doctor;
 mod handle;
 mod queries;
+mod sampling;
 mod tool_session;
 
 use std::collections::BTreeMap;
@@ -30,16 +31,21 @@ use serde_json::Value;
 use tokio::sync::watch;
 
 use crate::agent::{Agent, Queue, Settings};
-pub use crate::agent::{Attachment, Caller, MAX_QUERY_BYTES, Query, Question, Refusal, Request, Task, WatchRequest};
-use crate::clock::Clock;
+pub use crate::agent::{
+    Attachment, Caller, MAX_QUERY_BYTES, Query, Question, Refusal, Request, Task, ToolRequest, WatchRequest,
+};
+use crate::bag::Bag;
+use crate::clock::{Clock, Time};
 use crate::config::{Config, ConfigError, Parameter, Parameters};
-use crate::events::{ModelStatus, Reporter, Status, WatchStatus};
+use crate::events::{ErrorCode, Failure, ModelStatus, Period, Reporter, Status, WatchStatus};
 use crate::journal::Journal;
+use crate::past::Past;
 use crate::sensors::{Cameras, Source};
 use crate::tasks::Tasks;
-use crate::tools::{Context, PictureCache, QueryPictures};
+use crate::tools::{Context, PictureCache, QueryPictures, ToolDescription};
 use crate::watch::{Watches, Webhook};
 pub use builder::EngineBuilder;
+use builder::Input;
 pub use doctor::{Finding, Level};
 pub use handle::QueryHandle;
 pub use tool_session::{ToolOutput, ToolSession};
@@ -58,6 +64,7 @@ struct Inner {
     queue: Arc<Queue>,
     watches: Arc<Watches>,
     pictures: Arc<PictureCache>,
+    past: Arc<Past>,
     reporter: Reporter,
     journal: Option<Arc<Journal>>,
     webhook: Option<Arc<Webhook>>,
@@ -69,7 +76,21 @@ struct Inner {
 impl Engine {
     /// Begins to build an engine.
     pub fn builder(config: Config, clock: Arc<dyn Clock>, source: Arc<dyn Source>) -> EngineBuilder {
-        EngineBuilder::new(config, clock, source)
+        EngineBuilder::new(config, Input::Live { clock, source })
+    }
+
+    /// Begins to build an engine whose present is a moment of a bag. It stores nothing but its index of
+    /// the bag, so the parameters of the journal, the memory's size and the standing watches do not apply.
+    pub fn builder_for_bag(config: Config, bag: Arc<Bag>, at: Time) -> EngineBuilder {
+        EngineBuilder::new(config, Input::Recorded { bag, at })
+    }
+
+    /// Looks through the engine's bag, up to its moment. It tells each period in which a condition
+    /// held, and each in which it could not be judged.
+    pub async fn watch_bag(&self, request: WatchRequest, tell: impl FnMut(Period)) -> Result<(), Failure> {
+        let recording =
+            self.0.past.recording().ok_or_else(|| Failure::new(ErrorCode::BadQuery, "the engine has no bag"))?;
+        self.0.watches.over_recording(recording, request, self.0.queue.parallel(), tell).await
     }
 
     /// Takes a request. Whatever it holds, it ends in one answer or one error.
@@ -114,7 +135,7 @@ impl Engine {
 
     /// Uses the tools without a model. Sessions of one name share their pictures.
     pub fn tools(&self, name: &str) -> ToolSession {
-        ToolSession::new(self.0.clone(), name)
+        ToolSession::new(self.clone(), name)
     }
 
     /// The cameras.
@@ -143,6 +164,13 @@ impl Engine {
             doubt: agent.sensors.doubt(),
             limits: agent.sensors.limits_reached(),
             journal: journal.as_ref().map(|journal| journal.status()),
+            memory: self.0.past.status(),
+            tools: agent
+                .tools
+                .offer(&self.0.context(&self.0.settings(), None))
+                .iter()
+                .map(|tool| tool.name.into())
+                .collect(),
         }
     }
 
@@ -194,7 +222,7 @@ impl Inner {
         let pictures = QueryPictures::new(
             self.pictures.clone(),
             &self.agent.sensors,
-            self.clock.clone(),
+            self.past.recording().map(|recording| recording.bag.clone()),
             settings.style,
             conversation,
         );
@@ -203,6 +231,13 @@ impl Inner {
             robot: self.agent.sensors.robot.clone(),
             clock: self.clock.clone(),
             pictures: Arc::new(pictures),
+            past: self.past.clone(),
+            max_pictures: settings.max_images,
+            timeout: settings.tool_timeout,
         }
+    }
+
+    fn describe_tools(&self) -> Vec<ToolDescription> {
+        self.agent.tools.describe(&self.context(&self.settings(), None))
     }
 }

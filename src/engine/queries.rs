@@ -9,7 +9,7 @@ use tokio::sync::mpsc::unbounded_channel;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::{Finding, Inner, QueryHandle, Refusal, Request, Task, doctor};
+use super::{Finding, Inner, QueryHandle, Refusal, Request, Task, doctor, tool_session};
 use crate::agent::{Place, QueryScope, Reply};
 use crate::events::{Answer, ErrorCode, EventKind, Failure, QueryError, QueryReporter, Summary, new_id};
 use crate::text::milliseconds;
@@ -20,7 +20,13 @@ pub(super) fn admit(engine: &Arc<Inner>, request: Result<Request, Refusal>) -> Q
     let _one_at_a_time = engine.admission.lock();
     let (id, request) = with_unused_id(engine, request.and_then(validated));
     let (sender, receiver) = unbounded_channel();
-    let events = QueryReporter { id: id.clone(), reporter: engine.reporter.clone(), handle: Some(sender) };
+    let pictures = Arc::default();
+    let events = QueryReporter {
+        id: id.clone(),
+        reporter: engine.reporter.clone(),
+        handle: sender,
+        pictures: Arc::downgrade(&pictures),
+    };
 
     let text = request.as_ref().map_or_else(|refusal| refusal.text.clone(), Request::describe);
     events.asked(&text);
@@ -42,7 +48,7 @@ pub(super) fn admit(engine: &Arc<Inner>, request: Result<Request, Refusal>) -> Q
             CancellationToken::new()
         }
     };
-    QueryHandle { id, events: receiver, cancellation }
+    QueryHandle { id, events: receiver, cancellation, pictures }
 }
 
 fn validated(mut request: Request) -> Result<Request, Refusal> {
@@ -93,6 +99,7 @@ async fn run(engine: Arc<Inner>, request: Request, events: QueryReporter, place:
         }),
     };
     summary.timings.total_ms = milliseconds(received.elapsed());
+    engine.past.recording().iter().flat_map(|recording| recording.bag.notes()).for_each(|note| summary.warn(&note));
     // The id is free before the ending is heard. The place is held until after, so that the next
     // query of the conversation cannot end first.
     place.release_id();
@@ -106,6 +113,17 @@ async fn perform(engine: &Inner, task: Task, events: &QueryReporter, summary: &m
             let context = engine.context(&settings, question.conversation.clone());
             engine.agent.answer(question, QueryScope { settings: &settings, context: &context, events }, summary).await
         }
+        Task::Tool(call) => tool_session::perform(engine, call, events, summary).await,
+        Task::ListTools => {
+            engine.agent.sensors.cameras.settle(None).await;
+            let tools = engine.describe_tools();
+            let names: Vec<_> = tools.iter().map(|tool| tool.name.as_str()).collect();
+            Ok(Reply { text: names.join(", "), json: Some(json!(tools)) })
+        }
+        Task::Watch(_) if engine.past.recording().is_some() => Err(Failure::new(
+            ErrorCode::BadQuery,
+            "nothing more happens in a bag; `lookout watch --bag` looks through it",
+        )),
         Task::Watch(watch) => {
             let text = engine.watches.add(&events.id, watch).await?;
             Ok(Reply { text, json: Some(json!({"watch": events.id})) })

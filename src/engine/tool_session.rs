@@ -1,22 +1,21 @@
 //! The tools, for a caller that brings its own model or needs none.
 
-use std::sync::Arc;
-
 use serde_json::Value;
 
-use super::Inner;
-use crate::agent::{QueryScope, run_tool_calls};
-use crate::events::{Answer, EventKind, Listener, QueryReporter, Reporter, Summary, new_id};
-use crate::llm::ToolSpec;
+use super::{Engine, Inner, Request, Task, ToolRequest};
+use crate::agent::{QueryScope, Reply, run_tool_calls};
+use crate::events::{ErrorCode, Failure, QueryReporter, Summary};
 use crate::message::{Content, ToolCall};
-use crate::tools::{Context, Evidence};
+use crate::tools::{Context, Evidence, ToolDescription};
 
-/// Calls tools one at a time. A picture's id from one call works in the next, and each call is
-/// recorded in the journal.
+/// With no model's limit to keep to, a call may return this many pictures.
+const MAX_PICTURES: usize = 20;
+
+/// Calls tools. A picture's id from one call works in the next. Each call is a query, with its place
+/// in the queue and its record in the journal.
 pub struct ToolSession {
-    engine: Arc<Inner>,
-    /// The key under which its pictures are kept.
-    key: String,
+    engine: Engine,
+    name: String,
 }
 
 /// What a tool returned.
@@ -35,45 +34,56 @@ pub struct ToolOutput {
 }
 
 impl ToolSession {
-    pub(super) fn new(engine: Arc<Inner>, name: &str) -> Self {
-        // A query's conversation is trimmed, so none has a name that starts with a space.
-        Self { engine, key: format!(" tools: {name}") }
+    pub(super) fn new(engine: Engine, name: &str) -> Self {
+        Self { engine, name: name.to_owned() }
     }
 
     /// The tools that can work now.
-    pub fn available(&self) -> Vec<ToolSpec> {
-        self.engine.agent.tools.offer(&self.engine.context(&self.engine.settings(), Some(self.key.clone())))
+    pub fn available(&self) -> Vec<ToolDescription> {
+        self.engine.0.describe_tools()
     }
 
     /// Calls a tool. Whatever happens to the call becomes its output.
     pub async fn call(&self, name: &str, arguments: &Value) -> ToolOutput {
-        let settings = self.engine.settings();
-        let context = self.engine.context(&settings, Some(self.key.clone()));
-        let journal = self.engine.journal.iter().map(|journal| journal.clone() as Arc<dyn Listener>);
-        let events = QueryReporter { id: new_id(), reporter: Reporter(journal.collect()), handle: None };
-        let call = ToolCall { id: events.id.clone(), name: name.to_owned(), arguments: arguments.to_string() };
-        events.asked(&format!("{:.200}", format!("{name} {arguments}")));
-        context.cameras.settle(None).await;
-
-        let mut summary = Summary::default();
-        let scope = QueryScope { settings: &settings, context: &context, events: &events };
-        let result = run_tool_calls(&self.engine.agent.tools, &[call], scope, &mut summary).await.remove(0).result;
-        for image in &result.content.artifact.images {
-            let Some(evidence) = context.pictures.mark_shown(image) else { continue };
-            events.picture(Some(&result.call_id), &evidence, image);
-            camera_faults(&evidence, &context).iter().for_each(|fault| summary.warn(fault));
-            summary.evidence.push(evidence);
-        }
-        summary.warnings.extend(result.content.stale.clone());
-        summary.timings.total_ms = summary.timings.tools_ms;
-        events.event(EventKind::Answer(Answer {
-            text: result.content.text.clone(),
-            json: None,
-            summary: summary.clone(),
-        }));
-        let Summary { evidence, warnings, .. } = summary;
-        ToolOutput { id: events.id, content: result.content, is_error: result.is_error, evidence, warnings }
+        let call =
+            ToolRequest { name: name.to_owned(), arguments: arguments.clone(), conversation: Some(self.name.clone()) };
+        let mut handle = self.engine.ask(Request::new(Task::Tool(call)));
+        let id = handle.id().to_owned();
+        let (text, is_error, Summary { evidence, warnings, .. }) = match handle.ending().await {
+            Ok(answer) => (answer.text, false, answer.summary),
+            Err(error) => (format!("error: {error}"), true, error.summary),
+        };
+        let content = handle.take_pictures().into_iter().fold(text.into(), Content::with_image);
+        ToolOutput { id, content, is_error, evidence, warnings }
     }
+}
+
+pub(super) async fn perform(
+    engine: &Inner,
+    request: ToolRequest,
+    events: &QueryReporter,
+    summary: &mut Summary,
+) -> Result<Reply, Failure> {
+    let settings = engine.settings();
+    let context = Context { max_pictures: MAX_PICTURES, ..engine.context(&settings, request.conversation) };
+    if !context.past.outlasts_history() || request.name != "find" {
+        context.cameras.settle(None).await;
+    }
+    let call = ToolCall { id: events.id.clone(), name: request.name, arguments: request.arguments.to_string() };
+    let scope = QueryScope { settings: &settings, context: &context, events };
+    let result = run_tool_calls(&engine.agent.tools, &[call], scope, summary).await.remove(0).result;
+    if result.is_error {
+        return Err(Failure::new(ErrorCode::ToolFailed, result.content.text.trim_start_matches("error: ")));
+    }
+    for image in &result.content.artifact.images {
+        let Some(evidence) = context.pictures.mark_shown(image) else { continue };
+        events.picture(Some(&result.call_id), &evidence, image);
+        camera_faults(&evidence, &context).iter().for_each(|fault| summary.warn(fault));
+        summary.evidence.push(evidence);
+    }
+    summary.warnings.extend(result.content.stale.into_iter().chain(engine.agent.sensors.doubt()));
+    let json = serde_json::from_str(&result.content.text).ok().filter(Value::is_object);
+    Ok(Reply { text: result.content.text, json })
 }
 
 fn camera_faults(evidence: &Evidence, context: &Context) -> Vec<String> {

@@ -69,3 +69,35 @@ impl AlertKind {
         }
     }
 }
+
+/// A stretch of a bag, as a watch over it has found it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Period {
+    /// What was so.
+    #[serde(rename = "type")]
+    pub kind: PeriodKind,
+    /// The camera's topic.
+    pub camera: String,
+    /// The time of the first frame of which it is true.
+    pub from: Timestamp,
+    /// The time of the first frame of which it is not, or the end.
+    pub to: Timestamp,
+    /// `from`, in seconds from the bag's start.
+    pub from_offset_s: f64,
+    /// The same for `to`.
+    pub to_offset_s: f64,
+    /// The model's words on the first frame, or why the watch was blind.
+    pub text: String,
+    /// That frame's picture.
+    pub evidence: Vec<Evidence>,
+}
+
+/// The kinds of [`Period`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PeriodKind {
+    /// The condition held.
+    Held,
+    /// There was no picture, or no verdict.
+    Blind,
+}

@@ -43,6 +43,7 @@ pub enum ErrorCode {
     ReplyTooLarge,
     SchemaMismatch,
     TooManySteps,
+    ToolFailed,
     Internal,
     /// A code from a later version of lookout.
     #[serde(other)]

@@ -9,8 +9,9 @@ mod alert;
 mod error;
 mod status;
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::sync::mpsc::UnboundedSender;
@@ -18,9 +19,9 @@ use tokio::sync::mpsc::UnboundedSender;
 use crate::llm::Usage;
 use crate::message::{Audio, Image};
 use crate::tools::Evidence;
-pub use alert::{Alert, AlertKind, Gap};
+pub use alert::{Alert, AlertKind, Gap, Period, PeriodKind};
 pub use error::{ErrorCode, Failure};
-pub use status::{JournalStatus, ModelStatus, Status, WatchStatus, WatchedCameraStatus};
+pub use status::{JournalStatus, MemoryStatus, ModelStatus, Status, WatchStatus, WatchedCameraStatus};
 
 /// A step in the life of a query.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -120,6 +121,17 @@ pub enum Report {
     Checked { watch: String, usage: Usage },
 }
 
+/// Something that a caller hears from an engine, directly or over the node's topics.
+#[allow(missing_docs, reason = "the names say it")]
+#[allow(clippy::large_enum_variant, reason = "few are held at once")]
+pub enum Incoming {
+    Event(Event),
+    Alert(Alert),
+    /// The file of a picture.
+    Evidence(Vec<u8>),
+    Status(Status),
+}
+
 /// Gets the reports of all queries and watches. It is called on the answer's path, so it must hand
 /// slow work to a thread of its own.
 pub trait Listener: Send + Sync {
@@ -143,7 +155,9 @@ impl Reporter {
 pub(crate) struct QueryReporter {
     pub id: String,
     pub reporter: Reporter,
-    pub handle: Option<UnboundedSender<EventKind>>,
+    pub handle: UnboundedSender<EventKind>,
+    /// The handle's pictures. They are not kept for a caller that has dropped it.
+    pub pictures: Weak<Mutex<Vec<Image>>>,
 }
 
 impl QueryReporter {
@@ -153,13 +167,12 @@ impl QueryReporter {
 
     pub fn event(&self, kind: EventKind) {
         self.reporter.report(&Report::Event(Event { id: self.id.clone(), kind: kind.clone() }));
-        if let Some(handle) = &self.handle {
-            // A caller that has dropped its handle does not want the events.
-            let _ = handle.send(kind);
-        }
+        // A caller that has dropped its handle does not want the events.
+        let _ = self.handle.send(kind);
     }
 
     pub fn picture(&self, call_id: Option<&str>, evidence: &Evidence, image: &Image) {
+        self.pictures.upgrade().inspect(|pictures| pictures.lock().push(image.clone()));
         self.reporter.report(&Report::Picture {
             id: self.id.clone(),
             call_id: call_id.map(str::to_owned),

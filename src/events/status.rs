@@ -31,6 +31,23 @@ pub struct Status {
     /// The journal's health, if there is a journal.
     #[serde(default)]
     pub journal: Option<JournalStatus>,
+    /// The memory's health, if there is a memory or an image-text model.
+    #[serde(default)]
+    pub memory: Option<MemoryStatus>,
+    /// The names of the tools that can work now.
+    #[serde(default)]
+    pub tools: Vec<String>,
+}
+
+/// How the memory fares.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct MemoryStatus {
+    /// How many keyframes it holds.
+    pub keyframes: usize,
+    /// How many of them can be found by description; `None` without `memory.model`.
+    pub indexed: Option<usize>,
+    /// Why keyframes are not being stored or indexed, if they are not.
+    pub fault: Option<String>,
 }
 
 /// How the model fared when it was last called.

@@ -24,6 +24,7 @@ use encoding::Encoding;
 pub(crate) use canvas::{Canvas, Colour};
 pub use depth::{DepthMap, DepthScale};
 pub(crate) use photo::decode_photo;
+pub(crate) use pixels::size_to_fit;
 pub use pixels::{FileFormat, Pixels, Region};
 pub use turn::Turn;
 pub use video::VideoFrame;
@@ -220,6 +221,20 @@ impl Frame {
             Ok((layout, data)) => Self { channel: self.channel, ..Self::raw(layout, data) },
             Err(_) => self.clone(),
         }
+    }
+
+    /// Decodes about `count` evenly spaced rows where that keeps the colours, and otherwise all.
+    pub(crate) fn decode_some_rows(&self, count: u32) -> Result<Decoded, FrameError> {
+        let sample = self.sample_rows(count);
+        match (&self.layout, &sample.layout) {
+            (Layout::Raw(whole), Layout::Raw(part)) if whole.encoding == part.encoding => sample.decode(),
+            _ => self.decode(),
+        }
+    }
+
+    /// Whether it is a picture without the messages before it.
+    pub(crate) fn stands_alone(&self) -> bool {
+        !self.is_video_packet() || video::has_keyframe(&self.data.0)
     }
 
     /// Whether it is an H.264 packet, which is a picture only together with the earlier ones.

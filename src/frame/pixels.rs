@@ -100,17 +100,16 @@ impl Pixels {
 
     /// The size that [`Self::fit`] gives.
     pub fn size_to_fit(&self, max_side: u32) -> (u32, u32) {
-        let longest = self.longest_side();
-        if max_side == 0 || longest <= max_side {
-            return self.size();
-        }
-        let scale = |side: u32| ((f64::from(side) * f64::from(max_side) / f64::from(longest)).round() as u32).max(1);
-        (scale(self.width), scale(self.height))
+        size_to_fit(self.size(), max_side)
     }
 
     /// Scales down, keeping the aspect, until no side is longer than `max_side`. Zero is no limit.
     pub fn fit(&self, max_side: u32) -> Self {
-        let (width, height) = self.size_to_fit(max_side);
+        self.resize(self.size_to_fit(max_side))
+    }
+
+    /// Scales to a width and a height, which must not be zero.
+    pub fn resize(&self, (width, height): (u32, u32)) -> Self {
         if (width, height) == self.size() {
             return self.clone();
         }
@@ -131,13 +130,20 @@ impl Pixels {
 
     /// Writes the picture as a file.
     pub fn encode(&self, format: FileFormat) -> Bytes {
-        let mut file = Vec::new();
-        match format {
-            FileFormat::Png => self.write_png(&mut file).expect("the size is valid, and memory takes any write"),
-            FileFormat::Jpeg => JpegEncoder::new_with_quality(&mut file, JPEG_QUALITY)
-                .encode(&self.rgb, self.width, self.height, ExtendedColorType::Rgb8)
-                .expect("the size is valid, and memory takes any write"),
+        if format == FileFormat::Jpeg {
+            return self.encode_jpeg(JPEG_QUALITY);
         }
+        let mut file = Vec::new();
+        self.write_png(&mut file).expect("the size is valid, and memory takes any write");
+        file.into()
+    }
+
+    /// Writes a JPEG of a quality from 1 to 100.
+    pub fn encode_jpeg(&self, quality: u8) -> Bytes {
+        let mut file = Vec::new();
+        JpegEncoder::new_with_quality(&mut file, quality)
+            .encode(&self.rgb, self.width, self.height, ExtendedColorType::Rgb8)
+            .expect("the size is valid, and memory takes any write");
         file.into()
     }
 
@@ -149,6 +155,16 @@ impl Pixels {
         encoder.set_filter(png::Filter::Paeth);
         encoder.write_header()?.write_image_data(&self.rgb)
     }
+}
+
+/// A size, scaled down until no side is longer than `max_side`. Zero is no limit.
+pub fn size_to_fit((width, height): (u32, u32), max_side: u32) -> (u32, u32) {
+    let longest = width.max(height);
+    if max_side == 0 || longest <= max_side {
+        return (width, height);
+    }
+    let scale = |side: u32| ((f64::from(side) * f64::from(max_side) / f64::from(longest)).round() as u32).max(1);
+    (scale(width), scale(height))
 }
 
 impl fmt::Debug for Pixels {

@@ -26,7 +26,7 @@ pub fn decode(data: &[u8], channel: Channel) -> Result<Decoded, FrameError> {
     let decoder: Box<dyn Read> = if payload.starts_with(&GZIP) {
         Box::new(flate2::read::GzDecoder::new(payload))
     } else {
-        Box::new(ruzstd::decoding::StreamingDecoder::new(payload).map_err(|error| FrameError::corrupt("zstd", error))?)
+        Box::new(::zstd::Decoder::with_buffer(payload).map_err(|error| FrameError::corrupt("zstd", error))?)
     };
     // Planar YUV has up to three times the rows that its height says.
     let row = u64::from(layout.step).min(u64::from(layout.width) * MAX_BYTES_PER_PIXEL);

@@ -6,7 +6,6 @@
 mod backlog;
 mod database;
 mod reader;
-mod recovery;
 mod rows;
 mod writer;
 

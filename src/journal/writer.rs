@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 use super::backlog::{self, Backlog};
 use super::database::Database;
 use super::rows::{Fields, Row};
-use super::{JournalError, JournalSettings, recovery};
+use super::{JournalError, JournalSettings};
+use crate::private_file;
 
 pub struct Writer {
     settings: JournalSettings,
@@ -136,7 +137,8 @@ impl Writer {
     }
 
     fn set_aside(&mut self, path: &Path, cause: &JournalError) -> Result<(), JournalError> {
-        self.set_aside = Some(recovery::set_aside(path, cause)?);
+        let new_path = self.set_aside.insert(private_file::set_aside(path)?).display();
+        tracing::warn!("the journal is damaged ({cause}); it is set aside as {new_path}, and a new one begins");
         Ok(())
     }
 }

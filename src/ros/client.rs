@@ -9,21 +9,11 @@ use serde::Deserialize;
 use super::rcl::{self, Arguments, Publisher, QosProfile, Subscription, WaitSet};
 use super::{COMPRESSED_IMAGE, DEEP, EVIDENCE, STRING, graph, read_text, without_nul};
 use crate::cdr::{self, Header};
-use crate::events::{Alert, Event, Status, new_id};
+use crate::events::{Incoming, Status, new_id};
 
 const SPIN: Duration = Duration::from_millis(50);
 /// The node reports its status every second. This much silence means that it, or the link, is gone.
 const SILENCE: Duration = Duration::from_secs(15);
-
-/// Something that the node has published.
-#[allow(missing_docs, reason = "the names say it")]
-pub enum Incoming {
-    Event(Event),
-    Alert(Alert),
-    /// The file of a picture.
-    Evidence(Vec<u8>),
-    Status(Status),
-}
 
 /// Whether to receive the pictures, which are most of the traffic.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -69,6 +69,11 @@ pub fn describe(node: &str, status: &Status, stamp: Stamp) -> DiagnosticArray {
         let healthy = journal.note.as_deref().unwrap_or("recording");
         add("journal", state(journal.fault.as_deref(), WARN, healthy), Vec::new());
     }
+    if let Some(memory) = &status.memory {
+        let indexed = memory.indexed.map(|count| ("indexed", count.to_string()));
+        let values = [("keyframes", memory.keyframes.to_string())].into_iter().chain(indexed).collect();
+        add("memory", state(memory.fault.as_deref(), WARN, "recording"), values);
+    }
     DiagnosticArray { header: Header { stamp, frame_id: String::new() }, status: entries }
 }
 

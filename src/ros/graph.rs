@@ -1,11 +1,8 @@
 //! Asks ROS which topics exist, and how they are published.
 
 use super::rcl::{Node, RclError};
+use crate::sensors::conventions::LOOKOUT_TOPICS;
 use crate::sensors::{MessageKind, Publishers, Qos, TopicInfo};
-
-/// The names of a lookout's own topics.
-const OWN_TOPICS: [&str; 9] =
-    ["markers", "query", "cancel", "renew", "response", "events", "evidence", "alerts", "status"];
 
 /// The publishers of a topic that use this type, if there are any.
 pub fn publishers(node: &Node, topic: &str, type_name: &str) -> Option<Publishers> {
@@ -26,7 +23,8 @@ pub fn readable_topics(node: &Node) -> Result<Vec<TopicInfo>, RclError> {
     let all = node.topics()?;
     // Our own topics, and other lookouts', hold what other operators asked and were shown.
     let nodes = lookout_nodes(&all).into_iter().chain([node.full_name()]);
-    let own: Vec<_> = nodes.flat_map(|name| OWN_TOPICS.map(|topic| node.remap(&format!("{name}/{topic}")))).collect();
+    let own: Vec<_> =
+        nodes.flat_map(|name| LOOKOUT_TOPICS.map(|topic| node.remap(&format!("{name}/{topic}")))).collect();
     // Subscribing to a name that a rule remaps would reach another topic than the access rules allowed.
     let is_readable = |name: &String| !name.contains("/_") && !own.contains(name) && node.remap(name) == *name;
     Ok(all

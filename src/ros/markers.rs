@@ -1,4 +1,4 @@
-//! `~/markers`: what the model has pointed at, for RViz and Foxglove.
+//! `~/markers`: what the model has pointed at, and where `find` has found something, for RViz and Foxglove.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::rcl::{Node, Publisher, QosProfile, RclError};
 use super::{publish, without_nul};
 use crate::cdr::{Header, Stamp};
-use crate::tools::Mark;
+use crate::tools::Evidence;
 
 /// Each message has the latest marks, so that a viewer which starts late shows them too.
 const MARKS_KEPT: usize = 32;
@@ -53,12 +53,18 @@ impl Markers {
         Ok(Self { publisher, latest: Mutex::default() })
     }
 
-    /// Publishes a mark, if it has a place.
-    pub fn add(&self, mark: &Mark) {
-        let (Some(frame), Some(point)) = (&mark.frame, mark.point_m) else { return };
+    /// Publishes a picture's mark, or where the robot stood for what was found, if that has a place.
+    pub fn add(&self, evidence: &Evidence) {
+        let pointed =
+            evidence.mark.as_ref().and_then(|mark| Some((mark.frame.as_ref()?, mark.point_m?, mark.label.clone())));
+        let found = evidence.searched_for.as_ref().zip(evidence.pose.as_ref());
+        let found = found.map(|(text, pose)| {
+            (&pose.frame, [pose.x, pose.y, 0.0], format!("{text}? ({} was taken here)", evidence.id))
+        });
+        let Some((frame, point, label)) = pointed.or(found) else { return };
         let mut latest = self.latest.lock();
         latest.truncate(MARKS_KEPT - 1);
-        latest.push_front((without_nul(frame), point, without_nul(&mark.label)));
+        latest.push_front((without_nul(frame), point, without_nul(&label)));
         let markers: Vec<_> = (0..)
             .zip(latest.iter())
             .flat_map(|(id, (frame, point, label))| markers(id, frame, *point, label))

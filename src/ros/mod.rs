@@ -13,7 +13,6 @@ mod diagnostics;
 mod graph;
 mod logging;
 mod markers;
-mod message_json;
 mod name_conflict;
 mod node;
 mod parameters;
@@ -30,7 +29,7 @@ use std::sync::{Arc, Weak};
 use serde::Serialize;
 
 use crate::cdr;
-pub use client::{Incoming, Interest, NodeClient};
+pub use client::{Interest, NodeClient};
 pub(crate) use logging::{CONSOLE_ONLY, start_logging};
 pub(crate) use node::Node;
 use rcl::{GuardCondition, Publisher, QosProfile};

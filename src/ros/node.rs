@@ -55,7 +55,7 @@ impl Node {
         command_line::check(&arguments)?;
         let inner = rcl::Node::new("lookout", arguments).context("cannot create the ROS node")?;
         let rosout = logging::attach(&inner)?;
-        let parameters = command_line::parameters(inner.arguments.sections(), &inner.full_name())?;
+        let parameters = crate::config::parameters_for(inner.arguments.sections(), &inner.full_name())?;
         let uses_sim_time = parameters.get("use_sim_time") == Some(&Value::Bool(true));
         let wait_set = WaitSet::new(&inner)?;
         let (source, sensors) = source::create(&inner, SpinWaker(wait_set.guard_condition()), clock, uses_sim_time);

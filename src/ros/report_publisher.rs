@@ -77,8 +77,8 @@ impl Listener for ReportPublisher {
             }
             Report::Alert(alert, _) => publish_text(&topics.alerts, &json!(alert).to_string()),
             Report::Picture { evidence, image, .. } => {
-                if let (Some(markers), Some(mark)) = (&topics.markers, &evidence.mark) {
-                    markers.add(mark);
+                if let Some(markers) = &topics.markers {
+                    markers.add(evidence);
                 }
                 let header =
                     Header { stamp: Stamp::from_nanos(evidence.stamp_ns), frame_id: without_nul(&evidence.frame_id) };

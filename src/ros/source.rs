@@ -16,10 +16,11 @@ use tokio::sync::{Semaphore, oneshot};
 use super::arrival::{ArrivalEstimator, PauseDetector};
 use super::rcl::{self, Node, QosProfile};
 use super::reads::{ReadRequest, Reads, Taken};
-use super::{SpinWaker, graph, message_json};
+use super::{SpinWaker, graph};
 use crate::blocking::off_thread;
 use crate::clock::{Clock, Time};
 use crate::frame::Payload;
+use crate::message_json;
 use crate::sensors::{MessageKind, ReadError, Reading, SensorInput, SensorMessage, Source, Subscription, Topic};
 
 const MAX_READS: usize = 8;

@@ -10,6 +10,7 @@ use tokio::sync::Notify;
 use super::conventions::is_derived_cloud;
 use super::{Graph, MessageKind, PointCloud, Qos, Subscription};
 use crate::clock::{Clock, Time};
+use crate::wait;
 
 const MAX_TOPICS: usize = 4;
 /// How long clouds stay subscribed to after they were last wanted.
@@ -60,14 +61,16 @@ impl Clouds {
         Self { clock, state: Mutex::default(), arrived: Notify::new() }
     }
 
+    /// Has the clouds subscribed to, and returns since when they have been.
+    pub fn want(&self) -> Time {
+        let now = self.clock.now();
+        let wanted = &mut self.state.lock().wanted;
+        wanted.insert((wanted.map_or(now, |(first, _)| first), now)).0
+    }
+
     /// Each topic's cloud that is nearest to a time. It waits if they have only just been wanted.
     pub async fn nearest(&self, time: Time, topics: usize) -> Vec<CloudReading> {
-        let now = self.clock.now();
-        let first_wanted = {
-            let wanted = &mut self.state.lock().wanted;
-            wanted.insert((wanted.map_or(now, |(first, _)| first), now)).0
-        };
-        let patience = (first_wanted + FIRST_WAIT).since(now);
+        let patience = (self.want() + FIRST_WAIT).since(self.clock.now());
         self.wait_for_topics(1, patience).await;
         self.wait_for_topics(topics, patience.min(OTHERS_WAIT)).await;
         let state = self.state.lock();
@@ -101,15 +104,6 @@ impl Clouds {
     }
 
     async fn wait_for_topics(&self, count: usize, patience: Duration) {
-        let until_heard = async {
-            loop {
-                let arrived = self.arrived.notified();
-                if self.state.lock().by_topic.len() >= count {
-                    return;
-                }
-                arrived.await;
-            }
-        };
-        let _ = tokio::time::timeout(patience, until_heard).await;
+        wait::until(|| self.state.lock().by_topic.len() >= count, &self.arrived, patience, &*self.clock).await;
     }
 }

@@ -183,6 +183,10 @@ pub fn is_on_device(topic: &str, depth: &str) -> bool {
     }
 }
 
+/// The topics of a lookout, under its name. They hold what other operators asked and were shown.
+pub const LOOKOUT_TOPICS: [&str; 9] =
+    ["markers", "query", "cancel", "renew", "response", "events", "evidence", "alerts", "status"];
+
 /// Nav2 publishes its costmaps, and their layers, under `global_costmap` and `local_costmap`.
 pub fn is_costmap_name(topic: &str) -> bool {
     topic.contains("costmap")

@@ -15,6 +15,7 @@ use tokio::sync::Notify;
 use super::conventions::{costmap_raw_topic, grid_of_updates, grid_updates_topic, is_costmap_name};
 use super::{Arrival, Graph, Map, MapUpdate, MessageKind, ReadError, Subscription, Topic};
 use crate::clock::{Clock, Time};
+use crate::wait;
 
 /// How long a read waits for news. Nav2 publishes its global costmap once a second by default.
 const WAIT: Duration = Duration::from_secs(4);
@@ -76,16 +77,8 @@ impl Costmaps {
     /// Waits for the publisher to send something new, and returns the grid as it then stands.
     pub async fn read(&self, topic: &Topic) -> Result<CostmapReading, ReadError> {
         self.grids.lock().entry(topic.name.clone()).or_default().wanted_until = Some(self.clock.now() + WAIT * 2);
-        let until_current = async {
-            loop {
-                let changed = self.changed.notified();
-                if self.grids.lock().get(&topic.name).is_some_and(|grid| grid.is_current(self.clock.now())) {
-                    break;
-                }
-                changed.await;
-            }
-        };
-        let is_current = tokio::time::timeout(WAIT, until_current).await.is_ok();
+        let is_current = || self.grids.lock().get(&topic.name).is_some_and(|grid| grid.is_current(self.clock.now()));
+        let is_current = wait::until(is_current, &self.changed, WAIT, &*self.clock).await;
 
         let grids = self.grids.lock();
         let silent = || ReadError::Silent { topic: topic.name.clone(), waited: WAIT };

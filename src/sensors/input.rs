@@ -33,7 +33,8 @@ pub struct SensorSettings {
 pub struct SensorInput {
     pub(crate) cameras: Arc<Cameras>,
     pub(crate) robot: Arc<Robot>,
-    settings: Arc<SensorSettings>,
+    pub(crate) clock: Arc<dyn Clock>,
+    pub(crate) settings: Arc<SensorSettings>,
     state: Arc<Mutex<State>>,
 }
 
@@ -55,6 +56,7 @@ impl SensorInput {
         Self {
             cameras: Arc::new(Cameras::new(settings.cameras.clone(), settings.history, clock.clone())),
             robot: Arc::new(Robot::new(source, transforms, Turns::new(settings.turns.clone()), clock.clone())),
+            clock: clock.clone(),
             settings: Arc::new(settings),
             state: Arc::default(),
         }
@@ -125,7 +127,8 @@ impl SensorInput {
         self.settings.access.unused_patterns(self.robot.graph().excluded())
     }
 
-    fn tf_topics(&self) -> &[String; 2] {
+    /// The topics of the moving transforms and of the static ones.
+    pub(crate) fn tf_topics(&self) -> &[String; 2] {
         if self.state.lock().has_own_tf { &self.settings.own_tf } else { &self.settings.shared_tf }
     }
 

@@ -92,7 +92,7 @@ impl Map {
     }
 
     /// Overwrites the cells of an update. One that does not fit the grid is for another, and is ignored.
-    pub(super) fn apply(&mut self, update: &MapUpdate) {
+    pub(crate) fn apply(&mut self, update: &MapUpdate) {
         let (Ok(left), Ok(top)) = (usize::try_from(update.corner.0), usize::try_from(update.corner.1)) else { return };
         let columns = self.size.0 as usize;
         let width = update.size.0 as usize;

@@ -31,7 +31,7 @@ pub use crate::cdr::CdrError;
 pub(crate) use access::AccessPolicy;
 pub(crate) use calibration::is_same_shape;
 pub use calibration::{Calibration, Lens};
-pub(crate) use camera::{Alignment, CameraSelection, HistoryLimits};
+pub(crate) use camera::{Alignment, CameraSelection, HistoryLimits, Recollection};
 pub use camera::{CameraError, CameraFrame, CameraStatus, Cameras};
 pub(crate) use clouds::CloudReading;
 pub use conventions::absolute_topic;

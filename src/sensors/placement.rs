@@ -45,6 +45,11 @@ impl Placement {
         }
     }
 
+    /// Fills what TF cannot tell with what it told earlier.
+    pub fn or(self, earlier: Self) -> Self {
+        Self { on_robot: self.on_robot.or(earlier.on_robot), in_map: self.in_map.or(earlier.in_map) }
+    }
+
     /// Which way the camera looks, seen from the robot.
     pub fn facing(&self) -> Option<String> {
         self.on_robot.map(|pose| describe_direction(pose.z_axis))

@@ -93,6 +93,8 @@ pub struct Reading<T> {
 pub enum ReadError {
     #[error("{topic} is silent: no message came in {} s", waited.as_secs())]
     Silent { topic: String, waited: Duration },
+    #[error("{topic} is silent at this moment of the recording: its last message is {} s old", age.as_secs())]
+    Old { topic: String, age: Duration },
     #[error("{topic} cannot be read: {cause}")]
     Failed { topic: String, cause: String },
 }

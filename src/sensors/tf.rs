@@ -14,6 +14,7 @@ use transforms::time::{Stamp, Timestamp};
 
 use super::conventions::is_map_frame;
 use crate::clock::{Clock, Time};
+use crate::wait;
 
 /// Transforms are kept for as long as frames are, and this much more for a slow model to look at one.
 const BUFFER_MARGIN: Duration = Duration::from_secs(30);
@@ -104,6 +105,19 @@ struct Edge {
     first_heard: Time,
 }
 
+impl Moment {
+    /// Stamps are exact, but they repeat when a bag loops or a clock stops, so they count only
+    /// between messages that came at about the same time.
+    pub(crate) fn apart_from(self, other: Self) -> Duration {
+        let by_time = self.time.abs_diff(other.time);
+        if self.stamp_ns == 0 || other.stamp_ns == 0 || by_time > Duration::from_secs(1) {
+            return by_time;
+        }
+        // The small second term decides between messages with equal stamps.
+        Duration::from_nanos(self.stamp_ns.abs_diff(other.stamp_ns)) + by_time / 1000
+    }
+}
+
 impl Pose {
     /// Whether the robot may have moved since.
     pub fn is_stale(&self) -> bool {
@@ -138,15 +152,9 @@ impl Transforms {
 
     /// Repeats a failed lookup as transforms come, for as long as the tree may still be filling.
     pub async fn wait_for<T, E>(&self, lookup: impl Fn(&Self) -> Result<T, E>) -> Result<T, E> {
-        let deadline = tokio::time::Instant::now() + self.filling_until.lock().since(self.clock.now());
-        loop {
-            let heard = self.heard.notified();
-            match lookup(self) {
-                Err(_) if tokio::time::Instant::now() < deadline => {}
-                outcome => return outcome,
-            }
-            let _ = tokio::time::timeout_at(deadline, heard).await;
-        }
+        let patience = self.filling_until.lock().since(self.clock.now());
+        wait::until(|| lookup(self).is_ok(), &self.heard, patience, &*self.clock).await;
+        lookup(self)
     }
 
     /// Forgets all transforms.

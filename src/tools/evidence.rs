@@ -26,6 +26,12 @@ pub struct Evidence {
     /// What the model has pointed at in it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mark: Option<Mark>,
+    /// The description for which `find` ranked it. That does not mean that it shows the thing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub searched_for: Option<String>,
+    /// In a bag, the seconds from its start to the frame.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub offset_s: Option<f64>,
     /// The stamp of the frame's header.
     pub stamp_ns: i64,
     /// The `frame_id` of the frame's header.

@@ -9,6 +9,8 @@
 mod camera;
 mod distance;
 mod evidence;
+mod find;
+mod look_back;
 mod navigation;
 mod picture;
 mod picture_cache;
@@ -20,13 +22,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use schemars::JsonSchema;
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub use crate::blocking::off_thread;
 use crate::clock::Clock;
 use crate::message::Content;
+use crate::past::Past;
 use crate::sensors::{Cameras, Robot};
 use crate::text::rounded;
 pub use evidence::{Evidence, Mark};
@@ -44,6 +47,9 @@ pub trait Tool: Send + Sync + 'static {
     /// Whether its result is an observation of the world as it is now, such as a sensor's reading.
     /// Only an observation can ground an answer. A picture from a camera always is one.
     const OBSERVES: bool = false;
+    /// Whether it changes nothing. An assistant may then call it without asking its user.
+    const READ_ONLY: bool = false;
+
     /// Its arguments. Their JSON Schema is derived, with doc comments as descriptions.
     type Arguments: DeserializeOwned + JsonSchema + Send;
 
@@ -60,6 +66,17 @@ pub trait Tool: Send + Sync + 'static {
     ) -> impl Future<Output = anyhow::Result<Content>> + Send;
 }
 
+/// A tool, as a caller without a model is told of it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs, reason = "`Tool` describes them")]
+pub struct ToolDescription {
+    pub name: String,
+    pub description: String,
+    /// The JSON Schema of its arguments.
+    pub parameters: Value,
+    pub read_only: bool,
+}
+
 /// The arguments of a tool that takes none.
 #[derive(Debug, Deserialize, JsonSchema)]
 pub struct NoArguments {}
@@ -74,13 +91,19 @@ pub struct Context {
     /// The clock by which their data ages.
     pub clock: Arc<dyn Clock>,
     pub(crate) pictures: Arc<QueryPictures>,
+    pub(crate) past: Arc<Past>,
+    /// The most pictures that one call should return.
+    pub(crate) max_pictures: usize,
+    /// How long one call may take.
+    pub(crate) timeout: Duration,
 }
 
 /// Adds the tools that read the sensors.
 pub(crate) fn add_built_in(runner: &mut ToolRunner) {
     runner.add(camera::GetImage);
     runner.add(camera::Zoom);
-    runner.add(camera::LookBack);
+    runner.add(look_back::LookBack);
+    runner.add(find::Find);
     runner.add(distance::MeasureDistance);
     runner.add(distance::PointAt);
     runner.add(topics::ListTopics);

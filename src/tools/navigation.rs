@@ -28,6 +28,7 @@ impl Tool for GetPose {
     const NAME: &str = "get_pose";
     const DESCRIPTION: &str = "The position and heading of the robot, or of another TF frame.";
     const OBSERVES: bool = true;
+    const READ_ONLY: bool = true;
     type Arguments = PoseArguments;
 
     fn available(&self, context: &Context) -> bool {
@@ -92,6 +93,7 @@ impl Tool for GetScan {
     const NAME: &str = "get_scan";
     const DESCRIPTION: &str = "The laser scan from above, and the nearest obstacle ahead, left, right and behind.";
     const OBSERVES: bool = true;
+    const READ_ONLY: bool = true;
     type Arguments = TopicArguments;
 
     fn available(&self, context: &Context) -> bool {
@@ -132,6 +134,7 @@ impl Tool for GetMap {
     const NAME: &str = "get_map";
     const DESCRIPTION: &str = "The map from above with the robot in it, and the nearest mapped obstacles.";
     const OBSERVES: bool = true;
+    const READ_ONLY: bool = true;
     type Arguments = TopicArguments;
 
     fn available(&self, context: &Context) -> bool {
@@ -176,7 +179,8 @@ impl Tool for GetMap {
 
 /// The grid as it is now, and the start of a result that says how old it is.
 async fn read_map(topic: &Topic, graph: &Graph, context: &Context) -> anyhow::Result<(Map, Value)> {
-    if !graph.is_changing_grid(topic) {
+    // A bag applies the updates itself.
+    if !graph.is_changing_grid(topic) || context.past.recording().is_some() {
         let reading = context.robot.read_map(topic).await?;
         let result = provenance(&topic.name, &reading, context);
         return Ok((reading.message, result));

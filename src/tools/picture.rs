@@ -6,9 +6,10 @@ use glam::DVec2;
 
 use super::Mark;
 use crate::frame::{Canvas, FileFormat, Frame, FrameError, Legend, Pixels, Region};
+use crate::memory::AboutPicture;
 use crate::message::Image;
-use crate::sensors::CameraFrame;
 use crate::sensors::placement::Placement;
+use crate::sensors::{CameraFrame, RobotPose};
 
 /// `image.format` and `image.max_side`.
 #[derive(Debug, Clone, Copy)]
@@ -24,6 +25,8 @@ pub struct Style {
 pub enum Origin {
     /// A camera's frame, with the nearest depth and what TF said of it when it was first shown.
     Camera { colour: CameraFrame, depth: Option<CameraFrame>, placement: Box<Placement> },
+    /// A camera's frame as the memory stored it.
+    Memory { colour: CameraFrame, about: AboutPicture, pose: Option<RobotPose> },
     /// A photo or a drawing, with the words that describe it.
     File { frame: Arc<Frame>, about: String },
 }
@@ -36,6 +39,8 @@ pub struct Picture {
     pub region: Region,
     pub full_size: (u32, u32),
     pub mark: Option<Mark>,
+    /// The description by which `find` came upon it.
+    pub searched_for: Option<String>,
 }
 
 /// What is drawn on a picture. Positions are in the pixels of the whole upright frame.
@@ -74,14 +79,30 @@ impl Annotation {
 impl Origin {
     pub fn frame(&self) -> &Arc<Frame> {
         match self {
-            Self::Camera { colour, .. } => &colour.frame,
+            Self::Camera { colour, .. } | Self::Memory { colour, .. } => &colour.frame,
             Self::File { frame, .. } => frame,
         }
     }
 
     pub fn camera_frame(&self) -> Option<&CameraFrame> {
         match self {
-            Self::Camera { colour, .. } => Some(colour),
+            Self::Camera { colour, .. } | Self::Memory { colour, .. } => Some(colour),
+            Self::File { .. } => None,
+        }
+    }
+
+    pub fn facing(&self) -> Option<String> {
+        match self {
+            Self::Camera { placement, .. } => placement.facing(),
+            Self::Memory { about, .. } => about.facing.clone(),
+            Self::File { .. } => None,
+        }
+    }
+
+    pub fn pose(&self) -> Option<RobotPose> {
+        match self {
+            Self::Camera { placement, .. } => placement.robot_pose(),
+            Self::Memory { pose, .. } => pose.clone(),
             Self::File { .. } => None,
         }
     }
@@ -90,7 +111,7 @@ impl Origin {
     pub fn frames(&self) -> impl Iterator<Item = &Arc<Frame>> {
         let depth = match self {
             Self::Camera { depth, .. } => depth.as_ref().map(|depth| &depth.frame),
-            Self::File { .. } => None,
+            Self::Memory { .. } | Self::File { .. } => None,
         };
         std::iter::once(self.frame()).chain(depth)
     }

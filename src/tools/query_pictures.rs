@@ -1,15 +1,19 @@
 //! The pictures of one query.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::anyhow;
 use parking_lot::Mutex;
 
 use super::picture::{Annotation, Origin, Picture, render_region};
 use super::{Evidence, PictureCache, Style, off_thread};
-use crate::clock::Clock;
-use crate::frame::{FileFormat, Frame, FrameError, Header, Pixels, Region};
+use crate::bag::Bag;
+use crate::clock::{Clock, Time};
+use crate::frame::{Frame, FrameError, Header, Pixels, Region};
+use crate::memory::Record;
 use crate::message::Image;
+use crate::past::PastFrame;
 use crate::sensors::placement::Placement;
 use crate::sensors::{CameraError, CameraFrame, Cameras, Robot, SensorInput};
 use crate::text::rounded;
@@ -21,6 +25,7 @@ pub struct QueryPictures {
     robot: Arc<Robot>,
     clock: Arc<dyn Clock>,
     style: Style,
+    bag: Option<Arc<Bag>>,
     /// Whose earlier pictures can be reached. Without a conversation, none are read or kept.
     conversation: Option<String>,
     /// Those that have yet to go to the model.
@@ -29,16 +34,26 @@ pub struct QueryPictures {
     shown: Mutex<Vec<Arc<Picture>>>,
 }
 
+/// Which part of a frame a picture shows, and how. The default is all of it, as it is.
+#[derive(Default)]
+struct View {
+    region: Option<Region>,
+    annotation: Option<Annotation>,
+    /// Goes first in the caption.
+    detail: Option<String>,
+    searched_for: Option<String>,
+}
+
 impl QueryPictures {
     pub fn new(
         cache: Arc<PictureCache>,
         sensors: &SensorInput,
-        clock: Arc<dyn Clock>,
+        bag: Option<Arc<Bag>>,
         style: Style,
         conversation: Option<String>,
     ) -> Self {
-        let (cameras, robot) = (sensors.cameras.clone(), sensors.robot.clone());
-        Self { cache, cameras, robot, clock, style, conversation, made: Mutex::default(), shown: Mutex::default() }
+        let SensorInput { cameras, robot, clock, .. } = sensors.clone();
+        Self { cache, cameras, robot, clock, style, bag, conversation, made: Mutex::default(), shown: Mutex::default() }
     }
 
     /// The current picture of a camera. If its newest frame does not decode, an earlier one serves
@@ -58,26 +73,48 @@ impl QueryPictures {
         }
     }
 
-    /// A picture of any frame of a camera.
+    /// A picture of a recent frame of a camera.
     pub async fn show_frame(&self, frame: CameraFrame) -> Result<Image, FrameError> {
-        let depth = self.cameras.depth_for(&frame).and_then(|(_, depth)| depth);
-        let placement = Box::new(Placement::of(&frame, &self.robot.transforms));
-        let shown = self.show(Origin::Camera { colour: frame.clone(), depth, placement }, None, None, None).await;
+        let placement = Placement::of(&frame, &self.robot.transforms);
+        self.show_placed(frame, placement).await
+    }
+
+    /// The same of a frame that TF may no longer reach back to.
+    pub async fn show_placed(&self, frame: CameraFrame, placement: Placement) -> Result<Image, FrameError> {
+        let shown = self.show(self.origin_of(frame.clone(), Box::new(placement)), View::default()).await;
         shown.inspect_err(|fault| self.cameras.discard(&frame, fault))
+    }
+
+    /// A picture of what a search has found.
+    pub(super) async fn show_found(
+        &self,
+        frame: PastFrame,
+        record: &Record,
+        searched_for: Option<String>,
+    ) -> Result<Image, FrameError> {
+        let origin = match frame {
+            PastFrame::Whole(frame, placement) => self.origin_of(frame, placement),
+            PastFrame::Stored(colour, about) => Origin::Memory { colour, about, pose: record.pose.clone() },
+        };
+        self.show(origin, View { searched_for, ..View::default() }).await
+    }
+
+    fn origin_of(&self, colour: CameraFrame, placement: Box<Placement>) -> Origin {
+        self.cameras.keep_depth_for(&colour);
+        Origin::Camera { depth: self.cameras.depth_for(&colour).and_then(|(_, depth)| depth), colour, placement }
     }
 
     /// A picture of a photo, scaled like a camera's. The caption says what it is.
     pub async fn show_file(&self, image: Image) -> Result<Image, FrameError> {
         let frame = Arc::new(Frame::compressed(image.kind().name(), image.data().clone()));
         let about = if image.caption.is_empty() { "a picture".into() } else { image.caption };
-        self.show(Origin::File { frame, about }, None, None, None).await
+        self.show(Origin::File { frame, about }, View::default()).await
     }
 
     /// A picture of something that lookout has drawn or put together.
     pub async fn show_drawing(&self, pixels: Pixels, header: Header, about: String) -> Result<Image, FrameError> {
-        let file = off_thread(move || Image::encode(&pixels, FileFormat::Png)).await;
-        let frame = Arc::new(Frame { header, ..Frame::compressed("png", file.data().clone()) });
-        self.show(Origin::File { frame, about }, None, None, None).await
+        let frame = Arc::new(Frame { header, ..pixels.into_frame() });
+        self.show(Origin::File { frame, about }, View::default()).await
     }
 
     /// A region of an earlier picture's frame. `detail` says what it is.
@@ -88,16 +125,15 @@ impl QueryPictures {
         annotation: Option<Annotation>,
         detail: String,
     ) -> Result<Image, FrameError> {
-        self.show(picture.origin.clone(), Some(region), annotation, Some(detail)).await
+        self.show(
+            picture.origin.clone(),
+            View { region: Some(region), annotation, detail: Some(detail), searched_for: None },
+        )
+        .await
     }
 
-    async fn show(
-        &self,
-        origin: Origin,
-        region: Option<Region>,
-        annotation: Option<Annotation>,
-        detail: Option<String>,
-    ) -> Result<Image, FrameError> {
+    async fn show(&self, origin: Origin, view: View) -> Result<Image, FrameError> {
+        let View { region, annotation, detail, searched_for } = view;
         let id = self.cache.next_id();
         let style = self.style;
         let frame = origin.frame().clone();
@@ -106,34 +142,51 @@ impl QueryPictures {
         let region = region.unwrap_or(Region::whole(full_size));
         let (mut image, legend) = off_thread(move || render_region(&frame, region, annotation.as_ref(), style)).await?;
 
-        let source = match &origin {
-            Origin::Camera { colour, placement, .. } => self.describe(colour, placement, image.size()),
-            Origin::File { about, .. } => about.clone(),
-        };
+        let source = self.describe(&origin, image.size());
         let words: Vec<_> =
             [detail, Some(source), legend.map(|legend| legend.to_string())].into_iter().flatten().collect();
         image.caption = format!("{id}: {}", words.join(", "));
         image.id = Some(id.clone());
-        self.made.lock().push(Arc::new(Picture { id, origin, region, full_size, mark }));
+        self.made.lock().push(Arc::new(Picture { id, origin, region, full_size, mark, searched_for }));
         Ok(image)
     }
 
-    fn describe(&self, frame: &CameraFrame, placement: &Placement, (width, height): (u32, u32)) -> String {
-        let taken = self.clock.timestamp(frame.time).to_zoned_datetime(jiff::tz::TimeZone::system());
-        let age = self.cameras.age(frame).as_secs_f64();
-        let mut words =
-            format!("camera {}, {age:.1} s old, taken {}, {width}x{height}", frame.topic, taken.strftime("%T"));
-        if let Some(facing) = placement.facing() {
-            words += &format!(", facing {facing}");
-        }
-        if let Some(roll) = self.robot.turns.remaining_roll_deg(&frame.topic, placement) {
-            words += &format!(
-                ", with the scene rolled {:.0}° {}",
-                roll.abs(),
-                if roll > 0.0 { "anticlockwise" } else { "clockwise" }
-            );
+    fn describe(&self, origin: &Origin, (width, height): (u32, u32)) -> String {
+        let frame = match origin {
+            Origin::Camera { colour, .. } | Origin::Memory { colour, .. } => colour,
+            Origin::File { about, .. } => return about.clone(),
+        };
+        let mut words = format!("camera {}, {}, {width}x{height}", frame.topic, self.describe_time(frame.time));
+        words.extend(origin.facing().map(|facing| format!(", facing {facing}")));
+        match origin {
+            Origin::Camera { placement, .. } => {
+                words.extend(self.robot.turns.remaining_roll_deg(&frame.topic, placement).map(|roll| {
+                    let way = if roll > 0.0 { "anticlockwise" } else { "clockwise" };
+                    format!(", with the scene rolled {:.0}° {way}", roll.abs())
+                }));
+            }
+            Origin::Memory { about, .. } => {
+                words += ", from memory";
+                words.extend(about.legend.as_ref().map(|legend| format!(", {legend}")));
+            }
+            Origin::File { .. } => {}
         }
         words
+    }
+
+    fn describe_time(&self, time: Time) -> String {
+        let age = self.clock.now().since(time);
+        let taken = self.clock.timestamp(time).to_zoned_datetime(jiff::tz::TimeZone::system());
+        let needs_date = self.bag.is_some() || age > Duration::from_secs(3600);
+        let words = format!(
+            "{:.1} s old, taken {}",
+            age.as_secs_f64(),
+            taken.strftime(if needs_date { "%F %T" } else { "%T" })
+        );
+        match &self.bag {
+            Some(bag) => format!("{words} ({:.1} s into the recording)", bag.offset_s(time)),
+            None => words,
+        }
     }
 
     /// Notes that an image goes to the model, and returns its evidence. It returns `None` if the
@@ -147,14 +200,15 @@ impl QueryPictures {
         self.shown.lock().push(picture.clone());
         let from_camera = picture.origin.camera_frame();
         let header = &picture.origin.frame().header;
-        let placement = if let Origin::Camera { placement, .. } = &picture.origin { Some(placement) } else { None };
         Some(Evidence {
             id: picture.id.clone(),
             camera: from_camera.map(|frame| frame.topic.to_string()),
             age_s: from_camera.map(|frame| rounded(self.cameras.age(frame).as_secs_f64(), 3)),
             time: from_camera.map(|frame| self.clock.timestamp(frame.time)),
-            facing: placement.and_then(|placement| placement.facing()),
-            pose: placement.and_then(|placement| placement.robot_pose()),
+            facing: picture.origin.facing(),
+            pose: picture.origin.pose(),
+            searched_for: picture.searched_for.clone(),
+            offset_s: self.bag.as_ref().zip(from_camera).map(|(bag, frame)| bag.offset_s(frame.time)),
             mark: picture.mark.clone(),
             stamp_ns: header.stamp_ns,
             frame_id: header.frame_id.clone(),

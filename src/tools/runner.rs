@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Context, Tool};
+use super::{Context, Tool, ToolDescription};
 use crate::llm::ToolSpec;
 use crate::message::{Content, ToolCall, ToolResult};
 
@@ -52,18 +52,29 @@ impl ToolRunner {
         self.tools.iter().filter(|(_, tool)| tool.available(context)).map(|(spec, _)| spec.clone()).collect()
     }
 
+    /// The same, for a caller without a model.
+    pub fn describe(&self, context: &Context) -> Vec<ToolDescription> {
+        let describe = |ToolSpec { name, description, parameters }| ToolDescription {
+            name: name.to_owned(),
+            description: description.to_owned(),
+            parameters,
+            read_only: self.find(name).is_some_and(|tool| tool.is_read_only()),
+        };
+        self.offer(context).into_iter().map(describe).collect()
+    }
+
     /// Runs calls side by side, and returns their outcomes in call order. Dropping the future stops them.
-    pub async fn run(&self, calls: &[ToolCall], context: &Context, timeout: Duration) -> Vec<Outcome> {
-        join_all(calls.iter().map(|call| self.run_one(call, context, timeout))).await
+    pub async fn run(&self, calls: &[ToolCall], context: &Context) -> Vec<Outcome> {
+        join_all(calls.iter().map(|call| self.run_one(call, context))).await
     }
 
     fn find(&self, name: &str) -> Option<&Arc<dyn AnyTool>> {
         self.tools.iter().find(|(spec, _)| spec.name == name).map(|(_, tool)| tool)
     }
 
-    async fn run_one(&self, call: &ToolCall, context: &Context, timeout: Duration) -> Outcome {
+    async fn run_one(&self, call: &ToolCall, context: &Context) -> Outcome {
         let started = Instant::now();
-        let outcome = self.attempt(call, context, timeout).await;
+        let outcome = self.attempt(call, context).await;
         let duration = started.elapsed();
         let is_error = outcome.is_err();
         let is_current = outcome.as_ref().is_ok_and(|content| content.stale.is_none() && !content.observes_nothing);
@@ -88,7 +99,7 @@ impl ToolRunner {
         }
     }
 
-    async fn attempt(&self, call: &ToolCall, context: &Context, timeout: Duration) -> anyhow::Result<Content> {
+    async fn attempt(&self, call: &ToolCall, context: &Context) -> anyhow::Result<Content> {
         let tool = self.find(&call.name).ok_or_else(|| {
             let names: Vec<_> = self.offer(context).iter().map(|spec| spec.name).collect();
             anyhow!("unknown tool {:?}; the tools are {}", call.name, names.join(", "))
@@ -96,9 +107,9 @@ impl ToolRunner {
         let arguments = call.parsed_arguments().context("the arguments are not valid JSON")?;
         // A task of its own, so that a tool that blocks or panics takes nothing else with it.
         let task = AbortOnDropHandle::new(tokio::spawn(tool.clone().start(arguments, context.clone())));
-        match tokio::time::timeout(timeout, task).await {
+        match tokio::time::timeout(context.timeout, task).await {
             Ok(finished) => finished.context("the tool crashed")?,
-            Err(_) => Err(anyhow!("the tool timed out after {timeout:?}")),
+            Err(_) => Err(anyhow!("the tool timed out after {:?}", context.timeout)),
         }
     }
 }
@@ -106,6 +117,7 @@ impl ToolRunner {
 /// [`Tool`] without its types.
 trait AnyTool: Send + Sync {
     fn observes(&self) -> bool;
+    fn is_read_only(&self) -> bool;
     fn available(&self, context: &Context) -> bool;
     fn start(self: Arc<Self>, arguments: Value, context: Context) -> BoxFuture<'static, anyhow::Result<Content>>;
 }
@@ -113,6 +125,10 @@ trait AnyTool: Send + Sync {
 impl<T: Tool> AnyTool for T {
     fn observes(&self) -> bool {
         T::OBSERVES
+    }
+
+    fn is_read_only(&self) -> bool {
+        T::READ_ONLY
     }
 
     fn available(&self, context: &Context) -> bool {

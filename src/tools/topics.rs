@@ -27,6 +27,7 @@ pub struct ListArguments {
 impl Tool for ListTopics {
     const NAME: &str = "list_topics";
     const DESCRIPTION: &str = "The ROS topics that may be read, with their types.";
+    const READ_ONLY: bool = true;
     type Arguments = ListArguments;
 
     fn available(&self, context: &Context) -> bool {
@@ -59,6 +60,7 @@ impl Tool for ReadTopic {
     const NAME: &str = "read_topic";
     const DESCRIPTION: &str = "One message of a topic, as JSON. Not for pictures.";
     const OBSERVES: bool = true;
+    const READ_ONLY: bool = true;
     type Arguments = ReadArguments;
 
     fn available(&self, context: &Context) -> bool {

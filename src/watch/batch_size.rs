@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::sensors::keyframes::Keyframe;
+use super::frames::ScaledFrame;
 
 /// The most frames in one check. More would be too small to make out.
 const MAX_FRAMES: usize = 72;
@@ -38,7 +38,7 @@ impl BatchSize {
     }
 
     /// Whether these frames are better checked one by one, given calls to spare.
-    pub fn prefers_single(&self, frames: &[Arc<Keyframe>]) -> bool {
+    pub fn prefers_single(&self, frames: &[Arc<ScaledFrame>]) -> bool {
         !self.is_proven && frames.len() <= SHORT_CHANGE && frames.iter().all(|frame| frame.topic == frames[0].topic)
     }
 

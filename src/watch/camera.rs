@@ -4,11 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::blindness::Cause;
+use super::frames::ScaledSample;
 use super::timeline::Timeline;
 use crate::clock::Time;
 use crate::events::WatchedCameraStatus;
 use crate::sensors::CameraStatus;
-use crate::sensors::keyframes::{KEYFRAME_INTERVAL, Sample};
+use crate::sensors::keyframes::KEYFRAME_INTERVAL;
 use crate::text::rounded;
 
 /// Time for a camera to be found and send its first frame, at 0.2 Hz.
@@ -88,23 +89,31 @@ impl WatchedCamera {
         }
     }
 
-    /// Takes a round's sample. If no frame was queued since `recheck_before`, the newest is, changed or not.
-    pub fn take_sample(&mut self, view: &View, sample: &Sample, recheck_before: Option<Time>, now: Time) {
+    /// Takes a round's sample. If it needs a check, the newest frame is queued, changed or not.
+    pub fn take_sample(&mut self, view: &View, sample: &ScaledSample, now: Time) {
         self.topic.clone_from(&view.topic);
         self.doubt.clone_from(&view.doubt);
         self.has_sent |= view.has_sent;
         let fault = sample.fault.as_ref().map(|fault| format!("the frames of {} are unusable, as {fault}", view.topic));
         let lost = fault.or_else(|| view.stale.clone());
-        let newest = sample.newest.as_ref().filter(|_| lost.is_none());
-        if let Some(newest) = newest {
-            self.live = Some((self.live.map_or(now, |(first, _)| first), newest.time));
+        if let Some(newest) = sample.newest_time.filter(|_| lost.is_none()) {
+            self.live = Some((self.live.map_or(now, |(first, _)| first), newest));
         }
-        let needs_check = self.last_queued.is_none() || self.last_queued < recheck_before;
-        for frame in sample.keyframes.iter().chain(newest.filter(|_| needs_check)) {
+        let newest = sample.newest.as_ref().filter(|_| lost.is_none() && self.needs_check());
+        for frame in sample.keyframes.iter().chain(newest) {
             self.timeline.push(frame);
             self.last_queued = Some(now);
         }
         self.set_lost(lost);
+    }
+
+    /// Asks for a check, unless a frame has been queued since `before`.
+    pub fn schedule_recheck(&mut self, before: Option<Time>) {
+        self.last_queued.take_if(|queued| Some(*queued) < before);
+    }
+
+    pub fn needs_check(&self) -> bool {
+        self.last_queued.is_none()
     }
 
     pub fn set_lost(&mut self, cause: Option<String>) {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use tokio::sync::Notify;
 
 use super::Dependencies;
+use super::frames::ScaledFrame;
 use super::sheets::{Sheet, lay_out};
 use super::standing::Definition;
 use super::timeline::{Finding, Picture};
@@ -16,7 +17,7 @@ use crate::frame::{Frame, Header};
 use crate::llm::{Fault, ModelError, Request};
 use crate::message::{Content, Message};
 use crate::sensors::CameraFrame;
-use crate::sensors::keyframes::Keyframe;
+use crate::sensors::placement::Placement;
 use crate::text::list_some;
 use crate::tools::QueryPictures;
 
@@ -31,7 +32,7 @@ pub struct Verdict {
 
 /// One frame of a check.
 pub struct Examined {
-    pub frame: Arc<Keyframe>,
+    pub frame: Arc<ScaledFrame>,
     /// The size at which the model saw it.
     pub size: (u32, u32),
     /// Whether the reply names its picture.
@@ -50,14 +51,14 @@ pub enum CheckError {
 
 /// A picture of a check.
 struct Shown {
-    frames: Vec<(Arc<Keyframe>, (u32, u32))>,
+    frames: Vec<(Arc<ScaledFrame>, (u32, u32))>,
     picture: Picture,
 }
 
 pub async fn check(
     with: &Dependencies,
     watch: &Definition,
-    mut frames: Vec<Arc<Keyframe>>,
+    mut frames: Vec<Arc<ScaledFrame>>,
 ) -> Result<Verdict, CheckError> {
     let settings = with.settings.borrow().clone();
     let mut shape = with.model.shape(&settings.watch_model.model, settings.max_images);
@@ -123,11 +124,16 @@ fn messages(mut system: Content, condition: &str, pictures: &[Shown]) -> [Messag
     [Message::System(system), Message::Human(images.into_iter().fold(question.into(), Content::with_image))]
 }
 
-async fn show(with: &Dependencies, settings: &Settings, frames: Vec<Arc<Keyframe>>, max_pictures: usize) -> Vec<Shown> {
+async fn show(
+    with: &Dependencies,
+    settings: &Settings,
+    frames: Vec<Arc<ScaledFrame>>,
+    max_pictures: usize,
+) -> Vec<Shown> {
     let style = settings.style;
     let pixels: Vec<_> = frames.iter().map(|frame| frame.pixels()).collect();
     let sheets = off_thread(move || lay_out(&pixels, max_pictures, style.max_side)).await;
-    let pictures = QueryPictures::new(with.pictures.clone(), &with.sensors, with.clock.clone(), style, None);
+    let pictures = QueryPictures::new(with.pictures.clone(), &with.sensors, with.bag.clone(), style, None);
 
     let mut frames = frames.into_iter();
     let mut shown = Vec::new();
@@ -135,7 +141,9 @@ async fn show(with: &Dependencies, settings: &Settings, frames: Vec<Arc<Keyframe
         let own: Vec<_> = frames.by_ref().take(frame_sizes.len()).collect();
         let image = if let [frame] = own.as_slice() {
             let scaled = Arc::new(Frame { header: frame.header.clone(), ..pixels.into_frame() });
-            pictures.show_frame(CameraFrame { topic: frame.topic.clone(), frame: scaled, time: frame.time }).await
+            let source = CameraFrame { topic: frame.topic.clone(), frame: scaled, time: frame.time };
+            let placement = Placement::of(&source, &with.sensors.robot.transforms).or(frame.placement.clone());
+            pictures.show_placed(source, placement).await
         } else {
             let mut topics: Vec<_> = own.iter().map(|frame| &frame.topic).collect();
             topics.dedup();
@@ -180,7 +188,7 @@ async fn ask(with: &Dependencies, watch: &str, request: Request<'_>, timeout: Du
 
 fn examined(Shown { frames, picture }: Shown, holds: bool, words: &str) -> Vec<Examined> {
     let is_named = split_words(words).any(|word| word.eq_ignore_ascii_case(&picture.evidence.id));
-    let one = |(frame, size): (Arc<Keyframe>, _)| {
+    let one = |(frame, size): (Arc<ScaledFrame>, _)| {
         let finding = Finding {
             topic: frame.topic.clone(),
             time: frame.time,

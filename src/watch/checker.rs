@@ -3,17 +3,19 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::Watches;
 use super::batch_size::BatchSize;
 use super::blindness::Cause;
 use super::check::{CheckError, Examined, Verdict, check, overview};
+use super::frames::ScaledFrame;
 use super::ranking::Ranking;
 use super::standing::Watch;
 use super::trace::Trace;
 use crate::llm::Fault;
-use crate::sensors::keyframes::{KEYFRAME_INTERVAL, Keyframe};
+use crate::sensors::keyframes::KEYFRAME_INTERVAL;
 
 /// A scene that has had no keyframe for this long is still.
 const STILL: Duration = Duration::from_millis(1500);
@@ -21,9 +23,12 @@ const STILL: Duration = Duration::from_millis(1500);
 const PATIENCE: Duration = Duration::from_secs(10);
 /// How long a question waits for a check to end, before that gives way.
 const GRACE: Duration = Duration::from_millis(1500);
-/// A model that keeps failing is tried less and less often, between these two.
-const SHORTEST_PAUSE: Duration = Duration::from_secs(2);
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+/// A model that keeps failing is tried less and less often.
+const PAUSES: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_secs(2))
+    .with_factor(1.5)
+    .with_max_delay(Duration::from_secs(30))
+    .without_max_times();
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
 /// After this many failures in a row that may be due to the frames, those are given up.
 const MAX_REFUSALS: u32 = 3;
@@ -39,7 +44,7 @@ pub struct Checker {
     spacing: Duration,
     /// A check gives way to a question only once, or a script could starve the watch.
     has_given_way: bool,
-    pause: Duration,
+    pauses: ExponentialBackoff,
     refusals: u32,
 }
 
@@ -52,7 +57,7 @@ enum Step {
     /// Some of the frames of a batch that got a yes.
     Trace(Trace),
     /// One frame of a batch that got a no. See [`BatchSize`].
-    Test { frame: Arc<Keyframe>, batch: usize },
+    Test { frame: Arc<ScaledFrame>, batch: usize },
 }
 
 impl Checker {
@@ -66,7 +71,7 @@ impl Checker {
             last_batch: Instant::now(),
             spacing: Duration::ZERO,
             has_given_way: false,
-            pause: SHORTEST_PAUSE,
+            pauses: PAUSES.build(),
             refusals: 0,
         }
     }
@@ -141,7 +146,7 @@ impl Checker {
         self.watch.update(|state, now| now.since(state.oldest_waiting().unwrap_or(now)))
     }
 
-    fn next_frames(&mut self) -> Option<Vec<Arc<Keyframe>>> {
+    fn next_frames(&mut self) -> Option<Vec<Arc<ScaledFrame>>> {
         let frames = match &self.step {
             Step::Batch => {
                 self.last_batch = Instant::now();
@@ -163,7 +168,7 @@ impl Checker {
     /// A local server has one slot, and a person may be waiting for it.
     async fn check_unless_a_question_waits(
         &mut self,
-        frames: Vec<Arc<Keyframe>>,
+        frames: Vec<Arc<ScaledFrame>>,
     ) -> Option<Result<Verdict, CheckError>> {
         let with = &self.watches.with;
         let may_give_way = !self.has_given_way && with.queue.length() == (0, 0);
@@ -191,7 +196,7 @@ impl Checker {
     }
 
     async fn record(&mut self, Verdict { holds, frames }: Verdict) {
-        self.pause = SHORTEST_PAUSE;
+        self.pauses = PAUSES.build();
         self.refusals = 0;
         self.watch.update(|state, _| state.model_fault = None);
         let step = std::mem::take(&mut self.step);
@@ -245,7 +250,7 @@ impl Checker {
         self.watch.update(|state, now| state.record(frames, now));
     }
 
-    async fn pause_after(&mut self, error: CheckError, frames: &[Arc<Keyframe>]) {
+    async fn pause_after(&mut self, error: CheckError, frames: &[Arc<ScaledFrame>]) {
         let (fault, text, retry_after) = match error {
             CheckError::Adapted => return,
             CheckError::NoVerdict(words) => (None, format!("the model gave no verdict: {words:?}"), None),
@@ -261,7 +266,7 @@ impl Checker {
             state.model_fault = Some(Cause::of_watch(format!("{fault:?}"), text, state.examined_until()));
             state.announce_sight(now);
         });
-        sleep(self.pause.max(retry_after.unwrap_or_default().min(LONGEST_RETRY_AFTER))).await;
-        self.pause = self.pause.mul_f64(1.5).min(LONGEST_PAUSE);
+        let asked_for = retry_after.map(|delay| delay.min(LONGEST_RETRY_AFTER));
+        sleep(self.pauses.next().max(asked_for).unwrap_or_default()).await;
     }
 }

@@ -1,6 +1,6 @@
 //! Standing watches. Silence from one means that it looked: any time that it did not cover is announced.
 //!
-//! [`Watches`] samples the cameras once for all, and hands their keyframes to each `Watch`. There
+//! In each `Round` of sampling, [`Watches`] hands the new keyframes to each `Watch`. There
 //! they wait in a `Timeline` for each camera. The watch's `Checker` shows them to the model in
 //! batches, as the `Budget` allows, and a `Trace` narrows a yes down to its frame, trying first those
 //! that the `Ranking` favours. `WatchState` turns verdicts and causes of blindness into alerts, which a [`Webhook`] may post. The `Store`
@@ -12,7 +12,10 @@ mod budget;
 mod camera;
 mod check;
 mod checker;
+mod frames;
 mod ranking;
+mod recorded;
+mod round;
 mod sheets;
 mod standing;
 mod state;
@@ -22,7 +25,6 @@ mod tool;
 mod trace;
 mod webhook;
 
-use std::collections::BTreeSet;
 use std::panic::AssertUnwindSafe;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -31,18 +33,18 @@ use std::time::Duration;
 use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
-use tokio::time::MissedTickBehavior;
 
 use crate::agent::{Queue, Settings, WatchRequest};
+use crate::bag::Bag;
 use crate::clock::Clock;
 use crate::events::{ErrorCode, Failure, Reporter, WatchStatus, new_id};
 use crate::llm::AdaptiveModel;
 use crate::sensors::SensorInput;
-use crate::sensors::keyframes::{SAMPLE_INTERVAL, Sampler};
 use crate::tasks::Tasks;
 use crate::tools::PictureCache;
 use budget::Budget;
 use checker::Checker;
+pub use frames::Scaler;
 use standing::{Definition, Watch};
 pub use store::FILE_NAME;
 use store::{Store, StoredWatch};
@@ -66,8 +68,8 @@ pub struct WatchConfig {
     pub cameras: Option<Vec<String>>,
     /// Whether the node's cameras were named by the user, rather than discovered.
     pub has_named_cameras: bool,
-    /// Where the watches are stored.
-    pub file: PathBuf,
+    /// Where the watches are stored. Without it, they are not.
+    pub file: Option<PathBuf>,
     pub webhook: Option<WebhookConfig>,
 }
 
@@ -78,6 +80,8 @@ pub struct Dependencies {
     pub clock: Arc<dyn Clock>,
     pub model: Arc<AdaptiveModel>,
     pub sensors: SensorInput,
+    /// The bag that they come from, if they do.
+    pub bag: Option<Arc<Bag>>,
     pub pictures: Arc<PictureCache>,
     pub reporter: Reporter,
     pub queue: Arc<Queue>,
@@ -227,38 +231,30 @@ impl Watches {
         }
     }
 
-    async fn run(self: Arc<Self>) {
-        let work = async { tokio::join!(self.keep_sampling(), self.keep_saving()) };
-        let cause = tokio::select! {
-            biased;
-            () = self.with.tasks.stopping() => "the node is shutting down",
-            _ = AssertUnwindSafe(work).catch_unwind() => BUG,
-        };
-        *self.stopped.lock() = Some(cause);
-        self.all().iter().for_each(|watch| watch.stop(cause));
-        self.save().await;
+    /// Leaves every watch blind, as no more frames will come.
+    pub fn stop_after_bug(&self) {
+        self.stop(BUG);
     }
 
-    async fn keep_sampling(&self) {
-        let mut sampler = Sampler::new(self.with.sensors.cameras.clone(), self.with.clock.clone());
-        let mut rounds = tokio::time::interval(SAMPLE_INTERVAL);
-        rounds.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        loop {
-            rounds.tick().await;
-            let watches = self.all();
-            let views: Vec<_> = watches.iter().map(|watch| watch.views()).collect();
-            let topics: BTreeSet<_> = views.iter().flatten().map(|view| view.topic.as_str()).collect();
-            let max_side = self.with.settings.borrow().style.max_side;
-            let samples = sampler.sample(&topics, max_side).await;
-            let recheck_interval = self.budget.recheck_interval(watches.len());
-            for (watch, views) in watches.iter().zip(&views) {
-                watch.take_samples(views, &samples, recheck_interval);
-            }
-            self.end(Watch::has_expired, "the command that the watch was tied to has stopped renewing it");
-            if watches.is_empty() {
-                self.added.notified().await;
-            }
+    /// Waits until a watch is standing.
+    pub async fn until_any(&self) {
+        while self.standing.lock().is_empty() {
+            self.added.notified().await;
         }
+    }
+
+    fn stop(&self, cause: &'static str) {
+        *self.stopped.lock() = Some(cause);
+        self.all().iter().for_each(|watch| watch.stop(cause));
+    }
+
+    async fn run(self: Arc<Self>) {
+        self.stop(tokio::select! {
+            biased;
+            () = self.with.tasks.stopping() => "the node is shutting down",
+            _ = AssertUnwindSafe(self.keep_saving()).catch_unwind() => BUG,
+        });
+        self.save().await;
     }
 
     async fn keep_saving(&self) {

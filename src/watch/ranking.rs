@@ -5,8 +5,8 @@
 //! with a no have lacked, and better still one that those with a yes have had. It only sets the
 //! order in which frames are tried, and decides no verdict.
 
+use super::frames::ScaledFrame;
 use crate::frame::Colour;
-use crate::sensors::keyframes::Keyframe;
 
 /// Eight levels each of red, green and blue.
 const COLOURS: usize = 8 * 8 * 8;
@@ -28,14 +28,14 @@ impl Default for Ranking {
 }
 
 impl Ranking {
-    pub fn learn(&mut self, frame: &Keyframe, holds: bool) {
+    pub fn learn(&mut self, frame: &ScaledFrame, holds: bool) {
         let counts = if holds { &mut self.in_yes } else { &mut self.in_no };
         counts.iter_mut().for_each(|count| *count *= RETENTION);
         features(frame.thumbnail.cells()).for_each(|feature| counts[feature] += 1.0);
     }
 
     /// Higher is likelier.
-    pub fn score(&self, frame: &Keyframe) -> f32 {
+    pub fn score(&self, frame: &ScaledFrame) -> f32 {
         let odds = |feature: usize| (self.in_yes[feature] + 0.25) / (self.in_no[feature] + 0.25);
         // The larger patches count for more, and squaring lets one telling colour outweigh many that are merely rare.
         features(frame.thumbnail.cells()).map(|feature| (odds(feature) * (1 + feature / COLOURS) as f32).powi(2)).sum()

@@ -1,6 +1,5 @@
 //! One standing watch: what it is for, and its state behind a mutex.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,11 +10,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::Dependencies;
 use super::camera::View;
+use super::frames::ScaledSamples;
 use super::state::{Notice, WatchState};
 use super::store::{Progress, StoredWatch};
 use crate::clock::Time;
 use crate::events::{Alert, AlertKind, Event, EventKind, Gap, Report, WatchStatus};
-use crate::sensors::keyframes::Sample;
 
 /// An alert that is published before the subscribers have found a new node reaches none of them.
 const DISCOVERY: Duration = Duration::from_secs(3);
@@ -83,9 +82,16 @@ impl Watch {
         names.iter().map(view).collect()
     }
 
-    pub fn take_samples(&self, views: &[View], samples: &HashMap<String, Sample>, recheck_interval: Duration) {
+    /// The topics of the live cameras whose newest frame is due for a check, changed or not.
+    pub fn due_for_check<'a>(&self, views: &'a [View], recheck_interval: Duration) -> Vec<&'a str> {
+        let not_due = self.state.lock().schedule_rechecks(recheck_interval, self.with.clock.now());
+        let due = views.iter().filter(|view| view.stale.is_none() && !not_due.contains(&view.key));
+        due.map(|view| view.topic.as_str()).collect()
+    }
+
+    pub fn take_samples(&self, views: &[View], samples: &ScaledSamples) {
         let absence = views.is_empty().then(|| self.with.sensors.cameras.describe_absence());
-        self.update(|state, now| state.take_samples(views, samples, absence, recheck_interval, now));
+        self.update(|state, now| state.take_samples(views, samples, absence, now));
         self.sampled.notify_one();
     }
 

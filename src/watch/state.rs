@@ -1,17 +1,17 @@
 //! A watch's state, and the alerts that its changes raise. It does no input or output.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::blindness::{Blindness, Cause};
 use super::camera::{FIRST_FRAME, View, WatchedCamera};
 use super::check::Examined;
+use super::frames::{ScaledFrame, ScaledSamples};
 use super::standing::Definition;
 use super::timeline::{Finding, Picture};
 use crate::clock::Time;
 use crate::events::{AlertKind, WatchStatus};
-use crate::sensors::keyframes::{Keyframe, Sample};
 use crate::text::list_some;
 
 /// Frames are dropped when they have waited this long.
@@ -108,21 +108,13 @@ impl WatchState {
     }
 
     /// Takes a round of samples. `absence` says why there is no camera, if there is none.
-    pub fn take_samples(
-        &mut self,
-        views: &[View],
-        samples: &HashMap<String, Sample>,
-        absence: Option<String>,
-        recheck_interval: Duration,
-        now: Time,
-    ) {
+    pub fn take_samples(&mut self, views: &[View], samples: &ScaledSamples, absence: Option<String>, now: Time) {
         self.count_round(now);
         self.absence = absence;
-        let recheck_before = self.recheck_before(recheck_interval, now);
         for view in views {
             let new = || WatchedCamera::new(&view.topic, self.has_named_cameras, now);
             let camera = self.cameras.entry(view.key.clone()).or_insert_with(new);
-            camera.take_sample(view, &samples[&view.topic], recheck_before, now);
+            camera.take_sample(view, &samples[&view.topic], now);
             if camera.is_live() {
                 camera.is_expected |= now.since(*self.first_frame.get_or_insert(now)) < SAME_START;
             }
@@ -138,8 +130,15 @@ impl WatchState {
         self.announce_sight(now);
     }
 
+    /// Marks the cameras that are due for a check, changed or not, and returns those that are not.
+    pub fn schedule_rechecks(&mut self, interval: Duration, now: Time) -> Vec<String> {
+        let recheck_before = self.recheck_before(interval, now);
+        self.cameras.values_mut().for_each(|camera| camera.schedule_recheck(recheck_before));
+        self.cameras.iter().filter(|(_, camera)| !camera.needs_check()).map(|(key, _)| key.clone()).collect()
+    }
+
     /// Up to `limit` frames to check next. The camera that was checked longest ago decides which.
-    pub fn next_batch(&mut self, limit: usize) -> Vec<Arc<Keyframe>> {
+    pub fn next_batch(&mut self, limit: usize) -> Vec<Arc<ScaledFrame>> {
         self.cameras.values_mut().for_each(|camera| camera.timeline.skip_known_visits());
         let with_frames = self.cameras.values().filter(|camera| camera.oldest_waiting().is_some());
         let longest_unchecked = with_frames.min_by_key(|camera| camera.last_checked);
@@ -150,7 +149,7 @@ impl WatchState {
             self.cameras.values().flat_map(|camera| camera.timeline.frames_for_batch()).cloned().collect();
         // The newest go first, so that a backlog does not delay word of the present. Within a second, cameras take turns.
         let last_checked =
-            |frame: &Keyframe| self.cameras.values().find(|camera| *camera.topic == *frame.topic)?.last_checked;
+            |frame: &ScaledFrame| self.cameras.values().find(|camera| *camera.topic == *frame.topic)?.last_checked;
         let newest = frames.iter().map(|frame| frame.time).max();
         frames
             .sort_by_cached_key(|frame| (newest.map(|newest| newest.since(frame.time).as_secs()), last_checked(frame)));
@@ -164,7 +163,7 @@ impl WatchState {
         waiting > MAX_WAITING / 2 || self.oldest_waiting().is_some_and(|oldest| now.since(oldest) > MAX_WAIT / 2)
     }
 
-    pub fn count_call(&mut self, frames: &[Arc<Keyframe>], now: Time) {
+    pub fn count_call(&mut self, frames: &[Arc<ScaledFrame>], now: Time) {
         self.calls += 1;
         let cameras = self.cameras.values_mut().filter(|camera| frames.iter().any(|frame| has(camera, frame)));
         cameras.for_each(|camera| camera.count_call(now));
@@ -192,7 +191,8 @@ impl WatchState {
 
         // After a restart or an untraced yes, or when the visited camera has left, no camera has a
         // visit to end. It is then over when every live camera has a verdict, and the frames are later ones.
-        let is_all_examined = self.counted(now).all(|camera| !camera.is_live() || camera.timeline.holds().is_some());
+        let is_all_examined = self.counted(now).all(|camera| !camera.is_live() || camera.timeline.holds().is_some())
+            && !self.cameras.values().any(|camera| camera.is_starting(now));
         let is_over = |newest: &&Finding| {
             is_all_examined && !self.is_any_visit_open(now) && Some(newest.time) > self.last_untraced
         };
@@ -227,7 +227,7 @@ impl WatchState {
     }
 
     /// Gives up on frames of which the model will give no verdict, but for each camera's newest.
-    pub fn give_up_on(&mut self, frames: &[Arc<Keyframe>]) {
+    pub fn give_up_on(&mut self, frames: &[Arc<ScaledFrame>]) {
         self.is_tracing = false;
         for camera in self.cameras.values_mut() {
             let newest = camera.timeline.waiting().back().map(|frame| frame.time);
@@ -380,6 +380,6 @@ impl WatchState {
     }
 }
 
-fn has(camera: &WatchedCamera, frame: &Keyframe) -> bool {
+fn has(camera: &WatchedCamera, frame: &ScaledFrame) -> bool {
     camera.timeline.waiting().iter().any(|waiting| std::ptr::eq(&**waiting, frame))
 }

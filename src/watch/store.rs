@@ -35,7 +35,8 @@ pub struct Progress {
 }
 
 pub struct Store {
-    path: PathBuf,
+    /// `None` if nothing is stored, or the file could not be read.
+    path: Option<PathBuf>,
     /// Why the file could not be read. It is then left as it is, as it may hold watches.
     unreadable: Option<String>,
     write_fault: Mutex<Option<String>>,
@@ -45,17 +46,20 @@ pub struct Store {
 
 impl Store {
     /// Returns the store and the watches that it has.
-    pub fn open(path: PathBuf) -> (Self, Vec<StoredWatch>) {
-        let (stored, unreadable) = match read(&path) {
-            Ok(stored) => (stored, None),
+    pub fn open(path: Option<PathBuf>) -> (Self, Vec<StoredWatch>) {
+        let mut store =
+            Self { path: None, unreadable: None, write_fault: Mutex::default(), writing: Default::default() };
+        let Some(path) = path else { return (store, Vec::new()) };
+        match read(&path) {
+            Ok(stored) => (Self { path: Some(path), ..store }, stored),
             Err(error) => {
                 let fault =
                     format!("cannot read the stored watches in {}: {error}; mend or remove that file", path.display());
                 tracing::error!("{fault}");
-                (Vec::new(), Some(fault))
+                store.unreadable = Some(fault);
+                (store, Vec::new())
             }
-        };
-        (Self { path, unreadable, write_fault: Mutex::default(), writing: Default::default() }, stored)
+        }
     }
 
     pub fn fault(&self) -> Option<String> {
@@ -63,12 +67,9 @@ impl Store {
     }
 
     pub async fn save(&self, watches: impl FnOnce() -> Vec<StoredWatch>) {
-        if self.unreadable.is_some() {
-            return;
-        }
+        let Some(path) = self.path.clone() else { return };
         let writing = self.writing.clone().lock_owned().await;
         let watches = watches();
-        let path = self.path.clone();
         let job = tokio::task::spawn_blocking(move || {
             let _writing = writing;
             write(&path, &watches).map_err(|error| format!("cannot store the watches in {}: {error}", path.display()))

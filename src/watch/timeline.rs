@@ -7,9 +7,9 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::frames::ScaledFrame;
 use crate::clock::Time;
 use crate::message::Image;
-use crate::sensors::keyframes::Keyframe;
 use crate::tools::Evidence;
 
 /// Frames this close to a yes are taken for the same visit.
@@ -37,7 +37,7 @@ pub struct Picture {
 #[derive(Default)]
 pub struct Timeline {
     /// Oldest first. A frame stays here while the model looks at it.
-    waiting: VecDeque<Arc<Keyframe>>,
+    waiting: VecDeque<Arc<ScaledFrame>>,
     /// Oldest first, from the last one before any waiting frame.
     verdicts: Vec<Verdict>,
     /// Whether a visit was announced, and its end has not been seen.
@@ -61,13 +61,13 @@ pub struct Changes {
 
 impl Timeline {
     /// Adds a frame, unless a later one has been added.
-    pub fn push(&mut self, frame: &Arc<Keyframe>) {
+    pub fn push(&mut self, frame: &Arc<ScaledFrame>) {
         if self.waiting.back().is_none_or(|newest| frame.time > newest.time) {
             self.waiting.push_back(frame.clone());
         }
     }
 
-    pub fn waiting(&self) -> &VecDeque<Arc<Keyframe>> {
+    pub fn waiting(&self) -> &VecDeque<Arc<ScaledFrame>> {
         &self.waiting
     }
 
@@ -94,12 +94,12 @@ impl Timeline {
     }
 
     /// While a visit lasts, the only question is whether it is over, and this frame can settle it.
-    pub fn frame_for_lasting_visit(&self) -> Option<&Arc<Keyframe>> {
+    pub fn frame_for_lasting_visit(&self) -> Option<&Arc<ScaledFrame>> {
         self.waiting.back().filter(|frame| self.is_in_lasting_visit(frame.time))
     }
 
     /// The frames that go in a batch. Those of a lasting visit would make every batch a yes.
-    pub fn frames_for_batch(&self) -> impl Iterator<Item = &Arc<Keyframe>> {
+    pub fn frames_for_batch(&self) -> impl Iterator<Item = &Arc<ScaledFrame>> {
         self.waiting.iter().filter(|frame| !self.is_in_lasting_visit(frame.time))
     }
 
@@ -146,7 +146,7 @@ impl Timeline {
         // With no frame left between them, two verdicts of yes are one visit for good.
         for index in 1..self.verdicts.len() {
             let [earlier, later] = &mut self.verdicts[index - 1..=index] else { unreachable!() };
-            let is_between = |frame: &Arc<Keyframe>| (earlier.time..later.time).contains(&frame.time);
+            let is_between = |frame: &Arc<ScaledFrame>| (earlier.time..later.time).contains(&frame.time);
             if earlier.holds == Some(true) && earlier.unannounced.is_none() && !self.waiting.iter().any(is_between) {
                 later.unannounced = None;
             }

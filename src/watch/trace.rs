@@ -6,12 +6,12 @@
 use std::sync::Arc;
 
 use super::check::Examined;
+use super::frames::ScaledFrame;
 use super::ranking::Ranking;
-use crate::sensors::keyframes::Keyframe;
 
 pub struct Trace {
     /// The likeliest first.
-    suspects: Vec<Arc<Keyframe>>,
+    suspects: Vec<Arc<ScaledFrame>>,
     group_size: usize,
 }
 
@@ -27,7 +27,7 @@ impl Trace {
     }
 
     /// The frames to check next.
-    pub fn group(&self) -> &[Arc<Keyframe>] {
+    pub fn group(&self) -> &[Arc<ScaledFrame>] {
         &self.suspects[..self.group_size.min(self.suspects.len().div_ceil(2))]
     }
 

@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use parking_lot::Mutex;
 use reqwest::StatusCode;
@@ -22,8 +23,8 @@ const MAX_ALERTS: usize = 1000;
 /// Past this, the oldest lose their pictures.
 const MAX_PICTURE_BYTES: usize = 32_000_000;
 const POST_TIMEOUT: Duration = Duration::from_secs(30);
-const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+const PAUSES: ExponentialBuilder =
+    ExponentialBuilder::new().with_max_delay(Duration::from_secs(30)).without_max_times();
 /// How long the last alerts may hold up a shutdown.
 const LAST_CHANCE: Duration = Duration::from_secs(1);
 
@@ -121,7 +122,7 @@ impl Outbox {
 impl Poster {
     async fn run(self) {
         let mut outbox = self.outbox.subscribe();
-        let mut pause = SHORTEST_PAUSE;
+        let mut pauses = PAUSES.build();
         loop {
             let next = outbox.wait_for(|outbox| !outbox.waiting.is_empty()).await;
             let Ok(((alert, image), dropped)) = next.map(|outbox| (outbox.waiting[0].clone(), outbox.dropped)) else {
@@ -136,7 +137,7 @@ impl Poster {
                 Ok(()) => {
                     *self.fault.lock() = None;
                     self.pop(|count| count - dropped);
-                    pause = SHORTEST_PAUSE;
+                    pauses = PAUSES.build();
                 }
                 Err(PostError::Refused(status)) => {
                     self.set_fault(format!("the webhook refused an alert with HTTP {status}"));
@@ -144,8 +145,7 @@ impl Poster {
                 }
                 Err(PostError::Passing(cause)) => {
                     self.set_fault(format!("cannot post to the webhook: {cause}"));
-                    tokio::time::sleep(pause).await;
-                    pause = (pause * 2).min(LONGEST_PAUSE);
+                    tokio::time::sleep(pauses.next().unwrap_or_default()).await;
                 }
             }
         }

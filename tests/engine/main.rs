@@ -8,6 +8,8 @@ mod frames;
 mod freshness;
 mod grounding;
 mod journal;
+mod look_back;
+mod memory;
 mod messages;
 mod model_loop;
 mod navigation;

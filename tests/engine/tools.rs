@@ -1,4 +1,4 @@
-//! The tool runner, zoom and look_back, and using the tools without a model.
+//! The tool runner, zoom, and using the tools without a model.
 
 use futures::StreamExt;
 use image::imageops::crop_imm;
@@ -87,7 +87,7 @@ async fn only_tools_that_can_work_are_offered() {
     rig.look().await.unwrap();
     assert_eq!(
         rig.model.last().tools,
-        ["get_image", "zoom", "look_back", "point_at", "list_topics", "read_topic", "watch"]
+        ["get_image", "zoom", "look_back", "find", "point_at", "list_topics", "read_topic", "watch"]
     );
 }
 
@@ -129,51 +129,6 @@ async fn zoom_says_what_is_wrong_with_a_region() {
     assert_has(zoom(json!({"left": 0, "top": 0, "right": 1})).await, "missing field `bottom`");
     zoom(region(999.9, 999.9, 1000.0, 1000.0, None)).await;
     assert_eq!(rig.model.last().last_picture().dimensions(), (1, 1));
-}
-
-#[tokio::test(start_paused = true)]
-async fn look_back_shows_the_past_with_true_ages_after_the_camera_has_died() {
-    let (rig, camera) = Rig::with_camera(json!({})).await;
-    until("the camera", || rig.robot.is_subscribed(FRONT)).await;
-    for colour in [RED, GREEN, BLUE] {
-        camera.show(solid(colour));
-        pass(2.0).await;
-    }
-    camera.unplug();
-    pass(3.0).await;
-    let ages = |result: &Value| -> Vec<f64> {
-        result["frames"].as_array().unwrap().iter().map(|frame| frame["age_s"].as_f64().unwrap()).collect()
-    };
-
-    let everything = rig.call(json!({}), "look_back", json!({"seconds": 3600, "frames": 2})).await;
-    let [reach, newest] = ages(&everything)[..] else { panic!("{everything}") };
-    assert_eq!(rig.model.last().colours(), [RED, BLUE]);
-    assert!(everything["history_reaches_s"] == reach && reach > newest + 5.8 && newest >= 3.0);
-    assert_has(&everything["note"], "is stale");
-
-    let nearer = rig.call(json!({"cameras": []}), "look_back", json!({"seconds": newest + 4.5, "frames": 2})).await;
-    assert!((ages(&nearer)[0] - newest - 4.5).abs() < 0.1);
-
-    let result = rig.call(json!({"conversation": "one"}), "look_back", json!({"seconds": 3600, "frames": 3})).await;
-    let [first, middle, last] = ages(&result)[..] else { panic!("{result}") };
-    assert_eq!(rig.model.last().colours(), [RED, GREEN, BLUE]);
-    assert!((middle - f64::midpoint(first, last)).abs() < 0.1);
-    rig.call(
-        json!({"conversation": "one"}),
-        "zoom",
-        region(0.0, 0.0, 500.0, 500.0, result["frames"][1]["image"].as_str()),
-    )
-    .await;
-    assert_eq!(rig.model.last().colours(), [GREEN]);
-}
-
-#[tokio::test(start_paused = true)]
-async fn without_history_there_is_only_the_newest_frame() {
-    let (rig, _) = Rig::with_camera(json!({"history.seconds": 0})).await;
-    pass(5.0).await;
-    let result = rig.call(json!({}), "look_back", json!({"seconds": 30})).await;
-    assert_eq!(result["frames"].as_array().unwrap().len(), 1);
-    assert!(result["history_reaches_s"].as_f64().unwrap() < 0.2);
 }
 
 #[tokio::test(start_paused = true)]

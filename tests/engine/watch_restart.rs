@@ -80,8 +80,11 @@ async fn a_condition_that_still_holds_after_a_restart_is_not_cleared_by_another_
         let home = Home::new();
         for _ in 0..2 {
             let rig = start(&home, json!({"watch.conditions": [VISITOR]})).await;
-            rig.robot.camera(visited, solid(GREEN));
+            let late = rig.robot.camera(visited, solid(GREEN));
+            late.hang();
             rig.robot.camera(other, solid(RED));
+            pass(2.0).await;
+            late.resume();
             pass(20.0).await;
             rig.engine.stop().await;
             assert!(rig.engine.watches()[0].triggered && !rig.alert_kinds().contains(&"cleared"), "{}", rig.story());

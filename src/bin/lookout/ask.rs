@@ -1,24 +1,18 @@
 //! `lookout ask` and `lookout chat`.
 
-use std::collections::HashMap;
-use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::path::PathBuf;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use lookout::engine::Query;
-use lookout::events::{Answer, Event, EventKind, new_id};
-use lookout::ros::{Incoming, Interest};
-use lookout::tools::Evidence;
+use lookout::events::{Answer, Event, EventKind, Incoming, new_id};
 use rustyline::error::ReadlineError;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::connection::{Connection, Interrupted, Target};
+use crate::connection::{Connection, Interrupted, Pictures};
+use crate::target::Target;
 use crate::terminal;
-
-/// How long pictures may trail the answer.
-const EVIDENCE_WAIT: Duration = Duration::from_secs(20);
 
 #[derive(clap::Args)]
 pub struct Ask {
@@ -80,15 +74,14 @@ impl Ask {
         if let Some(folder) = &self.save {
             std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
         }
-        let mut connection =
-            Connection::open(target, if self.save.is_some() { Interest::WithEvidence } else { Interest::TextOnly })?;
+        let mut connection = Connection::open(target, self.save.is_some())?;
         let mut view = View { is_quiet: self.json, ..View::default() };
         let ending = view.follow(&mut connection, query)?;
         if self.json {
             terminal::json(&ending)?;
         }
         if let Some((folder, summary)) = self.save.as_ref().zip(ending.kind.summary()) {
-            view.save(&mut connection, &summary.evidence, folder)?;
+            view.pictures.save(&mut connection, &summary.evidence, folder)?;
         }
         outcome(ending).map(drop)
     }
@@ -96,10 +89,10 @@ impl Ask {
 
 impl Chat {
     pub fn run(self, target: &Target) -> anyhow::Result<()> {
-        let mut connection = Connection::open(target, Interest::TextOnly)?;
+        let mut connection = Connection::open(target, false)?;
         let conversation = format!("chat-{}", new_id());
         let mut editor = rustyline::DefaultEditor::new()?;
-        terminal::note(&format!("Connected to {}. Ctrl-C stops an answer; Ctrl-D leaves.", target.node));
+        terminal::note(&format!("Connected to {}. Ctrl-C stops an answer; Ctrl-D leaves.", connection.name));
         loop {
             let line = match editor.readline("> ") {
                 Ok(line) if line.trim().is_empty() => continue,
@@ -112,8 +105,7 @@ impl Chat {
             let cameras = Some(self.camera.clone()).filter(|cameras| !cameras.is_empty());
             let query =
                 Query { text: Some(line), conversation: Some(conversation.clone()), cameras, ..Query::default() };
-            match connection.find(target).and_then(|_| View::default().follow(&mut connection, query)).and_then(outcome)
-            {
+            match connection.find().and_then(|_| View::default().follow(&mut connection, query)).and_then(outcome) {
                 Ok(_) => {}
                 Err(error) if error.is::<Interrupted>() => terminal::note("stopped"),
                 Err(error) if terminal::is_closed_pipe(&error) => return Err(error),
@@ -151,8 +143,7 @@ struct View {
     is_quiet: bool,
     /// What has been printed of the current step's text.
     printed: String,
-    /// By digest.
-    pictures: HashMap<String, Vec<u8>>,
+    pictures: Pictures,
 }
 
 impl View {
@@ -167,15 +158,18 @@ impl View {
                 .warnings
                 .iter()
                 .filter(|warning| !text.contains(*warning))
-                .for_each(|warning| terminal::note(&format!("warning: {warning}")));
+                .for_each(|warning| terminal::warn(warning));
         }
         self.end_line()?;
+        if let (Ok(Event { kind: EventKind::Error(_), .. }), Some(bag)) = (&ending, &connection.bag) {
+            bag.notes().iter().for_each(|note| terminal::warn(note));
+        }
         ending
     }
 
     fn show(&mut self, incoming: Incoming) -> anyhow::Result<()> {
         match incoming {
-            Incoming::Evidence(file) => _ = self.pictures.insert(Evidence::digest_of(&file), file),
+            Incoming::Evidence(file) => self.pictures.add(file),
             Incoming::Event(Event { kind: EventKind::Delta { text, .. }, .. }) => self.print(&text)?,
             Incoming::Event(event) => {
                 self.end_line()?;
@@ -197,24 +191,6 @@ impl View {
     fn end_line(&mut self) -> std::io::Result<()> {
         let printed = std::mem::take(&mut self.printed);
         if printed.is_empty() || printed.ends_with('\n') { Ok(()) } else { terminal::print("\n") }
-    }
-
-    fn save(&mut self, connection: &mut Connection, evidence: &[Evidence], folder: &Path) -> anyhow::Result<()> {
-        let started = Instant::now();
-        for picture in evidence {
-            while !self.pictures.contains_key(&picture.digest) {
-                ensure!(
-                    started.elapsed() < EVIDENCE_WAIT,
-                    "{} did not arrive; `lookout log` on the robot has it",
-                    picture.id
-                );
-                let files =
-                    connection.listen()?.into_iter().filter(|incoming| matches!(incoming, Incoming::Evidence(_)));
-                files.into_iter().try_for_each(|file| self.show(file))?;
-            }
-            terminal::save(folder, &picture.file_name(), &self.pictures[&picture.digest])?;
-        }
-        Ok(())
     }
 }
 

@@ -1,30 +1,33 @@
 //! Finding the node, and seeing one query through to its ending.
 
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
 use futures::FutureExt;
+use lookout::bag::Bag;
 use lookout::engine::{MAX_QUERY_BYTES, Query};
-use lookout::events::{Event, Status, new_id};
-use lookout::ros::{Incoming, Interest, NodeClient};
+use lookout::events::{Event, Incoming, Status, new_id};
+use lookout::tools::Evidence;
+use serde_json::Value;
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
+use crate::link::{self, Link, LocalLink};
+use crate::target::Target;
 use crate::terminal;
 
 /// How long to wait for the node to confirm a cancellation.
 pub const GRACE: Duration = Duration::from_secs(2);
 /// How long a query may take to reach the node, photos and all.
 const DELIVERY: Duration = Duration::from_secs(60);
+/// How long pictures may trail the answer.
+const EVIDENCE_WAIT: Duration = Duration::from_secs(20);
 /// On a poor link, an event can come later than a status. After this many statuses that show an idle
 /// node, it is taken to be lost.
 const MAX_IDLE_STATUSES: usize = 20;
-
-/// Which node to speak to.
-pub struct Target {
-    pub node: String,
-    pub wait_s: u32,
-}
 
 /// The user pressed Ctrl-C, or the process was told to end.
 #[derive(Debug, thiserror::Error)]
@@ -32,38 +35,62 @@ pub struct Target {
 pub struct Interrupted;
 
 pub struct Connection {
-    pub client: NodeClient,
+    pub link: Box<dyn Link>,
+    pub bag: Option<Arc<Bag>>,
+    /// The node's name, or the bag's.
+    pub name: String,
+    wait_s: u32,
     signals: Vec<Signal>,
-    _runtime: Runtime,
+    /// Only `drop` takes it.
+    runtime: Option<Runtime>,
 }
 
+/// The files of the pictures that have come, by digest.
+#[derive(Default)]
+pub struct Pictures(HashMap<String, Vec<u8>>);
+
 impl Connection {
-    pub fn open(target: &Target, interest: Interest) -> anyhow::Result<Self> {
+    pub fn open(target: &Target, wants_pictures: bool) -> anyhow::Result<Self> {
+        Self::open_with(target, wants_pictures, &[])
+    }
+
+    /// `forced` are parameters that a bag's engine gets, whatever was given.
+    pub fn open_with(target: &Target, wants_pictures: bool, forced: &[(&str, Value)]) -> anyhow::Result<Self> {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+        let bag = target.open_bag()?;
+        let name = target.bag.as_ref().map_or_else(|| target.node(), |path| path.display().to_string());
+        let local = bag.clone().map(|bag| LocalLink::start(target.engine_for(bag, forced)?, &runtime)).transpose()?;
         let kinds = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()];
         let signals = runtime.block_on(async { kinds.into_iter().map(signal).collect::<Result<_, _>>() })?;
-        let client =
-            NodeClient::new(&target.node, interest).with_context(|| format!("cannot look for {}", target.node))?;
-        let mut connection = Self { client, signals, _runtime: runtime };
-        connection.find(target)?;
+        let link = match local {
+            Some(local) => Box::new(local),
+            None => {
+                target.check_for_node()?;
+                link::to_node(&name, wants_pictures).with_context(|| format!("cannot look for {name}"))?
+            }
+        };
+        let mut connection = Self { link, bag, name, wait_s: target.wait_s, signals, runtime: Some(runtime) };
+        if connection.bag.is_none() {
+            connection.find()?;
+        }
         Ok(connection)
     }
 
     /// Waits for the node, and returns its status.
-    pub fn find(&mut self, target: &Target) -> anyhow::Result<Status> {
+    pub fn find(&mut self) -> anyhow::Result<Status> {
         let started = Instant::now();
         let mut has_told = false;
         loop {
             // Listening comes first, as the last status is old if the caller has been waiting for input.
             self.listen()?;
-            if let Some(status) = self.client.status() {
-                return Ok(status.clone());
+            if let Some(status) = self.link.status() {
+                return Ok(status);
             }
-            if started.elapsed().as_secs() >= target.wait_s.max(1).into() {
-                bail!("{} was not found in {} s; {}", target.node, target.wait_s, self.advice());
+            if started.elapsed().as_secs() >= self.wait_s.max(1).into() {
+                bail!("{} was not found in {} s; {}", self.name, self.wait_s, self.advice());
             }
             if started.elapsed() > GRACE && !std::mem::replace(&mut has_told, true) {
-                terminal::note(&format!("waiting for {}…", target.node));
+                terminal::note(&format!("waiting for {}…", self.name));
             }
         }
     }
@@ -71,7 +98,7 @@ impl Connection {
     /// Listens for a moment.
     pub fn listen(&mut self) -> anyhow::Result<Vec<Incoming>> {
         let is_interrupted = self.signals.iter_mut().any(|signal| signal.recv().now_or_never().is_some());
-        if is_interrupted { Err(Interrupted.into()) } else { self.client.listen() }
+        if is_interrupted { Err(Interrupted.into()) } else { self.link.listen() }
     }
 
     /// Sends a query, and returns its ending. `on` gets its other events, and all alerts, pictures and statuses.
@@ -84,7 +111,7 @@ impl Connection {
             "with its files as base64, the query is past the limit of {} MiB",
             MAX_QUERY_BYTES >> 20
         );
-        self.client.ask(&text)?;
+        self.link.ask(&text)?;
         self.follow(&id, on).inspect_err(|_| self.cancel(&id))
     }
 
@@ -94,9 +121,9 @@ impl Connection {
         let ends_it =
             |incoming: &Incoming| matches!(incoming, Incoming::Event(event) if event.id == id && event.kind.is_final());
         let started = Instant::now();
-        let mut is_over = self.client.cancel(id).is_err();
+        let mut is_over = self.link.cancel(id).is_err();
         while !is_over && started.elapsed() < GRACE {
-            is_over = self.client.listen().map_or(true, |incoming| incoming.iter().any(ends_it));
+            is_over = self.link.listen().map_or(true, |incoming| incoming.iter().any(ends_it));
         }
     }
 
@@ -130,7 +157,7 @@ impl Connection {
     }
 
     fn advice(&self) -> String {
-        match self.client.other_nodes().as_slice() {
+        match self.link.other_nodes().as_slice() {
             [] => format!(
                 "start it with `ros2 launch lookout lookout.launch.py`, and check that it has this ROS_DOMAIN_ID ({}) \
                  and that ROS_AUTOMATIC_DISCOVERY_RANGE lets the two meet",
@@ -138,5 +165,39 @@ impl Connection {
             ),
             others => format!("choose one that is running with --node: {}", others.join(", ")),
         }
+    }
+}
+
+/// Work on a bag that is still going on must not keep the command from ending.
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
+    }
+}
+
+impl Pictures {
+    pub fn add(&mut self, file: Vec<u8>) {
+        self.0.insert(Evidence::digest_of(&file), file);
+    }
+
+    /// Saves the pictures of this evidence, waiting for those that have yet to come.
+    pub fn save(&mut self, connection: &mut Connection, evidence: &[Evidence], folder: &Path) -> anyhow::Result<()> {
+        let started = Instant::now();
+        for picture in evidence {
+            while !self.0.contains_key(&picture.digest) {
+                ensure!(
+                    started.elapsed() < EVIDENCE_WAIT,
+                    "{} did not arrive; `lookout log` on the robot has it",
+                    picture.id
+                );
+                for incoming in connection.listen()? {
+                    if let Incoming::Evidence(file) = incoming {
+                        self.add(file);
+                    }
+                }
+            }
+            terminal::save(folder, &picture.file_name(), &self.0[&picture.digest])?;
+        }
+        Ok(())
     }
 }

@@ -2,9 +2,9 @@
 
 use anyhow::ensure;
 use lookout::engine::{Finding, Level, Query};
-use lookout::ros::Interest;
 
-use crate::connection::{Connection, Interrupted, Target};
+use crate::connection::{Connection, Interrupted};
+use crate::target::Target;
 use crate::{ask, terminal};
 
 pub fn run(target: &Target) -> anyhow::Result<()> {
@@ -20,8 +20,9 @@ pub fn run(target: &Target) -> anyhow::Result<()> {
 }
 
 fn examine(target: &Target) -> anyhow::Result<Vec<Finding>> {
-    let mut connection = Connection::open(target, Interest::TextOnly)?;
-    terminal::line(&Finding::new("node", Level::Ok, format!("{} is running", target.node)).to_string())?;
+    let mut connection = Connection::open(target, false)?;
+    let (subject, state) = if connection.bag.is_some() { ("bag", "can be read") } else { ("node", "is running") };
+    terminal::line(&Finding::new(subject, Level::Ok, format!("{} {state}", connection.name)).to_string())?;
     let ending = connection.query(Query { doctor: Some(true), ..Query::default() }, |_| Ok(()))?;
     Ok(serde_json::from_value(ask::outcome(ending)?.unwrap_or_default())?)
 }

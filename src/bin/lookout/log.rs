@@ -6,9 +6,10 @@ use anyhow::{Context, ensure};
 use lookout::config::{NodeContext, data_folder};
 use lookout::events::{Alert, Event, EventKind};
 use lookout::journal::{self, JournalReader, Record};
+use lookout::time_spec::local_time;
 use serde::Deserialize;
 
-use crate::terminal::{self, brief, local_time};
+use crate::terminal::{self, brief};
 use crate::{ask, watch};
 
 #[derive(clap::Args)]

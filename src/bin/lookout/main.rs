@@ -1,29 +1,28 @@
-//! The operator's command. It speaks to the node over its topics.
+//! The operator's command. It speaks to a node over its topics, or works on a bag by itself.
 
 mod ask;
 mod connection;
 mod doctor;
+mod find;
+mod link;
 mod log;
+mod target;
 mod terminal;
 mod watch;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use lookout::sensors::absolute_topic;
 
-use connection::{Interrupted, Target};
+use connection::Interrupted;
+use target::Target;
 
 /// Ask a robot what its cameras see.
 #[derive(Parser)]
 #[command(version)]
 struct Arguments {
-    /// The node's full name, such as /robot7/lookout
-    #[arg(long, global = true, env = "LOOKOUT_NODE", default_value = "/lookout")]
-    node: String,
-    /// How many seconds to wait for the node to appear
-    #[arg(long, global = true, value_name = "SECONDS", default_value_t = 10)]
-    wait: u32,
+    #[command(flatten)]
+    target: Target,
     #[command(subcommand)]
     command: Command,
 }
@@ -36,6 +35,8 @@ enum Command {
     Chat(ask::Chat),
     /// Print an alert whenever a condition is seen
     Watch(watch::Watch),
+    /// Search the past by description, time and place
+    Find(find::Find),
     /// List or show what this machine's node was asked
     Log(log::Log),
     /// Find what stands between you and a first answer
@@ -43,13 +44,14 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let arguments = Arguments::parse();
-    let target = Target { node: absolute_topic(&arguments.node, "/"), wait_s: arguments.wait };
-    let outcome = match arguments.command {
+    let Arguments { target, command } = Arguments::parse();
+    terminal::show_notices();
+    let outcome = match command {
         Command::Ask(ask) => ask.run(&target),
         Command::Chat(chat) => chat.run(&target),
         Command::Watch(watch) => watch.run(&target),
-        Command::Log(log) => log.run(&target.node),
+        Command::Log(log) => log.run(&target.node()),
+        Command::Find(find) => find.run(&target),
         Command::Doctor => doctor::run(&target),
     };
     match outcome {

@@ -4,6 +4,10 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use anyhow::Context;
+use lookout::progress::NOTICE;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::fmt;
+use tracing_subscriber::prelude::*;
 
 /// Writes to standard output, at once.
 pub fn print(text: &str) -> io::Result<()> {
@@ -29,6 +33,16 @@ pub fn note(text: &str) {
     let _ = writeln!(io::stderr(), "{}", harmless(text));
 }
 
+pub fn warn(text: &str) {
+    note(&format!("warning: {text}"));
+}
+
+/// Shows what the library says of work that takes long.
+pub fn show_notices() {
+    let lines = fmt::layer().without_time().with_level(false).with_target(false).with_writer(io::stderr);
+    tracing_subscriber::registry().with(lines).with(Targets::new().with_target(NOTICE, tracing::Level::INFO)).init();
+}
+
 /// One line of at most this many characters.
 pub fn brief(text: &str, most: usize) -> String {
     let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
@@ -43,10 +57,6 @@ pub fn save(folder: &Path, name: &str, data: &[u8]) -> anyhow::Result<()> {
         .with_context(|| format!("cannot write {}", path.display()))?;
     note(&format!("saved {}", path.display()));
     Ok(())
-}
-
-pub fn local_time(time: jiff::Timestamp) -> String {
-    time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%F %T").to_string()
 }
 
 pub fn is_closed_pipe(error: &anyhow::Error) -> bool {

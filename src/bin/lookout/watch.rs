@@ -1,11 +1,17 @@
 //! `lookout watch`.
 
-use anyhow::ensure;
-use lookout::engine::Query;
-use lookout::events::{Alert, AlertKind, Status, WatchStatus, WatchedCameraStatus, new_id};
-use lookout::ros::{Incoming, Interest};
+use std::sync::Arc;
 
-use crate::connection::{Connection, Target};
+use anyhow::ensure;
+use lookout::bag::Bag;
+use lookout::engine::{Query, WatchRequest};
+use lookout::events::{
+    Alert, AlertKind, Incoming, Period, PeriodKind, Status, WatchStatus, WatchedCameraStatus, new_id,
+};
+use lookout::time_spec::local_time;
+
+use crate::connection::Connection;
+use crate::target::Target;
 use crate::{ask, terminal};
 
 /// A watch that is tied to this command ends this long after the command is killed.
@@ -38,7 +44,10 @@ pub struct Watch {
 
 impl Watch {
     pub fn run(self, target: &Target) -> anyhow::Result<()> {
-        let mut connection = Connection::open(target, Interest::TextOnly)?;
+        if let Some(bag) = target.open_bag()? {
+            return self.look_through(target, bag);
+        }
+        let mut connection = Connection::open(target, false)?;
         if self.list {
             return self.print_list(&fresh_status(&mut connection)?);
         }
@@ -72,7 +81,7 @@ impl Watch {
         ask::outcome(connection.query(query, |incoming| self.show(incoming, Some(&id)))?)?;
         if self.detach {
             connection
-                .client
+                .link
                 .status()
                 .iter()
                 .flat_map(|status| &status.watch_faults)
@@ -83,12 +92,42 @@ impl Watch {
         self.print_alerts(&mut connection, Some(&id)).inspect_err(|_| connection.cancel(&id))
     }
 
+    fn look_through(&self, target: &Target, bag: Arc<Bag>) -> anyhow::Result<()> {
+        ensure!(
+            !self.condition.is_empty() && !self.detach && self.id.is_none(),
+            "with --bag, give a condition, and neither --id nor --detach"
+        );
+        let cameras = Some(self.camera.clone()).filter(|cameras| !cameras.is_empty());
+        let request = WatchRequest { condition: self.condition.join(" "), cameras, lease: None };
+        let mut held = 0;
+        let mut printed = Ok(());
+        let print = |period: Period| {
+            held += usize::from(period.kind == PeriodKind::Held);
+            if printed.is_ok() {
+                printed = if self.json {
+                    terminal::json(&period)
+                } else {
+                    terminal::line(&describe_period(&period)).map_err(Into::into)
+                };
+            }
+        };
+        let builder = target.engine_for(bag.clone(), &[])?;
+        let outcome = tokio::runtime::Runtime::new()?
+            .block_on(async { anyhow::Ok(builder.start().await?.watch_bag(request, print).await?) });
+        bag.notes().iter().for_each(|note| terminal::warn(note));
+        outcome.and(printed)?;
+        if held == 0 {
+            terminal::note("The model saw it in no keyframe.");
+        }
+        Ok(())
+    }
+
     /// Goes on until something stops it, which is always an error: silence must mean "watching".
     fn print_alerts(&self, connection: &mut Connection, id: Option<&str>) -> anyhow::Result<()> {
         loop {
             for incoming in connection.listen()? {
                 if let (Incoming::Status(_), Some(id)) = (&incoming, id) {
-                    connection.client.renew(id)?;
+                    connection.link.renew(id)?;
                 }
                 self.show(incoming, id)?;
             }
@@ -137,6 +176,13 @@ fn describe_camera(camera: &WatchedCameraStatus) -> String {
     format!("  {}  {figures}  ({state})", camera.topic)
 }
 
+fn describe_period(period: &Period) -> String {
+    let Period { camera, from_offset_s, to_offset_s, .. } = period;
+    let kind = if period.kind == PeriodKind::Held { "held" } else { "blind" };
+    let text = terminal::brief(&period.text, 400);
+    format!("{}  {kind:5}  {from_offset_s:.1} to {to_offset_s:.1} s  {camera}: {text}", local_time(period.from))
+}
+
 fn summary(watch: &WatchStatus) -> String {
     let state = match (&watch.blind, watch.triggered) {
         (Some(cause), _) => format!("blind: {cause}"),
@@ -150,11 +196,11 @@ pub fn describe(alert: &Alert) -> String {
     let condition = terminal::brief(&alert.condition, 100);
     let text = terminal::brief(&alert.text, 400);
     let mut particulars: Vec<_> = alert.camera.iter().cloned().collect();
-    particulars.extend(alert.frame_time.map(|time| format!("seen at {}", terminal::local_time(time))));
-    particulars.extend(alert.gap.map(|gap| format!("from {}", terminal::local_time(gap.from))));
-    particulars.extend(alert.gap.and_then(|gap| gap.to).map(|to| format!("to {}", terminal::local_time(to))));
+    particulars.extend(alert.frame_time.map(|time| format!("seen at {}", local_time(time))));
+    particulars.extend(alert.gap.map(|gap| format!("from {}", local_time(gap.from))));
+    particulars.extend(alert.gap.and_then(|gap| gap.to).map(|to| format!("to {}", local_time(to))));
     let particulars = if particulars.is_empty() { String::new() } else { format!("  [{}]", particulars.join(", ")) };
-    format!("{}  {:9}  {condition}: {text}{particulars}", terminal::local_time(alert.time), alert.kind.name())
+    format!("{}  {:9}  {condition}: {text}{particulars}", local_time(alert.time), alert.kind.name())
 }
 
 /// The latched status may be a second old, and lack a watch that has only just started.

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use parking_lot::Mutex;
 
-pub use stream::VideoStream;
+pub use stream::{VideoStream, has_keyframe};
 
 /// One frame of a video, with all that is needed to decode it.
 #[derive(Clone)]

@@ -134,6 +134,12 @@ fn format_of(sequence: &SeqParameterSet) -> Result<Format, FrameError> {
     })
 }
 
+/// Whether a packet holds a picture that needs no earlier one.
+pub fn has_keyframe(packet: &[u8]) -> bool {
+    let kind = |unit: &[u8]| RefNal::new(unit, &[], true).header().map(|header| header.nal_unit_type());
+    nal_units(packet).any(|unit| matches!(kind(unit), Ok(UnitType::SliceLayerWithoutPartitioningIdr)))
+}
+
 /// The units of a packet, without their start codes.
 fn nal_units(packet: &[u8]) -> impl Iterator<Item = &[u8]> {
     let mut starts = memchr::memmem::find_iter(packet, &START_CODE).peekable();

@@ -1,6 +1,5 @@
 //! Command-line arguments, as rcl reads them.
 
-use std::collections::BTreeMap;
 use std::ffi::{CString, OsString, c_char};
 use std::os::unix::ffi::OsStringExt;
 use std::ptr::{null, null_mut};
@@ -9,6 +8,7 @@ use r2r_rcl as sys;
 use serde_json::{Value, json};
 
 use super::{RclError, Result, allocator, c_string, check, log_failure, slice, string};
+use crate::config::Section;
 
 unsafe extern "C" {
     /// From `rcl/remap.h`, which `r2r_rcl` does not bind.
@@ -33,13 +33,6 @@ pub struct Arguments {
 unsafe impl Send for Arguments {}
 // SAFETY: as above.
 unsafe impl Sync for Arguments {}
-
-/// The parameters of one section of a file, or of the command line.
-pub struct Section {
-    /// The nodes that it is for, such as `/**`.
-    pub nodes: String,
-    pub parameters: BTreeMap<String, Value>,
-}
 
 impl Arguments {
     /// The first word is the program's name.

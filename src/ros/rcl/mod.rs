@@ -18,7 +18,7 @@ use std::ffi::{CStr, CString, c_char};
 
 use r2r_rcl as sys;
 
-pub use arguments::{Arguments, Section};
+pub use arguments::Arguments;
 pub use node::Node;
 pub use service::{RequestId, Service};
 pub use topics::{Message, Publisher, QosProfile, Subscription};

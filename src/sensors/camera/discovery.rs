@@ -41,6 +41,8 @@ pub struct CameraSelection {
     pub ignores_depth: bool,
     /// Whether stamps are in simulated time.
     pub uses_sim_time: bool,
+    /// Whether the frames come from a bag.
+    pub is_recorded: bool,
 }
 
 /// The depth that goes with a camera.

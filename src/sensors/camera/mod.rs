@@ -5,6 +5,7 @@
 //! stale, frozen or shared by two drivers, and keeps its `History`. [`Cameras`] is the locked front
 //! of all this, and hands out [`CameraFrame`]s.
 
+mod coverage;
 mod discovery;
 mod freeze;
 mod history;
@@ -20,9 +21,11 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
+use super::keyframes::Keyframe;
 use super::{Arrival, Subscription};
 use crate::clock::{Clock, Time};
 use crate::frame::{Frame, FrameError};
+pub use coverage::Coverage;
 pub use discovery::{Alignment, CameraSelection, DepthSource, ImageTopicInfo};
 pub use history::HistoryLimits;
 use registry::Registry;
@@ -84,6 +87,14 @@ pub enum CameraError {
     Silent(String),
 }
 
+/// What the history holds of one camera.
+pub(crate) struct Recollection {
+    /// Oldest first.
+    pub keyframes: Vec<Keyframe>,
+    pub newest: CameraFrame,
+    pub coverage: Coverage,
+}
+
 /// All cameras and their history.
 pub struct Cameras {
     clock: Arc<dyn Clock>,
@@ -117,18 +128,34 @@ impl Cameras {
         self.clock.now().since(frame.time)
     }
 
+    /// The keyframes of a camera, live or not.
+    pub(crate) fn recall(&self, name: Option<&str>) -> Result<Recollection, CameraError> {
+        self.registry.lock().recall(name, self.clock.now())
+    }
+
+    /// Keeps a keyframe in the history, with the depth that goes with it.
+    pub(super) fn keep(&self, keyframe: &Keyframe) {
+        self.registry.lock().keep(keyframe, self.clock.now());
+    }
+
+    /// Keeps the depth that goes with a frame, so that it can be measured in later.
+    pub(crate) fn keep_depth_for(&self, frame: &CameraFrame) {
+        self.registry.lock().keep_depth_for(frame);
+    }
+
+    /// Notes that a frame was compared with the last, and whether nothing had changed.
+    pub(super) fn note_sample(&self, frame: &CameraFrame, is_still: bool) {
+        self.registry.lock().note_sample(frame, is_still, self.clock.now());
+    }
+
     /// Waits, briefly, for cameras that are too new to have shown whether they work.
     pub(crate) async fn settle(&self, names: Option<&[String]>) {
         let last_chance = self.clock.now() + LAST_CHANCE;
-        loop {
+        while !self.clock.is_stopped() {
             let changed = self.changed.notified();
             let now = self.clock.now();
             let Some(until) = self.registry.lock().unsettled_until(names, last_chance, now) else { return };
-            let timed_out = tokio::time::timeout(until.since(now), changed).await.is_err();
-            // On a clock that stands still, as for a moment of a recording, waiting brings nothing.
-            if timed_out && self.clock.now() == now {
-                return;
-            }
+            let _ = tokio::time::timeout(until.since(now), changed).await;
         }
     }
 
@@ -186,16 +213,8 @@ impl Cameras {
 }
 
 impl CameraFrame {
-    /// How far apart two frames were taken. Stamps are exact, but they repeat when a bag loops or
-    /// a clock stops, so they count only between frames that came at about the same time.
+    /// How far apart two frames were taken.
     pub(crate) fn apart_from(&self, other: &Self) -> Duration {
-        let by_time = self.time.abs_diff(other.time);
-        let stamp = self.frame.header.stamp_ns;
-        let other_stamp = other.frame.header.stamp_ns;
-        if stamp == 0 || other_stamp == 0 || by_time > Duration::from_secs(1) {
-            return by_time;
-        }
-        // The small second term decides between frames with equal stamps.
-        Duration::from_nanos(stamp.abs_diff(other_stamp)) + by_time / 1000
+        self.moment().apart_from(other.moment())
     }
 }

@@ -5,10 +5,14 @@ use std::time::Duration;
 
 use super::discovery::{self, Camera, FrameIds, ImageTopicInfo, Role};
 use super::stream::ImageStream;
-use super::{Alignment, CameraError, CameraFrame, CameraSelection, CameraStatus, DepthSource, HistoryLimits, history};
+use super::{
+    Alignment, CameraError, CameraFrame, CameraSelection, CameraStatus, DepthSource, HistoryLimits, Recollection,
+    history,
+};
 use crate::clock::Time;
 use crate::frame::{Channel, Frame, FrameError};
 use crate::sensors::conventions::ImageTopic;
+use crate::sensors::keyframes::Keyframe;
 use crate::sensors::{Arrival, Subscription, absolute_topic};
 use crate::text::list_some;
 
@@ -134,7 +138,7 @@ impl Registry {
             for topic in &camera.topics {
                 let channel =
                     if camera.role == Role::Depth { Channel::Depth } else { ImageTopic::parse(topic).channel() };
-                let new = || ImageStream::new(topic, channel, !self.selection.uses_sim_time, now);
+                let new = || ImageStream::new(topic, channel, &self.selection, now);
                 let stream =
                     self.streams.entry(topic.clone()).or_insert_with(|| previous.remove(topic).unwrap_or_else(new));
                 stream.history.expire(self.limits.window, now);
@@ -222,6 +226,30 @@ impl Registry {
         self.note_frame_id(ImageTopic::parse(topic).camera, &frame.header.frame_id);
         let Some(stream) = self.streams.get_mut(topic) else { return };
         stream.receive(frame, arrival, self.limits.window, now);
+        self.fit_in_budget(now);
+    }
+
+    pub fn keep(&mut self, keyframe: &Keyframe, now: Time) {
+        let Some(stream) = self.streams.get_mut(&*keyframe.frame.topic) else { return };
+        stream.history.keep(keyframe, self.limits.window, now);
+        self.keep_depth_for(&keyframe.frame);
+        self.fit_in_budget(now);
+    }
+
+    pub fn keep_depth_for(&mut self, frame: &CameraFrame) {
+        let depths = self.streams.values_mut().filter(|stream| shows_depth(stream));
+        depths.for_each(|stream| stream.history.want(frame.moment()));
+    }
+
+    pub fn note_sample(&mut self, frame: &CameraFrame, is_still: bool, now: Time) {
+        let Some(stream) = self.streams.get_mut(&*frame.topic) else { return };
+        // That is a second, or one and a half periods of a slow camera.
+        let longest_gap = stream.rate.stale_after() / 2;
+        stream.history.coverage.add(frame.time, is_still, longest_gap);
+        stream.history.coverage.keep_only(&(now - self.limits.window..now));
+    }
+
+    fn fit_in_budget(&mut self, now: Time) {
         let histories = self.streams.values_mut().map(|stream| &mut stream.history).collect();
         history::fit_in_budget(histories, self.limits.max_bytes, now);
     }
@@ -268,11 +296,20 @@ impl Registry {
     }
 
     pub fn past(&self, name: Option<&str>, now: Time) -> Result<Vec<CameraFrame>, CameraError> {
+        Ok(self.with_frames(name, now)?.0.frames().cloned().collect())
+    }
+
+    pub fn recall(&self, name: Option<&str>, now: Time) -> Result<Recollection, CameraError> {
+        let (history, newest) = self.with_frames(name, now)?;
+        let keyframes = history.keyframes().cloned().collect();
+        Ok(Recollection { keyframes, newest: newest.clone(), coverage: history.coverage.clone() })
+    }
+
+    /// A camera's history and its newest frame, unless it has none.
+    fn with_frames(&self, name: Option<&str>, now: Time) -> Result<(&history::History, &CameraFrame), CameraError> {
         let stream = self.named_or_best(name, now)?;
-        if stream.newest().is_none() {
-            return Err(CameraError::Silent(self.describe_staleness(stream, now)));
-        }
-        Ok(stream.history.frames().iter().cloned().collect())
+        let newest = stream.newest().ok_or_else(|| CameraError::Silent(self.describe_staleness(stream, now)))?;
+        Ok((&stream.history, newest))
     }
 
     pub fn depth_for(&self, frame: &CameraFrame, now: Time) -> Option<(DepthSource, Option<CameraFrame>)> {
@@ -282,13 +319,13 @@ impl Registry {
         }
         let source = self.find(&frame.topic).ok()?.depth.clone()?;
         let depths = self.stream(self.find(&source.topic).ok()?, now).history.frames();
-        Some((source, depths.iter().min_by_key(|depth| depth.apart_from(frame)).cloned()))
+        Some((source, depths.min_by_key(|depth| depth.apart_from(frame)).cloned()))
     }
 
     pub fn depths_near(&self, frame: &CameraFrame) -> Vec<CameraFrame> {
         let depths = self.streams.values().filter(|stream| shows_depth(stream));
         let mut nearest: Vec<_> = depths
-            .filter_map(|stream| stream.history.frames().iter().min_by_key(|depth| depth.apart_from(frame)))
+            .filter_map(|stream| stream.history.frames().min_by_key(|depth| depth.apart_from(frame)))
             .cloned()
             .collect();
         nearest.sort_by(|a, b| a.topic.cmp(&b.topic));

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::CameraFrame;
 use super::freeze::{FreezeDetector, is_dark};
 use super::history::History;
 use super::publishers::Publishers;
 use super::rate::FrameRate;
+use super::{CameraFrame, CameraSelection};
 use crate::clock::Time;
 use crate::frame::{Channel, Frame, FrameError, Layout, VideoStream};
 use crate::sensors::Arrival;
@@ -31,6 +31,8 @@ pub struct ImageStream {
     channel: Channel,
     /// Whether stamps can prove lag. Simulated time may run at any speed.
     trusts_stamps: bool,
+    /// A recording is joined midway, where dark frames are a dark scene.
+    can_warm_up: bool,
     freeze: FreezeDetector,
     video: VideoStream,
     last_arrival: Option<Arrival>,
@@ -60,7 +62,7 @@ enum Problem {
 }
 
 impl ImageStream {
-    pub fn new(topic: &str, channel: Channel, trusts_stamps: bool, now: Time) -> Self {
+    pub fn new(topic: &str, channel: Channel, selection: &CameraSelection, now: Time) -> Self {
         Self {
             topic: topic.into(),
             history: History::default(),
@@ -69,7 +71,8 @@ impl ImageStream {
             last_fault: None,
             since: now,
             channel,
-            trusts_stamps,
+            trusts_stamps: !selection.uses_sim_time,
+            can_warm_up: !selection.is_recorded,
             freeze: FreezeDetector::default(),
             video: VideoStream::default(),
             last_arrival: None,
@@ -130,7 +133,7 @@ impl ImageStream {
     }
 
     pub fn newest(&self) -> Option<&CameraFrame> {
-        self.history.frames().back()
+        self.history.frames().next_back()
     }
 
     /// The newest frame, unless it is stale.
@@ -187,7 +190,7 @@ impl ImageStream {
             Startup::Waiting => time,
             Startup::Dark { started } => started,
         };
-        let is_warming_up = time.since(started) < WARM_UP && is_dark(frame);
+        let is_warming_up = self.can_warm_up && time.since(started) < WARM_UP && is_dark(frame);
         self.startup = if is_warming_up { Startup::Dark { started } } else { Startup::Running { first_picture: time } };
         is_warming_up
     }

@@ -1,21 +1,20 @@
 //! Keyframes: the frames in which something changed.
 //!
-//! A [`Sampler`] decodes its cameras' newest frames a few times a second, once for all who want
-//! them. For each camera, a `Selector` compares their `Thumbnail`s and picks the [`Keyframe`]s.
+//! A [`Sampler`] looks at its cameras' newest frames a few times a second, once for the history,
+//! the memory and the watches. For each camera, a `Selector` compares their [`Thumbnail`]s and picks
+//! the [`Keyframe`]s. [`most_changed`] chooses the few of them that tell what happened.
 
+mod choice;
 mod selector;
 mod thumbnail;
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use parking_lot::Mutex;
-
-use super::{CameraFrame, Cameras};
-use crate::blocking::off_thread;
-use crate::clock::{Clock, Time};
-use crate::frame::{FrameError, Header, Legend, Pixels};
+use super::placement::Placement;
+use super::{CameraFrame, SensorInput};
+use crate::frame::FrameError;
+pub use choice::most_changed;
 use selector::Selector;
 pub use thumbnail::Thumbnail;
 
@@ -23,108 +22,84 @@ pub use thumbnail::Thumbnail;
 pub const SAMPLE_INTERVAL: Duration = Duration::from_millis(250);
 /// The time between the keyframes of a moving camera.
 pub const KEYFRAME_INTERVAL: Duration = Duration::from_secs(1);
-/// Past this, the oldest keyframes are scaled down to make room.
-const MAX_BYTES: usize = 128_000_000;
-/// They are never scaled below this, as a model could make little of them.
-const MIN_SIDE: u32 = 128;
+/// Cameras that are costly to decode are sampled less often, to stay within a tenth of a core.
+const REST_PER_WORK: u32 = 10;
+/// A longer rest could miss a visit of one second.
+const LONGEST_REST: Duration = Duration::from_millis(500);
+/// Past this many cameras, those that no one watches may rest for longer.
+const CAMERAS_AT_FULL_PACE: usize = 8;
 
-/// A decoded frame.
+/// A frame that has been compared with those before it.
+#[derive(Clone)]
 pub struct Keyframe {
-    pub topic: Arc<str>,
-    pub time: Time,
-    pub header: Header,
-    pub legend: Option<Legend>,
+    pub frame: CameraFrame,
     pub thumbnail: Thumbnail,
-    pixels: Mutex<Pixels>,
-}
-
-impl Keyframe {
-    pub fn pixels(&self) -> Pixels {
-        self.pixels.lock().clone()
-    }
+    /// The share of the picture that differs from the last keyframe, from 0 to 1.
+    pub change: f32,
+    /// What TF said when it was selected. TF does not reach as far back as keyframes can.
+    pub placement: Placement,
 }
 
 /// What one camera gave in one round.
 #[derive(Default)]
 pub struct Sample {
     /// The new keyframes, oldest first.
-    pub keyframes: Vec<Arc<Keyframe>>,
+    pub keyframes: Vec<Keyframe>,
     /// The newest frame that was decoded, whether or not anything changed in it.
-    pub newest: Option<Arc<Keyframe>>,
+    pub newest: Option<Keyframe>,
     /// Why its frames do not decode, if several in a row have not.
     pub fault: Option<FrameError>,
 }
 
-pub struct Sampler {
-    cameras: Arc<Cameras>,
-    clock: Arc<dyn Clock>,
-    selectors: HashMap<String, Selector>,
-    /// The keyframes that were handed out, oldest first.
-    handed_out: Vec<Weak<Keyframe>>,
-}
+/// By topic.
+pub type Samples = HashMap<String, Sample>;
 
-/// A frame as it comes from the decoder.
-struct Decoded {
-    pixels: Pixels,
-    legend: Option<Legend>,
-    thumbnail: Thumbnail,
+pub struct Sampler {
+    sensors: SensorInput,
+    selectors: HashMap<String, Selector>,
 }
 
 impl Sampler {
-    pub fn new(cameras: Arc<Cameras>, clock: Arc<dyn Clock>) -> Self {
-        Self { cameras, clock, selectors: HashMap::new(), handed_out: Vec::new() }
+    pub fn new(sensors: SensorInput) -> Self {
+        Self { sensors, selectors: HashMap::new() }
     }
 
-    /// Samples these cameras, and forgets all others. Frames are scaled to fit `max_side`.
-    pub async fn sample(&mut self, topics: &BTreeSet<&str>, max_side: u32) -> HashMap<String, Sample> {
-        let now = self.clock.now();
-        self.selectors.retain(|topic, _| topics.contains(topic.as_str()));
-        let mut samples = HashMap::new();
-        for &topic in topics {
-            let selector = self.selectors.entry(topic.to_owned()).or_default();
-            if let Some(frame) = self.cameras.current(Some(topic)).ok().filter(|frame| selector.wants(frame, now)) {
-                let started = self.clock.now();
-                let decoded = decode(&frame, max_side).await.inspect_err(|fault| self.cameras.discard(&frame, fault));
-                // Cameras that would take over a tenth of a core are sampled only for their keyframes.
-                let is_costly = self.clock.now().since(started) * topics.len() as u32 > SAMPLE_INTERVAL / 10;
-                selector.add(&frame, decoded, is_costly.then(|| now + KEYFRAME_INTERVAL));
-            }
-            let sample = selector.select(now);
-            self.handed_out.extend(sample.keyframes.iter().map(Arc::downgrade));
-            samples.insert(topic.to_owned(), sample);
-        }
-        self.keep_within_memory().await;
-        samples
+    /// Samples these cameras, files their keyframes in the history, and forgets all other cameras.
+    /// `watched` are those of them that a watch depends on. It blocks.
+    pub fn sample(&mut self, topics: &BTreeSet<String>, watched: &BTreeSet<String>) -> Samples {
+        self.selectors.retain(|topic, _| topics.contains(topic));
+        let unwatched_rest = LONGEST_REST * topics.len().div_ceil(CAMERAS_AT_FULL_PACE) as u32;
+        let sample = |topic: &String| {
+            let longest_rest = if watched.contains(topic) { LONGEST_REST } else { unwatched_rest };
+            (topic.clone(), self.sample_camera(topic, topics.len() as u32, longest_rest))
+        };
+        topics.iter().map(sample).collect()
     }
 
-    async fn keep_within_memory(&mut self) {
-        self.handed_out.retain(|keyframe| keyframe.strong_count() > 0);
-        let in_use: Vec<_> = self.handed_out.iter().filter_map(Weak::upgrade).collect();
-        let mut bytes: usize = in_use.iter().map(|keyframe| keyframe.pixels().rgb().len()).sum();
-        // All are scaled a little before any is scaled much.
-        for side in [MIN_SIDE * 4, MIN_SIDE * 2, MIN_SIDE] {
-            for keyframe in &in_use {
-                if bytes <= MAX_BYTES {
-                    return;
+    fn sample_camera(&mut self, topic: &str, camera_count: u32, longest_rest: Duration) -> Sample {
+        let SensorInput { cameras, robot, clock, .. } = &self.sensors;
+        let selector = self.selectors.entry(topic.to_owned()).or_default();
+        let keep = |keyframe: &mut Keyframe| {
+            keyframe.placement = Placement::of(&keyframe.frame, &robot.transforms);
+            cameras.keep(keyframe);
+        };
+        let now = clock.now();
+        if let Some(frame) = cameras.current(Some(topic)).ok().filter(|frame| selector.wants(frame, now)) {
+            match Thumbnail::of_frame(&frame.frame) {
+                Ok(thumbnail) => {
+                    let mut comparison = selector.add(frame.clone(), thumbnail);
+                    comparison.last_still.iter_mut().for_each(keep);
+                    cameras.note_sample(&frame, comparison.is_still);
                 }
-                let pixels = keyframe.pixels();
-                if pixels.longest_side() > side {
-                    bytes -= pixels.rgb().len();
-                    let smaller = off_thread(move || pixels.fit(side)).await;
-                    bytes += smaller.rgb().len();
-                    *keyframe.pixels.lock() = smaller;
+                Err(fault) => {
+                    cameras.discard(&frame, &fault);
+                    selector.add_fault(&frame, fault);
                 }
             }
+            selector.rest_until(now + (clock.now().since(now) * camera_count * REST_PER_WORK).min(longest_rest));
         }
+        let mut sample = selector.select(now);
+        sample.keyframes.iter_mut().for_each(keep);
+        sample
     }
-}
-
-async fn decode(frame: &CameraFrame, max_side: u32) -> Result<Decoded, FrameError> {
-    let frame = frame.frame.clone();
-    off_thread(move || {
-        let (full, legend) = frame.decode()?.into_picture();
-        let pixels = frame.turn.apply(&full.fit(max_side));
-        Ok(Decoded { thumbnail: Thumbnail::of(&pixels), pixels, legend })
-    })
-    .await
 }

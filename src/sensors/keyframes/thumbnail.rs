@@ -1,9 +1,11 @@
 //! Whether a scene has changed, sensor noise aside.
 
-use crate::frame::{Colour, Pixels};
+use crate::frame::{Colour, Frame, FrameError, Pixels, size_to_fit};
 
 /// Each pixel of a thumbnail averages many of the frame's, which takes out most noise.
 const SIDE: u32 = 64;
+/// The rows of a raw frame that go into its thumbnail. The rest would add little but cost.
+const ROWS: u32 = 256;
 /// The step in a colour that counts as change on a clean camera.
 const MIN_THRESHOLD: i16 = 10;
 /// The same on the noisiest camera.
@@ -15,19 +17,31 @@ const MIN_CELLS: usize = 2;
 #[derive(Clone)]
 pub struct Thumbnail(Pixels);
 
-impl Thumbnail {
-    pub fn of(pixels: &Pixels) -> Self {
+impl From<Pixels> for Thumbnail {
+    fn from(pixels: Pixels) -> Self {
         Self(pixels.fit(SIDE))
+    }
+}
+
+impl Thumbnail {
+    pub fn of_frame(frame: &Frame) -> Result<Self, FrameError> {
+        let size = size_to_fit(frame.check()?, SIDE);
+        let (pixels, _) = frame.decode_some_rows(ROWS)?.into_picture();
+        Ok(Self(frame.turn.apply(&pixels.resize(size))))
+    }
+
+    pub fn pixels(&self) -> &Pixels {
+        &self.0
     }
 
     pub fn cells(&self) -> &[Colour] {
         self.0.rgb().as_chunks().0
     }
 
-    /// How many cells differ from `earlier`; zero if the scene is the same.
-    pub fn change_since(&self, earlier: &Self) -> usize {
+    /// The share of the cells that differ from `earlier`; zero if the scene is the same.
+    pub fn change_since(&self, earlier: &Self) -> f32 {
         if self.0.size() != earlier.0.size() {
-            return usize::MAX;
+            return 1.0;
         }
         let steps: Vec<i16> =
             self.0.rgb().iter().zip(earlier.0.rgb()).map(|(&now, &then)| i16::from(now) - i16::from(then)).collect();
@@ -35,12 +49,12 @@ impl Thumbnail {
         // median distance from that is the noise.
         let exposure = median(steps.clone());
         if exposure.abs() > MIN_THRESHOLD {
-            return steps.len() / 3;
+            return 1.0;
         }
         let noise = median(steps.iter().map(|step| (step - exposure).abs()).collect());
         let threshold = (noise * 8 + 4).clamp(MIN_THRESHOLD, MAX_THRESHOLD);
         let cells = steps.chunks(3).filter(|cell| cell.iter().any(|step| (step - exposure).abs() > threshold)).count();
-        if cells < MIN_CELLS { 0 } else { cells }
+        if cells < MIN_CELLS { 0.0 } else { cells as f32 / self.cells().len() as f32 }
     }
 }
 
@@ -60,15 +74,15 @@ mod tests {
             let base = if (300..300 + square).contains(&x) && (200..200 + square).contains(&y) { 70 } else { 128 };
             (base + xxhash_rust::xxh3::xxh3_64_with_seed(&index.to_le_bytes(), seed) % (2 * noise + 1) - noise) as u8
         };
-        Thumbnail::of(&Pixels::new(640, 480, (0..640 * 480 * 3).map(sample).collect()))
+        Thumbnail::of_frame(&Pixels::new(640, 480, (0..640 * 480 * 3).map(sample).collect()).into_frame()).unwrap()
     }
 
     #[test]
     fn noise_is_no_change_and_a_small_object_is() {
         for noise in [0, 10, 30, 60] {
             let empty = scene(0, noise, 0);
-            assert!((1..10).all(|seed| scene(seed, noise, 0).change_since(&empty) == 0), "noise {noise}");
-            assert!(scene(1, noise, 24).change_since(&empty) > 0, "noise {noise}");
+            assert!((1..10).all(|seed| scene(seed, noise, 0).change_since(&empty) == 0.0), "noise {noise}");
+            assert!(scene(1, noise, 24).change_since(&empty) > 0.0, "noise {noise}");
         }
     }
 
@@ -81,6 +95,6 @@ mod tests {
         };
         let changes =
             [(8, 0), (8, 20), (20, 0)].map(|(by, faint)| lit(scene(0, 0, 0), by, faint).change_since(&scene(0, 0, 0)));
-        assert_eq!(changes, [0, 4, 64 * 48]);
+        assert_eq!(changes, [0.0, 4.0 / (64.0 * 48.0), 1.0]);
     }
 }

@@ -69,11 +69,13 @@ async fn measure_in(reading: &CloudReading, sight: &Sight<'_>, context: &Context
 
 /// Whether the point looks the same in the frame of the cloud's time. `None` if that frame cannot tell.
 async fn is_unchanged(point: DVec3, reading: &CloudReading, sight: &Sight<'_>, context: &Context) -> Option<bool> {
+    let past = context.cameras.recall(Some(&sight.colour.topic)).ok()?;
     let frames = context.cameras.past(Some(&sight.colour.topic)).ok()?;
-    let witness = frames.into_iter().min_by_key(|frame| frame.time.abs_diff(reading.time))?;
-    if witness.time.abs_diff(reading.time) > GAP_ALLOWED * 2 {
-        return None;
-    }
+    let nearest = frames.into_iter().min_by_key(|frame| frame.time.abs_diff(reading.time));
+    // A still scene keeps no frame of that time, but the newest shows the same.
+    let changes = past.coverage.still.gaps_in(&(reading.time..past.newest.time - GAP_ALLOWED * 2));
+    let witness = nearest.filter(|frame| frame.time.abs_diff(reading.time) <= GAP_ALLOWED * 2);
+    let witness = witness.or(Some(past.newest).filter(|newest| changes.is_empty() && newest.time > reading.time))?;
     let tf = &context.robot.transforms;
     let optical = optical_frame(&witness.frame.header.frame_id, tf).ok()?;
     let spot =

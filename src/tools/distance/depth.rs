@@ -68,17 +68,12 @@ impl OwnDepth {
         }
         let lens = lens_from(if has_own_lens { &depth.topic } else { &colour.topic }, depth, context);
         let is_same_ray = |lens: &Lens| lens.ray(sight.spot).is_some_and(|ray| ray.distance(sight.ray) <= MAX_RAY_GAP);
-        let point = match lens {
-            _ if has_same_shape && self.alignment == Alignment::Vouched => {
-                aligned(depth, sight.spot, sight.ray).await?
-            }
-            Ok(lens) if has_same_shape && is_same_ray(&lens) => aligned(depth, sight.spot, sight.ray).await?,
+        let spot = match lens {
+            _ if has_same_shape && self.alignment == Alignment::Vouched => sight.spot,
+            Ok(lens) if has_same_shape && is_same_ray(&lens) => sight.spot,
             // Cropped, or through another lens, but from the same place.
             Ok(lens) if has_own_lens => {
-                let spot = lens
-                    .project(sight.ray)
-                    .ok_or_else(|| format!("this spot is outside the view of {}", depth.topic))?;
-                aligned(depth, spot, sight.ray).await?
+                lens.project(sight.ray).ok_or_else(|| format!("this spot is outside the view of {}", depth.topic))?
             }
             Ok(_) => {
                 return Err(format!(
@@ -86,10 +81,10 @@ impl OwnDepth {
                     colour.topic, depth.topic
                 ));
             }
-            Err(_) if has_same_shape => aligned(depth, sight.spot, sight.ray).await?,
+            Err(_) if has_same_shape => sight.spot,
             Err(reason) => return Err(reason),
         };
-        Ok(hit(point, depth, colour))
+        Ok(hit(aligned(depth, spot, sight.ray).await?, depth, colour))
     }
 }
 

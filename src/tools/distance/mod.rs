@@ -19,7 +19,7 @@ use crate::frame::Frame;
 use crate::message::Content;
 use crate::sensors::conventions::{ImageTopic, is_map_frame};
 use crate::sensors::placement::{Placement, optical_frame};
-use crate::sensors::{CameraFrame, Lens, Moment, Transforms};
+use crate::sensors::{CameraFrame, Lens, Moment, SensorInput, Transforms};
 use crate::text::rounded;
 pub use point_at::PointAt;
 
@@ -63,6 +63,7 @@ struct Measurement {
 impl Tool for MeasureDistance {
     const NAME: &str = "measure_distance";
     const DESCRIPTION: &str = "The distance to a spot in a camera's picture. Positions run 0-1000 from the top left.";
+    const READ_ONLY: bool = true;
     type Arguments = Arguments;
 
     fn available(&self, context: &Context) -> bool {
@@ -88,8 +89,11 @@ impl Tool for MeasureDistance {
 
 async fn measure(picture: &Picture, pixel: DVec2, context: &Context) -> Result<Measurement, String> {
     let Origin::Camera { colour, depth: pinned, placement } = &picture.origin else {
-        return Err(format!("{} is not from a camera, so it has no depth", picture.id));
+        let source = if picture.origin.camera_frame().is_some() { "is from memory" } else { "is not from a camera" };
+        return Err(format!("{} {source}, so it has no depth", picture.id));
     };
+    let SensorInput { cameras, robot, .. } = context.past.sensors_for(colour.time).await;
+    let context = &Context { cameras, robot, ..context.clone() };
     let own_depth = depth::own(colour, pinned.clone(), context);
     let lens = match (lens_of(colour, context), &own_depth) {
         // Aligned depth has the picture's intrinsics, and some drivers publish them only there.

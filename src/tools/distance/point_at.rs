@@ -33,6 +33,7 @@ pub struct Arguments {
 impl Tool for PointAt {
     const NAME: &str = "point_at";
     const DESCRIPTION: &str = "Shows the operator where a thing is: give x and y, or a box. Positions run 0-1000.";
+    const READ_ONLY: bool = true;
     type Arguments = Arguments;
 
     fn available(&self, context: &Context) -> bool {

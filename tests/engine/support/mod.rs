@@ -1,5 +1,6 @@
 //! An engine between a simulated robot and a scripted model.
 
+mod embedder;
 mod model;
 mod pictures;
 mod robot;
@@ -18,6 +19,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
+pub use embedder::*;
 pub use model::*;
 pub use pictures::*;
 pub use robot::*;

@@ -73,7 +73,7 @@ pub fn visited(mut picture: RgbImage) -> RgbImage {
     picture
 }
 
-fn shows_visitor(image: &Image) -> bool {
+pub fn shows_visitor(image: &Image) -> bool {
     let is_green = |pixel: Colour| pixel.iter().zip(GREEN).all(|(&value, green)| value.abs_diff(green) < 25);
     pixels_of(image).pixels().any(|pixel| is_green(pixel.0))
 }

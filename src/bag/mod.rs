@@ -1,0 +1,135 @@
+//! A rosbag2 recording, as a source of sensor messages. Nothing here writes to a bag.
+//!
+//! A [`Bag`] is one or more parts, each a `Storage`: an MCAP or an SQLite file. It lists a topic's
+//! messages by time without reading them, and reads only those that are wanted. A `Recording` builds
+//! on that: it gives the sensors as they were at any moment, and plays an interval through the
+//! keyframe sampler. `metadata.yaml` is not trusted, as it is missing after a power loss and often wrong.
+
+mod definitions;
+mod files;
+mod mcap_file;
+mod player;
+mod recording;
+mod source;
+mod sqlite_file;
+mod storage;
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+
+use anyhow::ensure;
+use bytes::Bytes;
+use parking_lot::Mutex;
+
+use crate::clock::Time;
+use crate::text::rounded;
+pub(crate) use player::Step;
+pub(crate) use recording::Recording;
+use storage::{Entry, MAX_MESSAGE_BYTES, Storage, Take, TopicDescription};
+
+const MAX_NOTES: usize = 8;
+
+/// An open recording.
+pub struct Bag {
+    path: PathBuf,
+    parts: Vec<Box<dyn Storage>>,
+    /// Those that have messages.
+    topics: BTreeMap<String, TopicDescription>,
+    span: RangeInclusive<Time>,
+    fingerprint: u64,
+    notes: Mutex<Vec<String>>,
+}
+
+/// A message that has been listed, but not read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Listed {
+    entry: Entry,
+    part: usize,
+}
+
+impl Bag {
+    /// Opens a rosbag2 folder, or one MCAP or SQLite file.
+    pub fn open(path: &Path) -> anyhow::Result<Self> {
+        let files::Parts { parts, fingerprint, notes } = files::open(path)?;
+        let topics = parts.iter().flat_map(|part| part.topics()).map(|topic| (topic.name.clone(), topic.clone()));
+        let topics: BTreeMap<_, _> = topics.collect();
+        ensure!(topics.is_empty() || topics.values().any(|topic| topic.encoding != "ros1"), files::ROS1_MCAP);
+        let spans: Vec<_> = parts.iter().filter_map(|part| part.span()).collect();
+        let span = spans.iter().map(|span| *span.start()).min().zip(spans.iter().map(|span| *span.end()).max());
+        let Some((start, end)) = span else {
+            anyhow::bail!([notes, vec!["it holds no message".into()]].concat().join("; "))
+        };
+        Ok(Self { path: path.to_owned(), parts, topics, span: start..=end, fingerprint, notes: Mutex::new(notes) })
+    }
+
+    /// When its first message was recorded.
+    pub fn start(&self) -> Time {
+        *self.span.start()
+    }
+
+    /// When its last message was recorded.
+    pub fn end(&self) -> Time {
+        *self.span.end()
+    }
+
+    /// The seconds from its start to a moment.
+    pub fn offset_s(&self, time: Time) -> f64 {
+        rounded(time.since(self.start()).as_secs_f64(), 3)
+    }
+
+    /// What is missing from it or damaged in it, as far as it has been read.
+    pub fn notes(&self) -> Vec<String> {
+        self.notes.lock().clone()
+    }
+
+    /// A topic's messages in an interval, oldest first. What cannot be listed is noted.
+    fn list(&self, topic: &str, interval: RangeInclusive<Time>, take: Take) -> Vec<Listed> {
+        let mut listed = Vec::new();
+        for (part, storage) in self.parts.iter().enumerate() {
+            if storage.span().is_some_and(|span| span.start() <= interval.end() && interval.start() <= span.end()) {
+                match storage.list(topic, &interval, take) {
+                    Ok(entries) => listed.extend(entries.into_iter().map(|entry| Listed { entry, part })),
+                    Err(error) => self.note_damage(topic, error),
+                }
+            }
+        }
+        take.apply(listed)
+    }
+
+    /// The last messages up to a time, oldest first.
+    fn last(&self, topic: &str, time: Time, count: usize) -> Vec<Listed> {
+        self.list(topic, self.start()..=time, Take::Last(count))
+    }
+
+    /// The first messages after a time.
+    fn next(&self, topic: &str, time: Time, count: usize) -> Vec<Listed> {
+        self.list(topic, Time::from_nanos(time.as_nanos().saturating_add(1))..=self.end(), Take::First(count))
+    }
+
+    /// A message's CDR.
+    fn read(&self, listed: Listed) -> anyhow::Result<Bytes> {
+        let data = self.parts[listed.part].read(listed.entry)?;
+        // rosbag2 can compress each message. CDR never starts as zstd does.
+        if !data.starts_with(&files::ZSTD_MAGIC) {
+            return Ok(data);
+        }
+        let mut plain = Vec::new();
+        storage::read_at_most(zstd::Decoder::with_buffer(&data[..])?, MAX_MESSAGE_BYTES, &mut plain)?;
+        Ok(plain.into())
+    }
+
+    fn note_damage(&self, topic: &str, cause: impl std::fmt::Display) {
+        let start = format!("some messages of {topic} in {} cannot be read", self.path.display());
+        let mut notes = self.notes.lock();
+        if notes.len() < MAX_NOTES && !notes.iter().any(|note| note.starts_with(&start)) {
+            notes.push(format!("{start}: {cause:#}"));
+        }
+    }
+}
+
+impl Listed {
+    fn time(self) -> Time {
+        self.entry.time
+    }
+}

@@ -1,0 +1,126 @@
+//! Plays an interval of a bag through the keyframe sampler, as fast as it can be read.
+
+use std::collections::{BTreeSet, HashMap};
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::Stream;
+use indicatif::ProgressBar;
+
+use super::storage::Take;
+use super::{Listed, Recording};
+use crate::blocking::off_thread;
+use crate::clock::{Clock, ManualClock, Time};
+use crate::progress;
+use crate::sensors::conventions::ImageTopic;
+use crate::sensors::keyframes::{KEYFRAME_INTERVAL, SAMPLE_INTERVAL, Sampler, Samples};
+use crate::sensors::{CameraStatus, MessageKind, SensorInput, Subscription};
+
+/// One round of sampling.
+pub struct Step {
+    pub time: Time,
+    pub cameras: Vec<CameraStatus>,
+    pub samples: Samples,
+}
+
+struct Player {
+    recording: Arc<Recording>,
+    sensors: SensorInput,
+    clock: Arc<ManualClock>,
+    sampler: Sampler,
+    cameras: Option<Vec<String>>,
+    interval: RangeInclusive<Time>,
+    /// Whether each camera topic is a video, of which every packet is needed.
+    is_video: HashMap<String, bool>,
+    bar: ProgressBar,
+}
+
+impl Recording {
+    /// Plays the named cameras, or all. The sensors that it returns keep `history` of what has been played.
+    pub async fn play(
+        self: &Arc<Self>,
+        interval: RangeInclusive<Time>,
+        cameras: Option<Vec<String>>,
+        history: Duration,
+    ) -> (SensorInput, impl Stream<Item = Step> + use<>) {
+        let recording = self.clone();
+        let interval = self.bag.start().max(*interval.start())..=*interval.end();
+        let start = *interval.start();
+        let mut settings = self.settings.clone();
+        settings.history.window = history;
+        let (sensors, clock) = off_thread(move || recording.load(settings, start, None)).await;
+        let seconds = interval.end().since(start).as_secs();
+        let player = Player {
+            recording: self.clone(),
+            sampler: Sampler::new(sensors.clone()),
+            sensors: sensors.clone(),
+            clock,
+            cameras,
+            interval,
+            is_video: HashMap::new(),
+            bar: progress::start(&format!("looking through {seconds} s of the bag"), seconds),
+        };
+        let next = |mut player: Player| off_thread(move || player.step().map(|step| (step, player)));
+        (sensors, futures::stream::unfold(player, next))
+    }
+}
+
+impl Player {
+    fn step(&mut self) -> Option<Step> {
+        let now = self.clock.now();
+        let end = *self.interval.end();
+        // The last change may need a second more to be selected.
+        if now > end + KEYFRAME_INTERVAL {
+            return None;
+        }
+        self.bar.set_position(now.since(*self.interval.start()).as_secs());
+        let cameras = self.sensors.cameras.select(self.cameras.as_deref()).unwrap_or_default();
+        let topics: BTreeSet<_> = cameras.iter().map(|camera| camera.topic.clone()).collect();
+        let samples = self.sampler.sample(&topics, &topics);
+
+        let mut wanted = self.sensors.subscriptions();
+        let is_played = |topic: &str| {
+            topics.iter().any(|played| ImageTopic::parse(played).camera == ImageTopic::parse(topic).camera)
+        };
+        wanted.retain(|one| one.kind == MessageKind::Tf || (one.kind.is_camera() && is_played(&one.topic)));
+        wanted.sort_by_key(|one| one.kind != MessageKind::Tf);
+        wanted.dedup_by(|a, b| a.topic == b.topic);
+        let mut next = now + SAMPLE_INTERVAL;
+        if cameras.iter().all(|camera| camera.stale.is_some()) {
+            next = next.max(self.next_frame(&wanted, now));
+        }
+        self.clock.advance_to(next);
+        for subscription in &wanted {
+            let messages = self.messages(subscription, now, next.min(end));
+            self.recording.feed(&self.sensors, subscription, messages);
+        }
+        Some(Step { time: now.min(end), cameras, samples })
+    }
+
+    /// While no camera is live, time can skip to this. A bag's times can have years between them.
+    fn next_frame(&self, wanted: &[Subscription], now: Time) -> Time {
+        let bag = &self.recording.bag;
+        let played: Vec<_> = wanted.iter().map(|one| ImageTopic::parse(&one.topic).camera).collect();
+        let is_played_camera = |topic: &&super::TopicDescription| {
+            MessageKind::of(&topic.type_name).is_some_and(MessageKind::is_camera)
+                && played.contains(&ImageTopic::parse(&topic.name).camera)
+        };
+        let frames = bag.topics.values().filter(is_played_camera).flat_map(|topic| bag.next(&topic.name, now, 1));
+        frames.map(Listed::time).fold(*self.interval.end(), Time::min)
+    }
+
+    fn messages(&mut self, subscription: &Subscription, after: Time, until: Time) -> Vec<Listed> {
+        let after = (after + Duration::from_nanos(1)).max(until - SAMPLE_INTERVAL * 12);
+        let mut messages = self.recording.bag.list(&subscription.topic, after..=until, Take::All);
+        if let Some(&newest) = messages.last().filter(|_| subscription.kind.is_camera()) {
+            let is_video = self.is_video.entry(subscription.topic.clone()).or_insert_with(|| {
+                self.recording.frame(subscription, newest).is_none_or(|frame| frame.is_video_packet())
+            });
+            if !*is_video {
+                messages = vec![newest];
+            }
+        }
+        messages
+    }
+}

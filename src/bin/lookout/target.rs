@@ -1,0 +1,102 @@
+//! What the command speaks to: a running node, or an engine of its own on a bag.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+use lookout::bag::Bag;
+use lookout::clock::Time;
+use lookout::config::{Config, NodeContext, Section, parameters_for};
+use lookout::engine::{Engine, EngineBuilder};
+use lookout::search::DEFAULT_MODEL;
+use lookout::sensors::absolute_topic;
+use lookout::time_spec::{TimeSpec, local_time};
+use serde_json::{Value, json};
+
+/// In a bag, a tool may have hours of frames to read.
+const BAG_TOOL_TIMEOUT_S: f64 = 600.0;
+/// The end of a bag can be given to the second.
+const ROUNDING_S: f64 = 1.0;
+
+#[derive(Clone, clap::Args)]
+pub struct Target {
+    /// The node's full name, such as /robot7/lookout [default: /lookout]
+    #[arg(long, global = true, env = "LOOKOUT_NODE")]
+    node: Option<String>,
+    /// How many seconds to wait for the node to appear
+    #[arg(long = "wait", global = true, value_name = "SECONDS", default_value_t = 10)]
+    pub wait_s: u32,
+    /// Work on a recording, with no node: a rosbag2 folder, or an MCAP or SQLite file
+    #[arg(long, global = true, value_name = "PATH")]
+    pub bag: Option<PathBuf>,
+    /// The moment of the bag: seconds from its start, a time of day or RFC 3339 [default: its end]
+    #[arg(long, global = true, value_name = "TIME", requires = "bag")]
+    at: Option<TimeSpec>,
+    /// The node's parameters, where the command does the work itself; may be repeated
+    #[arg(long, global = true, value_name = "FILE")]
+    params_file: Vec<PathBuf>,
+    /// One such parameter, over those of the files; may be repeated
+    #[arg(short = 'p', long = "param", global = true, value_name = "NAME:=VALUE")]
+    parameters: Vec<String>,
+}
+
+impl Target {
+    pub fn node(&self) -> String {
+        absolute_topic(self.node.as_deref().unwrap_or("lookout"), "/")
+    }
+
+    /// Refuses parameters that would be ignored, as access rules must not be.
+    pub fn check_for_node(&self) -> anyhow::Result<()> {
+        let has_parameters = !self.params_file.is_empty() || !self.parameters.is_empty();
+        ensure!(!has_parameters, "--params-file and -p go with --bag; a running node has its own parameters");
+        Ok(())
+    }
+
+    pub fn open_bag(&self) -> anyhow::Result<Option<Arc<Bag>>> {
+        let open = |path: &PathBuf| Bag::open(path).with_context(|| format!("cannot read the bag {}", path.display()));
+        Ok(self.bag.as_ref().map(open).transpose()?.map(Arc::new))
+    }
+
+    /// `forced` are parameters that the command needs, whatever was given.
+    pub fn engine_for(&self, bag: Arc<Bag>, forced: &[(&str, Value)]) -> anyhow::Result<EngineBuilder> {
+        let at = self.at.map_or(Ok(bag.end()), |at| moment_in(&bag, at))?;
+        Ok(Engine::builder_for_bag(self.config(forced)?, bag, at))
+    }
+
+    pub fn config(&self, forced: &[(&str, Value)]) -> anyhow::Result<Config> {
+        let mut sections = Vec::new();
+        for file in &self.params_file {
+            sections.extend(Section::read_file(file)?);
+        }
+        for assignment in &self.parameters {
+            sections.push(Section::of_assignment(assignment)?);
+        }
+        let node = self.node();
+        let mut values = BTreeMap::from([("tools.timeout_s".to_owned(), json!(BAG_TOOL_TIMEOUT_S))]);
+        values.extend(parameters_for(sections, &node)?);
+        if values.get("memory.model").is_none_or(|model| model == "") {
+            values.insert("memory.model".into(), json!(DEFAULT_MODEL));
+        }
+        // A robot's file may name a variable that only the robot has. No alert is posted from here.
+        values.remove("watch.webhook_env");
+        values.extend(forced.iter().map(|(name, value)| (name.to_string(), value.clone())));
+        Ok(Config::read(&values, NodeContext::named(&node))?)
+    }
+}
+
+pub fn moment_in(bag: &Bag, at: TimeSpec) -> anyhow::Result<Time> {
+    let (start, end) = (bag.start().as_timestamp(), bag.end().as_timestamp());
+    let rounding = jiff::SignedDuration::from_secs_f64(ROUNDING_S);
+    let reference = if matches!(at, TimeSpec::OfDay(_)) { end + rounding } else { end };
+    let time = at.in_recording(start, reference);
+    ensure!(
+        (start - rounding..=end + rounding).contains(&time),
+        "that moment, {}, is not in the bag, which runs for {} s, from {} to {}",
+        local_time(time),
+        bag.offset_s(bag.end()),
+        local_time(start),
+        local_time(end)
+    );
+    Ok(Time::from_timestamp(time.clamp(start, end)))
+}

@@ -1,0 +1,105 @@
+//! Parameter files, and `NAME:=VALUE`, as ROS reads them.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{Context, bail, ensure};
+use globset::GlobBuilder;
+use serde_json::{Map, Value};
+
+use super::spelling::is_misspelt_section;
+
+/// The parameters of one section of a file, or of the command line.
+pub struct Section {
+    /// The nodes that it is for, such as `/**`.
+    pub nodes: String,
+    /// By their full names, such as `llm.model`.
+    pub parameters: BTreeMap<String, Value>,
+}
+
+impl Section {
+    /// The sections of a file, for where there is no ROS to read it.
+    pub fn read_file(path: &Path) -> anyhow::Result<Vec<Self>> {
+        let read = || {
+            let text = std::fs::read_to_string(path)?;
+            let sections = Self::under("", serde_saphyr::from_str(text.trim_start_matches('\u{feff}'))?);
+            ensure!(!sections.is_empty(), "it has no ros__parameters under a node's name, such as /**");
+            Ok(sections)
+        };
+        read().with_context(|| format!("cannot read {}", path.display()))
+    }
+
+    /// A section for all nodes, from `NAME:=VALUE`. The value is YAML.
+    pub fn of_assignment(assignment: &str) -> anyhow::Result<Self> {
+        let (name, text) =
+            assignment.split_once(":=").with_context(|| format!("expected NAME:=VALUE, not {assignment:?}"))?;
+        let value = serde_saphyr::from_str(text).ok().filter(|value: &Value| !value.is_null());
+        let value = value.filter(|value| !value.is_object()).unwrap_or_else(|| text.into());
+        Ok(Self { nodes: "/**".into(), parameters: [(name.trim().to_owned(), value)].into() })
+    }
+
+    /// A node's name may be spread over several levels, one for each namespace.
+    fn under(nodes: &str, level: Map<String, Value>) -> Vec<Self> {
+        let sections = |(key, value): (String, Value)| match value {
+            Value::Object(_) if key == "ros__parameters" && !nodes.is_empty() => {
+                vec![Self { nodes: nodes.to_owned(), parameters: flatten("", value).into_iter().collect() }]
+            }
+            Value::Object(below) if nodes.is_empty() => Self::under(&key, below),
+            Value::Object(below) => Self::under(&format!("{nodes}/{}", key.trim_start_matches('/')), below),
+            _ => Vec::new(),
+        };
+        level.into_iter().flat_map(sections).collect()
+    }
+}
+
+fn flatten(name: &str, value: Value) -> Vec<(String, Value)> {
+    let Value::Object(group) = value else { return vec![(name.trim_start_matches('.').to_owned(), value)] };
+    group.into_iter().flat_map(|(key, value)| flatten(&format!("{name}.{key}"), value)).collect()
+}
+
+/// The parameters of every section that matches the node, later sections over earlier ones.
+pub fn parameters_for(sections: Vec<Section>, node: &str) -> anyhow::Result<BTreeMap<String, Value>> {
+    let (own, others): (Vec<_>, Vec<_>) = sections.into_iter().partition(|section| names_node(&section.nodes, node));
+    let values: BTreeMap<_, _> = own.into_iter().flat_map(|section| section.parameters).collect();
+    for section in others.iter().filter(|section| is_misspelt_section(&section.nodes, node)) {
+        let is_missed_rule = |name: &&String| name.starts_with("access.") && !is_set(values.get(*name));
+        if let Some(rule) = section.parameters.keys().find(is_missed_rule) {
+            bail!(
+                "bad parameters: the section {:?} sets {rule}, but does not match this node, {node}; name it /** or {node}",
+                section.nodes
+            );
+        }
+    }
+    Ok(values)
+}
+
+fn is_set(list: Option<&Value>) -> bool {
+    let items = list.map_or(&[][..], |list| list.as_array().map_or(std::slice::from_ref(list), Vec::as_slice));
+    items.iter().any(|item| item.as_str().is_some_and(|text| !text.is_empty()))
+}
+
+/// As in rclcpp, `*` is one word and `**` any number. A bare name also matches in any namespace.
+fn names_node(pattern: &str, full_name: &str) -> bool {
+    let absolute = if pattern.starts_with('/') { pattern.to_owned() } else { format!("/**/{pattern}") };
+    GlobBuilder::new(&absolute)
+        .literal_separator(true)
+        .build()
+        .is_ok_and(|glob| glob.compile_matcher().is_match(full_name))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::names_node;
+
+    #[test]
+    fn sections_match_as_in_rclcpp() {
+        for pattern in
+            ["/**", "**", "/**/lookout", "/*/lookout", "/robot/*", "/robot/lookout", "robot/lookout", "lookout"]
+        {
+            assert!(names_node(pattern, "/robot/lookout"), "{pattern}");
+        }
+        for pattern in ["/*", "/lookout", "/other/**", "/**/amcl", "out"] {
+            assert!(!names_node(pattern, "/robot/lookout"), "{pattern}");
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! The loop that finds keyframes, once for the history, the memory and the watches.
+
+use std::collections::BTreeSet;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use futures::FutureExt;
+use tokio::time::MissedTickBehavior;
+
+use super::Inner;
+use crate::blocking::on_own_thread;
+use crate::sensors::keyframes::{SAMPLE_INTERVAL, Sampler};
+use crate::watch::Scaler;
+
+pub(super) async fn run(engine: Arc<Inner>) {
+    tokio::select! {
+        biased;
+        () = engine.tasks.stopping() => {}
+        _ = AssertUnwindSafe(keep_sampling(&engine)).catch_unwind() => engine.watches.stop_after_bug(),
+    }
+}
+
+async fn keep_sampling(engine: &Inner) {
+    let sensors = &engine.agent.sensors;
+    let keeps_past = engine.past.wants_keyframes();
+    let mut sampler = Sampler::new(sensors.clone());
+    let mut scaler = Scaler::default();
+    let mut rounds = tokio::time::interval(SAMPLE_INTERVAL);
+    rounds.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    loop {
+        rounds.tick().await;
+        let round = engine.watches.begin_round();
+        let watched = round.topics();
+        let views = if keeps_past { sensors.cameras.select(None).unwrap_or_default() } else { Vec::new() };
+        let topics: BTreeSet<_> = views.into_iter().map(|camera| camera.topic).chain(watched.clone()).collect();
+        let samples;
+        (samples, sampler) = on_own_thread(move || (sampler.sample(&topics, &watched), sampler)).await;
+
+        engine.past.remember(&samples);
+        round.finish(&samples, &mut scaler).await;
+        if !keeps_past {
+            engine.watches.until_any().await;
+        }
+    }
+}

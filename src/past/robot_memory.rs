@@ -1,0 +1,216 @@
+//! Fills a robot's memory with keyframes, and indexes them, in the background.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use rustix::time::{ClockId, clock_gettime};
+use tokio::sync::{Notify, mpsc};
+use tokio::time::sleep;
+
+use super::MemoryConfig;
+use crate::blocking::on_own_thread;
+use crate::clock::{Clock, Time};
+use crate::events::MemoryStatus;
+use crate::memory::{Memory, MemoryError, MemorySettings, Record};
+use crate::private_file;
+use crate::search::Ranker;
+use crate::sensors::SensorInput;
+use crate::sensors::conventions::is_map_frame;
+use crate::sensors::keyframes::{Keyframe, Samples};
+use crate::sensors::placement::Placement;
+use crate::tasks::Tasks;
+
+const MAX_SIDE: u32 = 1280;
+/// Without a disk, pictures are kept only to be indexed. The history has the frames themselves.
+const SIDE_TO_INDEX: u32 = 448;
+const BYTES_TO_INDEX: usize = 32_000_000;
+/// A slow disk may hold up this many keyframes, each with its whole frame.
+const MAX_WAITING: usize = 16;
+/// A still scene is stored again this often, so that it is known to have lasted.
+const REPEAT_INTERVAL: Duration = Duration::from_secs(30);
+/// How long the status shows that keyframes were lost.
+const FAULT_SHOWN_FOR: Duration = Duration::from_secs(60);
+const LOAD_RETRY: Duration = Duration::from_secs(300);
+const LOWEST_PRIORITY: i32 = 19;
+
+pub struct RobotMemory {
+    /// `None` if its file cannot be used.
+    pub memory: Option<Arc<Memory>>,
+    sensors: SensorInput,
+    ranker: Option<Arc<Ranker>>,
+    waiting: mpsc::Sender<Keyframe>,
+    /// By topic.
+    last_offered: Mutex<HashMap<String, Time>>,
+    added: Notify,
+    /// What was wrong with the file at the start.
+    start_fault: Option<String>,
+    last_fault: Mutex<Option<(String, Time)>>,
+}
+
+impl RobotMemory {
+    pub async fn start(
+        sensors: &SensorInput,
+        config: MemoryConfig,
+        ranker: Option<Arc<Ranker>>,
+        tasks: &Tasks,
+    ) -> Arc<Self> {
+        let is_on_disk = config.max_bytes > 0;
+        let settings = MemorySettings {
+            path: is_on_disk.then_some(config.path),
+            max_bytes: if is_on_disk { config.max_bytes } else { BYTES_TO_INDEX },
+            max_age: (!is_on_disk).then_some(sensors.settings.history.window),
+            max_side: if is_on_disk { MAX_SIDE } else { SIDE_TO_INDEX },
+            drops_copies: is_on_disk,
+            model: ranker.as_ref().map(|ranker| ranker.name.clone()),
+        };
+        let for_rules = sensors.clone();
+        let (memory, start_fault) = on_own_thread(move || open(settings, &for_rules)).await;
+        start_fault.iter().for_each(|fault| tracing::error!("{fault}"));
+        let (waiting, keyframes) = mpsc::channel(MAX_WAITING);
+        let robot = Arc::new(Self {
+            memory: memory.map(Arc::new),
+            sensors: sensors.clone(),
+            ranker,
+            waiting,
+            last_offered: Mutex::default(),
+            added: Notify::new(),
+            start_fault,
+            last_fault: Mutex::default(),
+        });
+        if let Some(memory) = robot.memory.clone() {
+            let robot = robot.clone();
+            tasks.spawn_until_stopped(async move {
+                tokio::join!(robot.keep_writing(&memory, keyframes), robot.keep_indexing(&memory, config.index_share));
+            });
+        }
+        robot
+    }
+
+    pub fn offer(&self, samples: &Samples) {
+        let mut last_offered = self.last_offered.lock();
+        last_offered.retain(|topic, _| samples.contains_key(topic));
+        for (topic, sample) in samples.iter().filter(|_| self.memory.is_some()) {
+            let is_due = |newest: &&Keyframe| {
+                sample.keyframes.is_empty()
+                    && last_offered.get(topic).is_some_and(|last| newest.frame.time.since(*last) >= REPEAT_INTERVAL)
+            };
+            let placed = |newest: &Keyframe| Keyframe {
+                placement: Placement::of(&newest.frame, &self.sensors.robot.transforms),
+                ..newest.clone()
+            };
+            let repeat = sample.newest.as_ref().filter(is_due).map(placed);
+            for keyframe in sample.keyframes.iter().cloned().chain(repeat) {
+                last_offered.insert(topic.clone(), keyframe.frame.time);
+                if self.waiting.try_send(keyframe).is_err() {
+                    self.note_fault("keyframes come faster than they can be stored, so some are lost".into());
+                }
+            }
+        }
+    }
+
+    pub fn status(&self) -> MemoryStatus {
+        let records = self.memory.as_ref().map(|memory| memory.records());
+        let records = || records.iter().flat_map(|records| records.values());
+        let recent =
+            self.last_fault.lock().clone().filter(|(_, time)| self.clock().now().since(*time) < FAULT_SHOWN_FOR);
+        let model_fault = self.ranker.as_ref().and_then(|ranker| ranker.fault());
+        MemoryStatus {
+            keyframes: records().count(),
+            indexed: self.ranker.as_ref().map(|_| records().filter(|record| record.embedding.is_some()).count()),
+            fault: recent.map(|(fault, _)| fault).or(model_fault).or(self.start_fault.clone()),
+        }
+    }
+
+    fn clock(&self) -> &dyn Clock {
+        &*self.sensors.clock
+    }
+
+    fn note_fault(&self, fault: String) {
+        let now = self.clock().now();
+        let last = self.last_fault.lock().replace((fault.clone(), now));
+        if last.is_none_or(|(_, time)| now.since(time) >= FAULT_SHOWN_FOR) {
+            tracing::warn!("memory: {fault}");
+        }
+    }
+
+    async fn keep_writing(&self, memory: &Arc<Memory>, mut keyframes: mpsc::Receiver<Keyframe>) {
+        while let Some(keyframe) = keyframes.recv().await {
+            let (memory, date) = (memory.clone(), Time::from_timestamp(self.clock().timestamp(keyframe.frame.time)));
+            match on_own_thread(move || memory.add(&keyframe, date)).await {
+                Ok(()) => self.added.notify_one(),
+                Err(error) => self.note_fault(format!("cannot store a keyframe: {error}")),
+            }
+        }
+    }
+
+    async fn keep_indexing(&self, memory: &Arc<Memory>, share: f64) {
+        let Some(ranker) = &self.ranker else { return };
+        while let Err(error) = ranker.load().await {
+            tracing::warn!("memory.model: {error:#}");
+            sleep(LOAD_RETRY).await;
+        }
+        // The model would use every core. Inside this pool it has one thread, which yields to all others.
+        let lower_priority = |_| _ = rustix::process::setpriority_process(None, LOWEST_PRIORITY);
+        let pool = rayon_core::ThreadPoolBuilder::new().num_threads(1).start_handler(lower_priority).build();
+        let Ok(pool) = pool.map(Arc::new).inspect_err(|error| self.note_fault(format!("cannot index: {error}"))) else {
+            return;
+        };
+        let mut failed = HashSet::new();
+        loop {
+            let Some(id) = next_to_index(memory.records().values().filter(|record| !failed.contains(&record.id)))
+            else {
+                self.added.notified().await;
+                continue;
+            };
+            let (pool, ranker, memory) = (pool.clone(), ranker.clone(), memory.clone());
+            let (outcome, cpu_time) =
+                on_own_thread(move || pool.install(|| with_cpu_time(|| ranker.index(&memory, id)))).await;
+            if let Err(error) = outcome {
+                self.note_fault(format!("cannot index a keyframe: {error:#}"));
+                failed.insert(id);
+            }
+            sleep(cpu_time.mul_f64(1.0 / share - 1.0)).await;
+        }
+    }
+}
+
+/// Keyframes can come faster than they are indexed. Taking every eighth, then every fourth and so on
+/// leaves no long stretch without any.
+pub fn next_to_index<'a>(records: impl Iterator<Item = &'a Record>) -> Option<i64> {
+    let waiting = records.filter(|record| record.embedding.is_none() || record.is_embedding_inherited);
+    waiting.max_by_key(|record| (record.embedding.is_none(), record.id.trailing_zeros())).map(|record| record.id)
+}
+
+fn with_cpu_time<T>(work: impl FnOnce() -> T) -> (T, Duration) {
+    let used = || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
+    let before = used();
+    (work(), used().saturating_sub(before))
+}
+
+/// Returns the memory unless its file cannot be used, and what the operator should know.
+fn open(settings: MemorySettings, sensors: &SensorInput) -> (Option<Memory>, Option<String>) {
+    let rules = &sensors.settings;
+    let may_read_tf = [&rules.own_tf[0], &rules.shared_tf[0]].into_iter().any(|topic| rules.access.allows(topic));
+    let mut allowed = HashMap::new();
+    let mut admit = |mut record: Record| {
+        // Odometry starts from zero in each run, so only a pose in the map still holds.
+        record.pose.take_if(|pose| !may_read_tf || !is_map_frame(&pose.frame));
+        allowed.entry(record.camera.clone()).or_insert_with_key(|camera| rules.access.allows(camera)).then_some(record)
+    };
+    let path = settings.path.clone().unwrap_or_default();
+    let mut note = None;
+    let memory = Memory::open(settings.clone(), &mut admit).or_else(|error: MemoryError| {
+        if !error.is_damage() {
+            return Err(error);
+        }
+        let new_path = private_file::set_aside(&path)?;
+        note = Some(format!("the memory was damaged ({error}); it is set aside as {}", new_path.display()));
+        Memory::open(settings, &mut admit)
+    });
+    match memory {
+        Ok(memory) => (Some(memory), note),
+        Err(error) => (None, Some(format!("cannot use the memory at {}: {error}", path.display()))),
+    }
+}

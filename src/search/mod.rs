@@ -1,0 +1,120 @@
+//! Finds keyframes by description, time and place.
+//!
+//! An [`Embedder`] puts pictures and texts in one space, where what belongs together is close. SigLIP
+//! is built in with the `siglip` feature. A `Ranker` loads it, and a `Search` picks among records.
+
+#[cfg(feature = "siglip")]
+mod download;
+mod ranker;
+#[cfg(feature = "siglip")]
+mod siglip;
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use glam::DVec2;
+
+use crate::clock::Time;
+use crate::frame::Pixels;
+use crate::memory::{Embedding, Record};
+pub(crate) use ranker::Ranker;
+
+/// The model that the `lookout` command uses, unless `memory.model` names another.
+pub const DEFAULT_MODEL: &str = "google/siglip-base-patch16-224";
+
+/// Frames of one camera that are closer together than this show much the same.
+const ONE_SIGHTING: Duration = Duration::from_millis(1500);
+
+/// An image-text model. Its methods block.
+pub trait Embedder: Send + Sync {
+    /// The vector of a picture.
+    fn embed_picture(&self, picture: &Pixels) -> anyhow::Result<Vec<f32>>;
+
+    /// The vector of a description.
+    fn embed_text(&self, text: &str) -> anyhow::Result<Vec<f32>>;
+}
+
+/// What to look for. Its times are dates, as a record's are.
+#[derive(Clone)]
+pub(crate) struct Search {
+    pub text: Option<Embedding>,
+    pub interval: RangeInclusive<Time>,
+    pub camera: Option<String>,
+    /// Where the robot stood, and within how many metres.
+    pub near: Option<(DVec2, f64)>,
+    pub count: usize,
+}
+
+#[derive(Default)]
+pub(crate) struct Found {
+    /// Best first, each with its similarity to the text. Without a text, they are newest first.
+    pub hits: Vec<(Record, Option<f32>)>,
+    /// How many records were of the right time, camera and place.
+    pub matching: usize,
+    /// The times of those that could not be ranked yet.
+    pub not_indexed: Vec<Time>,
+    /// How many could not be placed.
+    pub without_pose: usize,
+    pub oldest: Option<Time>,
+}
+
+impl Search {
+    pub fn run<'a>(&self, records: impl Iterator<Item = &'a Record>) -> Found {
+        let mut found = Found::default();
+        let mut matching = Vec::new();
+        for record in records {
+            let first = record.earlier.first().copied().unwrap_or(record.time);
+            found.oldest = Some(found.oldest.map_or(first, |oldest| oldest.min(first)));
+            found.without_pose += usize::from(self.near.is_some() && record.pose.is_none() && self.is_in_time(record));
+            matching.extend(self.matches(record).then_some(record));
+        }
+        found.matching = matching.len();
+        let hits = match &self.text {
+            Some(text) => {
+                let waiting = matching.iter().filter(|record| record.embedding.is_none());
+                found.not_indexed = waiting.map(|record| record.time).collect();
+                self.best(&matching, text)
+            }
+            None => self.spread(matching),
+        };
+        found.hits = hits.into_iter().map(|(record, score)| (record.clone(), score)).collect();
+        found
+    }
+
+    pub fn matches(&self, record: &Record) -> bool {
+        let is_near = |(place, radius): (DVec2, f64)| {
+            record.pose.as_ref().is_some_and(|pose| place.distance(DVec2::new(pose.x, pose.y)) <= radius)
+        };
+        self.is_in_time(record)
+            && self.near.is_none_or(is_near)
+            && self.camera.as_ref().is_none_or(|camera| **camera == *record.camera)
+    }
+
+    fn is_in_time(&self, record: &Record) -> bool {
+        record.earlier.iter().chain([&record.time]).any(|time| self.interval.contains(time))
+    }
+
+    fn best<'a>(&self, records: &[&'a Record], text: &Embedding) -> Vec<(&'a Record, Option<f32>)> {
+        let score = |record: &&'a Record| Some((*record, record.embedding.as_ref()?.similarity(text)));
+        let mut scored: Vec<_> = records.iter().filter_map(score).collect();
+        scored.sort_unstable_by(|a, b| b.1.total_cmp(&a.1).then(b.0.time.cmp(&a.0.time)));
+        let mut hits: Vec<(&Record, _)> = Vec::new();
+        for (record, score) in scored {
+            let repeats =
+                |(hit, _): &(&Record, _)| hit.camera == record.camera && hit.time.abs_diff(record.time) < ONE_SIGHTING;
+            if hits.len() == self.count {
+                break;
+            } else if !hits.iter().any(repeats) {
+                hits.push((record, Some(score)));
+            }
+        }
+        hits
+    }
+
+    /// The newest, and then evenly back to the oldest.
+    fn spread<'a>(&self, mut records: Vec<&'a Record>) -> Vec<(&'a Record, Option<f32>)> {
+        records.sort_unstable_by_key(|record| std::cmp::Reverse(record.time));
+        let count = self.count.min(records.len());
+        (0..count).map(|step| (records[step * (records.len() - 1) / (count - 1).max(1)], None)).collect()
+    }
+}

@@ -1,0 +1,106 @@
+//! Times as people write them.
+
+use std::str::FromStr;
+use std::time::Duration;
+
+use jiff::civil::{self, DateTime};
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
+
+/// A time that may need a reference to mean anything.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum TimeSpec {
+    /// A bare number. Whether it counts from a start or back from now is up to the caller.
+    Seconds(f64),
+    /// Such as `10m` or `2 hours ago`.
+    Ago(Duration),
+    /// Such as `14:05`, in the local time zone.
+    OfDay(civil::Time),
+    /// RFC 3339, or a local date with or without a time.
+    Exact(Timestamp),
+}
+
+/// Text that is no time.
+#[derive(Debug, thiserror::Error)]
+#[error("{0:?} is not a time; write seconds, 10m or 2h for that long ago, 14:05:30, or 2026-03-01T14:05:30Z")]
+pub struct TimeError(String);
+
+/// A century, which keeps all sums within the range of a timestamp.
+const MAX_SECONDS: f64 = 3.2e9;
+
+impl FromStr for TimeSpec {
+    type Err = TimeError;
+
+    fn from_str(given: &str) -> Result<Self, TimeError> {
+        let text = given.trim();
+        let seconds = || text.parse().ok().filter(|seconds| (0.0..MAX_SECONDS).contains(seconds)).map(Self::Seconds);
+        let exact = || text.parse().ok().map(Self::Exact);
+        let local = || {
+            let time = text.parse::<DateTime>().ok()?.to_zoned_datetime(TimeZone::system()).ok()?;
+            Some(Self::Exact(time.timestamp()))
+        };
+        let of_day = || ["%H:%M:%S%.f", "%H:%M"].into_iter().find_map(|form| civil::Time::strptime(form, text).ok());
+        let ago = || {
+            let length = text.parse::<Span>().ok()?.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?;
+            Some(Self::Ago(length.unsigned_abs())).filter(|_| length.as_secs_f64().abs() < MAX_SECONDS)
+        };
+        let parsed = seconds().or_else(exact).or_else(local).or_else(|| of_day().map(Self::OfDay)).or_else(ago);
+        parsed.ok_or_else(|| TimeError(given.chars().take(80).collect()))
+    }
+}
+
+impl TimeSpec {
+    /// Seconds count back from `now`, and a time of day is its last occurrence up to then.
+    pub fn before(self, now: Timestamp) -> Timestamp {
+        match self {
+            Self::Seconds(seconds) => now - SignedDuration::from_secs_f64(seconds),
+            Self::Ago(length) => now - length,
+            Self::Exact(time) => time,
+            Self::OfDay(time) => {
+                let today = now.to_zoned_datetime(TimeZone::system()).date();
+                let on = |date: civil::Date| date.to_datetime(time).to_zoned_datetime(TimeZone::system()).ok();
+                let days = [Some(today), today.yesterday().ok()].into_iter().flatten();
+                days.filter_map(on).map(|time| time.timestamp()).find(|time| *time <= now).unwrap_or(now)
+            }
+        }
+    }
+
+    /// The same in a recording, where seconds count from its start.
+    pub fn in_recording(self, start: Timestamp, end: Timestamp) -> Timestamp {
+        match self {
+            Self::Seconds(seconds) => start + SignedDuration::from_secs_f64(seconds),
+            other => other.before(end),
+        }
+    }
+}
+
+/// The date and time in the local time zone, to the second.
+pub fn local_time(time: Timestamp) -> String {
+    time.to_zoned_datetime(TimeZone::system()).strftime("%F %T").to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_way_to_write_a_time_is_read() {
+        let local = |text: &str| text.parse::<TimeSpec>().unwrap().before(Timestamp::MAX);
+        let now = local("2026-03-02 00:30");
+        for (text, expected) in [
+            ("90", "2026-03-02 00:28:30"),
+            (" 10m ", "2026-03-02 00:20"),
+            ("2 hours ago", "2026-03-01 22:30"),
+            ("1d", "2026-03-01 00:30"),
+            ("0:10", "2026-03-02 00:10"),
+            ("23:59:30.5", "2026-03-01T23:59:30.5"),
+            ("2026-02-28", "2026-02-28 00:00"),
+        ] {
+            assert_eq!(text.parse::<TimeSpec>().unwrap().before(now), local(expected), "{text}");
+        }
+        assert_eq!(local("1970-01-01T01:00:00+01:00"), Timestamp::UNIX_EPOCH);
+        for text in ["", "noon", "-5", "NaN", "1e30", "25:00"] {
+            assert!(text.parse::<TimeSpec>().is_err(), "{text}");
+        }
+    }
+}

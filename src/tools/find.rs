@@ -1,0 +1,163 @@
+//! The tool that searches the past by description, time and place.
+
+use anyhow::{bail, ensure};
+use glam::DVec2;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::look_back::LookBack;
+use super::{Context, Tool, seconds};
+use crate::clock::Time;
+use crate::memory::Record;
+use crate::message::Content;
+use crate::search::{Found, Search};
+use crate::text::rounded;
+use crate::time_spec::{TimeSpec, local_time};
+
+const DEFAULT_RADIUS_M: f64 = 2.0;
+const MAX_TEXT_CHARS: usize = 200;
+/// How many of the earlier times at which a scene looked the same are listed.
+const EARLIER_LISTED: usize = 3;
+const NOT_SIGHTINGS: &str = "Best first, by likeness. These are not sightings: something ranks first even if the thing \
+                             was never seen. Confirm it in the pictures.";
+
+pub struct Find;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Arguments {
+    /// Such as "a pallet jack"
+    text: Option<String>,
+    /// Such as "10m" ago or "14:05"
+    from: Option<String>,
+    to: Option<String>,
+    /// Only where the robot stood near this point of the map
+    x: Option<f64>,
+    y: Option<f64>,
+    radius_m: Option<f64>,
+    /// Topic
+    camera: Option<String>,
+    /// Default 4
+    count: Option<usize>,
+}
+
+impl Tool for Find {
+    const NAME: &str = "find";
+    const DESCRIPTION: &str = "Searches all past pictures by description, time or place, and says when and where each was \
+                               taken. A match is only a likeness: confirm it in the picture.";
+    const READ_ONLY: bool = true;
+    type Arguments = Arguments;
+
+    fn available(&self, context: &Context) -> bool {
+        context.past.outlasts_history() || LookBack.available(context)
+    }
+
+    async fn call(&self, arguments: Arguments, context: &Context) -> anyhow::Result<Content> {
+        let mut search = search_of(&arguments, context)?;
+        let text = given(&arguments.text).map(|text| text.chars().take(MAX_TEXT_CHARS).collect::<String>());
+        let mut result = json!({});
+        if let Some(text) = &text {
+            match context.past.embed(text).await {
+                Ok(embedding) => {
+                    search.text = Some(embedding);
+                    result["note"] = NOT_SIGHTINGS.into();
+                }
+                Err(cause) => result["not_ranked"] = format!("the description was not used, as {cause:#}").into(),
+            }
+        }
+        let label = text.filter(|_| search.text.is_some());
+        // The other half of the call's time is for reading the frames.
+        let found = context.past.search(search.clone(), context.timeout / 2).await?;
+
+        let mut content = Content::default();
+        let mut hits = Vec::new();
+        for (record, score) in &found.hits {
+            let mut hit = describe(record, *score, &search, context);
+            let show = async {
+                anyhow::Ok(
+                    context.pictures.show_found(context.past.frame_of(record).await?, record, label.clone()).await?,
+                )
+            };
+            match show.await {
+                Ok(image) => hit["image"] = json!(content.artifact.images.push_mut(image).id),
+                Err(error) => hit["error"] = format!("{error:#}").into(),
+            }
+            hits.push(hit);
+        }
+        result["results"] = hits.into();
+        describe_reach(&found, &mut result, context);
+        content.text = result.to_string();
+        Ok(content)
+    }
+}
+
+fn given(text: &Option<String>) -> Option<&str> {
+    text.as_deref().map(str::trim).filter(|text| !text.is_empty())
+}
+
+fn search_of(arguments: &Arguments, context: &Context) -> anyhow::Result<Search> {
+    let now = context.clock.timestamp(context.clock.now());
+    let time = |text| given(text).map(str::parse::<TimeSpec>).transpose();
+    let from = time(&arguments.from)?.map_or(Time::from_nanos(i64::MIN), |from| Time::from_timestamp(from.before(now)));
+    // A robot's date may have been set back, so its memory can hold times that seem to lie ahead.
+    let last = if context.past.recording().is_some() { Time::from_timestamp(now) } else { Time::from_nanos(i64::MAX) };
+    let to = time(&arguments.to)?.map_or(last, |to| Time::from_timestamp(to.before(now)).min(last));
+    ensure!(
+        from <= to,
+        "from is later than to: {} and {}",
+        local_time(from.as_timestamp()),
+        local_time(to.as_timestamp())
+    );
+    let radius = arguments.radius_m.unwrap_or(DEFAULT_RADIUS_M);
+    let near = match (arguments.x, arguments.y) {
+        (Some(x), Some(y)) if radius > 0.0 => Some((DVec2::new(x, y), radius)),
+        (None, None) => None,
+        _ => bail!("a place needs both x and y, and a radius_m above 0"),
+    };
+    ensure!(arguments.count != Some(0), "count must be at least 1");
+    Ok(Search {
+        text: None,
+        interval: from..=to,
+        camera: given(&arguments.camera).map(|name| context.past.topic_of(name)).transpose()?,
+        near,
+        count: arguments.count.unwrap_or(4).min(context.max_pictures),
+    })
+}
+
+fn describe(record: &Record, score: Option<f32>, search: &Search, context: &Context) -> Value {
+    let age = context.past.date_of(context.clock.now()).since(record.time);
+    let mut hit = json!({
+        "time": local_time(record.time.as_timestamp()),
+        "age_s": seconds(age),
+        "robot_at": record.pose.as_ref().map_or(json!("unknown"), |pose| json!(pose)),
+    });
+    if let Some(score) = score {
+        hit["likeness"] = rounded(score.into(), 3).into();
+    }
+    let earlier: Vec<_> = record.earlier.iter().filter(|time| search.interval.contains(time)).collect();
+    if let Some((first, rest)) = earlier.split_first() {
+        let listed = [first].into_iter().chain(&rest[rest.len().saturating_sub(EARLIER_LISTED - 1)..]);
+        hit["looked_the_same_at"] = listed.map(|time| local_time(time.as_timestamp())).collect();
+    }
+    hit
+}
+
+/// Says what the search could not see.
+fn describe_reach(found: &Found, result: &mut Value, context: &Context) {
+    let text = |time: &Time| local_time(time.as_timestamp());
+    result["keyframes_searched"] = (found.matching - found.not_indexed.len()).into();
+    result["reaches_back_to"] = json!(found.oldest.as_ref().map(text));
+    if let Some((from, to)) = found.not_indexed.iter().min().zip(found.not_indexed.iter().max()) {
+        let count = found.not_indexed.len();
+        result["not_yet_indexed"] = format!("{count} keyframes from {} to {}", text(from), text(to)).into();
+    }
+    if found.without_pose > 0 {
+        result["without_a_place"] = format!("{} keyframes have no pose, and were left out", found.without_pose).into();
+    }
+    if let Some(fault) =
+        context.past.status().and_then(|status| status.fault).filter(|_| result.get("not_ranked").is_none())
+    {
+        result["memory_fault"] = fault.into();
+    }
+}

@@ -1,0 +1,22 @@
+//! Waiting for sensor data that may be on its way.
+
+use std::time::Duration;
+
+use tokio::sync::Notify;
+
+use crate::clock::Clock;
+
+/// Tests a condition at each notification, and returns whether it came to hold in time. Nothing
+/// arrives while the clock is stopped, so then it does not wait.
+pub async fn until(condition: impl Fn() -> bool, changed: &Notify, patience: Duration, clock: &dyn Clock) -> bool {
+    let keep_testing = async {
+        loop {
+            let notified = changed.notified();
+            if condition() {
+                return;
+            }
+            notified.await;
+        }
+    };
+    if clock.is_stopped() { condition() } else { tokio::time::timeout(patience, keep_testing).await.is_ok() }
+}

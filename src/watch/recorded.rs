@@ -1,0 +1,143 @@
+//! A watch over a bag. Nothing is waiting to happen, so there is no budget: each keyframe gets a check of its own.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+
+use super::check::{CheckError, check};
+use super::frames::ScaledFrame;
+use super::standing::Definition;
+use super::{Dependencies, Watches};
+use crate::agent::WatchRequest;
+use crate::bag::{Recording, Step};
+use crate::clock::Time;
+use crate::events::{ErrorCode, Failure, Period, PeriodKind, new_id};
+use crate::llm::Retries;
+use crate::sensors::keyframes::Keyframe;
+use crate::tools::Evidence;
+
+/// What happened on a camera, in the order of the bag.
+enum Happening {
+    Changed(Box<Keyframe>),
+    Lost { camera: String, time: Time, cause: String },
+}
+
+/// The state of a camera from some time on. Without a kind, the condition does not hold.
+struct State {
+    camera: String,
+    since: Time,
+    kind: Option<PeriodKind>,
+    text: String,
+    evidence: Vec<Evidence>,
+}
+
+impl Watches {
+    /// Tells each period in which the condition held, or could not be judged, as soon as it has ended.
+    pub async fn over_recording(
+        &self,
+        recording: &Arc<Recording>,
+        mut request: WatchRequest,
+        parallel: usize,
+        mut tell: impl FnMut(Period),
+    ) -> Result<(), Failure> {
+        request.validate()?;
+        let with = &*self.with;
+        let cameras = with.sensors.cameras.select(request.cameras.as_deref());
+        if cameras.map_err(|error| Failure::new(ErrorCode::UnknownCamera, error))?.is_empty() {
+            return Err(Failure::new(ErrorCode::NoEvidence, with.sensors.cameras.describe_absence()));
+        }
+        let (bag, end) = (&recording.bag, with.clock.now());
+        let (_, steps) =
+            recording.play(recording.first_usable(bag.start())..=end, request.cameras, Duration::ZERO).await;
+        let watch = Definition { id: new_id(), condition: request.condition, cameras: None, is_configured: false };
+        let mut lost = BTreeSet::new();
+        let happenings = steps.flat_map(|step| stream::iter(happenings(step, &mut lost)));
+        let mut states = std::pin::pin!(happenings.map(|happening| judge(with, &watch, happening)).buffered(parallel));
+
+        let mut close = |state: State, to: Time| {
+            let State { camera, since, kind: Some(kind), text, evidence } = state else { return };
+            let (from_offset_s, to_offset_s) = (bag.offset_s(since), bag.offset_s(to));
+            tell(Period {
+                kind,
+                camera,
+                from: since.as_timestamp(),
+                to: to.as_timestamp(),
+                from_offset_s,
+                to_offset_s,
+                text,
+                evidence,
+            });
+        };
+        let mut current = BTreeMap::<String, State>::new();
+        while let Some(state) = states.next().await {
+            let state = state?;
+            if current.get(&state.camera).is_none_or(|old| old.kind != state.kind) {
+                let since = state.since;
+                current.insert(state.camera.clone(), state).into_iter().for_each(|old| close(old, since));
+            }
+        }
+        current.into_values().for_each(|state| close(state, end));
+        Ok(())
+    }
+}
+
+/// `lost` holds the cameras that have no picture.
+fn happenings(Step { time, cameras, mut samples }: Step, lost: &mut BTreeSet<String>) -> Vec<Happening> {
+    let mut happenings = Vec::new();
+    for camera in cameras {
+        let mut sample = samples.remove(&camera.topic).unwrap_or_default();
+        let fault = sample.fault.map(|fault| format!("the frames of {} are unusable, as {fault}", camera.topic));
+        let cause = fault.or(camera.stale);
+        // A camera that comes back gets a check even if nothing has changed.
+        if cause.is_none() && lost.remove(&camera.topic) && sample.keyframes.is_empty() {
+            sample.keyframes.extend(sample.newest);
+        }
+        happenings.extend(sample.keyframes.into_iter().map(|keyframe| Happening::Changed(Box::new(keyframe))));
+        if let Some(cause) = cause.filter(|_| lost.insert(camera.topic.clone())) {
+            let time = time - Duration::from_secs_f64(camera.age_s.unwrap_or(0.0));
+            happenings.push(Happening::Lost { camera: camera.topic, time, cause });
+        }
+    }
+    happenings
+}
+
+async fn judge(with: &Dependencies, watch: &Definition, happening: Happening) -> Result<State, Failure> {
+    let blind =
+        |camera, since, text| State { camera, since, kind: Some(PeriodKind::Blind), text, evidence: Vec::new() };
+    let keyframe = match happening {
+        Happening::Lost { camera, time, cause } => return Ok(blind(camera, time, cause)),
+        Happening::Changed(keyframe) => keyframe,
+    };
+    let (camera, since) = (keyframe.frame.topic.to_string(), keyframe.frame.time);
+    let max_side = with.settings.borrow().style.max_side;
+    let frame = match ScaledFrame::of(&keyframe, max_side).await {
+        Ok(frame) => frame,
+        Err(fault) => return Ok(blind(camera, since, fault.to_string())),
+    };
+    let mut retries = Retries::default();
+    loop {
+        match check(with, watch, vec![frame.clone()]).await {
+            Ok(mut verdict) => {
+                let finding = verdict.frames.remove(0).finding;
+                let kind = finding.holds.then_some(PeriodKind::Held);
+                return Ok(State {
+                    camera,
+                    since,
+                    kind,
+                    text: finding.words,
+                    evidence: vec![finding.picture.evidence],
+                });
+            }
+            Err(CheckError::NoVerdict(words)) => {
+                return Ok(blind(camera, since, format!("the model gave no verdict: {words:?}")));
+            }
+            Err(CheckError::Adapted) => {}
+            Err(CheckError::Model(error)) => match retries.after(&error) {
+                Some(delay) => tokio::time::sleep(delay).await,
+                None => return Err(error.into()),
+            },
+        }
+    }
+}

@@ -1,0 +1,248 @@
+//! The memory, and finding things in it.
+
+use std::os::unix::fs::PermissionsExt;
+use std::sync::Arc;
+
+use glam::{DQuat, DVec3};
+use image::{Rgb, RgbImage, imageops};
+use lookout::engine::ToolOutput;
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+/// A lap takes this long, at a metre a second.
+const LAP_S: f64 = 30.0;
+
+async fn start(home: &Home, mut parameters: Value) -> Rig {
+    for (name, default) in [("memory.max_mb", json!(50)), ("memory.model", json!("colours"))] {
+        parameters.as_object_mut().unwrap().entry(name).or_insert(default);
+    }
+    Rig::build(parameters, Some(home), |builder| builder.embedder(Arc::new(ColourEmbedder))).await
+}
+
+/// Drives laps past a wall of grey blocks, looking at it. No lap is quite like another. A blue box
+/// stands at 10 m, and in the second lap only, a green one at 20 m.
+fn patrol(rig: &Rig, top: &'static str) -> Camera {
+    let position = |seconds: f64| (seconds + random((seconds / LAP_S) as u32, 7, 99) as f64 / 100.0) % LAP_S;
+    rig.robot.drive(top, "base_link", move |seconds| (DVec3::X * position(seconds), DQuat::IDENTITY));
+    let mut wall =
+        RgbImage::from_fn(LAP_S as u32 * 40 + 128, 96, |x, y| Rgb([60 + random(x / 16 * 8 + y / 16, 1, 160) as u8; 3]));
+    imageops::replace(&mut wall, &RgbImage::from_pixel(24, 24, Rgb(BLUE)), 10 * 40 + 52, 40);
+    let mut second = wall.clone();
+    imageops::replace(&mut second, &RgbImage::from_pixel(12, 12, Rgb(GREEN)), 20 * 40 + 58, 40);
+    let camera = rig.robot.camera(FRONT, solid(RED));
+    camera.show_each(move |_, time| {
+        let seconds = time.since(START).as_secs_f64();
+        let wall = if (LAP_S..LAP_S * 2.0).contains(&seconds) { &second } else { &wall };
+        frame_of(&imageops::crop_imm(wall, (position(seconds) * 40.0) as u32, 0, 128, 96).to_image())
+    });
+    camera
+}
+
+async fn find(rig: &Rig, arguments: Value) -> (Value, ToolOutput) {
+    let output = rig.engine.tools("").call("find", &arguments).await;
+    (serde_json::from_str(&output.content.text).expect(&output.content.text), output)
+}
+
+fn keyframes(rig: &Rig) -> usize {
+    rig.engine.status().memory.unwrap().keyframes
+}
+
+async fn stop(rig: Rig, camera: Camera) {
+    camera.unplug();
+    until("the index", || rig.engine.status().memory.unwrap().indexed.is_none_or(|count| count == keyframes(&rig)))
+        .await;
+    rig.engine.stop().await;
+}
+
+fn bytes_on_disk(rig: &Rig) -> u64 {
+    let files = rig.folder.read_dir().unwrap().map(Result::unwrap);
+    files
+        .filter(|file| file.file_name().to_string_lossy().starts_with("memory"))
+        .map(|file| file.metadata().unwrap().len())
+        .sum()
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_was_seen_is_found_after_a_restart_with_when_and_where() {
+    let home = Home::new();
+    let rig = start(&home, json!({})).await;
+    let camera = patrol(&rig, "map");
+    pass(LAP_S).await;
+    stop(rig, camera).await;
+    pass(7200.0).await;
+
+    let rig = start(&home, json!({})).await;
+    let (result, output) = find(&rig, json!({"text": "a blue box", "count": 2})).await;
+    let best = &output.evidence[0];
+    let pose = best.pose.as_ref().unwrap();
+    assert!(
+        (pose.x - 10.0).abs() < 1.6 && pose.frame == "map" && (seconds(best.time.unwrap()) - pose.x).abs() < 1.1,
+        "{result}"
+    );
+    assert!(best.age_s.unwrap() > 7200.0 && best.searched_for.as_deref() == Some("a blue box"));
+    assert_has(&best.caption, "from memory");
+    assert_has(&result["note"], "not sightings");
+
+    let session = rig.engine.tools("");
+    let zoomed =
+        session.call("zoom", &json!({"left": 0, "top": 400, "right": 1000, "bottom": 700, "image": best.id})).await;
+    assert_eq!((zoomed.evidence[0].time, &zoomed.evidence[0].pose), (best.time, &best.pose));
+    assert!(pixels_of(&zoomed.content.artifact.images[0]).pixels().any(|pixel| pixel.0[2] > 200 && pixel.0[0] < 50));
+    assert_has(session.call("measure_distance", &json!({"x": 500, "y": 500})).await.content.text, "is from memory");
+
+    let (_, output) = find(&rig, json!({"x": 25, "y": 0, "radius_m": 1.5, "count": 8})).await;
+    assert!(
+        output.evidence.len() == 3
+            && output.evidence.iter().all(|seen| (seen.pose.as_ref().unwrap().x - 25.0).abs() <= 1.5)
+    );
+    assert_eq!(find(&rig, json!({"from": "1h"})).await.0["results"], json!([]));
+    assert_eq!(find(&rig, json!({"to": "1h", "camera": FRONT})).await.1.evidence.len(), 4);
+    for file in rig.folder.read_dir().unwrap() {
+        assert_eq!(file.unwrap().metadata().unwrap().permissions().mode() & 0o077, 0);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn passing_a_place_again_adds_no_copies_and_loses_no_sighting() {
+    let home = Home::new();
+    let rig = start(&home, json!({})).await;
+    patrol(&rig, "map");
+    pass(LAP_S * 10.0).await;
+    let after_ten_laps = keyframes(&rig);
+    pass(LAP_S * 10.0).await;
+    assert!(after_ten_laps < 90 && keyframes(&rig) < after_ten_laps + 15, "{after_ten_laps}, {}", keyframes(&rig));
+
+    let (result, output) = find(&rig, json!({"text": "green", "count": 1})).await;
+    assert!((LAP_S..LAP_S * 2.0).contains(&seconds(output.evidence[0].time.unwrap())), "{result}");
+    let (result, _) = find(&rig, json!({"text": "blue", "from": "30", "count": 1})).await;
+    assert!(
+        result["results"][0]["age_s"].as_f64().unwrap() < 30.0 && result["results"][0]["likeness"].as_f64() > Some(0.3)
+    );
+    let (result, _) = find(&rig, json!({"text": "blue", "from": "6m", "to": "5m", "count": 1})).await;
+    assert!(result["results"][0]["likeness"].as_f64() > Some(0.3), "{result}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_oldest_give_way_within_the_limit() {
+    let home = Home::new();
+    let rig = start(&home, json!({"memory.max_mb": 2, "memory.model": "", "history.seconds": 0})).await;
+    let camera = rig.robot.camera(FRONT, solid(RED));
+    camera.set_rate(1.0);
+    camera.show_each(|number, _| frame_of(&with_noise(&wall(160, 120, number), 40, number)));
+    for _ in 0..150 {
+        pass(1.0).await;
+        assert!(bytes_on_disk(&rig) <= 2_000_000);
+    }
+    let (result, output) = find(&rig, json!({"text": "anything", "count": 2})).await;
+    assert_has(&result["not_ranked"], "memory.model");
+    let [newest, oldest] = [0, 1].map(|index| output.evidence[index].age_s.unwrap());
+    assert!(
+        newest < 2.0
+            && (40.0..120.0).contains(&oldest)
+            && keyframes(&rig) == oldest.round() as usize + 1 - newest.round() as usize
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_later_rule_hides_what_was_stored_before_it_and_deletes_nothing() {
+    let home = Home::new();
+    let rig = start(&home, json!({})).await;
+    let camera = patrol(&rig, "map");
+    pass(15.0).await;
+    stop(rig, camera).await;
+
+    for (forbidden, has_pictures, has_poses) in
+        [("/front/*", false, false), ("/tf", true, false), ("/rear", true, true)]
+    {
+        let rig = start(&home, json!({"access.forbidden": [forbidden]})).await;
+        let (result, output) = find(&rig, json!({"text": "blue"})).await;
+        assert_eq!((!output.evidence.is_empty(), keyframes(&rig) > 0), (has_pictures, has_pictures), "{result}");
+        assert_eq!(result.to_string().contains("yaw_deg"), has_poses);
+        assert_eq!(rig.engine.tools("").call("find", &json!({"camera": FRONT})).await.is_error, !has_pictures);
+        rig.engine.stop().await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pose_from_odometry_does_not_outlive_its_run() {
+    let home = Home::new();
+    let rig = start(&home, json!({})).await;
+    let camera = patrol(&rig, "odom");
+    pass(15.0).await;
+    assert_eq!(find(&rig, json!({"x": 10, "y": 0})).await.1.evidence[0].pose.as_ref().unwrap().frame, "odom");
+    stop(rig, camera).await;
+    let (result, output) = find(&start(&home, json!({})).await, json!({"x": 10, "y": 0})).await;
+    assert!(output.evidence.is_empty());
+    assert_has(&result["without_a_place"], "have no pose");
+}
+
+#[tokio::test(start_paused = true)]
+async fn by_default_nothing_is_stored_and_the_history_is_searched() {
+    for model in ["", "colours"] {
+        let home = Home::new();
+        let rig = start(&home, json!({"memory.max_mb": 0, "memory.model": model})).await;
+        let camera = rig.robot.camera(FRONT, solid(RED));
+        pass(200.0).await;
+        assert_eq!(find(&rig, json!({"text": "red"})).await.1.evidence[0].size, (64, 48));
+        camera.show(solid(BLUE));
+        pass(10.0).await;
+        let (result, output) = find(&rig, json!({"text": "blue"})).await;
+        assert_eq!(pixels_of(&output.content.artifact.images[0]).get_pixel(0, 0).0, BLUE);
+        assert!(output.evidence.iter().all(|seen| seen.age_s < Some(61.0)), "{result}");
+        assert_eq!((result.get("not_ranked").is_some(), bytes_on_disk(&rig)), (model.is_empty(), 0));
+        camera.unplug();
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_result_says_what_is_not_yet_indexed() {
+    struct Refusing;
+    impl lookout::search::Embedder for Refusing {
+        fn embed_picture(&self, _: &lookout::frame::Pixels) -> anyhow::Result<Vec<f32>> {
+            anyhow::bail!("out of memory")
+        }
+        fn embed_text(&self, text: &str) -> anyhow::Result<Vec<f32>> {
+            ColourEmbedder.embed_text(text)
+        }
+    }
+    let home = Home::new();
+    let rig = start(&home, json!({})).await;
+    let camera = patrol(&rig, "map");
+    pass(15.0).await;
+    stop(rig, camera).await;
+    // The embeddings of another model do not count.
+    let parameters = json!({"memory.max_mb": 50, "memory.model": "another"});
+    let rig = Rig::build(parameters, Some(&home), |builder| builder.embedder(Arc::new(Refusing))).await;
+    pass(1.0).await;
+    let (result, _) = find(&rig, json!({"text": "blue"})).await;
+    assert_has(&result["not_yet_indexed"], &format!("{} keyframes from", keyframes(&rig)));
+    assert_has(&result["memory_fault"], "out of memory");
+    assert_eq!(result["keyframes_searched"], 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_damaged_file_is_set_aside_and_a_later_format_is_left_alone() {
+    let home = Home::new();
+    let rig = start(&home, json!({})).await;
+    let path = rig.folder.join("memory.sqlite");
+    rig.engine.stop().await;
+    drop(rig);
+    rusqlite::Connection::open(&path)
+        .unwrap()
+        .execute_batch("PRAGMA user_version = 2; PRAGMA wal_checkpoint(TRUNCATE)")
+        .unwrap();
+    let later = std::fs::read(&path).unwrap();
+    let rig = start(&home, json!({})).await;
+    let camera = rig.robot.camera(FRONT, solid(RED));
+    assert!(rig.look().await.is_ok());
+    assert_has(rig.engine.status().memory.unwrap().fault.unwrap(), "version 2");
+    stop(rig, camera).await;
+    assert!(std::fs::read(&path).unwrap() == later);
+
+    std::fs::write(&path, [7; 8192]).unwrap();
+    let rig = start(&home, json!({})).await;
+    rig.robot.camera(FRONT, solid(RED));
+    until("a keyframe", || keyframes(&rig) == 1).await;
+    assert_has(rig.engine.status().memory.unwrap().fault.unwrap(), "set aside as");
+}
