@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import array
+import io
 import math
 from collections.abc import Sequence
 from typing import Any
 
+import PIL.Image
 from builtin_interfaces.msg import Time
 from geometry_msgs.msg import Quaternion, TransformStamped
 from nav_msgs.msg import OccupancyGrid, Odometry
 from numpy.typing import NDArray
-from sensor_msgs.msg import CameraInfo, Image, LaserScan, PointCloud2, PointField
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image, LaserScan, PointCloud2, PointField
 from std_msgs.msg import Header
 from tf2_msgs.msg import TFMessage
 
@@ -31,6 +33,13 @@ def image(pixels: NDArray[Any], encoding: str, camera: str = "camera") -> Image:
     message = Image(header=Header(frame_id=optical_frame(camera)), width=width, height=height, encoding=encoding)
     message.step, message.data = pixels.nbytes // height, array.array("B", pixels.tobytes())
     return message
+
+
+def png(pixels: NDArray[Any]) -> CompressedImage:
+    file = io.BytesIO()
+    PIL.Image.fromarray(pixels).save(file, "PNG")
+    header = Header(frame_id=optical_frame("camera"))
+    return CompressedImage(header=header, format="png", data=array.array("B", file.getvalue()))
 
 
 def camera_info(world: World, width: int, height: int, camera: str = "camera") -> CameraInfo:

@@ -27,6 +27,7 @@ pub mod frame;
 mod http;
 pub mod journal;
 pub mod llm;
+pub mod mcp;
 mod memory;
 pub mod message;
 mod message_json;

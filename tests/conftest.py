@@ -1,12 +1,11 @@
 import os
-import socket
 import subprocess
 import sys
 
 import pytest
 import rclpy
 from geometry_msgs.msg import Pose2D
-from support import ROOT, wait_for
+from support import ROOT, is_listening, wait_for
 from support.bag import BagCommand
 from support.model import Model
 from support.node import Node, free_port, stop
@@ -119,13 +118,9 @@ def smolvlm():
     port = free_port()
     server = subprocess.Popen([ROOT / "scripts/lib/serve-smolvlm.sh", str(port)])
 
-    def is_listening():
-        assert server.poll() is None
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
-
     try:
-        wait_for(is_listening, "the model server", 300)
+        wait_for(lambda: server.poll() is not None or is_listening(port), "the model server", 300)
+        assert server.poll() is None
         yield {"llm.base_url": f"http://127.0.0.1:{port}/v1", "llm.model": "smolvlm"}
     finally:
         stop(server)

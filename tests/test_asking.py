@@ -55,7 +55,7 @@ def test_results_come_in_call_order_and_then_the_images(robot, model, start):
     node.wait_for_camera(quick)
     calls = [
         ("get_image", {"camera": slow.topic}),
-        ("get_image", {"camera": 7}),
+        ("get_image", {"camera": [7]}),
         ("teleport", {}),
         ("get_image", {"camera": quick.topic}),
     ]

@@ -183,9 +183,8 @@ def test_a_costmap_has_its_updates(command, tmp_path):
         )
     bag = recording.mcap(tmp_path / "run.mcap")
     early, late = (command.call(bag, "get_map", ["--at", at]) for at in (9, 15))
-    assert (
-        early["age_s"] == late["age_s"] == 0
-        and late["obstacle_straight_ahead_m"] == 3 != early["obstacle_straight_ahead_m"]
+    assert early["age_s"] == late["age_s"] == 0 and late["obstacle_straight_ahead_m"] == 3 != early.get(
+        "obstacle_straight_ahead_m"
     )
     assert "its last message is 10 s old" in command.call(bag, "get_map", ["--at", 29])
 

@@ -192,3 +192,19 @@ def test_a_question_to_a_paused_node_ends_with_the_cause(node):
             assert "the node is paused or down" in process.communicate("Anyone there?\n", timeout=60)[1]
     finally:
         stop(process)
+
+
+@pytest.mark.parametrize(
+    ("name", "position", "line"),
+    [
+        ("qwen3-vl", (750, 700), "ok    points  the model pointed at a test square, in thousandths"),
+        ("Qwen2.5-VL-7B", ("378", 235), "ok    points  the model pointed at a test square, in pixels"),
+        ("renamed", (378, 235), "fail  points  the model points in pixels"),
+        ("smol", (0.75, 0.7), "warn  points "),
+    ],
+)
+def test_doctor_tests_how_the_model_points(start, camera, model, name, position, line):
+    pointing = calling(("point", dict(zip("xy", position, strict=True))))
+    model.script(lambda request: pointing if "point" in request.tools else capable(request))
+    model.models = [name]
+    assert line in start({"llm.model": ""}).command("doctor").stdout

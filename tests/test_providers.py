@@ -40,6 +40,10 @@ def turns(request):
     return request.body.get("messages") or request.body.get("input") or request.body["contents"]
 
 
+def has_schema(request):
+    return "blocked" in json.dumps([value for value in request.body.values() if isinstance(value, dict)])
+
+
 def test_a_conversation_with_tools_and_reasoning(robot, camera, start, model, provider, tmp_path):
     (photo := tmp_path / "dock.png").write_bytes(file_of(solid(GREEN)))
     rear = robot.publish("rear/image_raw", raw(solid(BLUE)))
@@ -85,7 +89,14 @@ def test_a_schema_gives_a_valid_answer_or_an_error(node, model):
     answer = node.ask(schema=BLOCKED)
     assert json.loads(answer["text"]) == answer["json"] == {"blocked": True}
     assert [delta["text"] for delta in node.events_of(answer["id"], "delta")] == [answer["text"]]
-    assert "blocked" in json.dumps([value for value in model.requests[0].body.values() if isinstance(value, dict)])
+    assert [(bool(request.tools), has_schema(request)) for request in model.requests] == [(True, False), (False, True)]
+
+    # The step that has the schema is told of the calls and their pictures, though it has no tools.
+    model.script(calling(("get_image", {}), reasoning="Hmm."), Reply("It is blocked."), Reply('{"blocked": true}'))
+    assert node.ask(schema=BLOCKED)["json"] == {"blocked": True}
+    last = model.requests[-1]
+    assert (last.tools, has_schema(last), last.colours) == ([], True, [RED, RED])
+    assert "get_image returned: img" in last.text and "call_" not in json.dumps(turns(last))
 
     model.script(Reply("It is blocked."))
     error = node.ask(schema=BLOCKED)
@@ -108,6 +119,7 @@ def test_one_image_at_most(start, camera, model):
     assert len(node.ask()["evidence"]) == 2
     assert [len(request.files) for request in model.requests] == [1, 1]
     assert model.requests[1].text.count("left out: a request holds at most 1") == 2
+    assert (SIGNATURE in model.requests[1].text) == (model.provider in ("openai", "anthropic", "gemini"))
     assert ("anthropic-beta" in model.requests[1].headers) == (model.provider == "anthropic")
 
 
@@ -198,3 +210,43 @@ def test_the_usual_keys_go_to_no_other_server(start, camera, model):
     names = "OPENAI_API_KEY ANTHROPIC_API_KEY GOOGLE_API_KEY GEMINI_API_KEY OLLAMA_API_KEY AWS_BEARER_TOKEN_BEDROCK"
     start(env=dict.fromkeys(names.split(), KEY)).look()
     assert KEY not in repr(model.requests[0])
+
+
+def test_a_call_that_was_left_in_the_text_is_run_or_named(node, model):
+    call = '<tool_call>{"name": "get_image", "arguments": {}}</tool_call>'
+    model.script(Reply(f"Let me see. {call}"), Reply("Red."))
+    answer = node.ask()
+    assert (answer["text"], model.requests[-1].colours) == ("Red.", [RED, RED])
+    assert "".join(delta["text"] for delta in node.events_of(answer["id"], "delta")) == "Let me see. Red."
+    model.script(Reply("<tool_call> <function=get_image> </function> </tool_call>"))
+    error = node.ask()
+    assert "--tool-call-parser" in error["message"] and node.events_of(error["id"], "delta") == []
+
+
+@pytest.mark.parametrize("level", [False, "high"])
+def test_thinking_is_asked_for_in_the_providers_words(start, camera, model, provider, level):
+    start({"llm.thinking": level}).look()
+    off, high = {
+        "openai-compatible": (
+            '"none", "chat_template_kwargs": {"enable_thinking": false}',
+            '"reasoning_effort": "high"',
+        ),
+        "openai": ('"reasoning": {"effort": "none"}', '"reasoning": {"effort": "high"}'),
+        "anthropic": ('"thinking": {"type": "disabled"}', '{"type": "adaptive"}, "output_config": {"effort": "high"}'),
+        "gemini": ('"thinkingLevel": "MINIMAL"', '"thinkingLevel": "HIGH"'),
+        "ollama": ('"think": false', '"think": "high"'),
+        "bedrock": ('"reasoning_effort": "none"', '"reasoning_effort": "high"'),
+    }[provider]
+    assert (high if level else off) in json.dumps(model.requests[0].body)
+
+
+def test_a_watch_is_steady_where_the_model_takes_a_temperature(node, model, provider):
+    def has_temperature(request):
+        return '"temperature": 0' in json.dumps(request.body)
+
+    refusal = Reply("Unsupported parameter: 'temperature' is not supported with this model.", status=400)
+    model.script(lambda request: refusal if has_temperature(request) else Reply("Yes."))
+    node.ask(None, watch="it is red")
+    assert wait_for(lambda: node.alerts, "an alert")[0]["type"] == "triggered"
+    node.ask()
+    assert [has_temperature(request) for request in model.requests] == [True, False, False][provider == "anthropic" :]

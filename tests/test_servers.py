@@ -4,7 +4,7 @@ import json
 import time
 
 import pytest
-from support import wait_for
+from support import schemas, wait_for
 from support.model import Model, Reply, calling
 from support.pictures import BLUE, GREEN, RED, raw, solid
 
@@ -95,10 +95,9 @@ def test_a_filtered_reply_is_no_answer(node, model):
 )
 def test_a_schema_that_the_server_refuses_is_still_enforced(node, model, words):
     refusal = Reply(words, status=400)
-    model.script(lambda request: refusal if "response_format" in request.body else Reply("[1, 2]"))
-    assert node.ask(schema={"type": "array"})["json"] == [1, 2]
+    model.script(Reply("Two."), lambda request: refusal if "response_format" in request.body else Reply("[1, 2]"))
+    assert (node.ask(schema={"type": "array"})["json"], len(model.requests)) == ([1, 2], 3)
     assert node.ask(schema={"type": "string"})["code"] == "schema_mismatch"
-    assert model.requests[-1].tools
 
 
 @pytest.mark.parametrize(
@@ -139,14 +138,137 @@ def test_no_model_name_works_only_where_there_is_one(start, camera, model):
     assert model.requests[-1].body["model"] == "llava"
 
 
-@pytest.mark.parametrize("provider", ["ollama"])
-def test_ollama_may_neither_truncate_nor_ignore_the_picture(node, model):
+@pytest.mark.parametrize("provider", ["ollama", "openai-compatible", "openai", "anthropic"])
+def test_ollama_may_not_ignore_the_picture(node, model):
     model.capabilities = ["completion"]
     assert (node.ask()["code"], model.requests) == ("no_vision", [])
+    assert node.ask(cameras=[])["text"] == "All clear."
+    assert node.ask()["code"] == "no_vision"
     model.capabilities.append("vision")
-    node.look()
-    body = model.requests[0].body
+    node.call("get_image")
+    assert model.requests[-1].colours == [RED, RED]
+
+
+@pytest.mark.parametrize("provider", ["ollama"])
+def test_ollama_may_not_truncate_and_gets_numbered_captions_and_ids(node, robot, model):
+    node.wait_for_camera(robot.publish("rear/image_raw", raw(solid(BLUE))))
+    node.call("list_topics")
+    body = model.requests[-1].body
     assert (body["truncate"], body["shift"], body["options"]) == (False, False, {"num_ctx": 16384})
+    assert body["keep_alive"] == "24h"
+    _, question, call, result = body["messages"]
+    assert "Picture 2 of 2 is img2: camera " + robot.topic("rear") in question["content"]
+    assert call["tool_calls"][0]["id"] == result["tool_call_id"]
+
+
+@pytest.mark.parametrize(
+    ("tokens_per_picture", "reply", "ending", "tests"),
+    [(0, "A cat.", "no_vision", 2), (64, "Red.", None, 1), (64, "A wall.", None, 2), (3000, "A wall.", None, 0)],
+)
+def test_a_server_that_drops_pictures_is_found_out_once(node, model, tokens_per_picture, reply, ending, tests):
+    def count(request):
+        usage = {"prompt_tokens": len(request.text) // 4 + tokens_per_picture * len(request.files)}
+        choice = {"message": {"content": reply}, "finish_reason": "stop"}
+        return Reply(body=json.dumps({"choices": [choice], "usage": usage}).encode())
+
+    model.capabilities = None
+    model.script(count)
+    assert node.ask().get("code") == ending
+    assert len(model.requests) == 1 + tests
+    if not ending:
+        assert (node.ask()["text"], len(model.requests)) == (reply, 2 + tests)
+
+
+def test_pictures_give_way_when_they_alone_overflow(start, robot, model):
+    node = start()
+    for name in ("front", "rear"):
+        node.wait_for_camera(robot.publish(f"{name}/image_raw", raw(solid(RED, 1024, 768)), hz=5))
+
+    def holding(most, *replies):
+        def reply(request):
+            is_over = sum(picture.size // 3 for picture in request.pictures) > most
+            return Reply("the input length exceeds the context length", status=400) if is_over else next(script)
+
+        script = iter(replies)
+        model.script(reply)
+        return node.ask()
+
+    answer = holding(400_000, calling(("get_image", {})), Reply("Fits."))
+    assert [seen["size"] for seen in answer["evidence"]] == [[512, 384]] * 3
+    assert "512x384" in answer["evidence"][0]["caption"] and len(model.requests[-1].files) == 1
+    assert [warning.split(",")[0] for warning in answer["warnings"]] == [
+        "the pictures were scaled down",
+        "pictures were left out",
+    ]
+    assert "llm.context_tokens" in holding(1000)["message"]
+
+
+@pytest.mark.parametrize("key", ["reasoning_content", "reasoning"])
+def test_reasoning_goes_back_with_its_tool_call(node, model, key):
+    call = {"function": {"name": "get_image", "arguments": {}}}
+    model.script(stream({key: "Hm"}, {key: "m."}, {"tool_calls": [call]}), stream({"content": "Red."}))
+    answer = node.ask()
+    assert model.requests[-1].body["messages"][2][key] == "Hmm."
+    assert answer["usage"]["uncounted_calls"] == 2
+    wait_for(lambda: "tokens unknown" in node.command("log", answer["id"]).stdout, "the journal")
+
+
+@pytest.mark.parametrize(
+    ("provider", "event", "code"),
+    [
+        ("openai-compatible", {"choices": [{"finish_reason": "repetition"}]}, "reply_garbled"),
+        ("gemini", {"candidates": [{"finishReason": "MALFORMED_RESPONSE"}]}, "reply_garbled"),
+        ("gemini", {"candidates": [{"finishReason": "UNEXPECTED_TOOL_CALL"}]}, "reply_garbled"),
+        (
+            "anthropic",
+            {"type": "message_delta", "delta": {"stop_reason": "schema_enforcement_failed"}},
+            "schema_mismatch",
+        ),
+    ],
+)
+def test_a_reply_that_the_server_calls_broken_is_tried_once_more(node, model, event, code):
+    model.script(Reply(body=f"data: {json.dumps(event)}\n\n".encode(), headers={"Content-Type": "text/event-stream"}))
+    assert (node.ask()["code"], len(model.requests)) == (code, 2)
+
+
+@pytest.mark.parametrize("provider", ["bedrock"])
+def test_bedrock_gets_a_cap_and_cache_points_and_is_waited_for(start, camera, model):
+    node = start({"llm.model": "us.anthropic.claude-opus-5-6", "llm.timeout_s": 3})
+    node.call("get_image")
+    body, point = model.requests[-1].body, {"cachePoint": {"type": "default"}}
+    assert (body["inferenceConfig"], body["system"][-1], body["messages"][-1]["content"][-1]) == (
+        {"maxTokens": 8192},
+        point,
+        point,
+    )
+    schemas.validate("bedrock", body)
+    model.script(Reply("Not yet", status=429, headers={"x-amzn-errortype": "ModelNotReadyException:http://aws"}))
+    assert node.ask()["code"] == "model_loading"
+
+
+@pytest.mark.parametrize("provider", ["anthropic"])
+def test_anthropic_is_asked_to_cache_and_gets_a_schema_that_it_takes(node, model):
+    schema = {"type": "object", "properties": {"count": {"type": "integer", "minimum": 1}}}
+    model.script(calling(("get_image", {})), Reply('{"count": 0}'), Reply('{"count": 2}'))
+    assert node.ask(schema=schema)["json"] == {"count": 2}
+    first, second, third = (request.body for request in model.requests)
+    assert first["system"][0]["cache_control"] == second["cache_control"] and "cache_control" not in first
+    closed = {"type": "object", "properties": {"count": {"type": "integer"}}, "additionalProperties": False}
+    assert third["output_config"]["format"]["schema"] == closed
+
+
+@pytest.mark.parametrize("provider", ["openai"])
+def test_openai_gets_a_bare_value_inside_an_object(start, camera, model):
+    model.script(Reply('{"answer": false}'))
+    assert start({"tools.enabled": False}).ask(schema={"type": "boolean"})["json"] is False
+    (request,) = model.requests
+    assert request.body["text"]["format"]["schema"]["properties"] == {"answer": {"type": "boolean"}}
+
+
+def test_extra_fields_are_merged_into_each_request(start, camera, model):
+    start({"llm.extra_body": '{"top_k": 20, "stream_options": null}', "llm.extra_body.provider.sort": "price"}).look()
+    body = model.requests[0].body
+    assert (body["top_k"], body["provider"], "stream_options" in body) == (20, {"sort": "price"}, False)
 
 
 @pytest.mark.parametrize(

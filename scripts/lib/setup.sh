@@ -13,6 +13,8 @@ fail() {
   exit 1
 }
 
+free_port() { python3 -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])'; }
+
 # once STAMP KEY COMMAND...: runs COMMAND unless it has already succeeded for this KEY.
 once() {
   local stamp=$1 key

@@ -27,7 +27,7 @@ use crate::events::{Failure, QueryReporter, Summary};
 use crate::llm::{AdaptiveModel, ModelOptions};
 use crate::message::Content;
 use crate::sensors::SensorInput;
-use crate::tools::{Context, Style, ToolRunner};
+use crate::tools::{Context, Coordinates, Style, ToolRunner};
 pub use conversation::{ConversationLimits, Conversations};
 pub use query::{MAX_QUERY_BYTES, Query, Refusal};
 pub use queue::{Place, Queue, QueueLimits};
@@ -57,6 +57,9 @@ pub struct Settings {
     /// The most model calls for one query, retries aside.
     pub max_steps: usize,
     pub style: Style,
+    pub offers_tools: bool,
+    /// `None` follows the model's family.
+    pub coordinates: Option<Coordinates>,
 }
 
 /// Answers questions.

@@ -9,7 +9,7 @@ use super::Settings;
 use super::deltas::Deltas;
 use super::transcript::Transcript;
 use crate::events::Summary;
-use crate::llm::{AdaptiveModel, ModelError, Remedy, Request, RequestShape, Retries, ToolSpec};
+use crate::llm::{AdaptiveModel, Fault, ModelError, Remedy, Request, RequestShape, Retries, ToolSpec};
 use crate::message::AssistantTurn;
 use crate::text::milliseconds;
 
@@ -18,15 +18,29 @@ pub struct ModelCalls<'a> {
     settings: &'a Settings,
     pub shape: RequestShape,
     pub tools: Vec<ToolSpec>,
+    /// Whether the model has had its chance to use the tools, and must now keep to the schema.
+    pub is_concluding: bool,
     schema: Option<Value>,
     spent: Duration,
     retries: Retries,
+    /// What was given up to make the request fit.
+    pub losses: Vec<&'static str>,
 }
 
 impl<'a> ModelCalls<'a> {
     pub fn new(model: &'a AdaptiveModel, settings: &'a Settings, schema: Option<Value>) -> Self {
         let shape = model.shape(&settings.model.model, settings.max_images);
-        Self { model, settings, shape, tools: Vec::new(), schema, spent: Duration::ZERO, retries: Retries::default() }
+        Self {
+            model,
+            settings,
+            shape,
+            tools: Vec::new(),
+            is_concluding: false,
+            schema,
+            spent: Duration::ZERO,
+            retries: Retries::default(),
+            losses: Vec::new(),
+        }
     }
 
     /// How many pictures a request has room for beside the reference photos.
@@ -51,6 +65,7 @@ impl<'a> ModelCalls<'a> {
         self.spend(started.elapsed(), summary);
         let reply = outcome?;
         summary.usage += reply.usage;
+        summary.model_calls += 1;
         self.retries = Retries::default();
         Ok(reply.turn)
     }
@@ -69,6 +84,13 @@ impl<'a> ModelCalls<'a> {
         if remedy == Some(Remedy::NewShape) || (remedy == Some(Remedy::LessHistory) && transcript.drop_old_history()) {
             return Ok(());
         }
+        if error.fault == Fault::Overflow
+            && let Some(loss) = self.model.shed_pictures(&mut shape, &self.request(transcript))
+        {
+            self.shape = shape;
+            self.losses.push(loss);
+            return Ok(());
+        }
         let Some(delay) = self.retries.after(&error).filter(|delay| *delay < self.time_left()) else {
             return Err(error);
         };
@@ -79,11 +101,13 @@ impl<'a> ModelCalls<'a> {
     }
 
     fn request<'r>(&'r self, transcript: &'r Transcript) -> Request<'r> {
+        let tools = if self.shape.offers_tools && !self.is_concluding { &self.tools[..] } else { &[] };
         Request {
             options: &self.settings.model,
             messages: &transcript.messages,
-            tools: if self.shape.offers_tools { &self.tools } else { &[] },
-            schema: self.schema.as_ref().filter(|_| self.shape.sends_schema),
+            tools,
+            // Local servers turn a schema into a grammar, which no tool call can pass.
+            schema: self.schema.as_ref().filter(|_| self.shape.sends_schema && tools.is_empty()),
             edited: transcript.edited,
             needs_bridge: self.shape.needs_bridge,
         }

@@ -13,7 +13,7 @@ use super::transcript::Transcript;
 use super::{Agent, QueryScope, Question, Reply, run_tool_calls};
 use crate::clock::Time;
 use crate::events::{ErrorCode, EventKind, Failure, Summary};
-use crate::llm::Fault;
+use crate::llm::RequestShape;
 use crate::message::{Artifact, AssistantTurn, Message, ToolCall};
 use crate::text::list_some;
 use crate::tools::Evidence;
@@ -50,7 +50,9 @@ impl<'a> Turn<'a> {
         let attached = decode_attachments(&mut question, context, model.room_for_images()).await?;
         attached.audios.iter().for_each(|audio| scope.events.recording(None, audio));
         context.cameras.settle(question.cameras.as_deref()).await;
-        model.tools = agent.tools.offer(context);
+        if scope.settings.offers_tools {
+            model.tools = agent.tools.offer(context);
+        }
 
         let now = context.clock.now();
         let history = question.conversation.as_ref().map(|name| agent.conversations.recall(name, now));
@@ -63,12 +65,11 @@ impl<'a> Turn<'a> {
     }
 
     pub async fn run(mut self) -> Result<Reply, Failure> {
-        let mut was_corrected = false;
         let max_steps = self.scope.settings.max_steps;
         for step in 0..max_steps {
             let reply = self.call_model(step).await?;
             self.transcript.messages.push(Message::Assistant(reply.clone()));
-            if !reply.calls.is_empty() {
+            if !reply.calls.is_empty() && self.scope.settings.offers_tools {
                 self.call_tools(&reply.calls).await;
                 continue;
             }
@@ -80,12 +81,12 @@ impl<'a> Turn<'a> {
                     self.scope.events.event(EventKind::Delta { text: json.to_string(), step });
                     return Ok(self.finish(json.to_string(), Some(json)));
                 }
-                Err(flaw) if was_corrected => {
+                Err(flaw) if self.model.is_concluding => {
                     let cause = format!("the model's answer does not match the schema: {flaw}");
                     return Err(Failure::new(ErrorCode::SchemaMismatch, cause));
                 }
                 Err(flaw) => {
-                    was_corrected = true;
+                    self.model.is_concluding = true;
                     let correction = format!("That does not match the schema: {flaw}. Try again.");
                     self.transcript.messages.push(Message::Human(correction.into()));
                 }
@@ -121,6 +122,7 @@ impl<'a> Turn<'a> {
         loop {
             self.prepare_pictures().await?;
             self.grounding.warnings().for_each(|warning| self.summary.warn(warning));
+            self.model.losses.iter().for_each(|loss| self.summary.warn(loss));
             if !self.model.shape.offers_tools {
                 self.summary.warn("the model does not take tools, so it saw only the attached pictures");
             }
@@ -136,10 +138,11 @@ impl<'a> Turn<'a> {
                 Err(error) if deltas.is_some_and(|deltas| deltas.has_published()) => return Err(error.into()),
                 Err(error) => error,
             };
-            let had_too_many_images = error.fault == Fault::TooManyImages;
+            let room = |shape: RequestShape| (shape.max_images, shape.max_side);
+            let room_before = room(self.model.shape);
             self.model.recover(error, &mut self.transcript, self.summary).await?;
             let is_outdated = self.scope.context.clock.now().since(self.captured) > RECAPTURE_AFTER;
-            if (is_outdated || had_too_many_images) && !self.transcript.has_reply() {
+            if (is_outdated || room(self.model.shape) != room_before) && !self.transcript.has_reply() {
                 self.capture().await?;
             }
         }
@@ -152,7 +155,7 @@ impl<'a> Turn<'a> {
         for message in &mut self.transcript.messages {
             let call_id = if let Message::Tool(result) = message { Some(result.call_id.clone()) } else { None };
             for image in &mut message.content_mut().artifact.images {
-                self.agent.model.fit(image, self.scope.settings.max_images).await?;
+                self.agent.model.fit(image, self.scope.settings.max_images, self.model.shape.max_side).await?;
                 let Some(evidence) = context.pictures.mark_shown(image) else { continue };
                 if let Some(topic) = &evidence.camera {
                     let status = context.cameras.select(Some(std::slice::from_ref(topic))).unwrap_or_default();

@@ -10,8 +10,8 @@ use super::ConfigError;
 use super::reader::Reader;
 use crate::agent::{SYSTEM_PROMPT, Settings};
 use crate::frame::{FileFormat, MAX_SIDE};
-use crate::llm::{ModelOptions, Provider};
-use crate::tools::Style;
+use crate::llm::{ModelOptions, Provider, Thinking};
+use crate::tools::{Coordinates, Style};
 
 /// The longest text that a parameter can be changed to.
 const MAX_TEXT_BYTES: usize = 64 << 10;
@@ -75,6 +75,8 @@ pub fn read(reader: &mut Reader<'_>, fixed: &BTreeMap<String, Parameter>) -> Set
             model: reader.text("llm.model", ""),
             max_tokens: Some(reader.count("llm.max_tokens", 0, 0..=1_000_000)).filter(|&tokens| tokens > 0),
             temperature: reader.optional_number("llm.temperature", 0.0..=2.0),
+            is_steady: false,
+            thinking: thinking(reader),
             context_tokens: reader.count("llm.context_tokens", 16_384, 512..=10_000_000),
         };
         if model.temperature.is_some() && fixed["llm.provider"].value == Provider::Anthropic.to_string() {
@@ -88,16 +90,28 @@ pub fn read(reader: &mut Reader<'_>, fixed: &BTreeMap<String, Parameter>) -> Set
         let formats = [("png", FileFormat::Png), ("jpeg", FileFormat::Jpeg), ("jpg", FileFormat::Jpeg)];
         Settings {
             system: reader.optional_text("prompt.system").unwrap_or_else(|| SYSTEM_PROMPT.into()).into(),
-            watch_model: ModelOptions { model: watch_model, ..model.clone() },
+            watch_model: ModelOptions { model: watch_model, is_steady: true, ..model.clone() },
             model,
             model_timeout: reader.seconds("llm.timeout_s", 120.0, 0.1),
             tool_timeout: reader.seconds("tools.timeout_s", 15.0, 0.1),
             max_images,
             max_steps: reader.count("tools.max_steps", 10, 1..=100) as usize,
+            offers_tools: reader.flag("tools.enabled", true),
+            coordinates: reader.optional_choice(
+                "tools.coordinates",
+                &[Coordinates::Thousandths, Coordinates::Pixels].map(|one| (one.name(), one)),
+            ),
             style: Style {
                 format: reader.choice("image.format", &formats.map(|(name, format)| (name.to_owned(), format))),
                 max_side: reader.count("image.max_side", 1024, 0..=MAX_SIDE),
             },
         }
     })
+}
+
+/// YAML reads a bare `off` as false, and `on` as true.
+fn thinking(reader: &mut Reader<'_>) -> Option<Thinking> {
+    use Thinking::{High, Low, Medium, Off};
+    let choices = [("off", Off), ("low", Low), ("medium", Medium), ("high", High), ("on", Medium)];
+    reader.optional_choice("llm.thinking", &choices)
 }

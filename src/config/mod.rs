@@ -14,12 +14,14 @@ mod watch;
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
+use std::sync::Arc;
 
+use anyhow::Context as _;
 use serde_json::Value;
 
 use crate::agent::{ConversationLimits, QueueLimits, Settings};
 use crate::journal::{self, JournalSettings};
-use crate::llm::Server;
+use crate::llm::{Client, Model, Server};
 use crate::past::MemoryConfig;
 use crate::sensors::SensorSettings;
 use crate::watch::WatchConfig;
@@ -117,6 +119,23 @@ impl Config {
             web: web(&mut reader),
             parameters: reader.refuse_misspelt_names().finish()?,
         })
+    }
+
+    /// A client for the model's server, which several engines can share.
+    pub fn client(&self) -> anyhow::Result<Arc<dyn Model>> {
+        Ok(Arc::new(Client::new(self.server.clone()).context("cannot set up the model's client")?))
+    }
+
+    /// `llm.model`.
+    pub fn model_name(&self) -> &str {
+        &self.settings.model.model
+    }
+
+    /// Leaves out all that belongs to a running node, and would touch its files.
+    pub(crate) fn store_nothing(&mut self) {
+        self.journal = None;
+        self.memory.max_bytes = 0;
+        self.watch = WatchConfig { conditions: Vec::new(), file: None, webhook: None, ..self.watch.clone() };
     }
 
     /// Where to serve the operator's page, if anywhere.

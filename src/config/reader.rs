@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::{ConfigError, Parameter, Parameters, spelling};
 
@@ -88,6 +88,31 @@ impl<'a> Reader<'a> {
         let wanted = format!("one of {}", names.join(", "));
         let chosen = self.get(name, names[0].to_owned(), &wanted, |value| Some(find(value.as_str()?)?.0.clone()));
         find(&chosen).unwrap_or(&choices[0]).1
+    }
+
+    /// Empty text counts as not set. False and true are the choices `off` and `on`.
+    pub fn optional_choice<T: Copy>(&mut self, name: &str, choices: &[(&'static str, T)]) -> Option<T> {
+        let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
+        let chosen = self.get(name, "", &format!("one of {}, or empty", names.join(", ")), |value| {
+            let text = value.as_str().or(value.as_bool().map(|is_on| if is_on { "on" } else { "off" }))?;
+            names.iter().copied().chain([""]).find(|name| name.eq_ignore_ascii_case(text.trim()))
+        });
+        choices.iter().find(|(name, _)| *name == chosen).map(|(_, choice)| *choice)
+    }
+
+    /// A JSON object, given as its text or as a group of parameters below the name.
+    pub fn object(&mut self, name: &str) -> Map<String, Value> {
+        let parse = |text: &str| serde_json::from_str::<Map<_, _>>(text).ok();
+        let text = self.get(name, String::new(), "the text of a JSON object", |value| {
+            value.as_str().filter(|text| text.trim().is_empty() || parse(text).is_some()).map(str::to_owned)
+        });
+        let mut object = Value::Object(parse(&text).unwrap_or_default());
+        for member in self.given.keys() {
+            let Some(path) = member.strip_prefix(name).and_then(|path| path.strip_prefix('.')) else { continue };
+            let value = self.get(member, Value::Null, "any value", |value| Some(value.clone()));
+            json_patch::merge(&mut object, &path.rsplit('.').fold(value, |inner, key| json!({key: inner})));
+        }
+        object.as_object().cloned().unwrap_or_default()
     }
 
     /// Reports the given names that were not read, but are close to one that was.

@@ -1,5 +1,6 @@
 //! The `llm.` parameters that say where the model is, and which key may go there.
 
+use serde_json::{Map, Value};
 use url::Url;
 
 use super::Environment;
@@ -37,7 +38,20 @@ pub fn read(reader: &mut Reader<'_>, environment: Environment<'_>) -> Server {
             None
         }),
     };
-    Server { provider, base_url, key }
+    Server { provider, base_url, key, is_providers_own: is_own_server, extra_body: extra_body(reader) }
+}
+
+fn extra_body(reader: &mut Reader<'_>) -> Map<String, Value> {
+    let fields = reader.object("llm.extra_body");
+    for name in fields.keys() {
+        if ["messages", "input", "contents", "tools", "model", "stream"].contains(&name.as_str()) {
+            reader.fault("llm.extra_body", format!("{name} is lookout's to set"));
+        } else if ["api_key", "apikey", "key", "token", "authorization"].contains(&name.to_lowercase().as_str()) {
+            reader
+                .fault("llm.extra_body", "anyone can read a parameter, so it must hold no secret; use llm.api_key_env");
+        }
+    }
+    fields
 }
 
 /// What does not look like a variable's name may be the secret itself, and is not repeated.

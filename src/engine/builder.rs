@@ -10,19 +10,19 @@ use super::{Engine, Inner, sampling};
 use crate::agent::{Agent, Conversations, Queue};
 use crate::bag::{Bag, Recording};
 use crate::blocking::off_thread;
-use crate::clock::{Clock, Time};
+use crate::clock::{Clock, ManualClock, Time};
 use crate::config::Config;
 use crate::events::{Listener, Reporter, new_id};
 use crate::frame::Frame;
 use crate::journal::Journal;
-use crate::llm::{AdaptiveModel, Client, Model};
+use crate::llm::{AdaptiveModel, Model};
 use crate::message::Image;
 use crate::past::Past;
 use crate::search::{Embedder, Ranker};
-use crate::sensors::{SensorInput, Source};
+use crate::sensors::{NoSource, SensorInput, Source};
 use crate::tasks::Tasks;
 use crate::tools::{self, PictureCache, Style, Tool, ToolRunner};
-use crate::watch::{self as watches, WatchConfig, WatchTool, Watches, Webhook};
+use crate::watch::{self as watches, WatchTool, Watches, Webhook};
 
 /// An [`Engine`] that has yet to start.
 pub struct EngineBuilder {
@@ -38,6 +38,7 @@ pub struct EngineBuilder {
 pub(super) enum Input {
     Live { clock: Arc<dyn Clock>, source: Arc<dyn Source> },
     Recorded { bag: Arc<Bag>, at: Time },
+    Nothing,
 }
 
 impl EngineBuilder {
@@ -76,14 +77,15 @@ impl EngineBuilder {
     /// Starts the engine, and its configured watches, on the current Tokio runtime.
     pub async fn start(self) -> anyhow::Result<Engine> {
         let Self { mut config, input, model, embedder, mut listeners, tools: extra_tools } = self;
+        let is_live = matches!(input, Input::Live { .. });
+        if !is_live {
+            config.store_nothing();
+        }
         for location in &config.prompt_images {
             let photo = reference_photo(location, config.settings.style).await.context("prompt.images")?;
             config.settings.system.artifact.images.push(photo);
         }
-        let model = match model {
-            Some(model) => model,
-            None => Arc::new(Client::new(config.server.clone()).context("cannot set up the model's client")?),
-        };
+        let model = model.map_or_else(|| config.client(), Ok)?;
         let model = Arc::new(AdaptiveModel::new(model, config.server.origin()));
         tracing::info!("using {} ({})", model.describe(&config.settings.model.model), config.server.provider);
 
@@ -98,9 +100,12 @@ impl EngineBuilder {
                 source.connect(sensors.clone());
                 (sensors.clone(), Past::of_robot(sensors, config.memory, ranker, &tasks).await)
             }
+            Input::Nothing => {
+                let clock: Arc<dyn Clock> = Arc::new(ManualClock::at(Time::wall()));
+                let sensors = SensorInput::new(config.sensors, &clock, Arc::new(NoSource));
+                (sensors.clone(), Past::of_robot(sensors, config.memory, None, &tasks).await)
+            }
             Input::Recorded { bag, at } => {
-                config.journal = None;
-                config.watch = WatchConfig { conditions: Vec::new(), file: None, webhook: None, ..config.watch };
                 let recording = Arc::new(Recording::new(bag, config.sensors));
                 let for_moment = recording.clone();
                 let sensors = off_thread(move || for_moment.sensors_at(for_moment.first_usable(at))).await;
@@ -125,7 +130,7 @@ impl EngineBuilder {
             clock: clock.clone(),
             model: model.clone(),
             sensors: sensors.clone(),
-            bag: bag.clone(),
+            bag,
             pictures: pictures.clone(),
             reporter: reporter.clone(),
             queue: queue.clone(),
@@ -134,7 +139,7 @@ impl EngineBuilder {
 
         let mut tools = ToolRunner::default();
         tools::add_built_in(&mut tools);
-        if bag.is_none() {
+        if is_live {
             tools.add(WatchTool(watches.clone()));
         }
         tools.extend(extra_tools);
@@ -154,7 +159,7 @@ impl EngineBuilder {
             webhook,
             tasks,
         });
-        if bag.is_none() {
+        if is_live {
             engine.tasks.spawn(sampling::run(engine.clone()));
         }
         Ok(Engine(engine))

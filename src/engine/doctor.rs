@@ -3,13 +3,16 @@
 
 use std::fmt;
 
+use glam::DVec2;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::agent::{Agent, Settings};
+use crate::llm::vision::{colour_test, passes_colour_test};
 use crate::llm::{Fault, ModelError, Reply, Request, ToolSpec};
 use crate::message::{Content, Image, Message};
 use crate::sensors::{CameraStatus, SensorInput};
+use crate::tools::{Coordinates, mend_arguments};
 
 /// The outcome of one check.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -47,7 +50,7 @@ impl fmt::Display for Finding {
     }
 }
 
-pub(super) async fn examine(agent: &Agent, settings: &Settings) -> Vec<Finding> {
+pub(super) async fn examine(agent: &Agent, settings: &Settings, coordinates: Coordinates) -> Vec<Finding> {
     let mut findings = sensors(&agent.sensors).await;
     let name = agent.model.describe(&settings.model.model);
     match ask(agent, settings, "Say OK.".into(), &[]).await {
@@ -59,6 +62,10 @@ pub(super) async fn examine(agent: &Agent, settings: &Settings) -> Vec<Finding> 
         ]),
         Err(error) if error.fault == Fault::Unauthorized => findings.push(Finding::new("key", Level::Fail, error)),
         Err(error) => findings.push(Finding::new("model", Level::Fail, error)),
+    }
+    if findings.iter().filter(|one| ["vision", "tools"].contains(&&*one.subject) && one.level == Level::Ok).count() == 2
+    {
+        findings.push(pointing(agent, settings, coordinates).await);
     }
     findings
 }
@@ -111,9 +118,8 @@ fn camera(status: &CameraStatus, any_live: bool) -> Finding {
 }
 
 async fn vision(agent: &Agent, settings: &Settings) -> Finding {
-    let red = Image::from_pixels(256, 256, &[220, 20, 20].repeat(256 * 256)).expect("three channels of that size");
-    match ask(agent, settings, Content::from("What color is this image?").with_image(red), &[]).await {
-        Ok(reply) if reply.turn.content.text.to_lowercase().contains("red") => {
+    match ask(agent, settings, colour_test(), &[]).await {
+        Ok(reply) if passes_colour_test(&reply.turn.content.text) => {
             Finding::new("vision", Level::Ok, "the model named the colour of a test picture")
         }
         Ok(reply) => {
@@ -126,7 +132,7 @@ async fn vision(agent: &Agent, settings: &Settings) -> Finding {
 
 async fn tools(agent: &Agent, settings: &Settings) -> Finding {
     let parameters = json!({"type": "object", "properties": {}});
-    let ping = ToolSpec { name: "ping", description: "Checks the link.", parameters };
+    let ping = ToolSpec { name: "ping", description: "Checks the link.".into(), parameters };
     let remedy = "answers will rest on the attached frames alone; for zoom and the other tools, use a model trained for \
         tools (llama.cpp needs --jinja, vLLM --enable-auto-tool-choice)";
     match ask(agent, settings, "Call the ping tool.".into(), &[ping]).await {
@@ -134,6 +140,44 @@ async fn tools(agent: &Agent, settings: &Settings) -> Finding {
         Err(error) if error.fault != Fault::NoTools => Finding::new("tools", Level::Fail, error),
         _ => Finding::new("tools", Level::Warn, format!("the model did not call a test tool, so {remedy}")),
     }
+}
+
+/// The picture is small, so that the square's position differs widely between the two conventions.
+async fn pointing(agent: &Agent, settings: &Settings, coordinates: Coordinates) -> Finding {
+    const SIZE: (u32, u32) = (504, 336);
+    const CENTRE: DVec2 = DVec2::new(0.75, 0.7);
+    let on_square = |share: DVec2| (share - CENTRE).abs().max_element() <= 0.1;
+    let colour =
+        |x, y| if on_square(DVec2::new(x, y) / Coordinates::Pixels.extent(SIZE)) { [220, 20, 20] } else { [255; 3] };
+    let pixels: Vec<u8> = (0..SIZE.1).flat_map(|y| (0..SIZE.0).flat_map(move |x| colour(x.into(), y.into()))).collect();
+    let picture = Image::from_pixels(SIZE.0, SIZE.1, &pixels).expect("three channels of that size");
+    let question = Content::from("Call point on the centre of the red square.")
+        .with_image(picture.with_caption(format!("{}x{}", SIZE.0, SIZE.1)));
+    let parameters = json!({"type": "object", "properties": {"x": {"type": "number"}, "y": {"type": "number"}}, "required": ["x", "y"]});
+    let tools =
+        [ToolSpec { name: "point", description: format!("Points at a spot. {}", coordinates.words()), parameters }];
+    let position = |reply: Reply| {
+        let arguments = mend_arguments(reply.turn.calls.first()?.parsed_arguments().ok()?, &tools[0].parameters);
+        Some(DVec2::new(arguments["x"].as_f64()?, arguments["y"].as_f64()?))
+    };
+    let position = ask(agent, settings, question, &tools).await.ok().and_then(position);
+    let fits = |one: &Coordinates| position.is_some_and(|position| on_square(position / one.extent(SIZE)));
+    let (level, text) = match [Coordinates::Thousandths, Coordinates::Pixels].into_iter().find(fits) {
+        Some(used) if used == coordinates => {
+            (Level::Ok, format!("the model pointed at a test square, in {}", used.name()))
+        }
+        Some(used) => (
+            Level::Fail,
+            format!(
+                "the model points in {0}, so its distances would be wrong; set tools.coordinates to {0}",
+                used.name()
+            ),
+        ),
+        None => {
+            (Level::Warn, "the model did not point at a test square, so do not rely on its distances and marks".into())
+        }
+    };
+    Finding::new("points", level, text)
 }
 
 async fn ask(agent: &Agent, settings: &Settings, content: Content, tools: &[ToolSpec]) -> Result<Reply, ModelError> {

@@ -42,7 +42,7 @@ use crate::journal::Journal;
 use crate::past::Past;
 use crate::sensors::{Cameras, Source};
 use crate::tasks::Tasks;
-use crate::tools::{Context, PictureCache, QueryPictures, ToolDescription};
+use crate::tools::{Context, Coordinates, PictureCache, QueryPictures, ToolDescription};
 use crate::watch::{Watches, Webhook};
 pub use builder::EngineBuilder;
 use builder::Input;
@@ -83,6 +83,11 @@ impl Engine {
     /// the bag, so the parameters of the journal, the memory's size and the standing watches do not apply.
     pub fn builder_for_bag(config: Config, bag: Arc<Bag>, at: Time) -> EngineBuilder {
         EngineBuilder::new(config, Input::Recorded { bag, at })
+    }
+
+    /// Begins to build an engine that sees only the photos of its questions. It stores nothing.
+    pub fn builder_without_sensors(config: Config) -> EngineBuilder {
+        EngineBuilder::new(config, Input::Nothing)
     }
 
     /// Looks through the engine's bag, up to its moment. It tells each period in which a condition
@@ -234,6 +239,16 @@ impl Inner {
             past: self.past.clone(),
             max_pictures: settings.max_images,
             timeout: settings.tool_timeout,
+            coordinates: settings.coordinates.unwrap_or_default(),
+        }
+    }
+
+    /// How the engine's own model gives positions.
+    async fn coordinates_of_model(&self, settings: &Settings) -> Coordinates {
+        match (settings.coordinates, settings.model.model.as_str()) {
+            (Some(given), _) => given,
+            (None, "") => Coordinates::of_model(&self.agent.model.default_name().await.unwrap_or_default()),
+            (None, name) => Coordinates::of_model(name),
         }
     }
 

@@ -13,6 +13,7 @@ use super::{Finding, Inner, QueryHandle, Refusal, Request, Task, doctor, tool_se
 use crate::agent::{Place, QueryScope, Reply};
 use crate::events::{Answer, ErrorCode, EventKind, Failure, QueryError, QueryReporter, Summary, new_id};
 use crate::text::milliseconds;
+use crate::tools::Context;
 
 /// Queues a request, or ends it at once with the reason why not.
 pub(super) fn admit(engine: &Arc<Inner>, request: Result<Request, Refusal>) -> QueryHandle {
@@ -110,7 +111,8 @@ async fn perform(engine: &Inner, task: Task, events: &QueryReporter, summary: &m
     let settings = engine.settings();
     match task {
         Task::Question(question) => {
-            let context = engine.context(&settings, question.conversation.clone());
+            let coordinates = engine.coordinates_of_model(&settings).await;
+            let context = Context { coordinates, ..engine.context(&settings, question.conversation.clone()) };
             engine.agent.answer(question, QueryScope { settings: &settings, context: &context, events }, summary).await
         }
         Task::Tool(call) => tool_session::perform(engine, call, events, summary).await,
@@ -129,7 +131,8 @@ async fn perform(engine: &Inner, task: Task, events: &QueryReporter, summary: &m
             Ok(Reply { text, json: Some(json!({"watch": events.id})) })
         }
         Task::Doctor => {
-            let findings = doctor::examine(&engine.agent, &settings).await;
+            let findings =
+                doctor::examine(&engine.agent, &settings, engine.coordinates_of_model(&settings).await).await;
             let lines: Vec<_> = findings.iter().map(Finding::to_string).collect();
             Ok(Reply { text: lines.join("\n"), json: Some(json!(findings)) })
         }

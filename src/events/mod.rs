@@ -80,6 +80,8 @@ pub struct Summary {
     pub evidence: Vec<Evidence>,
     pub warnings: Vec<String>,
     pub usage: Usage,
+    #[serde(default)]
+    pub model_calls: u64,
     pub timings: Timings,
 }
 

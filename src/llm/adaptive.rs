@@ -18,6 +18,9 @@ use crate::message::{Image, Message};
 const REMEMBERED: Duration = Duration::from_secs(600);
 /// The model's name can be changed at run time. What was learnt is kept for this many names.
 const MAX_MODELS: usize = 16;
+/// A picture that must give way is scaled to this.
+const SMALL_SIDE: u32 = 512;
+const NAME_PATIENCE: Duration = Duration::from_secs(2);
 
 /// A [`Model`] with deadlines, and with a memory of how it has behaved.
 pub struct AdaptiveModel {
@@ -44,6 +47,8 @@ pub struct RequestShape {
     /// Whether the server is asked to enforce the schema. If not, only the prompt has it.
     pub sends_schema: bool,
     pub max_images: usize,
+    /// The longest side of a picture.
+    pub max_side: u32,
     /// Whether an assistant message must come between a tool result and a user message.
     pub needs_bridge: bool,
 }
@@ -80,6 +85,7 @@ impl AdaptiveModel {
         RequestShape {
             offers_tools: learnt.refused_tools.is_none_or(|when| when.elapsed() > REMEMBERED),
             sends_schema: true,
+            max_side: self.model.limits().image_side,
             max_images: max_images.min(self.model.limits().images).min(image_cap.map_or(usize::MAX, |(cap, _)| cap)),
             needs_bridge: learnt.needs_bridge || is_mistral,
         }
@@ -91,7 +97,6 @@ impl AdaptiveModel {
         let images: usize = request.messages.iter().map(|message| message.content().artifact.images.len()).sum();
         let has_used_tools = request.messages.iter().any(|message| matches!(message, Message::Tool(_)));
         match fault {
-            // Some servers take tools and a schema, but not the two together.
             Fault::NoSchema | Fault::NoTools if request.schema.is_some() => shape.sends_schema = false,
             Fault::NoTools if !request.tools.is_empty() && !has_used_tools => {
                 shape.offers_tools = false;
@@ -109,6 +114,29 @@ impl AdaptiveModel {
             _ => return None,
         }
         Some(Remedy::NewShape)
+    }
+
+    /// Has pictures give way in a request that overflows even without its conversation. It returns what was
+    /// given up. Older pictures go first, then detail, and last of all cameras.
+    pub fn shed_pictures(&self, shape: &mut RequestShape, request: &Request<'_>) -> Option<&'static str> {
+        let sides: Vec<_> = request
+            .messages
+            .iter()
+            .flat_map(|message| &message.content().artifact.images)
+            .map(Image::longest_side)
+            .collect();
+        let has_replied = request.messages.iter().any(|message| matches!(message, Message::Tool(_)));
+        if !has_replied && sides.iter().any(|&side| side > SMALL_SIDE) {
+            shape.max_side = SMALL_SIDE;
+            return Some("the pictures were scaled down, to fit the model's context");
+        }
+        shape.max_images = Some(sides.len() / 2).filter(|&count| count > 0)?;
+        Some("pictures were left out, to fit the model's context")
+    }
+
+    /// The model that answers if none is named.
+    pub async fn default_name(&self) -> Option<String> {
+        tokio::time::timeout(NAME_PATIENCE, self.model.default_name()).await.ok()?
     }
 
     /// Makes one call, which must end within the given time.
@@ -129,12 +157,12 @@ impl AdaptiveModel {
     }
 
     /// Shrinks an image so that a request with `max_images` of them keeps within the provider's limits.
-    pub async fn fit(&self, image: &mut Image, max_images: usize) -> Result<(), ModelError> {
+    pub async fn fit(&self, image: &mut Image, max_images: usize, max_side: u32) -> Result<(), ModelError> {
         let limits = self.model.limits();
         let bytes = limits.image_bytes.min(limits.request_bytes / max_images.min(limits.images).max(1));
-        if !image.fits(limits.image_side, bytes) {
+        if !image.fits(max_side, bytes) {
             let original = image.clone();
-            let shrunk = off_thread(move || original.shrink(limits.image_side, bytes)).await;
+            let shrunk = off_thread(move || original.shrink(max_side, bytes)).await;
             *image = shrunk.map_err(|error| {
                 ModelError::new(Fault::Rejected, format!("a picture cannot be made to fit: {error}"))
             })?;

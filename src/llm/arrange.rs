@@ -9,11 +9,51 @@ pub struct Rules {
     pub images_in_results: bool,
     /// Whether an assistant message must come between a tool result and a user message.
     pub bridge_after_results: bool,
+    /// Without tools, some servers refuse earlier calls and results. They are then told as text.
+    pub has_tools: bool,
+    /// Ollama puts all of a message's pictures before all its text, so captions must say which is theirs.
+    pub numbers_captions: bool,
 }
 
 /// Leaves media only in user messages, and images in tool results if the rules allow.
 /// What is moved goes into a user message after any results that are still due.
 pub fn arrange(messages: &[Message], rules: Rules) -> Vec<Message> {
+    let mut arranged = move_media(&if rules.has_tools { messages.to_vec() } else { calls_as_text(messages) }, rules);
+    for message in arranged.iter_mut().filter(|_| rules.numbers_captions) {
+        let images = &mut message.content_mut().artifact.images;
+        let count = images.len();
+        for (number, image) in (1..).zip(images).filter(|_| count > 1) {
+            image.caption = format!("Picture {number} of {count} is {}\n", image.caption);
+        }
+    }
+    arranged
+}
+
+fn calls_as_text(messages: &[Message]) -> Vec<Message> {
+    let mut told: Vec<Message> = Vec::new();
+    for message in messages {
+        match (message, told.last_mut()) {
+            (Message::Assistant(turn), _) => {
+                let calls = turn.calls.iter().map(|call| format!("\nI call {} with {}.", call.name, call.arguments));
+                let text = turn.content.text.clone() + &calls.collect::<String>();
+                told.push(Message::assistant(Content { text: text.trim_start().into(), ..turn.content.clone() }));
+            }
+            (Message::Tool(result), last) => {
+                let text = format!("{} returned: {}\n", result.name, result.content.text);
+                if let Some(Message::Human(results)) = last {
+                    results.text += &text;
+                    results.artifact.append(&mut result.content.artifact.clone());
+                } else {
+                    told.push(Message::Human(Content { text, ..result.content.clone() }));
+                }
+            }
+            _ => told.push(message.clone()),
+        }
+    }
+    told
+}
+
+fn move_media(messages: &[Message], rules: Rules) -> Vec<Message> {
     let mut arranged = Vec::with_capacity(messages.len() + 2);
     let mut moved = Content::default();
     for (index, message) in messages.iter().enumerate() {

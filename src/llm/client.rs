@@ -1,29 +1,45 @@
 //! The HTTP side of every provider.
 
-use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::collections::HashMap;
+use std::time::{Duration, Instant, SystemTime};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use reqwest::header::{CONTENT_TYPE, HeaderMap};
 use reqwest::{RequestBuilder, Response};
 use serde::Deserialize;
-use serde_json::json;
 
 use super::arrange::{Rules, arrange};
 use super::body::Media;
+use super::partial_reply::PartialReply;
 use super::providers::{Call, Protocol};
 use super::response::{json, receive, text};
-use super::{Fault, Limits, Model, ModelError, OnText, Provider, Reply, Request, Server};
+use super::vision::Vision;
+use super::{Fault, Limits, Model, ModelError, ModelOptions, OnText, Provider, Reply, Request, Server};
 use crate::http;
+
+/// The server may be given another model under the same name at any time.
+const RECHECK_AFTER: Duration = Duration::from_secs(3600);
+const MAX_MODELS: usize = 16;
 
 /// A model on a server.
 pub struct Client {
-    server: Server,
+    pub(super) server: Server,
     protocol: &'static dyn Protocol,
-    http: reqwest::Client,
-    /// The name that was last asked for, and the model that the server has confirmed for it.
-    confirmed: Mutex<Option<(String, Arc<str>)>>,
+    pub(super) http: reqwest::Client,
+    /// By the name that was asked for.
+    served: Mutex<HashMap<String, ServedModel>>,
+}
+
+/// What is known of a model on the server.
+#[derive(Clone)]
+pub struct ServedModel {
+    name: String,
+    vision: Vision,
+    is_on_ollama: bool,
+    takes_temperature: bool,
+    /// When it was found.
+    since: Instant,
 }
 
 /// The models of a server, in OpenAI's form or in Ollama's and Gemini's.
@@ -39,16 +55,11 @@ struct ListedModel {
     name: Option<String>,
 }
 
-#[derive(Default, Deserialize)]
-struct OllamaModel {
-    capabilities: Option<Vec<String>>,
-}
-
 impl Client {
     /// Makes a client. It does not connect until it is used.
     pub fn new(server: Server) -> reqwest::Result<Self> {
         let http = http::client_for(&server.base_url)?;
-        Ok(Self { protocol: server.provider.protocol(), http, confirmed: Mutex::default(), server })
+        Ok(Self { protocol: server.provider.protocol(), http, served: Mutex::default(), server })
     }
 
     async fn call(&self, request: Request<'_>, on_text: OnText<'_>) -> Result<Reply, ModelError> {
@@ -56,30 +67,73 @@ impl Client {
         if has_audio && !self.limits().audio {
             return Err(ModelError::new(Fault::NoAudio, format!("the provider {} takes none", self.server.provider)));
         }
-        let model = self.confirm_model(&request.options.model).await?;
-        let response = self.send(self.build(request, &model)).await?;
-        receive(self.protocol, response, on_text).await
+        let mut model = self.find_model(&request.options.model).await?;
+        let has_pictures = request.messages.iter().any(|message| !message.content().artifact.images.is_empty());
+        if has_pictures && model.vision == Vision::Blind {
+            return Err(ModelError::new(Fault::NoVision, model.name));
+        }
+        let is_steadied = request.options.is_steady && request.options.temperature.is_none();
+        let reply = match self.exchange(request, &model, on_text).await {
+            Err(error) if is_steadied && model.takes_temperature && error.detail.contains("temperature") => {
+                model.takes_temperature = false;
+                self.exchange(request, &model, on_text).await
+            }
+            outcome => outcome,
+        }?;
+        if has_pictures && model.vision == Vision::Unknown {
+            // A test that fails proves nothing, and must not cost the answer.
+            model.vision = self.judge_vision(&model, request, reply.usage).await.unwrap_or(Vision::Sees);
+            if model.vision == Vision::Blind {
+                return Err(ModelError::new(
+                    Fault::NoVision,
+                    format!("the server drops the pictures for {}", model.name),
+                ));
+            }
+        }
+        self.served.lock().insert(request.options.model.clone(), model);
+        let mut reply = reply.into_reply(request.tools, on_text)?;
+        if let Some(schema) = request.schema {
+            let text = &mut reply.turn.content.text;
+            *text = self.protocol.schema_dialect(&self.server).restore(schema, std::mem::take(text));
+        }
+        Ok(reply)
     }
 
-    fn build(&self, request: Request<'_>, model: &str) -> RequestBuilder {
+    /// One request, and all that came back for it.
+    pub(super) async fn exchange(
+        &self,
+        request: Request<'_>,
+        model: &ServedModel,
+        on_text: OnText<'_>,
+    ) -> Result<PartialReply, ModelError> {
+        receive(self.protocol, self.send(self.build(request, model)).await?, on_text).await
+    }
+
+    fn build(&self, request: Request<'_>, model: &ServedModel) -> RequestBuilder {
         let rules = Rules {
-            images_in_results: self.protocol.takes_images_in_results(model),
+            images_in_results: self.protocol.takes_images_in_results(&model.name),
             bridge_after_results: request.needs_bridge,
+            has_tools: !request.tools.is_empty(),
+            numbers_captions: model.is_on_ollama || self.server.provider == Provider::Ollama,
         };
         let messages = arrange(request.messages, rules);
+        let schema = request.schema.and_then(|schema| self.protocol.schema_dialect(&self.server).fit(schema));
+        let steady = (request.options.is_steady && model.takes_temperature).then_some(0.0);
+        let options = ModelOptions { temperature: request.options.temperature.or(steady), ..request.options.clone() };
+        let request = Request { messages: &messages, schema: schema.as_ref(), options: &options, ..request };
         let media = Media::new();
-        let call =
-            Call { request: Request { messages: &messages, ..request }, model, server: &self.server, media: &media };
+        let call = Call { request, model: &model.name, server: &self.server, media: &media };
         let builder = self.protocol.endpoint(&self.http, &call);
         let mut body = self.protocol.body(&call);
         // Providers write what they may leave out as null or an empty list, which servers refuse.
         if let Some(fields) = body.as_object_mut() {
             fields.retain(|_, value| !value.is_null() && value.as_array().is_none_or(|list| !list.is_empty()));
         }
+        json_patch::merge(&mut body, &self.server.extra_body.clone().into());
         builder.header(CONTENT_TYPE, "application/json").body(media.finish(&body))
     }
 
-    async fn send(&self, request: RequestBuilder) -> Result<Response, ModelError> {
+    pub(super) async fn send(&self, request: RequestBuilder) -> Result<Response, ModelError> {
         let request = match &self.server.key {
             Some(key) => self.protocol.authorise(request, &self.server, key.secret()),
             None => request,
@@ -101,6 +155,10 @@ impl Client {
         }
         let headers = response.headers().clone();
         let mut error = ModelError::from_server(status.as_u16(), &text(response).await.unwrap_or_default());
+        // Bedrock names its errors only here.
+        if headers.get("x-amzn-errortype").is_some_and(|name| name.as_bytes().starts_with(b"ModelNotReady")) {
+            error.fault = Fault::Loading;
+        }
         error.retry_after = retry_after(&headers).or(error.retry_after);
         if error.fault == Fault::Busy && headers.get("x-should-retry").is_some_and(|value| value == "false") {
             error.fault = Fault::Rejected;
@@ -111,15 +169,29 @@ impl Client {
         Err(error)
     }
 
-    async fn confirm_model(&self, name: &str) -> Result<Arc<str>, ModelError> {
-        if let Some((_, model)) = self.confirmed.lock().as_ref().filter(|(asked, _)| asked == name) {
+    async fn find_model(&self, asked: &str) -> Result<ServedModel, ModelError> {
+        if let Some(model) = self.served.lock().get(asked).filter(|model| model.since.elapsed() < RECHECK_AFTER) {
             return Ok(model.clone());
         }
-        let model: Arc<str> = if name.is_empty() { self.only_model().await?.into() } else { name.into() };
-        if self.server.provider == Provider::Ollama {
-            self.require_vision(&model).await?;
+        let name = if asked.is_empty() { self.only_model().await? } else { asked.to_owned() };
+        // The hosted providers refuse a picture that their model cannot see.
+        let url = &self.server.base_url;
+        let is_hosted = (self.server.is_providers_own && url.scheme() == "https") || url.path().starts_with("/openai/");
+        let may_be_ollama = !is_hosted && !matches!(self.server.provider, Provider::Gemini | Provider::Bedrock);
+        let from_ollama = if may_be_ollama { self.ask_ollama(&name).await } else { None };
+        let vision = from_ollama.unwrap_or(if may_be_ollama { Vision::Unknown } else { Vision::Sees });
+        let model = ServedModel {
+            name,
+            vision,
+            is_on_ollama: from_ollama.is_some(),
+            takes_temperature: true,
+            since: Instant::now(),
+        };
+        let mut served = self.served.lock();
+        if served.len() >= MAX_MODELS {
+            served.clear();
         }
-        *self.confirmed.lock() = Some((name.to_owned(), model.clone()));
+        served.insert(asked.to_owned(), model.clone());
         Ok(model)
     }
 
@@ -135,22 +207,6 @@ impl Client {
             names => Err(unnamed(format!("the server lists {} models: {}", names.len(), names.join(", ")))),
         }
     }
-
-    /// Ollama lets a model without vision answer as if there had been no picture.
-    async fn require_vision(&self, model: &str) -> Result<(), ModelError> {
-        let request = self.http.post(self.server.url(&["api", "show"])).json(&json!({"model": model}));
-        let shown: OllamaModel = match self.send(request).await {
-            // A proxy may pass on the chat alone. If it is the model that is missing, the chat says so.
-            Err(error) if matches!(error.fault, Fault::UnknownModel | Fault::Rejected) => return Ok(()),
-            sent => json(sent?).await.unwrap_or_default(),
-        };
-        match shown.capabilities {
-            Some(abilities) if !abilities.iter().any(|ability| ability == "vision") => {
-                Err(ModelError::new(Fault::NoVision, model))
-            }
-            _ => Ok(()),
-        }
-    }
 }
 
 #[async_trait]
@@ -158,7 +214,12 @@ impl Model for Client {
     async fn complete(&self, request: Request<'_>, on_text: OnText<'_>) -> Result<Reply, ModelError> {
         self.call(request, on_text).await.map_err(|mut error| {
             // The server may come back with another model.
-            *self.confirmed.lock() = None;
+            if matches!(
+                error.fault,
+                Fault::Unreachable | Fault::Loading | Fault::UnknownModel | Fault::NoVision | Fault::Cut
+            ) {
+                self.served.lock().clear();
+            }
             if let Some(key) = &self.server.key {
                 error.detail = key.redact(&error.detail);
             }
@@ -168,6 +229,10 @@ impl Model for Client {
 
     fn limits(&self) -> Limits {
         self.protocol.facts().limits
+    }
+
+    async fn default_name(&self) -> Option<String> {
+        Some(self.find_model("").await.ok()?.name)
     }
 }
 

@@ -43,6 +43,9 @@ pub enum Fault {
     TokenLimit,
     Oversized,
     Filtered,
+    UnparsedCall,
+    Malformed,
+    BrokeSchema,
 }
 
 impl Fault {
@@ -62,7 +65,8 @@ impl Fault {
             Self::TooManyImages => ("the request has too many images", "lower llm.max_images"),
             Self::Overflow => (
                 "the request is too large for the model's context",
-                "lower image.max_side or llm.max_images, or give the model a larger context",
+                "give the model a larger one (llm.context_tokens with the provider ollama, else at the server), or set \
+                 tools.enabled to false",
             ),
             Self::TurnOrder | Self::Rejected => {
                 ("the model server refused the request", "check llm.provider and llm.model")
@@ -79,6 +83,13 @@ impl Fault {
             ),
             Self::Oversized => ("the model's reply is too large", "ask for less, or set llm.max_tokens"),
             Self::Filtered => ("the model declined to answer", "ask in other words"),
+            Self::UnparsedCall => (
+                "the server left the model's tool call in its text",
+                "give it this model's tool parser: --tool-call-parser in vLLM, --jinja in llama.cpp, a template with \
+                 tools in Ollama",
+            ),
+            Self::Malformed => ("the model's reply was malformed", "ask again, or use another model"),
+            Self::BrokeSchema => ("the model's reply did not match the schema", "ask again, or simplify the schema"),
         }
     }
 
@@ -90,12 +101,14 @@ impl Fault {
         let refuses =
             says(&["not support", "n't support", "unsupported", "only supported", "no endpoints", "not enabled"]);
         match status {
+            _ if says(&["spend_limit", "api usage limits", "billing_", "credit_balance"]) => Self::Quota,
             401 | 403 => Self::Unauthorized,
             402 => Self::Quota,
             _ if says(&["insufficient_quota", "credit balance", "perday"]) => Self::Quota,
+            _ if says(&["modelnotready", "model is not ready"]) => Self::Loading,
             408 | 429 => Self::Busy,
             _ if says(&["api key not valid", "invalid api key", "authentication_error"]) => Self::Unauthorized,
-            _ if says(&["loading model", "model is loading", "currently loading", "modelnotready"]) => Self::Loading,
+            _ if says(&["loading model", "model is loading", "currently loading"]) => Self::Loading,
             _ if says(&["expected last role", "role 'user' after role 'tool'", "result blocks cannot be provided"]) => {
                 Self::TurnOrder
             }
@@ -106,7 +119,7 @@ impl Fault {
             _ if says(&["context length", "context size", "context window", "context_length", "is too long"]) => {
                 Self::Overflow
             }
-            _ if says(&["input token count", "maximum model length"]) => Self::Overflow,
+            _ if says(&["input token count", "length exceeds", "maximum model length"]) => Self::Overflow,
             _ if says(&["audio"]) && refuses => Self::NoAudio,
             _ if says(&["not a multimodal", "missing data required for image"]) => Self::NoVision,
             _ if says(&["image", "vision", "multimodal"]) && refuses => Self::NoVision,
@@ -118,6 +131,7 @@ impl Fault {
                 "grammar",
                 ".format",
                 "outputconfig",
+                "schema is too complex",
             ]) =>
             {
                 Self::NoSchema
@@ -137,6 +151,8 @@ impl Fault {
                 "throttl",
                 "unavailable",
                 "internal",
+                "timeout_error",
+                "modelstreamerror",
             ]) =>
             {
                 Self::Busy
@@ -203,6 +219,14 @@ mod tests {
             (200, r#"{"error":{"code":402,"message":"Add funds"}}"#, Fault::Quota),
             (400, r#"{"message":"The decoder prompt is longer than the maximum model length"}"#, Fault::Overflow),
             (400, r#"{"message":"Conversation blocks and tool result blocks cannot be provided"}"#, Fault::TurnOrder),
+            (429, r#"{"error":{"details":{"error_code":"enforced_spend_limit_reached"}}}"#, Fault::Quota),
+            (400, r#"{"error":{"message":"You have reached your specified API usage limits."}}"#, Fault::Quota),
+            (403, r#"{"error":{"details":{"error_code":"linked_billing_required"}}}"#, Fault::Quota),
+            (200, r#"{"error":{"type":"billing_error","message":"Check your payment details"}}"#, Fault::Quota),
+            (200, r#"{"error":{"type":"timeout_error","message":"Request timed out"}}"#, Fault::Busy),
+            (200, r#"{"error":{"type":"modelStreamErrorException","message":"Try again"}}"#, Fault::Busy),
+            (400, r#"{"error":{"message":"Schema is too complex for compilation"}}"#, Fault::NoSchema),
+            (400, r#"{"error":"the input length exceeds the context length"}"#, Fault::Overflow),
             (502, "<html>Bad Gateway</html>", Fault::Busy),
             (400, "nonsense", Fault::Rejected),
         ] {

@@ -82,7 +82,9 @@ impl Decoder for AwsFrames {
         let payload: Value = parse_json(&String::from_utf8_lossy(frame.payload())).map_err(io::Error::other)?;
         Ok(Some(match headers.message_type.as_str() {
             "event" => json!({kind: payload}),
-            _ => json!({"error": {"type": kind, "message": payload["message"]}}),
+            _ => {
+                json!({"error": {"type": kind, "message": payload.get("originalMessage").unwrap_or(&payload["message"])}})
+            }
         }))
     }
 }

@@ -15,8 +15,13 @@ mod partial_reply;
 mod providers;
 mod response;
 mod retry;
+mod schema;
 mod settings;
+mod text_calls;
+pub(crate) mod vision;
 
+use std::fmt;
+use std::iter::Sum;
 use std::ops::AddAssign;
 
 use async_trait::async_trait;
@@ -29,8 +34,8 @@ pub(crate) use client::Client;
 pub use error::{Fault, ModelError};
 pub(crate) use providers::Provider;
 pub(crate) use retry::Retries;
-pub use settings::ModelOptions;
 pub(crate) use settings::{ApiKey, Server};
+pub use settings::{ModelOptions, Thinking};
 
 /// Receives the answer's text, piece by piece.
 pub type OnText<'a> = &'a mut (dyn FnMut(&str) + Send);
@@ -43,6 +48,11 @@ pub trait Model: Send + Sync {
 
     /// What the model's provider accepts.
     fn limits(&self) -> Limits;
+
+    /// The name of the model that answers if none is named.
+    async fn default_name(&self) -> Option<String> {
+        None
+    }
 }
 
 /// What a model is asked.
@@ -75,7 +85,7 @@ pub struct ToolSpec {
     /// Its name.
     pub name: &'static str,
     /// What it does.
-    pub description: &'static str,
+    pub description: String,
     /// The JSON Schema of its arguments.
     pub parameters: Value,
 }
@@ -89,13 +99,16 @@ pub struct Reply {
     pub usage: Usage,
 }
 
-/// Tokens, as the server counted them; zero if it did not.
+/// Tokens, as the server counted them.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Usage {
     /// Read, cached ones included.
     pub input_tokens: u64,
     /// Written, reasoning included.
     pub output_tokens: u64,
+    /// The calls for which the server gave no count. Their tokens are unknown, and not in the two sums.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub uncounted_calls: u64,
 }
 
 /// What a provider accepts in one request.
@@ -113,9 +126,40 @@ pub struct Limits {
     pub audio: bool,
 }
 
+impl Usage {
+    /// The usage of one call. No prompt is empty, so a server that counts none has not counted.
+    pub fn of_call(input_tokens: u64, output_tokens: u64) -> Self {
+        Self { input_tokens, output_tokens, uncounted_calls: u64::from(input_tokens == 0) }
+    }
+}
+
 impl AddAssign for Usage {
     fn add_assign(&mut self, other: Self) {
         self.input_tokens = self.input_tokens.saturating_add(other.input_tokens);
         self.output_tokens = self.output_tokens.saturating_add(other.output_tokens);
+        self.uncounted_calls = self.uncounted_calls.saturating_add(other.uncounted_calls);
     }
+}
+
+impl Sum for Usage {
+    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
+        let mut sum = Self::default();
+        all.for_each(|one| sum += one);
+        sum
+    }
+}
+
+impl fmt::Display for Usage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { input_tokens, output_tokens, uncounted_calls } = self;
+        match (input_tokens, uncounted_calls) {
+            (_, 0) => write!(f, "{input_tokens} tokens in, {output_tokens} out"),
+            (0, _) => f.write_str("tokens unknown"),
+            _ => write!(f, "{input_tokens} tokens in, {output_tokens} out, and unknown for {uncounted_calls} calls"),
+        }
+    }
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Fault, ModelError, OnText, Reply, Usage};
+use super::{Fault, ModelError, OnText, Reply, ToolSpec, Usage, text_calls};
 use crate::message::{AssistantTurn, ToolCall};
 
 const MAX_TEXT_BYTES: usize = 64 << 10;
@@ -30,8 +30,8 @@ pub struct PartialReply {
     /// The provider's index for each of `calls`.
     indices: Vec<Option<u64>>,
     text: String,
-    /// How much of `text` has been passed on or skipped; zero until the answer has begun.
-    passed: usize,
+    /// Where the answer starts in `text`, and how much of `text` has been passed on. `None` until it has begun.
+    passed: Option<(usize, usize)>,
 }
 
 impl PartialReply {
@@ -56,22 +56,29 @@ impl PartialReply {
     pub fn flush(&mut self, on_text: OnText<'_>) -> Result<(), ModelError> {
         let arguments: usize =
             self.calls.iter().map(|call| call.arguments.len() + call.name.len() + call.id.len()).sum();
-        if self.text.len() - self.passed > MAX_TEXT_BYTES * 4 || self.answer().len() + arguments > MAX_TEXT_BYTES {
+        if self.text.len() > MAX_TEXT_BYTES * 5 || self.answer().len() + arguments > MAX_TEXT_BYTES {
             return Err(ModelError::new(Fault::Oversized, format!("more than {} KiB", MAX_TEXT_BYTES >> 10)));
         }
         if self.calls.len() > MAX_CALLS {
             return Err(ModelError::new(Fault::Oversized, format!("more than {MAX_CALLS} tool calls at once")));
         }
-        let new = if self.passed == 0 { self.answer() } else { &self.text[self.passed..] };
-        if !new.is_empty() && (self.passed > 0 || !THINK_START.starts_with(new)) {
-            on_text(new);
-            self.passed = self.text.len();
+        let start = self.passed.map_or(self.text.len() - self.answer().len(), |(start, _)| start);
+        if !THINK_START.starts_with(&self.text[start..]) {
+            self.pass_on(start, start + text_calls::prose_length(&self.text[start..]), on_text);
         }
         Ok(())
     }
 
+    fn pass_on(&mut self, start: usize, end: usize, on_text: OnText<'_>) {
+        let from = self.passed.map_or(start, |(_, passed)| passed);
+        if from < end {
+            on_text(&self.text[from..end]);
+            self.passed = Some((start, end));
+        }
+    }
+
     /// The text after any reasoning that a server left in it.
-    fn answer(&self) -> &str {
+    pub fn answer(&self) -> &str {
         let is_blank = |c: char| c.is_whitespace() || c.is_control();
         let text = self.text.trim_start_matches(is_blank);
         match text.split_once(THINK_END) {
@@ -81,15 +88,25 @@ impl PartialReply {
         }
     }
 
-    pub fn into_reply(mut self) -> Result<Reply, ModelError> {
-        let text = self.answer().trim_end().to_owned();
-        match self.finish {
+    /// Passes on any text that was held back, and has turned out to be no tool call.
+    pub fn into_reply(mut self, tools: &[ToolSpec], on_text: OnText<'_>) -> Result<Reply, ModelError> {
+        let mut text = self.answer().trim_end().to_owned();
+        match self.finish.take() {
             None => return Err(ModelError::new(Fault::Cut, "")),
             Some(Finish::Failed(fault, detail)) => return Err(ModelError::new(fault, detail)),
             Some(Finish::Complete) if text.is_empty() && self.calls.is_empty() => {
                 return Err(ModelError::new(Fault::Empty, ""));
             }
             Some(Finish::Complete) => {}
+        }
+        let written = if self.calls.is_empty() { text_calls::take_calls(&mut text, tools)? } else { Vec::new() };
+        if !written.is_empty() {
+            self.calls = written;
+            self.calls.truncate(MAX_CALLS);
+            // What would be replayed has them as text, which no result can follow.
+            self.echo.clear();
+        } else if self.calls.is_empty() {
+            self.pass_on(self.text.len() - self.answer().len(), self.text.len(), on_text);
         }
         for index in 0..self.calls.len() {
             let id = &self.calls[index].id;
@@ -100,7 +117,7 @@ impl PartialReply {
         }
         Ok(Reply {
             turn: AssistantTurn { content: text.into(), calls: self.calls, echo: self.echo },
-            usage: self.usage,
+            usage: Usage::of_call(self.usage.input_tokens, self.usage.output_tokens),
         })
     }
 }
@@ -128,12 +145,16 @@ mod tests {
             reply.flush(&mut |delta| streamed.push_str(delta)).unwrap();
         }
         reply.finish = Some(Finish::Complete);
-        (streamed, reply.into_reply().unwrap().turn.content.text)
+        let answer = reply.into_reply(&[], &mut |delta| streamed.push_str(delta)).unwrap().turn.content.text;
+        (streamed, answer)
     }
 
     #[test]
     fn reasoning_in_the_text_is_held_back() {
         assert_eq!(assemble("\n<think>Is it red?</think>\n\nBlue."), ("Blue.".into(), "Blue.".into()));
+        for text in ["{\"clear\": true}", "1 < 2 [", "[a]"] {
+            assert_eq!(assemble(text), (text.into(), text.into()));
+        }
         assert_eq!(assemble("<thin wall> ahead"), ("<thin wall> ahead".into(), "<thin wall> ahead".into()));
     }
 

@@ -14,14 +14,18 @@ use serde_json::Value;
 use super::framing::{self, Framing};
 use super::partial_reply::{Finish, PartialReply};
 use super::providers::Protocol;
-use super::{Fault, ModelError, OnText, Reply};
+use super::{Fault, ModelError, OnText};
 
 /// Room for long reasoning, whose every token comes wrapped in an event.
 const MAX_STREAM_BYTES: usize = 32 << 20;
 /// How long to wait for the token counts once the model has finished.
 const LINGER: Duration = Duration::from_secs(1);
 
-pub async fn receive(protocol: &dyn Protocol, response: Response, on_text: OnText<'_>) -> Result<Reply, ModelError> {
+pub async fn receive(
+    protocol: &dyn Protocol,
+    response: Response,
+    on_text: OnText<'_>,
+) -> Result<PartialReply, ModelError> {
     let framing = protocol.facts().framing;
     let content_type = response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
     let events = if content_type.starts_with("text/html") {
@@ -41,7 +45,7 @@ async fn assemble(
     protocol: &dyn Protocol,
     mut events: BoxStream<'_, Result<Value, ModelError>>,
     on_text: OnText<'_>,
-) -> Result<Reply, ModelError> {
+) -> Result<PartialReply, ModelError> {
     let mut reply = PartialReply::default();
     while !reply.closed {
         let next = match reply.finish {
@@ -63,7 +67,7 @@ async fn assemble(
         }
         reply.flush(on_text)?;
     }
-    reply.into_reply()
+    Ok(reply)
 }
 
 /// Marks the error of [`limited`], which the framing libraries pass on only as text.
@@ -95,12 +99,12 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::llm::Provider;
+    use crate::llm::{Provider, Reply};
 
     async fn read(provider: Provider, chunks: &[&[u8]]) -> Result<Reply, ModelError> {
         let chunks: Vec<_> = chunks.iter().map(|chunk| Ok(Bytes::copy_from_slice(chunk))).collect();
         let events = framing::events(provider.protocol().facts().framing, futures::stream::iter(chunks));
-        assemble(provider.protocol(), events, &mut |_| {}).await
+        assemble(provider.protocol(), events, &mut |_| {}).await?.into_reply(&[], &mut |_| {})
     }
 
     fn sample(name: &str) -> Vec<u8> {

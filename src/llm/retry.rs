@@ -31,7 +31,7 @@ impl Retries {
             Fault::Loading => return self.backoff.next().max(error.retry_after),
             Fault::Busy => 4,
             Fault::Unreachable | Fault::Cut => 3,
-            Fault::Empty => 1,
+            Fault::Empty | Fault::Malformed | Fault::BrokeSchema => 1,
             _ => 0,
         };
         self.failures += 1;

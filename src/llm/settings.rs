@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use serde_json::{Map, Value};
 use url::Url;
 
 use super::Provider;
@@ -15,6 +16,10 @@ pub struct Server {
     pub base_url: Url,
     /// The key, which goes to `base_url` and nowhere else.
     pub key: Option<ApiKey>,
+    /// Whether it is the provider's own, rather than one that speaks its protocol.
+    pub is_providers_own: bool,
+    /// Merged into each request.
+    pub extra_body: Map<String, Value>,
 }
 
 /// Which model on the server to ask, and how.
@@ -26,8 +31,35 @@ pub struct ModelOptions {
     pub max_tokens: Option<u32>,
     /// The sampling temperature. `None` leaves it to the server.
     pub temperature: Option<f64>,
+    /// Whether the same request should get the same reply. Unless a temperature is set, zero is then
+    /// sent, if the model takes one.
+    pub is_steady: bool,
+    /// `None` leaves it to the server.
+    pub thinking: Option<Thinking>,
     /// The context size to ask of Ollama.
     pub context_tokens: u32,
+}
+
+/// How much a model reasons before it answers.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[allow(missing_docs, reason = "the names say it")]
+pub enum Thinking {
+    Off,
+    Low,
+    Medium,
+    High,
+}
+
+impl Thinking {
+    /// The name that most providers have for it.
+    pub(super) fn effort(self) -> &'static str {
+        match self {
+            Self::Off => "none",
+            Self::Low => "low",
+            Self::Medium => "medium",
+            Self::High => "high",
+        }
+    }
 }
 
 /// A secret. It prints as the name of the variable that it came from.
@@ -50,6 +82,13 @@ impl Server {
             path.pop_if_empty().extend(segments);
         }
         url
+    }
+
+    /// As [`Self::url`], but beside a final `/v1`.
+    pub(super) fn root_url(&self, segments: &[&str]) -> Url {
+        let mut base_url = self.base_url.clone();
+        base_url.set_path(self.base_url.path().trim_end_matches('/').trim_end_matches("/v1"));
+        Self { base_url, ..self.clone() }.url(segments)
     }
 
     /// As [`Self::url`], under `/v1` unless `base_url` already ends in a version.

@@ -72,6 +72,10 @@ impl Image {
         self.size
     }
 
+    pub(crate) fn longest_side(&self) -> u32 {
+        self.size.0.max(self.size.1)
+    }
+
     /// The file.
     pub fn data(&self) -> &Bytes {
         &self.data
@@ -79,18 +83,19 @@ impl Image {
 
     /// Whether no side is longer than `max_side`, and the file no larger than `max_bytes`.
     pub(crate) fn fits(&self, max_side: u32, max_bytes: usize) -> bool {
-        self.size.0.max(self.size.1) <= max_side && self.data.len() <= max_bytes
+        self.longest_side() <= max_side && self.data.len() <= max_bytes
     }
 
     /// A copy that [fits](Self::fits). To save bytes, it turns to JPEG first and then gives up pixels.
     pub(crate) fn shrink(&self, max_side: u32, max_bytes: usize) -> Result<Self, MediaError> {
         let original = decode_photo(&self.data)?;
-        let mut side = max_side.min(self.size.0.max(self.size.1));
+        let mut side = max_side.min(self.longest_side());
         let mut kind = self.kind;
         loop {
             let smaller = Self::encode(&original.fit(side), kind);
             if smaller.data.len() <= max_bytes || side == 1 {
-                return Ok(Self { id: self.id.clone(), caption: self.caption.clone(), ..smaller });
+                let [old, new] = [self.size, smaller.size].map(|(width, height)| format!(", {width}x{height}"));
+                return Ok(Self { id: self.id.clone(), caption: self.caption.replacen(&old, &new, 1), ..smaller });
             }
             match kind {
                 FileFormat::Png => kind = FileFormat::Jpeg,

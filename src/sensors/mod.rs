@@ -44,6 +44,7 @@ pub use placement::RobotPose;
 pub use point_cloud::{PointCloud, PointField};
 pub use robot::Robot;
 pub use scan::Scan;
+pub(crate) use source::NoSource;
 pub use source::{Arrival, Publishers, Qos, ReadError, Reading, Source, Subscription, TopicInfo};
 pub use surface::{Miss, RangeData};
 pub use tf::{Moment, Pose, StampedTransform, TfError, Transforms};

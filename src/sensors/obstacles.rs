@@ -22,6 +22,7 @@ pub struct NearestObstacles {
     sides: [Side; 4],
     /// In an aisle, the nearest obstacle of the quarter ahead is a wall that is not in the way.
     in_path_m: Option<f64>,
+    in_path_behind_m: Option<f64>,
     sees_straight_ahead: bool,
 }
 
@@ -59,9 +60,11 @@ impl NearestObstacles {
 
     fn add(&mut self, point: DVec2, direction: DVec2) {
         // A beam at a right angle has an x of 1e-17 or so, and is beside the path.
-        if direction.normalize_or_zero().x > 1e-6 && point.y.abs() <= PATH_WIDTH_M / 2.0 {
-            let distance = point.x.max(0.0);
-            self.in_path_m = Some(self.in_path_m.map_or(distance, |other| other.min(distance)));
+        let forward = direction.normalize_or_zero().x;
+        if forward.abs() > 1e-6 && point.y.abs() <= PATH_WIDTH_M / 2.0 {
+            let in_path = if forward > 0.0 { &mut self.in_path_m } else { &mut self.in_path_behind_m };
+            let distance = (point.x * forward.signum()).max(0.0);
+            *in_path = Some(in_path.map_or(distance, |other| other.min(distance)));
         }
         let nearest = &mut self.sides[side_of(direction)].nearest;
         if nearest.is_none_or(|other| point.length_squared() < other.length_squared()) {
@@ -79,6 +82,9 @@ impl NearestObstacles {
         result["nearest"] = self.by_side(SIDES);
         if let Some(metres) = self.in_path_m {
             result["obstacle_straight_ahead_m"] = json!(rounded(metres, 3));
+        }
+        if let Some(metres) = self.in_path_behind_m {
+            result["obstacle_straight_behind_m"] = json!(rounded(metres, 3));
         }
         if !self.sees_straight_ahead {
             result["straight_ahead"] = json!("not known to be free: there is no valid reading in that direction");

@@ -105,3 +105,19 @@ impl ReadError {
         Self::Failed { topic: topic.name.clone(), cause: cause.to_string() }
     }
 }
+
+/// The source of an engine without sensors. It has no topic, so nothing can be asked of it.
+pub(crate) struct NoSource;
+
+#[async_trait]
+impl Source for NoSource {
+    fn connect(&self, _: SensorInput) {}
+
+    async fn read_json(&self, topic: &Topic) -> Result<Reading<serde_json::Value>, ReadError> {
+        Err(ReadError::failed(topic, "there is no robot"))
+    }
+
+    async fn read_message(&self, topic: &Topic, _: MessageKind) -> Result<Reading<SensorMessage>, ReadError> {
+        Err(ReadError::failed(topic, "there is no robot"))
+    }
+}

@@ -48,8 +48,7 @@ pub struct ZoomArguments {
 
 impl Tool for Zoom {
     const NAME: &str = "zoom";
-    const DESCRIPTION: &str =
-        "A region of a picture at full resolution, to read small detail. Positions run 0-1000 from the top left.";
+    const DESCRIPTION: &str = "A region of a picture at full resolution, to read small detail. {positions}";
     const READ_ONLY: bool = true;
     type Arguments = ZoomArguments;
 
@@ -60,8 +59,8 @@ impl Tool for Zoom {
     async fn call(&self, arguments: ZoomArguments, context: &Context) -> anyhow::Result<Content> {
         let ZoomArguments { left, top, right, bottom, image } = arguments;
         let picture = context.pictures.find(image.as_deref())?;
-        let from = picture.locate(left, top)?.floor();
-        let to = picture.locate(right, bottom)?.ceil();
+        let from = picture.locate(left, top, context.coordinates)?.floor();
+        let to = picture.locate(right, bottom, context.coordinates)?.ceil();
         let is_ordered = left < right && top < bottom && from.cmplt(to).all();
         ensure!(is_ordered, "the region is empty: left must be less than right, and top less than bottom");
         let region = Region {

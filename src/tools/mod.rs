@@ -6,7 +6,9 @@
 //! that a later call can zoom into it or measure in it. The `PictureCache` keeps those pictures for
 //! follow-up questions.
 
+mod arguments;
 mod camera;
+mod coordinates;
 mod distance;
 mod evidence;
 mod find;
@@ -32,6 +34,8 @@ use crate::message::Content;
 use crate::past::Past;
 use crate::sensors::{Cameras, Robot};
 use crate::text::rounded;
+pub(crate) use arguments::mend as mend_arguments;
+pub(crate) use coordinates::Coordinates;
 pub use evidence::{Evidence, Mark};
 pub use picture::{Style, render};
 pub(crate) use picture_cache::PictureCache;
@@ -96,6 +100,7 @@ pub struct Context {
     pub(crate) max_pictures: usize,
     /// How long one call may take.
     pub(crate) timeout: Duration,
+    pub(crate) coordinates: Coordinates,
 }
 
 /// Adds the tools that read the sensors.

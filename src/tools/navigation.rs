@@ -91,7 +91,8 @@ pub struct GetScan;
 
 impl Tool for GetScan {
     const NAME: &str = "get_scan";
-    const DESCRIPTION: &str = "The laser scan from above, and the nearest obstacle ahead, left, right and behind.";
+    const DESCRIPTION: &str = "The laser scan from above, the nearest obstacle in each 90° quarter (ahead, left, right, behind), \
+                               and the nearest in a 0.6 m path straight ahead and behind.";
     const OBSERVES: bool = true;
     const READ_ONLY: bool = true;
     type Arguments = TopicArguments;

@@ -4,12 +4,15 @@ use std::sync::Arc;
 
 use glam::DVec2;
 
-use super::Mark;
+use super::{Coordinates, Mark};
 use crate::frame::{Canvas, FileFormat, Frame, FrameError, Legend, Pixels, Region};
 use crate::memory::AboutPicture;
 use crate::message::Image;
 use crate::sensors::placement::Placement;
 use crate::sensors::{CameraFrame, RobotPose};
+
+const ENLARGED_SIDE: u32 = 512;
+const MAX_ENLARGEMENT: u32 = 16;
 
 /// `image.format` and `image.max_side`.
 #[derive(Debug, Clone, Copy)]
@@ -38,6 +41,8 @@ pub struct Picture {
     pub origin: Origin,
     pub region: Region,
     pub full_size: (u32, u32),
+    /// Its size as the model got it.
+    pub shown_size: (u32, u32),
     pub mark: Option<Mark>,
     /// The description by which `find` came upon it.
     pub searched_for: Option<String>,
@@ -118,12 +123,13 @@ impl Origin {
 }
 
 impl Picture {
-    /// Where a position in this picture, from 0 to 1000, lies in its frame, in pixels.
-    pub fn locate(&self, x: f64, y: f64) -> anyhow::Result<DVec2> {
-        let is_inside = [x, y].iter().all(|position| (0.0..=1000.0).contains(position));
-        anyhow::ensure!(is_inside, "positions run from 0 to 1000 on both axes, not to ({x}, {y})");
+    /// Where a model's position in this picture lies in its frame, in pixels.
+    pub fn locate(&self, x: f64, y: f64, coordinates: Coordinates) -> anyhow::Result<DVec2> {
+        let position = DVec2::new(x, y);
+        coordinates.check(position, self.shown_size)?;
         let Region { left, top, width, height } = self.region;
-        Ok(DVec2::new(f64::from(left) + x * f64::from(width) / 1000.0, f64::from(top) + y * f64::from(height) / 1000.0))
+        let size = DVec2::new(width.into(), height.into());
+        Ok(DVec2::new(left.into(), top.into()) + position * size / coordinates.extent(self.shown_size))
     }
 }
 
@@ -144,6 +150,9 @@ pub fn render_region(
     let (full, legend) = frame.decode()?.into_picture();
     // It is turned last, when it is smallest.
     let mut pixels = frame.turn.apply(&full.crop(frame.turn.region_in_frame(region, full.size())).fit(style.max_side));
+    if region != Region::whole(frame.turn.size(full.size())) {
+        pixels = enlarged(pixels, style.max_side);
+    }
     if let Some(annotation) = annotation {
         pixels = annotation.draw(&pixels, region);
     } else if style.format == FileFormat::Jpeg
@@ -153,4 +162,12 @@ pub fn render_region(
         return Ok((Image::from_file(FileFormat::Jpeg, pixels.size(), file.clone()), legend));
     }
     Ok((Image::encode(&pixels, style.format), legend))
+}
+
+/// A model spends its tokens by the pixel, so it makes little of a small cut, however sharp.
+fn enlarged(pixels: Pixels, max_side: u32) -> Pixels {
+    let side = if max_side == 0 { ENLARGED_SIDE } else { ENLARGED_SIDE.min(max_side) };
+    let factor = (side / pixels.longest_side()).clamp(1, MAX_ENLARGEMENT);
+    let (width, height) = pixels.size();
+    pixels.resize((width * factor, height * factor))
 }

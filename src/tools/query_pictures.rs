@@ -12,7 +12,7 @@ use crate::bag::Bag;
 use crate::clock::{Clock, Time};
 use crate::frame::{Frame, FrameError, Header, Pixels, Region};
 use crate::memory::Record;
-use crate::message::Image;
+use crate::message::{Content, Image};
 use crate::past::PastFrame;
 use crate::sensors::placement::Placement;
 use crate::sensors::{CameraError, CameraFrame, Cameras, Robot, SensorInput};
@@ -29,7 +29,7 @@ pub struct QueryPictures {
     /// Whose earlier pictures can be reached. Without a conversation, none are read or kept.
     conversation: Option<String>,
     /// Those that have yet to go to the model.
-    made: Mutex<Vec<Arc<Picture>>>,
+    made: Mutex<Vec<Picture>>,
     /// Those that went to the model, in the order in which it saw them.
     shown: Mutex<Vec<Arc<Picture>>>,
 }
@@ -147,14 +147,14 @@ impl QueryPictures {
             [detail, Some(source), legend.map(|legend| legend.to_string())].into_iter().flatten().collect();
         image.caption = format!("{id}: {}", words.join(", "));
         image.id = Some(id.clone());
-        self.made.lock().push(Arc::new(Picture { id, origin, region, full_size, mark, searched_for }));
+        self.made.lock().push(Picture { id, origin, region, full_size, shown_size: image.size(), mark, searched_for });
         Ok(image)
     }
 
     fn describe(&self, origin: &Origin, (width, height): (u32, u32)) -> String {
         let frame = match origin {
             Origin::Camera { colour, .. } | Origin::Memory { colour, .. } => colour,
-            Origin::File { about, .. } => return about.clone(),
+            Origin::File { about, .. } => return format!("{about}, {width}x{height}"),
         };
         let mut words = format!("camera {}, {}, {width}x{height}", frame.topic, self.describe_time(frame.time));
         words.extend(origin.facing().map(|facing| format!(", facing {facing}")));
@@ -189,13 +189,38 @@ impl QueryPictures {
         }
     }
 
+    /// Calls that ran side by side took their ids as they got there. This deals the same ids out in the calls' order.
+    pub(super) fn number_in_order(&self, results: &mut [&mut Content]) {
+        let taken: Vec<_> =
+            results.iter().flat_map(|content| &content.artifact.images).filter_map(|image| image.id.clone()).collect();
+        let mut sorted = taken.clone();
+        sorted.sort_by_key(|id| (id.len(), id.clone()));
+        if sorted == taken {
+            return;
+        }
+        let new_id =
+            |word: &str| taken.iter().position(|id| id == word).map_or(word.to_owned(), |index| sorted[index].clone());
+        let rewrite = |text: &str| -> String {
+            let pieces = text.as_bytes().chunk_by(|a, b| a.is_ascii_alphanumeric() == b.is_ascii_alphanumeric());
+            pieces.map(|piece| new_id(&String::from_utf8_lossy(piece))).collect()
+        };
+        for content in results {
+            content.text = rewrite(&content.text);
+            for image in &mut content.artifact.images {
+                image.id = image.id.as_deref().map(new_id);
+                image.caption = rewrite(&image.caption);
+            }
+        }
+        self.made.lock().iter_mut().for_each(|picture| picture.id = new_id(&picture.id));
+    }
+
     /// Notes that an image goes to the model, and returns its evidence. It returns `None` if the
     /// image has gone before, or was not made here.
     pub fn mark_shown(&self, image: &Image) -> Option<Evidence> {
         let picture = {
             let mut made = self.made.lock();
             let index = made.iter().position(|picture| Some(&picture.id) == image.id.as_ref())?;
-            made.swap_remove(index)
+            Arc::new(Picture { shown_size: image.size(), ..made.swap_remove(index) })
         };
         self.shown.lock().push(picture.clone());
         let from_camera = picture.origin.camera_frame();
@@ -235,7 +260,9 @@ impl QueryPictures {
         let Some(id) = id.map(str::trim).filter(|id| !id.is_empty()) else {
             return pictures.into_iter().next().ok_or_else(|| anyhow!("no picture has been shown yet"));
         };
-        pictures.iter().find(|picture| picture.id == id).cloned().ok_or_else(|| {
+        // Small models write the number alone, or with a space before it.
+        let meant = format!("img{}", id.to_lowercase().trim_start_matches("img").trim_start_matches([' ', '_']));
+        pictures.iter().find(|picture| picture.id == meant).cloned().ok_or_else(|| {
             let ids: Vec<_> = pictures.iter().take(12).map(|picture| picture.id.as_str()).collect();
             anyhow!("the picture {id:?} does not exist or is no longer kept; the latest are: {}", ids.join(", "))
         })

@@ -12,7 +12,8 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Context, Tool, ToolDescription};
+use super::coordinates::PLACEHOLDER;
+use super::{Context, Tool, ToolDescription, mend_arguments};
 use crate::llm::ToolSpec;
 use crate::message::{Content, ToolCall, ToolResult};
 
@@ -37,7 +38,7 @@ impl ToolRunner {
     /// Adds a tool, in the place of any other of its name.
     pub fn add<T: Tool>(&mut self, tool: T) {
         self.tools.retain(|(spec, _)| spec.name != T::NAME);
-        let spec = ToolSpec { name: T::NAME, description: T::DESCRIPTION, parameters: parameters::<T>() };
+        let spec = ToolSpec { name: T::NAME, description: T::DESCRIPTION.into(), parameters: parameters::<T>() };
         self.tools.push((spec, Arc::new(tool)));
     }
 
@@ -49,14 +50,18 @@ impl ToolRunner {
 
     /// The tools that can work now.
     pub fn offer(&self, context: &Context) -> Vec<ToolSpec> {
-        self.tools.iter().filter(|(_, tool)| tool.available(context)).map(|(spec, _)| spec.clone()).collect()
+        let worded = |spec: &ToolSpec| ToolSpec {
+            description: spec.description.replace(PLACEHOLDER, context.coordinates.words()),
+            ..spec.clone()
+        };
+        self.tools.iter().filter(|(_, tool)| tool.available(context)).map(|(spec, _)| worded(spec)).collect()
     }
 
     /// The same, for a caller without a model.
     pub fn describe(&self, context: &Context) -> Vec<ToolDescription> {
         let describe = |ToolSpec { name, description, parameters }| ToolDescription {
             name: name.to_owned(),
-            description: description.to_owned(),
+            description,
             parameters,
             read_only: self.find(name).is_some_and(|tool| tool.is_read_only()),
         };
@@ -65,7 +70,11 @@ impl ToolRunner {
 
     /// Runs calls side by side, and returns their outcomes in call order. Dropping the future stops them.
     pub async fn run(&self, calls: &[ToolCall], context: &Context) -> Vec<Outcome> {
-        join_all(calls.iter().map(|call| self.run_one(call, context))).await
+        let mut outcomes = join_all(calls.iter().map(|call| self.run_one(call, context))).await;
+        context
+            .pictures
+            .number_in_order(&mut outcomes.iter_mut().map(|outcome| &mut outcome.result.content).collect::<Vec<_>>());
+        outcomes
     }
 
     fn find(&self, name: &str) -> Option<&Arc<dyn AnyTool>> {
@@ -100,11 +109,12 @@ impl ToolRunner {
     }
 
     async fn attempt(&self, call: &ToolCall, context: &Context) -> anyhow::Result<Content> {
-        let tool = self.find(&call.name).ok_or_else(|| {
+        let (spec, tool) = self.tools.iter().find(|(spec, _)| spec.name == call.name).ok_or_else(|| {
             let names: Vec<_> = self.offer(context).iter().map(|spec| spec.name).collect();
             anyhow!("unknown tool {:?}; the tools are {}", call.name, names.join(", "))
         })?;
-        let arguments = call.parsed_arguments().context("the arguments are not valid JSON")?;
+        let arguments =
+            mend_arguments(call.parsed_arguments().context("the arguments are not valid JSON")?, &spec.parameters);
         // A task of its own, so that a tool that blocks or panics takes nothing else with it.
         let task = AbortOnDropHandle::new(tokio::spawn(tool.clone().start(arguments, context.clone())));
         match tokio::time::timeout(context.timeout, task).await {

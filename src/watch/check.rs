@@ -66,13 +66,13 @@ pub async fn check(
     system.artifact.images.truncate(shape.max_images - 1);
     let max_pictures = shape.max_images - system.artifact.images.len();
     for photo in &mut system.artifact.images {
-        with.model.fit(photo, shape.max_images).await.map_err(CheckError::Model)?;
+        with.model.fit(photo, shape.max_images, shape.max_side).await.map_err(CheckError::Model)?;
     }
 
     frames.sort_by_key(|frame| (frame.topic.clone(), frame.time));
     let mut pictures = show(with, &settings, frames, max_pictures).await;
     for Shown { picture, .. } in &mut pictures {
-        with.model.fit(&mut picture.image, shape.max_images).await.map_err(CheckError::Model)?;
+        with.model.fit(&mut picture.image, shape.max_images, shape.max_side).await.map_err(CheckError::Model)?;
         picture.evidence.describe_file(&picture.image);
         report(with, watch, picture);
     }

@@ -256,7 +256,7 @@ impl Checker {
             CheckError::NoVerdict(words) => (None, format!("the model gave no verdict: {words:?}"), None),
             CheckError::Model(error) => (Some(error.fault), error.to_string(), error.retry_after),
         };
-        let may_be_the_frames = matches!(fault, None | Some(Fault::Filtered | Fault::Empty));
+        let may_be_the_frames = matches!(fault, None | Some(Fault::Filtered | Fault::Empty | Fault::Malformed));
         self.refusals = if may_be_the_frames { self.refusals + 1 } else { 0 };
         if self.refusals >= MAX_REFUSALS {
             self.step = Step::Batch;

@@ -17,6 +17,8 @@ use axum::response::{Html, IntoResponse, Response, Sse, sse};
 use axum::routing::{get, post};
 use axum::{Json, Router, middleware};
 use futures::{Stream, stream};
+use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
+use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use serde::Deserialize;
 use serde_json::json;
 use tokio::net::TcpListener;
@@ -25,6 +27,7 @@ use crate::config::WebSettings;
 use crate::engine::{Engine, MAX_QUERY_BYTES};
 use crate::frame::FileFormat;
 use crate::journal::{JournalError, JournalReader};
+use crate::mcp;
 use crate::message::Image;
 use crate::tools::{Style, off_thread, render};
 pub use broadcast::Broadcast;
@@ -71,7 +74,13 @@ impl Page {
             .replace("{node}", &sources.node)
             .replace("/* page.css */", include_str!("page.css"))
             .replace("/* page.js */", include_str!("page.js"));
+        let server = mcp::Server::new(Arc::new(sources.engine.clone()));
+        // The guard checks the host and the origin, as for every other route.
+        let config = StreamableHttpServerConfig::default().disable_allowed_hosts();
+        let mcp =
+            StreamableHttpService::new(move || Ok(server.clone()), Arc::new(LocalSessionManager::default()), config);
         let routes = Router::new()
+            .route_service("/mcp", mcp)
             .route("/", get(Html(html)))
             .route("/api/events", get(events))
             .route("/api/past", get(past))

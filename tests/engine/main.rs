@@ -18,6 +18,7 @@ mod placement;
 mod queue;
 mod ranging;
 mod support;
+mod small_models;
 mod thermal;
 mod tools;
 mod video;

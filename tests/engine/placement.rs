@@ -34,7 +34,7 @@ async fn tf_sets_a_picture_upright_and_a_zoom_agrees() {
         let (width, height) = upright.dimensions();
         assert_eq!(
             rig.model.last().last_picture(),
-            imageops::crop_imm(&upright, width / 2, 0, width / 2, height / 4).to_image()
+            enlarged(&imageops::crop_imm(&upright, width / 2, 0, width / 2, height / 4).to_image(), 16)
         );
     }
 }

@@ -103,10 +103,10 @@ async fn zoom_cuts_the_very_frame_that_was_seen() {
 
     rig.call(json!({"conversation": "one"}), "zoom", region(250.0, 500.0, 750.0, 1000.0, Some(&seen.id))).await;
     assert_has(rig.model.last().text(), &format!("shown then: {}", seen.id));
-    assert!(rig.model.last().last_picture() == crop_imm(&pixels, 100, 100, 200, 100).to_image());
+    assert!(rig.model.last().last_picture() == enlarged(&crop_imm(&pixels, 100, 100, 200, 100).to_image(), 2));
 
     rig.call(json!({"conversation": "one", "cameras": []}), "zoom", region(500.0, 0.0, 1000.0, 100.0, None)).await;
-    assert!(rig.model.last().last_picture() == crop_imm(&pixels, 200, 100, 100, 10).to_image());
+    assert!(rig.model.last().last_picture() == enlarged(&crop_imm(&pixels, 200, 100, 100, 10).to_image(), 5));
 
     let elsewhere = rig.call(json!({}), "zoom", region(0.0, 0.0, 9.0, 9.0, Some(&seen.id))).await;
     assert_has(elsewhere, "does not exist or is no longer kept");
@@ -128,7 +128,7 @@ async fn zoom_says_what_is_wrong_with_a_region() {
     assert_has(zoom(region(0.0, 0.0, 1920.0, 1080.0, None)).await, "from 0 to 1000");
     assert_has(zoom(json!({"left": 0, "top": 0, "right": 1})).await, "missing field `bottom`");
     zoom(region(999.9, 999.9, 1000.0, 1000.0, None)).await;
-    assert_eq!(rig.model.last().last_picture().dimensions(), (1, 1));
+    assert_eq!(rig.model.last().last_picture().dimensions(), (16, 16));
 }
 
 #[tokio::test(start_paused = true)]
@@ -146,7 +146,7 @@ async fn tools_work_without_a_model_and_are_recorded() {
     pass(5.0).await;
     let corner = region(0.0, 0.0, 100.0, 100.0, Some(&whole.evidence[0].id));
     let zoomed = session.call("zoom", &corner).await;
-    assert!(pixels_of(&zoomed.content.artifact.images[0]) == crop_imm(&pixels, 0, 0, 20, 10).to_image());
+    assert!(pixels_of(&zoomed.content.artifact.images[0]) == enlarged(&crop_imm(&pixels, 0, 0, 20, 10).to_image(), 16));
     assert_has(&zoomed.warnings[0], "is stale");
     assert!(rig.engine.tools("another").call("zoom", &corner).await.is_error);
     assert_eq!(rig.model.count(), 0);

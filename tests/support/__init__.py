@@ -1,6 +1,7 @@
 """What the tests stand the node among: a robot on real DDS, and a scripted model on real HTTP."""
 
 import os
+import socket
 import time
 from pathlib import Path
 
@@ -17,6 +18,11 @@ def wait_for(condition, what, seconds=30):
             raise TimeoutError(f"waited {seconds} s for {what}")
         time.sleep(0.005)
     return result
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def sample(name):

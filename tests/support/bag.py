@@ -78,27 +78,27 @@ class Recording:
     def _qos(self, topic):
         durability = QosDurability.TRANSIENT_LOCAL if topic in self.latched else QosDurability.VOLATILE
         never = QosTime(0, 0)
-        return Qos(
-            QosHistory.KEEP_LAST, 1, QosReliability.RELIABLE, durability, never, never, QosLiveliness.AUTOMATIC, never, False
-        )  # fmt: skip
+        reliable, automatic = QosReliability.RELIABLE, QosLiveliness.AUTOMATIC
+        return Qos(QosHistory.KEEP_LAST, 1, reliable, durability, never, never, automatic, never, False)
 
 
 class BagCommand:
-    """`lookout --bag`, with a scripted model and a home of its own."""
+    """The command where it does the work itself, with a scripted model and a home of its own."""
 
     def __init__(self, model, home):
         self.model, self.home = model, home
+        self.parameters = {"llm.base_url": model.url, "llm.model": "scripted"}
         self.env = {**os.environ, "LOOKOUT_CACHE": str(home / "cache"), "ROS_HOME": str(home / "ros"), "TZ": "UTC"}
         # No test downloads from the real hub.
         self.env["HF_ENDPOINT"] = f"{model.url}/no-hub"
 
     def words(self, bag, *words):
-        parameters = ["-p", f"llm.base_url:={self.model.url}", "-p", "llm.model:=scripted"]
-        return [str(word) for word in (BUILD / "lookout", *words, "--bag", bag, *parameters)]
+        parameters = [f"-p{name}:={value}" for name, value in self.parameters.items()]
+        return [str(word) for word in (BUILD / "lookout", *words, *(["--bag", bag] if bag else []), *parameters)]
 
     def run(self, bag, *words, input=""):
         return subprocess.run(
-            self.words(bag, *words), env=self.env, input=input, capture_output=True, text=True, timeout=300
+            self.words(bag, *words), env=self.env, input=input, capture_output=True, text=True, timeout=900
         )
 
     def lines(self, bag, *words):

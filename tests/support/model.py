@@ -87,6 +87,7 @@ class Request:
 class Model:
     def __init__(self, provider="openai-compatible"):
         self.provider, self.dialect, self.port = provider, DIALECTS[provider], 0
+        # With capabilities, it also answers as Ollama does about its models.
         self.requests, self.models, self.capabilities = [], ["scripted"], ["completion", "vision", "tools"]
         self.connections = set()
         self.script(Reply("All clear."))
@@ -132,6 +133,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.model.connections.discard(self.connection)
 
     def do_GET(self):
+        if self.path == "/api/tags" and self.model.capabilities is None:
+            return self._send(404, b"Not Found")
         names = self.model.models
         self._send(200, {"data": [{"id": name} for name in names], "models": [{"name": name} for name in names]})
 

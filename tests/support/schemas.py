@@ -29,7 +29,12 @@ def _validator(provider):
         return _anthropic()
     else:
         return {"gemini": _gemini, "ollama": _ollama, "bedrock": _bedrock}[provider]()
-    return _closed(TypeAdapter(Body).json_schema())
+    schema = TypeAdapter(Body).json_schema()
+    if provider == "openai-compatible":
+        # Other servers add these. The first is sent only if it came, and the second only if llm.thinking is set.
+        schema["$defs"]["ChatCompletionAssistantMessageParam"]["properties"]["reasoning_content"] = {"type": "string"}
+        schema["properties"]["chat_template_kwargs"] = {"type": "object"}
+    return _closed(schema)
 
 
 def _closed(schema):
@@ -73,10 +78,12 @@ def _ollama():
     from ollama._types import ChatRequest
 
     schema = ChatRequest.model_json_schema()
-    # The SDK also takes any mapping as a message, and lacks two fields that the server has.
+    # The SDK also takes any mapping as a message, and lacks four fields that the server has.
     schema["properties"]["messages"] = {"type": "array", "items": {"$ref": "#/$defs/Message"}}
     schema["properties"]["options"] = {"$ref": "#/$defs/Options"}
     schema["properties"] |= {"truncate": {"type": "boolean"}, "shift": {"type": "boolean"}}
+    schema["$defs"]["Message"]["properties"]["tool_call_id"] = {"type": "string"}
+    schema["$defs"]["ToolCall"]["properties"]["id"] = {"type": "string"}
     # On the wire an image is its base64, and a tool's parameters are any JSON Schema.
     schema["$defs"] |= {"Image": {"type": "string"}, "Parameters": {"type": "object"}}
     return _closed(schema)

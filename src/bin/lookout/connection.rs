@@ -22,12 +22,12 @@ use crate::terminal;
 /// How long to wait for the node to confirm a cancellation.
 pub const GRACE: Duration = Duration::from_secs(2);
 /// How long a query may take to reach the node, photos and all.
-const DELIVERY: Duration = Duration::from_secs(60);
+pub const DELIVERY: Duration = Duration::from_secs(60);
 /// How long pictures may trail the answer.
-const EVIDENCE_WAIT: Duration = Duration::from_secs(20);
+pub const EVIDENCE_WAIT: Duration = Duration::from_secs(20);
 /// On a poor link, an event can come later than a status. After this many statuses that show an idle
 /// node, it is taken to be lost.
-const MAX_IDLE_STATUSES: usize = 20;
+pub const MAX_IDLE_STATUSES: usize = 20;
 
 /// The user pressed Ctrl-C, or the process was told to end.
 #[derive(Debug, thiserror::Error)]
@@ -87,7 +87,7 @@ impl Connection {
                 return Ok(status);
             }
             if started.elapsed().as_secs() >= self.wait_s.max(1).into() {
-                bail!("{} was not found in {} s; {}", self.name, self.wait_s, self.advice());
+                bail!("{} was not found in {} s; {}", self.name, self.wait_s, describe_absence(&*self.link));
             }
             if started.elapsed() > GRACE && !std::mem::replace(&mut has_told, true) {
                 terminal::note(&format!("waiting for {}…", self.name));
@@ -155,16 +155,17 @@ impl Connection {
             ensure!(has_arrived || sent.elapsed() < DELIVERY, "the query has not reached the node in {DELIVERY:?}");
         }
     }
+}
 
-    fn advice(&self) -> String {
-        match self.link.other_nodes().as_slice() {
-            [] => format!(
-                "start it with `ros2 launch lookout lookout.launch.py`, and check that it has this ROS_DOMAIN_ID ({}) \
+/// What to do about a node that is not found.
+pub fn describe_absence(link: &dyn Link) -> String {
+    match link.other_nodes().as_slice() {
+        [] => format!(
+            "start it with `ros2 launch lookout lookout.launch.py`, and check that it has this ROS_DOMAIN_ID ({}) \
                  and that ROS_AUTOMATIC_DISCOVERY_RANGE lets the two meet",
-                std::env::var("ROS_DOMAIN_ID").unwrap_or_else(|_| "0".into())
-            ),
-            others => format!("choose one that is running with --node: {}", others.join(", ")),
-        }
+            std::env::var("ROS_DOMAIN_ID").unwrap_or_else(|_| "0".into())
+        ),
+        others => format!("choose one that is running with --node: {}", others.join(", ")),
     }
 }
 

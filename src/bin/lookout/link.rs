@@ -10,7 +10,7 @@ use tokio::runtime::Runtime;
 
 const SPIN: Duration = Duration::from_millis(50);
 
-pub trait Link {
+pub trait Link: Send {
     fn ask(&self, query: &str) -> anyhow::Result<()>;
 
     fn cancel(&self, id: &str) -> anyhow::Result<()>;

@@ -93,9 +93,7 @@ fn details(record: &Record) -> Vec<String> {
         if let Some(summary) = event.summary() {
             lines.extend(summary.evidence.iter().map(|picture| format!("  saw {}", picture.caption)));
             lines.extend(summary.warnings.iter().map(|warning| format!("  warning: {warning}")));
-            let usage = summary.usage;
-            let total_ms = summary.timings.total_ms;
-            lines.push(format!("  {total_ms:.0} ms, {} tokens in, {} out", usage.input_tokens, usage.output_tokens));
+            lines.push(format!("  {:.0} ms, {}", summary.timings.total_ms, summary.usage));
         }
         lines.extend(event.response());
     }

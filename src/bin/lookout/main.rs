@@ -3,9 +3,11 @@
 mod ask;
 mod connection;
 mod doctor;
+mod eval;
 mod find;
 mod link;
 mod log;
+mod mcp;
 mod target;
 mod terminal;
 mod watch;
@@ -41,6 +43,10 @@ enum Command {
     Log(log::Log),
     /// Find what stands between you and a first answer
     Doctor,
+    /// Score models on labelled questions
+    Eval(eval::Eval),
+    /// Serve the tools to an assistant, over MCP on standard input and output
+    Mcp,
 }
 
 fn main() -> ExitCode {
@@ -52,6 +58,8 @@ fn main() -> ExitCode {
         Command::Watch(watch) => watch.run(&target),
         Command::Log(log) => log.run(&target.node()),
         Command::Find(find) => find.run(&target),
+        Command::Eval(eval) => eval.run(&target),
+        Command::Mcp => mcp::run(&target),
         Command::Doctor => doctor::run(&target),
     };
     match outcome {

@@ -4,10 +4,11 @@ use reqwest::RequestBuilder;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Call, Facts, Protocol, arguments_object, arguments_text, total};
+use super::{Call, Facts, Protocol, arguments_object, arguments_text, total, without_nulls};
 use crate::llm::framing::Framing;
 use crate::llm::partial_reply::{Finish, PartialReply, append};
-use crate::llm::{Fault, Limits, Server, ToolSpec};
+use crate::llm::schema::Dialect;
+use crate::llm::{Fault, Limits, Server, Thinking, ToolSpec};
 use crate::message::{AssistantTurn, Content, Message, Part, ToolCall};
 
 const VERSION: (&str, &str) = ("anthropic-version", "2026-10-21");
@@ -51,6 +52,10 @@ impl Protocol for Anthropic {
         true
     }
 
+    fn schema_dialect(&self, _server: &Server) -> Dialect {
+        Dialect::Closed
+    }
+
     fn body(&self, call: &Call<'_>) -> Value {
         let messages = call.alternating("content", |message| match message {
             Message::Assistant(turn) => ("assistant", assistant(call, turn)),
@@ -67,15 +72,28 @@ impl Protocol for Anthropic {
         });
         let tool = |spec: &ToolSpec| json!({"name": spec.name, "description": spec.description, "input_schema": spec.parameters});
         let drop_outdated = json!({"type": "adaptive", "block_binding": {"prefix_mismatch_behavior": "drop_block"}});
+        let thinking = match call.request.options.thinking {
+            _ if outdates_thinking(call) => drop_outdated,
+            Some(Thinking::Off) => json!({"type": "disabled"}),
+            Some(_) => json!({"type": "adaptive"}),
+            None => Value::Null,
+        };
+        let output = without_nulls(json!({
+            "format": call.request.schema.map(|schema| json!({"type": "json_schema", "schema": schema})),
+            "effort": call.request.options.thinking.filter(|level| *level != Thinking::Off).map(Thinking::effort),
+        }));
+        let cache = json!({"type": "ephemeral"});
         json!({
             "model": call.model,
             "stream": true,
             "max_tokens": call.request.options.max_tokens.unwrap_or(DEFAULT_MAX_TOKENS),
-            "system": call.system(),
+            // The tools and the system message are the same for every question.
+        "system": call.system().map(|text| json!([{"type": "text", "text": text, "cache_control": cache}])),
+        "cache_control": call.has_results().then_some(&cache),
             "tools": call.request.tools.iter().map(tool).collect::<Vec<_>>(),
             "messages": messages,
-            "thinking": outdates_thinking(call).then_some(drop_outdated),
-            "output_config": call.request.schema.map(|schema| json!({"format": {"type": "json_schema", "schema": schema}})),
+            "thinking": thinking,
+            "output_config": (output != json!({})).then_some(output),
         })
     }
 
@@ -83,9 +101,7 @@ impl Protocol for Anthropic {
     fn read(&self, event: &Value, reply: &mut PartialReply) -> serde_json::Result<()> {
         match Event::deserialize(event)? {
             Event::MessageStart { message } => {
-                let usage = message.usage.unwrap_or_default();
-                reply.usage.input_tokens =
-                    total([usage.input_tokens, usage.cache_creation_input_tokens, usage.cache_read_input_tokens]);
+                reply.usage.input_tokens = message.usage.unwrap_or_default().all_input_tokens();
             }
             Event::ContentBlockStart { index, content_block } => {
                 match Block::deserialize(&content_block)? {
@@ -107,10 +123,16 @@ impl Protocol for Anthropic {
                 }
             }
             Event::MessageDelta { delta, usage } => {
-                reply.usage.output_tokens = total([usage.unwrap_or_default().output_tokens]);
+                let usage = usage.unwrap_or_default();
+                // Ollama starts with an estimate, and gives its count here.
+                if usage.input_tokens.is_some_and(|tokens| tokens > 0) {
+                    reply.usage.input_tokens = usage.all_input_tokens();
+                }
+                reply.usage.output_tokens = total([usage.output_tokens]);
                 reply.finish = delta.stop_reason.map(|reason| match reason.as_str() {
                     "end_turn" | "tool_use" | "stop_sequence" => Finish::Complete,
                     "max_tokens" | "model_context_window_exceeded" => Finish::Failed(Fault::TokenLimit, reason),
+                    "schema_enforcement_failed" => Finish::Failed(Fault::BrokeSchema, reason),
                     "refusal" => Finish::Failed(Fault::Filtered, reason),
                     _ => Finish::Failed(Fault::Cut, reason),
                 });
@@ -184,6 +206,12 @@ struct Usage {
     cache_creation_input_tokens: Option<u64>,
     cache_read_input_tokens: Option<u64>,
     output_tokens: Option<u64>,
+}
+
+impl Usage {
+    fn all_input_tokens(&self) -> u64 {
+        total([self.input_tokens, self.cache_creation_input_tokens, self.cache_read_input_tokens])
+    }
 }
 
 /// A thinking block is signed over all that came before it. If any of that has changed, the server

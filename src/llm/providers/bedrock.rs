@@ -7,8 +7,13 @@ use serde_json::{Value, json};
 use super::{Call, Facts, Protocol, arguments_object, arguments_text, total, without_nulls};
 use crate::llm::framing::Framing;
 use crate::llm::partial_reply::{Finish, PartialReply, append};
-use crate::llm::{Fault, Limits, Server, ToolSpec, Usage};
+use crate::llm::schema::Dialect;
+use crate::llm::{Fault, Limits, Server, Thinking, ToolSpec, Usage};
 use crate::message::{AssistantTurn, Content, Message, Part, ToolCall};
+
+/// Without a cap, each call reserves the model's maximum from the quota. Not every model takes the larger one.
+const DEFAULT_MAX_TOKENS: u32 = 4096;
+const DEFAULT_MAX_TOKENS_OF_CLAUDE: u32 = 8192;
 
 pub struct Bedrock;
 
@@ -41,8 +46,12 @@ impl Protocol for Bedrock {
         model.contains("claude") || model.contains("nova")
     }
 
+    fn schema_dialect(&self, _server: &Server) -> Dialect {
+        Dialect::Closed
+    }
+
     fn body(&self, call: &Call<'_>) -> Value {
-        let messages = call.alternating("content", |message| match message {
+        let mut messages = call.alternating("content", |message| match message {
             Message::Assistant(turn) => ("assistant", assistant(call, turn)),
             Message::Tool(result) => {
                 // `status` is left out, as only some models take it. The text says that a call failed.
@@ -58,12 +67,21 @@ impl Protocol for Bedrock {
             json!({"textFormat": {"type": "json_schema", "structure": structure}})
         };
         let options = call.request.options;
-        let inference = without_nulls(json!({"maxTokens": options.max_tokens, "temperature": options.temperature}));
+        let is_older_claude = call.model.contains("claude-3") && !call.model.contains("claude-3-7");
+        let is_claude = call.model.contains("claude") && !is_older_claude;
+        let max_tokens =
+            options.max_tokens.unwrap_or(if is_claude { DEFAULT_MAX_TOKENS_OF_CLAUDE } else { DEFAULT_MAX_TOKENS });
+        // Other models refuse a request that asks for caching.
+        let cache = (is_claude || call.model.contains("nova")).then(|| json!({"cachePoint": {"type": "default"}}));
+        if let Some(blocks) = messages.last_mut().and_then(|last| last["content"].as_array_mut()) {
+            blocks.extend(cache.clone().filter(|_| call.has_results()));
+        }
         json!({
-            "system": call.system().map(|text| json!([{"text": text}])),
+            "system": call.system().map(|text| [json!({"text": text})].into_iter().chain(cache).collect::<Value>()),
+            "additionalModelRequestFields": options.thinking.map(|level| thinking_fields(call.model, level)),
             "toolConfig": (!tools.is_empty()).then(|| json!({"tools": tools})),
             "messages": messages,
-            "inferenceConfig": (inference != json!({})).then_some(inference),
+            "inferenceConfig": without_nulls(json!({"maxTokens": max_tokens, "temperature": options.temperature})),
             "outputConfig": call.request.schema.map(format),
         })
     }
@@ -82,23 +100,30 @@ impl Protocol for Bedrock {
             reply.finish = Some(match stop_reason.as_str() {
                 "end_turn" | "tool_use" | "stop_sequence" => Finish::Complete,
                 "max_tokens" | "model_context_window_exceeded" => Finish::Failed(Fault::TokenLimit, stop_reason),
+                "malformed_model_output" | "malformed_tool_use" => Finish::Failed(Fault::Malformed, stop_reason),
                 "guardrail_intervened" | "content_filtered" => Finish::Failed(Fault::Filtered, stop_reason),
                 _ => Finish::Failed(Fault::Cut, stop_reason),
             });
         }
         if let Some(metadata) = event.metadata {
             let counts = metadata.usage.unwrap_or_default();
-            reply.usage = Usage {
-                input_tokens: total([
-                    counts.input_tokens,
-                    counts.cache_read_input_tokens,
-                    counts.cache_write_input_tokens,
-                ]),
-                output_tokens: total([counts.output_tokens]),
-            };
+            reply.usage = Usage::of_call(
+                total([counts.input_tokens, counts.cache_read_input_tokens, counts.cache_write_input_tokens]),
+                total([counts.output_tokens]),
+            );
             reply.closed = true;
         }
         Ok(())
+    }
+}
+
+fn thinking_fields(model: &str, level: Thinking) -> Value {
+    match (model.contains("claude"), model.contains("nova"), level) {
+        (true, _, Thinking::Off) => json!({"thinking": {"type": "disabled"}}),
+        (true, _, _) => json!({"thinking": {"type": "adaptive"}, "output_config": {"effort": level.effort()}}),
+        (_, true, Thinking::Off) => json!({"reasoningConfig": {"type": "disabled"}}),
+        (_, true, _) => json!({"reasoningConfig": {"type": "enabled", "maxReasoningEffort": level.effort()}}),
+        _ => json!({"reasoning_effort": level.effort()}),
     }
 }
 
@@ -198,12 +223,13 @@ fn blocks(call: &Call<'_>, content: &Content) -> Vec<Value> {
 }
 
 fn assistant(call: &Call<'_>, turn: &AssistantTurn) -> Vec<Value> {
+    // The server refuses reasoning that is unsigned, or whose signature covers a message that has changed.
     let reasoning = |block: &Value| match (block.get("redactedContent"), block.get("signature")) {
-        (Some(redacted), _) => json!({"redactedContent": redacted}),
-        (None, Some(signature)) => {
-            json!({"reasoningText": {"text": block["text"].as_str().unwrap_or_default(), "signature": signature}})
-        }
-        (None, None) => json!({"reasoningText": {"text": block["text"]}}),
+        _ if call.request.edited => None,
+        (Some(redacted), _) => Some(json!({"redactedContent": redacted})),
+        (None, signature) => Some(
+            json!({"reasoningText": {"text": block["text"].as_str().unwrap_or_default(), "signature": signature?}}),
+        ),
     };
     let tool_use = |call: &ToolCall| {
         // The server checks the names of replayed calls too, and a model can invent any.
@@ -211,6 +237,6 @@ fn assistant(call: &Call<'_>, turn: &AssistantTurn) -> Vec<Value> {
             call.name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_").chars().take(64).collect();
         json!({"toolUse": {"toolUseId": call.id, "name": name, "input": arguments_object(call)}})
     };
-    let reasoning = turn.echo.iter().map(|block| json!({"reasoningContent": reasoning(block)}));
+    let reasoning = turn.echo.iter().filter_map(reasoning).map(|content| json!({"reasoningContent": content}));
     reasoning.chain(blocks(call, &turn.content)).chain(turn.calls.iter().map(tool_use)).collect()
 }

@@ -8,7 +8,8 @@ use url::Url;
 use super::{Call, Facts, Protocol, arguments_object, arguments_text, total};
 use crate::llm::framing::Framing;
 use crate::llm::partial_reply::{Finish, PartialReply};
-use crate::llm::{Fault, Limits, Server, ToolSpec, Usage};
+use crate::llm::schema::Dialect;
+use crate::llm::{Fault, Limits, Server, Thinking, ToolSpec, Usage};
 use crate::message::{AssistantTurn, Content, Message, Part};
 
 pub struct ChatCompletions;
@@ -47,6 +48,10 @@ impl Protocol for ChatCompletions {
         false
     }
 
+    fn schema_dialect(&self, server: &Server) -> Dialect {
+        if is_openai(server) { Dialect::ObjectAtRoot } else { Dialect::Any }
+    }
+
     fn body(&self, call: &Call<'_>) -> Value {
         let message = |message: &Message| match message {
             Message::System(content) => json!({"role": "system", "content": content.text}),
@@ -57,9 +62,14 @@ impl Protocol for ChatCompletions {
             }
         };
         let format = |schema| json!({"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}});
-        // Local servers read only the old name, and Azure's newer models only the new one.
-        let max_tokens = if is_azure(call.server) { "max_completion_tokens" } else { "max_tokens" };
+        // Local servers read only the old name, and OpenAI's newer models only the new one.
+        let max_tokens = if is_openai(call.server) { "max_completion_tokens" } else { "max_tokens" };
+        let thinking = call.request.options.thinking;
+        // llama.cpp and vLLM leave it to the chat template. Hosted servers refuse that field.
+        let for_template = thinking.filter(|_| call.server.base_url.scheme() == "http");
         json!({
+            "reasoning_effort": thinking.map(Thinking::effort),
+            "chat_template_kwargs": for_template.map(|level| json!({"enable_thinking": level != Thinking::Off})),
             "model": call.model,
             "stream": true,
             "stream_options": {"include_usage": true},
@@ -74,8 +84,7 @@ impl Protocol for ChatCompletions {
     fn read(&self, event: &Value, reply: &mut PartialReply) -> serde_json::Result<()> {
         let chunk = Chunk::deserialize(event)?;
         if let Some(counts) = chunk.usage {
-            reply.usage =
-                Usage { input_tokens: total([counts.prompt_tokens]), output_tokens: total([counts.completion_tokens]) };
+            reply.usage = Usage::of_call(total([counts.prompt_tokens]), total([counts.completion_tokens]));
         }
         let Some(choice) = chunk.choices.into_iter().flatten().next() else { return Ok(()) };
         if let Some(delta) = choice.delta.or(choice.message) {
@@ -84,6 +93,7 @@ impl Protocol for ChatCompletions {
         if let Some(reason) = choice.finish_reason.filter(|reason| !reason.is_empty()) {
             reply.finish = Some(match reason.as_str() {
                 "length" | "model_length" | "max_tokens" => Finish::Failed(Fault::TokenLimit, String::new()),
+                "repetition" => Finish::Failed(Fault::Malformed, "it kept repeating itself".into()),
                 "error" | "abort" | "insufficient_system_resource" => Finish::Failed(Fault::Cut, reason),
                 _ if reason.starts_with("content_filter") => Finish::Failed(Fault::Filtered, reason),
                 _ => Finish::Complete,
@@ -111,6 +121,8 @@ struct Choice {
 struct Delta {
     content: Option<DeltaContent>,
     refusal: Option<String>,
+    reasoning_content: Option<String>,
+    reasoning: Option<Value>,
     reasoning_details: Option<Vec<Value>>,
     tool_calls: Option<Vec<CallFragment>>,
 }
@@ -169,6 +181,8 @@ fn read_delta(delta: Delta, reply: &mut PartialReply) {
         None => {}
     }
     reply.push_text(delta.refusal.as_deref());
+    reply.echo.extend(delta.reasoning_content.map(|text| json!({"reasoning_content": text})));
+    reply.echo.extend(delta.reasoning.filter(Value::is_string).map(|text| json!({"reasoning": text})));
     reply.echo.extend(delta.reasoning_details.into_iter().flatten().map(|item| json!({"reasoning_detail": item})));
     for fragment in delta.tool_calls.into_iter().flatten() {
         read_call(fragment, reply);
@@ -182,6 +196,10 @@ fn url(server: &Server, segments: &[&str]) -> Url {
 fn is_azure(server: &Server) -> bool {
     server.base_url.host_str().is_some_and(|host| host.ends_with(".azure.com"))
         || server.base_url.path().starts_with("/openai/deployments/")
+}
+
+fn is_openai(server: &Server) -> bool {
+    is_azure(server) || server.base_url.host_str().is_some_and(|host| host.ends_with("api.openai.com"))
 }
 
 pub fn tool(spec: &ToolSpec) -> Value {
@@ -218,6 +236,13 @@ fn assistant(turn: &AssistantTurn) -> Value {
         }
     }
     let reasoning: Vec<_> = turn.echo.iter().filter_map(|echo| echo.get("reasoning_detail").cloned()).collect();
+    // It goes back under the name that it came by. Kimi and DeepSeek refuse a tool call without it.
+    for key in ["reasoning_content", "reasoning"].into_iter().filter(|_| reasoning.is_empty() && !calls.is_empty()) {
+        let pieces: Vec<_> = turn.echo.iter().filter_map(|echo| echo[key].as_str()).collect();
+        if !pieces.is_empty() {
+            message[key] = pieces.concat().into();
+        }
+    }
     for (key, list) in [("tool_calls", calls), ("reasoning_details", reasoning)] {
         if !list.is_empty() {
             message[key] = list.into();

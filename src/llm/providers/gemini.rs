@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{Call, Facts, Protocol, arguments_object, arguments_text, total, without_nulls};
 use crate::llm::framing::Framing;
 use crate::llm::partial_reply::{Finish, PartialReply};
-use crate::llm::{Fault, Limits, Server, ToolSpec, Usage};
+use crate::llm::{Fault, Limits, Server, Thinking, ToolSpec, Usage};
 use crate::message::{AssistantTurn, Content, Message, Part, ToolResult};
 
 pub struct Gemini;
@@ -46,7 +46,7 @@ impl Protocol for Gemini {
     }
 
     fn takes_images_in_results(&self, model: &str) -> bool {
-        !["gemini-1", "gemini-2", "robotics-er-1"].iter().any(|older| model.contains(older))
+        !is_older(model)
     }
 
     fn body(&self, call: &Call<'_>) -> Value {
@@ -72,6 +72,7 @@ impl Protocol for Gemini {
             "responseJsonSchema": call.request.schema,
             "maxOutputTokens": call.request.options.max_tokens,
             "temperature": call.request.options.temperature,
+            "thinkingConfig": call.request.options.thinking.map(|level| thinking_config(call.model, level)),
         }));
         json!({
             "systemInstruction": call.system().map(|text| json!({"parts": [{"text": text}]})),
@@ -84,10 +85,10 @@ impl Protocol for Gemini {
     fn read(&self, event: &Value, reply: &mut PartialReply) -> serde_json::Result<()> {
         let event = Event::deserialize(event)?;
         if let Some(counts) = event.usage_metadata {
-            reply.usage = Usage {
-                input_tokens: total([counts.prompt_token_count]),
-                output_tokens: total([counts.candidates_token_count, counts.thoughts_token_count]),
-            };
+            reply.usage = Usage::of_call(
+                total([counts.prompt_token_count]),
+                total([counts.candidates_token_count, counts.thoughts_token_count]),
+            );
         }
         let candidate = event.candidates.into_iter().flatten().next().unwrap_or_default();
         for raw_part in candidate.content.and_then(|content| content.parts).into_iter().flatten() {
@@ -106,7 +107,10 @@ impl Protocol for Gemini {
             reply.finish = Some(match reason.as_str() {
                 "STOP" => Finish::Complete,
                 "MAX_TOKENS" | "CONTINUATION" => Finish::Failed(Fault::TokenLimit, reason),
-                "MALFORMED_FUNCTION_CALL" | "OTHER" => Finish::Failed(Fault::Cut, reason),
+                "MALFORMED_FUNCTION_CALL" | "MALFORMED_RESPONSE" | "UNEXPECTED_TOOL_CALL" | "TOO_MANY_TOOL_CALLS" => {
+                    Finish::Failed(Fault::Malformed, reason)
+                }
+                "OTHER" => Finish::Failed(Fault::Cut, reason),
                 "MISSING_THOUGHT_SIGNATURE" => Finish::Failed(Fault::Rejected, reason),
                 _ => Finish::Failed(Fault::Filtered, reason),
             });
@@ -165,6 +169,21 @@ struct TokenCounts {
     prompt_token_count: Option<u64>,
     candidates_token_count: Option<u64>,
     thoughts_token_count: Option<u64>,
+}
+
+/// The older models take only a budget, and the newer ones cannot stop thinking altogether.
+fn thinking_config(model: &str, level: Thinking) -> Value {
+    let (budget, name) = match level {
+        Thinking::Off => (0, "MINIMAL"),
+        Thinking::Low => (1024, "LOW"),
+        Thinking::Medium => (8192, "MEDIUM"),
+        Thinking::High => (24_576, "HIGH"),
+    };
+    if is_older(model) { json!({"thinkingBudget": budget}) } else { json!({"thinkingLevel": name}) }
+}
+
+fn is_older(model: &str) -> bool {
+    ["gemini-1", "gemini-2", "robotics-er-1"].iter().any(|older| model.contains(older))
 }
 
 fn parts(call: &Call<'_>, content: &Content) -> Vec<Value> {

@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 use super::body::Media;
 use super::framing::Framing;
 use super::partial_reply::PartialReply;
+use super::schema::Dialect;
 use super::{Limits, Request, Server};
 use crate::message::{Message, ToolCall};
 
@@ -91,6 +92,10 @@ pub trait Protocol: Sync {
 
     fn takes_images_in_results(&self, model: &str) -> bool;
 
+    fn schema_dialect(&self, _server: &Server) -> Dialect {
+        Dialect::Any
+    }
+
     /// Top-level fields that are null or an empty list are left out of the request.
     fn body(&self, call: &Call<'_>) -> Value;
 
@@ -104,6 +109,11 @@ impl Call<'_> {
         let system = self.request.messages.iter().filter(|message| matches!(message, Message::System(_)));
         let text = system.map(|message| message.content().text.as_str()).collect::<Vec<_>>().join("\n\n");
         (!text.trim().is_empty()).then_some(text)
+    }
+
+    /// Whether the model has begun to use tools. It may well go on, so the transcript is then worth caching.
+    fn has_results(&self) -> bool {
+        self.request.messages.iter().any(|message| matches!(message, Message::Tool(_)))
     }
 
     /// For protocols whose roles must alternate: joins the blocks of neighbours with one role.

@@ -7,8 +7,11 @@ use serde_json::{Value, json};
 use super::{Call, Facts, Protocol, arguments_object, arguments_text, chat_completions, total, without_nulls};
 use crate::llm::framing::Framing;
 use crate::llm::partial_reply::{Finish, PartialReply};
-use crate::llm::{Fault, Limits, Server, Usage};
+use crate::llm::{Fault, Limits, Server, Thinking, Usage};
 use crate::message::{Message, Part, ToolCall};
+
+/// By default, Ollama unloads a model after five idle minutes, and the next question waits for it.
+const KEEP_LOADED: &str = "24h";
 
 pub struct Ollama;
 
@@ -52,6 +55,8 @@ impl Protocol for Ollama {
             "stream": true,
             "truncate": false,
             "shift": false,
+            "keep_alive": KEEP_LOADED,
+            "think": call.request.options.thinking.map(|level| if level == Thinking::Off { json!(false) } else { json!(level.effort()) }),
             "options": options,
             "tools": call.request.tools.iter().map(chat_completions::tool).collect::<Vec<_>>(),
             "messages": call.request.messages.iter().map(|each| message(call, each)).collect::<Vec<_>>(),
@@ -70,10 +75,9 @@ impl Protocol for Ollama {
             }
         }
         if event.done == Some(true) {
-            reply.usage =
-                Usage { input_tokens: total([event.prompt_eval_count]), output_tokens: total([event.eval_count]) };
+            reply.usage = Usage::of_call(total([event.prompt_eval_count]), total([event.eval_count]));
             reply.finish = Some(match event.done_reason.as_deref() {
-                Some("length") => Finish::Failed(Fault::TokenLimit, String::new()),
+                Some("length") => Finish::Failed(Fault::TokenLimit, "llm.context_tokens may be what ran out".into()),
                 _ => Finish::Complete,
             });
             reply.closed = true;
@@ -113,11 +117,13 @@ fn message(call: &Call<'_>, message: &Message) -> Value {
         Message::System(_) => json!({"role": "system", "content": text}),
         Message::Human(_) => json!({"role": "user", "content": text, "images": files}),
         Message::Assistant(turn) => {
-            let call = |call: &ToolCall| json!({"function": {"name": call.name, "arguments": arguments_object(call)}});
+            let call = |call: &ToolCall| json!({"id": call.id, "function": {"name": call.name, "arguments": arguments_object(call)}});
             let calls: Vec<_> = turn.calls.iter().map(call).collect();
             let thinking: String = turn.echo.iter().filter_map(Value::as_str).collect();
             json!({"role": "assistant", "content": text, "thinking": thinking, "tool_calls": calls})
         }
-        Message::Tool(result) => json!({"role": "tool", "content": text, "tool_name": result.name}),
+        Message::Tool(result) => {
+            json!({"role": "tool", "content": text, "tool_name": result.name, "tool_call_id": result.call_id})
+        }
     }
 }

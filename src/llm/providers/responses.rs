@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::{Call, Facts, Protocol, arguments_text, total};
 use crate::llm::framing::Framing;
 use crate::llm::partial_reply::{Finish, PartialReply};
+use crate::llm::schema::Dialect;
 use crate::llm::{Fault, Limits, ModelError, Server, ToolSpec, Usage};
 use crate::message::{AssistantTurn, Content, Message, Part};
 
@@ -42,6 +43,10 @@ impl Protocol for Responses {
         true
     }
 
+    fn schema_dialect(&self, _server: &Server) -> Dialect {
+        Dialect::ObjectAtRoot
+    }
+
     fn body(&self, call: &Call<'_>) -> Value {
         let items = |message: &Message| match message {
             Message::System(_) => Vec::new(),
@@ -68,6 +73,7 @@ impl Protocol for Responses {
             "model": call.model,
             "stream": true,
             "store": false,
+            "reasoning": call.request.options.thinking.map(|level| json!({"effort": level.effort()})),
             "instructions": call.system(),
             "tools": call.request.tools.iter().map(tool).collect::<Vec<_>>(),
             "input": call.request.messages.iter().flat_map(items).collect::<Vec<_>>(),
@@ -108,7 +114,7 @@ impl Protocol for Responses {
 
 fn end(reply: &mut PartialReply, counts: Option<TokenCounts>, finish: Finish) {
     let counts = counts.unwrap_or_default();
-    reply.usage = Usage { input_tokens: total([counts.input_tokens]), output_tokens: total([counts.output_tokens]) };
+    reply.usage = Usage::of_call(total([counts.input_tokens]), total([counts.output_tokens]));
     reply.finish = Some(finish);
     reply.closed = true;
 }

@@ -62,7 +62,9 @@ struct Measurement {
 
 impl Tool for MeasureDistance {
     const NAME: &str = "measure_distance";
-    const DESCRIPTION: &str = "The distance to a spot in a camera's picture. Positions run 0-1000 from the top left.";
+    const DESCRIPTION: &str = "The distance to a spot in a camera's picture: range_m in a straight line, depth_m along the \
+                               camera's axis. Also its 3D point on the robot (x forward, y left, z up), in the camera (x \
+                               right, y down, z forward) and in the map. {positions}";
     const READ_ONLY: bool = true;
     type Arguments = Arguments;
 
@@ -79,7 +81,7 @@ impl Tool for MeasureDistance {
 
     async fn call(&self, arguments: Arguments, context: &Context) -> anyhow::Result<Content> {
         let picture = context.pictures.find(arguments.image.as_deref())?;
-        let pixel = picture.locate(arguments.x, arguments.y)?;
+        let pixel = picture.locate(arguments.x, arguments.y, context.coordinates)?;
         let detail = format!("{} with a ring on the measured spot", picture.id);
         let marked = context.pictures.show_part(&picture, picture.region, Some(Annotation::ring(pixel)), detail);
         let (measured, marked) = futures::join!(measure(&picture, pixel, context), marked);

@@ -32,7 +32,7 @@ pub struct Arguments {
 
 impl Tool for PointAt {
     const NAME: &str = "point_at";
-    const DESCRIPTION: &str = "Shows the operator where a thing is: give x and y, or a box. Positions run 0-1000.";
+    const DESCRIPTION: &str = "Shows the operator where a thing is: give x and y, or a box. {positions}";
     const READ_ONLY: bool = true;
     type Arguments = Arguments;
 
@@ -57,9 +57,12 @@ impl Tool for PointAt {
             (None, None) => bail!("give x and y, or left, top, right and bottom"),
         };
         let picture = context.pictures.find(image.as_deref())?;
-        let spot = picture.locate(x, y)?;
+        let spot = picture.locate(x, y, context.coordinates)?;
         let corners = match bounds {
-            Some([left, top, right, bottom]) => Some([picture.locate(left, top)?, picture.locate(right, bottom)?]),
+            Some([left, top, right, bottom]) => Some([
+                picture.locate(left, top, context.coordinates)?,
+                picture.locate(right, bottom, context.coordinates)?,
+            ]),
             None => None,
         };
 
@@ -68,11 +71,12 @@ impl Tool for PointAt {
             false => Err("the robot has no depth camera or point cloud".into()),
         };
         let placed = measured.as_ref().ok().and_then(|measured| measured.in_map.clone());
+        let [across, down] = (1000.0 / context.coordinates.extent(picture.shown_size)).to_array();
         let mark = Mark {
             label: label.clone(),
-            x,
-            y,
-            r#box: bounds,
+            x: x * across,
+            y: y * down,
+            r#box: bounds.map(|[left, top, right, bottom]| [left * across, top * down, right * across, bottom * down]),
             point_m: placed.as_ref().map(|(_, point)| point.to_array().map(|value| rounded(value, 3))),
             frame: placed.map(|(frame, _)| frame),
         };

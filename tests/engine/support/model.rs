@@ -58,6 +58,7 @@ pub struct Seen {
     pub options: ModelOptions,
     pub messages: Vec<Message>,
     pub tools: Vec<&'static str>,
+    pub descriptions: String,
     pub has_schema: bool,
 }
 
@@ -144,6 +145,7 @@ impl Model for ScriptedModel {
             options: request.options.clone(),
             messages: request.messages.to_vec(),
             tools: request.tools.iter().map(|tool| tool.name).collect(),
+            descriptions: request.tools.iter().map(|tool| tool.description.as_str()).collect(),
             has_schema: request.schema.is_some(),
         });
         let reply = self.rule.lock()(&seen);
@@ -171,7 +173,7 @@ impl Model for ScriptedModel {
         };
         let calls = reply.calls.into_iter().enumerate().map(call).collect();
         let turn = AssistantTurn { content: reply.text.into(), calls, echo: Vec::new() };
-        Ok(Reply { turn, usage: Usage { input_tokens: 100, output_tokens: 7 } })
+        Ok(Reply { turn, usage: Usage::of_call(100, 7) })
     }
 
     fn limits(&self) -> Limits {

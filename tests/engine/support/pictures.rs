@@ -3,7 +3,7 @@
 use base64::Engine as _;
 use glam::{DQuat, EulerRot};
 use image::{Rgb, RgbImage};
-use lookout::frame::{Frame, Header, RawLayout};
+use lookout::frame::{Frame, Header, Pixels, RawLayout};
 use lookout::message::Image;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -65,4 +65,11 @@ pub fn in_frame(frame_id: &str, frame: Frame) -> Frame {
 pub fn optical(yaw: f64, pitch: f64, roll: f64) -> DQuat {
     let link = DQuat::from_euler(EulerRot::ZYX, yaw.to_radians(), pitch.to_radians(), roll.to_radians());
     link * DQuat::from_xyzw(-0.5, 0.5, -0.5, 0.5)
+}
+
+/// A cut of a picture, enlarged by a factor as a small zoom is.
+pub fn enlarged(cut: &RgbImage, factor: u32) -> RgbImage {
+    let (width, height) = (cut.width() * factor, cut.height() * factor);
+    let pixels = Pixels::new(cut.width(), cut.height(), cut.to_vec().into()).resize((width, height));
+    RgbImage::from_raw(width, height, pixels.rgb().to_vec()).unwrap()
 }

@@ -1,0 +1,271 @@
+//! `lookout eval`. Each question goes through the same engine and tools as on a robot.
+
+mod exam;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::{Context, ensure};
+use lookout::engine::{Attachment, Engine, Question};
+use lookout::events::{ErrorCode, Summary};
+use lookout::llm::Usage;
+use serde_json::{Value, json};
+
+use crate::target::Target;
+use crate::terminal;
+use exam::{Item, Subject};
+
+/// These say nothing of the model, and would end every other question too.
+const FATAL: [ErrorCode; 4] =
+    [ErrorCode::ModelUnreachable, ErrorCode::ModelUnauthorized, ErrorCode::ModelUnknown, ErrorCode::ModelQuota];
+
+#[derive(clap::Args)]
+pub struct Eval {
+    /// A JSON Lines file of questions
+    file: PathBuf,
+    /// A model on the server that the parameters name; may be repeated [default: llm.model]
+    #[arg(long, value_name = "NAME")]
+    model: Vec<String>,
+    /// Whether the models get the tools
+    #[arg(long, value_enum, default_value_t = Tools::Both)]
+    tools: Tools,
+    /// Fail if any run gets a smaller share right, such as 0.8 or 80%
+    #[arg(long, value_name = "SHARE", value_parser = share)]
+    min_accuracy: Option<f64>,
+    /// Save the pictures of the misses in this folder
+    #[arg(long, value_name = "DIR")]
+    save: Option<PathBuf>,
+    /// Print JSON, a run to a line
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Tools {
+    Both,
+    With,
+    Without,
+}
+
+/// One model's pass through the exam.
+struct Run {
+    model: String,
+    has_tools: bool,
+    results: Vec<Marked>,
+}
+
+struct Marked {
+    is_right: bool,
+    /// Or the error in its place.
+    answer: String,
+    summary: Summary,
+    saved: Vec<PathBuf>,
+}
+
+impl Eval {
+    pub fn run(self, target: &Target) -> anyhow::Result<()> {
+        ensure!(target.bag.is_none(), "each line of an exam names its own bag, so leave --bag out");
+        let items = exam::read(&self.file).with_context(|| format!("cannot use {}", self.file.display()))?;
+        let models = if self.model.is_empty() { vec![None] } else { self.model.iter().map(Some).collect() };
+        let modes = match self.tools {
+            Tools::Both => &[true, false][..],
+            Tools::With => &[true],
+            Tools::Without => &[false],
+        };
+        let runtime = tokio::runtime::Runtime::new()?;
+        let mut runs = Vec::new();
+        for model in models {
+            for &has_tools in modes {
+                runs.push(runtime.block_on(self.sit(&items, model, has_tools, runs.len() + 1, target))?);
+            }
+        }
+        if self.json {
+            runs.iter().try_for_each(|run| terminal::json(&run.as_json(&items)))?;
+        } else {
+            runs.iter()
+                .flat_map(|run| run.describe_misses(&items))
+                .chain(table(&runs, &items))
+                .try_for_each(|line| terminal::line(&line))?;
+        }
+        let least = self.min_accuracy.unwrap_or(0.0);
+        let below: Vec<_> = runs.iter().filter(|run| run.accuracy() < least).map(Run::name).collect();
+        ensure!(below.is_empty(), "below {:.0}%: {}", least * 100.0, below.join("; "));
+        Ok(())
+    }
+
+    async fn sit(
+        &self,
+        items: &[Item],
+        model: Option<&String>,
+        has_tools: bool,
+        number: usize,
+        target: &Target,
+    ) -> anyhow::Result<Run> {
+        let mut forced = vec![("tools.enabled", json!(has_tools))];
+        forced.extend(model.map(|model| ("llm.model", json!(model))));
+        // The engines share one client, so that what it learns of the model is not paid for again.
+        let config = target.config(&forced)?;
+        let client = config.client()?;
+        let mut run = Run { model: config.model_name().to_owned(), has_tools, results: Vec::new() };
+        let bar =
+            lookout::progress::start(&format!("asking {} {} questions", run.name(), items.len()), items.len() as u64);
+        for item in bar.wrap_iter(items.iter()) {
+            let mut question = Question::new(format!("{}{}", item.question.trim(), item.expected.instruction()));
+            let builder = match &item.subject {
+                Subject::Moment(bag, time) => Engine::builder_for_bag(target.config(&forced)?, bag.clone(), *time),
+                Subject::Pictures(paths) => {
+                    question.cameras = Some(Vec::new());
+                    question.images = paths
+                        .iter()
+                        .map(|path| exam::read_picture(path).map(Attachment::File))
+                        .collect::<Result<_, _>>()?;
+                    Engine::builder_without_sensors(target.config(&forced)?)
+                }
+            };
+            let engine = builder.model(client.clone()).start().await?;
+            let mut handle = engine.ask(question);
+            let mut marked = match handle.ending().await {
+                Ok(answer) => {
+                    let is_right = item.expected.is_met_by(without_notice(&answer.text, &answer.summary));
+                    Marked { is_right, answer: answer.text, summary: answer.summary, saved: Vec::new() }
+                }
+                Err(error) if FATAL.contains(&error.code) => return Err(error).context(run.name()),
+                Err(error) => Marked {
+                    is_right: false,
+                    answer: format!("error: {error}"),
+                    summary: error.summary,
+                    saved: Vec::new(),
+                },
+            };
+            if let Some(folder) = self.save.as_ref().filter(|_| !marked.is_right) {
+                std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+                for image in handle.take_pictures() {
+                    let name = format!(
+                        "run{number}-line{}-{}.{}",
+                        item.line,
+                        image.id.as_deref().unwrap_or_default(),
+                        image.kind().name()
+                    );
+                    std::fs::write(marked.saved.push_mut(folder.join(name)), image.data())?;
+                }
+            }
+            run.results.push(marked);
+            engine.stop().await;
+        }
+        Ok(run)
+    }
+}
+
+impl Run {
+    fn name(&self) -> String {
+        let model = if self.model.is_empty() { "the only model" } else { &self.model };
+        format!("{model}, {} tools", if self.has_tools { "with" } else { "without" })
+    }
+
+    fn right(&self) -> usize {
+        self.results.iter().filter(|marked| marked.is_right).count()
+    }
+
+    fn accuracy(&self) -> f64 {
+        self.right() as f64 / self.results.len() as f64
+    }
+
+    fn mean_s(&self) -> f64 {
+        self.results.iter().map(|marked| marked.summary.timings.total_ms).sum::<f64>()
+            / 1000.0
+            / self.results.len() as f64
+    }
+
+    fn usage(&self) -> Usage {
+        self.results.iter().map(|marked| marked.summary.usage).sum()
+    }
+
+    /// How many of each tag's questions were right, and how many there are.
+    fn by_tag<'a>(&self, items: &'a [Item]) -> BTreeMap<&'a str, (usize, usize)> {
+        let mut tags = BTreeMap::<_, (usize, usize)>::new();
+        for (tag, marked) in
+            items.iter().zip(&self.results).filter_map(|(item, marked)| Some((item.tag.as_deref()?, marked)))
+        {
+            let (right, all) = tags.entry(tag).or_default();
+            *right += usize::from(marked.is_right);
+            *all += 1;
+        }
+        tags
+    }
+
+    fn misses<'a>(&'a self, items: &'a [Item]) -> impl Iterator<Item = (&'a Item, &'a Marked)> {
+        items.iter().zip(&self.results).filter(|(_, marked)| !marked.is_right)
+    }
+
+    fn describe_misses(&self, items: &[Item]) -> Vec<String> {
+        let describe = |(item, marked): (&Item, &Marked)| {
+            let mut lines = vec![
+                format!("{} missed line {}: {}", self.name(), item.line, terminal::brief(&item.question, 200)),
+                format!("  expected {}, got: {}", item.expected, terminal::brief(&marked.answer, 300)),
+                format!("  about {}", item.source),
+            ];
+            lines.extend(marked.summary.evidence.iter().map(|picture| format!("  saw {}", picture.caption)));
+            lines.extend(marked.saved.iter().map(|path| format!("  saved {}", path.display())));
+            lines.join("\n") + "\n"
+        };
+        self.misses(items).map(describe).collect()
+    }
+
+    fn as_json(&self, items: &[Item]) -> Value {
+        let miss = |(item, marked): (&Item, &Marked)| {
+            json!({
+                "line": item.line,
+                "question": item.question,
+                "expected": item.expected.to_string(),
+                "answer": marked.answer,
+                "source": item.source,
+                "evidence": marked.summary.evidence,
+                "saved": marked.saved,
+            })
+        };
+        json!({
+            "model": self.model,
+            "tools": self.has_tools,
+            "right": self.right(),
+            "questions": items.len(),
+            "accuracy": self.accuracy(),
+            "by_tag": self.by_tag(items),
+            "mean_s": self.mean_s(),
+            "usage": self.usage(),
+            "misses": self.misses(items).map(miss).collect::<Vec<_>>(),
+        })
+    }
+}
+
+fn table(runs: &[Run], items: &[Item]) -> Vec<String> {
+    let width = runs.iter().map(|run| run.name().chars().count()).max().unwrap_or(0);
+    let row = |run: &Run| {
+        let tags: String =
+            run.by_tag(items).iter().map(|(tag, (right, all))| format!("\n  {tag}: {right} of {all}")).collect();
+        let (right, percent) = (run.right(), run.accuracy() * 100.0);
+        format!(
+            "{:width$}  {right} of {} ({percent:.0}%)  {:.1} s a question  {}{tags}",
+            run.name(),
+            items.len(),
+            run.mean_s(),
+            run.usage()
+        )
+    };
+    runs.iter().map(row).collect()
+}
+
+/// The model's own words, without the line that says which sensors are stale.
+fn without_notice<'a>(answer: &'a str, summary: &Summary) -> &'a str {
+    let is_notice = |line: &str| line.starts_with('[') && summary.warnings.iter().any(|warning| line.contains(warning));
+    answer.split_once('\n').filter(|(first, _)| is_notice(first)).map_or(answer, |(_, rest)| rest)
+}
+
+fn share(text: &str) -> Result<f64, &'static str> {
+    let share = text
+        .strip_suffix('%')
+        .map_or_else(|| text.parse(), |percent| percent.parse().map(|percent: f64| percent / 100.0));
+    share
+        .ok()
+        .filter(|share| (0.0..=1.0).contains(share))
+        .ok_or("expected a share from 0 to 1, or a percentage such as 80%")
+}

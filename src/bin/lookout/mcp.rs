@@ -1,0 +1,199 @@
+//! `lookout mcp`. It outlives the node, as an assistant starts it once and keeps it for days.
+
+use std::collections::HashMap;
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, anyhow};
+use async_trait::async_trait;
+use bytes::Bytes;
+use lookout::engine::Query;
+use lookout::events::{EventKind, Incoming, Status, new_id};
+use lookout::mcp::{Backend, Ending, Server};
+use lookout::tools::{Evidence, ToolDescription};
+use parking_lot::Mutex;
+use tokio::sync::{oneshot, watch};
+
+use crate::connection::{DELIVERY, EVIDENCE_WAIT, MAX_IDLE_STATUSES, describe_absence};
+use crate::link::{self, Link};
+use crate::target::Target;
+
+pub fn run(target: &Target) -> anyhow::Result<()> {
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+    let backend: Arc<dyn Backend> = match target.open_bag()? {
+        Some(bag) => Arc::new(runtime.block_on(target.engine_for(bag, &[])?.start())?),
+        None => RemoteNode::start(target)?,
+    };
+    let outcome = runtime.block_on(Server::new(backend).serve_stdio());
+    runtime.shutdown_background();
+    outcome
+}
+
+/// A node, reached through a thread that owns the link to it.
+struct RemoteNode {
+    commands: Sender<Command>,
+    /// The node's last status, or why there is none.
+    status: watch::Sender<Result<Status, String>>,
+    patience: Duration,
+    /// Asked for again only when the node's status names others.
+    tools: Mutex<(String, Vec<ToolDescription>)>,
+}
+
+enum Command {
+    Ask(Box<Query>, oneshot::Sender<anyhow::Result<Ending>>),
+    Cancel(String),
+}
+
+/// A query that has been sent.
+struct Pending {
+    reply: oneshot::Sender<anyhow::Result<Ending>>,
+    /// When it was sent, or when its ending came.
+    since: Instant,
+    has_arrived: bool,
+    idle_statuses: usize,
+    ending: Option<EventKind>,
+}
+
+impl RemoteNode {
+    fn start(target: &Target) -> anyhow::Result<Arc<Self>> {
+        target.check_for_node()?;
+        let (commands, receiver) = channel();
+        let status = watch::Sender::new(Err("the node has not been found yet".into()));
+        let node = Arc::new(Self {
+            commands,
+            status,
+            patience: Duration::from_secs(target.wait_s.into()),
+            tools: Mutex::default(),
+        });
+        let (name, weak) = (target.node(), Arc::downgrade(&node));
+        let link = link::to_node(&name, true)?;
+        std::thread::spawn(move || {
+            Relay { link, name, pending: HashMap::new(), files: HashMap::new() }.run(&receiver, &weak)
+        });
+        Ok(node)
+    }
+
+    async fn wait_for_node(&self) -> anyhow::Result<Status> {
+        let _ = tokio::time::timeout(self.patience, self.status.subscribe().wait_for(Result::is_ok)).await;
+        self.status()
+    }
+}
+
+#[async_trait]
+impl Backend for RemoteNode {
+    fn status(&self) -> anyhow::Result<Status> {
+        self.status.borrow().clone().map_err(|cause| anyhow!(cause))
+    }
+
+    async fn tools(&self) -> Vec<ToolDescription> {
+        let Ok(status) = self.wait_for_node().await else { return Vec::new() };
+        let version = format!("{} {:?}", status.run, status.tools);
+        if self.tools.lock().0 != version {
+            let listed = self.query(Query { id: Some(new_id()), tools: Some(true), ..Query::default() }).await;
+            if let Ok(Ending { event: EventKind::Answer(answer), .. }) = listed {
+                *self.tools.lock() =
+                    (version, serde_json::from_value(answer.json.unwrap_or_default()).unwrap_or_default());
+            }
+        }
+        self.tools.lock().1.clone()
+    }
+
+    async fn query(&self, query: Query) -> anyhow::Result<Ending> {
+        self.wait_for_node().await?;
+        let (reply, ending) = oneshot::channel();
+        self.commands.send(Command::Ask(Box::new(query), reply)).ok().context("the link to the node has stopped")?;
+        ending.await?
+    }
+
+    fn cancel(&self, id: &str) {
+        // It fails only if the link has stopped, and the query with it.
+        let _ = self.commands.send(Command::Cancel(id.to_owned()));
+    }
+}
+
+struct Relay {
+    link: Box<dyn Link>,
+    name: String,
+    /// By id.
+    pending: HashMap<String, Pending>,
+    /// The pictures that have come while a query was pending, by digest.
+    files: HashMap<String, Bytes>,
+}
+
+impl Relay {
+    fn run(mut self, commands: &Receiver<Command>, node: &Weak<RemoteNode>) {
+        while let Some(node) = node.upgrade() {
+            let outcome = self.step(commands).map_err(|error| format!("{error:#}"));
+            if let Err(cause) = &outcome {
+                self.pending.drain().for_each(|(_, pending)| _ = pending.reply.send(Err(anyhow!(cause.clone()))));
+            }
+            let absence =
+                || format!("{} is not running, or cannot be reached; {}", self.name, describe_absence(&*self.link));
+            node.status.send_modify(|status| *status = outcome.and_then(|()| self.link.status().ok_or_else(absence)));
+        }
+    }
+
+    fn step(&mut self, commands: &Receiver<Command>) -> anyhow::Result<()> {
+        for command in commands.try_iter() {
+            match command {
+                Command::Cancel(id) => self.link.cancel(&id)?,
+                Command::Ask(query, reply) => {
+                    let pending =
+                        Pending { reply, since: Instant::now(), has_arrived: false, idle_statuses: 0, ending: None };
+                    self.pending.insert(query.id.clone().unwrap_or_default(), pending);
+                    self.link.ask(&serde_json::to_string(&query)?)?;
+                }
+            }
+        }
+        self.link.listen()?.into_iter().for_each(|incoming| self.take(incoming));
+        for (id, pending) in std::mem::take(&mut self.pending) {
+            match pending.outcome(&self.files) {
+                Some(outcome) => _ = pending.reply.send(outcome),
+                None => _ = self.pending.insert(id, pending),
+            }
+        }
+        if self.pending.is_empty() {
+            self.files.clear();
+        }
+        Ok(())
+    }
+
+    fn take(&mut self, incoming: Incoming) {
+        match incoming {
+            Incoming::Evidence(file) => _ = self.files.insert(Evidence::digest_of(&file), file.into()),
+            Incoming::Event(event) => {
+                let Some(pending) = self.pending.get_mut(&event.id) else { return };
+                pending.has_arrived = true;
+                if event.kind.is_final() {
+                    pending.since = Instant::now();
+                    pending.ending = Some(event.kind);
+                }
+            }
+            Incoming::Status(status) => {
+                let is_idle = status.waiting + status.running == 0;
+                for pending in self.pending.values_mut().filter(|pending| pending.has_arrived) {
+                    pending.idle_statuses = if is_idle { pending.idle_statuses + 1 } else { 0 };
+                }
+            }
+            Incoming::Alert(_) => {}
+        }
+    }
+}
+
+impl Pending {
+    /// `None` while it is worth waiting.
+    fn outcome(&self, files: &HashMap<String, Bytes>) -> Option<anyhow::Result<Ending>> {
+        let Some(event) = &self.ending else {
+            let is_lost =
+                self.idle_statuses >= MAX_IDLE_STATUSES || (!self.has_arrived && self.since.elapsed() > DELIVERY);
+            return is_lost.then(|| Err(anyhow!("the call, or its result, was lost on the link to the node")));
+        };
+        let evidence = if let EventKind::Answer(answer) = event { &answer.summary.evidence[..] } else { &[] };
+        match evidence.iter().map(|picture| files.get(&picture.digest).cloned()).collect() {
+            Some(files) => Some(Ok(Ending { event: event.clone(), files })),
+            None => (self.since.elapsed() > EVIDENCE_WAIT)
+                .then(|| Err(anyhow!("its pictures were lost on the link to the node"))),
+        }
+    }
+}

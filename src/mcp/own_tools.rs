@@ -1,0 +1,84 @@
+//! The tools that an assistant needs, and lookout's own model does not.
+
+use anyhow::{Context, ensure};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::Backend;
+use crate::engine::Query;
+use crate::tools::ToolDescription;
+
+pub enum Outcome {
+    Text(String),
+    Query(Box<Query>),
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Ask {
+    question: String,
+    cameras: Option<Vec<String>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct CancelWatch {
+    id: String,
+}
+
+/// Those that go with the engine's tools.
+pub fn describe(others: &[ToolDescription]) -> Vec<ToolDescription> {
+    let tool = |name: &str, description: &str, properties: Value, required: &[&str], read_only| ToolDescription {
+        name: name.into(),
+        description: description.into(),
+        parameters: json!({"type": "object", "properties": properties, "required": required}),
+        read_only,
+    };
+    let cameras = json!({"type": "array", "items": {"type": "string"}, "description": "Topics; default all"});
+    let mut tools = vec![
+        tool(
+            "get_status",
+            "The robot's cameras and whether each is live, and the state of each watch.",
+            json!({}),
+            &[],
+            true,
+        ),
+        // It is not read-only, as that model may start a watch.
+        tool(
+            "ask",
+            "Asks the robot's own vision model. To see for yourself, use get_image.",
+            json!({"question": {"type": "string"}, "cameras": cameras}),
+            &["question"],
+            false,
+        ),
+    ];
+    let cancel = tool("cancel_watch", "Ends a watch.", json!({"id": {"type": "string"}}), &["id"], false);
+    tools.extend(others.iter().any(|other| other.name == "watch").then_some(cancel));
+    tools
+}
+
+/// `None` if the name is not one of these.
+pub fn call(name: &str, arguments: &Value, backend: &dyn Backend) -> anyhow::Result<Option<Outcome>> {
+    Ok(Some(match name {
+        "get_status" => {
+            let status = backend.status()?;
+            Outcome::Text(
+                json!({"cameras": status.cameras, "watches": status.watches, "memory": status.memory}).to_string(),
+            )
+        }
+        "ask" => {
+            let Ask { question, cameras } = Ask::deserialize(arguments).context("bad arguments")?;
+            Outcome::Query(Box::new(Query { text: Some(question), cameras, ..Query::default() }))
+        }
+        "cancel_watch" => {
+            let CancelWatch { id } = CancelWatch::deserialize(arguments).context("bad arguments")?;
+            ensure!(
+                backend.status()?.watches.iter().any(|watch| watch.id == id),
+                "there is no watch {id:?}; get_status names them"
+            );
+            backend.cancel(&id);
+            Outcome::Text(format!("Watch {id} is cancelled."))
+        }
+        _ => return Ok(None),
+    }))
+}

@@ -1,0 +1,66 @@
+//! How a model says where something is in a picture.
+
+use anyhow::ensure;
+use glam::DVec2;
+
+/// Stands in a tool's description for [`Coordinates::words`].
+pub const PLACEHOLDER: &str = "{positions}";
+
+/// `tools.coordinates`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Coordinates {
+    /// From 0 to 1000 on both axes.
+    #[default]
+    Thousandths,
+    /// In the pixels of the picture as it was sent.
+    Pixels,
+}
+
+impl Coordinates {
+    /// What a model of this name was trained to use.
+    pub fn of_model(name: &str) -> Self {
+        let name: String = name.to_lowercase().chars().filter(char::is_ascii_alphanumeric).collect();
+        if ["qwen25vl", "qwen25omni", "claude"].iter().any(|family| name.contains(family)) {
+            Self::Pixels
+        } else {
+            Self::Thousandths
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Thousandths => "thousandths",
+            Self::Pixels => "pixels",
+        }
+    }
+
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::Thousandths => "Positions run 0-1000 from the top left.",
+            Self::Pixels => "Positions are pixels from the top left.",
+        }
+    }
+
+    /// The position of the bottom right corner of a picture of this size.
+    pub fn extent(self, (width, height): (u32, u32)) -> DVec2 {
+        match self {
+            Self::Thousandths => DVec2::splat(1000.0),
+            Self::Pixels => DVec2::new(width.into(), height.into()),
+        }
+    }
+
+    /// Refuses a position that is outside a picture of this size, or seems to be in another convention.
+    pub fn check(self, position: DVec2, size: (u32, u32)) -> anyhow::Result<()> {
+        let extent = self.extent(size);
+        let range = match self {
+            Self::Thousandths => "positions run from 0 to 1000 on both axes".into(),
+            Self::Pixels => format!("positions are pixels, up to {} across and {} down", size.0, size.1),
+        };
+        let DVec2 { x, y } = position;
+        ensure!(position.cmpge(DVec2::ZERO).all() && position.cmple(extent).all(), "{range}, not to ({x}, {y})");
+        // Taken as they are, fractions would all mean the top left corner, and give its distance.
+        let is_fraction = [x, y].iter().any(|value| *value > 0.0 && *value < 1.0) || position.max_element() == 1.0;
+        ensure!(!is_fraction, "{range}; ({x}, {y}) seems to be fractions of the picture");
+        Ok(())
+    }
+}

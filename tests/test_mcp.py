@@ -1,0 +1,173 @@
+"""The tools over MCP, through the official Python client."""
+
+import base64
+import contextlib
+import json
+import re
+
+import anyio
+import httpx2
+import pytest
+from mcp.client.streamable_http import streamable_http_client
+from sensor_msgs.msg import BatteryState
+from support import BUILD, wait_for
+from support.bag import Recording
+from support.model import never
+from support.node import free_port, stop
+from support.pictures import BLUE, GREEN, RED, colour_of, pixels_of, raw, solid
+
+from mcp import Client, StdioServerParameters
+
+pytestmark = pytest.mark.anyio
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture(params=["legacy", "auto"])
+def mode(request):
+    """The protocol with sessions, and the newest that both ends know."""
+    return request.param
+
+
+@pytest.fixture
+def port():
+    return free_port()
+
+
+def over_stdio(node, **options):
+    return Client(
+        StdioServerParameters(command=str(BUILD / "lookout"), args=["mcp", "--node", node.name], env=node.env),
+        **options,
+    )
+
+
+@pytest.fixture(params=["stdio", "http"])
+def connect(request, mode, port):
+    @contextlib.asynccontextmanager
+    async def over_http(node, **options):
+        token = re.search(r"token=(\w+)", node.console)[1]
+        async with (
+            httpx2.AsyncClient(headers={"Authorization": f"Bearer {token}"}, timeout=60, trust_env=False) as http,
+            Client(streamable_http_client(f"http://127.0.0.1:{port}/mcp", http_client=http), **options) as client,
+        ):
+            yield client
+
+    return lambda node, **options: (over_stdio if request.param == "stdio" else over_http)(node, mode=mode, **options)
+
+
+def pictures(result):
+    return [pixels_of(base64.b64decode(block.data)) for block in result.content if block.type == "image"]
+
+
+def text(result):
+    return "\n".join(block.text for block in result.content if block.type == "text")
+
+
+async def tools(client):
+    return {tool.name: tool for tool in (await client.session.list_tools()).tools}
+
+
+async def test_an_assistant_sees_without_our_model_within_the_rules(start, robot, model, connect, port):
+    scene = solid(RED)
+    scene[:, 32:] = BLUE
+    camera = robot.publish("front/image_raw", raw(scene))
+    cabin = robot.publish("cabin/image_raw", raw(solid(GREEN)))
+    node = start({"web.port": port, "access.forbidden": ["cabin"]})
+    node.wait_for_camera(camera)
+    async with connect(node) as client:
+        listed = await tools(client)
+        assert {name for name, tool in listed.items() if not tool.annotations.read_only_hint} == {
+            "ask",
+            "watch",
+            "cancel_watch",
+        }
+        assert "0-1000" in listed["zoom"].description and "get_scan" not in listed
+
+        whole = await client.call_tool("get_image")
+        caption, image = whole.content
+        assert caption.text.startswith(f"img1: camera {camera.topic}, ") and image.mime_type == "image/png"
+        assert (pictures(whole)[0] == scene).all()
+        await client.call_tool("get_image")
+        half = await client.call_tool("zoom", {"left": 500, "top": 0, "right": 1000, "bottom": 1000, "image": "img1"})
+        assert colour_of(pictures(half)[0]) == BLUE
+
+        refused = await client.call_tool("get_image", {"camera": cabin.topic})
+        assert refused.is_error and "there is no camera" in text(refused)
+        assert "cabin" not in text(await client.call_tool("get_status")) + text(await client.call_tool("list_topics"))
+        assert "unknown tool" in text(await client.call_tool("drive"))
+
+        camera.freeze()
+        node.wait_for_camera(camera, live=False)
+        assert re.match("warning: .* is stale", text(await client.call_tool("zoom", {"bbox": [0, 0, 500, 500]})))
+        assert model.requests == []
+
+        camera.start()
+        node.wait_for_camera(camera)
+        answer = await client.call_tool("ask", {"question": "Clear?"})
+        assert (answer.content[-1].text, len(pictures(answer)), len(model.requests)) == ("All clear.", 1, 1)
+    wait_for(lambda: 'zoom {"left":500' in node.command("log").stdout, "the journal")
+
+
+async def test_the_list_follows_the_robot_and_a_call_can_be_cancelled(start, robot, model, connect, port, mode):
+    node, changed = start({"web.port": port}), anyio.Event()
+
+    async def note(message):
+        if "list_changed" in str(message):
+            changed.set()
+
+    async with connect(node, message_handler=note) as client, contextlib.AsyncExitStack() as stack:
+        assert "get_image" not in await tools(client)
+        changes = await stack.enter_async_context(client.listen(tools_list_changed=True)) if mode == "auto" else None
+        robot.publish("battery", BatteryState(voltage=24.0))
+        robot.publish("front/image_raw", raw(solid(RED)))
+        with anyio.fail_after(30):
+            await (anext(aiter(changes)) if changes else changed.wait())
+            while "get_image" not in await tools(client):
+                await anyio.sleep(0.1)
+        assert json.loads(text(await client.call_tool("read_topic", {"topic": "battery"})))["message"]["voltage"] == 24
+
+        model.script(never())
+        async with anyio.create_task_group() as calls:
+            calls.start_soon(client.call_tool, "ask", {"question": "Clear?"})
+            await anyio.to_thread.run_sync(wait_for, lambda: model.requests, "the question")
+            calls.cancel_scope.cancel()
+        await anyio.to_thread.run_sync(wait_for, lambda: model.requests[0].hung_up, "the cancellation")
+
+        watch = text(await client.call_tool("watch", {"condition": "smoke"})).split()[1]
+        await anyio.to_thread.run_sync(node.wait_for_seconds, 2)
+        assert not (await client.call_tool("cancel_watch", {"id": watch})).is_error
+        await anyio.to_thread.run_sync(wait_for, lambda: node.alerts and node.alerts[-1]["type"] == "ended", "its end")
+
+
+async def test_the_port_needs_its_token(start, port):
+    start({"web.port": port})
+    async with httpx2.AsyncClient(trust_env=False) as http:
+        for headers in ({}, {"Authorization": "Bearer wrong"}):
+            assert (await http.post(f"http://127.0.0.1:{port}/mcp", json={}, headers=headers)).status_code == 401
+
+
+async def test_the_command_outlives_the_node(start, camera):
+    node = start()
+    async with over_stdio(node) as client:
+        assert pictures(await client.call_tool("get_image"))
+        stop(node.process)
+        gone = await client.call_tool("get_image")
+        assert gone.is_error and node.name in text(gone)
+        start()
+        with anyio.fail_after(60):
+            while not pictures(await client.call_tool("get_image")):
+                pass
+
+
+async def test_a_bag_is_served_at_its_moment(command, model, tmp_path, mode):
+    recording = Recording().stream("/cam/image_raw", lambda seconds: raw(solid(GREEN if 3 <= seconds < 4 else RED)), 20)
+    program, *words = command.words(recording.mcap(tmp_path / "run.mcap"), "mcp", "--at", 10)
+    async with Client(StdioServerParameters(command=program, args=words, env=command.env), mode=mode) as client:
+        assert "watch" not in await tools(client)
+        assert "(10.0 s into the recording)" in text(await client.call_tool("get_image"))
+        visit = await client.call_tool("look_back", {"seconds": 10, "frames": 1})
+        assert colour_of(pictures(visit)[0]) == GREEN
+    assert model.requests == []
