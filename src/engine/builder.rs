@@ -89,9 +89,9 @@ impl EngineBuilder {
         let model = Arc::new(AdaptiveModel::new(model, config.server.origin()));
         tracing::info!("using {} ({})", model.describe(&config.settings.model.model), config.server.provider);
 
-        // Frames that the model has seen may take a quarter as much again as the history.
+        // Frames that the model has seen may take an eighth as much again as the history.
         let history = config.sensors.history;
-        let pictures = Arc::new(PictureCache::new(if history.window.is_zero() { 0 } else { history.max_bytes / 4 }));
+        let pictures = Arc::new(PictureCache::new(if history.window.is_zero() { 0 } else { history.max_bytes / 8 }));
         let tasks = Tasks::new();
         let ranker = config.memory.model.clone().map(|name| Arc::new(Ranker::new(name, embedder)));
         let (sensors, past) = match input {

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::FutureExt;
 use tokio::time::MissedTickBehavior;
@@ -29,6 +30,7 @@ async fn keep_sampling(engine: &Inner) {
     rounds.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         rounds.tick().await;
+        sensors.robot.catch_up(Duration::ZERO).await;
         let round = engine.watches.begin_round();
         let watched = round.topics();
         let views = if keeps_past { sensors.cameras.select(None).unwrap_or_default() } else { Vec::new() };

@@ -3,6 +3,9 @@
 //! [`RosSource`] is the end that the engine holds. It sends commands to the node's thread, where
 //! [`SensorSubscriptions`] carries them out and keeps the standing subscriptions in step with what
 //! the engine wants.
+//!
+//! Taking a raw frame copies it, so a camera's frames are left with the middleware, which keeps only
+//! the newest, until the engine catches up or the skip has run out.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -11,7 +14,7 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use serde_json::Value;
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::{Mutex, Semaphore, oneshot};
 
 use super::arrival::{ArrivalEstimator, PauseDetector};
 use super::rcl::{self, Node, QosProfile};
@@ -21,7 +24,7 @@ use crate::blocking::off_thread;
 use crate::clock::{Clock, Time};
 use crate::frame::Payload;
 use crate::message_json;
-use crate::sensors::{MessageKind, ReadError, Reading, SensorInput, SensorMessage, Source, Subscription, Topic};
+use crate::sensors::{LONGEST_SKIP, MessageKind, ReadError, Reading, SensorInput, SensorMessage, Source, Subscription, Topic};
 
 const MAX_READS: usize = 8;
 /// How often the subscriptions are brought in step.
@@ -36,6 +39,7 @@ const EARLIEST_WALL_TIME: Time = Time::from_nanos(1_000_000_000 * 1_000_000_000)
 enum Command {
     Connect(SensorInput),
     Read(ReadRequest),
+    CatchUp { until: Instant, done: oneshot::Sender<()> },
 }
 
 pub struct RosSource {
@@ -44,6 +48,8 @@ pub struct RosSource {
     clock: Arc<dyn Clock>,
     uses_sim_time: bool,
     read_slots: Semaphore,
+    /// Until when no frame is skipped.
+    caught_up_until: Mutex<Instant>,
 }
 
 pub struct SensorSubscriptions {
@@ -57,12 +63,15 @@ pub struct SensorSubscriptions {
     pauses: PauseDetector,
     next_update: Instant,
     next_graph: Instant,
+    caught_up_until: Instant,
 }
 
 struct Standing {
     subscription: rcl::Subscription,
     arrivals: ArrivalEstimator,
     has_warned: bool,
+    /// Until when its messages are left untaken.
+    skip_until: Option<Instant>,
 }
 
 pub fn create(
@@ -78,6 +87,7 @@ pub fn create(
         clock: clock.clone(),
         uses_sim_time,
         read_slots: Semaphore::new(MAX_READS),
+        caught_up_until: Mutex::new(Instant::now()),
     };
     let subscriptions = SensorSubscriptions {
         node: node.clone(),
@@ -89,6 +99,7 @@ pub fn create(
         pauses: PauseDetector::new(clock.now()),
         next_update: Instant::now(),
         next_graph: Instant::now(),
+        caught_up_until: Instant::now(),
     };
     (source, subscriptions)
 }
@@ -97,6 +108,20 @@ pub fn create(
 impl Source for RosSource {
     fn connect(&self, input: SensorInput) {
         self.send(Command::Connect(input));
+    }
+
+    async fn catch_up(&self, period: Duration) {
+        // The lock is held while waiting, so that a second caller cannot go on before the frames are there.
+        let mut caught_up_until = self.caught_up_until.lock().await;
+        let now = Instant::now();
+        let until = (now + period).max(*caught_up_until);
+        let (done, receiver) = oneshot::channel();
+        self.send(Command::CatchUp { until, done });
+        if *caught_up_until <= now {
+            // It fails only if the node has stopped.
+            let _ = receiver.await;
+        }
+        *caught_up_until = until;
     }
 
     async fn read_json(&self, topic: &Topic) -> Result<Reading<Value>, ReadError> {
@@ -154,26 +179,34 @@ impl SensorSubscriptions {
     }
 
     pub fn subscriptions(&self) -> impl Iterator<Item = &rcl::Subscription> {
-        self.standing.values().flatten().map(|standing| &standing.subscription).chain(self.reads.subscriptions())
+        let awaited = self.standing.values().flatten().filter(|standing| standing.skip_until.is_none());
+        awaited.map(|standing| &standing.subscription).chain(self.reads.subscriptions())
     }
 
     /// When it needs to run again, even if nothing arrives.
     pub fn next_due(&self) -> Instant {
-        self.reads.next_due().map_or(self.next_update, |due| due.min(self.next_update))
+        let skips = self.standing.values().flatten().filter_map(|standing| standing.skip_until);
+        skips.chain(self.reads.next_due()).fold(self.next_update, Instant::min)
     }
 
     /// Hands on what has arrived, and does what is due.
     pub fn spin(&mut self) -> anyhow::Result<()> {
         self.pauses.note_spin(self.clock.now());
+        let mut catching_up = Vec::new();
         while let Ok(command) = self.commands.try_recv() {
             match command {
                 Command::Connect(input) => self.input = Some(input),
                 Command::Read(request) => self.reads.start(&self.node, request),
+                Command::CatchUp { until, done } => {
+                    self.caught_up_until = until;
+                    catching_up.push(done);
+                }
             }
         }
         self.reads.spin(&self.pauses, self.clock.now());
         let Some(input) = self.input.clone() else { return Ok(()) };
-        self.deliver(&input);
+        self.deliver(&input, !catching_up.is_empty());
+        catching_up.into_iter().for_each(|done| _ = done.send(()));
 
         let now = Instant::now();
         if now >= self.next_update {
@@ -187,9 +220,16 @@ impl SensorSubscriptions {
         Ok(())
     }
 
-    fn deliver(&mut self, input: &SensorInput) {
+    fn deliver(&mut self, input: &SensorInput, is_catching_up: bool) {
+        let now = Instant::now();
         for (wanted, standing) in &mut self.standing {
             let Some(standing) = standing else { continue };
+            if standing.skip_until.take_if(|until| is_catching_up || *until <= now).is_some() {
+                standing.subscription.expect_message();
+            }
+            if standing.skip_until.is_some() {
+                continue;
+            }
             // A fast publisher must not keep the thread here.
             for _ in 0..depth_for(wanted.kind) {
                 match take(&standing.subscription, wanted.kind) {
@@ -197,6 +237,10 @@ impl SensorSubscriptions {
                     Ok(Some((raw, message))) => {
                         let arrival = standing.arrivals.arrival_of(&raw, &self.pauses, self.clock.now());
                         input.receive(&wanted.topic, message, arrival);
+                        let can_skip = wanted.kind == MessageKind::Image && now >= self.caught_up_until;
+                        if can_skip && input.may_skip_frames(&wanted.topic) {
+                            standing.skip_until = Some(now + LONGEST_SKIP);
+                        }
                     }
                     Err(_) if standing.has_warned => {}
                     Err(error) => {
@@ -220,7 +264,7 @@ fn subscribe(node: &Arc<Node>, Subscription { topic, kind, qos }: &Subscription)
     tracing::info!("subscribing to {topic} ({})", if qos.reliable { "reliable" } else { "best effort" });
     let subscription = rcl::Subscription::new(node, topic, kind.type_name(), QosProfile::new(*qos, depth_for(*kind)));
     let subscription = subscription.inspect_err(|error| tracing::warn!("cannot subscribe to {topic}: {error}")).ok()?;
-    Some(Standing { subscription, arrivals: ArrivalEstimator::default(), has_warned: false })
+    Some(Standing { subscription, arrivals: ArrivalEstimator::default(), has_warned: false, skip_until: None })
 }
 
 /// The next message, as it came and as the engine takes it.

@@ -108,6 +108,12 @@ impl SensorInput {
         }
     }
 
+    /// Whether the source may pass over this camera's next frames, for up to [`LONGEST_SKIP`](super::LONGEST_SKIP).
+    /// Ask after each frame. A large raw frame costs a copy, and most are never looked at.
+    pub fn may_skip_frames(&self, topic: &str) -> bool {
+        self.cameras.begin_skip(topic)
+    }
+
     /// Reports something that puts every answer in doubt, or that it has passed.
     pub fn set_doubt(&self, doubt: Option<String>) {
         self.state.lock().doubt = doubt;

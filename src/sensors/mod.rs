@@ -32,7 +32,7 @@ pub(crate) use access::AccessPolicy;
 pub(crate) use calibration::is_same_shape;
 pub use calibration::{Calibration, Lens};
 pub(crate) use camera::{Alignment, CameraSelection, HistoryLimits, Recollection};
-pub use camera::{CameraError, CameraFrame, CameraStatus, Cameras};
+pub use camera::{CameraError, CameraFrame, CameraStatus, Cameras, LONGEST_SKIP};
 pub(crate) use clouds::CloudReading;
 pub use conventions::absolute_topic;
 pub use graph::{Graph, Topic, TopicError};

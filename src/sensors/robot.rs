@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
@@ -60,6 +61,11 @@ impl Robot {
             Reading { message: SensorMessage::Map(message), time, latched } => Ok(Reading { message, time, latched }),
             _ => Err(ReadError::failed(topic, "it holds no map")),
         }
+    }
+
+    /// Brings the cameras up to date, and keeps them so for this long.
+    pub(crate) async fn catch_up(&self, period: Duration) {
+        self.source.catch_up(period).await;
     }
 
     pub(super) fn set_graph(&self, graph: Graph) {

@@ -16,6 +16,10 @@ pub trait Source: Send + Sync {
     /// Called once, when the engine starts.
     fn connect(&self, input: SensorInput);
 
+    /// Hands on each camera's newest frame, and skips none for this long. Only a source that
+    /// [skips frames](SensorInput::may_skip_frames) has anything to do.
+    async fn catch_up(&self, _period: Duration) {}
+
     /// One message of any type, as compact JSON.
     async fn read_json(&self, topic: &Topic) -> Result<Reading<serde_json::Value>, ReadError>;
 

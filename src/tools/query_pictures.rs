@@ -18,6 +18,9 @@ use crate::sensors::placement::Placement;
 use crate::sensors::{CameraError, CameraFrame, Cameras, Robot, SensorInput};
 use crate::text::rounded;
 
+/// One picture is often followed by another. For this long no frame is skipped, so that the next need not wait for one.
+const EVERY_FRAME_FOR: Duration = Duration::from_secs(5);
+
 /// Makes a query's images, and remembers the frame behind each.
 pub struct QueryPictures {
     cache: Arc<PictureCache>,
@@ -59,6 +62,7 @@ impl QueryPictures {
     /// The current picture of a camera. If its newest frame does not decode, an earlier one serves
     /// for as long as that is not stale.
     pub async fn show_current(&self, camera: Option<&str>) -> Result<Image, CameraError> {
+        self.robot.catch_up(EVERY_FRAME_FOR).await;
         let mut tries_left = 3;
         loop {
             let frame = self.cameras.current(camera)?;

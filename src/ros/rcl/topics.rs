@@ -132,6 +132,11 @@ impl Subscription {
         })
     }
 
+    /// Makes the next take ask the middleware, for a subscription that was not in the last wait.
+    pub fn expect_message(&self) {
+        self.is_ready.set(true);
+    }
+
     /// The next message, if the last wait found any and they have not all been taken.
     pub fn take(&self) -> Option<Message> {
         self.is_ready.get().then(|| self.take_now()).flatten()

@@ -28,6 +28,7 @@ use crate::frame::{Frame, FrameError};
 pub use coverage::Coverage;
 pub use discovery::{Alignment, CameraSelection, DepthSource, ImageTopicInfo};
 pub use history::HistoryLimits;
+pub use rate::LONGEST_SKIP;
 use registry::Registry;
 
 /// How long a question waits when no camera is live: one may have started just now.
@@ -64,6 +65,9 @@ pub struct CameraStatus {
     pub reliable: Option<bool>,
     /// The depth topic that goes with it.
     pub depth: Option<String>,
+    /// Which way it looks, seen from the robot, if TF tells. Only the engine's status has it.
+    #[serde(default)]
+    pub facing: Option<String>,
     /// Whether it goes out with questions that name no camera.
     pub is_view: bool,
     /// A name that stays the same when the camera falls back on another of its topics.
@@ -203,6 +207,11 @@ impl Cameras {
     /// Notes the `frame_id` of a `camera_info`, by which depth is paired.
     pub(super) fn note_calibration(&self, topic: &str, frame_id: &str) {
         self.registry.lock().note_calibration(topic, frame_id);
+    }
+
+    /// Notes that a topic's next frames will be skipped, unless they are needed.
+    pub(super) fn begin_skip(&self, topic: &str) -> bool {
+        self.registry.lock().begin_skip(topic)
     }
 
     /// Stores a frame, or notes what is wrong with it.

@@ -9,18 +9,30 @@ const MIN_STALE_AFTER: Duration = Duration::from_secs(2);
 /// A single gap longer than this is taken for an outage, until a second shows it to be the period.
 const LONGEST_FIRST_GAP: Duration = Duration::from_secs(15);
 const GAPS_KEPT: usize = 9;
+/// The longest time for which a source may skip a camera's frames.
+pub const LONGEST_SKIP: Duration = Duration::from_millis(300);
+/// While frames are skipped, two in a row are taken this often, to follow the rate.
+const MEASURE_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct FrameRate {
     last: Option<Time>,
     /// The times between frames, newest first.
     gaps: VecDeque<Duration>,
+    /// When the newest gap ended.
+    measured: Option<Time>,
+    /// Whether frames may have been skipped since the last.
+    is_skipping: bool,
 }
 
 impl FrameRate {
     pub fn record(&mut self, time: Time) {
         let Some(previous) = self.last.replace(time) else { return };
         let gap = time.since(previous);
+        if std::mem::take(&mut self.is_skipping) && gap < LONGEST_SKIP * 2 {
+            return;
+        }
+        self.measured = Some(time);
         // Two like gaps in a row, both too long for the old period, are the camera's new period.
         if let Some(&before) = self.gaps.front()
             && gap.min(before) > self.period().unwrap_or_default() * 3
@@ -31,6 +43,14 @@ impl FrameRate {
         }
         self.gaps.truncate(GAPS_KEPT - 1);
         self.gaps.push_front(gap);
+    }
+
+    /// Allows a skip if the camera is fast enough for it to save anything, and its rate is well known.
+    pub fn begin_skip(&mut self) -> bool {
+        let is_fast = self.gaps.len() == GAPS_KEPT && self.period().is_some_and(|period| period < LONGEST_SKIP / 2);
+        let is_measured = self.last.zip(self.measured).is_some_and(|(last, then)| last.since(then) < MEASURE_INTERVAL);
+        self.is_skipping = is_fast && is_measured;
+        self.is_skipping
     }
 
     /// When the last frame came.
@@ -74,6 +94,30 @@ mod tests {
 
     fn ten_hertz() -> impl Iterator<Item = f64> {
         (0..=20).map(|frame| f64::from(frame) / 10.0)
+    }
+
+    /// Feeds 20 s of frames, skipping where that is allowed. It returns how many were taken.
+    fn feed_skipping(rate: &mut FrameRate, hz: u32) -> usize {
+        let start = rate.last().unwrap_or(Time::from_nanos(0));
+        let mut resume = start;
+        let mut taken = 0;
+        for time in (1..=20 * hz).map(|frame| start + Duration::from_secs(frame.into()) / hz) {
+            if time >= resume {
+                rate.record(time);
+                resume = if rate.begin_skip() { time + LONGEST_SKIP } else { time };
+                taken += 1;
+            }
+        }
+        taken
+    }
+
+    #[test]
+    fn the_rate_stays_true_while_frames_are_skipped() {
+        let mut rate = FrameRate::default();
+        for (hz, most_taken) in [(30, 100), (10, 90), (2, 40), (60, 100)] {
+            assert!(feed_skipping(&mut rate, hz) <= most_taken, "{hz} Hz");
+            assert_eq!(rate.hz().map(f64::round), Some(hz.into()));
+        }
     }
 
     #[test]

@@ -229,6 +229,14 @@ impl Registry {
         self.fit_in_budget(now);
     }
 
+    /// Depth must have the very frame that goes with a picture, and a second publisher shows only
+    /// if each is heard.
+    pub fn begin_skip(&mut self, topic: &str) -> bool {
+        let has_one_publisher = self.advertised(topic).is_some_and(|info| info.publishers.nodes.len() == 1);
+        let stream = self.streams.get_mut(topic).filter(|stream| has_one_publisher && !shows_depth(stream));
+        stream.is_some_and(ImageStream::begin_skip)
+    }
+
     pub fn keep(&mut self, keyframe: &Keyframe, now: Time) {
         let Some(stream) = self.streams.get_mut(&*keyframe.frame.topic) else { return };
         stream.history.keep(keyframe, self.limits.window, now);
@@ -400,6 +408,7 @@ impl Registry {
                 last_fault: stream.last_fault.clone(),
                 reliable: self.advertised(&stream.topic).map(|info| info.publishers.qos.reliable),
                 depth: camera.depth.as_ref().map(|depth| depth.topic.clone()),
+                facing: None,
                 is_view: views.iter().any(|view| std::ptr::eq(*view, camera)),
                 key: camera.key.clone(),
             }

@@ -123,6 +123,11 @@ impl ImageStream {
         Ok(self.video.push(&frame.data.0)?.map(|video| Frame { layout: Layout::Video(video), ..frame }))
     }
 
+    /// Frames are skipped only while all is well, so that a fault and its end show at once.
+    pub fn begin_skip(&mut self) -> bool {
+        matches!(self.startup, Startup::Running { .. }) && self.problem.is_none() && self.rate.begin_skip()
+    }
+
     pub fn note_fault(&mut self, fault: &FrameError, now: Time) {
         if self.fault_logged.is_none_or(|logged| now.since(logged) > FAULT_LOG_INTERVAL) {
             tracing::warn!("bad frame on {}: {fault}", self.topic);
