@@ -13,10 +13,10 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::allocator;
 use crate::clock::{Clock, SystemClock};
 use crate::config::{Config, NodeContext};
-use crate::engine::Engine;
+use crate::engine::{Engine, EngineBuilder};
 use crate::ros::{self, CONSOLE_ONLY, Node};
 use crate::tools::{Tool, ToolRunner};
-use crate::web::{self, Broadcast, Page};
+use crate::web::Page;
 
 /// Each step of shutdown may take this long, so that all three are over within 2 s.
 const SHUTDOWN_STEP: Duration = Duration::from_millis(600);
@@ -74,19 +74,18 @@ impl App {
             None => None,
         };
 
-        let broadcast = Arc::new(Broadcast::default());
-        let mut builder = Engine::builder(config, clock, node.source())
-            .listener(node.report_publisher()?)
-            .listener(broadcast.clone());
+        let builder = Engine::builder(config, clock, node.source()).listener(node.report_publisher()?);
+        let mut builder = page.iter().flat_map(Page::listeners).fold(builder, EngineBuilder::listener);
         builder.tools = self.tools;
         let engine = builder.start().await?;
         let _page = page.map(|page| {
-            tracing::info!(target: CONSOLE_ONLY, "the operator's page is at {}", page.link());
-            AbortOnDropHandle::new(tokio::spawn(page.serve(web::Sources {
-                node: name,
-                engine: engine.clone(),
-                broadcast,
-            })))
+            // A service's console is a log that other users can read.
+            if std::env::var_os("LOOKOUT_HIDE_LINK").is_some() {
+                tracing::info!("`lookout link` prints the link to the operator's page");
+            } else {
+                tracing::info!(target: CONSOLE_ONLY, "the operator's page is at {}", page.url());
+            }
+            AbortOnDropHandle::new(tokio::spawn(page.serve(name, engine.clone())))
         });
 
         let stop = CancellationToken::new();

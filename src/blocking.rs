@@ -16,7 +16,7 @@ pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'st
     .await
 }
 
-/// The same for a standing job of which there is only one. It neither waits for the others nor holds them up.
+/// The same for a standing job, or one that waits for the disk. It neither waits for the others nor holds them up.
 pub async fn on_own_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     let job = tokio::task::spawn_blocking(work);
     job.await.unwrap_or_else(|error| {

@@ -24,6 +24,8 @@ pub mod config;
 pub mod engine;
 pub mod events;
 pub mod frame;
+#[doc(hidden)]
+pub mod html;
 mod http;
 pub mod journal;
 pub mod llm;
@@ -46,5 +48,5 @@ pub mod time_spec;
 pub mod tools;
 mod wait;
 mod watch;
-#[cfg(feature = "ros")]
-mod web;
+#[doc(hidden)]
+pub mod web;

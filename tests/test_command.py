@@ -13,10 +13,11 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 import PIL.Image
 import pytest
-from support import wait_for
+from support import BUILD, wait_for
 from support.model import Reply, calling, never
 from support.node import stop
 from support.pictures import BLUE, GREEN, RED, colour_of, file_of, raw, solid
+from support.robot import Robot
 
 
 def read_until(descriptor, words):
@@ -208,3 +209,60 @@ def test_doctor_tests_how_the_model_points(start, camera, model, name, position,
     model.script(lambda request: pointing if "point" in request.tools else capable(request))
     model.models = [name]
     assert line in start({"llm.model": ""}).command("doctor").stdout
+
+
+def test_chats_own_commands_do_not_go_to_the_model(node, model):
+    result = node.command("chat", input="/help\nFirst?\n/nwe\n/new\n/front/image_raw is live?\n Exit \nToo late?\n")
+    assert (result.returncode, result.stdout) == (0, "All clear.\n" * 2)
+    assert "forget the earlier questions" in result.stderr and "There is no command /nwe" in result.stderr
+    assert [request.roles for request in model.requests] == [["system", "user"]] * 2
+
+
+def test_a_type_is_a_schema(node, model):
+    model.script(Reply("true"))
+    assert node.command("ask", "--schema", "boolean", "Clear?").stdout == "true\n"
+    assert "does not match the schema" in node.command("ask", "--schema", "integer", "How many?").stderr
+
+
+def test_a_misspelt_command_gets_a_suggestion():
+    result = subprocess.run([BUILD / "lookout", "wacth", "smoke"], capture_output=True, text=True)
+    assert result.returncode == 2 and "'watch'" in result.stderr
+
+
+def test_bash_completes_commands_and_options():
+    complete = 'COMP_WORDS=(lookout "$@"); COMP_CWORD=$#; _lookout lookout "${!#}" ""; echo "${COMPREPLY[@]}"'
+    script = f"source <({BUILD}/lookout completions bash); {complete}"
+    for words, completed in ((["doc"], "doctor\n"), (["log", "--ht"], "--html\n")):
+        assert subprocess.check_output(["bash", "-c", script, "bash", *words], text=True) == completed
+
+
+def test_list_shows_the_robots_and_the_only_one_needs_no_name(start, camera):
+    def lookout(*words):
+        return subprocess.run([BUILD / "lookout", *words], env=first.env, capture_output=True, text=True)
+
+    first = start()
+    first.wait_for_camera(camera)
+    waiting = first.start_command("ask", "Hello?", "--node", "/absent/lookout")
+    other_robot = Robot()
+    try:
+        only = lookout("ask", "Hello?", "--wait", "30")
+        assert only.stdout == "All clear.\n" and f"using {first.name}, the only node" in only.stderr
+        wait_for(lambda: "Hello?" in lookout("log").stdout, "the only journal")
+
+        second = start(robot=other_robot, home=first.home)
+        lines = lookout("list").stdout.splitlines()
+        assert [line.split()[0] for line in lines] == sorted([first.name, second.name])
+        assert any(line.startswith(first.name) and "cameras: 1 of 1 live; model: scripted" in line for line in lines)
+        for words in (["ask", "Hello?", "--wait", "6"], ["log"]):
+            refusal = lookout(*words)
+            assert refusal.returncode == 1 and first.name in refusal.stderr and second.name in refusal.stderr
+    finally:
+        stop(waiting)
+        other_robot.close()
+
+
+def test_what_the_middleware_prints_stays_off_standard_output(node, tmp_path):
+    (tmp_path / "profile.xml").write_text("<not a profile")
+    env = {**node.env, "FASTRTPS_DEFAULT_PROFILES_FILE": str(tmp_path / "profile.xml")}
+    out, err = node.start_command("ask", "Hello?", env=env).communicate(timeout=60)
+    assert out == "All clear.\n" and "XMLPARSER" in err

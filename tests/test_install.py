@@ -1,6 +1,8 @@
 """The main job from each way of installing lookout, outside the checkout."""
 
 import os
+import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -10,6 +12,7 @@ from pathlib import Path
 import pytest
 from support import BUILD, ROOT
 from support.model import Reply
+from support.node import free_port
 from support.pictures import RED
 
 pytestmark = pytest.mark.heavy
@@ -62,6 +65,19 @@ def test_under_ros2_launch_in_a_namespace(install_space, robot, start, camera, m
     launch = f"source {install_space}/setup.bash && exec ros2 launch lookout lookout.launch.py {arguments}"
     assert_answers(start(command=["bash", "-c", launch]), install_space / "lookout/bin/lookout")
     assert model.requests[-1].body["model"] == "7"
+
+
+def test_as_the_systemd_unit_starts_it(install_space, robot, start, camera):
+    unit = (install_space / "lookout/share/lookout/config/lookout@.service").read_text()
+    (command,) = re.findall(r"^ExecStart=(.*)", unit, re.M)
+    env = dict(pair.split("=") for line in re.findall(r"^Environment=(.*)", unit, re.M) for pair in line.split())
+    env |= {"LOOKOUT_INSTALL": str(install_space), "LOOKOUT_NAMESPACE": robot.namespace}
+    env |= {"LOOKOUT_PARAMS_FILE": "params.yaml"}
+    node = start({"web.port": free_port()}, command=shlex.split(command.replace("$$", "$")), env=env)
+    assert_answers(node, install_space / "lookout/bin/lookout")
+    assert "token=" in node.command("link").stdout and "token=" not in node.console
+    node.process.terminate()
+    assert node.process.wait(10) == 0
 
 
 @pytest.mark.parametrize("source", ["git", "crate"])

@@ -1,4 +1,4 @@
-"""A shift in little: questions and a watch, while cameras and the model server die and come back."""
+"""A shift in little: questions, a watch and the memory, while cameras and the model server die and come back."""
 
 import collections
 import os
@@ -13,19 +13,23 @@ pytestmark = pytest.mark.heavy
 
 QUESTIONS = int(os.environ.get("LOOKOUT_SOAK_QUESTIONS", 300))
 BATCH = 10
+GRAIN = noise(320, 240) & 7
 CALLS = [
     ("zoom", {"left": 0, "top": 0, "right": 500, "bottom": 500}),
     ("look_back", {"seconds": 5, "frames": 3}),
     ("read_topic", {"topic": "cam0/image_raw"}),
+    ("find", {"from": "10m", "count": 3}),
 ]
 
 
+def scene(seed):
+    """No two are alike, so that the memory fills."""
+    return noise(8, 6, seed).repeat(40, 0).repeat(40, 1) | GRAIN
+
+
 def plug_in(robot, number):
-    frames = [
-        raw(noise(8, 6, seed=number * 10 + n).repeat(40, 0).repeat(40, 1) | noise(320, 240) & 7) for n in range(7)
-    ]
-    camera = robot.publish(f"cam{number}/image_raw", frames[0], hz=10, reliable=random.random() < 0.5)
-    camera.show(*frames)
+    camera = robot.publish(f"cam{number}/image_raw", raw(scene(0)), hz=10, reliable=random.random() < 0.5)
+    camera.show_each(lambda count: raw(scene(number * 1_000_000 + count)))
     return camera
 
 
@@ -43,7 +47,7 @@ def test_every_query_ends_once_and_nothing_grows(robot, start, model):
     cameras = [plug_in(robot, number) for number in range(4)]
     model.script(fickle)
     # Small limits, so that all that is bounded is full by the end of the warm-up.
-    limits = {"history.max_mb": 12, "journal.max_mb": 16, "conversation.max_bytes": 2000}
+    limits = {"history.max_mb": 12, "journal.max_mb": 16, "memory.max_mb": 2, "conversation.max_bytes": 2000}
     node = start({**limits, "watch.conditions": ["a person is in the aisle"]})
     codes, samples = collections.Counter(), []
 
@@ -65,7 +69,9 @@ def test_every_query_ends_once_and_nothing_grows(robot, start, model):
         journal_mb = min(node.journal_files()).stat().st_size / 1e6
         request_mb = max((request.size for request in model.requests), default=0) / 1e6
         waiting = sum(camera["waiting"] for camera in node.status["watches"][0]["cameras"])
-        samples.append({**node.resources(), "journal_mb": journal_mb, "request_mb": request_mb, "keyframes": waiting})
+        stored_mb = sum(file.stat().st_size for file in node.home.rglob("memory.sqlite*")) / 1e6
+        files = {"journal_mb": journal_mb, "stored_mb": stored_mb}
+        samples.append({**node.resources(), **files, "request_mb": request_mb, "keyframes": waiting})
         model.requests.clear()
 
     wait_for(lambda: len(node.responses) == QUESTIONS, "a response for each question")
@@ -78,7 +84,7 @@ def test_every_query_ends_once_and_nothing_grows(robot, start, model):
     print(
         f"\n{QUESTIONS} questions: {dict(codes)}; alerts: {dict(collections.Counter(a['type'] for a in node.alerts))}"
     )
-    for key in ("memory_mb", "threads", "descriptors", "request_mb", "journal_mb", "keyframes"):
+    for key in ("memory_mb", "threads", "descriptors", "request_mb", "journal_mb", "stored_mb", "keyframes"):
         print(f"{key:12} peak in the middle third {middle[key]:7.2f}, in the last {last[key]:7.2f}")
 
     assert codes["answer"] > QUESTIONS * 0.75
@@ -91,3 +97,4 @@ def test_every_query_ends_once_and_nothing_grows(robot, start, model):
     assert last["memory_mb"] - keyframes_mb <= middle["memory_mb"] * 1.15
     assert last["request_mb"] <= middle["request_mb"] * 1.1
     assert last["journal_mb"] <= limits["journal.max_mb"]
+    assert 0 < last["stored_mb"] <= limits["memory.max_mb"] and node.status["memory"]["fault"] is None

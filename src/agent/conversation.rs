@@ -72,8 +72,23 @@ impl Conversations {
         })
     }
 
+    pub fn contains(&self, name: &str) -> bool {
+        self.state.lock().contains(name)
+    }
+
     pub fn remember(&self, name: &str, asked: Time, question: &str, answer: &str) {
+        self.add(&mut self.state.lock(), name, asked, question, answer);
+    }
+
+    /// Takes the earlier questions and answers of a conversation, unless it has begun anew meanwhile.
+    pub fn restore(&self, name: &str, exchanges: Vec<(Time, String, String)>) {
         let mut state = self.state.lock();
+        if !state.contains(name) {
+            exchanges.iter().for_each(|(asked, question, answer)| self.add(&mut state, name, *asked, question, answer));
+        }
+    }
+
+    fn add(&self, state: &mut State, name: &str, asked: Time, question: &str, answer: &str) {
         let mut conversation = state.take(name);
 
         // One long exchange is shortened, so that a follow-up to it still has something to follow.
@@ -100,6 +115,10 @@ impl Conversations {
 }
 
 impl State {
+    fn contains(&self, name: &str) -> bool {
+        self.kept.iter().any(|conversation| conversation.name == name)
+    }
+
     /// Takes a conversation out to add to it, or begins one.
     fn take(&mut self, name: &str) -> Conversation {
         let index = self.kept.iter().position(|conversation| conversation.name == name);

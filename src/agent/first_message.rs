@@ -1,8 +1,9 @@
 //! What goes out with a question: the operator's attachments, and each live camera's newest frame.
 
 use futures::future::join_all;
+use glam::DVec2;
 
-use super::Question;
+use super::{Question, Spot};
 use crate::blocking::off_thread;
 use crate::clock::Time;
 use crate::events::{ErrorCode, Failure};
@@ -27,9 +28,9 @@ pub struct FirstMessage {
 
 /// Takes the question's own images and audio out of it, and decodes them.
 pub async fn decode_attachments(question: &mut Question, context: &Context, room: usize) -> Result<Artifact, Failure> {
-    if question.images.len() > room {
-        let cause =
-            format!("the query has {} images, but llm.max_images leaves room for {room}", question.images.len());
+    let count = question.images.len() + usize::from(question.spot.is_some());
+    if count > room {
+        let cause = format!("the query has {count} images, but llm.max_images leaves room for {room}");
         return Err(Failure::new(ErrorCode::TooManyImages, cause));
     }
     let unusable = |field: &str, index: usize, cause: String| {
@@ -41,6 +42,11 @@ pub async fn decode_attachments(question: &mut Question, context: &Context, room
         let photo = photo.map_err(|cause| unusable("images", index, cause.to_string()))?;
         let shown = context.pictures.show_file(photo.with_caption("a photo from the operator")).await;
         artifact.images.push(shown.map_err(|cause| unusable("images", index, cause.to_string()))?);
+    }
+    if let Some(Spot { frame, x, y }) = question.spot.take() {
+        let shown = context.pictures.show_spot(frame, DVec2::new(x, y), context.coordinates).await;
+        let failure = |cause| Failure::new(ErrorCode::BadQuery, format!("the spot is unusable: {cause:#}"));
+        artifact.images.push(shown.map_err(failure)?);
     }
     for (index, file) in std::mem::take(&mut question.audios).into_iter().enumerate() {
         let audio = off_thread(move || Audio::from_bytes(file.into_bytes()?)).await;

@@ -31,7 +31,7 @@ use crate::tools::{Context, Coordinates, Style, ToolRunner};
 pub use conversation::{ConversationLimits, Conversations};
 pub use query::{MAX_QUERY_BYTES, Query, Refusal};
 pub use queue::{Place, Queue, QueueLimits};
-pub use request::{Attachment, Caller, Question, Request, Task, ToolRequest, WatchRequest};
+pub use request::{Attachment, Caller, Question, Request, Spot, Task, ToolRequest, WatchRequest};
 pub use tool_calls::run_tool_calls;
 use turn::Turn;
 

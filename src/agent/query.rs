@@ -125,6 +125,7 @@ impl Query {
             images: inline(self.images),
             audios: inline(self.audios),
             schema: self.schema.as_deref().map(|schema| read_json("schema", schema)).transpose()?,
+            spot: None,
         };
         let caller = if is_stateless || question.schema.is_some() { Caller::Program } else { Caller::Person };
         let has_extras = !question.images.is_empty() || !question.audios.is_empty() || question.schema.is_some();

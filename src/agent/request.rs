@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::events::{ErrorCode, Failure};
 use crate::message::{MediaError, decode_inline};
+use crate::tools::HeldFrame;
 
 pub const MAX_TEXT_BYTES: usize = 16 << 10;
 pub const MAX_NAME_BYTES: usize = 128;
@@ -75,6 +76,19 @@ pub struct Question {
     pub audios: Vec<Attachment>,
     /// A JSON Schema that the answer must match.
     pub schema: Option<Value>,
+    /// What the operator points at.
+    pub spot: Option<Spot>,
+}
+
+/// A spot in a frame that the operator has seen.
+#[derive(Debug, Clone)]
+pub struct Spot {
+    /// The frame.
+    pub frame: HeldFrame,
+    /// From 0 at its left to 1 at its right, when it is upright.
+    pub x: f64,
+    /// From 0 at its top to 1 at its bottom.
+    pub y: f64,
 }
 
 /// A file that goes with a question.

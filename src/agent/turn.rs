@@ -87,7 +87,7 @@ impl<'a> Turn<'a> {
                 }
                 Err(flaw) => {
                     self.model.is_concluding = true;
-                    let correction = format!("That does not match the schema: {flaw}. Try again.");
+                    let correction = schema.correction(&reply.content.text, &flaw);
                     self.transcript.messages.push(Message::Human(correction.into()));
                 }
             }
@@ -104,7 +104,8 @@ impl<'a> Turn<'a> {
         let has_photo = !self.attached.images.is_empty();
         self.grounding = Grounding::new(&self.question, &first, has_photo, self.agent.sensors.doubt());
         self.captured = first.captured;
-        self.summary.evidence.retain(|evidence| evidence.camera.is_none());
+        let is_attached = |id: &String| self.attached.images.iter().any(|image| image.id.as_ref() == Some(id));
+        self.summary.evidence.retain(|evidence| is_attached(&evidence.id));
         self.summary.warnings.clear();
 
         let conversation = self.question.conversation.as_deref();

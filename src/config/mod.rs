@@ -83,6 +83,8 @@ pub struct WebSettings {
     pub address: SocketAddr,
     /// Host names by which the page may be reached, besides `localhost`.
     pub hosts: Vec<String>,
+    /// Where the link is stored, and which alerts have been seen.
+    pub folder: PathBuf,
 }
 
 /// All that is wrong with the parameters, each fault with its parameter's name.
@@ -116,7 +118,7 @@ impl Config {
             watch: watch::read(&mut reader, node, has_named_cameras),
             journal: journal(&mut reader, node),
             memory: memory(&mut reader, node),
-            web: web(&mut reader),
+            web: web(&mut reader, node),
             parameters: reader.refuse_misspelt_names().finish()?,
         })
     }
@@ -174,7 +176,7 @@ fn memory(reader: &mut Reader<'_>, node: NodeContext<'_>) -> MemoryConfig {
     }
 }
 
-fn web(reader: &mut Reader<'_>) -> Option<WebSettings> {
+fn web(reader: &mut Reader<'_>, node: NodeContext<'_>) -> Option<WebSettings> {
     let port = reader.count("web.port", 0, 0..=65_535) as u16;
     let hosts = reader.list("web.hosts");
     let address = reader.text("web.address", "127.0.0.1").replace("localhost", "127.0.0.1");
@@ -182,5 +184,5 @@ fn web(reader: &mut Reader<'_>) -> Option<WebSettings> {
         reader.fault("web.address", format!("expected an IP address, not {address:?}"));
         IpAddr::V4(Ipv4Addr::LOCALHOST)
     });
-    (port != 0).then(|| WebSettings { address: SocketAddr::new(address, port), hosts })
+    (port != 0).then(|| WebSettings { address: SocketAddr::new(address, port), hosts, folder: data_folder(node) })
 }

@@ -19,6 +19,7 @@
 mod builder;
 mod doctor;
 mod handle;
+mod operator;
 mod queries;
 mod sampling;
 mod tool_session;
@@ -32,7 +33,7 @@ use tokio::sync::watch;
 
 use crate::agent::{Agent, Queue, Settings};
 pub use crate::agent::{
-    Attachment, Caller, MAX_QUERY_BYTES, Query, Question, Refusal, Request, Task, ToolRequest, WatchRequest,
+    Attachment, Caller, MAX_QUERY_BYTES, Query, Question, Refusal, Request, Spot, Task, ToolRequest, WatchRequest,
 };
 use crate::bag::Bag;
 use crate::clock::{Clock, Time};
@@ -42,6 +43,7 @@ use crate::journal::Journal;
 use crate::past::Past;
 use crate::sensors::{Cameras, Source};
 use crate::tasks::Tasks;
+pub use crate::tools::HeldFrame;
 use crate::tools::{Context, Coordinates, PictureCache, QueryPictures, ToolDescription};
 use crate::watch::{Watches, Webhook};
 pub use builder::EngineBuilder;
@@ -154,9 +156,11 @@ impl Engine {
         let (waiting, running) = queue.length();
         let model = self.0.settings().model.model.clone();
         let outcome = agent.model.last_outcome(&model);
+        let mut cameras = self.cameras().status();
+        cameras.iter_mut().for_each(|camera| camera.facing = self.facing_of(&camera.topic));
         Status {
             run: run.clone(),
-            cameras: self.cameras().status(),
+            cameras,
             model: ModelStatus {
                 name: agent.model.describe(&model),
                 called: outcome.is_some(),

@@ -30,7 +30,7 @@ pub(super) fn admit(engine: &Arc<Inner>, request: Result<Request, Refusal>) -> Q
     };
 
     let text = request.as_ref().map_or_else(|refusal| refusal.text.clone(), Request::describe);
-    events.asked(&text);
+    events.asked(&text, engine.clock.timestamp(engine.clock.now()));
     let queued = request.map_err(|refusal| refusal.failure).and_then(|request| {
         let place = engine.queue.join(&id, &request)?;
         Ok((request, place))

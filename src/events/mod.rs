@@ -11,6 +11,7 @@ mod status;
 
 use std::sync::{Arc, Weak};
 
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -110,7 +111,7 @@ pub struct Timings {
 #[allow(clippy::large_enum_variant, reason = "reports are lent to listeners, and not stored")]
 pub enum Report {
     /// A query has arrived, and may yet be refused.
-    Asked { id: String, text: String },
+    Asked { id: String, text: String, time: Timestamp },
     /// For `~/events`.
     Event(Event),
     /// A picture is on its way to the model, for a query or a watch.
@@ -163,8 +164,8 @@ pub(crate) struct QueryReporter {
 }
 
 impl QueryReporter {
-    pub fn asked(&self, text: &str) {
-        self.reporter.report(&Report::Asked { id: self.id.clone(), text: text.to_owned() });
+    pub fn asked(&self, text: &str, time: Timestamp) {
+        self.reporter.report(&Report::Asked { id: self.id.clone(), text: text.to_owned(), time });
     }
 
     pub fn event(&self, kind: EventKind) {

@@ -87,6 +87,9 @@ pub struct WatchStatus {
     /// The model calls that it has made.
     #[serde(default)]
     pub calls: u64,
+    /// The cameras that it was limited to, if it was.
+    #[serde(default)]
+    pub chosen_cameras: Option<Vec<String>>,
     /// Its cameras.
     #[serde(default)]
     pub cameras: Vec<WatchedCameraStatus>,

@@ -6,6 +6,7 @@
 mod backlog;
 mod database;
 mod reader;
+mod record;
 mod rows;
 mod writer;
 
@@ -22,7 +23,8 @@ use rusqlite::ErrorCode;
 
 use crate::clock::Clock;
 use crate::events::{JournalStatus, Listener, Report};
-pub use reader::{Artifact, JournalReader, Record};
+pub use reader::{Artifact, JournalReader};
+pub use record::{Filter, Record, Totals};
 use rows::{Row, RowMaker};
 use writer::Writer;
 

@@ -3,30 +3,11 @@
 use std::path::Path;
 
 use rusqlite::{Connection, OpenFlags, Params};
-use serde::Serialize;
-use serde_json::Value;
 
-use super::{JournalError, VERSION};
+use super::{Filter, JournalError, Record, VERSION};
 
 /// A journal, open for reading.
 pub struct JournalReader(Connection);
-
-/// A query, an alert, or a watch's call to the model.
-#[derive(Debug, Clone, Serialize)]
-pub struct Record {
-    /// Counts up.
-    pub number: i64,
-    /// `query`, `alert` or `check`.
-    pub kind: String,
-    /// The id of the query or the watch.
-    pub id: String,
-    /// When it began.
-    pub time: jiff::Timestamp,
-    /// The question, or the watch's condition.
-    pub text: String,
-    /// What happened, as on `~/events` and `~/alerts`.
-    pub events: Vec<Value>,
-}
 
 /// A picture or a recording.
 #[allow(missing_docs, reason = "the names say it")]
@@ -51,17 +32,25 @@ impl JournalReader {
         }
     }
 
-    /// The latest queries and alerts, oldest first.
-    pub fn latest(&self, count: u32) -> Result<Vec<Record>, JournalError> {
-        self.records("kind != 'check' ORDER BY number DESC LIMIT ?", [count])
+    /// The latest records that a filter admits, oldest first.
+    pub fn select(&self, filter: &Filter, count: usize) -> Result<Vec<Record>, JournalError> {
+        let mut records = Vec::new();
+        for record in
+            self.headings("number < ?", [filter.before.unwrap_or(i64::MAX)], |record| filter.admits_heading(record))?
+        {
+            if records.len() == count {
+                break;
+            }
+            records.extend(Some(self.with_events(record)?).filter(|record| filter.admits(record)));
+        }
+        records.reverse();
+        Ok(records)
     }
 
     /// The records of the query or watch with this id, or with a tool call of this id; oldest first.
     pub fn find(&self, id: &str) -> Result<Vec<Record>, JournalError> {
-        self.records(
-            "id = ?1 OR number IN (SELECT record FROM events WHERE json ->> 'call_id' = ?1) ORDER BY number DESC",
-            [id],
-        )
+        let condition = "id = ?1 OR number IN (SELECT record FROM events WHERE json ->> 'call_id' = ?1)";
+        self.headings(condition, [id], |_| true)?.into_iter().rev().map(|record| self.with_events(record)).collect()
     }
 
     /// The artifacts of a query, a watch or a tool call, each with the number of its record.
@@ -74,18 +63,27 @@ impl JournalReader {
         Ok(self.files("digest = ? LIMIT 1", digest)?.pop().map(|(_, artifact)| artifact))
     }
 
-    fn records(&self, newest_first: &str, parameters: impl Params) -> Result<Vec<Record>, JournalError> {
-        let mut events = self.0.prepare("SELECT json FROM events WHERE record = ? ORDER BY rowid")?;
-        let mut select =
-            self.0.prepare(&format!("SELECT number, kind, id, time, text FROM records WHERE {newest_first}"))?;
+    /// Records without their events, newest first. The file is let go before those are read, so
+    /// that a long search does not keep the node from writing.
+    fn headings(
+        &self,
+        condition: &str,
+        parameters: impl Params,
+        is_wanted: impl Fn(&Record) -> bool,
+    ) -> Result<Vec<Record>, JournalError> {
+        let sql = format!("SELECT number, kind, id, time, text FROM records WHERE {condition} ORDER BY number DESC");
+        let mut select = self.0.prepare(&sql)?;
         let records = select.query_map(parameters, |row| {
             let (number, kind, id, time, text): (_, _, _, String, _) = row.try_into()?;
-            let events = events.query_map([number], |row| row.get(0))?.collect::<Result<_, _>>()?;
-            Ok(Record { number, kind, id, time: time.parse().unwrap_or_default(), text, events })
+            Ok(Record { number, kind, id, time: time.parse().unwrap_or_default(), text, events: Vec::new() })
         })?;
-        let mut records = records.collect::<Result<Vec<_>, _>>()?;
-        records.reverse();
-        Ok(records)
+        Ok(records.filter(|record| record.as_ref().map_or(true, &is_wanted)).collect::<Result<_, _>>()?)
+    }
+
+    fn with_events(&self, record: Record) -> Result<Record, JournalError> {
+        let mut select = self.0.prepare("SELECT json FROM events WHERE record = ? ORDER BY rowid")?;
+        let events = select.query_map([record.number], |row| row.get(0))?.collect::<Result<_, _>>()?;
+        Ok(Record { events, ..record })
     }
 
     fn files(&self, condition: &str, value: &str) -> Result<Vec<(i64, Artifact)>, JournalError> {

@@ -68,15 +68,15 @@ pub struct RowMaker {
 }
 
 impl RowMaker {
-    pub fn rows(&mut self, report: &Report, time: Timestamp) -> Vec<Row> {
-        let record = |kind, id, text: &str| Row::new(kind, id, Fields::Record { time, text: text.to_owned() });
+    pub fn rows(&mut self, report: &Report, now: Timestamp) -> Vec<Row> {
+        let record = |kind, id, time, text: &str| Row::new(kind, id, Fields::Record { time, text: text.to_owned() });
         let event = |kind, id, json: serde_json::Value, is_final| {
             Row::new(kind, id, Fields::Event { json: json.to_string(), is_final })
         };
         match report {
-            Report::Asked { id, text } => {
+            Report::Asked { id, text, time } => {
                 self.open_queries.insert(id.clone());
-                vec![record("query", id, text)]
+                vec![record("query", id, *time, text)]
             }
             Report::Event(step) if matches!(step.kind, EventKind::Delta { .. }) => Vec::new(),
             Report::Event(step) => {
@@ -99,13 +99,16 @@ impl RowMaker {
             Report::Alert(alert, image) => {
                 let id = &alert.watch;
                 let pictures = alert.evidence.iter().zip(image);
-                let mut rows = vec![record("alert", id, &alert.condition)];
+                let mut rows = vec![record("alert", id, alert.time, &alert.condition)];
                 rows.extend(pictures.map(|(evidence, image)| Row::picture("alert", id, None, evidence, image)));
                 rows.push(event("alert", id, json!(alert), true));
                 rows
             }
             Report::Checked { watch, usage } => {
-                vec![record("check", watch, ""), event("check", watch, json!({"type": "check", "usage": usage}), false)]
+                vec![
+                    record("check", watch, now, ""),
+                    event("check", watch, json!({"type": "check", "usage": usage}), false),
+                ]
             }
         }
     }

@@ -43,9 +43,9 @@ impl Server {
         Self { backend, conversation: format!("mcp-{}", new_id()) }
     }
 
-    /// Serves on standard input and output, until the assistant closes them.
-    pub async fn serve_stdio(self) -> anyhow::Result<()> {
-        self.serve(rmcp::transport::stdio()).await?.waiting().await?;
+    /// Serves on standard input and this output, until the assistant closes them.
+    pub async fn serve_stdio(self, output: tokio::fs::File) -> anyhow::Result<()> {
+        self.serve((tokio::io::stdin(), output)).await?.waiting().await?;
         Ok(())
     }
 

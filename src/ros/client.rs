@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 use anyhow::bail;
 use serde::Deserialize;
 
-use super::rcl::{self, Arguments, Publisher, QosProfile, Subscription, WaitSet};
-use super::{COMPRESSED_IMAGE, DEEP, EVIDENCE, STRING, graph, read_text, without_nul};
+use super::rcl::{self, Publisher, QosProfile, Subscription, WaitSet};
+use super::{COMPRESSED_IMAGE, DEEP, EVIDENCE, STRING, listing, read_text, without_nul};
 use crate::cdr::{self, Header};
-use crate::events::{Incoming, Status, new_id};
+use crate::events::{Incoming, Status};
 
 const SPIN: Duration = Duration::from_millis(50);
 /// The node reports its status every second. This much silence means that it, or the link, is gone.
@@ -49,7 +49,7 @@ struct CompressedImage<'a> {
 impl NodeClient {
     /// Starts looking for the node with this full name.
     pub fn new(target: &str, interest: Interest) -> anyhow::Result<Self> {
-        let node = rcl::Node::new(&format!("_lookout_operator_{}", new_id()), Arguments::parse(["lookout".into()])?)?;
+        let node = listing::operator_node()?;
         let topic = |name: &str| format!("{target}/{name}");
         let query = Publisher::new(&node, &topic("query"), STRING, DEEP)?;
         let cancel = Publisher::new(&node, &topic("cancel"), STRING, DEEP)?;
@@ -75,16 +75,19 @@ impl NodeClient {
         Ok(Self { target, node, wait_set, query, cancel, renew, subscriptions, status: None, silence: Duration::ZERO })
     }
 
+    /// The node's full name.
+    pub fn name(&self) -> &str {
+        &self.target
+    }
+
     /// The node's last status, once it has been found and can hear a query.
     pub fn status(&self) -> Option<&Status> {
         self.status.as_ref().filter(|_| self.query.has_subscribers() && self.cancel.has_subscribers())
     }
 
-    /// The full names of the other lookout nodes on the domain.
-    pub fn other_nodes(&self) -> Vec<String> {
-        let mut nodes = graph::lookout_nodes(&self.node.topics().unwrap_or_default());
-        nodes.retain(|node| *node != self.target);
-        nodes
+    /// The full names of all lookout nodes on the domain.
+    pub fn running_nodes(&self) -> Vec<String> {
+        listing::running_nodes(&self.node)
     }
 
     /// Publishes a query.

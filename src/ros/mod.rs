@@ -11,6 +11,7 @@ mod client;
 mod command_line;
 mod diagnostics;
 mod graph;
+mod listing;
 mod logging;
 mod markers;
 mod name_conflict;
@@ -30,6 +31,7 @@ use serde::Serialize;
 
 use crate::cdr;
 pub use client::{Interest, NodeClient};
+pub use listing::{DISCOVERY, list_nodes};
 pub(crate) use logging::{CONSOLE_ONLY, start_logging};
 pub(crate) use node::Node;
 use rcl::{GuardCondition, Publisher, QosProfile};

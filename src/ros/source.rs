@@ -24,7 +24,9 @@ use crate::blocking::off_thread;
 use crate::clock::{Clock, Time};
 use crate::frame::Payload;
 use crate::message_json;
-use crate::sensors::{LONGEST_SKIP, MessageKind, ReadError, Reading, SensorInput, SensorMessage, Source, Subscription, Topic};
+use crate::sensors::{
+    LONGEST_SKIP, MessageKind, ReadError, Reading, SensorInput, SensorMessage, Source, Subscription, Topic,
+};
 
 const MAX_READS: usize = 8;
 /// How often the subscriptions are brought in step.

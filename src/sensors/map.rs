@@ -4,7 +4,7 @@ use glam::{DAffine2, DVec2};
 
 use super::obstacles::NearestObstacles;
 use super::top_view::{FREE, OBSTACLE, TopView, UNKNOWN};
-use crate::frame::{Header, Pixels};
+use crate::frame::{Colour, Header, Pixels, size_to_fit};
 
 /// The occupancy, in percent, from which `map_server` calls a cell occupied.
 const OCCUPIED: i8 = 65;
@@ -12,6 +12,7 @@ const OCCUPIED: i8 = 65;
 const LETHAL: i8 = 100;
 /// A larger map is shown only around the robot, or doorways would vanish.
 const MAX_EXTENT_M: f64 = 50.0;
+const OVERVIEW_SIDE: u32 = 640;
 
 /// The fields of a `nav_msgs/OccupancyGrid`.
 #[derive(Debug, Clone)]
@@ -56,11 +57,8 @@ impl Map {
         robot: Option<DAffine2>,
         is_costmap: bool,
     ) -> Result<(Option<NearestObstacles>, Pixels), MapError> {
+        self.check()?;
         let columns = self.size.0 as usize;
-        let is_sound = (1e-4..1e3).contains(&self.resolution) && self.origin.is_finite();
-        if !is_sound || self.cells.is_empty() || self.cells.len() != columns * self.size.1 as usize {
-            return Err(MapError { cells: self.cells.len(), size: self.size, resolution: self.resolution });
-        }
         let least_obstacle = if is_costmap { LETHAL } else { OCCUPIED };
         let from_cells = self.origin * DAffine2::from_scale(DVec2::splat(self.resolution));
         let mut view = self.draw_cells(from_cells, robot, least_obstacle);
@@ -91,6 +89,32 @@ impl Map {
         Ok((robot.map(|_| obstacles), view.finish()))
     }
 
+    /// The whole grid as a small picture, first row first. A pixel shows the fullest of its cells,
+    /// so that thin walls stay.
+    pub(crate) fn overview(&self) -> Result<Pixels, MapError> {
+        self.check()?;
+        let (width, height) = size_to_fit(self.size, OVERVIEW_SIDE);
+        let scale = |index: usize, from: u32, to: u32| index * to as usize / from as usize;
+        let mut fullest = vec![-1; (width * height) as usize];
+        for (row, cells) in self.cells.chunks(self.size.0 as usize).enumerate() {
+            let pixels = &mut fullest[scale(row, self.size.1, height) * width as usize..];
+            for (column, &cell) in cells.iter().enumerate() {
+                let pixel = &mut pixels[scale(column, self.size.0, width)];
+                *pixel = cell.max(*pixel);
+            }
+        }
+        let rgb: Vec<u8> = fullest.into_iter().flat_map(|cell| colour_of(Some(cell), OCCUPIED)).collect();
+        Ok(Pixels::new(width, height, rgb.into()))
+    }
+
+    fn check(&self) -> Result<(), MapError> {
+        let is_sound = (1e-4..1e3).contains(&self.resolution) && self.origin.is_finite();
+        if !is_sound || self.cells.is_empty() || self.cells.len() != self.size.0 as usize * self.size.1 as usize {
+            return Err(MapError { cells: self.cells.len(), size: self.size, resolution: self.resolution });
+        }
+        Ok(())
+    }
+
     /// Overwrites the cells of an update. One that does not fit the grid is for another, and is ignored.
     pub(crate) fn apply(&mut self, update: &MapUpdate) {
         let (Ok(left), Ok(top)) = (usize::try_from(update.corner.0), usize::try_from(update.corner.1)) else { return };
@@ -119,11 +143,16 @@ impl Map {
         TopView::new(centre, extent, |point| {
             let cell = to_cells.transform_point2(point).floor();
             let inside = cell.cmpge(DVec2::ZERO).all() && cell.cmplt(size).all();
-            match inside.then(|| self.cells[cell.y as usize * self.size.0 as usize + cell.x as usize]) {
-                Some(cell) if cell >= least_obstacle => OBSTACLE,
-                Some(0..) => FREE,
-                _ => UNKNOWN,
-            }
+            let cell = inside.then(|| self.cells[cell.y as usize * self.size.0 as usize + cell.x as usize]);
+            colour_of(cell, least_obstacle)
         })
+    }
+}
+
+fn colour_of(cell: Option<i8>, least_obstacle: i8) -> Colour {
+    match cell {
+        Some(cell) if cell >= least_obstacle => OBSTACLE,
+        Some(0..) => FREE,
+        _ => UNKNOWN,
     }
 }

@@ -37,7 +37,7 @@ use crate::text::rounded;
 pub(crate) use arguments::mend as mend_arguments;
 pub(crate) use coordinates::Coordinates;
 pub use evidence::{Evidence, Mark};
-pub use picture::{Style, render};
+pub use picture::{HeldFrame, Style, render};
 pub(crate) use picture_cache::PictureCache;
 pub(crate) use query_pictures::QueryPictures;
 pub(crate) use runner::{Outcome, ToolRunner};

@@ -9,7 +9,7 @@ use crate::frame::{Canvas, FileFormat, Frame, FrameError, Legend, Pixels, Region
 use crate::memory::AboutPicture;
 use crate::message::Image;
 use crate::sensors::placement::Placement;
-use crate::sensors::{CameraFrame, RobotPose};
+use crate::sensors::{CameraFrame, Cameras, RobotPose, SensorInput};
 
 const ENLARGED_SIDE: u32 = 512;
 const MAX_ENLARGEMENT: u32 = 16;
@@ -33,6 +33,10 @@ pub enum Origin {
     /// A photo or a drawing, with the words that describe it.
     File { frame: Arc<Frame>, about: String },
 }
+
+/// A camera's frame, kept with its depth and its place for a question that may come later.
+#[derive(Debug, Clone)]
+pub struct HeldFrame(pub(super) Origin);
 
 /// A picture that a model has seen: a region of a frame, turned upright, at its full resolution.
 #[derive(Debug, Clone)]
@@ -81,7 +85,19 @@ impl Annotation {
     }
 }
 
+impl HeldFrame {
+    pub(crate) fn new(frame: CameraFrame, sensors: &SensorInput) -> Self {
+        let placement = Box::new(Placement::of(&frame, &sensors.robot.transforms));
+        Self(Origin::of_camera(frame, placement, &sensors.cameras))
+    }
+}
+
 impl Origin {
+    pub fn of_camera(colour: CameraFrame, placement: Box<Placement>, cameras: &Cameras) -> Self {
+        cameras.keep_depth_for(&colour);
+        Self::Camera { depth: cameras.depth_for(&colour).and_then(|(_, depth)| depth), colour, placement }
+    }
+
     pub fn frame(&self) -> &Arc<Frame> {
         match self {
             Self::Camera { colour, .. } | Self::Memory { colour, .. } => &colour.frame,

@@ -3,14 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::anyhow;
+use anyhow::{anyhow, ensure};
+use glam::DVec2;
 use parking_lot::Mutex;
 
-use super::picture::{Annotation, Origin, Picture, render_region};
-use super::{Evidence, PictureCache, Style, off_thread};
+use super::picture::{Annotation, HeldFrame, Origin, Picture, render_region};
+use super::{Coordinates, Evidence, Mark, PictureCache, Style, off_thread};
 use crate::bag::Bag;
 use crate::clock::{Clock, Time};
-use crate::frame::{Frame, FrameError, Header, Pixels, Region};
+use crate::frame::{Frame, FrameError, Header, Pixels, Region, size_to_fit};
 use crate::memory::Record;
 use crate::message::{Content, Image};
 use crate::past::PastFrame;
@@ -85,7 +86,8 @@ impl QueryPictures {
 
     /// The same of a frame that TF may no longer reach back to.
     pub async fn show_placed(&self, frame: CameraFrame, placement: Placement) -> Result<Image, FrameError> {
-        let shown = self.show(self.origin_of(frame.clone(), Box::new(placement)), View::default()).await;
+        let shown =
+            self.show(Origin::of_camera(frame.clone(), Box::new(placement), &self.cameras), View::default()).await;
         shown.inspect_err(|fault| self.cameras.discard(&frame, fault))
     }
 
@@ -97,15 +99,32 @@ impl QueryPictures {
         searched_for: Option<String>,
     ) -> Result<Image, FrameError> {
         let origin = match frame {
-            PastFrame::Whole(frame, placement) => self.origin_of(frame, placement),
+            PastFrame::Whole(frame, placement) => Origin::of_camera(frame, placement, &self.cameras),
             PastFrame::Stored(colour, about) => Origin::Memory { colour, about, pose: record.pose.clone() },
         };
         self.show(origin, View { searched_for, ..View::default() }).await
     }
 
-    fn origin_of(&self, colour: CameraFrame, placement: Box<Placement>) -> Origin {
-        self.cameras.keep_depth_for(&colour);
-        Origin::Camera { depth: self.cameras.depth_for(&colour).and_then(|(_, depth)| depth), colour, placement }
+    /// A picture of a held frame, with a ring on a spot that runs from 0 to 1 across and down.
+    pub(crate) async fn show_spot(
+        &self,
+        held: HeldFrame,
+        spot: DVec2,
+        coordinates: Coordinates,
+    ) -> anyhow::Result<Image> {
+        ensure!(spot.cmpge(DVec2::ZERO).all() && spot.cmple(DVec2::ONE).all(), "it lies outside the picture");
+        let frame = held.0.frame();
+        let size = frame.turn.size(frame.check()?);
+        let told = (spot * coordinates.extent(size_to_fit(size, self.style.max_side))).round();
+        let DVec2 { x, y } = (spot * 1000.0).round();
+        let mark = Mark { label: "operator".into(), x, y, r#box: None, point_m: None, frame: None };
+        let ring = Annotation::ring(spot * DVec2::new(size.0.into(), size.1.into()));
+        let view = View {
+            annotation: Some(Annotation { mark: Some(mark), ..ring }),
+            detail: Some(format!("the operator points at the ring, at x {} and y {}", told.x, told.y)),
+            ..View::default()
+        };
+        Ok(self.show(held.0, view).await?)
     }
 
     /// A picture of a photo, scaled like a camera's. The caption says what it is.

@@ -279,6 +279,7 @@ impl WatchState {
             clear: blind.is_none() && is_sampling && is_absent && !self.is_tracing && !self.is_triggered,
             blind,
             calls: self.calls,
+            chosen_cameras: definition.cameras.clone(),
             cameras: self.cameras.values().map(camera).collect(),
         }
     }

@@ -7,22 +7,37 @@ use axum::extract::{Request, State};
 use axum::http::{HeaderName, HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use parking_lot::Mutex;
 use subtle::ConstantTimeEq;
 use url::{Host, Url};
 
+use super::link::{PageLink, random_digits};
 use crate::config::WebSettings;
 
 pub struct Guard {
-    pub settings: WebSettings,
-    pub token: String,
-    /// Marks the page's own script and style, so that nothing else runs.
+    settings: WebSettings,
+    /// As it was last read.
+    link: Mutex<PageLink>,
+    /// Marks the page's own scripts and style, so that nothing else runs.
     pub nonce: String,
 }
 
 impl Guard {
     pub fn new(settings: WebSettings) -> std::io::Result<Self> {
-        let random = || std::io::Result::Ok(format!("{:016x}{:016x}", getrandom::u64()?, getrandom::u64()?));
-        Ok(Self { settings, token: random()?, nonce: random()? })
+        Ok(Self { link: Mutex::new(PageLink::open(&settings)?), settings, nonce: random_digits()? })
+    }
+
+    /// It is read anew each time, as `lookout link --new` may have replaced it.
+    pub fn link(&self) -> PageLink {
+        let mut link = self.link.lock();
+        if let Ok(stored) = PageLink::read(&self.settings.folder) {
+            *link = stored;
+        }
+        link.clone()
+    }
+
+    pub fn token(&self) -> String {
+        self.link().token
     }
 
     fn check(&self, request: &Request) -> Result<(), (StatusCode, &'static str)> {
@@ -40,8 +55,8 @@ impl Guard {
         let in_query = query.into_owned().find(|(name, _)| name == "token").map(|(_, token)| token);
         let token =
             header(header::AUTHORIZATION).and_then(|value| value.strip_prefix("Bearer ")).or(in_query.as_deref());
-        if !bool::from(token.unwrap_or_default().as_bytes().ct_eq(self.token.as_bytes())) {
-            let advice = "The token is missing or wrong. Open the link on the node's console.";
+        if !bool::from(token.unwrap_or_default().as_bytes().ct_eq(self.token().as_bytes())) {
+            let advice = "The token is missing or wrong. Run `lookout link` on the robot to get the link.";
             return Err((StatusCode::UNAUTHORIZED, advice));
         }
         Ok(())
@@ -70,15 +85,15 @@ pub async fn admit(State(guard): State<Arc<Guard>>, request: Request, next: Next
         Err(refusal) => return refusal.into_response(),
     };
     let policy = format!(
-        "default-src 'none'; script-src 'nonce-{0}'; style-src 'nonce-{0}'; img-src 'self' data:; connect-src 'self'; \
-         base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+        "default-src 'none'; script-src 'nonce-{0}'; worker-src 'self'; style-src 'nonce-{0}'; \
+         img-src data: blob:; connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
         guard.nonce
     );
     response.headers_mut().extend([
         (header::CONTENT_SECURITY_POLICY, HeaderValue::from_str(&policy).expect("the policy is ASCII")),
         (header::REFERRER_POLICY, HeaderValue::from_static("no-referrer")),
         (header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff")),
-        (header::CACHE_CONTROL, HeaderValue::from_static("no-store")),
     ]);
+    response.headers_mut().entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
     response
 }

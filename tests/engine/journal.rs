@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use lookout::events::{Alert, Event};
-use lookout::journal::{FILE_NAME, JournalReader};
+use lookout::journal::{FILE_NAME, Filter, JournalReader};
 use rusqlite::Connection;
 use serde::Deserialize;
 use serde_json::json;
@@ -29,7 +29,7 @@ async fn run(home: &Home, ids: &[&str]) -> PathBuf {
 /// The ids of the queries that are stored with their ending and their picture.
 fn whole_queries(path: &Path) -> Vec<String> {
     let journal = JournalReader::open(path).unwrap();
-    let mut records = journal.latest(100).unwrap();
+    let mut records = journal.select(&Filter::default(), 100).unwrap();
     records.retain(|record| record.events.len() == 2 && journal.artifacts(&record.id).unwrap().len() == 1);
     records.into_iter().map(|record| record.id).collect()
 }
@@ -89,7 +89,7 @@ async fn a_journal_of_version_1_opens_whole_and_takes_more() {
     run(&home, &["new"]).await;
 
     let journal = JournalReader::open(&path).unwrap();
-    let mut records = journal.latest(100).unwrap();
+    let mut records = journal.select(&Filter::default(), 100).unwrap();
     assert_eq!(records.pop().unwrap().id, "new");
     let events: Vec<_> = records.iter().flat_map(|record| &record.events).collect();
     assert!(events.iter().all(|&json| Event::deserialize(json).is_ok() || Alert::deserialize(json).is_ok()));

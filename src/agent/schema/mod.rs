@@ -41,6 +41,15 @@ impl AnswerSchema {
         format!("\nAnswer with JSON alone, matching this schema: {}", self.text)
     }
 
+    /// What to tell a model whose answer did not match. One that answered in words is not told the
+    /// parser's complaint, as a small model takes "line 1 column 1" for the number that it is to give.
+    pub fn correction(&self, answer: &str, flaw: &str) -> String {
+        if answer.contains(['{', '[']) || serde_json::from_str::<Value>(answer).is_ok() {
+            return format!("That does not match the schema: {flaw}. Try again.");
+        }
+        format!("Now give that same answer without the words, as JSON that matches the schema: {}", self.text)
+    }
+
     /// Gives the answer's JSON, or what is wrong with it. It fails if checking takes too much work.
     pub async fn check(&self, answer: &str) -> Result<Result<Value, String>, Failure> {
         let fenced = answer.strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));

@@ -1,16 +1,15 @@
-//! `lookout ask` and `lookout chat`.
+//! `lookout ask`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use lookout::engine::Query;
-use lookout::events::{Answer, Event, EventKind, Incoming, new_id};
-use rustyline::error::ReadlineError;
-use serde_json::Value;
+use lookout::events::{Answer, Event, EventKind, Incoming};
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
-use crate::connection::{Connection, Interrupted, Pictures};
+use crate::connection::{Connection, Pictures};
 use crate::target::Target;
 use crate::terminal;
 
@@ -31,8 +30,8 @@ pub struct Ask {
     /// Attach a WAV or MP3 recording; may be repeated
     #[arg(long, value_name = "PATH|URL")]
     audio: Vec<String>,
-    /// Have the answer match a JSON Schema
-    #[arg(long, value_name = "FILE|JSON")]
+    /// Have the answer be a boolean, number, integer or string, or match a JSON Schema
+    #[arg(long, value_name = "TYPE|FILE|JSON")]
     schema: Option<String>,
     /// Continue this conversation, not the one that plain questions share
     #[arg(long, value_name = "NAME")]
@@ -49,13 +48,6 @@ pub struct Ask {
     /// Save the pictures that the model saw in this folder
     #[arg(long, value_name = "DIR")]
     save: Option<PathBuf>,
-}
-
-#[derive(clap::Args)]
-pub struct Chat {
-    /// Attach only this camera; may be repeated
-    #[arg(long, value_name = "TOPIC")]
-    camera: Vec<String>,
 }
 
 impl Ask {
@@ -87,34 +79,6 @@ impl Ask {
     }
 }
 
-impl Chat {
-    pub fn run(self, target: &Target) -> anyhow::Result<()> {
-        let mut connection = Connection::open(target, false)?;
-        let conversation = format!("chat-{}", new_id());
-        let mut editor = rustyline::DefaultEditor::new()?;
-        terminal::note(&format!("Connected to {}. Ctrl-C stops an answer; Ctrl-D leaves.", connection.name));
-        loop {
-            let line = match editor.readline("> ") {
-                Ok(line) if line.trim().is_empty() => continue,
-                Ok(line) => line,
-                Err(ReadlineError::Interrupted) => continue,
-                Err(ReadlineError::Eof) => return Ok(()),
-                Err(error) => return Err(error.into()),
-            };
-            editor.add_history_entry(&line)?;
-            let cameras = Some(self.camera.clone()).filter(|cameras| !cameras.is_empty());
-            let query =
-                Query { text: Some(line), conversation: Some(conversation.clone()), cameras, ..Query::default() };
-            match connection.find().and_then(|_| View::default().follow(&mut connection, query)).and_then(outcome) {
-                Ok(_) => {}
-                Err(error) if error.is::<Interrupted>() => terminal::note("stopped"),
-                Err(error) if terminal::is_closed_pipe(&error) => return Err(error),
-                Err(error) => terminal::note(&format!("error: {error:#}")),
-            }
-        }
-    }
-}
-
 /// The JSON of an answer, or the error in its place.
 pub fn outcome(ending: Event) -> anyhow::Result<Option<Value>> {
     match ending.kind {
@@ -139,7 +103,7 @@ pub fn describe_step(event: &EventKind, most: usize) -> Option<String> {
 
 /// Shows a query as it unfolds: the answer on standard output, and the rest on standard error.
 #[derive(Default)]
-struct View {
+pub struct View {
     is_quiet: bool,
     /// What has been printed of the current step's text.
     printed: String,
@@ -147,7 +111,7 @@ struct View {
 }
 
 impl View {
-    fn follow(&mut self, connection: &mut Connection, query: Query) -> anyhow::Result<Event> {
+    pub fn follow(&mut self, connection: &mut Connection, query: Query) -> anyhow::Result<Event> {
         let ending = connection.query(query, |incoming| self.show(incoming));
         if let Ok(Event { kind: EventKind::Answer(Answer { text, summary, .. }), .. }) = &ending {
             // If the deltas added up to something else, the whole answer is printed after them.
@@ -200,6 +164,9 @@ fn inline(locations: &[String]) -> anyhow::Result<Vec<String>> {
 }
 
 fn read_schema(given: &str) -> anyhow::Result<Box<RawValue>> {
+    if ["boolean", "number", "integer", "string"].contains(&given) && !Path::new(given).is_file() {
+        return Ok(serde_json::value::to_raw_value(&json!({"type": given}))?);
+    }
     let text =
         if given.trim_start().starts_with('{') { given.to_owned() } else { String::from_utf8(load(given)?.into())? };
     serde_json::from_str(text.trim_start_matches('\u{feff}')).context("the schema is not JSON")

@@ -15,9 +15,9 @@ use serde_json::Value;
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use crate::link::{self, Link, LocalLink};
 use crate::target::Target;
 use crate::terminal;
+use crate::transport::{self, LocalTransport, Transport};
 
 /// How long to wait for the node to confirm a cancellation.
 pub const GRACE: Duration = Duration::from_secs(2);
@@ -35,10 +35,8 @@ pub const MAX_IDLE_STATUSES: usize = 20;
 pub struct Interrupted;
 
 pub struct Connection {
-    pub link: Box<dyn Link>,
+    pub transport: Box<dyn Transport>,
     pub bag: Option<Arc<Bag>>,
-    /// The node's name, or the bag's.
-    pub name: String,
     wait_s: u32,
     signals: Vec<Signal>,
     /// Only `drop` takes it.
@@ -59,21 +57,26 @@ impl Connection {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
         let bag = target.open_bag()?;
         let name = target.bag.as_ref().map_or_else(|| target.node(), |path| path.display().to_string());
-        let local = bag.clone().map(|bag| LocalLink::start(target.engine_for(bag, forced)?, &runtime)).transpose()?;
+        let local = bag
+            .clone()
+            .map(|bag| LocalTransport::start(name.clone(), target.engine_for(bag, forced)?, &runtime))
+            .transpose()?;
         let kinds = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()];
         let signals = runtime.block_on(async { kinds.into_iter().map(signal).collect::<Result<_, _>>() })?;
-        let link = match local {
+        let transport = match local {
             Some(local) => Box::new(local),
-            None => {
-                target.check_for_node()?;
-                link::to_node(&name, wants_pictures).with_context(|| format!("cannot look for {name}"))?
-            }
+            None => transport::to_node(target, wants_pictures).with_context(|| format!("cannot look for {name}"))?,
         };
-        let mut connection = Self { link, bag, name, wait_s: target.wait_s, signals, runtime: Some(runtime) };
+        let mut connection = Self { transport, bag, wait_s: target.wait_s, signals, runtime: Some(runtime) };
         if connection.bag.is_none() {
             connection.find()?;
         }
         Ok(connection)
+    }
+
+    /// The node's name, or the bag's.
+    pub fn name(&self) -> &str {
+        self.transport.name()
     }
 
     /// Waits for the node, and returns its status.
@@ -83,14 +86,14 @@ impl Connection {
         loop {
             // Listening comes first, as the last status is old if the caller has been waiting for input.
             self.listen()?;
-            if let Some(status) = self.link.status() {
+            if let Some(status) = self.transport.status() {
                 return Ok(status);
             }
             if started.elapsed().as_secs() >= self.wait_s.max(1).into() {
-                bail!("{} was not found in {} s; {}", self.name, self.wait_s, describe_absence(&*self.link));
+                bail!("{} was not found in {} s; {}", self.name(), self.wait_s, describe_absence(&*self.transport));
             }
             if started.elapsed() > GRACE && !std::mem::replace(&mut has_told, true) {
-                terminal::note(&format!("waiting for {}…", self.name));
+                terminal::note(&format!("waiting for {}…", self.name()));
             }
         }
     }
@@ -98,7 +101,7 @@ impl Connection {
     /// Listens for a moment.
     pub fn listen(&mut self) -> anyhow::Result<Vec<Incoming>> {
         let is_interrupted = self.signals.iter_mut().any(|signal| signal.recv().now_or_never().is_some());
-        if is_interrupted { Err(Interrupted.into()) } else { self.link.listen() }
+        if is_interrupted { Err(Interrupted.into()) } else { self.transport.listen() }
     }
 
     /// Sends a query, and returns its ending. `on` gets its other events, and all alerts, pictures and statuses.
@@ -111,7 +114,7 @@ impl Connection {
             "with its files as base64, the query is past the limit of {} MiB",
             MAX_QUERY_BYTES >> 20
         );
-        self.link.ask(&text)?;
+        self.transport.ask(&text)?;
         self.follow(&id, on).inspect_err(|_| self.cancel(&id))
     }
 
@@ -121,9 +124,9 @@ impl Connection {
         let ends_it =
             |incoming: &Incoming| matches!(incoming, Incoming::Event(event) if event.id == id && event.kind.is_final());
         let started = Instant::now();
-        let mut is_over = self.link.cancel(id).is_err();
+        let mut is_over = self.transport.cancel(id).is_err();
         while !is_over && started.elapsed() < GRACE {
-            is_over = self.link.listen().map_or(true, |incoming| incoming.iter().any(ends_it));
+            is_over = self.transport.listen().map_or(true, |incoming| incoming.iter().any(ends_it));
         }
     }
 
@@ -158,13 +161,9 @@ impl Connection {
 }
 
 /// What to do about a node that is not found.
-pub fn describe_absence(link: &dyn Link) -> String {
-    match link.other_nodes().as_slice() {
-        [] => format!(
-            "start it with `ros2 launch lookout lookout.launch.py`, and check that it has this ROS_DOMAIN_ID ({}) \
-                 and that ROS_AUTOMATIC_DISCOVERY_RANGE lets the two meet",
-            std::env::var("ROS_DOMAIN_ID").unwrap_or_else(|_| "0".into())
-        ),
+pub fn describe_absence(transport: &dyn Transport) -> String {
+    match transport.other_nodes().as_slice() {
+        [] => transport::how_to_start(),
         others => format!("choose one that is running with --node: {}", others.join(", ")),
     }
 }

@@ -22,7 +22,7 @@ pub fn run(target: &Target) -> anyhow::Result<()> {
 fn examine(target: &Target) -> anyhow::Result<Vec<Finding>> {
     let mut connection = Connection::open(target, false)?;
     let (subject, state) = if connection.bag.is_some() { ("bag", "can be read") } else { ("node", "is running") };
-    terminal::line(&Finding::new(subject, Level::Ok, format!("{} {state}", connection.name)).to_string())?;
+    terminal::line(&Finding::new(subject, Level::Ok, format!("{} {state}", connection.name())).to_string())?;
     let ending = connection.query(Query { doctor: Some(true), ..Query::default() }, |_| Ok(()))?;
     Ok(serde_json::from_value(ask::outcome(ending)?.unwrap_or_default())?)
 }

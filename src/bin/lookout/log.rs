@@ -1,51 +1,77 @@
 //! `lookout log`. It reads the journal's file, so it needs no running node.
 
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::BufWriter;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use lookout::config::{NodeContext, data_folder};
-use lookout::events::{Alert, Event, EventKind};
-use lookout::journal::{self, JournalReader, Record};
-use lookout::time_spec::local_time;
-use serde::Deserialize;
+use lookout::events::EventKind;
+use lookout::html::write_report;
+use lookout::journal::{self, Filter, JournalReader, Record, Totals};
+use lookout::time_spec::{TimeSpec, local_time};
 
+use crate::target::{Target, node_of_folder};
 use crate::terminal::{self, brief};
 use crate::{ask, watch};
+
+const DEFAULT_COUNT: usize = 20;
 
 #[derive(clap::Args)]
 pub struct Log {
     /// Show this query, watch or tool call in full
+    #[arg(conflicts_with_all = ["from", "to", "conversation", "text"])]
     id: Option<String>,
-    /// How many of the latest to list
-    #[arg(short = 'n', long, default_value_t = 20)]
-    count: u32,
-    /// Save its pictures and recordings in this folder
-    #[arg(long, value_name = "DIR", requires = "id")]
-    save: Option<PathBuf>,
-    /// Print JSON, a record to a line
+    /// Only from this time on, such as 8h (ago), 22:00 or 2026-03-01
+    #[arg(long, value_name = "TIME")]
+    from: Option<TimeSpec>,
+    /// Only up to this time
+    #[arg(long, value_name = "TIME")]
+    to: Option<TimeSpec>,
+    /// Only the questions of this conversation
+    #[arg(long, value_name = "NAME")]
+    conversation: Option<String>,
+    /// Only those with these words in the question, the answer or the alert
+    #[arg(long, value_name = "WORDS")]
+    text: Option<String>,
+    /// How many of the latest to take [default: 20, or all with a filter or --html]
+    #[arg(short = 'n', long)]
+    count: Option<usize>,
+    /// Write one HTML file with each answer, picture, time and place
+    #[arg(long, value_name = "FILE", conflicts_with = "json")]
+    html: Option<PathBuf>,
+    /// Print JSON Lines, a record to a line
     #[arg(long)]
     json: bool,
+    /// Save the pictures and recordings of that id in this folder
+    #[arg(long, value_name = "DIR", requires = "id")]
+    save: Option<PathBuf>,
     /// Read this journal, such as one copied from a robot
     #[arg(long, value_name = "PATH")]
     file: Option<PathBuf>,
 }
 
 impl Log {
-    pub fn run(self, node: &str) -> anyhow::Result<()> {
-        let path = self.file.unwrap_or_else(|| data_folder(NodeContext::named(node)).join(journal::FILE_NAME));
+    pub fn run(self, target: &Target) -> anyhow::Result<()> {
+        let path = match &self.file {
+            Some(file) => file.clone(),
+            None => target.folder_with(journal::FILE_NAME)?.join(journal::FILE_NAME),
+        };
         let reader = JournalReader::open(&path)
             .context("cannot read the journal (its place follows --node, ROS_HOME and ROS_DOMAIN_ID)")?;
-        let records = match &self.id {
-            Some(id) => reader.find(id)?,
-            None => reader.latest(self.count)?,
-        };
-        ensure!(self.id.is_none() || !records.is_empty(), "the journal has no query, watch or tool call with that id");
-        for record in &records {
-            match (self.json, &self.id) {
-                (true, _) => terminal::json(record)?,
-                (false, None) => terminal::line(&summary(record))?,
-                (false, Some(_)) => details(record).iter().try_for_each(|line| terminal::line(line))?,
-            }
+        let (mut records, checks) = self.read(&reader)?;
+        let mut totals = Totals::default();
+        records.iter().chain(&checks).for_each(|record| totals.add(record));
+
+        if let Some(file) = &self.html {
+            records.retain(|record| record.kind != "check");
+            self.report(file, &path, &reader, &records, &totals)
+                .with_context(|| format!("cannot write {}", file.display()))?;
+            terminal::note(&format!("saved {}", file.display()));
+        } else {
+            records.iter().try_for_each(|record| self.print(record))?;
+        }
+        if !self.json {
+            terminal::note(&totals.to_string());
         }
         if let (Some(id), Some(folder)) = (&self.id, &self.save) {
             for (record, artifact) in reader.artifacts(id)? {
@@ -55,26 +81,73 @@ impl Log {
         }
         Ok(())
     }
+
+    /// The records to show, and the watches' calls to the model in the same time, which only count for the totals.
+    fn read(&self, reader: &JournalReader) -> anyhow::Result<(Vec<Record>, Vec<Record>)> {
+        if let Some(id) = &self.id {
+            let records = reader.find(id)?;
+            ensure!(!records.is_empty(), "the journal has no query, watch or tool call with that id");
+            return Ok((records, Vec::new()));
+        }
+        let now = jiff::Timestamp::now();
+        let to = self.to.map(|to| to.before(now));
+        // So that `--from 22:00 --to 06:00` is last night, at any hour.
+        let from = self.from.map(|from| from.before(to.filter(|_| matches!(from, TimeSpec::OfDay(_))).unwrap_or(now)));
+        ensure!(from.zip(to).is_none_or(|(from, to)| from <= to), "--from is later than --to");
+        let filter =
+            Filter { from, to, conversation: self.conversation.clone(), text: self.text.clone(), ..Filter::default() };
+        let takes_all =
+            self.html.is_some() || from.or(to).is_some() || self.conversation.is_some() || self.text.is_some();
+        let count = self.count.unwrap_or(if takes_all { usize::MAX } else { DEFAULT_COUNT });
+        let records = reader.select(&filter, count)?;
+
+        let from = records.first().filter(|_| records.len() == count).map(|oldest| oldest.time).or(from);
+        let checks = reader.select(&Filter { kind: Some("check".into()), from, ..filter }, usize::MAX)?;
+        Ok((records, checks))
+    }
+
+    fn print(&self, record: &Record) -> anyhow::Result<()> {
+        if self.json {
+            return terminal::json(record);
+        }
+        let lines = if self.id.is_some() { details(record) } else { vec![summary(record)] };
+        Ok(lines.iter().try_for_each(|line| terminal::line(line))?)
+    }
+
+    fn report(
+        &self,
+        file: &Path,
+        journal: &Path,
+        reader: &JournalReader,
+        records: &[Record],
+        totals: &Totals,
+    ) -> anyhow::Result<()> {
+        ensure!(file.canonicalize().ok() != Some(journal.canonicalize()?), "that is the journal itself");
+        let mut title = vec![source_name(journal)];
+        title.extend(self.id.clone());
+        title.extend(self.conversation.as_ref().map(|name| format!("conversation {name}")));
+        title.extend(self.text.as_ref().map(|words| format!("with “{words}”")));
+        Ok(write_report(BufWriter::new(File::create(file)?), reader, records, totals, &title.join(", "))?)
+    }
 }
 
-fn events(record: &Record) -> impl Iterator<Item = EventKind> {
-    record.events.iter().filter_map(|json| Event::deserialize(json).ok()).map(|event| event.kind)
-}
-
-fn alert(record: &Record) -> Option<Alert> {
-    Alert::deserialize(record.events.first()?).ok()
+/// The node whose journal this is, or else the file's name.
+fn source_name(journal: &Path) -> String {
+    let node = journal.parent().and_then(node_of_folder);
+    node.unwrap_or_else(|| journal.file_name().unwrap_or_default().to_string_lossy().into())
 }
 
 fn summary(record: &Record) -> String {
-    let outcome = alert(record)
+    let outcome = record
+        .alert()
         .map(|alert| alert.kind.name().to_owned())
-        .or_else(|| events(record).find_map(|event| event.response()));
+        .or_else(|| record.steps().find_map(|event| event.response()));
     let outcome = brief(outcome.as_deref().unwrap_or("(not ended)"), 60);
     format!("{}  {:12}  {}  →  {outcome}", local_time(record.time), brief(&record.id, 128), brief(&record.text, 50))
 }
 
 fn details(record: &Record) -> Vec<String> {
-    if let Some(alert) = alert(record) {
+    if let Some(alert) = record.alert() {
         return [watch::describe(&alert)]
             .into_iter()
             .chain(alert.evidence.iter().map(|picture| format!("  saw {}", picture.caption)))
@@ -85,7 +158,7 @@ fn details(record: &Record) -> Vec<String> {
         return vec![format!("{}  checked    {}", local_time(record.time), usage.unwrap_or_default())];
     }
     let mut lines = vec![format!("{}  {}", local_time(record.time), record.text)];
-    for event in events(record) {
+    for event in record.steps() {
         if let EventKind::ToolCall { call_id, .. } = &event {
             lines.push(format!("  call {call_id}"));
         }

@@ -1,20 +1,25 @@
 //! The operator's command. It speaks to a node over its topics, or works on a bag by itself.
 
 mod ask;
+mod chat;
 mod connection;
 mod doctor;
 mod eval;
 mod find;
 mod link;
+mod list;
 mod log;
 mod mcp;
+#[cfg(feature = "ros")]
+mod over_ros;
 mod target;
 mod terminal;
+mod transport;
 mod watch;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use connection::Interrupted;
 use target::Target;
@@ -34,12 +39,12 @@ enum Command {
     /// Ask one question
     Ask(ask::Ask),
     /// Hold a conversation
-    Chat(ask::Chat),
+    Chat(chat::Chat),
     /// Print an alert whenever a condition is seen
     Watch(watch::Watch),
     /// Search the past by description, time and place
     Find(find::Find),
-    /// List or show what this machine's node was asked
+    /// List what this machine's node was asked, or write a report of it
     Log(log::Log),
     /// Find what stands between you and a first answer
     Doctor,
@@ -47,22 +52,18 @@ enum Command {
     Eval(eval::Eval),
     /// Serve the tools to an assistant, over MCP on standard input and output
     Mcp,
+    /// List the nodes on this ROS domain
+    List(list::List),
+    /// Print the link to the page of this machine's node, or replace it
+    Link(link::Link),
+    /// Print a script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 fn main() -> ExitCode {
     let Arguments { target, command } = Arguments::parse();
     terminal::show_notices();
-    let outcome = match command {
-        Command::Ask(ask) => ask.run(&target),
-        Command::Chat(chat) => chat.run(&target),
-        Command::Watch(watch) => watch.run(&target),
-        Command::Log(log) => log.run(&target.node()),
-        Command::Find(find) => find.run(&target),
-        Command::Eval(eval) => eval.run(&target),
-        Command::Mcp => mcp::run(&target),
-        Command::Doctor => doctor::run(&target),
-    };
-    match outcome {
+    match run(command, &target) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if error.is::<Interrupted>() => ExitCode::from(130),
         Err(error) if terminal::is_closed_pipe(&error) => ExitCode::from(141),
@@ -71,4 +72,27 @@ fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
+}
+
+fn run(command: Command, target: &Target) -> anyhow::Result<()> {
+    terminal::reserve_output()?;
+    match command {
+        Command::Ask(ask) => ask.run(target),
+        Command::Chat(chat) => chat.run(target),
+        Command::Watch(watch) => watch.run(target),
+        Command::Log(log) => log.run(target),
+        Command::Find(find) => find.run(target),
+        Command::Eval(eval) => eval.run(target),
+        Command::Mcp => mcp::run(target),
+        Command::Doctor => doctor::run(target),
+        Command::List(list) => list.run(),
+        Command::Link(link) => link.run(target),
+        Command::Completions { shell } => print_completions(shell),
+    }
+}
+
+fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), "lookout", &mut script);
+    Ok(terminal::print(&String::from_utf8(script)?)?)
 }

@@ -16,8 +16,9 @@ use parking_lot::Mutex;
 use tokio::sync::{oneshot, watch};
 
 use crate::connection::{DELIVERY, EVIDENCE_WAIT, MAX_IDLE_STATUSES, describe_absence};
-use crate::link::{self, Link};
 use crate::target::Target;
+use crate::terminal;
+use crate::transport::{self, Transport};
 
 pub fn run(target: &Target) -> anyhow::Result<()> {
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
@@ -25,12 +26,13 @@ pub fn run(target: &Target) -> anyhow::Result<()> {
         Some(bag) => Arc::new(runtime.block_on(target.engine_for(bag, &[])?.start())?),
         None => RemoteNode::start(target)?,
     };
-    let outcome = runtime.block_on(Server::new(backend).serve_stdio());
+    let output = tokio::fs::File::from_std(terminal::output().try_clone()?);
+    let outcome = runtime.block_on(Server::new(backend).serve_stdio(output));
     runtime.shutdown_background();
     outcome
 }
 
-/// A node, reached through a thread that owns the link to it.
+/// A node, reached through a thread that owns the transport.
 struct RemoteNode {
     commands: Sender<Command>,
     /// The node's last status, or why there is none.
@@ -57,7 +59,6 @@ struct Pending {
 
 impl RemoteNode {
     fn start(target: &Target) -> anyhow::Result<Arc<Self>> {
-        target.check_for_node()?;
         let (commands, receiver) = channel();
         let status = watch::Sender::new(Err("the node has not been found yet".into()));
         let node = Arc::new(Self {
@@ -66,10 +67,10 @@ impl RemoteNode {
             patience: Duration::from_secs(target.wait_s.into()),
             tools: Mutex::default(),
         });
-        let (name, weak) = (target.node(), Arc::downgrade(&node));
-        let link = link::to_node(&name, true)?;
+        let weak = Arc::downgrade(&node);
+        let transport = transport::to_node(target, true)?;
         std::thread::spawn(move || {
-            Relay { link, name, pending: HashMap::new(), files: HashMap::new() }.run(&receiver, &weak)
+            Relay { transport, pending: HashMap::new(), files: HashMap::new() }.run(&receiver, &weak)
         });
         Ok(node)
     }
@@ -113,8 +114,7 @@ impl Backend for RemoteNode {
 }
 
 struct Relay {
-    link: Box<dyn Link>,
-    name: String,
+    transport: Box<dyn Transport>,
     /// By id.
     pending: HashMap<String, Pending>,
     /// The pictures that have come while a query was pending, by digest.
@@ -128,25 +128,31 @@ impl Relay {
             if let Err(cause) = &outcome {
                 self.pending.drain().for_each(|(_, pending)| _ = pending.reply.send(Err(anyhow!(cause.clone()))));
             }
-            let absence =
-                || format!("{} is not running, or cannot be reached; {}", self.name, describe_absence(&*self.link));
-            node.status.send_modify(|status| *status = outcome.and_then(|()| self.link.status().ok_or_else(absence)));
+            let absence = || {
+                format!(
+                    "{} is not running, or cannot be reached; {}",
+                    self.transport.name(),
+                    describe_absence(&*self.transport)
+                )
+            };
+            node.status
+                .send_modify(|status| *status = outcome.and_then(|()| self.transport.status().ok_or_else(absence)));
         }
     }
 
     fn step(&mut self, commands: &Receiver<Command>) -> anyhow::Result<()> {
         for command in commands.try_iter() {
             match command {
-                Command::Cancel(id) => self.link.cancel(&id)?,
+                Command::Cancel(id) => self.transport.cancel(&id)?,
                 Command::Ask(query, reply) => {
                     let pending =
                         Pending { reply, since: Instant::now(), has_arrived: false, idle_statuses: 0, ending: None };
                     self.pending.insert(query.id.clone().unwrap_or_default(), pending);
-                    self.link.ask(&serde_json::to_string(&query)?)?;
+                    self.transport.ask(&serde_json::to_string(&query)?)?;
                 }
             }
         }
-        self.link.listen()?.into_iter().for_each(|incoming| self.take(incoming));
+        self.transport.listen()?.into_iter().for_each(|incoming| self.take(incoming));
         for (id, pending) in std::mem::take(&mut self.pending) {
             match pending.outcome(&self.files) {
                 Some(outcome) => _ = pending.reply.send(outcome),

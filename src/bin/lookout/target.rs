@@ -1,13 +1,13 @@
 //! What the command speaks to: a running node, or an engine of its own on a bag.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use lookout::bag::Bag;
 use lookout::clock::Time;
-use lookout::config::{Config, NodeContext, Section, parameters_for};
+use lookout::config::{Config, NodeContext, Section, data_folder, parameters_for};
 use lookout::engine::{Engine, EngineBuilder};
 use lookout::search::DEFAULT_MODEL;
 use lookout::sensors::absolute_topic;
@@ -21,7 +21,7 @@ const ROUNDING_S: f64 = 1.0;
 
 #[derive(Clone, clap::Args)]
 pub struct Target {
-    /// The node's full name, such as /robot7/lookout [default: /lookout]
+    /// The node's full name, such as /robot7/lookout [default: /lookout, or else the only one]
     #[arg(long, global = true, env = "LOOKOUT_NODE")]
     node: Option<String>,
     /// How many seconds to wait for the node to appear
@@ -46,7 +46,25 @@ impl Target {
         absolute_topic(self.node.as_deref().unwrap_or("lookout"), "/")
     }
 
+    pub fn names_node(&self) -> bool {
+        self.node.is_some()
+    }
+
+    /// The node's data folder on this machine. If no node is named and the default one has no such
+    /// file, it is the only folder that has.
+    pub fn folder_with(&self, file: &str) -> anyhow::Result<PathBuf> {
+        let folder = data_folder(NodeContext::named(&self.node()));
+        if self.names_node() || folder.join(file).exists() {
+            return Ok(folder);
+        }
+        let mut found = folders_with(file, &data_folder(NodeContext::named("/")));
+        let names = found.iter().filter_map(|folder| node_of_folder(folder));
+        ensure!(found.len() < 2, "choose a node with --node: {}", names.collect::<Vec<_>>().join(", "));
+        Ok(found.pop().unwrap_or(folder))
+    }
+
     /// Refuses parameters that would be ignored, as access rules must not be.
+    #[cfg(feature = "ros")]
     pub fn check_for_node(&self) -> anyhow::Result<()> {
         let has_parameters = !self.params_file.is_empty() || !self.parameters.is_empty();
         ensure!(!has_parameters, "--params-file and -p go with --bag; a running node has its own parameters");
@@ -83,6 +101,18 @@ impl Target {
         values.extend(forced.iter().map(|(name, value)| (name.to_string(), value.clone())));
         Ok(Config::read(&values, NodeContext::named(&node))?)
     }
+}
+
+/// The full name of the node whose data folder this is.
+pub fn node_of_folder(folder: &Path) -> Option<String> {
+    Some(format!("/{}", folder.strip_prefix(data_folder(NodeContext::named("/"))).ok()?.display()))
+}
+
+fn folders_with(file: &str, top: &Path) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(top).into_iter().flatten().flatten();
+    let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+    let below = folders.flat_map(|folder| folders_with(file, &folder.path()));
+    top.join(file).exists().then(|| top.to_owned()).into_iter().chain(below).collect()
 }
 
 pub fn moment_in(bag: &Bag, at: TimeSpec) -> anyhow::Result<Time> {

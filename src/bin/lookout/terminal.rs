@@ -1,7 +1,10 @@
 //! All output goes through here, so that text from a model or another operator stays text.
 
+use std::fs::File;
 use std::io::{self, Write};
+use std::os::fd::AsFd;
 use std::path::Path;
+use std::sync::OnceLock;
 
 use anyhow::Context;
 use lookout::progress::NOTICE;
@@ -9,11 +12,24 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt;
 use tracing_subscriber::prelude::*;
 
+static OUTPUT: OnceLock<File> = OnceLock::new();
+
+/// Keeps standard output for this module alone. Fast DDS prints its errors there, where a program
+/// would read them as the answer. They go to standard error instead.
+pub fn reserve_output() -> io::Result<()> {
+    let output = io::stdout().as_fd().try_clone_to_owned()?;
+    OUTPUT.get_or_init(|| output.into());
+    Ok(rustix::stdio::dup2_stdout(io::stderr())?)
+}
+
+/// Standard output, as it was when the command began.
+pub fn output() -> &'static File {
+    OUTPUT.get().expect("`main` reserves it first")
+}
+
 /// Writes to standard output, at once.
 pub fn print(text: &str) -> io::Result<()> {
-    let mut output = io::stdout().lock();
-    output.write_all(harmless(text).as_bytes())?;
-    output.flush()
+    output().write_all(harmless(text).as_bytes())
 }
 
 /// Writes a line to standard output.

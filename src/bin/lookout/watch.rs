@@ -81,7 +81,7 @@ impl Watch {
         ask::outcome(connection.query(query, |incoming| self.show(incoming, Some(&id)))?)?;
         if self.detach {
             connection
-                .link
+                .transport
                 .status()
                 .iter()
                 .flat_map(|status| &status.watch_faults)
@@ -127,7 +127,7 @@ impl Watch {
         loop {
             for incoming in connection.listen()? {
                 if let (Incoming::Status(_), Some(id)) = (&incoming, id) {
-                    connection.link.renew(id)?;
+                    connection.transport.renew(id)?;
                 }
                 self.show(incoming, id)?;
             }

@@ -1,0 +1,72 @@
+//! `lookout chat`.
+
+use lookout::engine::Query;
+use lookout::events::new_id;
+use rustyline::error::ReadlineError;
+
+use crate::ask::{View, outcome};
+use crate::connection::{Connection, Interrupted};
+use crate::target::Target;
+use crate::terminal;
+
+const HELP: &str = "Type a question, and press Enter.
+  /new    forget the earlier questions
+  /help   show this
+  /exit   leave; so do exit, quit and Ctrl-D
+  Ctrl-C  stop an answer";
+
+#[derive(clap::Args)]
+pub struct Chat {
+    /// Attach only this camera; may be repeated
+    #[arg(long, value_name = "TOPIC")]
+    camera: Vec<String>,
+}
+
+impl Chat {
+    pub fn run(self, target: &Target) -> anyhow::Result<()> {
+        let mut connection = Connection::open(target, false)?;
+        let mut conversation = new_id();
+        let mut editor = rustyline::DefaultEditor::new()?;
+        terminal::note(&format!("Connected to {}. /help lists the commands; Ctrl-D leaves.", connection.name()));
+        loop {
+            let line = match editor.readline("> ") {
+                Ok(line) => line,
+                Err(ReadlineError::Interrupted) => continue,
+                Err(ReadlineError::Eof) => return Ok(()),
+                Err(error) => return Err(error.into()),
+            };
+            editor.add_history_entry(&line)?;
+            match line.trim().to_lowercase().as_str() {
+                "" => {}
+                "exit" | "quit" | "/exit" | "/quit" | "exit()" | ":q" => return Ok(()),
+                "help" | "/help" | "?" | "/?" => terminal::note(HELP),
+                "/new" => {
+                    conversation = new_id();
+                    terminal::note("A new conversation begins.");
+                }
+                // A question may start with a topic's name, but is longer than one word.
+                word if word.starts_with('/') && !word.contains(' ') => {
+                    terminal::note(&format!("There is no command {word}. {HELP}"));
+                }
+                _ => self.ask(&mut connection, line, &conversation)?,
+            }
+        }
+    }
+
+    /// An error ends only the question, unless there is nowhere left to print to.
+    fn ask(&self, connection: &mut Connection, question: String, conversation: &str) -> anyhow::Result<()> {
+        let query = Query {
+            text: Some(question),
+            conversation: Some(format!("chat-{conversation}")),
+            cameras: Some(self.camera.clone()).filter(|cameras| !cameras.is_empty()),
+            ..Query::default()
+        };
+        match connection.find().and_then(|_| View::default().follow(connection, query)).and_then(outcome) {
+            Ok(_) => {}
+            Err(error) if error.is::<Interrupted>() => terminal::note("stopped"),
+            Err(error) if terminal::is_closed_pipe(&error) => return Err(error),
+            Err(error) => terminal::note(&format!("error: {error:#}")),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,45 @@
+//! `lookout list`.
+
+use anyhow::ensure;
+use lookout::events::Status;
+use serde_json::json;
+
+use crate::{terminal, transport};
+
+#[derive(clap::Args)]
+pub struct List {
+    /// Print JSON, a node to a line, with its whole status
+    #[arg(long)]
+    json: bool,
+}
+
+impl List {
+    pub fn run(self) -> anyhow::Result<()> {
+        let nodes = transport::list_nodes()?;
+        ensure!(!nodes.is_empty(), "no node was found; {}", transport::how_to_start());
+        let width = nodes.iter().map(|(name, _)| name.len()).max().unwrap_or_default();
+        for (name, status) in nodes {
+            if self.json {
+                terminal::json(&json!({"node": name, "status": status}))?;
+            } else {
+                let state = status.map_or_else(|| "not answering".into(), |status| describe(&status));
+                terminal::line(&format!("{name:width$}  {}", terminal::brief(&state, 300)))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn describe(status: &Status) -> String {
+    let views = || status.cameras.iter().filter(|camera| camera.is_view);
+    let live = views().filter(|camera| camera.stale.is_none()).count();
+    let mut parts = vec![format!("cameras: {live} of {} live", views().count())];
+    if !status.watches.is_empty() {
+        let triggered = status.watches.iter().filter(|watch| watch.triggered).count();
+        let blind = status.watches.iter().filter(|watch| watch.blind.is_some()).count();
+        parts.push(format!("watches: {} ({triggered} triggered, {blind} blind)", status.watches.len()));
+    }
+    parts.push(format!("model: {}", status.model.fault.as_ref().unwrap_or(&status.model.name)));
+    parts.extend(status.doubt.clone());
+    parts.join("; ")
+}

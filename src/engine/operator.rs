@@ -1,0 +1,62 @@
+//! What a front end for people needs besides questions: the robot's place, a frame to point at,
+//! and a conversation that goes on after a restart.
+
+use super::Engine;
+use crate::blocking::on_own_thread;
+use crate::events::EventKind;
+use crate::journal::{Filter, JournalReader};
+use crate::sensors::placement::Placement;
+use crate::sensors::{CameraFrame, Map, MessageKind, RobotPose};
+use crate::tools::HeldFrame;
+
+/// More than the default `conversation.max_bytes` holds of short ones.
+const RESUMED_EXCHANGES: usize = 200;
+
+impl Engine {
+    /// Where the robot is now, unless TF cannot tell or has stopped.
+    pub fn robot_pose(&self) -> Option<RobotPose> {
+        let tf = &self.0.agent.sensors.robot.transforms;
+        let robot = tf.robot_frame();
+        let reference = Some(tf.reference_for(&robot)).filter(|reference| *reference != robot)?;
+        let pose = tf.lookup(&robot, &reference, None).ok().filter(|pose| !pose.is_stale())?;
+        Placement { on_robot: None, in_map: Some((reference, pose.transform)) }.robot_pose()
+    }
+
+    /// The robot's map. A costmap does not count, as it would soon be out of date.
+    pub async fn map(&self) -> anyhow::Result<Map> {
+        let robot = &self.0.agent.sensors.robot;
+        let graph = robot.graph();
+        let topic = graph.of_kind(MessageKind::Map, None)?;
+        anyhow::ensure!(!graph.is_costmap(topic), "the robot has only a costmap");
+        Ok(robot.read_map(topic).await?.message)
+    }
+
+    /// Keeps a recent frame with its depth and its place, for a question about a [`Spot`](super::Spot) in it.
+    pub fn hold(&self, frame: CameraFrame) -> HeldFrame {
+        HeldFrame::new(frame, &self.0.agent.sensors)
+    }
+
+    /// Brings a conversation back from the journal, if this run does not have it.
+    pub async fn resume_conversation(&self, name: &str) {
+        let conversations = &self.0.agent.conversations;
+        let Some(path) = self.journal_path().filter(|_| !conversations.contains(name)).map(ToOwned::to_owned) else {
+            return;
+        };
+        let filter = Filter { conversation: Some(name.to_owned()), ..Filter::default() };
+        // If the journal is broken, the status says so.
+        let records = on_own_thread(move || JournalReader::open(&path)?.select(&filter, RESUMED_EXCHANGES)).await;
+        let now = self.0.clock.now();
+        let exchanges = records.unwrap_or_default().into_iter().filter_map(|record| {
+            let EventKind::Answer(answer) = record.ending()? else { return None };
+            let age = self.0.clock.timestamp(now).duration_since(record.time).unsigned_abs();
+            Some((now - age, record.text, answer.text))
+        });
+        conversations.restore(name, exchanges.collect());
+    }
+
+    /// Which way a camera looks, by its newest frame.
+    pub(super) fn facing_of(&self, topic: &str) -> Option<String> {
+        let newest = self.cameras().past(Some(topic)).ok()?.pop()?;
+        Placement::of(&newest, &self.0.agent.sensors.robot.transforms).facing()
+    }
+}

@@ -1,0 +1,39 @@
+//! The journal's records as HTML.
+//!
+//! A `Card` is one question or one alert. The operator's page shows cards as they change, and
+//! [`write_report`] puts them in one file. The templates escape all that they are given; only a
+//! model's answer is markup, which `markdown` makes safe.
+
+pub(crate) mod card;
+mod markdown;
+mod report;
+
+use std::sync::LazyLock;
+
+use minijinja::Environment;
+use minijinja::value::Serde;
+use serde::Serialize;
+
+pub use report::write_report;
+
+/// The styles of cards, for the page and the report.
+pub(crate) const CARD_STYLE: &str = include_str!("cards.css");
+
+static TEMPLATES: LazyLock<Environment<'static>> = LazyLock::new(|| {
+    let mut templates = Environment::new();
+    // It is the ending `.html` that turns escaping on.
+    for (name, source) in [
+        ("query.html", include_str!("query.html")),
+        ("alert.html", include_str!("alert.html")),
+        ("picture.html", include_str!("picture.html")),
+        ("report.html", include_str!("report.html")),
+    ] {
+        templates.add_template(name, source).expect("the templates are part of the program");
+    }
+    templates
+});
+
+fn render(template: &str, values: &impl Serialize) -> String {
+    let html = TEMPLATES.get_template(template).and_then(|template| template.render(Serde(values)));
+    html.expect("the templates are part of the program")
+}

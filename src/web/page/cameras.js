@@ -1,0 +1,36 @@
+// The grid of cameras.
+
+import { byId, make, makeButton, reconcile, setText, showLines } from "./dom.js";
+import { LivePicture } from "./live-picture.js";
+
+const INTERVAL_MS = 900;
+/** The parts of a topic that most cameras share, and that so name none. */
+const COMMON_WORDS = /^(image.*|color|rgb|compressed.*|ffmpeg|foxglove|raw)$/;
+
+/** The cameras that questions are about. Each gets a `name`: where it faces, or else the end of its topic. */
+export function viewsOf(status) {
+  const views = status.cameras.filter((camera) => camera.is_view);
+  const nameOf = ({ topic, facing }) => {
+    const short = topic.split("/").findLast((word) => word && !COMMON_WORDS.test(word)) ?? topic;
+    if (!facing) return short;
+    const direction = facing[0].toUpperCase() + facing.slice(1);
+    return views.filter((other) => other.facing === facing).length > 1 ? `${direction} (${short})` : direction;
+  };
+  const names = views.map(nameOf);
+  const isShared = (name) => names.indexOf(name) !== names.lastIndexOf(name);
+  return views.map((camera, index) => ({ ...camera, name: isShared(names[index]) ? camera.topic : names[index] }));
+}
+
+export function update(views, isOffline, onOpen) {
+  const create = ({ topic }) => {
+    const tile = makeButton("camera frame", Object.assign(new Image(), { alt: "" }), () => onOpen(topic));
+    tile.append(make("span", "label", make("span", "name"), make("span", "age")));
+    return Object.assign(tile, { title: topic, picture: new LivePicture(tile, { intervalMs: INTERVAL_MS }) });
+  };
+  reconcile(byId("cameras"), views, (camera) => camera.topic, create, (tile, camera) => {
+    if (!isOffline && !byId("large-view").open) tile.picture.renew(camera);
+    setText(tile.querySelector(".name"), camera.name);
+    setText(tile.querySelector(".age"), tile.picture.describeAge(camera, isOffline));
+  });
+  showLines(byId("camera-faults"), isOffline ? [] : views.flatMap((camera) => [camera.stale, camera.doubt]));
+}

@@ -1,0 +1,103 @@
+// The questions of all operators and programs. Those of others never scroll one's own away.
+
+import { ownPrefix, post, randomId } from "./api.js";
+import { CardList, isOwn } from "./cards.js";
+import { attempt, byId, setText } from "./dom.js";
+
+const NEAR_END_PX = 80;
+const scroller = byId("chat-scroll");
+const onlyMine = byId("only-mine");
+const conversationKey = `conversation ${document.body.dataset.node}`;
+const list = new CardList(byId("chat"), {
+  older: byId("older"),
+  accepts: (card) => card.kind === "query" && (isOwn(card) || !onlyMine.checked),
+});
+let isLoaded = false;
+/** Whether the operator has just asked, and waits to see the question. */
+let expectsOwn = false;
+
+/** The name of this browser's conversation, which its tabs share and a reload keeps. */
+export function conversation() {
+  return localStorage[conversationKey] ??= `page-${randomId()}`;
+}
+
+export function expectOwnCard() {
+  expectsOwn = true;
+}
+
+const isAtEnd = () => scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < NEAR_END_PX;
+const lastOwn = () => [...byId("chat").querySelectorAll(".mine")].at(-1);
+
+/** Scrolls to the end, but no farther than keeps the top of a card in view. */
+function scrollToEnd(keep) {
+  scroller.scrollTop = Math.min(scroller.scrollHeight, keep?.offsetTop ?? Infinity);
+}
+
+export async function update({ cards, starts_over: startsOver }) {
+  if (startsOver) {
+    list.clear();
+    isLoaded = false;
+  }
+  const own = lastOwn();
+  const isOwnInView = own && own.offsetTop + own.offsetHeight > scroller.scrollTop;
+  const follows = isAtEnd();
+  cards.forEach((card) => list.show(card));
+  if (expectsOwn && lastOwn() !== own) {
+    expectsOwn = false;
+    scrollToEnd(lastOwn());
+  } else if (follows && cards.length && (!isOwnInView || own.offsetTop >= scroller.scrollTop)) {
+    scrollToEnd(isOwnInView ? own : null);
+  }
+  if (!isLoaded) {
+    await list.load({ kind: "query", id_prefix: onlyMine.checked ? ownPrefix : null });
+    isLoaded = true;
+    scrollToEnd(lastOwn()?.card.is_open ? lastOwn() : null);
+  }
+  markConversations();
+  byId("newer").hidden = isAtEnd();
+
+  const canStop = list.cards.some((card) => card.is_open && isOwn(card));
+  if (!canStop && document.activeElement === byId("stop")) byId("question").focus();
+  byId("stop").hidden = !canStop;
+}
+
+/** Shows where the model's memory of the earlier questions ends. */
+function markConversations() {
+  const own = [...byId("chat").querySelectorAll(".mine")].filter((node) => node.card.conversation?.startsWith("page-"));
+  own.forEach((node, index) => {
+    node.classList.toggle(
+      "starts-conversation",
+      index > 0 && node.card.conversation !== own[index - 1].card.conversation,
+    );
+  });
+  const isNew = own.length > 0 && own.at(-1).card.conversation !== conversation();
+  byId("question").placeholder = isNew ? "Begin a new conversation" : "Ask what the robot sees";
+}
+
+byId("older").onclick = () =>
+  attempt("Older questions were not loaded", async () => {
+    const fromEnd = scroller.scrollHeight - scroller.scrollTop;
+    const fault = await list.loadOlder();
+    scroller.scrollTop = scroller.scrollHeight - fromEnd;
+    if (fault) setText(byId("problem"), fault);
+  });
+byId("newer").onclick = () => {
+  scrollToEnd(null);
+  scroller.focus();
+};
+byId("stop").onclick = () =>
+  attempt("Not stopped", async () => {
+    // The last goes first, or it would start when the one before it is stopped.
+    for (const card of list.cards.filter((card) => card.is_open && isOwn(card)).reverse()) {
+      await post("cancel", card.id);
+    }
+  });
+byId("new-conversation").onclick = () => {
+  localStorage.removeItem(conversationKey);
+  markConversations();
+  byId("question").focus();
+};
+onlyMine.onchange = () => {
+  list.clear();
+  isLoaded = false;
+};

@@ -1,0 +1,81 @@
+// Small helpers for the document. Text from operators and models only ever becomes text nodes here.
+
+export const byId = (id) => document.getElementById(id);
+
+export function make(tag, className, ...children) {
+  const node = Object.assign(document.createElement(tag), { className });
+  node.append(...children);
+  return node;
+}
+
+export function makeButton(className, label, onclick) {
+  return Object.assign(make("button", className, label), { type: "button", onclick });
+}
+
+/** Leaves equal text alone, which keeps a selection and spares a screen reader. */
+export function setText(node, text) {
+  if (node.textContent !== text) node.textContent = text;
+}
+
+/** Keeps one child for each item, so that an update neither flickers nor steals a click. New ones go last. */
+export function reconcile(parent, items, keyOf, create, update = () => {}) {
+  const old = new Map([...parent.children].map((child) => [child.dataset.key, child]));
+  for (const item of items) {
+    const node = old.get(keyOf(item)) ?? parent.appendChild(create(item));
+    node.dataset.key = keyOf(item);
+    old.delete(node.dataset.key);
+    update(node, item);
+  }
+  old.forEach((node) => node.remove());
+}
+
+export function showLines(list, lines) {
+  reconcile(list, [...new Set(lines.filter(Boolean))], String, (line) => make("li", "", line));
+}
+
+/** Says why something that the operator did has failed, beside the question box, which is always in view. */
+export async function attempt(failure, action) {
+  setText(byId("problem"), "");
+  try {
+    await action();
+    return true;
+  } catch (error) {
+    setText(byId("problem"), `${failure}: ${error.message}.`);
+    return false;
+  }
+}
+
+/** Shows a file in an image, once it has been decoded. */
+export async function setImage(image, file) {
+  const old = image.src;
+  image.src = URL.createObjectURL(file);
+  await image.decode().catch(() => {});
+  URL.revokeObjectURL(old);
+}
+
+/** A time in the browser's zone, with its date unless that is today's. */
+export function clock(time) {
+  const date = new Date(time);
+  const isToday = date.toDateString() === new Date().toDateString();
+  return date.toLocaleString([], { timeStyle: "medium", dateStyle: isToday ? undefined : "short" });
+}
+
+export function showTimes(root) {
+  root.querySelectorAll("time").forEach((time) => setText(time, clock(time.dateTime)));
+}
+
+export function duration(seconds) {
+  if (seconds < 10) return `${seconds.toFixed(1)} s`;
+  if (seconds < 120) return `${Math.round(seconds)} s`;
+  return seconds < 7200 ? `${Math.round(seconds / 60)} min` : `${Math.round(seconds / 3600)} h`;
+}
+
+/** On a phone, one view is shown at a time. Larger screens choose only between the questions and the search. */
+export function showView(view) {
+  document.body.dataset.view = view;
+  for (const button of byId("views").children) {
+    const standsFor = button.dataset.show === "chat" &&
+      !byId("views").querySelector(`[data-show="${view}"]`).offsetParent;
+    button.setAttribute("aria-current", button.dataset.show === view || standsFor);
+  }
+}

@@ -1,0 +1,57 @@
+// What an operator must know at a glance: is the robot seeing, has anything triggered, and is this page current.
+
+import { byId, setText, showLines } from "./dom.js";
+
+const TITLE = document.title;
+
+function setPill(id, text, tone = "") {
+  setText(byId(id), text);
+  Object.assign(byId(id), { className: `pill ${tone}`, title: text });
+}
+
+const count = (items, test) => items.filter(test).length;
+
+export function update(status, views, groups) {
+  const dead = views.filter((camera) => camera.stale);
+  if (!views.length) setPill("seeing", "No camera", "bad");
+  else if (dead.length === 1) setPill("seeing", `${dead[0].name} is stale`, "bad");
+  else if (dead.length) setPill("seeing", `${dead.length} of ${views.length} stale`, "bad");
+  else if (views.some((camera) => camera.doubt)) setPill("seeing", "A camera is in doubt", "warn");
+  else setPill("seeing", views.length > 1 ? `${views.length} cameras live` : "Camera live");
+
+  const unread = groups.reduce((sum, group) => sum + (group.alerts?.unread ?? 0), 0);
+  const counts = {
+    unread,
+    triggered: count(status.watches, (watch) => watch.triggered),
+    blind: count(status.watches, (watch) => watch.blind),
+  };
+  const news = Object.entries(counts).filter(([, number]) => number).map(([what, number]) => `${number} ${what}`);
+  if (news.length) setPill("triggered", news.join(", "), "warn");
+  else if (status.watches.length) setPill("triggered", "Nothing triggered");
+  else setPill("triggered", "No watch", "idle");
+
+  const waiting = status.waiting ? `, ${status.waiting} waiting` : "";
+  if (status.model.fault) setPill("health", "Model failing", "bad");
+  else setPill("health", `Connected${waiting}`);
+  byId("health").title = status.model.name;
+
+  const { doubt, model, journal, memory, watch_faults: watchFaults, limits } = status;
+  showLines(byId("faults"), [
+    doubt,
+    model.fault,
+    journal?.fault,
+    journal?.note,
+    memory?.fault,
+    ...watchFaults,
+    ...limits,
+  ]);
+  document.title = unread ? `(${unread}) ${TITLE}` : TITLE;
+}
+
+export function showOffline(cause) {
+  setPill("seeing", "Cameras unknown", "idle");
+  setPill("triggered", "Alerts unknown", "idle");
+  setPill("health", "No connection", "bad");
+  showLines(byId("faults"), [cause]);
+  document.title = `(no connection) ${TITLE}`;
+}

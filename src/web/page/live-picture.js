@@ -1,0 +1,55 @@
+// A camera's picture that renews itself. The age that it shows is its own, and not the camera's newest frame's.
+
+import { getFile } from "./api.js";
+import { duration, setImage } from "./dom.js";
+import { inTurn } from "./pictures.js";
+
+/** A picture is stale when it is this much older than the camera's newest frame should be. */
+const TOLERANCE_S = 4;
+
+export class LivePicture {
+  /** The picture in view: its `file`, its `id` on the node, and when it was `taken` on this browser's clock. */
+  shown = null;
+  #isLoading = false;
+  #requested = 0;
+
+  /** `frame` holds the image. The node keeps the frames of one that can be pointed at. */
+  constructor(frame, { intervalMs, canPoint = false }) {
+    Object.assign(this, { frame, intervalMs, canPoint });
+  }
+
+  /** Fetches the next picture if it is due and in view. */
+  async renew(camera) {
+    const { top, bottom, width } = this.frame.getBoundingClientRect();
+    const isInView = !document.hidden && width > 0 && bottom > 0 && top < innerHeight;
+    // A stale camera has nothing new, but its last frame must stay held for pointing.
+    const hasNews = camera.age_s !== null && (!camera.stale || !this.shown || this.canPoint);
+    if (!isInView || !hasNews || this.#isLoading || Math.abs(Date.now() - this.#requested) < this.intervalMs) return;
+    this.#isLoading = true;
+    const query = { topic: camera.topic, side: Math.round(width * Math.min(devicePixelRatio, 2)), hold: this.canPoint };
+    try {
+      await inTurn(() => this.#load(query));
+    } catch {
+      // The picture in view grows older, which says it.
+    }
+    this.#isLoading = false;
+  }
+
+  async #load(query) {
+    this.#requested = Date.now();
+    const { file, headers } = await getFile("camera", query);
+    const taken = this.#requested - headers.get("frame-age-s") * 1000;
+    if (!this.frame.isConnected || this.isClosed) return;
+    await setImage(this.frame.querySelector("img"), file);
+    this.shown = { file, id: headers.get("frame-id"), taken };
+  }
+
+  /** Marks the picture if it is stale, and returns its age in words. */
+  describeAge(camera, isOffline) {
+    const seconds = this.shown && Math.max(0, Date.now() - this.shown.taken) / 1000;
+    const isStale = isOffline || Boolean(camera.stale) || seconds > TOLERANCE_S + 2 / (camera.rate_hz ?? 1);
+    this.frame.classList.toggle("stale", isStale);
+    if (this.shown) return `${duration(seconds)} old`;
+    return camera.age_s === null ? "no frame" : "loading";
+  }
+}

@@ -1,0 +1,84 @@
+// Asks the node how things stand, over and over, and hands the answer to each part of the page.
+
+import { getJson, token } from "./api.js";
+import * as cameras from "./cameras.js";
+import * as chat from "./chat.js";
+import { byId, clock, showTimes, showView } from "./dom.js";
+import * as header from "./header.js";
+import * as largeView from "./large-view.js";
+import * as map from "./map.js";
+import * as notify from "./notify.js";
+import * as search from "./search.js";
+import * as watches from "./watches.js";
+
+const INTERVAL_MS = { answering: 150, visible: 500, hidden: 1000 };
+/** With no news for this long, the page stops showing its state as current. */
+const SILENCE_MS = 4000;
+
+let position = {};
+let views = [];
+let isPolling = false;
+let lastPoll = 0;
+let lastHeard = Date.now();
+let lastError = null;
+let today = new Date().getDate();
+
+async function poll() {
+  isPolling = true;
+  lastPoll = Date.now();
+  try {
+    const state = await getJson("state", position);
+    position = { run: state.status.run, revision: state.revision };
+    lastHeard = Date.now();
+    lastError = null;
+    await show(state);
+  } catch (error) {
+    lastError = error;
+  }
+  isPolling = false;
+}
+
+async function show(state) {
+  const groups = watches.groupsOf(state);
+  views = cameras.viewsOf(state.status);
+  document.body.classList.remove("offline");
+  header.update(state.status, views, groups);
+  watches.update(state, groups, views);
+  notify.update(groups);
+  search.update(state);
+  map.update(state.pose, state.status.tools.includes("get_map"));
+  await chat.update(state);
+}
+
+function showOffline() {
+  const cause = lastError?.status === 401
+    ? "This link is no longer valid. Run `lookout link` on the robot for the new one."
+    : `Nothing has been heard since ${clock(lastHeard)}${lastError ? `: ${lastError.message}` : ""}. Trying again.`;
+  if (!document.body.classList.contains("offline")) notify.announce("offline", "lookout has no connection", cause);
+  document.body.classList.add("offline");
+  header.showOffline(cause);
+  watches.showOffline();
+  map.update(null, false);
+}
+
+function tick() {
+  const pace = document.hidden ? "hidden" : byId("stop").hidden ? "visible" : "answering";
+  if (!isPolling && Math.abs(Date.now() - lastPoll) >= INTERVAL_MS[pace]) poll();
+  const isOffline = Date.now() - lastHeard > SILENCE_MS;
+  if (isOffline) showOffline();
+  cameras.update(views, isOffline, largeView.open);
+  largeView.update(views, isOffline);
+  // After midnight, yesterday's times need their date.
+  if (today !== new Date().getDate()) showTimes(document);
+  today = new Date().getDate();
+}
+
+for (const button of document.querySelectorAll("[data-show]")) button.onclick = () => showView(button.dataset.show);
+for (const dialog of document.querySelectorAll("dialog")) {
+  dialog.addEventListener("click", (event) => event.target === dialog && dialog.close());
+}
+document.addEventListener("posted", () => (lastPoll = 0));
+document.addEventListener("visibilitychange", tick);
+new Worker(`page/ticker.js?token=${token}`).onmessage = tick;
+showView("chat");
+tick();

@@ -1,0 +1,87 @@
+// The robot on its map, with the places of what the cards in the page have marked or found.
+
+import { getJson } from "./api.js";
+import { byId, reconcile, setText } from "./dom.js";
+import { openPicture } from "./pictures.js";
+
+const SVG = "http://www.w3.org/2000/svg";
+const RELOAD_MS = 60_000;
+const MAX_PLACES = 30;
+const LEAST_EXTENT_M = 6;
+let map = null;
+let requested = -Infinity;
+
+async function reload() {
+  if (document.hidden || performance.now() - requested < RELOAD_MS) return;
+  requested = performance.now();
+  // Without a map, the robot and the places are still shown.
+  map = await getJson("map").catch((error) => (error.status === 404 ? null : map));
+  if (!map) return;
+  const attributes = { href: map.source, width: map.width, height: map.height };
+  Object.entries(attributes).forEach(([name, value]) => byId("map-picture").setAttribute(name, value));
+  byId("map-plane").setAttribute("transform", `scale(1 -1) translate(${map.x} ${map.y}) rotate(${map.yaw_deg})`);
+}
+
+/** `pose` is `null` if it is not known now. In the drawing, y runs down. */
+export function update(pose, hasMap) {
+  if (hasMap) reload();
+  const frame = pose?.frame ?? map?.frame;
+  byId("map-panel").hidden = !frame;
+  if (!frame) return;
+  const places = placesIn(frame);
+  const showsMap = map?.frame === frame;
+  const points = [...places, ...(pose ? [pose] : []), ...(showsMap ? corners(map) : [])];
+  const [xs, ys] = [points.map(({ x }) => x), points.map(({ y }) => -y)];
+  const span = (values) => {
+    const extent = Math.max(LEAST_EXTENT_M, (Math.max(...values) - Math.min(...values)) * 1.08);
+    return [(Math.max(...values) + Math.min(...values) - extent) / 2, extent];
+  };
+  const [[left, width], [top, height]] = [span(xs), span(ys)];
+  byId("map").setAttribute("viewBox", `${left} ${top} ${width} ${height}`);
+  const metresPerPixel = Math.max(width / (byId("map").clientWidth || 1), height / (byId("map").clientHeight || 1));
+
+  byId("map-plane").style.display = showsMap ? "" : "none";
+  byId("map-robot").style.display = pose ? "" : "none";
+  if (pose) {
+    byId("map-robot").setAttribute(
+      "transform",
+      `translate(${pose.x} ${-pose.y}) rotate(${-pose.yaw_deg}) scale(${metresPerPixel * 7})`,
+    );
+  }
+  reconcile(byId("map-places"), places, ({ key }) => key, createDot, (dot, place) => {
+    dot.setAttribute("r", metresPerPixel * 6);
+    dot.figure = place.figure;
+  });
+  const where = pose
+    ? `Robot at ${pose.x.toFixed(1)}, ${pose.y.toFixed(1)} m in ${frame}.`
+    : "The robot's place is unknown.";
+  setText(byId("map-caption"), where + (places.length ? " Dots are what was found." : ""));
+}
+
+function placesIn(frame) {
+  const place = (figure) => ({ ...JSON.parse(figure.dataset.place), key: figure.dataset.place, figure });
+  const places = [...document.querySelectorAll("figure[data-place]")].map(place).filter((place) =>
+    place.frame === frame
+  );
+  return [...new Map(places.map((place) => [place.key, place])).values()].slice(-MAX_PLACES);
+}
+
+function corners({ x, y, width, height, yaw_deg: yaw }) {
+  const placed = new DOMMatrix().translate(x, y).rotate(yaw);
+  return [[0, 0], [width, 0], [0, height], [width, height]].map(([x, y]) => placed.transformPoint({ x, y }));
+}
+
+function createDot({ x, y, label }) {
+  const dot = document.createElementNS(SVG, "circle");
+  Object.entries({ cx: x, cy: -y, tabindex: 0, role: "button" }).forEach(([name, value]) =>
+    dot.setAttribute(name, value)
+  );
+  dot.appendChild(document.createElementNS(SVG, "title")).textContent = label;
+  dot.onclick = () => openPicture(dot.figure);
+  dot.onkeydown = (event) => {
+    if (event.key !== "Enter") return;
+    event.preventDefault();
+    dot.onclick();
+  };
+  return dot;
+}

@@ -1,0 +1,47 @@
+// Reaches an operator who is looking elsewhere, with a sound and a notification.
+
+import { byId } from "./dom.js";
+
+const sound = byId("sound");
+/** Browsers allow sound only after a click or a key, and notifications only on HTTPS or localhost. */
+let audio = null;
+const canNotify = isSecureContext && "Notification" in globalThis;
+/** By group. It is `null` until the first state, whose unread alerts are not news. */
+let unreadBefore = null;
+
+export function update(groups) {
+  for (const { key, condition, alerts } of unreadBefore ? groups : []) {
+    if (alerts?.unread > (unreadBefore.get(key) ?? 0)) {
+      announce(key, condition, `${alerts.latest.type}: ${alerts.latest.text}`);
+    }
+  }
+  unreadBefore = new Map(groups.map(({ key, alerts }) => [key, alerts?.unread ?? 0]));
+}
+
+export function announce(tag, title, body) {
+  if (sound.checked && audio) beep();
+  if (!canNotify || Notification.permission !== "granted" || document.hasFocus()) return;
+  try {
+    new Notification(title, { tag, body, renotify: true }).onclick = () => focus();
+  } catch {
+    // Chrome on Android has only a service worker's notifications. The sound and the title remain.
+  }
+}
+
+function beep() {
+  const tone = new OscillatorNode(audio, { frequency: 880 });
+  const volume = new GainNode(audio, { gain: 0.2 });
+  volume.gain.setTargetAtTime(0, audio.currentTime + 0.2, 0.08);
+  tone.connect(volume).connect(audio.destination);
+  tone.start();
+  tone.stop(audio.currentTime + 0.7);
+}
+
+for (const gesture of ["click", "keydown"]) document.addEventListener(gesture, () => (audio ??= new AudioContext()));
+sound.checked = localStorage.sound !== "false";
+sound.onchange = () => (localStorage.sound = sound.checked);
+byId("notify").hidden = !canNotify || Notification.permission !== "default";
+byId("notify").onclick = async () => {
+  byId("notify").hidden = (await Notification.requestPermission()) !== "default";
+  sound.focus();
+};

@@ -1,0 +1,48 @@
+// Searches the past: the pictures with the `find` tool, and the questions and alerts in the journal.
+
+import { ownPrefix, randomId, sendQuery } from "./api.js";
+import { CardList } from "./cards.js";
+import { attempt, byId } from "./dom.js";
+
+const PICTURES = 8;
+let findId = null;
+let status = null;
+const found = new CardList(byId("found"), { accepts: (card) => card.id === findId });
+const matches = new CardList(byId("matches"), { older: byId("more-matches"), newestFirst: true });
+
+export function update(state) {
+  status = state.status;
+  state.cards.forEach((card) => found.show(card));
+}
+
+async function findPictures(text, from, to) {
+  found.clear();
+  const say = (words) => (byId("found").dataset.empty = words);
+  if (!status?.tools.includes("find")) return say("The node keeps no past pictures.");
+  // Pictures that were not ranked by the words would pass for matches.
+  if (text && typeof status.memory?.indexed !== "number") {
+    return say(
+      "To search pictures by description, the node needs memory.model. Without words, they are found by time.",
+    );
+  }
+  say("Searching…");
+  findId = ownPrefix + randomId();
+  await sendQuery(findId, { tool: "find", arguments: { text, from, to, count: PICTURES }, remember: false });
+}
+
+async function findRecords(text, from, to) {
+  matches.clear();
+  byId("matches").dataset.empty = "Searching…";
+  byId("matches").dataset.empty = (await matches.load({ text, from, to })) ?? "Nothing matches.";
+}
+
+byId("search").onsubmit = (event) => {
+  event.preventDefault();
+  const time = (id) => (byId(id).value ? new Date(byId(id).value).toISOString() : null);
+  const terms = [byId("search-text").value.trim() || null, time("search-from"), time("search-to")];
+  attempt("Not searched", async () => {
+    await findRecords(...terms);
+    await findPictures(...terms);
+  });
+};
+byId("more-matches").onclick = () => attempt("Older matches were not loaded", () => matches.loadOlder());

@@ -1,0 +1,177 @@
+// The watches, each with its coverage, its causes of blindness and its alerts.
+
+import { ownPrefix, post, randomId, sendQuery } from "./api.js";
+import { CardList } from "./cards.js";
+import { attempt, byId, clock, duration, make, makeButton, reconcile, setText } from "./dom.js";
+
+/** After Cancel, its button restarts the watch. It rests this long, so that a double click does not. */
+const REST_MS = 1500;
+const panel = byId("watches");
+
+const keyOf = (id, condition) => JSON.stringify([id, condition]);
+
+/** Each watch that is running or has alerts: its `id` and `condition`, and its `status` and `alerts` if it has them. */
+export function groupsOf(state) {
+  const groups = new Map();
+  const add = (id, condition, part) => {
+    const key = keyOf(id, condition);
+    groups.set(key, { key, id, condition, ...groups.get(key), ...part });
+  };
+  state.status.watches.forEach((status) => add(status.id, status.condition, { status }));
+  state.alerts.forEach((alerts) => add(alerts.latest.watch, alerts.latest.condition, { alerts }));
+  return [...groups.values()];
+}
+
+export function update(state, groups, views) {
+  // A watch that has just ended keeps its place until its last alert has come.
+  const leaving = [...panel.children].filter((node) => node.restsUntil > Date.now()).map((node) => node.group);
+  const all = [...groups, ...leaving.filter(({ key }) => groups.every((group) => group.key !== key))];
+  reconcile(panel, all, (group) => group.key, create, (node, group) => {
+    node.group = group;
+    node.lastStatus = group.status ?? node.lastStatus;
+    describe(node, group, views);
+    if (state.starts_over) startOver(node);
+    state.cards.forEach((card) => node.list.show(card));
+    markUnread(node);
+  });
+  sort();
+  const choices = [{ topic: "", name: "All cameras" }, ...views];
+  reconcile(
+    byId("watch-camera"),
+    choices,
+    ({ topic }) => topic,
+    ({ topic }) => new Option("", topic),
+    (option, { name }) => {
+      setText(option, name);
+    },
+  );
+}
+
+/** Nothing is known of a watch while there is no connection. */
+export function showOffline() {
+  for (const node of [...panel.children].filter((node) => node.group.status)) setBadge(node, "unknown");
+}
+
+function create({ key, condition }) {
+  const older = Object.assign(makeButton("quiet", "Older alerts", () => loadAlerts(() => node.list.loadOlder())), {
+    hidden: true,
+  });
+  const cards = make("div", "cards");
+  const details = make("details", "", make("summary", "", make("span", "count"), make("span", "latest")), cards, older);
+  const seen = makeButton("quiet seen", "Mark seen", () => markSeen(node));
+  const node = make(
+    "section",
+    "watch card",
+    make("header", "", make("p", "condition", condition), make("span", "badge")),
+    make("p", "cause"),
+    details,
+    make("div", "actions", make("small", "coverage"), seen, makeButton("quiet toggle", "", () => toggle(node))),
+  );
+  const accepts = (card) => card.kind === "alert" && keyOf(card.id, card.text) === key;
+  details.ontoggle = () => startOver(node);
+  return Object.assign(node, { tabIndex: -1, list: new CardList(cards, { older, newestFirst: true, accepts }) });
+}
+
+function startOver(node) {
+  node.list.clear();
+  if (node.querySelector("details").open) loadAlerts(() => node.list.load({ kind: "alert", id_prefix: node.group.id }));
+}
+
+function loadAlerts(load) {
+  return attempt("Alerts were not loaded", async () => {
+    const fault = await load();
+    if (fault) throw new Error(fault);
+  });
+}
+
+function describe(node, { status, alerts }, views) {
+  setBadge(node, !status ? "ended" : status.triggered ? "triggered" : status.blind ? "blind" : "watching");
+  setText(node.querySelector(".cause"), status?.blind ? `Blind: ${status.blind}` : "");
+  setText(node.querySelector(".coverage"), status ? describeCoverage(status.cameras, views) : "");
+  node.querySelector("details").hidden = !alerts;
+  if (alerts) {
+    const { type, frame_time: frameTime, time, camera } = alerts.latest;
+    setText(node.querySelector(".count"), alerts.unread ? `${alerts.unread} unread` : "");
+    setText(
+      node.querySelector(".latest"),
+      `${type} ${clock(frameTime ?? time)}${camera ? `, ${nameOf(camera, views)}` : ""}`,
+    );
+  }
+  node.classList.toggle("unread", alerts?.unread > 0);
+  node.querySelector(".seen").hidden = !alerts?.unread;
+  const button = node.querySelector(".toggle");
+  setText(button, status ? "Cancel" : "Restart");
+  button.hidden = !node.lastStatus;
+  button.setAttribute("aria-disabled", node.restsUntil > Date.now());
+}
+
+function setBadge(node, state) {
+  const badge = node.querySelector(":scope > header .badge");
+  setText(badge, state);
+  badge.className = `badge ${state}`;
+}
+
+function nameOf(topic, views) {
+  return views.find((camera) => camera.topic === topic)?.name ?? topic;
+}
+
+/** One line for the cameras that have lost nothing, and one for each of the others. */
+function describeCoverage(cameras, views) {
+  const whole = cameras.filter((camera) => camera.coverage >= 1 && !camera.blind);
+  const lines = cameras.filter((camera) => !whole.includes(camera)).map((camera) => {
+    const share = `${Math.floor(camera.coverage * 100)}% of the time covered`;
+    return { name: nameOf(camera.topic, views), words: camera.blind ? `blind now, ${share}` : share };
+  });
+  if (whole.length) {
+    lines.unshift({
+      name: whole.length > 1 ? `${whole.length} cameras` : nameOf(whole[0].topic, views),
+      words: "fully covered",
+    });
+  }
+  const alike = Map.groupBy(lines, ({ words }) => words);
+  const text = [...alike].map(([words, same]) =>
+    `${same.length > 2 ? `${same.length} cameras` : same.map(({ name }) => name).join(", ")}: ${words}`
+  );
+  const delay = Math.max(0, ...cameras.map((camera) => camera.delay_s ?? 0));
+  return text.join("\n") + (delay >= 2 ? `\nVerdicts take ${duration(delay)}` : "");
+}
+
+function markUnread(node) {
+  const since = Date.parse(node.group.alerts?.unread_since);
+  for (const card of node.list.parent.children) card.classList.toggle("unread", Date.parse(card.card.time) >= since);
+}
+
+/** What needs attention goes first, but nothing moves under the operator's pointer or focus. */
+function sort() {
+  if (panel.matches(":hover, :focus-within")) return;
+  const rank = (
+    { group: { status, alerts } },
+  ) => (status?.triggered ? 0 : alerts?.unread ? 1 : status?.blind ? 2 : status ? 3 : 4);
+  const sorted = [...panel.children].sort((a, b) => rank(a) - rank(b));
+  if (sorted.some((node, index) => node !== panel.children[index])) panel.append(...sorted);
+}
+
+function markSeen(node) {
+  const { id, condition, alerts } = node.group;
+  node.querySelector("summary").focus();
+  return attempt(
+    "Not marked as seen",
+    () => post("seen", JSON.stringify({ watch: id, condition, until: alerts.latest.time })),
+  );
+}
+
+function toggle(node) {
+  if (node.restsUntil > Date.now()) return;
+  node.restsUntil = Date.now() + REST_MS;
+  const { id, condition, status } = node.group;
+  if (status) attempt("Not cancelled", () => post("cancel", id));
+  else attempt("Not restarted", () => sendQuery(id, { watch: condition, cameras: node.lastStatus.chosen_cameras }));
+}
+
+byId("watch").onsubmit = async (event) => {
+  event.preventDefault();
+  const input = byId("condition");
+  const query = { watch: input.value, cameras: byId("watch-camera").value || null };
+  input.value = "";
+  if (!(await attempt("Not watching", () => sendQuery(ownPrefix + randomId(), query)))) input.value ||= query.watch;
+};

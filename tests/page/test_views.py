@@ -1,0 +1,130 @@
+"""The cameras and the map in the operator's page, and its layout on three screens."""
+
+import json
+import math
+import re
+
+import numpy as np
+import pytest
+from geometry_msgs.msg import Quaternion
+from nav_msgs.msg import OccupancyGrid
+from playwright.sync_api import expect
+from support import wait_for
+from support.browser import ask, expect_loaded
+from support.model import Reply, calling
+from support.pictures import BLUE, GREEN, RED, camera_info, raw, solid
+from support.robot import transform
+
+OPTICAL = Quaternion(x=-0.5, y=0.5, z=-0.5, w=0.5)
+
+
+def mount(robot, yaw):
+    robot.latch(
+        "tf_static",
+        transform("base_link", "mount", yaw=yaw),
+        transform("mount", "camera_optical", rotation=OPTICAL),
+    )
+
+
+def test_a_camera_is_named_by_where_it_faces_and_marked_when_stale(page, robot, camera):
+    expect_loaded(page.locator(".camera img"), 64)
+    expect(page.locator(".camera .name")).to_have_text("front")
+    mount(robot, math.pi)
+    expect(page.locator(".camera .name")).to_have_text("Backward")
+    camera.freeze()
+    expect(page.locator("#seeing")).to_have_text("Backward is stale")
+    expect(page.locator("#camera-faults")).to_contain_text("no frame for")
+    camera.start()
+    expect(page.locator(".camera.stale")).to_have_count(0)
+
+
+def test_a_picture_that_is_not_renewed_shows_its_own_age(page):
+    expect_loaded(page.locator(".camera img"), 64)
+    page.evaluate("Object.defineProperty(document, 'hidden', { value: true }) && 0")
+    expect(page.locator(".camera.stale")).to_have_count(1)
+    assert float(page.locator(".camera .age").inner_text().split()[0]) >= 4
+    expect(page.locator("#seeing")).to_have_text("Camera live")
+
+
+def test_a_spot_is_asked_about_and_measured_in_the_frame_that_the_operator_saw(page, node, robot, model, camera):
+    depth = robot.publish("front/aligned_depth_to_color/image_raw", raw(np.full((240, 320), 1500, np.uint16), "16UC1"))
+    robot.publish("front/camera_info", camera_info(320, 240, 250, 250, 159.5, 119.5))
+    node.wait_for_frame(camera, raw(solid(GREEN, 320, 240)))
+    node.wait_for_distance(500, 500)
+    page.locator(".camera").click()
+    expect_loaded(page.locator("#aim img"), 320)
+    box = page.locator("#aim img").bounding_box()
+    page.mouse.click(box["x"] + box["width"] * 0.75, box["y"] + box["height"] * 0.25)
+    expect(page.get_by_label("Question", exact=True)).to_be_focused()
+
+    # The robot drives on while the operator types.
+    depth.show(raw(np.full((240, 320), 4000, np.uint16), "16UC1"))
+    node.wait_for_frame(camera, raw(solid(BLUE, 320, 240)))
+    node.wait_for_seconds(3)
+    model.script(calling(("measure_distance", {"x": 750, "y": 250})), Reply("Near."))
+    ask(page, "How far is that?")
+    expect(page.locator(".mine .answer")).to_have_text("Near.")
+
+    now, pointed, _ = model.requests[-1].pictures
+    assert (tuple(now[0, 0]), tuple(pointed[-1, 0])) == (BLUE, GREEN)
+    assert tuple(pointed[60, 240]) == GREEN and (pointed[45:75, 225:255] == (255, 0, 255)).all(2).any()
+    assert any(f"the ring, at x {x} and y {y}" in model.requests[-1].text for x in (749, 750) for y in (249, 250))
+    assert json.loads(page.locator(".mine .step pre").text_content())["depth_m"] == 1.5
+
+
+def test_a_spot_can_be_chosen_with_the_keyboard(page, model):
+    page.locator(".camera").press("Enter")
+    expect_loaded(page.locator("#aim img"), 64)
+    for key in ("Tab", "ArrowRight", "ArrowRight", "ArrowUp", "Enter"):
+        page.keyboard.press(key)
+    expect(page.get_by_label("Question", exact=True)).to_be_focused()
+    page.keyboard.press("Enter")
+    expect(page.locator(".answered .question")).to_have_text("What is this?")
+    assert "at x 550 and y 475" in model.requests[-1].text
+
+
+def test_the_map_shows_the_robot_and_what_was_marked(page, node, robot, model, camera):
+    cells = np.zeros((100, 200), np.int8)
+    grid = OccupancyGrid(data=cells.ravel().tolist())
+    grid.header.frame_id, grid.info.resolution, grid.info.height, grid.info.width = "map", 0.1, *cells.shape
+    grid.info.origin.position.x = -5.0
+    robot.latch("map", grid)
+    mount(robot, 0)
+    tf = robot.publish("tf", transform("map", "base_link", x=5, y=2, yaw=math.pi / 2))
+    camera.show(raw(solid(RED, 320, 240)))
+    robot.publish("front/depth/image_raw", raw(np.full((240, 320), 6000, np.uint16), "16UC1"))
+    robot.publish("front/camera_info", camera_info(320, 240, 250, 250, 159.5, 119.5))
+    node.wait_for_result("measure_distance", lambda result: "point_map_m" in result, x=500, y=500)
+    node.call("point_at", label="a crate", x=500, y=500)
+
+    expect(page.locator(".mark").last).to_have_text("a crate at 5.0, 8.0 in map")
+    expect(page.locator("#map-picture")).to_have_attribute("href", re.compile("^data:"))
+    area = page.locator("#map-picture").bounding_box()
+    for shape, share_from_top in (("#map-robot", 0.8), ("#map circle", 0.2)):
+        box = page.locator(shape).bounding_box()
+        assert (box["x"] + box["width"] / 2 - area["x"]) / area["width"] == pytest.approx(0.5, abs=0.02)
+        assert (box["y"] + box["height"] / 2 - area["y"]) / area["height"] == pytest.approx(share_from_top, abs=0.02)
+    tf.freeze()
+    expect(page.locator("#map-caption")).to_contain_text("The robot's place is unknown.")
+    expect(page.locator("#map-robot")).to_be_hidden()
+
+
+@pytest.mark.parametrize("parameters", [{"watch.conditions": [f"condition {number}" for number in range(5)]}])
+def test_what_matters_is_in_view_on_a_laptop_a_tablet_and_a_phone(open_page, node, robot, model):
+    model.script(Reply("Yes."))
+    cameras = [robot.publish(f"side{number}/image_raw", raw(solid(BLUE)), hz=5) for number in range(7)]
+    node.wait_for_camera(cameras[-1])
+    wait_for(lambda: all(watch["triggered"] for watch in node.status["watches"]), "five alerts")
+    cameras[-1].freeze()
+    for size in ((1280, 800), (820, 1180), (390, 720)):
+        page = open_page(size=size)
+        expect(page.locator("#seeing")).to_have_text("side6 is stale")
+        expect(page.locator(".watch .cause:visible")).to_have_count(5 if size[0] > 390 else 0)
+        for part in ("#seeing", "#triggered", "#health", "#question", "#send"):
+            expect(page.locator(part)).to_be_in_viewport(ratio=1)
+        assert page.evaluate("document.body.scrollWidth <= innerWidth")
+        for pill, cards, count in (("#seeing", ".camera", 8), ("#triggered", ".watch > header", 5)):
+            page.locator(pill).click()
+            for index in range(count if size[0] > 390 else 3):
+                expect(page.locator(cards).nth(index)).to_be_in_viewport(ratio=0.99)
+        page.close()
