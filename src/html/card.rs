@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::{markdown, render};
 use crate::events::{Alert, AlertKind, EventKind, Summary};
 use crate::journal::Record;
+use crate::text::rounded;
 use crate::time_spec::local_time;
 use crate::tools::Evidence;
 
@@ -47,9 +48,15 @@ impl Card<'_> {
 
     fn query(&self) -> Value {
         let ending = self.record.ending();
+        let steps = steps(self.record);
+        // A direct call of a tool has the query's id. Its result is its answer, and is shown as the step's.
+        let call = steps.first().filter(|step| step.call_id == self.record.id);
         let partial = self.progress.map(|progress| markdown::to_html(&progress.text)).unwrap_or_default();
         let mut values = match &ending {
-            Some(EventKind::Answer(answer)) if answer.text.starts_with('{') && answer.json.is_some() => {
+            Some(EventKind::Answer(answer)) if call.is_some() => {
+                json!({"state": "answered", "notes": answer.json.as_ref().map(limits_of_search)})
+            }
+            Some(EventKind::Answer(answer)) if answer.text.starts_with(['{', '[']) && answer.json.is_some() => {
                 json!({"state": "answered", "json": serde_json::to_string_pretty(&answer.json).ok()})
             }
             Some(EventKind::Answer(answer)) => json!({"state": "answered", "answer": markdown::to_html(&answer.text)}),
@@ -61,9 +68,10 @@ impl Card<'_> {
         let evidence = summary.map(|summary| &summary.evidence).or(self.progress.map(|progress| &progress.evidence));
         let told = ending.as_ref().and_then(EventKind::response).unwrap_or_default();
         let warnings = summary.iter().flat_map(|summary| &summary.warnings).filter(|warning| !told.contains(*warning));
-        values["question"] = self.record.text.as_str().into();
+        values["question"] =
+            call.map_or_else(|| self.record.text.clone(), |call| format!("Tool: {}", call.name)).into();
         values["time"] = time(self.record.time);
-        values["steps"] = json!(steps(self.record));
+        values["steps"] = json!(steps);
         values["warnings"] = warnings.map(String::as_str).collect();
         values["pictures"] = evidence.into_iter().flatten().map(|picture| self.picture(picture, None)).collect();
         values["cost"] = json!(summary.and_then(cost));
@@ -94,7 +102,7 @@ impl Card<'_> {
         let seen_from = likeness.as_deref().or(found).zip(evidence.pose.as_ref()).map(|(label, pose)| {
             json!({"label": format!("{label} (seen from here)"), "frame": pose.frame, "x": pose.x, "y": pose.y})
         });
-        let place = |frame: &str, x: f64, y: f64| format!("{x:.1}, {y:.1} in {frame}");
+        let place = |frame: &str, x: f64, y: f64| format!("{:.1}, {:.1} in {frame}", rounded(x, 1), rounded(y, 1));
         let values = json!({
             "evidence": evidence,
             "is_embedded": self.embed.is_some(),
@@ -132,6 +140,14 @@ fn steps(record: &Record) -> Vec<Step> {
         }
     }
     steps
+}
+
+/// What `find` could not search, which a person must read as much as a model.
+fn limits_of_search(result: &Value) -> Vec<String> {
+    let describe = |field: &str| Some(format!("{}: {}", field.replace('_', " "), result[field].as_str()?));
+    let is_empty = result["results"].as_array().is_some_and(Vec::is_empty);
+    let limits = ["not_ranked", "not_yet_indexed", "without_a_place", "memory_fault"].into_iter().filter_map(describe);
+    limits.chain(is_empty.then(|| "no picture was found".into())).collect()
 }
 
 fn named(arguments: &Value) -> String {

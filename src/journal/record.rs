@@ -120,7 +120,7 @@ impl Totals {
                 let ending = record.ending();
                 let Some(summary) = ending.as_ref().and_then(EventKind::summary) else { return };
                 let has_count = record.events.iter().any(|event| event.get("model_calls").is_some());
-                let is_uncounted = !has_count && summary.usage.input_tokens > 0;
+                let is_uncounted = !has_count && summary.timings.model_ms > 0.0;
                 self.has_uncounted_query |= is_uncounted;
                 self.model_calls += summary.model_calls + u64::from(is_uncounted);
                 self.usage += summary.usage;

@@ -21,10 +21,16 @@ export function viewsOf(status) {
   return views.map((camera, index) => ({ ...camera, name: isShared(names[index]) ? camera.topic : names[index] }));
 }
 
+/** Text from the node, with each camera's name in the place of its topic. */
+export function withNames(text, views) {
+  const nameOf = (topic) => views.find((camera) => camera.topic === topic)?.name ?? topic;
+  return text.replace(/(?:camera )?(\/[\w/]+)/g, (whole, topic) => (nameOf(topic) === topic ? whole : nameOf(topic)));
+}
+
 export function update(views, isOffline, onOpen) {
   const create = ({ topic }) => {
     const tile = makeButton("camera frame", Object.assign(new Image(), { alt: "" }), () => onOpen(topic));
-    tile.append(make("span", "label", make("span", "name"), make("span", "age")));
+    tile.append(make("span", "name"), make("span", "age"));
     return Object.assign(tile, { title: topic, picture: new LivePicture(tile, { intervalMs: INTERVAL_MS }) });
   };
   reconcile(byId("cameras"), views, (camera) => camera.topic, create, (tile, camera) => {

@@ -71,7 +71,7 @@ function markConversations() {
     );
   });
   const isNew = own.length > 0 && own.at(-1).card.conversation !== conversation();
-  byId("question").placeholder = isNew ? "Begin a new conversation" : "Ask what the robot sees";
+  byId("question").placeholder = isNew ? "Ask, from scratch" : "Ask what it sees";
 }
 
 byId("older").onclick = () =>

@@ -27,7 +27,8 @@ async function findPictures(text, from, to) {
   }
   say("Searching…");
   findId = ownPrefix + randomId();
-  await sendQuery(findId, { tool: "find", arguments: { text, from, to, count: PICTURES }, remember: false });
+  const given = Object.entries({ text, from, to, count: PICTURES }).filter(([, value]) => value);
+  await sendQuery(findId, { tool: "find", arguments: Object.fromEntries(given), remember: false });
 }
 
 async function findRecords(text, from, to) {

@@ -1,6 +1,7 @@
 // The watches, each with its coverage, its causes of blindness and its alerts.
 
 import { ownPrefix, post, randomId, sendQuery } from "./api.js";
+import { withNames } from "./cameras.js";
 import { CardList } from "./cards.js";
 import { attempt, byId, clock, duration, make, makeButton, reconcile, setText } from "./dom.js";
 
@@ -35,7 +36,7 @@ export function update(state, groups, views) {
     markUnread(node);
   });
   sort();
-  const choices = [{ topic: "", name: "All cameras" }, ...views];
+  const choices = [{ topic: "", name: "All" }, ...views];
   reconcile(
     byId("watch-camera"),
     choices,
@@ -57,15 +58,16 @@ function create({ key, condition }) {
     hidden: true,
   });
   const cards = make("div", "cards");
-  const details = make("details", "", make("summary", "", make("span", "count"), make("span", "latest")), cards, older);
+  const summary = make("summary", "", make("span", "count"), make("span", "latest"));
+  const details = make("details", "", summary, make("small", "by-camera"), cards, older);
   const seen = makeButton("quiet seen", "Mark seen", () => markSeen(node));
   const node = make(
     "section",
     "watch card",
     make("header", "", make("p", "condition", condition), make("span", "badge")),
     make("p", "cause"),
-    details,
     make("div", "actions", make("small", "coverage"), seen, makeButton("quiet toggle", "", () => toggle(node))),
+    details,
   );
   const accepts = (card) => card.kind === "alert" && keyOf(card.id, card.text) === key;
   details.ontoggle = () => startOver(node);
@@ -86,17 +88,14 @@ function loadAlerts(load) {
 
 function describe(node, { status, alerts }, views) {
   setBadge(node, !status ? "ended" : status.triggered ? "triggered" : status.blind ? "blind" : "watching");
-  setText(node.querySelector(".cause"), status?.blind ? `Blind: ${status.blind}` : "");
+  setText(node.querySelector(".cause"), withNames(status?.blind ?? "", views));
   setText(node.querySelector(".coverage"), status ? describeCoverage(status.cameras, views) : "");
-  node.querySelector("details").hidden = !alerts;
-  if (alerts) {
-    const { type, frame_time: frameTime, time, camera } = alerts.latest;
-    setText(node.querySelector(".count"), alerts.unread ? `${alerts.unread} unread` : "");
-    setText(
-      node.querySelector(".latest"),
-      `${type} ${clock(frameTime ?? time)}${camera ? `, ${nameOf(camera, views)}` : ""}`,
-    );
-  }
+  setText(
+    node.querySelector(".by-camera"),
+    (status?.cameras ?? []).map((camera) => describeCamera(camera, views)).join("\n"),
+  );
+  setText(node.querySelector(".count"), alerts?.unread ? `${alerts.unread} unread` : "");
+  setText(node.querySelector(".latest"), alerts ? describeAlert(alerts.latest, views) : "No alert so far");
   node.classList.toggle("unread", alerts?.unread > 0);
   node.querySelector(".seen").hidden = !alerts?.unread;
   const button = node.querySelector(".toggle");
@@ -111,29 +110,21 @@ function setBadge(node, state) {
   badge.className = `badge ${state}`;
 }
 
-function nameOf(topic, views) {
-  return views.find((camera) => camera.topic === topic)?.name ?? topic;
+const percent = (share) => `${Math.floor(share * 100)}%`;
+
+function describeCoverage(cameras, views) {
+  if (!cameras.length) return "No camera";
+  const least = percent(Math.min(...cameras.map((camera) => camera.coverage)));
+  return `${cameras.length > 1 ? `${cameras.length} cameras` : withNames(cameras[0].topic, views)}, ${least} covered`;
 }
 
-/** One line for the cameras that have lost nothing, and one for each of the others. */
-function describeCoverage(cameras, views) {
-  const whole = cameras.filter((camera) => camera.coverage >= 1 && !camera.blind);
-  const lines = cameras.filter((camera) => !whole.includes(camera)).map((camera) => {
-    const share = `${Math.floor(camera.coverage * 100)}% of the time covered`;
-    return { name: nameOf(camera.topic, views), words: camera.blind ? `blind now, ${share}` : share };
-  });
-  if (whole.length) {
-    lines.unshift({
-      name: whole.length > 1 ? `${whole.length} cameras` : nameOf(whole[0].topic, views),
-      words: "fully covered",
-    });
-  }
-  const alike = Map.groupBy(lines, ({ words }) => words);
-  const text = [...alike].map(([words, same]) =>
-    `${same.length > 2 ? `${same.length} cameras` : same.map(({ name }) => name).join(", ")}: ${words}`
-  );
-  const delay = Math.max(0, ...cameras.map((camera) => camera.delay_s ?? 0));
-  return text.join("\n") + (delay >= 2 ? `\nVerdicts take ${duration(delay)}` : "");
+function describeCamera({ topic, coverage, blind, delay_s: delay }, views) {
+  const state = blind ? ", blind now" : delay === null ? "" : `, verdicts after ${duration(delay)}`;
+  return `${withNames(topic, views)}: ${percent(coverage)} of the time covered${state}`;
+}
+
+function describeAlert({ type, frame_time: frameTime, time, camera }, views) {
+  return `${type} ${clock(frameTime ?? time)}${camera ? `, ${withNames(camera, views)}` : ""}`;
 }
 
 function markUnread(node) {
