@@ -15,8 +15,9 @@ else()
   set(target "${CMAKE_CURRENT_BINARY_DIR}/target")
 endif()
 
+set(LOOKOUT_FEATURES "" CACHE STRING "Cargo features to add, such as siglip")
 add_custom_target(executables ALL
-  COMMAND "${CARGO}" build --release --locked --bins --target-dir "${target}"
+  COMMAND "${CARGO}" build --release --locked --bins "--features=${LOOKOUT_FEATURES}" --target-dir "${target}"
   WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
   USES_TERMINAL VERBATIM)
 

@@ -24,6 +24,10 @@
       seconds: 60.0
       max_mb: 256.0
 
+    memory:
+      max_mb: 0.0  # keyframes on disk, for `find`; 0 keeps none
+      model: ""  # such as google/siglip-base-patch16-224, to find by description
+
     access:
       readable: [""]  # topic globs; empty allows all
       forbidden: [""]

@@ -34,7 +34,9 @@ def install_space(tmp_path_factory):
     if not shutil.which("colcon"):
         pytest.skip("needs colcon")
     workspace = tmp_path_factory.mktemp("workspace")
-    run("colcon", "build", "--paths", ROOT, "--event-handlers", "desktop_notification-", cwd=workspace)
+    # With the features that scripts/test has built, so that nothing is compiled again.
+    options = ["--event-handlers", "desktop_notification-", "--cmake-args", "-DLOOKOUT_FEATURES=siglip"]
+    run("colcon", "build", "--paths", ROOT, *options, cwd=workspace)
     return workspace / "install"
 
 
