@@ -115,7 +115,7 @@ impl Clock for SystemClock {
 
     /// Counts back from today's date, as many robots learn the date only after they have started.
     fn timestamp(&self, time: Time) -> Timestamp {
-        (Time::wall() - self.now().since(time)).as_timestamp()
+        Time(Time::wall().0.saturating_sub(self.now().0.saturating_sub(time.0))).as_timestamp()
     }
 }
 

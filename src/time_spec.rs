@@ -65,7 +65,26 @@ impl TimeSpec {
         }
     }
 
-    /// The same in a recording, where seconds count from its start.
+    /// The two ends of an interval, in a recording if it has a `start`. One that ends at a time of day
+    /// may not have ended yet, as when `22:00` to `06:00` is asked for at five.
+    pub fn interval(
+        from: Option<Self>,
+        to: Option<Self>,
+        start: Option<Timestamp>,
+        now: Timestamp,
+    ) -> (Option<Timestamp>, Option<Timestamp>) {
+        let resolve = |time: Self| start.map_or_else(|| time.before(now), |start| time.in_recording(start, now));
+        let from = from.map(resolve);
+        let to = to.map(|to| match to {
+            Self::OfDay(_) if from.or(start).is_some_and(|from| to.before(now) < from) => {
+                to.before(now + SignedDuration::from_hours(24))
+            }
+            _ => resolve(to),
+        });
+        (from, to)
+    }
+
+    /// As [`Self::before`], but in a recording, where seconds count from its start.
     pub fn in_recording(self, start: Timestamp, end: Timestamp) -> Timestamp {
         match self {
             Self::Seconds(seconds) => start + SignedDuration::from_secs_f64(seconds),
@@ -82,6 +101,15 @@ pub fn local_time(time: Timestamp) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_night_is_the_one_that_began_last() {
+        let local = |text: &str| text.parse::<TimeSpec>().unwrap().before(Timestamp::MAX);
+        for now in ["2026-03-01 23:00", "2026-03-02 05:55", "2026-03-02 09:00"] {
+            let night = TimeSpec::interval("22:00".parse().ok(), "06:00".parse().ok(), None, local(now));
+            assert_eq!(night, (Some(local("2026-03-01 22:00")), Some(local("2026-03-02 06:00"))), "{now}");
+        }
+    }
 
     #[test]
     fn each_way_to_write_a_time_is_read() {

@@ -72,7 +72,10 @@ def test_results_come_in_call_order_and_then_the_images(robot, model, start):
     assert results[2]["content"].startswith('error: unknown tool "teleport"; the tools are get_image')
     assert quick.topic in results[3]["content"]
     assert request.colours == [BLUE, GREEN]
-    assert [part["text"].strip()[-9:] for part in images["content"] if part["type"] == "text"] == ["call_1_0)", "call_1_3)"]
+    assert [part["text"].strip()[-9:] for part in images["content"] if part["type"] == "text"] == [
+        "call_1_0)",
+        "call_1_3)",
+    ]
 
 
 def test_broken_arguments_go_back_to_the_model(node, model):

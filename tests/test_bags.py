@@ -324,3 +324,40 @@ def test_recorded_bags_are_read(command, name, topic, words):
 def test_recorded_bags_that_cannot_be_used_say_why(command):
     assert "holds no message" in command.run(sample("bags/empty_db3"), "ask", "?").stderr
     assert "rosbags-convert" in command.run(sample("bags/ouster_ros1_profile.mcap"), "ask", "?").stderr
+
+
+@pytest.mark.parametrize("section", ["/**", "/r7/lookout"])
+def test_the_rules_of_a_robot_with_a_namespace_apply_without_its_name(command, tmp_path, section):
+    recording = Recording().stream("/r7/front/image_raw", colours, 2).stream("/r7/cabin/image_raw", colours, 2)
+    file = tmp_path / "params.yaml"
+    file.write_text(f"{section}:\n  ros__parameters:\n    access.forbidden: ['cabin/*']\n")
+    evidence = command.ask(recording.mcap(tmp_path / "run.mcap"), "--params-file", file)["evidence"]
+    assert [seen["camera"] for seen in evidence] == ["/r7/front/image_raw"]
+
+
+def test_a_still_stretch_is_found_by_its_time(command, tmp_path):
+    bag = Recording().stream(FRONT, lambda _: raw(solid(GREEN)), 200, hz=2).mcap(tmp_path / "run.mcap")
+    assert [found["offset_s"] for found in command.lines(bag, "find", "--from", 100, "--to", 160)] == [150, 120]
+    assert "before that time is from 2027-01-15 08:01:30" in command.run(bag, "find", "--from", 95, "--to", 99).stderr
+    # The bag ends before nine, and a model counts seconds from its start as the command does.
+    assert len(command.lines(bag, "find", "--from", "08:02:40", "--to", "09:00")) == 1
+    assert len(command.call(bag, "find", **{"from": 100, "to": 130})["results"]) == 1
+
+
+def test_a_watch_follows_a_camera_from_one_of_its_topics_to_another(command, model, tmp_path):
+    def colour(seconds):
+        return solid(GREEN if 2 <= seconds < 15 else BLUE)
+
+    recording = Recording().stream(f"{FRONT}/compressed", lambda s: compressed(file_of(colour(s)), "png"), 20)
+    bag = recording.stream(FRONT, lambda seconds: raw(colour(seconds)), 20, start=8).mcap(tmp_path / "run.mcap")
+    model.script(lambda request: Reply("Yes." if GREEN in request.colours else "No."))
+    held = [period for period in command.lines(bag, "watch", "green") if period["type"] == "held"]
+    assert [round(period["to_offset_s"]) for period in held] == [15]
+
+
+def test_a_place_is_sought_in_the_map_and_not_in_the_odometry_before_it(command, tmp_path):
+    recording = Recording().stream(FRONT, colours, 25)
+    recording.stream("/tf", lambda seconds: stamped(transform("odom", "base_link"), seconds), 25)
+    recording.stream("/tf", lambda seconds: stamped(transform("map", "odom", x=30), seconds), 25, start=15)
+    result = command.run(recording.mcap(tmp_path / "run.mcap"), "find", "--near", "0,0")
+    assert (result.returncode, result.stdout) == (1, "") and "have no pose in the map" in result.stderr

@@ -72,6 +72,9 @@ def test_an_error_is_a_miss_unless_the_server_is_at_fault(command, model, exam):
     model.script(Reply("bad key", status=401))
     result = command.run(None, "eval", exam)
     assert (result.returncode, result.stdout) == (1, "") and "refused the key" in result.stderr
+    model.script(lambda request: Reply("Yes.") if request.body["model"] == "good" else Reply("bad key", status=401))
+    result = command.run(None, "eval", exam, "--model", "good", "--model", "other", "--json")
+    assert (result.returncode, len(result.stdout.splitlines())) == (1, 2)
 
 
 def test_each_bad_line_is_named_before_any_model_is_called(command, model, exam):

@@ -175,8 +175,16 @@ def test_a_server_that_drops_pictures_is_found_out_once(node, model, tokens_per_
     model.script(count)
     assert node.ask().get("code") == ending
     assert len(model.requests) == 1 + tests
-    if not ending:
-        assert (node.ask()["text"], len(model.requests)) == (reply, 2 + tests)
+    assert (node.ask().get("code"), len(model.requests)) == (ending, 1 + tests + (not ending))
+
+
+@pytest.mark.parametrize(("colour", "ending"), [("Red.", None), ("No image was shared.", "no_vision")])
+def test_without_a_count_of_tokens_the_test_picture_decides(node, model, colour, ending):
+    model.capabilities = None
+    model.script(stream({"content": "A cat."}), Reply("Busy", status=503))
+    assert node.ask()["text"] == "A cat."
+    model.script(stream({"content": "A cat."}), stream({"content": colour}))
+    assert node.ask().get("code") == ending
 
 
 def test_pictures_give_way_when_they_alone_overflow(start, robot, model):

@@ -100,7 +100,8 @@ impl Card<'_> {
         });
         let likeness = evidence.searched_for.as_ref().map(|text| format!("looks like: {text}"));
         let seen_from = likeness.as_deref().or(found).zip(evidence.pose.as_ref()).map(|(label, pose)| {
-            json!({"label": format!("{label} (seen from here)"), "frame": pose.frame, "x": pose.x, "y": pose.y})
+            let label = format!("{label} (seen from here)");
+            json!({"label": label, "frame": pose.frame, "x": pose.x, "y": pose.y, "is_unconfirmed": likeness.is_some()})
         });
         let place = |frame: &str, x: f64, y: f64| format!("{:.1}, {:.1} in {frame}", rounded(x, 1), rounded(y, 1));
         let values = json!({

@@ -4,8 +4,9 @@ use pulldown_cmark::{Alignment, Event, HeadingLevel, Options, Parser, Tag, TagEn
 
 /// Raw HTML stays text. A link or an image becomes its words, followed by its address.
 pub fn to_html(markdown: &str) -> String {
+    let markdown: String = markdown.split_inclusive('\n').map(keep_all_words).collect();
     let mut addresses = Vec::new();
-    let events = Parser::new_ext(markdown, Options::ENABLE_TABLES).filter_map(|event| {
+    let events = Parser::new_ext(&markdown, Options::ENABLE_TABLES).filter_map(|event| {
         Some(match event {
             Event::Html(text) | Event::InlineHtml(text) => Event::Text(text),
             Event::Start(Tag::HtmlBlock) => Event::Start(Tag::Paragraph),
@@ -31,6 +32,14 @@ pub fn to_html(markdown: &str) -> String {
     output
 }
 
+/// As Markdown, `>5 m` would be a quotation that reads "5 m", and `[img1]: clear` a link's definition, which is not shown.
+fn keep_all_words(line: &str) -> String {
+    let start = line.len() - line.trim_start_matches(|c: char| " -*+.)".contains(c) || c.is_ascii_digit()).len();
+    let (bullet, rest) = line.split_at(start);
+    let is_hidden = rest.starts_with('>') || (rest.starts_with('[') && rest.contains("]:"));
+    format!("{bullet}{}{rest}", if is_hidden { "\\" } else { "" })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -43,6 +52,9 @@ mod tests {
             ("![map](http://far.example/a.png)", "<p>map (http://far.example/a.png)</p>"),
             ("[**here**](javascript:go)", "<p><strong>here</strong> (javascript:go)</p>"),
             ("[![a](b)](c)", "<p>a (b) (c)</p>"),
+            (">5 m", "<p>&gt;5 m</p>"),
+            ("- >5 m", "<ul>\n<li>&gt;5 m</li>\n</ul>"),
+            ("[img1]: blocked", "<p>[img1]: blocked</p>"),
             ("# Clear", "<h4>Clear</h4>"),
             ("~2 m or ~3 m", "<p>~2 m or ~3 m</p>"),
         ] {

@@ -34,10 +34,12 @@ impl JournalReader {
 
     /// The latest records that a filter admits, oldest first.
     pub fn select(&self, filter: &Filter, count: usize) -> Result<Vec<Record>, JournalError> {
+        // The filter decides. This only spares reading most of what it would turn away.
+        const CANDIDATES: &str = "number < ?1 AND kind = coalesce(?2, nullif(kind, 'check')) AND (?3 IS NULL
+            OR ?3 = (SELECT json ->> 'conversation' FROM events WHERE record = number ORDER BY rowid LIMIT 1))";
+        let parameters = (filter.before.unwrap_or(i64::MAX), &filter.kind, &filter.conversation);
         let mut records = Vec::new();
-        for record in
-            self.headings("number < ?", [filter.before.unwrap_or(i64::MAX)], |record| filter.admits_heading(record))?
-        {
+        for record in self.headings(CANDIDATES, parameters, |record| filter.admits_heading(record))? {
             if records.len() == count {
                 break;
             }

@@ -20,6 +20,8 @@ use crate::http;
 
 /// The server may be given another model under the same name at any time.
 const RECHECK_AFTER: Duration = Duration::from_secs(3600);
+/// An operator who is told that the model cannot see will soon change it.
+const RECHECK_BLIND_AFTER: Duration = Duration::from_secs(30);
 const MAX_MODELS: usize = 16;
 
 /// A model on a server.
@@ -55,6 +57,12 @@ struct ListedModel {
     name: Option<String>,
 }
 
+impl ServedModel {
+    fn is_current(&self) -> bool {
+        self.since.elapsed() < if self.vision == Vision::Blind { RECHECK_BLIND_AFTER } else { RECHECK_AFTER }
+    }
+}
+
 impl Client {
     /// Makes a client. It does not connect until it is used.
     pub fn new(server: Server) -> reqwest::Result<Self> {
@@ -81,16 +89,17 @@ impl Client {
             outcome => outcome,
         }?;
         if has_pictures && model.vision == Vision::Unknown {
-            // A test that fails proves nothing, and must not cost the answer.
-            model.vision = self.judge_vision(&model, request, reply.usage).await.unwrap_or(Vision::Sees);
-            if model.vision == Vision::Blind {
-                return Err(ModelError::new(
-                    Fault::NoVision,
-                    format!("the server drops the pictures for {}", model.name),
-                ));
-            }
+            // A test that fails proves nothing, and must not cost the answer. After a passing fault, it is repeated.
+            model.vision = self.judge_vision(&model, request, reply.usage).await.unwrap_or_else(|error| {
+                let may_pass = matches!(error.fault, Fault::Busy | Fault::Loading | Fault::Unreachable | Fault::Cut);
+                if may_pass { Vision::Unknown } else { Vision::Sees }
+            });
+            model.since = Instant::now();
         }
-        self.served.lock().insert(request.options.model.clone(), model);
+        self.served.lock().insert(request.options.model.clone(), model.clone());
+        if has_pictures && model.vision == Vision::Blind {
+            return Err(ModelError::new(Fault::NoVision, format!("the server drops the pictures for {}", model.name)));
+        }
         let mut reply = reply.into_reply(request.tools, on_text)?;
         if let Some(schema) = request.schema {
             let text = &mut reply.turn.content.text;
@@ -170,7 +179,7 @@ impl Client {
     }
 
     async fn find_model(&self, asked: &str) -> Result<ServedModel, ModelError> {
-        if let Some(model) = self.served.lock().get(asked).filter(|model| model.since.elapsed() < RECHECK_AFTER) {
+        if let Some(model) = self.served.lock().get(asked).filter(|model| model.is_current()) {
             return Ok(model.clone());
         }
         let name = if asked.is_empty() { self.only_model().await? } else { asked.to_owned() };
@@ -214,10 +223,7 @@ impl Model for Client {
     async fn complete(&self, request: Request<'_>, on_text: OnText<'_>) -> Result<Reply, ModelError> {
         self.call(request, on_text).await.map_err(|mut error| {
             // The server may come back with another model.
-            if matches!(
-                error.fault,
-                Fault::Unreachable | Fault::Loading | Fault::UnknownModel | Fault::NoVision | Fault::Cut
-            ) {
+            if matches!(error.fault, Fault::Unreachable | Fault::Loading | Fault::UnknownModel | Fault::Cut) {
                 self.served.lock().clear();
             }
             if let Some(key) = &self.server.key {

@@ -13,6 +13,9 @@ const PLAIN_KEYWORDS: [&str; 6] = ["type", "enum", "const", "required", "descrip
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Dialect {
     Any,
+    /// A local server's. It takes any schema, but a small model that is told to write JSON begins with
+    /// a brace. Forced to begin with a digit or a truth value instead, it picks one at random.
+    Grammar,
     /// OpenAI's: the root must be an object.
     ObjectAtRoot,
     /// Anthropic's: closed objects, no limits on numbers or lengths, and no recursion.
@@ -24,7 +27,7 @@ impl Dialect {
     pub fn fit(self, schema: &Value) -> Option<Value> {
         match self {
             // A reference would point to the wrong place inside the wrapper.
-            _ if self.wraps(schema) && schema.to_string().contains("\"$ref\"") => None,
+            _ if self.wraps(schema) && has_reference(schema) => None,
             _ if self.wraps(schema) => Some(
                 json!({"type": "object", "properties": {WRAPPER: schema}, "required": [WRAPPER], "additionalProperties": false}),
             ),
@@ -41,8 +44,12 @@ impl Dialect {
     }
 
     fn wraps(self, schema: &Value) -> bool {
-        self == Self::ObjectAtRoot && schema["type"] != "object"
+        schema["type"] != "object" && (self == Self::ObjectAtRoot || (self == Self::Grammar && !has_reference(schema)))
     }
+}
+
+fn has_reference(schema: &Value) -> bool {
+    schema.to_string().contains("\"$ref\"")
 }
 
 /// References are written out. `budget` counts the parts that may yet be visited, which ends a recursive schema.
@@ -83,7 +90,9 @@ mod tests {
     #[test]
     fn a_bare_value_is_wrapped_and_unwrapped() {
         let schema = json!({"type": "boolean"});
-        assert_eq!(Dialect::ObjectAtRoot.fit(&schema).unwrap()["properties"][WRAPPER], schema);
+        for dialect in [Dialect::ObjectAtRoot, Dialect::Grammar] {
+            assert_eq!(dialect.fit(&schema).unwrap()["properties"][WRAPPER], schema);
+        }
         for answer in [r#"{"answer": true}"#, "true"] {
             assert_eq!(Dialect::ObjectAtRoot.restore(&schema, answer.into()), "true");
         }

@@ -22,7 +22,7 @@ const MARKERS: [&str; 11] = [
 ];
 /// What can stand around the JSON of calls.
 const WRAPPING: [&str; 6] = ["<tool_call>", "</tool_call>", "[TOOL_CALLS]", "<|python_tag|>", "```json", "```"];
-/// Servers may strip a marker, which leaves a text that starts like one of these.
+/// Servers may strip a marker, which leaves a line that starts like one of these.
 const BARE_STARTS: [&str; 3] = ["{", "[{", "```"];
 
 #[derive(Deserialize)]
@@ -41,9 +41,8 @@ enum WrittenCalls {
 
 /// How much of a text that is still growing cannot turn out to be a call.
 pub fn prose_length(text: &str) -> usize {
-    if BARE_STARTS.iter().any(|start| text.starts_with(start) || start.starts_with(text)) {
-        return 0;
-    }
+    let could_be_bare = |rest: &str| BARE_STARTS.iter().any(|start| rest.starts_with(start) || start.starts_with(rest));
+    let text = &text[..line_starts(text).find(|&at| could_be_bare(&text[at..])).unwrap_or(text.len())];
     let could_be_marker =
         |rest: &str| MARKERS.iter().any(|marker| rest.starts_with(marker) || marker.starts_with(rest));
     text.match_indices(['<', '[']).map(|(at, _)| at).find(|&at| could_be_marker(&text[at..])).unwrap_or(text.len())
@@ -53,14 +52,21 @@ pub fn prose_length(text: &str) -> usize {
 pub fn take_calls(text: &mut String, tools: &[ToolSpec]) -> Result<Vec<ToolCall>, ModelError> {
     let Some(start) = MARKERS.iter().filter_map(|marker| text.find(marker)).min() else {
         let is_offered = |call: &ToolCall| tools.iter().any(|tool| tool.name == call.name);
-        let bare = parse(text).filter(|calls| calls.iter().all(|call| is_offered(call) && call.arguments != "null"));
-        return Ok(bare.inspect(|_| text.clear()).unwrap_or_default());
+        let are_meant = |calls: &Vec<ToolCall>| calls.iter().all(|call| is_offered(call) && call.arguments != "null");
+        let bare = line_starts(text).find_map(|at| Some((at, parse(&text[at..]).filter(are_meant)?)));
+        let Some((start, calls)) = bare else { return Ok(Vec::new()) };
+        text.truncate(text[..start].trim_end().len());
+        return Ok(calls);
     };
     let written = text.split_off(start);
     text.truncate(text.trim_end().len());
     parse(&written)
         .filter(|_| !tools.is_empty())
         .ok_or_else(|| ModelError::new(Fault::UnparsedCall, format!("{written:.120}")))
+}
+
+fn line_starts(text: &str) -> impl Iterator<Item = usize> {
+    [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1))
 }
 
 /// The calls at the start of a text. Models often go on to invent the result, which is dropped.
@@ -105,6 +111,7 @@ mod tests {
             (format!("<|python_tag|>{}; {call}", call.replace("arguments", "parameters")), "", 2),
             (format!("```json\n{call}\n```"), "", 1),
             (call.to_owned(), "", 1),
+            (format!("I will look.\n\n```json\n{call}\n```"), "I will look.", 1),
         ] {
             assert_eq!(take(&text), Ok((prose.into(), vec![r#"f{"n":1}"#.into(); count])), "{text}");
             assert!(

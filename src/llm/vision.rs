@@ -71,8 +71,7 @@ impl Client {
     ) -> Result<Vision, ModelError> {
         let texts = request.messages.iter().map(|message| message.content().to_string().len());
         let tools = request.tools.iter().map(|tool| tool.description.len() + tool.parameters.to_string().len());
-        if usage.input_tokens == 0 || usage.input_tokens as usize > texts.chain(tools).sum::<usize>() / BYTES_PER_TOKEN
-        {
+        if usage.input_tokens as usize > texts.chain(tools).sum::<usize>() / BYTES_PER_TOKEN {
             return Ok(Vision::Sees);
         }
         let options = ModelOptions { max_tokens: Some(32), ..request.options.clone() };
@@ -81,9 +80,12 @@ impl Client {
             let reply = self.exchange(Request::new(&options, &messages), model, &mut |_| {}).await?;
             Ok::<_, ModelError>(Some(reply.usage.input_tokens).filter(|_| !passes_colour_test(reply.answer())))
         };
-        // A count that is the same for every request shows nothing.
-        let Some(with_picture) = tokens_of(colour_test()).await?.filter(|&tokens| tokens != usage.input_tokens) else {
-            return Ok(Vision::Sees);
+        let with_picture = match tokens_of(colour_test()).await? {
+            // Without a count, the failed test is all that there is to go by.
+            Some(0) => return Ok(Vision::Blind),
+            // A count that is the same for every request shows nothing.
+            Some(tokens) if tokens != usage.input_tokens => tokens,
+            _ => return Ok(Vision::Sees),
         };
         let without = tokens_of(colour_test().text.into()).await?.unwrap_or(with_picture);
         Ok(if without > 0 && with_picture < without + TOKENS_PER_PICTURE { Vision::Blind } else { Vision::Sees })

@@ -132,10 +132,12 @@ impl Memory {
         };
         let copy = self.settings.drops_copies.then(find_copy).flatten();
         let replaced = copy.as_ref().map(|copy| copy.id);
+        // Later passes are still compared with the first, or a slow change would pass for none.
+        let thumbnail = replaced.and_then(|id| database.thumbnail(id)).unwrap_or_else(|| keyframe.thumbnail.clone());
         if let Some(copy) = copy {
             record.replace(copy);
         }
-        record.id = database.add(&record, &picture, &keyframe.thumbnail, replaced)?;
+        record.id = database.add(&record, &picture, &thumbnail, replaced)?;
         {
             let mut records = self.records.write();
             replaced.and_then(|id| records.remove(&id));

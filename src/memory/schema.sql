@@ -13,7 +13,7 @@ CREATE TABLE pictures (
     keyframe INTEGER PRIMARY KEY REFERENCES keyframes ON DELETE CASCADE,
     about TEXT NOT NULL, -- JSON: stamp_ns, frame_id, facing and legend
     thumbnail_width INTEGER NOT NULL,
-    thumbnail BLOB NOT NULL, -- RGB
+    thumbnail BLOB NOT NULL, -- RGB, of the first of the keyframes that looked the same
     jpeg BLOB NOT NULL -- upright
 );
 

@@ -9,6 +9,7 @@ use futures::StreamExt;
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
+use super::repeats::Repeats;
 use super::robot_memory::next_to_index;
 use crate::bag::Recording;
 use crate::blocking::off_thread;
@@ -37,9 +38,14 @@ impl BagIndex {
     }
 
     /// Finds the keyframes, and indexes those that a search could match until `patience` runs out.
-    pub async fn prepare(&self, search: &Search, patience: Duration) -> anyhow::Result<()> {
+    pub async fn prepare(self: &Arc<Self>, search: &Search, patience: Duration) -> anyhow::Result<()> {
         let deadline = Instant::now() + patience;
-        let memory = self.memory.get_or_try_init(|| self.open()).await.context("cannot index the bag")?;
+        // It goes on when the patience has run out, so that a later call does not begin again.
+        let index = self.clone();
+        let opening = tokio::spawn(async move { index.memory.get_or_try_init(|| index.open()).await.cloned() });
+        let opened = tokio::time::timeout(patience, opening).await.ok();
+        let memory = opened.context("the bag is still being indexed; search again in a while")??;
+        let memory = memory.context("cannot index the bag")?;
         let Some(ranker) = self.ranker.as_ref().filter(|_| search.text.is_some()) else { return Ok(()) };
         let waiting =
             memory.records().values().filter(|record| record.embedding.is_none() && search.matches(record)).count();
@@ -75,10 +81,11 @@ impl BagIndex {
 
     async fn fill(&self, mut memory: Memory) -> anyhow::Result<()> {
         let bag = &self.recording.bag;
-        let (_, steps) = self.recording.play(bag.start()..=bag.end(), None, Duration::ZERO).await;
+        let (sensors, steps) = self.recording.play(bag.start()..=bag.end(), None, Duration::ZERO).await;
         let mut steps = std::pin::pin!(steps);
+        let mut repeats = Repeats::default();
         while let Some(step) = steps.next().await {
-            for keyframe in step.samples.into_values().flat_map(|sample| sample.keyframes) {
+            for keyframe in repeats.choose(&step.samples, &sensors.robot.transforms) {
                 memory = off_thread(move || memory.add(&keyframe, keyframe.frame.time).map(|()| memory)).await?;
             }
         }

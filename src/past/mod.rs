@@ -4,6 +4,7 @@
 //! with a `BagIndex` to search it. [`Past`] is the same front for both, as the tools use it.
 
 mod bag_index;
+mod repeats;
 mod robot_memory;
 
 use std::ops::Range;
@@ -51,7 +52,7 @@ pub struct Past {
 enum Store {
     HistoryOnly,
     Robot(Arc<RobotMemory>),
-    Bag(BagIndex),
+    Bag(Arc<BagIndex>),
 }
 
 /// The frame behind a record.
@@ -77,7 +78,7 @@ impl Past {
     }
 
     pub fn of_bag(sensors: SensorInput, recording: Arc<Recording>, ranker: Option<Arc<Ranker>>) -> Self {
-        Self { sensors, store: Store::Bag(BagIndex::new(recording, ranker.clone())), ranker }
+        Self { sensors, store: Store::Bag(Arc::new(BagIndex::new(recording, ranker.clone()))), ranker }
     }
 
     pub fn recording(&self) -> Option<&Arc<Recording>> {
@@ -123,7 +124,9 @@ impl Past {
         let ranker = self.ranker.as_ref().context("no image-text model is set in memory.model")?;
         // A robot loads its model in the background, and no question should wait for that.
         if self.recording().is_some() {
-            ranker.load().await?;
+            // The download goes on if this call runs out of time, and the next call has the model.
+            let ranker = ranker.clone();
+            tokio::spawn(async move { ranker.load().await }).await??;
         }
         ranker.embed_text(text).await
     }
@@ -170,7 +173,8 @@ impl Past {
         }
         let (memory, id) = (self.memory(), record.id);
         let stored = off_thread(move || memory.map(|memory| memory.picture(id)).transpose()).await?;
-        let stored = stored.flatten().context("its picture has just given way")?;
+        let mut stored = stored.flatten().context("its picture has just given way")?;
+        stored.about.facing.take_if(|_| !self.sensors.settings.may_read_stored_tf());
         let mut frame = Frame::compressed("jpeg", stored.jpeg);
         frame.header =
             crate::frame::Header { stamp_ns: stored.about.stamp_ns, frame_id: stored.about.frame_id.clone() };

@@ -10,6 +10,7 @@ use tokio::sync::{Notify, mpsc};
 use tokio::time::sleep;
 
 use super::MemoryConfig;
+use super::repeats::Repeats;
 use crate::blocking::on_own_thread;
 use crate::clock::{Clock, Time};
 use crate::events::MemoryStatus;
@@ -19,7 +20,6 @@ use crate::search::Ranker;
 use crate::sensors::SensorInput;
 use crate::sensors::conventions::is_map_frame;
 use crate::sensors::keyframes::{Keyframe, Samples};
-use crate::sensors::placement::Placement;
 use crate::tasks::Tasks;
 
 const MAX_SIDE: u32 = 1280;
@@ -28,8 +28,6 @@ const SIDE_TO_INDEX: u32 = 448;
 const BYTES_TO_INDEX: usize = 32_000_000;
 /// A slow disk may hold up this many keyframes, each with its whole frame.
 const MAX_WAITING: usize = 16;
-/// A still scene is stored again this often, so that it is known to have lasted.
-const REPEAT_INTERVAL: Duration = Duration::from_secs(30);
 /// How long the status shows that keyframes were lost.
 const FAULT_SHOWN_FOR: Duration = Duration::from_secs(60);
 const LOAD_RETRY: Duration = Duration::from_secs(300);
@@ -41,8 +39,7 @@ pub struct RobotMemory {
     sensors: SensorInput,
     ranker: Option<Arc<Ranker>>,
     waiting: mpsc::Sender<Keyframe>,
-    /// By topic.
-    last_offered: Mutex<HashMap<String, Time>>,
+    repeats: Mutex<Repeats>,
     added: Notify,
     /// What was wrong with the file at the start.
     start_fault: Option<String>,
@@ -74,7 +71,7 @@ impl RobotMemory {
             sensors: sensors.clone(),
             ranker,
             waiting,
-            last_offered: Mutex::default(),
+            repeats: Mutex::default(),
             added: Notify::new(),
             start_fault,
             last_fault: Mutex::default(),
@@ -89,23 +86,10 @@ impl RobotMemory {
     }
 
     pub fn offer(&self, samples: &Samples) {
-        let mut last_offered = self.last_offered.lock();
-        last_offered.retain(|topic, _| samples.contains_key(topic));
-        for (topic, sample) in samples.iter().filter(|_| self.memory.is_some()) {
-            let is_due = |newest: &&Keyframe| {
-                sample.keyframes.is_empty()
-                    && last_offered.get(topic).is_some_and(|last| newest.frame.time.since(*last) >= REPEAT_INTERVAL)
-            };
-            let placed = |newest: &Keyframe| Keyframe {
-                placement: Placement::of(&newest.frame, &self.sensors.robot.transforms),
-                ..newest.clone()
-            };
-            let repeat = sample.newest.as_ref().filter(is_due).map(placed);
-            for keyframe in sample.keyframes.iter().cloned().chain(repeat) {
-                last_offered.insert(topic.clone(), keyframe.frame.time);
-                if self.waiting.try_send(keyframe).is_err() {
-                    self.note_fault("keyframes come faster than they can be stored, so some are lost".into());
-                }
+        let chosen = self.repeats.lock().choose(samples, &self.sensors.robot.transforms);
+        for keyframe in chosen.into_iter().filter(|_| self.memory.is_some()) {
+            if self.waiting.try_send(keyframe).is_err() {
+                self.note_fault("keyframes come faster than they can be stored, so some are lost".into());
             }
         }
     }
@@ -192,7 +176,7 @@ fn with_cpu_time<T>(work: impl FnOnce() -> T) -> (T, Duration) {
 /// Returns the memory unless its file cannot be used, and what the operator should know.
 fn open(settings: MemorySettings, sensors: &SensorInput) -> (Option<Memory>, Option<String>) {
     let rules = &sensors.settings;
-    let may_read_tf = [&rules.own_tf[0], &rules.shared_tf[0]].into_iter().any(|topic| rules.access.allows(topic));
+    let may_read_tf = rules.may_read_stored_tf();
     let mut allowed = HashMap::new();
     let mut admit = |mut record: Record| {
         // Odometry starts from zero in each run, so only a pose in the map still holds.

@@ -17,6 +17,7 @@ use glam::DVec2;
 use crate::clock::Time;
 use crate::frame::Pixels;
 use crate::memory::{Embedding, Record};
+use crate::sensors::conventions::{ImageTopic, is_map_frame};
 pub(crate) use ranker::Ranker;
 
 /// The model that the `lookout` command uses, unless `memory.model` names another.
@@ -56,17 +57,25 @@ pub(crate) struct Found {
     /// How many could not be placed.
     pub without_pose: usize,
     pub oldest: Option<Time>,
+    /// The last time before the interval of which there is a record.
+    pub last_before: Option<Time>,
 }
 
 impl Search {
-    pub fn run<'a>(&self, records: impl Iterator<Item = &'a Record>) -> Found {
+    pub fn run<'a>(&self, records: impl Iterator<Item = &'a Record> + Clone) -> Found {
+        // Before the robot was localised, its poses were in the odometry's frame, which lies elsewhere.
+        let is_in_map = |record: &Record| record.pose.as_ref().is_some_and(|pose| is_map_frame(&pose.frame));
+        let needs_map = self.near.is_some() && records.clone().any(is_in_map);
         let mut found = Found::default();
         let mut matching = Vec::new();
         for record in records {
             let first = record.earlier.first().copied().unwrap_or(record.time);
             found.oldest = Some(found.oldest.map_or(first, |oldest| oldest.min(first)));
-            found.without_pose += usize::from(self.near.is_some() && record.pose.is_none() && self.is_in_time(record));
-            matching.extend(self.matches(record).then_some(record));
+            let before = record.earlier.iter().chain([&record.time]).rfind(|time| *time < self.interval.start());
+            found.last_before = found.last_before.max(before.copied().filter(|_| self.is_at_place(record)));
+            let lacks_place = self.near.is_some() && (record.pose.is_none() || (needs_map && !is_in_map(record)));
+            found.without_pose += usize::from(lacks_place && self.is_in_time(record));
+            matching.extend((!lacks_place && self.matches(record)).then_some(record));
         }
         found.matching = matching.len();
         let hits = match &self.text {
@@ -82,12 +91,18 @@ impl Search {
     }
 
     pub fn matches(&self, record: &Record) -> bool {
+        self.is_in_time(record) && self.is_at_place(record)
+    }
+
+    /// A camera may have been stored under another of its topics.
+    fn is_at_place(&self, record: &Record) -> bool {
         let is_near = |(place, radius): (DVec2, f64)| {
             record.pose.as_ref().is_some_and(|pose| place.distance(DVec2::new(pose.x, pose.y)) <= radius)
         };
-        self.is_in_time(record)
-            && self.near.is_none_or(is_near)
-            && self.camera.as_ref().is_none_or(|camera| **camera == *record.camera)
+        let is_same = |topic: &String| {
+            *topic == *record.camera || ImageTopic::parse(topic).camera == ImageTopic::parse(&record.camera).camera
+        };
+        self.near.is_none_or(is_near) && self.camera.as_ref().is_none_or(is_same)
     }
 
     fn is_in_time(&self, record: &Record) -> bool {

@@ -83,7 +83,11 @@ impl AccessPolicy {
     /// Whether a topic, by its absolute name, may be read.
     pub fn allows(&self, topic: &str) -> bool {
         let is_readable = self.readable.is_match(topic) || self.readable.is_match(ImageTopic::parse(topic).base);
-        is_readable && !self.forbidden.iter().any(|pattern| pattern.forbids(topic))
+        is_readable && !self.forbids(topic)
+    }
+
+    pub(super) fn forbids(&self, topic: &str) -> bool {
+        self.forbidden.iter().any(|pattern| pattern.forbids(topic))
     }
 
     /// The forbidden patterns that match none of these topics.

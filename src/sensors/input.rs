@@ -45,6 +45,14 @@ struct State {
     doubt: Option<String>,
 }
 
+impl SensorSettings {
+    /// What was stored may be from either TF topic, so a rule against one holds for it.
+    pub fn may_read_stored_tf(&self) -> bool {
+        let topics = [&self.own_tf[0], &self.shared_tf[0]];
+        topics.iter().any(|topic| self.access.allows(topic)) && !topics.iter().any(|topic| self.access.forbids(topic))
+    }
+}
+
 impl SensorInput {
     pub(crate) fn new(settings: SensorSettings, clock: &Arc<dyn Clock>, source: Arc<dyn Source>) -> Self {
         let transforms = Transforms::new(

@@ -99,10 +99,12 @@ fn given(text: &Option<String>) -> Option<&str> {
 fn search_of(arguments: &Arguments, context: &Context) -> anyhow::Result<Search> {
     let now = context.clock.timestamp(context.clock.now());
     let time = |text| given(text).map(str::parse::<TimeSpec>).transpose();
-    let from = time(&arguments.from)?.map_or(Time::from_nanos(i64::MIN), |from| Time::from_timestamp(from.before(now)));
+    let start = context.past.recording().map(|recording| recording.bag.start().as_timestamp());
+    let (from, to) = TimeSpec::interval(time(&arguments.from)?, time(&arguments.to)?, start, now);
+    let from = from.map_or(Time::from_nanos(i64::MIN), Time::from_timestamp);
     // A robot's date may have been set back, so its memory can hold times that seem to lie ahead.
     let last = if context.past.recording().is_some() { Time::from_timestamp(now) } else { Time::from_nanos(i64::MAX) };
-    let to = time(&arguments.to)?.map_or(last, |to| Time::from_timestamp(to.before(now)).min(last));
+    let to = to.map_or(last, |to| Time::from_timestamp(to).min(last));
     ensure!(
         from <= to,
         "from is later than to: {} and {}",
@@ -127,9 +129,10 @@ fn search_of(arguments: &Arguments, context: &Context) -> anyhow::Result<Search>
 
 fn describe(record: &Record, score: Option<f32>, search: &Search, context: &Context) -> Value {
     let age = context.past.date_of(context.clock.now()).since(record.time);
+    let is_dated_ahead = context.pictures.is_dated_ahead(context.clock.time_of(record.time.as_timestamp()));
     let mut hit = json!({
         "time": local_time(record.time.as_timestamp()),
-        "age_s": seconds(age),
+        "age_s": if is_dated_ahead { json!("unknown") } else { seconds(age) },
         "robot_at": record.pose.as_ref().map_or(json!("unknown"), |pose| json!(pose)),
     });
     if let Some(score) = score {
@@ -140,6 +143,9 @@ fn describe(record: &Record, score: Option<f32>, search: &Search, context: &Cont
         let listed = [first].into_iter().chain(&rest[rest.len().saturating_sub(EARLIER_LISTED - 1)..]);
         hit["looked_the_same_at"] = listed.map(|time| local_time(time.as_timestamp())).collect();
     }
+    if !search.interval.contains(&record.time) {
+        hit["note"] = "this later picture stands in for those of the asked time, which looked the same".into();
+    }
     hit
 }
 
@@ -148,12 +154,17 @@ fn describe_reach(found: &Found, result: &mut Value, context: &Context) {
     let text = |time: &Time| local_time(time.as_timestamp());
     result["keyframes_searched"] = (found.matching - found.not_indexed.len()).into();
     result["reaches_back_to"] = json!(found.oldest.as_ref().map(text));
+    if let Some(time) = found.last_before.filter(|_| found.matching == 0) {
+        result["last_before"] =
+            format!("{}; a still scene gives few keyframes, so search from then", text(&time)).into();
+    }
     if let Some((from, to)) = found.not_indexed.iter().min().zip(found.not_indexed.iter().max()) {
         let count = found.not_indexed.len();
         result["not_yet_indexed"] = format!("{count} keyframes from {} to {}", text(from), text(to)).into();
     }
     if found.without_pose > 0 {
-        result["without_a_place"] = format!("{} keyframes have no pose, and were left out", found.without_pose).into();
+        result["without_a_place"] =
+            format!("{} keyframes have no pose in the map, and were left out", found.without_pose).into();
     }
     if let Some(fault) =
         context.past.status().and_then(|status| status.fault).filter(|_| result.get("not_ranked").is_none())

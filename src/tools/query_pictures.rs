@@ -200,6 +200,9 @@ impl QueryPictures {
     fn describe_time(&self, time: Time) -> String {
         let age = self.clock.now().since(time);
         let taken = self.clock.timestamp(time).to_zoned_datetime(jiff::tz::TimeZone::system());
+        if self.is_dated_ahead(time) {
+            return format!("of unknown age, dated {} before the robot's clock was set back", taken.strftime("%F %T"));
+        }
         let needs_date = self.bag.is_some() || age > Duration::from_secs(3600);
         let words = format!(
             "{:.1} s old, taken {}",
@@ -210,6 +213,11 @@ impl QueryPictures {
             Some(bag) => format!("{words} ({:.1} s into the recording)", bag.offset_s(time)),
             None => words,
         }
+    }
+
+    /// Whether a frame from the memory seems to be from the future, as after a start without the right date.
+    pub(super) fn is_dated_ahead(&self, time: Time) -> bool {
+        time.since(self.clock.now()) > Duration::from_secs(1)
     }
 
     /// Calls that ran side by side took their ids as they got there. This deals the same ids out in the calls' order.
@@ -251,7 +259,9 @@ impl QueryPictures {
         Some(Evidence {
             id: picture.id.clone(),
             camera: from_camera.map(|frame| frame.topic.to_string()),
-            age_s: from_camera.map(|frame| rounded(self.cameras.age(frame).as_secs_f64(), 3)),
+            age_s: from_camera
+                .filter(|frame| !self.is_dated_ahead(frame.time))
+                .map(|frame| rounded(self.cameras.age(frame).as_secs_f64(), 3)),
             time: from_camera.map(|frame| self.clock.timestamp(frame.time)),
             facing: picture.origin.facing(),
             pose: picture.origin.pose(),

@@ -198,7 +198,14 @@ impl Watches {
         }
         // The configured watches that are left over are no longer in the parameters.
         for StoredWatch { mut definition, progress } in stored.into_iter().filter(|old| !old.definition.is_configured) {
-            if standing.iter().any(|watch| watch.definition.id == definition.id) {
+            let has_same_id = |watch: &&Arc<Watch>| watch.definition.id == definition.id;
+            if let Some(Definition { condition, cameras, .. }) =
+                standing.iter().find(has_same_id).map(|watch| &watch.definition)
+            {
+                // It is a configured watch that was cancelled, and started again by hand.
+                if *condition == definition.condition && *cameras == definition.cameras {
+                    continue;
+                }
                 definition.id = new_id();
             }
             standing.push(self.spawn(Watch::at_start(definition, Some(progress), &self.with)));

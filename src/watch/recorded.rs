@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::{StreamExt, stream};
+use futures::{FutureExt, StreamExt, stream};
 
 use super::check::{CheckError, check};
 use super::frames::ScaledFrame;
@@ -54,7 +54,8 @@ impl Watches {
         let watch = Definition { id: new_id(), condition: request.condition, cameras: None, is_configured: false };
         let mut lost = BTreeSet::new();
         let happenings = steps.flat_map(|step| stream::iter(happenings(step, &mut lost)));
-        let mut states = std::pin::pin!(happenings.map(|happening| judge(with, &watch, happening)).buffered(parallel));
+        let judged = happenings.map(|(key, happening)| judge(with, &watch, happening).map(|state| (key, state)));
+        let mut states = std::pin::pin!(judged.buffered(parallel));
 
         let mut close = |state: State, to: Time| {
             let State { camera, since, kind: Some(kind), text, evidence } = state else { return };
@@ -71,11 +72,11 @@ impl Watches {
             });
         };
         let mut current = BTreeMap::<String, State>::new();
-        while let Some(state) = states.next().await {
+        while let Some((key, state)) = states.next().await {
             let state = state?;
-            if current.get(&state.camera).is_none_or(|old| old.kind != state.kind) {
+            if current.get(&key).is_none_or(|old| old.kind != state.kind) {
                 let since = state.since;
-                current.insert(state.camera.clone(), state).into_iter().for_each(|old| close(old, since));
+                current.insert(key, state).into_iter().for_each(|old| close(old, since));
             }
         }
         current.into_values().for_each(|state| close(state, end));
@@ -83,21 +84,23 @@ impl Watches {
     }
 }
 
-/// `lost` holds the cameras that have no picture.
-fn happenings(Step { time, cameras, mut samples }: Step, lost: &mut BTreeSet<String>) -> Vec<Happening> {
+/// Each goes with its camera's key, as a camera can change its topic. `lost` holds the keys of those without a picture.
+fn happenings(Step { time, cameras, mut samples }: Step, lost: &mut BTreeSet<String>) -> Vec<(String, Happening)> {
     let mut happenings = Vec::new();
     for camera in cameras {
         let mut sample = samples.remove(&camera.topic).unwrap_or_default();
         let fault = sample.fault.map(|fault| format!("the frames of {} are unusable, as {fault}", camera.topic));
         let cause = fault.or(camera.stale);
         // A camera that comes back gets a check even if nothing has changed.
-        if cause.is_none() && lost.remove(&camera.topic) && sample.keyframes.is_empty() {
+        if cause.is_none() && lost.remove(&camera.key) && sample.keyframes.is_empty() {
             sample.keyframes.extend(sample.newest);
         }
-        happenings.extend(sample.keyframes.into_iter().map(|keyframe| Happening::Changed(Box::new(keyframe))));
-        if let Some(cause) = cause.filter(|_| lost.insert(camera.topic.clone())) {
+        happenings.extend(
+            sample.keyframes.into_iter().map(|keyframe| (camera.key.clone(), Happening::Changed(Box::new(keyframe)))),
+        );
+        if let Some(cause) = cause.filter(|_| lost.insert(camera.key.clone())) {
             let time = time - Duration::from_secs_f64(camera.age_s.unwrap_or(0.0));
-            happenings.push(Happening::Lost { camera: camera.topic, time, cause });
+            happenings.push((camera.key, Happening::Lost { camera: camera.topic, time, cause }));
         }
     }
     happenings

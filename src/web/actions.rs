@@ -42,9 +42,15 @@ pub async fn query(
         if let Some(conversation) = request.conversation() {
             page.engine.resume_conversation(conversation).await;
         }
-        json!({"id": page.engine.ask(request).id()})
+        let is_watch = matches!(request.task, Task::Watch(_));
+        let mut handle = page.engine.ask(request);
+        // A watch that is refused has no card of its own in which to say so.
+        if is_watch {
+            handle.ending().await.map_err(|error| (StatusCode::CONFLICT, error.message))?;
+        }
+        Ok(Json(json!({"id": handle.id()})))
     });
-    asking.await.map(Json).map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))
+    asking.await.map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?
 }
 
 pub async fn cancel(State(page): Shared, id: String) {
@@ -56,6 +62,10 @@ pub async fn cancel(State(page): Shared, id: String) {
 
 pub async fn pin(State(page): Shared, id: String) -> Fallible<()> {
     pinned(&page, &id).map(drop)
+}
+
+pub async fn forget_camera(State(page): Shared, topic: String) {
+    page.lost_cameras.forget(&topic);
 }
 
 pub async fn mark_seen(State(page): Shared, Json(seen): Json<Seen>) -> Fallible<()> {

@@ -6,37 +6,43 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::events::{Alert, AlertKind, Listener, Report};
+use crate::events::{Alert, AlertKind, Listener, Report, WatchStatus};
 use crate::private_file;
 
 const FILE_NAME: &str = "alerts-seen.json";
 const VERSION: u32 = 1;
 const MAX_GROUPS: usize = 64;
-/// The count of a group stops here.
+/// The count of a group stops here. No more alerts than this are read from the journal either, so no more
+/// watches than this need their mark.
 pub const MAX_UNREAD: usize = 9999;
+/// How long a watch that has ended, and whose alerts have been seen, stays in the page.
+const ENDED_SHOWN_FOR: SignedDuration = SignedDuration::from_hours(1);
+
+/// A watch's id and its condition, as an id can be used again for another.
+type Key = (String, String);
 
 pub struct AlertGroups {
     path: PathBuf,
-    /// By watch and condition, as an id can be used again for another.
-    groups: Mutex<BTreeMap<(String, String), Group>>,
-    /// Held while the file is written, so that two writers cannot mix.
-    storing: Mutex<()>,
+    groups: Mutex<BTreeMap<Key, Group>>,
+    /// How far each watch's alerts have been seen. It is held while the file is written.
+    seen: Mutex<BTreeMap<Key, Timestamp>>,
 }
 
-#[derive(Default)]
 struct Group {
-    latest: Option<Alert>,
+    latest: Alert,
+    /// The latest that needs attention. A `cleared` may follow its `triggered` at once.
+    latest_unread: Option<Alert>,
     unread: BTreeSet<Timestamp>,
-    seen: Option<Timestamp>,
 }
 
 /// A group, as the page gets it.
 #[derive(Serialize)]
 pub struct GroupSummary {
+    /// The latest unread alert, or else the latest of all.
     latest: Alert,
     unread: usize,
     unread_since: Option<Timestamp>,
@@ -61,47 +67,57 @@ impl AlertGroups {
     pub fn open(folder: &Path) -> Self {
         let path = folder.join(FILE_NAME);
         let stored = std::fs::read(&path).ok().and_then(|file| serde_json::from_slice::<Stored>(&file).ok());
-        let group =
-            |Seen { watch, condition, until }| ((watch, condition), Group { seen: Some(until), ..Group::default() });
-        let groups = stored.filter(|stored| stored.version == VERSION).into_iter().flat_map(|stored| stored.seen);
-        Self { path, groups: Mutex::new(groups.map(group).collect()), storing: Mutex::default() }
+        let marks = stored.filter(|stored| stored.version == VERSION).into_iter().flat_map(|stored| stored.seen);
+        let seen = marks.map(|Seen { watch, condition, until }| ((watch, condition), until)).collect();
+        Self { path, groups: Mutex::default(), seen: Mutex::new(seen) }
     }
 
     /// Takes the journal's alerts, newest first. Some may have been heard already.
     pub fn add_earlier(&self, alerts: impl Iterator<Item = Alert>) {
+        let seen = self.seen.lock();
         let mut groups = self.groups.lock();
         for alert in alerts {
-            let group = groups.entry(key(&alert)).or_default();
-            if group.seen.is_none_or(|seen| alert.time > seen) {
-                group.count(&alert);
+            let group = groups.entry(key(&alert)).or_insert_with(|| Group::new(&alert));
+            if seen.get(&key(&alert)).is_none_or(|until| alert.time > *until) && group.count(&alert) {
+                group.latest_unread.get_or_insert(alert);
             }
-            group.latest.get_or_insert(alert);
         }
         drop_oldest(&mut groups);
     }
 
-    pub fn summaries(&self) -> Vec<GroupSummary> {
-        let summary = |group: &Group| {
-            let latest = Alert { evidence: Vec::new(), ..group.latest.clone()? };
-            Some(GroupSummary { latest, unread: group.unread.len(), unread_since: group.unread.first().copied() })
+    /// The groups that an operator should see beside these standing watches.
+    pub fn summaries(&self, standing: &[WatchStatus]) -> Vec<GroupSummary> {
+        let is_shown = |((id, condition), group): &(&Key, &Group)| {
+            !group.unread.is_empty()
+                || Timestamp::now().duration_since(group.latest.time) < ENDED_SHOWN_FOR
+                || standing.iter().any(|watch| watch.id == *id && watch.condition == *condition)
         };
-        self.groups.lock().values().filter_map(summary).collect()
+        let summary = |(_, group): (_, &Group)| {
+            let latest = group.latest_unread.as_ref().unwrap_or(&group.latest).clone();
+            let unread_since = group.unread.first().copied();
+            GroupSummary { latest: Alert { evidence: Vec::new(), ..latest }, unread: group.unread.len(), unread_since }
+        };
+        self.groups.lock().iter().filter(is_shown).map(summary).collect()
     }
 
     /// It blocks, to write the file.
     pub fn mark_seen(&self, Seen { watch, condition, until }: Seen) -> io::Result<()> {
-        let _one_at_a_time = self.storing.lock();
-        let mut groups = self.groups.lock();
-        if let Some(group) = groups.get_mut(&(watch, condition)) {
-            group.unread.retain(|time| *time > until);
-            group.seen = Some(until);
+        let key = (watch, condition);
+        let mut seen = self.seen.lock();
+        match self.groups.lock().get_mut(&key) {
+            Some(group) if group.unread.first().is_some_and(|first| *first <= until) => {
+                group.unread.retain(|time| *time > until);
+                group.latest_unread.take_if(|_| group.unread.is_empty());
+            }
+            // Another tab has been quicker.
+            _ => return Ok(()),
         }
-        let seen = groups.iter().filter_map(|((watch, condition), group)| {
-            Some(Seen { watch: watch.clone(), condition: condition.clone(), until: group.seen? })
-        });
-        let file = serde_json::to_vec(&Stored { version: VERSION, seen: seen.collect() })?;
-        drop(groups);
-        private_file::replace(&self.path, &file)
+        seen.insert(key, until);
+        let mark = |((watch, condition), until): (Key, _)| Seen { watch, condition, until };
+        let mut marks: Vec<_> = seen.clone().into_iter().map(mark).collect();
+        marks.sort_by_key(|mark| std::cmp::Reverse(mark.until));
+        marks.truncate(MAX_UNREAD);
+        private_file::replace(&self.path, &serde_json::to_vec(&Stored { version: VERSION, seen: marks })?)
     }
 }
 
@@ -109,31 +125,75 @@ impl Listener for AlertGroups {
     fn on_report(&self, report: &Report) {
         let Report::Alert(alert, _) = report else { return };
         let mut groups = self.groups.lock();
-        let group = groups.entry(key(alert)).or_default();
-        group.count(alert);
-        group.latest = Some(alert.clone());
+        let group = groups.entry(key(alert)).or_insert_with(|| Group::new(alert));
+        group.latest = alert.clone();
+        if group.count(alert) {
+            group.latest_unread = Some(alert.clone());
+        }
         drop_oldest(&mut groups);
     }
 }
 
 impl Group {
-    /// The other kinds say that something has passed, and need no attention.
-    fn count(&mut self, alert: &Alert) {
-        if matches!(alert.kind, AlertKind::Triggered | AlertKind::Blind) && self.unread.len() < MAX_UNREAD {
+    fn new(latest: &Alert) -> Self {
+        Self { latest: latest.clone(), latest_unread: None, unread: BTreeSet::new() }
+    }
+
+    /// Counts an alert as unread, and returns true, unless it only says that something has passed.
+    fn count(&mut self, alert: &Alert) -> bool {
+        let needs_attention = matches!(alert.kind, AlertKind::Triggered | AlertKind::Blind);
+        if needs_attention && self.unread.len() < MAX_UNREAD {
             self.unread.insert(alert.time);
         }
+        needs_attention
     }
 }
 
-fn key(alert: &Alert) -> (String, String) {
+fn key(alert: &Alert) -> Key {
     (alert.watch.clone(), alert.condition.clone())
 }
 
 /// Groups that have been read go first.
-fn drop_oldest(groups: &mut BTreeMap<(String, String), Group>) {
-    let worth = |group: &Group| (!group.unread.is_empty(), group.latest.as_ref().map(|alert| alert.time));
+fn drop_oldest(groups: &mut BTreeMap<Key, Group>) {
     while groups.len() > MAX_GROUPS {
-        let least = groups.iter().min_by_key(|(_, group)| worth(group)).map(|(key, _)| key.clone());
-        least.and_then(|key| groups.remove(&key));
+        let least = groups.iter().min_by_key(|(_, group)| (!group.unread.is_empty(), group.latest.time));
+        least.map(|(key, _)| key.clone()).and_then(|key| groups.remove(&key));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn alert(watch: usize, kind: &str, second: i64) -> Alert {
+        let time = Timestamp::from_second(second).unwrap();
+        let fields = json!({"watch": watch.to_string(), "type": kind, "condition": "", "text": "", "evidence": [], "time": time});
+        serde_json::from_value(fields).unwrap()
+    }
+
+    #[test]
+    fn a_trigger_that_has_cleared_is_still_the_news() {
+        let folder = tempfile::tempdir().unwrap();
+        let groups = AlertGroups::open(folder.path());
+        groups.on_report(&Report::Alert(alert(0, "triggered", 1), None));
+        groups.on_report(&Report::Alert(alert(0, "cleared", 2), None));
+        let summary = groups.summaries(&[]).remove(0);
+        assert_eq!((summary.latest.kind, summary.unread), (AlertKind::Triggered, 1));
+    }
+
+    #[test]
+    fn what_was_seen_stays_so_after_more_watches_than_there_are_groups() {
+        let folder = tempfile::tempdir().unwrap();
+        let groups = AlertGroups::open(folder.path());
+        let alerts: Vec<_> = (0..MAX_GROUPS + 5).map(|watch| alert(watch, "triggered", watch as i64)).collect();
+        for alert in &alerts {
+            groups.on_report(&Report::Alert(alert.clone(), None));
+            groups.mark_seen(Seen { watch: alert.watch.clone(), condition: String::new(), until: alert.time }).unwrap();
+        }
+        let groups = AlertGroups::open(folder.path());
+        groups.add_earlier([alert(0, "blind", 1000)].into_iter().chain(alerts.into_iter().rev()));
+        assert_eq!(groups.summaries(&[]).iter().map(|group| group.unread).collect::<Vec<_>>(), [1]);
     }
 }

@@ -44,12 +44,9 @@ impl HeldFrames {
         Some(frame)
     }
 
-    /// Lets go of frames as their time runs out. It never ends.
-    pub async fn keep_expiring(&self) {
-        loop {
-            tokio::time::sleep(WHILE_SHOWN).await;
-            self.0.lock().retain(|held| held.since.elapsed() < if held.is_pinned { WHILE_PINNED } else { WHILE_SHOWN });
-        }
+    /// Lets go of the frames whose time has run out.
+    pub fn expire(&self) {
+        self.0.lock().retain(|held| held.since.elapsed() < if held.is_pinned { WHILE_PINNED } else { WHILE_SHOWN });
     }
 
     fn insert(&self, new: Held) {

@@ -11,11 +11,13 @@ mod assets;
 mod guard;
 mod held_frames;
 mod link;
+mod lost_cameras;
 mod pictures;
 mod state;
 mod timeline;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::{DefaultBodyLimit, State};
 use axum::http::StatusCode;
@@ -35,7 +37,10 @@ use alert_groups::{AlertGroups, MAX_UNREAD};
 use guard::Guard;
 use held_frames::HeldFrames;
 pub use link::{LINK_FILE, PageLink};
+use lost_cameras::LostCameras;
 use timeline::Timeline;
+
+const UPKEEP_INTERVAL: Duration = Duration::from_secs(10);
 
 /// The page's server, bound to its port.
 pub struct Page {
@@ -53,6 +58,7 @@ struct Site {
     timeline: Arc<Timeline>,
     alerts: Arc<AlertGroups>,
     frames: HeldFrames,
+    lost_cameras: LostCameras,
 }
 
 type Shared = State<Arc<Site>>;
@@ -85,8 +91,15 @@ impl Page {
         let mcp =
             StreamableHttpService::new(move || Ok(server.clone()), Arc::new(LocalSessionManager::default()), config);
 
-        let site =
-            Arc::new(Site { node, engine, guard: guard.clone(), timeline, alerts, frames: HeldFrames::default() });
+        let site = Arc::new(Site {
+            node,
+            engine,
+            guard: guard.clone(),
+            timeline,
+            alerts,
+            frames: HeldFrames::default(),
+            lost_cameras: LostCameras::default(),
+        });
         let only_alerts = Filter { kind: Some("alert".into()), ..Filter::default() };
         // If the journal is broken, the status says so.
         let earlier = site.read_journal(move |journal| journal.select(&only_alerts, MAX_UNREAD)).await;
@@ -104,18 +117,28 @@ impl Page {
             .route("/api/query", post(actions::query))
             .route("/api/cancel", post(actions::cancel))
             .route("/api/pin", post(actions::pin))
+            .route("/api/forget-camera", post(actions::forget_camera))
             .route("/api/seen", post(actions::mark_seen))
             .with_state(site.clone())
             .layer(DefaultBodyLimit::max(MAX_QUERY_BYTES))
             .layer(middleware::from_fn_with_state(guard, guard::admit));
         tokio::select! {
             outcome = axum::serve(listener, routes) => outcome,
-            () = site.frames.keep_expiring() => Ok(()),
+            () = site.keep_up() => Ok(()),
         }
     }
 }
 
 impl Site {
+    /// What must be done even while no browser asks. It never ends.
+    async fn keep_up(&self) {
+        loop {
+            tokio::time::sleep(UPKEEP_INTERVAL).await;
+            self.frames.expire();
+            self.lost_cameras.update(&self.engine.status().cameras);
+        }
+    }
+
     /// A journal that is off, or has yet to be made, holds nothing.
     async fn read_journal<T: Default + Send + 'static>(
         &self,

@@ -47,7 +47,8 @@ pub async fn state(State(page): Shared, Query(position): Query<Position>) -> Jso
         "revision": revision,
         "starts_over": starts_over,
         "cards": entries.iter().map(CardJson::of_entry).collect::<Vec<_>>(),
-        "alerts": page.alerts.summaries(),
+        "alerts": page.alerts.summaries(&status.watches),
+        "lost_cameras": page.lost_cameras.update(&status.cameras),
         "pose": page.engine.robot_pose(),
         "status": status,
     }))

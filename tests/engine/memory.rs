@@ -246,3 +246,35 @@ async fn a_damaged_file_is_set_aside_and_a_later_format_is_left_alone() {
     until("a keyframe", || keyframes(&rig) == 1).await;
     assert_has(rig.engine.status().memory.unwrap().fault.unwrap(), "set aside as");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_change_does_not_erase_how_the_place_looked_before() {
+    let home = Home::new();
+    let rig = start(&home, json!({"memory.model": ""})).await;
+    rig.robot.drive("map", "base_link", |seconds| (DVec3::X * 0.1 * ((seconds / 30.0).floor() % 2.0), DQuat::IDENTITY));
+    rig.robot.camera(FRONT, solid(RED)).show_each(|_, time| {
+        let mut floor = RgbImage::from_pixel(128, 96, Rgb([128; 3]));
+        let spill = 8 + (time.since(START).as_secs() / 30) as u32 * 2;
+        imageops::replace(&mut floor, &RgbImage::from_pixel(spill, spill, Rgb(BLUE)), 10, 10);
+        frame_of(&floor)
+    });
+    pass(600.0).await;
+    let (result, output) = find(&rig, json!({"to": "9m", "count": 1})).await;
+    assert!(output.evidence[0].age_s.unwrap() > 450.0, "{result}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_is_dated_after_now_has_no_age() {
+    let home = Home::new();
+    let rig = start(&home, json!({})).await;
+    let camera = patrol(&rig, "map");
+    pass(5.0).await;
+    let file = rig.folder.join("memory.sqlite");
+    stop(rig, camera).await;
+    let set_date_back = "UPDATE keyframes SET time_ns = time_ns + 86400000000000";
+    rusqlite::Connection::open(file).unwrap().execute(set_date_back, []).unwrap();
+
+    let (result, output) = find(&start(&home, json!({})).await, json!({"count": 1})).await;
+    assert_eq!((output.evidence[0].age_s, &result["results"][0]["age_s"]), (None, &json!("unknown")));
+    assert_has(&output.evidence[0].caption, "of unknown age");
+}

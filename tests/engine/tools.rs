@@ -103,10 +103,10 @@ async fn zoom_cuts_the_very_frame_that_was_seen() {
 
     rig.call(json!({"conversation": "one"}), "zoom", region(250.0, 500.0, 750.0, 1000.0, Some(&seen.id))).await;
     assert_has(rig.model.last().text(), &format!("shown then: {}", seen.id));
-    assert!(rig.model.last().last_picture() == enlarged(&crop_imm(&pixels, 100, 100, 200, 100).to_image(), 2));
+    assert!(rig.model.last().last_picture() == crop_imm(&pixels, 100, 100, 200, 100).to_image());
 
     rig.call(json!({"conversation": "one", "cameras": []}), "zoom", region(500.0, 0.0, 1000.0, 100.0, None)).await;
-    assert!(rig.model.last().last_picture() == enlarged(&crop_imm(&pixels, 200, 100, 100, 10).to_image(), 5));
+    assert!(rig.model.last().last_picture() == enlarged(&crop_imm(&pixels, 200, 100, 100, 10).to_image(), 2));
 
     let elsewhere = rig.call(json!({}), "zoom", region(0.0, 0.0, 9.0, 9.0, Some(&seen.id))).await;
     assert_has(elsewhere, "does not exist or is no longer kept");

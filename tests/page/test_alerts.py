@@ -102,3 +102,14 @@ def test_many_alerts_and_many_questions_do_not_push_each_other_out(node, model, 
     expect(page.locator(".alert .badge")).to_have_text(["ended", "triggered"] * 12)
     page.get_by_role("button", name="Older questions").click()
     expect(page.locator("#chat .question").first).to_have_text("The first question?")
+
+
+@pytest.mark.parametrize("parameters", [{"watch.conditions": [f"condition {number}" for number in range(16)]}])
+def test_a_refused_watch_says_why_and_a_restarted_one_is_not_doubled(page, node, restart):
+    watch(page, "smoke")
+    expect(page.locator("#problem")).to_contain_text(re.compile("Not watching: .*16"))
+    expect(page.get_by_label("Condition")).to_have_value("smoke")
+    page.get_by_role("button", name="Cancel").first.click()
+    page.get_by_role("button", name="Restart").click()
+    expect(page.get_by_role("button", name="Cancel")).to_have_count(16)
+    assert len(restart(node).status["watches"]) == 16

@@ -32,7 +32,7 @@ def test_every_route_needs_the_token_and_the_nodes_own_address(node, robot):
     token = link.split("=")[1]
     bearer = {"Authorization": f"Bearer {token}"}
     reading = ["/", "/page/main.js", "/api/state", "/api/records", "/api/camera", "/api/picture/0", "/api/map", "/x"]
-    writing = ["/api/query", "/api/cancel", "/api/pin", "/api/seen", "/mcp"]
+    writing = ["/api/query", "/api/cancel", "/api/pin", "/api/seen", "/api/forget-camera", "/mcp"]
     for request in [*((link, "GET", path) for path in reading), *((link, "POST", path) for path in writing)]:
         assert status_of(*request) == status_of(*request, Authorization="Bearer " + "0" * 32) == 401
         for foreign in (

@@ -37,7 +37,9 @@ def test_a_question_gets_a_streamed_answer_beside_its_steps_and_evidence(page, m
 
 def test_markdown_is_rendered_and_nothing_else(page, model):
     table = "| Side | Metres |\n|:--|--:|\n| left | 2 |"
-    model.script(Reply(f"### Aisle\n**Not** clear {HOSTILE}\n\n{table}\n\n![x](http://127.0.0.1:1/x) [go](javascript:go)"))
+    model.script(
+        Reply(f"### Aisle\n**Not** clear {HOSTILE}\n\n{table}\n\n![x](http://127.0.0.1:1/x) [go](javascript:go)")
+    )
     ask(page, HOSTILE)
     expect(page.locator(".answered .answer strong")).to_have_text("Not")
     expect(page.locator(".answer td")).to_have_text(["left", "2"])
@@ -169,3 +171,12 @@ def test_a_dropped_picture_and_a_broken_journal_are_shown(node, restart, open_pa
     expect(page.locator("#faults")).to_contain_text("its format is version 99")
     ask(page, "Still there?")
     expect(page.locator(".mine .answer")).to_have_text("All clear.")
+
+
+def test_a_question_that_a_reload_has_cut_off_comes_back_to_the_box(page):
+    page.route("**/api/query*", lambda route: None)
+    with page.expect_request("**/api/query*"):
+        ask(page, "Is this the part?")
+    page.reload()
+    expect(page.locator("#problem")).to_contain_text("Not sent: the page was reloaded first")
+    expect(page.get_by_label("Question", exact=True)).to_have_value("Is this the part?")

@@ -16,6 +16,7 @@ from support.pictures import BLUE, GREEN, RED, camera_info, raw, solid
 from support.robot import transform
 
 OPTICAL = Quaternion(x=-0.5, y=0.5, z=-0.5, w=0.5)
+BOX = "(shape) => shape.getBoundingClientRect().toJSON()"
 
 
 def mount(robot, yaw):
@@ -99,9 +100,9 @@ def test_the_map_shows_the_robot_and_what_was_marked(page, node, robot, model, c
 
     expect(page.locator(".mark").last).to_have_text("a crate at 5.0, 8.0 in map")
     expect(page.locator("#map-picture")).to_have_attribute("href", re.compile("^data:"))
-    area = page.locator("#map-picture").bounding_box()
+    area = page.locator("#map-picture").evaluate(BOX)
     for shape, share_from_top in (("#map-robot", 0.8), ("#map circle", 0.2)):
-        box = page.locator(shape).bounding_box()
+        box = page.locator(shape).evaluate(BOX)
         assert (box["x"] + box["width"] / 2 - area["x"]) / area["width"] == pytest.approx(0.5, abs=0.02)
         assert (box["y"] + box["height"] / 2 - area["y"]) / area["height"] == pytest.approx(share_from_top, abs=0.02)
     tf.freeze()

@@ -52,19 +52,19 @@ impl Find {
         let forced =
             [("tools.timeout_s", json!(NO_HURRY_S)), ("llm.provider", Value::Null), ("llm.api_key_env", Value::Null)];
         let mut connection = Connection::open_with(target, self.save.is_some(), &forced)?;
-        let time = |given: Option<TimeSpec>| match (given?, &connection.bag) {
-            (time, Some(bag)) => {
-                Some(time.in_recording(bag.start().as_timestamp(), bag.end().as_timestamp()).to_string())
-            }
+        let bag = connection.bag.as_ref();
+        let now = bag.map_or_else(jiff::Timestamp::now, |bag| bag.end().as_timestamp());
+        let (from, to) = TimeSpec::interval(self.from, self.to, bag.map(|bag| bag.start().as_timestamp()), now);
+        let time = |given, resolved: Option<jiff::Timestamp>| match (given?, bag) {
             // The robot's clock may differ from this one, so it counts back for itself.
             (TimeSpec::Seconds(seconds), None) => Some(seconds.to_string()),
             (TimeSpec::Ago(length), None) => Some(length.as_secs_f64().to_string()),
-            (time, None) => Some(time.before(jiff::Timestamp::now()).to_string()),
+            _ => resolved.map(|time| time.to_string()),
         };
         let arguments = json!({
             "text": self.text.join(" "),
-            "from": time(self.from),
-            "to": time(self.to),
+            "from": time(self.from, from),
+            "to": time(self.to, to),
             "x": self.near.map(|[x, _]| x),
             "y": self.near.map(|[_, y]| y),
             "radius_m": self.radius,
@@ -109,7 +109,8 @@ impl Find {
         let reach = result["reaches_back_to"]
             .as_str()
             .map_or("none is kept".into(), |time| format!("they reach back to {time}"));
-        ensure!(!hits.is_empty(), "no keyframe matches; {reach}");
+        let before = result["last_before"].as_str().map(|time| format!("the last before that time is from {time}"));
+        ensure!(!hits.is_empty(), "no keyframe matches; {}", before.unwrap_or(reach));
         if result.get("note").is_some() {
             terminal::note(
                 "These are ranked by likeness, even if the thing was never seen. --save DIR keeps the pictures.",
@@ -136,6 +137,7 @@ fn describe(picture: &Evidence, hit: &Value) -> String {
         picture.camera.clone(),
         pose.map(|pose| format!("at ({:.1}, {:.1}) in {}, heading {:.0}°", pose.x, pose.y, pose.frame, pose.yaw_deg)),
         hit["likeness"].as_f64().map(|likeness| format!("likeness {likeness:.3}")),
+        hit["looked_the_same_at"][0].as_str().map(|time| format!("(looked the same at {time})")),
     ];
     columns.into_iter().flatten().collect::<Vec<_>>().join("  ")
 }

@@ -5,6 +5,7 @@ use std::io::BufWriter;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
+use lookout::config::{NodeContext, data_folder};
 use lookout::events::EventKind;
 use lookout::html::write_report;
 use lookout::journal::{self, Filter, JournalReader, Record, Totals};
@@ -54,7 +55,7 @@ impl Log {
     pub fn run(self, target: &Target) -> anyhow::Result<()> {
         let path = match &self.file {
             Some(file) => file.clone(),
-            None => target.folder_with(journal::FILE_NAME)?.join(journal::FILE_NAME),
+            None => journal_of(target)?,
         };
         let reader = JournalReader::open(&path)
             .context("cannot read the journal (its place follows --node, ROS_HOME and ROS_DOMAIN_ID)")?;
@@ -89,10 +90,7 @@ impl Log {
             ensure!(!records.is_empty(), "the journal has no query, watch or tool call with that id");
             return Ok((records, Vec::new()));
         }
-        let now = jiff::Timestamp::now();
-        let to = self.to.map(|to| to.before(now));
-        // So that `--from 22:00 --to 06:00` is last night, at any hour.
-        let from = self.from.map(|from| from.before(to.filter(|_| matches!(from, TimeSpec::OfDay(_))).unwrap_or(now)));
+        let (from, to) = TimeSpec::interval(self.from, self.to, None, jiff::Timestamp::now());
         ensure!(from.zip(to).is_none_or(|(from, to)| from <= to), "--from is later than --to");
         let filter =
             Filter { from, to, conversation: self.conversation.clone(), text: self.text.clone(), ..Filter::default() };
@@ -128,6 +126,18 @@ impl Log {
         title.extend(self.conversation.as_ref().map(|name| format!("conversation {name}")));
         title.extend(self.text.as_ref().map(|words| format!("with “{words}”")));
         Ok(write_report(BufWriter::new(File::create(file)?), reader, records, totals, &title.join(", "))?)
+    }
+}
+
+/// Unless a node is named, the default one's journal is read if there is one.
+fn journal_of(target: &Target) -> anyhow::Result<PathBuf> {
+    let default = data_folder(NodeContext::named(&target.node())).join(journal::FILE_NAME);
+    match target.folder_with(journal::FILE_NAME) {
+        Err(choice) if default.exists() => {
+            terminal::warn(&format!("this is the journal of {}; {choice}", target.node()));
+            Ok(default)
+        }
+        folder => Ok(folder?.join(journal::FILE_NAME)),
     }
 }
 

@@ -1,6 +1,6 @@
 //! What the command speaks to: a running node, or an engine of its own on a bag.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -14,6 +14,7 @@ use lookout::sensors::absolute_topic;
 use lookout::time_spec::{TimeSpec, local_time};
 use serde_json::{Value, json};
 
+const DEFAULT_NODE: &str = "/lookout";
 /// In a bag, a tool may have hours of frames to read.
 const BAG_TOOL_TIMEOUT_S: f64 = 600.0;
 /// The end of a bag can be given to the second.
@@ -43,18 +44,17 @@ pub struct Target {
 
 impl Target {
     pub fn node(&self) -> String {
-        absolute_topic(self.node.as_deref().unwrap_or("lookout"), "/")
+        absolute_topic(self.node.as_deref().unwrap_or(DEFAULT_NODE), "/")
     }
 
     pub fn names_node(&self) -> bool {
         self.node.is_some()
     }
 
-    /// The node's data folder on this machine. If no node is named and the default one has no such
-    /// file, it is the only folder that has.
+    /// The node's data folder on this machine. If no node is named, it is the only one that has this file.
     pub fn folder_with(&self, file: &str) -> anyhow::Result<PathBuf> {
         let folder = data_folder(NodeContext::named(&self.node()));
-        if self.names_node() || folder.join(file).exists() {
+        if self.names_node() {
             return Ok(folder);
         }
         let mut found = folders_with(file, &data_folder(NodeContext::named("/")));
@@ -90,16 +90,42 @@ impl Target {
         for assignment in &self.parameters {
             sections.push(Section::of_assignment(assignment)?);
         }
-        let node = self.node();
+        let node =
+            if self.names_node() { self.node() } else { only_node_of(&sections)?.unwrap_or_else(|| self.node()) };
         let mut values = BTreeMap::from([("tools.timeout_s".to_owned(), json!(BAG_TOOL_TIMEOUT_S))]);
         values.extend(parameters_for(sections, &node)?);
         if values.get("memory.model").is_none_or(|model| model == "") {
             values.insert("memory.model".into(), json!(DEFAULT_MODEL));
         }
+        if node == DEFAULT_NODE && !self.names_node() {
+            values.entry("access.forbidden".into()).and_modify(extend_to_any_namespace);
+        }
         // A robot's file may name a variable that only the robot has. No alert is posted from here.
         values.remove("watch.webhook_env");
         values.extend(forced.iter().map(|(name, value)| (name.to_string(), value.clone())));
         Ok(Config::read(&values, NodeContext::named(&node))?)
+    }
+}
+
+/// The lookout node that these sections are for, if they name one. Passing its section over would drop its access rules.
+fn only_node_of(sections: &[Section]) -> anyhow::Result<Option<String>> {
+    let names = sections.iter().map(|section| absolute_topic(&section.nodes, "/"));
+    let mut names: BTreeSet<_> =
+        names.filter(|name| name.ends_with(DEFAULT_NODE) && **name != *"/**/lookout").collect();
+    let is_unclear = names.len() > 1 || names.iter().any(|name| name.contains('*'));
+    let listed = Vec::from_iter(names.iter().cloned()).join(", ");
+    ensure!(names.contains(DEFAULT_NODE) || !is_unclear, "the parameters are for {listed}; name one node with --node");
+    Ok(names.take(DEFAULT_NODE).or_else(|| names.pop_first()))
+}
+
+/// A relative pattern lies under the robot's namespace. Where that is not known, it forbids under every one.
+fn extend_to_any_namespace(patterns: &mut Value) {
+    match patterns {
+        Value::Array(patterns) => patterns.iter_mut().for_each(extend_to_any_namespace),
+        Value::String(pattern) if pattern.trim().starts_with(char::is_alphabetic) => {
+            *pattern = format!("*{}", pattern.trim())
+        }
+        _ => {}
     }
 }
 

@@ -49,7 +49,7 @@ impl Protocol for ChatCompletions {
     }
 
     fn schema_dialect(&self, server: &Server) -> Dialect {
-        if is_openai(server) { Dialect::ObjectAtRoot } else { Dialect::Any }
+        if is_openai(server) { Dialect::ObjectAtRoot } else { Dialect::Grammar }
     }
 
     fn body(&self, call: &Call<'_>) -> Value {

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::{Call, Facts, Protocol, arguments_object, arguments_text, chat_completions, total, without_nulls};
 use crate::llm::framing::Framing;
 use crate::llm::partial_reply::{Finish, PartialReply};
+use crate::llm::schema::Dialect;
 use crate::llm::{Fault, Limits, Server, Thinking, Usage};
 use crate::message::{Message, Part, ToolCall};
 
@@ -42,6 +43,10 @@ impl Protocol for Ollama {
 
     fn takes_images_in_results(&self, _model: &str) -> bool {
         false
+    }
+
+    fn schema_dialect(&self, _server: &Server) -> Dialect {
+        Dialect::Grammar
     }
 
     fn body(&self, call: &Call<'_>) -> Value {

@@ -1,6 +1,7 @@
 // The grid of cameras.
 
-import { byId, make, makeButton, reconcile, setText, showLines } from "./dom.js";
+import { post } from "./api.js";
+import { attempt, byId, clock, make, makeButton, reconcile, setText, showLines } from "./dom.js";
 import { LivePicture } from "./live-picture.js";
 
 const INTERVAL_MS = 900;
@@ -39,4 +40,11 @@ export function update(views, isOffline, onOpen) {
     setText(tile.querySelector(".age"), tile.picture.describeAge(camera, isOffline));
   });
   showLines(byId("camera-faults"), isOffline ? [] : views.flatMap((camera) => [camera.stale, camera.doubt]));
+}
+
+export function showLost(cameras) {
+  reconcile(byId("lost-cameras"), cameras, ({ topic }) => topic, ({ topic, facing, time }) => {
+    const dismiss = makeButton("quiet", "Dismiss", () => attempt("Not dismissed", () => post("forget-camera", topic)));
+    return make("li", "", `camera ${topic}${facing ? ` (${facing})` : ""} is gone since ${clock(time)}`, dismiss);
+  });
 }

@@ -21,6 +21,10 @@ export function conversation() {
   return localStorage[conversationKey] ??= `page-${randomId()}`;
 }
 
+export function hasCard(id) {
+  return list.cards.some((card) => card.id === id);
+}
+
 export function expectOwnCard() {
   expectsOwn = true;
 }

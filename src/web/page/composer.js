@@ -1,14 +1,19 @@
 // The question box, with its photos and its spot. What fails to be sent stays in it.
 
 import { ownPrefix, randomId, sendQuery } from "./api.js";
-import { conversation, expectOwnCard } from "./chat.js";
-import { attempt, byId, make, makeButton, setImage, showView } from "./dom.js";
+import { conversation, expectOwnCard, hasCard } from "./chat.js";
+import { attempt, byId, make, makeButton, setImage, setText, showView } from "./dom.js";
 
 const MAX_PHOTO_BYTES = 23 << 20;
+/** A small question goes on after a reload, and has this long to arrive. */
+const ARRIVAL_MS = 3000;
 const input = byId("question");
 /** By its button. Each is a `photo`, or a `spot` in a frame of a `camera`. */
 const attachments = new Map();
 let isSending = false;
+let isLeaving = false;
+/** A question that was still on its way when the page was reloaded. */
+let unsent = JSON.parse(sessionStorage.sending ?? null);
 
 function attach(attachment, label, file) {
   const preview = make("span", "frame", new Image());
@@ -65,13 +70,30 @@ async function send() {
   setDraft("");
   showView("chat");
   expectOwnCard();
+  const id = ownPrefix + randomId();
+  sessionStorage.sending = JSON.stringify({ id, text });
   try {
-    await sendQuery(ownPrefix + randomId(), { text, conversation: conversation(), images, cameras: camera }, spot);
+    await sendQuery(id, { text, conversation: conversation(), images, cameras: camera }, spot);
   } catch (error) {
-    setDraft(`${typed} ${input.value}`.trim());
+    if (!isLeaving) setDraft(`${typed} ${input.value}`.trim());
     throw error;
+  } finally {
+    if (!isLeaving) sessionStorage.removeItem("sending");
   }
   sent.forEach(([button]) => attachments.has(button) && detach(button));
+}
+
+/** Gives such a question back, unless its card has come. Call it after each poll. */
+export function recoverUnsent() {
+  if (!unsent) return;
+  const hasArrived = hasCard(unsent.id);
+  if (!hasArrived && performance.now() < ARRIVAL_MS) return;
+  if (!hasArrived) {
+    setDraft(`${unsent.text} ${input.value}`.trim());
+    setText(byId("problem"), "Not sent: the page was reloaded first. Attach any photo or spot again.");
+  }
+  unsent = null;
+  sessionStorage.removeItem("sending");
 }
 
 function setDraft(text) {
@@ -88,6 +110,9 @@ byId("ask").onsubmit = async (event) => {
   byId("send").textContent = "Ask";
   isSending = false;
 };
+// Leaving fails the requests that are running, though a small one still arrives.
+addEventListener("beforeunload", () => (isLeaving = true));
+addEventListener("pageshow", () => (isLeaving = false));
 byId("attach").onclick = () => byId("photo").click();
 byId("photo").onchange = () => {
   attachPhotos(byId("photo").files);

@@ -11,11 +11,12 @@ function setPill(id, text, tone = "") {
 
 const count = (items, test) => items.filter(test).length;
 
-export function update(status, views, groups) {
+export function update({ status, lost_cameras: lost }, views, groups) {
   const dead = views.filter((camera) => camera.stale);
   if (!views.length) setPill("seeing", "No camera", "bad");
   else if (dead.length === 1) setPill("seeing", `${dead[0].name} is stale`, "bad");
   else if (dead.length) setPill("seeing", `${dead.length} of ${views.length} stale`, "bad");
+  else if (lost.length) setPill("seeing", `${views.length} live, ${lost.length} gone`, "bad");
   else if (views.some((camera) => camera.doubt)) setPill("seeing", "A camera is in doubt", "warn");
   else setPill("seeing", views.length > 1 ? `${views.length} cameras live` : "Camera live");
 

@@ -30,10 +30,8 @@ export function update(views, isOffline) {
   setText(byId("large-name"), `${camera.name} · ${camera.topic}`);
   setText(dialog.querySelector(".badge"), view.picture.describeAge(camera, isOffline));
   dialog.querySelector(".badge").classList.toggle("blind", aim.classList.contains("stale"));
-  setText(
-    dialog.querySelector(".cause"),
-    view.problem ?? (isOffline ? "No connection." : camera.stale ?? camera.doubt ?? ""),
-  );
+  const cause = isOffline ? "no connection" : camera.stale ?? camera.doubt;
+  setText(dialog.querySelector(".cause"), [view.problem, cause].filter(Boolean).join(" "));
 }
 
 function moveSpot(x, y) {
@@ -56,6 +54,7 @@ aim.onclick = async (event) => {
   const box = image.getBoundingClientRect();
   // A click from the keyboard has no position.
   if (event.detail > 0) moveSpot((event.clientX - box.left) / box.width, (event.clientY - box.top) / box.height);
+  view.problem = null;
   const spot = { frame: shown.id, ...view.spot };
   try {
     await post("pin", shown.id);

@@ -3,6 +3,7 @@
 import { getJson, token } from "./api.js";
 import * as cameras from "./cameras.js";
 import * as chat from "./chat.js";
+import * as composer from "./composer.js";
 import { byId, clock, showTimes, showView } from "./dom.js";
 import * as header from "./header.js";
 import * as largeView from "./large-view.js";
@@ -42,12 +43,14 @@ async function show(state) {
   const groups = watches.groupsOf(state);
   views = cameras.viewsOf(state.status);
   document.body.classList.remove("offline");
-  header.update(state.status, views, groups);
+  header.update(state, views, groups);
+  cameras.showLost(state.lost_cameras);
   watches.update(state, groups, views);
   notify.update(groups);
   search.update(state);
   map.update(state.pose, state.status.tools.includes("get_map"));
   await chat.update(state);
+  composer.recoverUnsent();
 }
 
 function showOffline() {

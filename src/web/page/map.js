@@ -50,12 +50,15 @@ export function update(pose, hasMap) {
   }
   reconcile(byId("map-places"), places, ({ key }) => key, createDot, (dot, place) => {
     dot.setAttribute("r", metresPerPixel * 6);
+    dot.classList.toggle("unconfirmed", Boolean(place.is_unconfirmed));
     dot.figure = place.figure;
   });
   const where = pose
     ? `Robot at ${pose.x.toFixed(1)}, ${pose.y.toFixed(1)} m in ${frame}.`
     : "The robot's place is unknown.";
-  setText(byId("map-caption"), where + (places.length ? " Dots are what was found." : ""));
+  const dots = places.some((place) => !place.is_unconfirmed) ? " Dots: found." : "";
+  const rings = places.some((place) => place.is_unconfirmed) ? " Rings: look alike, not confirmed." : "";
+  setText(byId("map-caption"), where + dots + rings);
 }
 
 function placesIn(frame) {

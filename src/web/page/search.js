@@ -12,7 +12,17 @@ const matches = new CardList(byId("matches"), { older: byId("more-matches"), new
 
 export function update(state) {
   status = state.status;
-  state.cards.forEach((card) => found.show(card));
+  // Results that were running may have ended unheard.
+  if (state.starts_over) {
+    for (const list of [found, matches].filter((list) => list.cards.some((card) => card.is_open))) {
+      list.clear();
+      list.parent.dataset.empty = "The connection was lost. Search again.";
+    }
+  }
+  for (const card of state.cards) {
+    found.show(card);
+    if (matches.cards.some(({ key }) => key === card.key)) matches.show(card);
+  }
 }
 
 async function findPictures(text, from, to) {

@@ -7,7 +7,9 @@ import { attempt, byId, clock, duration, make, makeButton, reconcile, setText } 
 
 /** After Cancel, its button restarts the watch. It rests this long, so that a double click does not. */
 const REST_MS = 1500;
+const STILL_MS = 10_000;
 const panel = byId("watches");
+let lastInput = 0;
 
 const keyOf = (id, condition) => JSON.stringify([id, condition]);
 
@@ -132,14 +134,17 @@ function markUnread(node) {
   for (const card of node.list.parent.children) card.classList.toggle("unread", Date.parse(card.card.time) >= since);
 }
 
-/** What needs attention goes first, but nothing moves under the operator's pointer or focus. */
+/** What needs attention goes first, but nothing moves while the operator is at work in the list. */
 function sort() {
-  if (panel.matches(":hover, :focus-within")) return;
+  if (panel.matches(":hover") || Date.now() - lastInput < STILL_MS) return;
   const rank = (
     { group: { status, alerts } },
   ) => (status?.triggered ? 0 : alerts?.unread ? 1 : status?.blind ? 2 : status ? 3 : 4);
   const sorted = [...panel.children].sort((a, b) => rank(a) - rank(b));
-  if (sorted.some((node, index) => node !== panel.children[index])) panel.append(...sorted);
+  if (sorted.every((node, index) => node === panel.children[index])) return;
+  const focused = document.activeElement;
+  panel.append(...sorted);
+  focused.focus({ preventScroll: true });
 }
 
 function markSeen(node) {
@@ -159,6 +164,7 @@ function toggle(node) {
   else attempt("Not restarted", () => sendQuery(id, { watch: condition, cameras: node.lastStatus.chosen_cameras }));
 }
 
+for (const input of ["pointerdown", "keydown", "scroll"]) panel.addEventListener(input, () => (lastInput = Date.now()));
 byId("watch").onsubmit = async (event) => {
   event.preventDefault();
   const input = byId("condition");

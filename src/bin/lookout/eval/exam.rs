@@ -141,6 +141,7 @@ impl Expected {
     pub fn is_met_by(&self, answer: &str) -> bool {
         let said = words(answer);
         match self {
+            Self::Verdict(_) if is_excuse(answer) => false,
             Self::Verdict(verdict) => said.first().is_some_and(|first| first == if *verdict { "yes" } else { "no" }),
             Self::Words(texts) => {
                 texts.iter().map(|text| words(text)).any(|text| said.windows(text.len()).any(|run| run == text))
@@ -166,13 +167,29 @@ fn words(text: &str) -> Vec<String> {
     text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(str::to_lowercase).collect()
 }
 
+/// Whether an answer that starts with "no" only says that there is none.
+fn is_excuse(answer: &str) -> bool {
+    let answer = answer.trim_start_matches(|c: char| !c.is_alphabetic()).to_lowercase();
+    ["no image", "no picture", "no photo", "no idea", "no way to"].iter().any(|start| answer.starts_with(start))
+}
+
 /// A unit may follow it. The number in an id, such as `img2`, does not count.
 fn first_number(text: &str) -> Option<f64> {
     const SMALL: [&str; 11] = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"];
-    let number = |token: &str| token.trim_end_matches(|c: char| !c.is_ascii_digit()).parse().ok();
-    let in_digits = text.split(|c: char| !c.is_alphanumeric() && c != '.' && c != '-').find_map(number);
+    let number = |token: &str| {
+        let digits = token.trim_end_matches(|c: char| !c.is_ascii_digit());
+        let has_thousands =
+            digits.split(',').skip(1).all(|group| group.split('.').next().is_some_and(|whole| whole.len() == 3));
+        digits.replace(',', if has_thousands { "" } else { "." }).parse().ok()
+    };
+    let in_digits = text.split(|c: char| !c.is_alphanumeric() && !".,-".contains(c)).find_map(number);
+    let said = [vec![String::new()], words(text)].concat();
     in_digits.or_else(|| {
-        words(text).iter().find_map(|word| (0..).zip(SMALL).find(|(_, name)| name == word)).map(|(n, _)| f64::from(n))
+        said.windows(2).find_map(|pair| match (pair[0].as_str(), pair[1].as_str()) {
+            ("no", "one") | (_, "none" | "nobody") => Some(0.0),
+            ("which" | "the" | "this" | "that" | "any", "one") => None,
+            (_, word) => (0..).zip(SMALL).find(|(_, name)| *name == word).map(|(number, _)| f64::from(number)),
+        })
     })
 }
 
@@ -187,6 +204,10 @@ mod tests {
         for (expected, tolerance, right, wrong) in [
             (json!(true), None, "**Yes**, it is.", "Yesterday, yes"),
             (json!("No"), None, "no", "Not sure"),
+            (json!(false), None, "No one is there.", "No image was provided."),
+            (json!(1), None, "There is one.", "No one is there."),
+            (json!(1), None, "1, by the door", "I can't tell which one."),
+            (json!(1200), None, "1,200", "1,2"),
             (json!("BAY 47"), None, "It says \"Bay 47\".", "BAY 470"),
             (json!(["red", "crimson"]), None, "Crimson", "It is coloured."),
             (json!(2.5), Some(0.2), "In img1, about 2.7m.", "2.8 m"),

@@ -74,19 +74,20 @@ impl Eval {
         };
         let runtime = tokio::runtime::Runtime::new()?;
         let mut runs = Vec::new();
-        for model in models {
-            for &has_tools in modes {
-                runs.push(runtime.block_on(self.sit(&items, model, has_tools, runs.len() + 1, target))?);
-            }
-        }
+        let mut plan = models.into_iter().flat_map(|model| modes.iter().map(move |&has_tools| (model, has_tools)));
+        // The runs that were finished before a failure have been paid for, so they are printed all the same.
+        let outcome = plan.try_for_each(|(model, has_tools)| {
+            runtime.block_on(self.sit(&items, model, has_tools, runs.len() + 1, target)).map(|run| runs.push(run))
+        });
         if self.json {
             runs.iter().try_for_each(|run| terminal::json(&run.as_json(&items)))?;
-        } else {
+        } else if !runs.is_empty() {
             runs.iter()
                 .flat_map(|run| run.describe_misses(&items))
                 .chain(table(&runs, &items))
                 .try_for_each(|line| terminal::line(&line))?;
         }
+        outcome?;
         let least = self.min_accuracy.unwrap_or(0.0);
         let below: Vec<_> = runs.iter().filter(|run| run.accuracy() < least).map(Run::name).collect();
         ensure!(below.is_empty(), "below {:.0}%: {}", least * 100.0, below.join("; "));
