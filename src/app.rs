@@ -18,7 +18,7 @@ use crate::ros::{self, CONSOLE_ONLY, Node};
 use crate::tools::{Tool, ToolRunner};
 use crate::web::Page;
 
-/// Each step of shutdown may take this long, so that all three are over within 2 s.
+/// Each step of shutdown may take this long, and the second twice as long, so that all are over within 3 s.
 const SHUTDOWN_STEP: Duration = Duration::from_millis(600);
 
 /// The lookout node.
