@@ -158,10 +158,14 @@ need_toolchain() {
   need_ros
 }
 
-build() {
+# Builds in the background, so that downloads go on meanwhile. The build ends if this script does.
+start_build() {
   step "Building lookout (about ten minutes on two cores, once)"
-  cargo build --release --locked --manifest-path "$ROOT/Cargo.toml" "$@"
+  setpriv --pdeathsig TERM cargo build --release --locked --manifest-path "$ROOT/Cargo.toml" "$@" &
+  BUILD_PID=$!
 }
+
+finish_build() { wait "$BUILD_PID"; }
 
 # Debian has Chromium as a package. Ubuntu's is a snap, which Playwright cannot drive.
 need_browser() {
