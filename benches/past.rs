@@ -67,7 +67,7 @@ async fn search() {
     let fill = format!(
         "WITH RECURSIVE numbers(n) AS (SELECT 2 UNION SELECT n + 1 FROM numbers WHERE n < {KEYFRAMES})
          INSERT INTO keyframes SELECT n, camera, time_ns - n * 1000000000,
-             json_object('frame', 'map', 'x', n % 100, 'y', n % 37, 'yaw_deg', 0), '[]' FROM numbers, keyframes;
+             json_object('frame', 'map', 'x', n % 100, 'y', n % 37, 'yaw_deg', 0), 'null', '[]' FROM numbers, keyframes;
          INSERT INTO pictures SELECT id, about, 1, x'000000', jpeg FROM keyframes, pictures WHERE id > 1;
          INSERT OR REPLACE INTO embeddings SELECT id, 'random', 0, randomblob({COMPONENTS}) FROM keyframes"
     );

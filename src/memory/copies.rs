@@ -34,7 +34,7 @@ pub fn repeated<'a>(
 ) -> Option<&'a Record> {
     let earlier = records.rev().filter(|old| old.camera == new.camera && new.time.since(old.time) >= ONE_PASS);
     let mut near: Vec<_> =
-        earlier.filter_map(|old| Some((offset(old.pose.as_ref(), new.pose.as_ref())?, old))).collect();
+        earlier.filter_map(|old| Some((offset(old.first_pose.as_ref(), new.pose.as_ref())?, old))).collect();
     near.sort_by(|a, b| a.0.total_cmp(&b.0));
     let is_repeated = |(offset, old): &(f64, &Record)| {
         thumbnail_of(old.id).is_some_and(|old| {

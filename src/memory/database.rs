@@ -63,27 +63,21 @@ impl Database {
     pub fn records(&self, model: Option<&str>) -> Result<Vec<Record>, MemoryError> {
         let mut cameras = HashMap::<String, Arc<str>>::new();
         let mut select = self.connection.prepare(
-            "SELECT id, camera, time_ns, pose, earlier_ns, vector, is_inherited IS 1
+            "SELECT id, camera, time_ns, pose, first_pose, earlier_ns, vector, is_inherited IS 1 AS is_inherited
              FROM keyframes LEFT JOIN embeddings ON keyframe = id AND model = ? ORDER BY id",
         )?;
         let records = select.query_and_then([model], |row| {
-            let (id, camera, time_ns, pose, earlier, vector, is_embedding_inherited): (
-                _,
-                _,
-                _,
-                String,
-                String,
-                Option<Vec<u8>>,
-                _,
-            ) = row.try_into()?;
+            let text = |column| row.get::<_, String>(column);
+            let camera = cameras.entry(text("camera")?).or_insert_with_key(|camera| camera.as_str().into());
             Ok(Record {
-                id,
-                camera: cameras.entry(camera).or_insert_with_key(|camera| camera.as_str().into()).clone(),
-                time: Time::from_nanos(time_ns),
-                pose: serde_json::from_str(&pose)?,
-                earlier: serde_json::from_str(&earlier)?,
-                embedding: vector.as_deref().map(Embedding::from_bytes),
-                is_embedding_inherited,
+                id: row.get("id")?,
+                camera: camera.clone(),
+                time: Time::from_nanos(row.get("time_ns")?),
+                pose: serde_json::from_str(&text("pose")?)?,
+                first_pose: serde_json::from_str(&text("first_pose")?)?,
+                earlier: serde_json::from_str(&text("earlier_ns")?)?,
+                embedding: row.get::<_, Option<Vec<u8>>>("vector")?.as_deref().map(Embedding::from_bytes),
+                is_embedding_inherited: row.get("is_inherited")?,
             })
         })?;
         records.collect()
@@ -99,11 +93,12 @@ impl Database {
     ) -> Result<i64, MemoryError> {
         let transaction = self.connection.transaction()?;
         transaction.execute(
-            "INSERT INTO keyframes (camera, time_ns, pose, earlier_ns) VALUES (?, ?, ?, ?)",
+            "INSERT INTO keyframes (camera, time_ns, pose, first_pose, earlier_ns) VALUES (?, ?, ?, ?, ?)",
             params![
                 &*record.camera,
                 record.time.as_nanos(),
                 json!(record.pose).to_string(),
+                json!(record.first_pose).to_string(),
                 json!(record.earlier).to_string()
             ],
         )?;

@@ -55,6 +55,8 @@ pub struct Record {
     pub camera: Arc<str>,
     pub time: Time,
     pub pose: Option<RobotPose>,
+    /// The pose of the first keyframe that looked the same.
+    pub first_pose: Option<RobotPose>,
     /// The earlier times at which the camera saw the same from there, oldest first.
     pub earlier: Vec<Time>,
     pub embedding: Option<Embedding>,
@@ -191,6 +193,7 @@ impl Record {
             camera: frame.topic.clone(),
             time,
             pose: placement.robot_pose(),
+            first_pose: placement.robot_pose(),
             earlier: Vec::new(),
             embedding: None,
             is_embedding_inherited: false,
@@ -199,6 +202,7 @@ impl Record {
 
     /// Takes over from an earlier record that looked the same.
     fn replace(&mut self, copy: Self) {
+        self.first_pose = copy.first_pose;
         self.embedding = copy.embedding;
         self.is_embedding_inherited = true;
         self.earlier = [copy.earlier, vec![copy.time]].concat();

@@ -6,6 +6,7 @@ CREATE TABLE keyframes (
     camera TEXT NOT NULL,
     time_ns INTEGER NOT NULL, -- since the Unix epoch
     pose TEXT NOT NULL, -- JSON: frame, x, y and yaw_deg, or null
+    first_pose TEXT NOT NULL, -- the same, of the first of the keyframes that looked the same
     earlier_ns TEXT NOT NULL -- JSON: the times of earlier keyframes that looked the same, which this replaced
 );
 

@@ -180,7 +180,9 @@ fn open(settings: MemorySettings, sensors: &SensorInput) -> (Option<Memory>, Opt
     let mut allowed = HashMap::new();
     let mut admit = |mut record: Record| {
         // Odometry starts from zero in each run, so only a pose in the map still holds.
-        record.pose.take_if(|pose| !may_read_tf || !is_map_frame(&pose.frame));
+        for pose in [&mut record.pose, &mut record.first_pose] {
+            pose.take_if(|pose| !may_read_tf || !is_map_frame(&pose.frame));
+        }
         allowed.entry(record.camera.clone()).or_insert_with_key(|camera| rules.access.allows(camera)).then_some(record)
     };
     let path = settings.path.clone().unwrap_or_default();
