@@ -160,9 +160,10 @@ impl History {
     fn thin(&mut self, now: Time) {
         let loss = |index: usize| {
             let [before, entry, after] = [index - 1, index, index + 1].map(|index| &self.entries[index]);
-            let change = |entry: &Entry| entry.keyframe().map_or(0.0, |keyframe| f64::from(keyframe.change));
-            let worth =
-                if entry.keyframe().is_some() { 1.0 } else { 0.1 } + change(entry).min(change(after)).min(0.1) * 300.0;
+            let worth = entry.keyframe().map_or(0.1, |keyframe| {
+                let next = self.entries.range(index + 1..).find_map(Entry::keyframe).unwrap_or(keyframe);
+                1.0 + f64::from(keyframe.change.min(next.change).min(0.1)) * 300.0
+            });
             let gap = after.frame.time.since(before.frame.time).as_secs_f64();
             worth * gap / (now.since(entry.frame.time).as_secs_f64() + 10.0)
         };
