@@ -77,6 +77,10 @@ impl Client {
         }
         let mut model = self.find_model(&request.options.model).await?;
         let has_pictures = request.messages.iter().any(|message| !message.content().artifact.images.is_empty());
+        if has_pictures && model.vision == Vision::Blind && model.is_on_ollama {
+            // Asking again costs little, and the model may just have been replaced.
+            model.vision = self.ask_ollama(&model.name).await.unwrap_or(Vision::Blind);
+        }
         if has_pictures && model.vision == Vision::Blind {
             return Err(ModelError::new(Fault::NoVision, model.name));
         }
