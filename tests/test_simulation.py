@@ -78,7 +78,8 @@ def test_zoom_gives_the_signs_own_pixels(simulator, node, truth, model):
     rendered = truth.colour(1920, 1080)
     truth.close()
     assert whole.shape == (576, 1024, 3)
-    assert np.array_equal(zoomed, rendered[297:378, 720:816])
+    # It is enlarged five times, which leaves the middle of each pixel as it was.
+    assert np.array_equal(zoomed[2::5, 2::5], rendered[297:378, 720:816])
 
 
 def test_a_watch_sees_a_worker_come_and_go_and_the_camera_stop(simulator, node, truth, robot, model):

@@ -100,6 +100,7 @@ def test_the_map_shows_the_robot_and_what_was_marked(page, node, robot, model, c
 
     expect(page.locator(".mark").last).to_have_text("a crate at 5.0, 8.0 in map")
     expect(page.locator("#map-picture")).to_have_attribute("href", re.compile("^data:"))
+    expect(page.locator("#map-picture")).to_be_visible()
     area = page.locator("#map-picture").evaluate(BOX)
     for shape, share_from_top in (("#map-robot", 0.8), ("#map circle", 0.2)):
         box = page.locator(shape).evaluate(BOX)

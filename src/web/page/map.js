@@ -56,7 +56,7 @@ export function update(pose, hasMap) {
   const where = pose
     ? `Robot at ${pose.x.toFixed(1)}, ${pose.y.toFixed(1)} m in ${frame}.`
     : "The robot's place is unknown.";
-  const dots = places.some((place) => !place.is_unconfirmed) ? " Dots: found." : "";
+  const dots = places.some((place) => !place.is_unconfirmed) ? " Dots: found there, or from there." : "";
   const rings = places.some((place) => place.is_unconfirmed) ? " Rings: look alike, not confirmed." : "";
   setText(byId("map-caption"), where + dots + rings);
 }
