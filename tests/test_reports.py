@@ -63,6 +63,8 @@ def test_the_report_is_one_file_with_each_answer_picture_time_and_place(node, in
         expect(page.locator("figcaption").first).to_contain_text("robot at 3.0, -2.0 in map")
         expect(page.locator("figcaption time").first).to_contain_text(datetime.now().strftime("%Y-"))
         assert page.locator("script").count() == 0
+        box = page.locator("img").first.bounding_box()
+        assert box["width"] > 300 and box["height"] / box["width"] == pytest.approx(48 / 64, abs=0.01)
     assert urls == [(tmp_path / "round.html").as_uri()]
 
     journal = min(node.journal_files())

@@ -30,6 +30,7 @@ def mount(robot, yaw):
 def test_a_camera_is_named_by_where_it_faces_and_marked_when_stale(page, robot, camera):
     expect_loaded(page.locator(".camera img"), 64)
     expect(page.locator(".camera .name")).to_have_text("front")
+    assert page.locator(".camera").bounding_box()["width"] == page.locator("#cameras").bounding_box()["width"]
     mount(robot, math.pi)
     expect(page.locator(".camera .name")).to_have_text("Backward")
     camera.freeze()
