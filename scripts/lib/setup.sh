@@ -26,8 +26,9 @@ once() {
 }
 
 # pip_install VENV NAME: installs scripts/requirements/NAME.txt, with a line for each download.
+# Most modules are never imported, so none is compiled ahead.
 pip_install() {
-  "$1/bin/python" -m pip install -r "$ROOT/scripts/requirements/$2.txt" |
+  "$1/bin/python" -m pip install --no-compile -r "$ROOT/scripts/requirements/$2.txt" |
     sed -un -E 's/^(Collecting [^ ]+|Installing collected packages).*/    \1/p' >&2
 }
 
