@@ -12,11 +12,13 @@ use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
 pub enum TimeSpec {
     /// A bare number. Whether it counts from a start or back from now is up to the caller.
     Seconds(f64),
-    /// Such as `10m` or `2 hours ago`.
+    /// Such as `2 hours ago`.
     Ago(Duration),
+    /// Such as `10m`, which is taken for that long ago.
+    Length(Duration),
     /// Such as `14:05`, in the local time zone.
     OfDay(civil::Time),
-    /// RFC 3339, or a local date with or without a time.
+    /// RFC 3339, a local date with or without a time, or Unix time as in a ROS log.
     Exact(Timestamp),
 }
 
@@ -27,13 +29,22 @@ pub struct TimeError(String);
 
 /// A century, which keeps all sums within the range of a timestamp.
 const MAX_SECONDS: f64 = 3.2e9;
+/// Over thirty years, so a larger number is Unix time.
+const LEAST_UNIX_TIME: f64 = 1e9;
 
 impl FromStr for TimeSpec {
     type Err = TimeError;
 
     fn from_str(given: &str) -> Result<Self, TimeError> {
         let text = given.trim();
-        let seconds = || text.parse().ok().filter(|seconds| (0.0..MAX_SECONDS).contains(seconds)).map(Self::Seconds);
+        let seconds = || match text.parse().ok()? {
+            seconds @ 0.0..LEAST_UNIX_TIME => Some(Self::Seconds(seconds)),
+            seconds @ LEAST_UNIX_TIME..MAX_SECONDS => {
+                // A float of this size is off by up to a quarter of a microsecond.
+                Timestamp::from_microsecond((seconds * 1e6).round() as i64).ok().map(Self::Exact)
+            }
+            _ => None,
+        };
         let exact = || text.parse().ok().map(Self::Exact);
         let local = || {
             let time = text.parse::<DateTime>().ok()?.to_zoned_datetime(TimeZone::system()).ok()?;
@@ -42,7 +53,8 @@ impl FromStr for TimeSpec {
         let of_day = || ["%H:%M:%S%.f", "%H:%M"].into_iter().find_map(|form| civil::Time::strptime(form, text).ok());
         let ago = || {
             let length = text.parse::<Span>().ok()?.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?;
-            Some(Self::Ago(length.unsigned_abs())).filter(|_| length.as_secs_f64().abs() < MAX_SECONDS)
+            let kind = if length.is_negative() { Self::Ago } else { Self::Length };
+            Some(kind(length.unsigned_abs())).filter(|_| length.as_secs_f64().abs() < MAX_SECONDS)
         };
         let parsed = seconds().or_else(exact).or_else(local).or_else(|| of_day().map(Self::OfDay)).or_else(ago);
         parsed.ok_or_else(|| TimeError(given.chars().take(80).collect()))
@@ -54,7 +66,7 @@ impl TimeSpec {
     pub fn before(self, now: Timestamp) -> Timestamp {
         match self {
             Self::Seconds(seconds) => now - SignedDuration::from_secs_f64(seconds),
-            Self::Ago(length) => now - length,
+            Self::Ago(length) | Self::Length(length) => now - length,
             Self::Exact(time) => time,
             Self::OfDay(time) => {
                 let today = now.to_zoned_datetime(TimeZone::system()).date();
@@ -127,6 +139,7 @@ mod tests {
             assert_eq!(text.parse::<TimeSpec>().unwrap().before(now), local(expected), "{text}");
         }
         assert_eq!(local("1970-01-01T01:00:00+01:00"), Timestamp::UNIX_EPOCH);
+        assert_eq!(local("1800000013.1"), local("2027-01-15T08:00:13.1Z"));
         for text in ["", "noon", "-5", "NaN", "1e30", "25:00"] {
             assert!(text.parse::<TimeSpec>().is_err(), "{text}");
         }

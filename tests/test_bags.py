@@ -17,7 +17,20 @@ from std_msgs.msg import String
 from support import ROOT, sample
 from support.bag import START_S, Recording
 from support.model import Reply
-from support.pictures import BLUE, GREEN, RED, camera_info, compressed, difference, file_of, noise, raw, solid
+from support.pictures import (
+    BLUE,
+    GREEN,
+    RED,
+    camera_info,
+    colour_of,
+    compressed,
+    difference,
+    file_of,
+    noise,
+    pixels_of,
+    raw,
+    solid,
+)
 from support.robot import transform
 from support.video import read_video
 
@@ -205,6 +218,55 @@ def test_a_bag_that_was_cut_short_gives_what_it_has_and_says_so(command, model, 
     assert 18 < offset < 22 and "was cut short" in ending["warnings"][0]
     assert difference(model.requests[-1].pictures[0], noise(seed=round(offset * 10))).max() == 0
     assert "was cut short" in command.run(bag, "watch", "a visitor", "--at", 1).stderr
+    assert "was cut short" in command.run(bag, "doctor").stdout
+
+
+@pytest.mark.parametrize("form", ["zstd chunks", "sqlite"])
+def test_what_follows_a_damaged_stretch_is_still_watched(command, model, tmp_path, form):
+    def frame(seconds):
+        return raw(solid(GREEN) if 25 <= seconds < 27 else noise(seed=round(seconds * 10)))
+
+    bag = FORMS[form](Recording().stream(FRONT, frame, 30), tmp_path / "run")
+    path = next(bag.glob("*.db3")) if bag.is_dir() else bag
+    data = bytearray(path.read_bytes())
+    start, end = (int(len(data) * share) // 4096 * 4096 for share in (0.1, 0.3))
+    data[start:end] = bytes(end - start)
+    path.write_bytes(data)
+    model.script(lambda request: Reply("Yes." if (request.pictures[0] == GREEN).all() else "No."))
+    blind, held = command.lines(bag, "watch", "it is green")
+    assert (blind["type"], held["type"]) == ("blind", "held")
+    assert 2 < blind["from_offset_s"] < blind["to_offset_s"] < 12 and 25 <= held["from_offset_s"] <= 26
+    assert "cannot be read" in command.run(bag, "watch", "it is green").stderr
+
+
+def test_two_recordings_in_one_folder_are_not_mixed_in_silence(command, drive, tmp_path):
+    for name in ("robot1", "robot2"):
+        drive.mcap(tmp_path / f"{name}.mcap")
+    assert "at the same time" in command.ask(tmp_path)["warnings"][0]
+
+
+def test_a_lagging_cameras_frame_has_the_pose_of_its_stamp(command, tmp_path):
+    recording = Recording().stream(FRONT, lambda seconds: stamped(colours(seconds), seconds - 4), 20, start=4)
+    recording.stream("/tf", lambda seconds: stamped(transform("map", "base_link", x=seconds), seconds), 20, hz=20)
+    assert command.ask(recording.mcap(tmp_path / "run.mcap"), "--at", 13)["evidence"][0]["pose"]["x"] == 9
+
+
+def test_a_time_is_taken_only_if_its_meaning_is_plain(command, bag):
+    for at in (13.5, START_S + 13.5, "16.45s ago"):
+        assert command.ask(bag, "--at", at)["evidence"][0]["offset_s"] == 13.5
+    for words in (["ask", "?", "--at", "13.5s"], ["find", "--from", "13.5s"]):
+        result = command.run(bag, *words)
+        assert result.returncode == 1 and "write 13.5 to count seconds from its start" in result.stderr
+    assert [hit["offset_s"] for hit in command.lines(bag, "find", "--at", 12, "--from", "1.5s ago")] == [11]
+    assert "later than the present" in command.run(bag, "find", "--from", 100).stderr
+    assert "within 2 m of 100, 100" in command.run(bag, "find", "--near", "100,100").stderr
+
+
+def test_a_saved_picture_replaces_no_other(command, bag, tmp_path):
+    for at in (1, 10, 10):
+        command.run(bag, "ask", "?", "--at", at, "--save", tmp_path / "seen")
+    saved = {file.name: colour_of(pixels_of(file.read_bytes())) for file in (tmp_path / "seen").iterdir()}
+    assert saved == {"img1.png": RED, "img1-2.png": GREEN}
 
 
 def test_what_a_killed_recorder_left_in_its_log_is_read(command, drive, tmp_path):
@@ -245,8 +307,9 @@ def test_watch_lists_when_it_held_and_when_it_was_blind(command, model, tmp_path
         command.run(bag, "watch", "green", "--at", 12).stdout
         == f"2027-01-15 08:00:10  held   10.0 to 11.0 s  {FRONT}: Yes, green.\n"
     )
-    model.script(Reply("bad key", status=401))
-    assert command.run(bag, "watch", "green").returncode == 1
+    for reply in (Reply("bad key", status=401), Reply("I cannot tell.")):
+        model.script(reply)
+        assert command.run(bag, "watch", "green").returncode == 1
 
 
 def test_chat_follows_up_on_one_moment(command, model, bag):

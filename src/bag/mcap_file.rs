@@ -18,7 +18,7 @@ use mcap::records::{ChunkIndex, Record, op};
 use mcap::sans_io::summary_reader::{SummaryReadEvent, SummaryReader, SummaryReaderOptions};
 use parking_lot::Mutex;
 
-use super::storage::{Entry, MAX_MESSAGE_BYTES, ScannedIndex, Storage, Take, TopicDescription, read_at_most};
+use super::storage::{Entry, Listing, MAX_MESSAGE_BYTES, ScannedIndex, Storage, Take, TopicDescription, read_at_most};
 use crate::clock::Time;
 use crate::progress;
 
@@ -121,13 +121,13 @@ impl McapFile {
         topic: &str,
         interval: &RangeInclusive<Time>,
         take: Take,
-    ) -> anyhow::Result<Vec<Entry>> {
-        let Some(channels) = index.channels.get(topic) else { return Ok(Vec::new()) };
+    ) -> Listing {
+        let Some(channels) = index.channels.get(topic) else { return Listing::default() };
         let latest_end = |chunk: &ChunkIndex| time(chunk.message_start_time.saturating_add(index.longest_ns));
         let chunks = &index.chunks[index.chunks.partition_point(|chunk| latest_end(chunk) < *interval.start())..];
         let mut chunks =
             chunks[..chunks.partition_point(|chunk| time(chunk.message_start_time) <= *interval.end())].iter();
-        let mut entries: Vec<Entry> = Vec::new();
+        let Listing { mut entries, mut lost } = Listing::default();
         while let Some(chunk) = if matches!(take, Take::Last(_)) { chunks.next_back() } else { chunks.next() } {
             // Chunks can overlap in time, so the search goes on until none is left that could do better.
             let (earliest, latest) = match take {
@@ -139,15 +139,16 @@ impl McapFile {
                 break;
             }
             if time(chunk.message_end_time) >= earliest {
-                entries.extend(
-                    self.entries_in(chunk, channels)?.into_iter().filter(|entry| interval.contains(&entry.time)),
-                );
+                match self.entries_in(chunk, channels) {
+                    Ok(found) => entries.extend(found.into_iter().filter(|entry| interval.contains(&entry.time))),
+                    Err(_) => lost.push(time(chunk.message_start_time)..=time(chunk.message_end_time)),
+                }
                 if !matches!(take, Take::All) {
                     entries = take.apply(entries);
                 }
             }
         }
-        Ok(take.apply(entries))
+        Listing { entries: take.apply(entries), lost }
     }
 }
 
@@ -164,11 +165,11 @@ impl Storage for McapFile {
         self.is_cut_short
     }
 
-    fn list(&self, topic: &str, interval: &RangeInclusive<Time>, take: Take) -> anyhow::Result<Vec<Entry>> {
-        match &self.index {
+    fn list(&self, topic: &str, interval: &RangeInclusive<Time>, take: Take) -> anyhow::Result<Listing> {
+        Ok(match &self.index {
             Index::Chunks(index) => self.list_in_chunks(index, topic, interval, take),
-            Index::Scanned(index) => Ok(index.list(topic, interval, take)),
-        }
+            Index::Scanned(index) => index.list(topic, interval, take).into(),
+        })
     }
 
     fn read(&self, entry: Entry) -> anyhow::Result<Bytes> {

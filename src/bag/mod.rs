@@ -17,6 +17,7 @@ mod storage;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::ensure;
 use bytes::Bytes;
@@ -26,9 +27,11 @@ use crate::clock::Time;
 use crate::text::rounded;
 pub(crate) use player::Step;
 pub(crate) use recording::Recording;
-use storage::{Entry, MAX_MESSAGE_BYTES, Storage, Take, TopicDescription};
+use storage::{Entry, Listing, MAX_MESSAGE_BYTES, Storage, Take, TopicDescription};
 
 const MAX_NOTES: usize = 8;
+/// The parts of one recording overlap by less than this.
+const MAX_OVERLAP: Duration = Duration::from_secs(5);
 
 /// An open recording.
 pub struct Bag {
@@ -38,7 +41,17 @@ pub struct Bag {
     topics: BTreeMap<String, TopicDescription>,
     span: RangeInclusive<Time>,
     fingerprint: u64,
-    notes: Mutex<Vec<String>>,
+    notes: Vec<String>,
+    /// By topic.
+    damage: Mutex<BTreeMap<String, Damage>>,
+}
+
+/// What could not be read of a topic.
+struct Damage {
+    /// The first that was met.
+    cause: String,
+    /// From the earliest such message to the latest, where their times are known.
+    span: Option<RangeInclusive<Time>>,
 }
 
 /// A message that has been listed, but not read.
@@ -51,7 +64,7 @@ struct Listed {
 impl Bag {
     /// Opens a rosbag2 folder, or one MCAP or SQLite file.
     pub fn open(path: &Path) -> anyhow::Result<Self> {
-        let files::Parts { parts, fingerprint, notes } = files::open(path)?;
+        let files::Parts { parts, fingerprint, mut notes } = files::open(path)?;
         let topics = parts.iter().flat_map(|part| part.topics()).map(|topic| (topic.name.clone(), topic.clone()));
         let topics: BTreeMap<_, _> = topics.collect();
         ensure!(topics.is_empty() || topics.values().any(|topic| topic.encoding != "ros1"), files::ROS1_MCAP);
@@ -60,7 +73,16 @@ impl Bag {
         let Some((start, end)) = span else {
             anyhow::bail!([notes, vec!["it holds no message".into()]].concat().join("; "))
         };
-        Ok(Self { path: path.to_owned(), parts, topics, span: start..=end, fingerprint, notes: Mutex::new(notes) })
+        notes.extend(overlap(&parts));
+        Ok(Self {
+            path: path.to_owned(),
+            parts,
+            topics,
+            span: start..=end,
+            fingerprint,
+            notes,
+            damage: Mutex::default(),
+        })
     }
 
     /// When its first message was recorded.
@@ -80,7 +102,12 @@ impl Bag {
 
     /// What is missing from it or damaged in it, as far as it has been read.
     pub fn notes(&self) -> Vec<String> {
-        self.notes.lock().clone()
+        let describe = |(topic, Damage { cause, span }): (&String, &Damage)| {
+            let offsets = span.as_ref().map(|span| [span.start(), span.end()].map(|time| self.offset_s(*time)));
+            let when = offsets.map(|[from, to]| format!(" from {from:.1} to {to:.1} s")).unwrap_or_default();
+            format!("some messages of {topic}{when} in {} cannot be read: {cause}", self.path.display())
+        };
+        self.notes.iter().cloned().chain(self.damage.lock().iter().take(MAX_NOTES).map(describe)).collect()
     }
 
     /// A topic's messages in an interval, oldest first. What cannot be listed is noted.
@@ -88,13 +115,25 @@ impl Bag {
         let mut listed = Vec::new();
         for (part, storage) in self.parts.iter().enumerate() {
             if storage.span().is_some_and(|span| span.start() <= interval.end() && interval.start() <= span.end()) {
-                match storage.list(topic, &interval, take) {
-                    Ok(entries) => listed.extend(entries.into_iter().map(|entry| Listed { entry, part })),
-                    Err(error) => self.note_damage(topic, error),
-                }
+                let Listing { entries, lost } = storage
+                    .list(topic, &interval, take)
+                    .inspect_err(|error| self.note_damage(topic, None, error))
+                    .unwrap_or_default();
+                lost.into_iter().for_each(|span| self.note_damage(topic, Some(span), "its index is damaged"));
+                listed.extend(entries.into_iter().map(|entry| Listed { entry, part }));
             }
         }
         take.apply(listed)
+    }
+
+    /// A time before which a topic is sure to have no further message.
+    fn silent_until(&self, topic: &str, now: Time) -> Time {
+        let rest = Time::from_nanos(now.as_nanos().saturating_add(1))..=self.end();
+        let next = |storage: &dyn Storage| match storage.list(topic, &rest, Take::First(1)) {
+            Ok(listing) => listing.entries.first().map(|entry| entry.time),
+            Err(_) => storage.span().filter(|span| now < *span.end()).map(|span| now.max(*span.start())),
+        };
+        self.parts.iter().filter_map(|storage| next(&**storage)).fold(self.end(), Time::min)
     }
 
     /// The last messages up to a time, oldest first.
@@ -119,13 +158,24 @@ impl Bag {
         Ok(plain.into())
     }
 
-    fn note_damage(&self, topic: &str, cause: impl std::fmt::Display) {
-        let start = format!("some messages of {topic} in {} cannot be read", self.path.display());
-        let mut notes = self.notes.lock();
-        if notes.len() < MAX_NOTES && !notes.iter().any(|note| note.starts_with(&start)) {
-            notes.push(format!("{start}: {cause:#}"));
-        }
+    fn note_damage(&self, topic: &str, span: Option<RangeInclusive<Time>>, cause: impl std::fmt::Display) {
+        let mut damage = self.damage.lock();
+        let damage =
+            damage.entry(topic.to_owned()).or_insert_with(|| Damage { cause: format!("{cause:#}"), span: None });
+        let spans = damage.span.take().into_iter().chain(span);
+        damage.span = spans.reduce(|a, b| *a.start().min(b.start())..=*a.end().max(b.end()));
     }
+}
+
+/// Says so if two parts have the same topic at the same time, as when two recordings share a folder.
+fn overlap(parts: &[Box<dyn Storage>]) -> Option<String> {
+    let mut spans: Vec<_> = parts.iter().filter_map(|part| Some((part.span()?, part.topics()))).collect();
+    spans.sort_by_key(|(span, _)| *span.start());
+    let topic = spans.array_windows().find_map(|[(a, first), (b, second)]| {
+        let is_overlap = (*a.end().min(b.end())).since(*b.start()) > MAX_OVERLAP;
+        first.iter().find(|topic| is_overlap && second.iter().any(|other| other.name == topic.name))
+    })?;
+    Some(format!("two files of the folder have {} at the same time, and are mixed; name one file instead", topic.name))
 }
 
 impl Listed {

@@ -106,8 +106,8 @@ impl Player {
             MessageKind::of(&topic.type_name).is_some_and(MessageKind::is_camera)
                 && played.contains(&ImageTopic::parse(&topic.name).camera)
         };
-        let frames = bag.topics.values().filter(is_played_camera).flat_map(|topic| bag.next(&topic.name, now, 1));
-        frames.map(Listed::time).fold(*self.interval.end(), Time::min)
+        let cameras = bag.topics.values().filter(is_played_camera);
+        cameras.map(|topic| bag.silent_until(&topic.name, now)).fold(*self.interval.end(), Time::min)
     }
 
     fn messages(&mut self, subscription: &Subscription, after: Time, until: Time) -> Vec<Listed> {

@@ -165,10 +165,8 @@ impl Recording {
             }
             (MessageKind::Tf, _) => {
                 let cameras = all.iter().filter(|other| other.kind.is_camera());
-                let frames =
-                    cameras.flat_map(|camera| bag.list(&camera.topic, now - SLOWEST_CAMERA..=now, Take::Last(1)));
-                let recent =
-                    bag.list(topic, frames.map(Listed::time).fold(now, Time::min) - TF_LEAD_IN..=now, Take::All);
+                let oldest = cameras.filter_map(|camera| self.last_exposure(camera, now)).fold(now, Time::min);
+                let recent = bag.list(topic, oldest - TF_LEAD_IN..=now, Take::All);
                 if recent.is_empty() { bag.last(topic, now, TRANSFORMS) } else { recent }
             }
             (MessageKind::CameraInfo, _) => {
@@ -190,6 +188,13 @@ impl Recording {
             SensorMessage::Frame(frame) => Some(frame),
             _ => None,
         }
+    }
+
+    /// When a camera's last frame was taken. A driver that lags sends it seconds later.
+    fn last_exposure(&self, camera: &Subscription, now: Time) -> Option<Time> {
+        let last = self.bag.list(&camera.topic, now - SLOWEST_CAMERA..=now, Take::Last(1)).pop()?;
+        let stamp = self.frame(camera, last).map(|frame| Time::from_nanos(frame.header.stamp_ns));
+        Some(stamp.filter(|stamp| (last.time() - SLOWEST_CAMERA..last.time()).contains(stamp)).unwrap_or(last.time()))
     }
 
     fn frames_for(&self, camera: &Subscription, now: Time) -> Vec<Listed> {
@@ -236,6 +241,7 @@ impl Bag {
     }
 
     pub(super) fn decode_or_note(&self, topic: &str, kind: MessageKind, listed: Listed) -> Option<SensorMessage> {
-        self.decode(kind, listed).inspect_err(|error| self.note_damage(topic, error)).ok()
+        let note = |error: &_| self.note_damage(topic, Some(listed.time()..=listed.time()), error);
+        self.decode(kind, listed).inspect_err(note).ok()
     }
 }

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 use url::Url;
 
-use super::storage::{Entry, ScannedIndex, Storage, Take, TopicDescription};
+use super::storage::{Entry, Listing, ScannedIndex, Storage, Take, TopicDescription};
 use crate::clock::Time;
 use crate::{cache, progress};
 
@@ -64,11 +64,11 @@ impl Storage for SqliteFile {
         self.was_not_closed || self.scanned.is_some()
     }
 
-    fn list(&self, topic: &str, interval: &RangeInclusive<Time>, take: Take) -> anyhow::Result<Vec<Entry>> {
+    fn list(&self, topic: &str, interval: &RangeInclusive<Time>, take: Take) -> anyhow::Result<Listing> {
         if let Some(index) = &self.scanned {
-            return Ok(index.list(topic, interval, take));
+            return Ok(index.list(topic, interval, take).into());
         }
-        let Some(&id) = self.ids.get(topic) else { return Ok(Vec::new()) };
+        let Some(&id) = self.ids.get(topic) else { return Ok(Listing::default()) };
         let (order, limit) = match take {
             Take::All => ("ASC", -1),
             Take::First(count) => ("ASC", count as i64),
@@ -80,7 +80,7 @@ impl Storage for SqliteFile {
              ORDER BY timestamp {order}, id {order} LIMIT ?"
         ))?;
         let entries = select.query_map([id, interval.start().as_nanos(), interval.end().as_nanos(), limit], entry)?;
-        Ok(take.apply(entries.collect::<Result<_, _>>()?))
+        Ok(take.apply(entries.collect::<Result<Vec<_>, _>>()?).into())
     }
 
     fn read(&self, entry: Entry) -> anyhow::Result<Bytes> {

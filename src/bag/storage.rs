@@ -26,7 +26,7 @@ pub trait Storage: Send + Sync {
     fn is_cut_short(&self) -> bool;
 
     /// A topic's messages in an interval, oldest first.
-    fn list(&self, topic: &str, interval: &RangeInclusive<Time>, take: Take) -> anyhow::Result<Vec<Entry>>;
+    fn list(&self, topic: &str, interval: &RangeInclusive<Time>, take: Take) -> anyhow::Result<Listing>;
 
     fn read(&self, entry: Entry) -> anyhow::Result<Bytes>;
 }
@@ -53,6 +53,13 @@ pub struct Entry {
     pub chunk: Option<u64>,
     /// Its position in the chunk or the file, or its row.
     pub position: u64,
+}
+
+#[derive(Default)]
+pub struct Listing {
+    pub entries: Vec<Entry>,
+    /// The intervals that were passed over, as their index is damaged.
+    pub lost: Vec<RangeInclusive<Time>>,
 }
 
 /// Which of an interval's messages are wanted.
@@ -87,6 +94,12 @@ impl TopicDescription {
             definition: definition.filter(|text| !text.trim().is_empty()),
             is_latched: profiles.map(|profiles| profiles.iter().any(is_latched)),
         }
+    }
+}
+
+impl From<Vec<Entry>> for Listing {
+    fn from(entries: Vec<Entry>) -> Self {
+        Self { entries, lost: Vec::new() }
     }
 }
 

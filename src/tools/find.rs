@@ -105,6 +105,7 @@ fn search_of(arguments: &Arguments, context: &Context) -> anyhow::Result<Search>
     // A robot's date may have been set back, so its memory can hold times that seem to lie ahead.
     let last = if context.past.recording().is_some() { Time::from_timestamp(now) } else { Time::from_nanos(i64::MAX) };
     let to = to.map_or(last, |to| Time::from_timestamp(to).min(last));
+    ensure!(from <= last, "from is later than the present, which in this recording is {}", local_time(now));
     ensure!(
         from <= to,
         "from is later than to: {} and {}",

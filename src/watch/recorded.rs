@@ -72,15 +72,17 @@ impl Watches {
             });
         };
         let mut current = BTreeMap::<String, State>::new();
+        let mut has_verdict = false;
         while let Some((key, state)) = states.next().await {
             let state = state?;
+            has_verdict |= state.kind != Some(PeriodKind::Blind);
             if current.get(&key).is_none_or(|old| old.kind != state.kind) {
                 let since = state.since;
                 current.insert(key, state).into_iter().for_each(|old| close(old, since));
             }
         }
         current.into_values().for_each(|state| close(state, end));
-        Ok(())
+        if has_verdict { Ok(()) } else { Err(Failure::new(ErrorCode::NoEvidence, "no frame got a verdict")) }
     }
 }
 

@@ -21,8 +21,10 @@ pub fn run(target: &Target) -> anyhow::Result<()> {
 
 fn examine(target: &Target) -> anyhow::Result<Vec<Finding>> {
     let mut connection = Connection::open(target, false)?;
-    let (subject, state) = if connection.bag.is_some() { ("bag", "can be read") } else { ("node", "is running") };
+    let (subject, state) = if connection.bag.is_some() { ("bag", "opens") } else { ("node", "is running") };
     terminal::line(&Finding::new(subject, Level::Ok, format!("{} {state}", connection.name())).to_string())?;
     let ending = connection.query(Query { doctor: Some(true), ..Query::default() }, |_| Ok(()))?;
-    Ok(serde_json::from_value(ask::outcome(ending)?.unwrap_or_default())?)
+    let notes = connection.bag.iter().flat_map(|bag| bag.notes()).map(|note| Finding::new("bag", Level::Warn, note));
+    let findings: Vec<_> = serde_json::from_value(ask::outcome(ending)?.unwrap_or_default())?;
+    Ok(notes.chain(findings).collect())
 }

@@ -10,7 +10,7 @@ use lookout::tools::Evidence;
 use serde_json::{Value, json};
 
 use crate::connection::{Connection, Pictures};
-use crate::target::Target;
+use crate::target::{Target, refuse_length};
 use crate::{ask, terminal};
 
 /// The command waits for a bag's whole index.
@@ -20,7 +20,7 @@ const NO_HURRY_S: f64 = 86_400.0;
 pub struct Find {
     /// What to look for, such as "a pallet jack". Without it, pictures are spread over the time and the place
     text: Vec<String>,
-    /// Only from this time on: 10m for that long ago, a time of day, RFC 3339 or, in a bag, seconds from its start
+    /// Only from this time on: "10m ago", a time of day, RFC 3339 or, in a bag, seconds from its start
     #[arg(long, value_name = "TIME")]
     from: Option<TimeSpec>,
     /// Only up to this time
@@ -48,6 +48,9 @@ pub struct Find {
 
 impl Find {
     pub fn run(self, target: &Target) -> anyhow::Result<()> {
+        if target.bag.is_some() {
+            [self.from, self.to].into_iter().flatten().try_for_each(refuse_length)?;
+        }
         // No vision model is called, so a key that is missing for one must not matter.
         let forced =
             [("tools.timeout_s", json!(NO_HURRY_S)), ("llm.provider", Value::Null), ("llm.api_key_env", Value::Null)];
@@ -58,7 +61,7 @@ impl Find {
         let time = |given, resolved: Option<jiff::Timestamp>| match (given?, bag) {
             // The robot's clock may differ from this one, so it counts back for itself.
             (TimeSpec::Seconds(seconds), None) => Some(seconds.to_string()),
-            (TimeSpec::Ago(length), None) => Some(length.as_secs_f64().to_string()),
+            (TimeSpec::Ago(length) | TimeSpec::Length(length), _) => Some(format!("{}ms", length.as_millis())),
             _ => resolved.map(|time| time.to_string()),
         };
         let arguments = json!({
@@ -106,17 +109,24 @@ impl Find {
         for (key, words) in [("not_yet_indexed", "not yet indexed: "), ("without_a_place", ""), ("memory_fault", "")] {
             result[key].as_str().inspect(|text| terminal::warn(&format!("{words}{text}")));
         }
-        let reach = result["reaches_back_to"]
-            .as_str()
-            .map_or("none is kept".into(), |time| format!("they reach back to {time}"));
-        let before = result["last_before"].as_str().map(|time| format!("the last before that time is from {time}"));
-        ensure!(!hits.is_empty(), "no keyframe matches; {}", before.unwrap_or(reach));
+        ensure!(!hits.is_empty(), "no keyframe matches; {}", self.why_none(result));
         if result.get("note").is_some() {
             terminal::note(
                 "These are ranked by likeness, even if the thing was never seen. --save DIR keeps the pictures.",
             );
         }
         Ok(())
+    }
+
+    fn why_none(&self, result: &Value) -> String {
+        match (result["reaches_back_to"].as_str(), result["last_before"].as_str(), self.near) {
+            (None, ..) => "none is kept; `lookout doctor` tells whether there is a camera".into(),
+            (_, Some(time), _) => format!("the last before that time is from {time}"),
+            (Some(oldest), _, Some([x, y])) => {
+                format!("they reach back to {oldest}, and none of that time is within {} m of {x}, {y}", self.radius)
+            }
+            (Some(oldest), ..) => format!("they reach back to {oldest}"),
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use lookout::bag::Bag;
 use lookout::clock::Time;
 use lookout::config::{Config, NodeContext, Section, data_folder, parameters_for};
@@ -31,7 +31,7 @@ pub struct Target {
     /// Work on a recording, with no node: a rosbag2 folder, or an MCAP or SQLite file
     #[arg(long, global = true, value_name = "PATH")]
     pub bag: Option<PathBuf>,
-    /// The moment of the bag: seconds from its start, a time of day or RFC 3339 [default: its end]
+    /// The moment of the bag: seconds from its start, a time of day, RFC 3339 or Unix time [default: its end]
     #[arg(long, global = true, value_name = "TIME", requires = "bag")]
     at: Option<TimeSpec>,
     /// The node's parameters, where the command does the work itself; may be repeated
@@ -141,7 +141,17 @@ fn folders_with(file: &str, top: &Path) -> Vec<PathBuf> {
     top.join(file).exists().then(|| top.to_owned()).into_iter().chain(below).collect()
 }
 
+/// In a bag, `90s` could count from either end.
+pub fn refuse_length(time: TimeSpec) -> anyhow::Result<()> {
+    if let TimeSpec::Length(length) = time {
+        let seconds = length.as_secs_f64();
+        bail!("in a bag, write {seconds} to count seconds from its start, or \"{seconds}s ago\" to count back");
+    }
+    Ok(())
+}
+
 pub fn moment_in(bag: &Bag, at: TimeSpec) -> anyhow::Result<Time> {
+    refuse_length(at)?;
     let (start, end) = (bag.start().as_timestamp(), bag.end().as_timestamp());
     let rounding = jiff::SignedDuration::from_secs_f64(ROUNDING_S);
     let reference = if matches!(at, TimeSpec::OfDay(_)) { end + rounding } else { end };

@@ -66,8 +66,15 @@ pub fn brief(text: &str, most: usize) -> String {
 }
 
 /// Writes a file into a folder, and says so.
+/// Ids begin again in each run, so another picture may have this name. This one then gets a number.
 pub fn save(folder: &Path, name: &str, data: &[u8]) -> anyhow::Result<()> {
-    let path = folder.join(name);
+    let (stem, extension) = name.split_at(name.rfind('.').unwrap_or(name.len()));
+    let mut path = folder.join(name);
+    let mut number = 1;
+    while std::fs::read(&path).is_ok_and(|other| other != data) {
+        number += 1;
+        path = folder.join(format!("{stem}-{number}{extension}"));
+    }
     std::fs::create_dir_all(folder)
         .and_then(|()| std::fs::write(&path, data))
         .with_context(|| format!("cannot write {}", path.display()))?;
