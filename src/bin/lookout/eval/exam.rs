@@ -14,6 +14,9 @@ use serde_json::Value;
 
 use crate::target::moment_in;
 
+/// The typographer's, which models like to write.
+const MINUS: char = '\u{2212}';
+
 pub struct Item {
     pub line: usize,
     pub question: String,
@@ -163,14 +166,24 @@ impl std::fmt::Display for Expected {
     }
 }
 
+/// A number's sign and decimals are part of it. Chinese and Japanese have no spaces, so each of their signs is a word.
 fn words(text: &str) -> Vec<String> {
-    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(str::to_lowercase).collect()
+    let padded: Vec<_> = format!(" {} ", text.to_lowercase().replace(MINUS, "-")).chars().collect();
+    let spaced = padded.array_windows().map(|&[before, c, after]| match c {
+        '.' if before.is_ascii_digit() && after.is_ascii_digit() => c.to_string(),
+        '-' if !before.is_alphanumeric() && after.is_ascii_digit() => c.to_string(),
+        '\u{3040}'..='\u{9fff}' => format!(" {c} "),
+        _ if c.is_alphanumeric() => c.to_string(),
+        _ => " ".into(),
+    });
+    spaced.collect::<String>().split_whitespace().map(str::to_owned).collect()
 }
 
 /// Whether an answer that starts with "no" only says that there is none.
 fn is_excuse(answer: &str) -> bool {
     let answer = answer.trim_start_matches(|c: char| !c.is_alphabetic()).to_lowercase();
-    ["no image", "no picture", "no photo", "no idea", "no way to"].iter().any(|start| answer.starts_with(start))
+    let excuses = ["no image", "no picture", "no photo", "no idea", "no way to", "no one can tell", "no one knows"];
+    excuses.iter().any(|start| answer.starts_with(start))
 }
 
 /// A unit may follow it. The number in an id, such as `img2`, does not count.
@@ -182,7 +195,8 @@ fn first_number(text: &str) -> Option<f64> {
             digits.split(',').skip(1).all(|group| group.split('.').next().is_some_and(|whole| whole.len() == 3));
         digits.replace(',', if has_thousands { "" } else { "." }).parse().ok()
     };
-    let in_digits = text.split(|c: char| !c.is_alphanumeric() && !".,-".contains(c)).find_map(number);
+    let in_digits =
+        text.replace(MINUS, "-").split(|c: char| !c.is_alphanumeric() && !".,-".contains(c)).find_map(number);
     let said = [vec![String::new()], words(text)].concat();
     in_digits.or_else(|| {
         said.windows(2).find_map(|pair| match (pair[0].as_str(), pair[1].as_str()) {
@@ -212,6 +226,10 @@ mod tests {
             (json!(["red", "crimson"]), None, "Crimson", "It is coloured."),
             (json!(2.5), Some(0.2), "In img1, about 2.7m.", "2.8 m"),
             (json!(-3), None, "-3.", "3"),
+            (json!(-5), None, "\u{2212}5", "5"),
+            (json!("-5"), None, "It reads \u{2212}5 °C.", "5"),
+            (json!("12"), None, "Bay B-12.", "12.5"),
+            (json!("出口"), None, "出口です", "入口です"),
             (json!(2), None, "Two boxes", "Some"),
         ] {
             let expected = Expected::of(expected, tolerance).unwrap();
