@@ -224,9 +224,10 @@ def test_a_type_is_a_schema(node, model):
     assert "does not match the schema" in node.command("ask", "--schema", "integer", "How many?").stderr
 
 
-def test_a_misspelt_command_gets_a_suggestion():
-    result = subprocess.run([BUILD / "lookout", "wacth", "smoke"], capture_output=True, text=True)
-    assert result.returncode == 2 and "'watch'" in result.stderr
+@pytest.mark.parametrize(("typed", "meant"), [("wacth", "watch"), ("aks", "ask")])
+def test_a_misspelt_command_gets_a_suggestion(typed, meant):
+    result = subprocess.run([BUILD / "lookout", typed, "smoke"], capture_output=True, text=True)
+    assert result.returncode == 2 and f"'{meant}'" in result.stderr
 
 
 def test_bash_completes_commands_and_options():

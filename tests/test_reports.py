@@ -49,6 +49,7 @@ def test_the_calls_of_watches_count_in_the_totals(node, model):
     model.script(Reply("Yes."))
     node.ending(node.send(watch="smoke"))
     wait_for(lambda: "queries: 1, alerts: 1, model calls: 1," in node.command("log").stderr, "the totals")
+    assert "queries: 0, alerts: 1," in node.command("log", "--text", "triggered").stderr
 
 
 def test_the_report_is_one_file_with_each_answer_picture_time_and_place(node, inspection, tmp_path):

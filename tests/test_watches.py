@@ -51,7 +51,7 @@ def test_a_watch_is_acknowledged_listed_and_cancelled(node, camera, model):
     assert (alert["camera"], alert["frame_time"]) == (camera.topic, alert["evidence"][0]["time"])
     wait_for(lambda: model.requests[-1].files[0] in [bytes(picture.data) for picture in evidence], "the frame")
     listed = node.command("watch", "--list").stdout
-    assert f"  {camera.topic}  100.0% covered" in listed
+    assert f"  {camera.topic}  100.0% of" in listed
     assert "examined at 64x48 after" in listed
 
     node.cancel("light")

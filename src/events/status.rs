@@ -106,6 +106,8 @@ pub struct WatchedCameraStatus {
     pub blind: Option<String>,
     /// The share of its time in the watch that has not been lost, from 0 to 1.
     pub coverage: f64,
+    /// How long that time is. It begins again when the node does.
+    pub coverage_over_s: u64,
     /// How many of its keyframes are waiting for a verdict.
     pub waiting: usize,
     /// The width and height at which its frames were last examined.

@@ -79,7 +79,8 @@ impl Record {
     }
 
     fn words(&self) -> String {
-        let outcome = self.alert().map(|alert| alert.text).or_else(|| self.ending()?.response());
+        let alert = self.alert().map(|alert| format!("{} {}", alert.kind.name(), alert.text));
+        let outcome = alert.or_else(|| self.ending()?.response());
         format!("{} {}", self.text, outcome.unwrap_or_default()).to_lowercase()
     }
 }

@@ -205,6 +205,7 @@ impl WatchedCamera {
             holds: self.timeline.holds(),
             blind: blind.or_else(|| self.lost.clone()),
             coverage: rounded((1.0 - lost_share).max(0.0), 4),
+            coverage_over_s: now.since(self.joined).as_secs(),
             waiting: self.timeline.waiting().len(),
             size: self.size,
             delay_s: self.delay.map(|delay| rounded(delay.as_secs_f64(), 1)),

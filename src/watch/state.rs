@@ -102,8 +102,8 @@ impl WatchState {
 
     pub fn resume_after_restart(&mut self, examined_until: Time, was_triggered: bool, now: Time) {
         self.is_triggered = was_triggered;
-        let text =
-            format!("the node was restarted, and nothing was watched for {} s", now.since(examined_until).as_secs());
+        let seconds = now.since(examined_until).as_secs().max(1);
+        let text = format!("the node was restarted, and nothing was watched for {seconds} s");
         self.announce_gap(None, text, examined_until, now);
     }
 

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::events::{Alert, AlertKind, Listener, Report, WatchStatus};
 use crate::private_file;
+use crate::sensors::RobotPose;
 
 const FILE_NAME: &str = "alerts-seen.json";
 const VERSION: u32 = 1;
@@ -46,6 +47,8 @@ pub struct GroupSummary {
     latest: Alert,
     unread: usize,
     unread_since: Option<Timestamp>,
+    /// Where the robot stood at the latest unread alert.
+    unread_at: Option<RobotPose>,
 }
 
 /// An operator has seen the alerts of a watch up to a time.
@@ -95,7 +98,13 @@ impl AlertGroups {
         let summary = |(_, group): (_, &Group)| {
             let latest = group.latest_unread.as_ref().unwrap_or(&group.latest).clone();
             let unread_since = group.unread.first().copied();
-            GroupSummary { latest: Alert { evidence: Vec::new(), ..latest }, unread: group.unread.len(), unread_since }
+            let unread_at = group.latest_unread.as_ref().and_then(|alert| alert.evidence.first()?.pose.clone());
+            GroupSummary {
+                latest: Alert { evidence: Vec::new(), ..latest },
+                unread: group.unread.len(),
+                unread_since,
+                unread_at,
+            }
         };
         self.groups.lock().iter().filter(is_shown).map(summary).collect()
     }

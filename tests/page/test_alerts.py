@@ -68,18 +68,18 @@ def test_a_double_click_cancels_one_watch_which_can_be_restarted(page, node, rob
     node.events.clear()
     page.get_by_role("button", name="Restart").click()
     expect(page.locator(".watch > header .badge")).to_have_text(["watching", "watching"])
-    expect(page.locator(".coverage")).to_have_text(["rear, 100% covered"] * 2)
+    expect(page.locator(".coverage")).to_have_text([re.compile(r"^rear, 100% of [\d.]+ s covered")] * 2)
     assert [alert["type"] for alert in node.alerts] == ["ended"]
 
 
 def test_a_blind_watch_says_why_and_how_much_it_has_lost(page, camera):
     watch(page, "smoke")
-    expect(page.locator(".coverage")).to_have_text("front, 100% covered")
+    expect(page.locator(".coverage")).to_have_text(re.compile(r"^front, 100% of [\d.]+ s covered"))
     camera.freeze()
     expect(page.locator(".watch .cause")).to_contain_text("front is stale: no frame for")
     expect(page.locator("#triggered")).to_have_text("1 unread, 1 blind")
     camera.start()
-    expect(page.locator(".coverage")).to_have_text(re.compile(r"^front, \d\d?% covered"))
+    expect(page.locator(".coverage")).to_have_text(re.compile(r"^front, \d\d?% of"))
 
 
 def test_many_alerts_and_many_questions_do_not_push_each_other_out(node, model, restart, open_page):

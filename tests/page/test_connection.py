@@ -90,6 +90,18 @@ def test_a_question_to_a_paused_node_ends_with_the_cause(page, node):
     expect(page.locator("#health")).to_have_text("Connected")
 
 
+def test_a_question_that_was_answered_after_all_leaves_the_box(page):
+    def lose_the_reply(route):
+        route.fetch()
+        route.abort()
+
+    page.route("**/api/cancel*", lambda route: route.abort())
+    page.route("**/api/query*", lose_the_reply)
+    ask(page, "Anyone there?")
+    expect(page.locator("#problem")).to_contain_text("reached the node after all")
+    expect(page.get_by_label("Question", exact=True)).to_have_value("")
+
+
 @pytest.mark.parametrize("fault", ["502", "stall"])
 def test_the_page_recovers_by_itself_and_has_missed_nothing(page, node, fault):
     page.route("**/api/**", lambda route: route.fulfill(status=502, body="<h1>Bad") if fault == "502" else None)

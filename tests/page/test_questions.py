@@ -16,6 +16,11 @@ def wait_for_journal(node, words):
     wait_for(lambda: words in node.command("log").stdout, "the journal")
 
 
+MINUTE_OF_LAST_QUESTION = """
+new Date(document.querySelector("#chat").lastChild.card.time).toLocaleString("sv").slice(0, 16).replace(" ", "T")
+"""
+
+
 def test_a_question_gets_a_streamed_answer_beside_its_steps_and_evidence(page, model, camera):
     zoom = calling(("zoom", {"left": 0, "top": 0, "right": 500, "bottom": 500}))
     model.script(zoom, Reply("A red wall.", pause=(rest := threading.Event())))
@@ -134,6 +139,12 @@ def test_older_questions_can_be_reached_and_searched(node, model, restart, open_
     page.get_by_label("Search for").fill("")
     page.keyboard.press("Enter")
     expect(page.locator("#found figure")).not_to_have_count(0)
+    expect(page.locator("#chat .question")).to_have_count(45)
+    for end in ("From", "To"):
+        page.get_by_label(end, exact=True).fill(page.evaluate(MINUTE_OF_LAST_QUESTION))
+    page.get_by_label("Search for").fill("Question 44")
+    page.keyboard.press("Enter")
+    expect(page.locator("#matches .question")).to_have_text(["Question 44?"])
 
 
 def test_a_photo_goes_with_a_question_and_a_bad_file_is_named(page, model):

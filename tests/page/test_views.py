@@ -112,6 +112,28 @@ def test_the_map_shows_the_robot_and_what_was_marked(page, node, robot, model, c
     expect(page.locator("#map-robot")).to_be_hidden()
 
 
+def test_the_map_has_the_unread_trigger_and_the_latest_of_many_marks(page, node, robot, model, camera):
+    robot.publish("tf", transform("map", "base_link", x=1))
+    node.wait_for_result("get_pose")
+    model.script(Reply("Yes."))
+    node.ask(None, watch="smoke")
+    expect(page.locator("#map circle")).to_have_attribute("cx", "1")
+    page.reload()
+    page.locator("#map circle").click()
+    expect(page.locator(".alert.unread")).to_be_visible()
+
+    add_marks = """() => {
+      for (let x = 40; x > 0; x--) {
+        const card = Object.assign(document.createElement("article"), { card: { time: new Date(x * 1000) } });
+        card.appendChild(document.createElement("figure")).dataset.place = JSON.stringify({ frame: "map", x, y: 5 });
+        document.querySelector("#matches").append(card);
+      }
+    }"""
+    page.evaluate(add_marks)
+    expect(page.locator("#map-caption")).to_contain_text("Only the latest 30")
+    assert sorted(int(dot.get_attribute("cx")) for dot in page.locator("#map circle").all()) == [1, *range(12, 41)]
+
+
 @pytest.mark.parametrize("parameters", [{"watch.conditions": [f"condition {number}" for number in range(5)]}])
 def test_what_matters_is_in_view_on_a_laptop_a_tablet_and_a_phone(open_page, node, robot, model):
     model.script(Reply("Yes."))

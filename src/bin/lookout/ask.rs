@@ -167,8 +167,8 @@ fn read_schema(given: &str) -> anyhow::Result<Box<RawValue>> {
     if ["boolean", "number", "integer", "string"].contains(&given) && !Path::new(given).is_file() {
         return Ok(serde_json::value::to_raw_value(&json!({"type": given}))?);
     }
-    let text =
-        if given.trim_start().starts_with('{') { given.to_owned() } else { String::from_utf8(load(given)?.into())? };
+    let file = || load(given).context("--schema takes boolean, number, integer, string, JSON or a file");
+    let text = if given.trim_start().starts_with('{') { given.to_owned() } else { String::from_utf8(file()?.into())? };
     serde_json::from_str(text.trim_start_matches('\u{feff}')).context("the schema is not JSON")
 }
 

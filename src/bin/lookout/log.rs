@@ -57,8 +57,8 @@ impl Log {
             Some(file) => file.clone(),
             None => journal_of(target)?,
         };
-        let reader = JournalReader::open(&path)
-            .context("cannot read the journal (its place follows --node, ROS_HOME and ROS_DOMAIN_ID)")?;
+        let place = if self.file.is_some() { "" } else { " (its place follows --node, ROS_HOME and ROS_DOMAIN_ID)" };
+        let reader = JournalReader::open(&path).with_context(|| format!("cannot read the journal{place}"))?;
         let (mut records, checks) = self.read(&reader)?;
         let mut totals = Totals::default();
         records.iter().chain(&checks).for_each(|record| totals.add(record));
@@ -180,5 +180,6 @@ fn details(record: &Record) -> Vec<String> {
         }
         lines.extend(event.response());
     }
+    lines.extend(record.ending().is_none().then(|| "(not ended)".into()));
     lines
 }

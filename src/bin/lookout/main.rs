@@ -19,6 +19,7 @@ mod watch;
 
 use std::process::ExitCode;
 
+use clap::error::{ContextKind, ContextValue};
 use clap::{CommandFactory, Parser, Subcommand};
 
 use connection::Interrupted;
@@ -61,7 +62,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let Arguments { target, command } = Arguments::parse();
+    let Arguments { target, command } = Arguments::try_parse().unwrap_or_else(|error| with_suggestion(error).exit());
     terminal::show_notices();
     match run(command, &target) {
         Ok(()) => ExitCode::SUCCESS,
@@ -74,8 +75,21 @@ fn main() -> ExitCode {
     }
 }
 
+/// clap finds no likeness between words as short as `aks` and `ask`.
+fn with_suggestion(mut error: clap::Error) -> clap::Error {
+    let Some(ContextValue::String(typed)) = error.get(ContextKind::InvalidSubcommand) else { return error };
+    let command = Arguments::command();
+    let mut names = command.get_subcommands().map(clap::Command::get_name);
+    if let Some(name) = names.find(|name| strsim::damerau_levenshtein(name, typed) == 1) {
+        error.insert(ContextKind::SuggestedSubcommand, ContextValue::String(name.into()));
+    }
+    error
+}
+
 fn run(command: Command, target: &Target) -> anyhow::Result<()> {
     terminal::reserve_output()?;
+    let takes_bag = !matches!(command, Command::Log(_) | Command::Eval(_) | Command::List(_) | Command::Link(_));
+    anyhow::ensure!(takes_bag || target.bag.is_none(), "--bag goes with ask, chat, find, watch, doctor and mcp");
     match command {
         Command::Ask(ask) => ask.run(target),
         Command::Chat(chat) => chat.run(target),

@@ -99,10 +99,10 @@ impl Watch {
         );
         let cameras = Some(self.camera.clone()).filter(|cameras| !cameras.is_empty());
         let request = WatchRequest { condition: self.condition.join(" "), cameras, lease: None };
-        let mut held = 0;
+        let mut kinds = Vec::new();
         let mut printed = Ok(());
         let print = |period: Period| {
-            held += usize::from(period.kind == PeriodKind::Held);
+            kinds.push(period.kind);
             if printed.is_ok() {
                 printed = if self.json {
                     terminal::json(&period)
@@ -116,8 +116,10 @@ impl Watch {
             .block_on(async { anyhow::Ok(builder.start().await?.watch_bag(request, print).await?) });
         bag.notes().iter().for_each(|note| terminal::warn(note));
         outcome.and(printed)?;
-        if held == 0 {
+        if kinds.is_empty() {
             terminal::note("The model saw it in no keyframe.");
+        } else if !kinds.contains(&PeriodKind::Held) {
+            terminal::note("The model saw it in no keyframe, but it may have held while the watch was blind.");
         }
         Ok(())
     }
@@ -169,7 +171,8 @@ fn describe_camera(camera: &WatchedCameraStatus) -> String {
         (None, Some(false)) => "clear".into(),
         (None, None) => "no verdict yet".into(),
     };
-    let mut figures = format!("{:.1}% covered, {} calls", camera.coverage * 100.0, camera.calls);
+    let mut figures =
+        format!("{:.1}% of {} s covered, {} calls", camera.coverage * 100.0, camera.coverage_over_s, camera.calls);
     if let (Some((width, height)), Some(delay)) = (camera.size, camera.delay_s) {
         figures += &format!(", examined at {width}x{height} after {delay} s");
     }

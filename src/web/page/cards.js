@@ -11,6 +11,10 @@ const MAX_CARDS = 300;
 
 export const isOwn = (card) => card.kind === "query" && card.id.startsWith(ownPrefix);
 
+/** Starts the id of a query by which a page searches for pictures. Only that page shows it. */
+export const SEARCH_PREFIX = "search-";
+export const isSearch = (card) => card.kind === "query" && card.id.startsWith(SEARCH_PREFIX);
+
 export class CardList {
   /** Each card's element, by key. */
   #nodes = new Map();

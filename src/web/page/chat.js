@@ -1,7 +1,7 @@
 // The questions of all operators and programs. Those of others never scroll one's own away.
 
 import { ownPrefix, post, randomId } from "./api.js";
-import { CardList, isOwn } from "./cards.js";
+import { CardList, isOwn, isSearch } from "./cards.js";
 import { attempt, byId, setText } from "./dom.js";
 
 const NEAR_END_PX = 80;
@@ -10,7 +10,7 @@ const onlyMine = byId("only-mine");
 const conversationKey = `conversation ${document.body.dataset.node}`;
 const list = new CardList(byId("chat"), {
   older: byId("older"),
-  accepts: (card) => card.kind === "query" && (isOwn(card) || !onlyMine.checked),
+  accepts: (card) => card.kind === "query" && !isSearch(card) && (isOwn(card) || !onlyMine.checked),
 });
 let isLoaded = false;
 /** Whether the operator has just asked, and waits to see the question. */
@@ -21,8 +21,8 @@ export function conversation() {
   return localStorage[conversationKey] ??= `page-${randomId()}`;
 }
 
-export function hasCard(id) {
-  return list.cards.some((card) => card.id === id);
+export function findCard(id) {
+  return [...byId("chat").children].find((node) => node.card.id === id);
 }
 
 export function expectOwnCard() {

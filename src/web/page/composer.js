@@ -1,7 +1,7 @@
 // The question box, with its photos and its spot. What fails to be sent stays in it.
 
 import { ownPrefix, randomId, sendQuery } from "./api.js";
-import { conversation, expectOwnCard, hasCard } from "./chat.js";
+import { conversation, expectOwnCard, findCard } from "./chat.js";
 import { attempt, byId, make, makeButton, setImage, setText, showView } from "./dom.js";
 
 const MAX_PHOTO_BYTES = 23 << 20;
@@ -14,6 +14,8 @@ let isSending = false;
 let isLeaving = false;
 /** A question that was still on its way when the page was reloaded. */
 let unsent = JSON.parse(sessionStorage.sending ?? null);
+/** The last question whose sending failed. A node that was only paused may still answer it. */
+let failed = null;
 
 function attach(attachment, label, file) {
   const preview = make("span", "frame", new Image());
@@ -76,6 +78,7 @@ async function send() {
     await sendQuery(id, { text, conversation: conversation(), images, cameras: camera }, spot);
   } catch (error) {
     if (!isLeaving) setDraft(`${typed} ${input.value}`.trim());
+    failed = { id, typed };
     throw error;
   } finally {
     if (!isLeaving) sessionStorage.removeItem("sending");
@@ -83,10 +86,20 @@ async function send() {
   sent.forEach(([button]) => attachments.has(button) && detach(button));
 }
 
-/** Gives such a question back, unless its card has come. Call it after each poll. */
-export function recoverUnsent() {
+/** Settles the questions that may or may not have arrived. Call it after each poll. */
+export function update() {
+  recoverUnsent();
+  const card = failed && findCard(failed.id);
+  if (!card || card.card.is_open) return;
+  if (card.matches(".answered") && input.value === failed.typed.trim()) setDraft("");
+  setText(byId("problem"), "That question reached the node after all. Its card shows how it ended.");
+  failed = null;
+}
+
+/** Gives back a question that a reload has cut off, unless its card has come. */
+function recoverUnsent() {
   if (!unsent) return;
-  const hasArrived = hasCard(unsent.id);
+  const hasArrived = Boolean(findCard(unsent.id));
   if (!hasArrived && performance.now() < ARRIVAL_MS) return;
   if (!hasArrived) {
     setDraft(`${unsent.text} ${input.value}`.trim());

@@ -40,7 +40,7 @@ export async function attempt(failure, action) {
     await action();
     return true;
   } catch (error) {
-    setText(byId("problem"), `${failure}: ${error.message}.`);
+    setText(byId("problem"), `${failure}: ${error.message.replace(/\.$/, "")}.`);
     return false;
   }
 }

@@ -50,7 +50,7 @@ async function show(state) {
   search.update(state);
   map.update(state.pose, state.status.tools.includes("get_map"));
   await chat.update(state);
-  composer.recoverUnsent();
+  composer.update();
 }
 
 function showOffline() {

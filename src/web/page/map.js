@@ -1,7 +1,7 @@
 // The robot on its map, with the places of what the cards in the page have marked or found.
 
 import { getJson } from "./api.js";
-import { byId, reconcile, setText } from "./dom.js";
+import { byId, reconcile, setText, showView } from "./dom.js";
 import { openPicture } from "./pictures.js";
 
 const SVG = "http://www.w3.org/2000/svg";
@@ -28,7 +28,8 @@ export function update(pose, hasMap) {
   const frame = pose?.frame ?? map?.frame;
   byId("map-panel").hidden = !frame;
   if (!frame) return;
-  const places = placesIn(frame);
+  const all = placesIn(frame);
+  const places = all.slice(-MAX_PLACES);
   const showsMap = map?.frame === frame;
   const points = [...places, ...(pose ? [pose] : []), ...(showsMap ? corners(map) : [])];
   const [xs, ys] = [points.map(({ x }) => x), points.map(({ y }) => -y)];
@@ -51,22 +52,34 @@ export function update(pose, hasMap) {
   reconcile(byId("map-places"), places, ({ key }) => key, createDot, (dot, place) => {
     dot.setAttribute("r", metresPerPixel * 6);
     dot.classList.toggle("unconfirmed", Boolean(place.is_unconfirmed));
-    dot.figure = place.figure;
+    dot.source = place.source;
   });
   const where = pose
     ? `Robot at ${pose.x.toFixed(1)}, ${pose.y.toFixed(1)} m in ${frame}.`
     : "The robot's place is unknown.";
   const dots = places.some((place) => !place.is_unconfirmed) ? " Dots: found there, or from there." : "";
   const rings = places.some((place) => place.is_unconfirmed) ? " Rings: look alike, not confirmed." : "";
-  setText(byId("map-caption"), where + dots + rings);
+  const limit = all.length > MAX_PLACES ? ` Only the latest ${MAX_PLACES} are drawn.` : "";
+  setText(byId("map-caption"), where + dots + rings + limit);
 }
 
+/** In the order of their cards' times. */
 function placesIn(frame) {
-  const place = (figure) => ({ ...JSON.parse(figure.dataset.place), key: figure.dataset.place, figure });
-  const places = [...document.querySelectorAll("figure[data-place]")].map(place).filter((place) =>
-    place.frame === frame
-  );
-  return [...new Map(places.map((place) => [place.key, place])).values()].slice(-MAX_PLACES);
+  const place = (source) => {
+    const place = JSON.parse(source.dataset.place);
+    return { ...place, key: `${place.x} ${place.y} ${place.label}`, source };
+  };
+  const time = ({ source }) => Date.parse(source.closest("article")?.card.time) || Date.now();
+  const places = [...document.querySelectorAll("[data-place]")].map(place).filter((place) => place.frame === frame);
+  return [...new Map(places.map((place) => [place.key, place])).values()].sort((a, b) => time(a) - time(b));
+}
+
+/** A place comes from a picture, or from a watch whose alerts are folded away. */
+function open(source) {
+  if (source.matches("figure")) return openPicture(source);
+  showView("watches");
+  source.parentElement.open = true;
+  source.focus();
 }
 
 function corners({ x, y, width, height, yaw_deg: yaw }) {
@@ -80,7 +93,7 @@ function createDot({ x, y, label }) {
     dot.setAttribute(name, value)
   );
   dot.appendChild(document.createElementNS(SVG, "title")).textContent = label;
-  dot.onclick = () => openPicture(dot.figure);
+  dot.onclick = () => open(dot.source);
   dot.onkeydown = (event) => {
     if (event.key !== "Enter") return;
     event.preventDefault();

@@ -1,14 +1,20 @@
 // Searches the past: the pictures with the `find` tool, and the questions and alerts in the journal.
 
-import { ownPrefix, randomId, sendQuery } from "./api.js";
-import { CardList } from "./cards.js";
+import { randomId, sendQuery } from "./api.js";
+import { CardList, isSearch, SEARCH_PREFIX } from "./cards.js";
 import { attempt, byId } from "./dom.js";
 
 const PICTURES = 8;
+/** The pickers have no seconds, and an end includes its whole minute. */
+const REST_OF_MINUTE_MS = 59_999;
 let findId = null;
 let status = null;
 const found = new CardList(byId("found"), { accepts: (card) => card.id === findId });
-const matches = new CardList(byId("matches"), { older: byId("more-matches"), newestFirst: true });
+const matches = new CardList(byId("matches"), {
+  older: byId("more-matches"),
+  newestFirst: true,
+  accepts: (card) => !isSearch(card),
+});
 
 export function update(state) {
   status = state.status;
@@ -36,7 +42,7 @@ async function findPictures(text, from, to) {
     );
   }
   say("Searching…");
-  findId = ownPrefix + randomId();
+  findId = SEARCH_PREFIX + randomId();
   const given = Object.entries({ text, from, to, count: PICTURES }).filter(([, value]) => value);
   await sendQuery(findId, { tool: "find", arguments: Object.fromEntries(given), remember: false });
 }
@@ -49,9 +55,11 @@ async function findRecords(text, from, to) {
 
 byId("search").onsubmit = (event) => {
   event.preventDefault();
-  const time = (id) => (byId(id).value ? new Date(byId(id).value).toISOString() : null);
-  const terms = [byId("search-text").value.trim() || null, time("search-from"), time("search-to")];
+  const time = (id, later) => (byId(id).value ? new Date(Date.parse(byId(id).value) + later).toISOString() : null);
+  const [from, to] = [time("search-from", 0), time("search-to", REST_OF_MINUTE_MS)];
+  const terms = [byId("search-text").value.trim() || null, from, to];
   attempt("Not searched", async () => {
+    if (from && to && from > to) throw new Error("From is later than To");
     await findRecords(...terms);
     await findPictures(...terms);
   });

@@ -98,6 +98,14 @@ function describe(node, { status, alerts }, views) {
   );
   setText(node.querySelector(".count"), alerts?.unread ? `${alerts.unread} unread` : "");
   setText(node.querySelector(".latest"), alerts ? describeAlert(alerts.latest, views) : "No alert so far");
+  // While the alerts are folded away, this stands in for the latest unread one on the map.
+  const summary = node.querySelector("summary");
+  if (alerts?.unread_at && !summary.parentElement.open) {
+    summary.dataset.place = JSON.stringify({
+      ...alerts.unread_at,
+      label: `${alerts.latest.condition} (seen from here)`,
+    });
+  } else delete summary.dataset.place;
   node.classList.toggle("unread", alerts?.unread > 0);
   node.querySelector(".seen").hidden = !alerts?.unread;
   const button = node.querySelector(".toggle");
@@ -112,17 +120,19 @@ function setBadge(node, state) {
   badge.className = `badge ${state}`;
 }
 
-const percent = (share) => `${Math.floor(share * 100)}%`;
+const covered = ({ coverage, coverage_over_s: seconds }) =>
+  `${Math.floor(coverage * 100)}% of ${duration(seconds)} covered`;
 
 function describeCoverage(cameras, views) {
   if (!cameras.length) return "No camera";
-  const least = percent(Math.min(...cameras.map((camera) => camera.coverage)));
-  return `${cameras.length > 1 ? `${cameras.length} cameras` : withNames(cameras[0].topic, views)}, ${least} covered`;
+  const worst = cameras.reduce((a, b) => (b.coverage < a.coverage ? b : a));
+  return `${cameras.length > 1 ? `${cameras.length} cameras` : withNames(worst.topic, views)}, ${covered(worst)}`;
 }
 
-function describeCamera({ topic, coverage, blind, delay_s: delay }, views) {
+function describeCamera(camera, views) {
+  const { topic, blind, delay_s: delay } = camera;
   const state = blind ? ", blind now" : delay === null ? "" : `, verdicts after ${duration(delay)}`;
-  return `${withNames(topic, views)}: ${percent(coverage)} of the time covered${state}`;
+  return `${withNames(topic, views)}: ${covered(camera)}${state}`;
 }
 
 function describeAlert({ type, frame_time: frameTime, time, camera }, views) {
