@@ -43,7 +43,7 @@ pub async fn decode_attachments(question: &mut Question, context: &Context, room
         let shown = context.pictures.show_file(photo.with_caption("a photo from the operator")).await;
         artifact.images.push(shown.map_err(|cause| unusable("images", index, cause.to_string()))?);
     }
-    if let Some(Spot { frame, x, y }) = question.spot.take() {
+    if let Some(Spot { frame, x, y }) = question.spot.take().map(|spot| *spot) {
         let shown = context.pictures.show_spot(frame, DVec2::new(x, y), context.coordinates).await;
         let failure = |cause| Failure::new(ErrorCode::BadQuery, format!("the spot is unusable: {cause:#}"));
         artifact.images.push(shown.map_err(failure)?);

@@ -77,7 +77,7 @@ pub struct Question {
     /// A JSON Schema that the answer must match.
     pub schema: Option<Value>,
     /// What the operator points at.
-    pub spot: Option<Spot>,
+    pub spot: Option<Box<Spot>>,
 }
 
 /// A spot in a frame that the operator has seen.

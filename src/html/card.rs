@@ -19,13 +19,15 @@ pub struct Progress {
     pub evidence: Vec<Evidence>,
 }
 
+type Embed<'a> = &'a dyn Fn(&Evidence) -> Option<String>;
+
 /// A record, ready to be written.
 pub struct Card<'a> {
     pub record: &'a Record,
     /// Without it, a query that has no ending was cut off.
     pub progress: Option<&'a Progress>,
     /// Gives a picture's data URL. Without it, the page loads the pictures by their digests.
-    pub embed: Option<&'a dyn Fn(&Evidence) -> Option<String>>,
+    pub embed: Option<Embed<'a>>,
 }
 
 #[derive(Serialize)]

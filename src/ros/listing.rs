@@ -1,6 +1,6 @@
 //! Finds the lookout nodes on the domain.
 
-use std::collections::BTreeMap;
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -21,9 +21,9 @@ pub fn list_nodes() -> anyhow::Result<Vec<(String, Option<Status>)>> {
     let started = Instant::now();
     while started.elapsed() < DISCOVERY {
         for name in running_nodes(&node) {
-            if !found.contains_key(&name) {
-                let statuses = Subscription::new(&node, &format!("{name}/status"), STRING, QosProfile::latched(1))?;
-                found.insert(name, (statuses, None));
+            if let Entry::Vacant(entry) = found.entry(name) {
+                let topic = format!("{}/status", entry.key());
+                entry.insert((Subscription::new(&node, &topic, STRING, QosProfile::latched(1))?, None));
             }
         }
         wait_set.wait(&found.values().map(|(statuses, _)| statuses).collect::<Vec<_>>(), &[], SPIN)?;

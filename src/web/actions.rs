@@ -30,7 +30,7 @@ pub async fn query(
     request.validate().map_err(|failure| (StatusCode::BAD_REQUEST, failure.message))?;
     match (&mut request.task, pointing) {
         (Task::Question(question), Pointing { frame: Some(id), x: Some(x), y: Some(y) }) => {
-            question.spot = Some(Spot { frame: pinned(&page, &id)?, x, y });
+            question.spot = Some(Box::new(Spot { frame: pinned(&page, &id)?, x, y }));
         }
         (Task::Watch(watch), _) if page.engine.watches().iter().any(|standing| covers(standing, watch)) => {
             return Err((StatusCode::CONFLICT, "that is being watched for already".into()));
