@@ -178,7 +178,10 @@ def test_a_server_that_drops_pictures_is_found_out_once(node, model, tokens_per_
     assert (node.ask().get("code"), len(model.requests)) == (ending, 1 + tests + (not ending))
 
 
-@pytest.mark.parametrize(("colour", "ending"), [("Red.", None), ("No image was shared.", "no_vision")])
+@pytest.mark.parametrize(
+    ("colour", "ending"),
+    [("Red.", None), ("Let me think.", None), ("No image was shared.", "no_vision"), ("Blue.", "no_vision")],
+)
 def test_without_a_count_of_tokens_the_test_picture_decides(node, model, colour, ending):
     model.capabilities = None
     model.script(stream({"content": "A cat."}), Reply("Busy", status=503))

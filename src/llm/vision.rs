@@ -42,11 +42,24 @@ pub fn colour_test() -> Content {
 
 /// Whether a reply to [`colour_test`] names the colour, and does not just offer it as an example.
 pub fn passes_colour_test(reply: &str) -> bool {
+    judge_colour_test(reply) == Vision::Sees
+}
+
+/// A reply with no colour and no excuse shows nothing. A model that thinks first may have run out of tokens.
+fn judge_colour_test(reply: &str) -> Vision {
+    const EXCUSES: [&str; 6] = ["no image", "no picture", "cannot", "can't", "don't see", "unable"];
+    const GUESSES: [&str; 9] = ["blue", "green", "yellow", "purple", "brown", "black", "white", "grey", "gray"];
     let reply = reply.to_lowercase();
     let has = |wanted: &str| reply.split(|c: char| !c.is_alphabetic()).any(|word| word == wanted);
-    let is_excuse =
-        ["no image", "no picture", "cannot", "can't", "don't see", "unable"].iter().any(|words| reply.contains(words));
-    has("red") && !is_excuse && !(has("green") && has("blue") && !has("rgb"))
+    if EXCUSES.iter().any(|words| reply.contains(words)) {
+        Vision::Blind
+    } else if has("red") && !(has("green") && has("blue") && !has("rgb")) {
+        Vision::Sees
+    } else if GUESSES.into_iter().any(has) {
+        Vision::Blind
+    } else {
+        Vision::Unknown
+    }
 }
 
 impl Client {
@@ -75,19 +88,20 @@ impl Client {
             return Ok(Vision::Sees);
         }
         let options = ModelOptions { max_tokens: Some(32), ..request.options.clone() };
-        let tokens_of = async |content: Content| {
+        let test = async |content: Content| {
             let messages = [Message::Human(content)];
             let reply = self.exchange(Request::new(&options, &messages), model, &mut |_| {}).await?;
-            Ok::<_, ModelError>(Some(reply.usage.input_tokens).filter(|_| !passes_colour_test(reply.answer())))
+            Ok::<_, ModelError>((judge_colour_test(reply.answer()), reply.usage.input_tokens))
         };
-        let with_picture = match tokens_of(colour_test()).await? {
-            // Without a count, the failed test is all that there is to go by.
-            Some(0) => return Ok(Vision::Blind),
+        let with_picture = match test(colour_test()).await? {
+            // Without a count, the reply is all that there is to go by.
+            (Vision::Blind, 0) => return Ok(Vision::Blind),
+            (Vision::Sees, _) | (_, 0) => return Ok(Vision::Sees),
             // A count that is the same for every request shows nothing.
-            Some(tokens) if tokens != usage.input_tokens => tokens,
-            _ => return Ok(Vision::Sees),
+            (_, tokens) if tokens == usage.input_tokens => return Ok(Vision::Sees),
+            (_, tokens) => tokens,
         };
-        let without = tokens_of(colour_test().text.into()).await?.unwrap_or(with_picture);
+        let (_, without) = test(colour_test().text.into()).await?;
         Ok(if without > 0 && with_picture < without + TOKENS_PER_PICTURE { Vision::Blind } else { Vision::Sees })
     }
 }
