@@ -41,8 +41,19 @@ impl App {
     }
 
     /// Runs the node, with the process's `--ros-args`, until SIGINT or SIGTERM.
+    ///
+    /// Call it from `main`, before any thread is started, as it sets up the whole process.
     pub fn run(self) -> ExitCode {
         allocator::use_one_arena();
+        #[cfg(feature = "siglip")]
+        #[allow(
+            unsafe_code,
+            reason = "only this variable stops candle spinning on all cores, past `memory.index_share`"
+        )]
+        // SAFETY: there is no other thread yet.
+        unsafe {
+            std::env::set_var("CANDLE_NUM_THREADS", "1");
+        }
         ros::start_logging();
         match self.run_on_runtime() {
             Ok(()) => ExitCode::SUCCESS,

@@ -4,10 +4,10 @@ import functools
 import json
 import math
 import os
+import subprocess
 import threading
 import time
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -92,6 +92,9 @@ def test_after_a_patrol_and_a_kill_the_blue_box_is_placed(simulator, start, robo
     wait_for(
         lambda: node.status["memory"]["indexed"] == node.status["memory"]["keyframes"] >= len(stops), "the index", 180
     )
+    # candle's own threads would not count towards the share of a core.
+    threads = subprocess.getoutput(f"cat /proc/{node.process.pid}/task/*/comm")
+    assert "lookout_node" in threads and "candle" not in threads
     best = json.loads(node.command("find", "a blue box", "-n", 1, "--json").stdout)
     print(f"RESULT {best['pose']}, {node.resources()}")
     assert math.dist((best["pose"]["x"], best["pose"]["y"]), stops[2][:2]) < 1
