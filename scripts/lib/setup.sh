@@ -161,8 +161,8 @@ need_toolchain() {
 
 # Builds in the background, so that downloads go on meanwhile. The build ends if this script does.
 start_build() {
-  step "Building lookout (about ten minutes on two cores, once)"
-  setpriv --pdeathsig TERM cargo build --release --locked --manifest-path "$ROOT/Cargo.toml" "$@" &
+  step "Building lookout (five to ten minutes on two cores, once)"
+  setpriv --pdeathsig TERM cargo build --locked --manifest-path "$ROOT/Cargo.toml" "$@" &
   BUILD_PID=$!
 }
 
