@@ -6,6 +6,10 @@ use tokio::sync::Notify;
 
 use crate::clock::Clock;
 
+/// How long after a frame its transforms and its depth may come. A large frame can push them out of
+/// the transport's buffer, and DDS then sends them again.
+pub const MAX_DELAY: Duration = Duration::from_secs(1);
+
 /// Tests a condition at each notification, and returns whether it came to hold in time. Nothing
 /// arrives while the clock is stopped, so then it does not wait.
 pub async fn until(condition: impl Fn() -> bool, changed: &Notify, patience: Duration, clock: &dyn Clock) -> bool {

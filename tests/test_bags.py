@@ -251,6 +251,20 @@ def test_a_lagging_cameras_frame_has_the_pose_of_its_stamp(command, tmp_path):
     assert command.ask(recording.mcap(tmp_path / "run.mcap"), "--at", 13)["evidence"][0]["pose"]["x"] == 9
 
 
+@pytest.mark.parametrize(("hz", "delay_s"), [(1, 0), (20, 0.4)])
+def test_tf_that_is_slow_or_was_recorded_late_gives_the_pose_of_the_frame(command, tmp_path, hz, delay_s):
+    recording = Recording().stream(FRONT, lambda seconds: stamped(colours(seconds), seconds), 25, start=1)
+    for stamp in np.arange(0, 25, 1 / hz):
+        recording.add("/tf", stamp + delay_s, stamped(transform("odom", "base_link", x=stamp), stamp))
+    bag = recording.mcap(tmp_path / "run.mcap")
+    pictures = command.ask(bag, "--at", 13.4)["evidence"] + command.lines(bag, "find", "--from", 5)
+    assert len(pictures) == 4
+    for picture in pictures:
+        assert picture["pose"]["x"] == pytest.approx(picture["stamp_ns"] / 1e9 - START_S, abs=0.125)
+    near = command.lines(bag, "find", "--near", "10,0", "--radius", 0.3)
+    assert [round(picture["stamp_ns"] / 1e9 - START_S) for picture in near] == [10]
+
+
 def test_a_time_is_taken_only_if_its_meaning_is_plain(command, bag):
     for at in (13.5, START_S + 13.5, "16.45s ago"):
         assert command.ask(bag, "--at", at)["evidence"][0]["offset_s"] == 13.5

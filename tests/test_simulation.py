@@ -47,7 +47,7 @@ def test_poses_and_distances_match_the_truth(simulator, node, truth):
             point = base.xmat.reshape(3, 3).T @ (camera.xpos + direction * distance - base.xpos)
 
             result = node.call("measure_distance", x=x, y=y)
-            assert result["range_m"] == pytest.approx(distance, rel=0.02)
+            assert result.get("range_m") == pytest.approx(distance, rel=0.02), result
             assert result["depth_m"] == pytest.approx(distance / np.linalg.norm(ray), rel=0.02)
             assert math.dist(result["point_robot_m"].values(), point) < 0.02 * distance
             print(f"range {result['range_m']:.3f} m, truth {distance:.3f} m")

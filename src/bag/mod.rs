@@ -128,7 +128,7 @@ impl Bag {
 
     /// A time before which a topic is sure to have no further message.
     fn silent_until(&self, topic: &str, now: Time) -> Time {
-        let rest = Time::from_nanos(now.as_nanos().saturating_add(1))..=self.end();
+        let rest = self.after(now);
         let next = |storage: &dyn Storage| match storage.list(topic, &rest, Take::First(1)) {
             Ok(listing) => listing.entries.first().map(|entry| entry.time),
             Err(_) => storage.span().filter(|span| now < *span.end()).map(|span| now.max(*span.start())),
@@ -143,7 +143,11 @@ impl Bag {
 
     /// The first messages after a time.
     fn next(&self, topic: &str, time: Time, count: usize) -> Vec<Listed> {
-        self.list(topic, Time::from_nanos(time.as_nanos().saturating_add(1))..=self.end(), Take::First(count))
+        self.list(topic, self.after(time), Take::First(count))
+    }
+
+    fn after(&self, time: Time) -> RangeInclusive<Time> {
+        Time::from_nanos(time.as_nanos().saturating_add(1))..=self.end()
     }
 
     /// A message's CDR.

@@ -31,6 +31,8 @@ struct Player {
     sampler: Sampler,
     cameras: Option<Vec<String>>,
     interval: RangeInclusive<Time>,
+    /// It is ahead of the clock if TF was behind a frame.
+    tf_fed_until: Time,
     /// Whether each camera topic is a video, of which every packet is needed.
     is_video: HashMap<String, bool>,
     bar: ProgressBar,
@@ -58,6 +60,7 @@ impl Recording {
             clock,
             cameras,
             interval,
+            tf_fed_until: start,
             is_video: HashMap::new(),
             bar: progress::start(&format!("looking through {seconds} s of the bag"), seconds),
         };
@@ -77,6 +80,7 @@ impl Player {
         self.bar.set_position(now.since(*self.interval.start()).as_secs());
         let cameras = self.sensors.cameras.select(self.cameras.as_deref()).unwrap_or_default();
         let topics: BTreeSet<_> = cameras.iter().map(|camera| camera.topic.clone()).collect();
+        self.tf_fed_until = self.recording.catch_up_tf(&self.sensors, self.tf_fed_until.max(now.min(end)));
         let samples = self.sampler.sample(&topics, &topics);
 
         let mut wanted = self.sensors.subscriptions();
@@ -92,7 +96,8 @@ impl Player {
         }
         self.clock.advance_to(next);
         for subscription in &wanted {
-            let messages = self.messages(subscription, now, next.min(end));
+            let is_tf = subscription.topic == self.sensors.tf_topics()[0];
+            let messages = self.messages(subscription, if is_tf { self.tf_fed_until } else { now }, next.min(end));
             self.recording.feed(&self.sensors, subscription, messages);
         }
         Some(Step { time: now.min(end), cameras, samples })

@@ -13,8 +13,10 @@ use crate::clock::{Clock, ManualClock, Time};
 use crate::frame::{Channel, Frame};
 use crate::sensors::conventions::{ImageTopic, LOOKOUT_TOPICS};
 use crate::sensors::{
-    Arrival, MessageKind, Publishers, Qos, SensorInput, SensorMessage, SensorSettings, Subscription, TopicInfo,
+    Arrival, CameraFrame, CameraStatus, MessageKind, Publishers, Qos, SensorInput, SensorMessage, SensorSettings,
+    Subscription, TopicInfo,
 };
+use crate::wait::MAX_DELAY;
 
 /// How long the sensors seem to have been running: enough for a silent topic to be given up.
 const LEAD_IN: Duration = Duration::from_secs(2);
@@ -68,12 +70,36 @@ impl Recording {
 
     /// The sensors at a moment. It blocks.
     pub fn sensors_at(&self, time: Time) -> SensorInput {
-        self.load(self.settings.clone(), time, None).0
+        let (sensors, _) = self.load(self.settings.clone(), time, None);
+        self.catch_up_tf(&sensors, time);
+        sensors
     }
 
     /// The sensors just after a frame was taken, with the depth and the clouds nearest to it. It blocks.
     pub fn sensors_to_measure(&self, frame_time: Time) -> SensorInput {
-        self.load(self.settings.clone(), frame_time + RANGE_DELAY, Some(frame_time)).0
+        let (sensors, _) = self.load(self.settings.clone(), frame_time + RANGE_DELAY, Some(frame_time));
+        self.catch_up_tf(&sensors, frame_time + RANGE_DELAY);
+        sensors
+    }
+
+    /// Reads on in TF for as long as a live node would wait for it. It returns up to when TF has been fed.
+    pub(super) fn catch_up_tf(&self, sensors: &SensorInput, mut fed_until: Time) -> Time {
+        let newest = |camera: CameraStatus| sensors.cameras.current(Some(&camera.topic)).ok();
+        let frames: Vec<_> = sensors.cameras.status().into_iter().filter_map(newest).collect();
+        let is_behind =
+            |frame: &CameraFrame| sensors.robot.transforms.is_behind(&frame.frame.header.frame_id, frame.moment());
+        let is_tf = |wanted: &Subscription| wanted.topic == sensors.tf_topics()[0];
+        let Some(tf) = frames.iter().any(is_behind).then(|| sensors.subscriptions().into_iter().find(is_tf)).flatten()
+        else {
+            return fed_until;
+        };
+        let later =
+            self.bag.list(&tf.topic, fed_until + Duration::from_nanos(1)..=sensors.clock.now() + MAX_DELAY, Take::All);
+        for messages in later.chunk_by(|a, b| a.time() == b.time()).take_while(|_| frames.iter().any(is_behind)) {
+            fed_until = messages[0].time();
+            self.feed(sensors, &tf, messages.to_vec());
+        }
+        fed_until
     }
 
     pub(super) fn load(

@@ -5,7 +5,7 @@ use super::Engine;
 use crate::blocking::on_own_thread;
 use crate::events::EventKind;
 use crate::journal::{Filter, JournalReader};
-use crate::sensors::placement::Placement;
+use crate::sensors::placement::facing_now;
 use crate::sensors::{CameraFrame, Map, MessageKind, RobotPose};
 use crate::tools::HeldFrame;
 
@@ -15,11 +15,7 @@ const RESUMED_EXCHANGES: usize = 200;
 impl Engine {
     /// Where the robot is now, unless TF cannot tell or has stopped.
     pub fn robot_pose(&self) -> Option<RobotPose> {
-        let tf = &self.0.agent.sensors.robot.transforms;
-        let robot = tf.robot_frame();
-        let reference = Some(tf.reference_for(&robot)).filter(|reference| *reference != robot)?;
-        let pose = tf.lookup(&robot, &reference, None).ok().filter(|pose| !pose.is_stale())?;
-        Placement { on_robot: None, in_map: Some((reference, pose.transform)) }.robot_pose()
+        RobotPose::now(&self.0.agent.sensors.robot.transforms)
     }
 
     /// The robot's map. A costmap does not count, as it would soon be out of date.
@@ -54,9 +50,9 @@ impl Engine {
         conversations.restore(name, exchanges.collect());
     }
 
-    /// Which way a camera looks, by its newest frame.
+    /// Which way a camera looks.
     pub(super) fn facing_of(&self, topic: &str) -> Option<String> {
         let newest = self.cameras().past(Some(topic)).ok()?.pop()?;
-        Placement::of(&newest, &self.0.agent.sensors.robot.transforms).facing()
+        facing_now(&newest.frame.header.frame_id, &self.0.agent.sensors.robot.transforms)
     }
 }

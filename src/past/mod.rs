@@ -208,9 +208,12 @@ impl Past {
         let mut records = Vec::new();
         for camera in cameras.select(None).unwrap_or_default() {
             let Ok(Recollection { keyframes, newest, .. }) = cameras.recall(Some(&camera.topic)) else { continue };
-            let stand_in = keyframes.is_empty().then(|| (Placement::of(&newest, &robot.transforms), newest));
+            let stand_in = keyframes.is_empty().then(|| (Placement::default(), newest));
             let frames = keyframes.into_iter().map(|keyframe| (keyframe.placement, keyframe.frame)).chain(stand_in);
-            records.extend(frames.map(|(placement, frame)| Record::new(&frame, &placement, self.date_of(frame.time))));
+            records.extend(frames.map(|(earlier, frame)| {
+                let placement = Placement::of(&frame, &robot.transforms).or(earlier);
+                Record::new(&frame, &placement, self.date_of(frame.time))
+            }));
         }
         records
     }

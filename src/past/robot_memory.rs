@@ -20,13 +20,14 @@ use crate::search::Ranker;
 use crate::sensors::SensorInput;
 use crate::sensors::conventions::is_map_frame;
 use crate::sensors::keyframes::{Keyframe, Samples};
+use crate::sensors::placement::Placement;
 use crate::tasks::Tasks;
 
 const MAX_SIDE: u32 = 1280;
 /// Without a disk, pictures are kept only to be indexed. The history has the frames themselves.
 const SIDE_TO_INDEX: u32 = 448;
 const BYTES_TO_INDEX: usize = 32_000_000;
-/// A slow disk may hold up this many keyframes, each with its whole frame.
+/// A slow disk or late TF may hold up this many keyframes, each with its whole frame.
 const MAX_WAITING: usize = 16;
 /// How long the status shows that keyframes were lost.
 const FAULT_SHOWN_FOR: Duration = Duration::from_secs(60);
@@ -120,7 +121,9 @@ impl RobotMemory {
     }
 
     async fn keep_writing(&self, memory: &Arc<Memory>, mut keyframes: mpsc::Receiver<Keyframe>) {
-        while let Some(keyframe) = keyframes.recv().await {
+        while let Some(mut keyframe) = keyframes.recv().await {
+            let tf = &self.sensors.robot.transforms;
+            keyframe.placement = Placement::wait_for(&keyframe.frame, tf).await.or(keyframe.placement);
             let (memory, date) = (memory.clone(), Time::from_timestamp(self.clock().timestamp(keyframe.frame.time)));
             match on_own_thread(move || memory.add(&keyframe, date)).await {
                 Ok(()) => self.added.notify_one(),

@@ -30,19 +30,30 @@ pub struct Placement {
     pub in_map: Option<(String, DAffine3)>,
 }
 
+impl RobotPose {
+    /// Where the robot is now, unless TF cannot tell or has stopped.
+    pub(crate) fn now(tf: &Transforms) -> Option<Self> {
+        robot_in_map(tf, |robot, map| latest(robot, map, tf)).map(Self::new)
+    }
+
+    fn new((frame, pose): (String, DAffine3)) -> Self {
+        let yaw_deg = rounded(pose.x_axis.truncate().to_angle().to_degrees(), 1);
+        Self { frame, x: rounded(pose.translation.x, 3), y: rounded(pose.translation.y, 3), yaw_deg }
+    }
+}
+
 impl Placement {
     pub fn of(frame: &CameraFrame, tf: &Transforms) -> Self {
-        if tf.is_empty() {
-            return Self::default();
-        }
-        let robot = tf.robot_frame();
-        let moment = frame.moment();
-        let optical = optical_frame(&frame.frame.header.frame_id, tf).ok();
-        let map = Some(tf.reference_for(&robot)).filter(|map| *map != robot);
         Self {
-            on_robot: optical.and_then(|optical| tf.lookup_at(&optical, &robot, moment).ok()),
-            in_map: map.and_then(|map| tf.lookup_at(&robot, &map, moment).ok().map(|pose| (map, pose))),
+            on_robot: camera_on_robot(frame, tf).ok(),
+            in_map: robot_in_map(tf, |robot, map| tf.lookup_at(robot, map, frame.moment()).ok()),
         }
+    }
+
+    /// The same, once TF has caught up with the frame.
+    pub async fn wait_for(frame: &CameraFrame, tf: &Transforms) -> Self {
+        tf.catch_up(&frame.frame.header.frame_id, frame.moment()).await;
+        Self::of(frame, tf)
     }
 
     /// Fills what TF cannot tell with what it told earlier.
@@ -56,9 +67,7 @@ impl Placement {
     }
 
     pub fn robot_pose(&self) -> Option<RobotPose> {
-        let (frame, pose) = self.in_map.clone()?;
-        let yaw_deg = rounded(pose.x_axis.truncate().to_angle().to_degrees(), 1);
-        Some(RobotPose { frame, x: rounded(pose.translation.x, 3), y: rounded(pose.translation.y, 3), yaw_deg })
+        self.in_map.clone().map(RobotPose::new)
     }
 }
 
@@ -66,6 +75,31 @@ impl CameraFrame {
     pub(crate) fn moment(&self) -> Moment {
         Moment { stamp_ns: self.frame.header.stamp_ns, time: self.time }
     }
+}
+
+/// Takes points from a frame's camera into the robot, or says why TF cannot tell.
+pub fn camera_on_robot(frame: &CameraFrame, tf: &Transforms) -> Result<DAffine3, String> {
+    if tf.is_empty() {
+        return Err("there is no TF".into());
+    }
+    let optical = optical_frame(&frame.frame.header.frame_id, tf)?;
+    tf.lookup_at(&optical, &tf.robot_frame(), frame.moment()).map_err(|error| error.to_string())
+}
+
+/// Which way a camera looks now, seen from the robot.
+pub fn facing_now(frame_id: &str, tf: &Transforms) -> Option<String> {
+    let pose = latest(&optical_frame(frame_id, tf).ok()?, &tf.robot_frame(), tf)?;
+    Some(describe_direction(pose.z_axis))
+}
+
+fn robot_in_map(tf: &Transforms, lookup: impl Fn(&str, &str) -> Option<DAffine3>) -> Option<(String, DAffine3)> {
+    let robot = tf.robot_frame();
+    let map = Some(tf.reference_for(&robot)).filter(|map| *map != robot)?;
+    lookup(&robot, &map).map(|pose| (map, pose))
+}
+
+fn latest(frame: &str, reference: &str, tf: &Transforms) -> Option<DAffine3> {
+    tf.lookup(frame, reference, None).ok().filter(|pose| !pose.is_stale()).map(|pose| pose.transform)
 }
 
 /// The optical frame, whose z axis looks out and whose y axis points down the picture.

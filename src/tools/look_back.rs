@@ -67,7 +67,6 @@ impl Tool for LookBack {
         let mut frames = Vec::new();
         for Keyframe { frame, placement, .. } in chosen {
             let age = seconds(now.since(frame.time));
-            let placement = Placement::of(&frame, &context.robot.transforms).or(placement);
             match context.pictures.show_placed(frame, placement).await {
                 Ok(image) => frames.push(json!({"image": content.artifact.images.push_mut(image).id, "age_s": age})),
                 Err(fault) => frames.push(json!({"error": fault.to_string(), "age_s": age})),

@@ -9,7 +9,7 @@ use crate::frame::{Canvas, FileFormat, Frame, FrameError, Legend, Pixels, Region
 use crate::memory::AboutPicture;
 use crate::message::Image;
 use crate::sensors::placement::Placement;
-use crate::sensors::{CameraFrame, Cameras, RobotPose, SensorInput};
+use crate::sensors::{CameraFrame, Cameras, RobotPose, SensorInput, Transforms};
 
 const ENLARGED_SIDE: u32 = 512;
 const MAX_ENLARGEMENT: u32 = 16;
@@ -96,6 +96,13 @@ impl Origin {
     pub fn of_camera(colour: CameraFrame, placement: Box<Placement>, cameras: &Cameras) -> Self {
         cameras.keep_depth_for(&colour);
         Self::Camera { depth: cameras.depth_for(&colour).and_then(|(_, depth)| depth), colour, placement }
+    }
+
+    /// Asks TF for a camera's place. Where TF no longer reaches back to the frame, what it said earlier stays.
+    pub async fn place(&mut self, tf: &Transforms) {
+        if let Self::Camera { colour, placement, .. } = self {
+            **placement = Placement::wait_for(colour, tf).await.or(std::mem::take(placement));
+        }
     }
 
     pub fn frame(&self) -> &Arc<Frame> {

@@ -80,11 +80,10 @@ impl QueryPictures {
 
     /// A picture of a recent frame of a camera.
     pub async fn show_frame(&self, frame: CameraFrame) -> Result<Image, FrameError> {
-        let placement = Placement::of(&frame, &self.robot.transforms);
-        self.show_placed(frame, placement).await
+        self.show_placed(frame, Placement::default()).await
     }
 
-    /// The same of a frame that TF may no longer reach back to.
+    /// The same, with what TF said of the frame earlier.
     pub async fn show_placed(&self, frame: CameraFrame, placement: Placement) -> Result<Image, FrameError> {
         let shown =
             self.show(Origin::of_camera(frame.clone(), Box::new(placement), &self.cameras), View::default()).await;
@@ -155,7 +154,7 @@ impl QueryPictures {
         .await
     }
 
-    async fn show(&self, origin: Origin, view: View) -> Result<Image, FrameError> {
+    async fn show(&self, mut origin: Origin, view: View) -> Result<Image, FrameError> {
         let View { region, annotation, detail, searched_for } = view;
         let id = self.cache.next_id();
         let style = self.style;
@@ -163,7 +162,8 @@ impl QueryPictures {
         let full_size = frame.turn.size(frame.check()?);
         let mark = annotation.as_ref().and_then(|annotation| annotation.mark.clone());
         let region = region.unwrap_or(Region::whole(full_size));
-        let (mut image, legend) = off_thread(move || render_region(&frame, region, annotation.as_ref(), style)).await?;
+        let render = off_thread(move || render_region(&frame, region, annotation.as_ref(), style));
+        let (mut image, legend) = futures::join!(render, origin.place(&self.robot.transforms)).0?;
 
         let source = self.describe(&origin, image.size());
         let words: Vec<_> =

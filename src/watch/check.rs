@@ -17,7 +17,6 @@ use crate::frame::{Frame, Header};
 use crate::llm::{Fault, ModelError, Request};
 use crate::message::{Content, Message};
 use crate::sensors::CameraFrame;
-use crate::sensors::placement::Placement;
 use crate::text::list_some;
 use crate::tools::QueryPictures;
 
@@ -142,8 +141,7 @@ async fn show(
         let image = if let [frame] = own.as_slice() {
             let scaled = Arc::new(Frame { header: frame.header.clone(), ..pixels.into_frame() });
             let source = CameraFrame { topic: frame.topic.clone(), frame: scaled, time: frame.time };
-            let placement = Placement::of(&source, &with.sensors.robot.transforms).or(frame.placement.clone());
-            pictures.show_placed(source, placement).await
+            pictures.show_placed(source, frame.placement.clone()).await
         } else {
             let mut topics: Vec<_> = own.iter().map(|frame| &frame.topic).collect();
             topics.dedup();

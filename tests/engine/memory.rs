@@ -64,6 +64,22 @@ fn bytes_on_disk(rig: &Rig) -> u64 {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_keyframe_is_not_stored_with_the_pose_from_before_late_tf() {
+    let home = Home::new();
+    let rig = start(&home, json!({})).await;
+    let has_moved = |seconds: f64| seconds >= 5.0;
+    rig.robot.drive("map", "base_link", move |seconds| (DVec3::X * f64::from(has_moved(seconds)), DQuat::IDENTITY));
+    rig.robot.delay("/tf", 0.45);
+    let camera = rig.robot.camera(FRONT, solid(RED));
+    camera.show_each(move |_, time| solid(if has_moved(seconds(time.as_timestamp()) - 0.15) { BLUE } else { RED }));
+    pass(8.0).await;
+    stop(rig, camera).await;
+
+    let (result, _) = find(&start(&home, json!({})).await, json!({"text": "blue"})).await;
+    assert_eq!(result["results"][0]["robot_at"]["x"], 1.0, "{result}");
+}
+
+#[tokio::test(start_paused = true)]
 async fn what_was_seen_is_found_after_a_restart_with_when_and_where() {
     let home = Home::new();
     let rig = start(&home, json!({})).await;

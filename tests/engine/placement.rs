@@ -60,6 +60,20 @@ async fn the_caption_and_the_evidence_say_where_and_when() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn late_tf_gives_the_pose_of_the_picture_or_none() {
+    for (top, delay_s, is_placed) in [("odom", 0.4, true), ("map", 0.8, true), ("map", 1.5, false)] {
+        let rig = mounted(FRAME, optical(0.0, 0.0, 0.0), json!({})).await;
+        rig.robot.drive(top, "base_link", |seconds| (DVec3::X * seconds, DQuat::IDENTITY));
+        pass(2.0).await;
+        rig.robot.delay("/tf", delay_s);
+        pass(3.0).await;
+        let evidence = rig.look().await.unwrap().summary.evidence.remove(0);
+        let error_m = evidence.pose.map(|pose| (pose.x - seconds(evidence.time.unwrap())).abs());
+        assert_eq!(error_m.map(|error| error < 0.13), is_placed.then_some(true), "{delay_s} s: {error_m:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn where_tf_cannot_tell_nothing_is_said_or_turned() {
     let rolled_link = DQuat::from_rotation_x(-90f64.to_radians());
     let downward_link = DQuat::from_rotation_y(90f64.to_radians());

@@ -168,6 +168,27 @@ async fn unaligned_depth_is_measured_through_tf_and_its_shadow_is_unknown() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn depth_that_comes_after_its_picture_is_waited_for() {
+    const DEPTH: &str = "/rs/aligned_depth_to_color/image";
+    for delay_s in [0.2, 0.6] {
+        let (rig, _camera) = with_camera("/rs/color", json!({})).await;
+        let (info, started) = (calibration("eye_optical", (64, 48), 64.0), rig.clock.now());
+        let driver = rig.robot.camera(DEPTH, depth(&info, CAMERA));
+        driver.show_each(move |_, time| depth(&info, CAMERA + DVec3::X * time.since(started).as_secs_f64() / 2.0));
+        rig.robot.delay(DEPTH, delay_s);
+        pass(3.02).await;
+        assert_depth(&measure(&rig, 500, 500).await, 1.5, DEPTH);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn without_depth_the_reason_is_not_the_calibration() {
+    let (rig, _camera) = with_camera("/eye", json!({})).await;
+    pass(1.0).await;
+    assert_has(measure(&rig, 500, 500).await, "no depth topic or point cloud was found");
+}
+
+#[tokio::test(start_paused = true)]
 async fn depth_is_paired_by_its_frame_and_may_be_cropped() {
     let (rig, _camera) = with_camera("/camera/frontleft", json!({"cameras": ["/camera/frontleft/image"]})).await;
     for (folder, frame_id) in [("frontleft", "eye_optical"), ("back", "back_optical")] {

@@ -25,6 +25,7 @@ use super::keyframes::Keyframe;
 use super::{Arrival, Subscription};
 use crate::clock::{Clock, Time};
 use crate::frame::{Frame, FrameError};
+use crate::wait::{self, MAX_DELAY};
 pub use coverage::Coverage;
 pub use discovery::{Alignment, CameraSelection, DepthSource, ImageTopicInfo};
 pub use history::HistoryLimits;
@@ -33,6 +34,8 @@ use registry::Registry;
 
 /// How long a question waits when no camera is live: one may have started just now.
 const LAST_CHANCE: Duration = Duration::from_secs(1);
+/// Depth that is this near to its picture is used at once.
+const NEAR_ENOUGH: Duration = Duration::from_millis(50);
 
 /// A frame, with its camera and its time.
 #[derive(Debug, Clone)]
@@ -176,6 +179,16 @@ impl Cameras {
     /// The depth that goes with a frame's camera, and its frame nearest in time, if it has any.
     pub(crate) fn depth_for(&self, frame: &CameraFrame) -> Option<(DepthSource, Option<CameraFrame>)> {
         self.registry.lock().depth_for(frame, self.clock.now())
+    }
+
+    /// Waits for the depth that goes with a frame, if that may still be on its way.
+    pub(crate) async fn wait_for_depth(&self, frame: &CameraFrame) {
+        let is_behind = || {
+            let newest = self.past(Some(&self.depth_for(frame)?.0.topic)).ok()?.pop()?;
+            Some(newest.time < frame.time && (NEAR_ENOUGH..=MAX_DELAY).contains(&newest.apart_from(frame)))
+        };
+        let patience = (frame.time + MAX_DELAY).since(self.clock.now());
+        wait::until(|| is_behind() != Some(true), &self.changed, patience, &*self.clock).await;
     }
 
     /// Each depth camera's frame that is nearest in time.

@@ -7,7 +7,7 @@
 use glam::{DVec2, DVec3, Vec3};
 
 use super::depth::GAP_ALLOWED;
-use super::{Hit, Sight, camera_in};
+use super::{Hit, Sight, camera_in, wait_for_camera_in};
 use crate::frame::{Frame, Region};
 use crate::sensors::conventions::names_optical_frame;
 use crate::sensors::placement::optical_frame;
@@ -47,7 +47,7 @@ async fn measure_in(reading: &CloudReading, sight: &Sight<'_>, context: &Context
         return Err(format!("it is in the frame {sensor}, and so is not one sensor's view"));
     }
     let then = Moment { stamp_ns: cloud.header.stamp_ns, time: reading.time };
-    let camera = tf.wait_for(|tf| camera_in(sensor, then, sight.colour, tf)).await?;
+    let camera = wait_for_camera_in(sensor, then, sight.colour, tf).await?;
     let up = if names_optical_frame(sensor) { Vec3::Y } else { Vec3::Z };
     let ray = sight.ray;
     let distance = off_thread(move || {

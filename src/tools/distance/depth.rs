@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use glam::{DAffine3, DVec2, DVec3, Vec3};
+use glam::{DVec2, DVec3, Vec3};
 
-use super::{Hit, Sight, calibration_is_missing, camera_in, lens_from, lens_of, size_of};
+use super::{Hit, Sight, calibration_is_missing, lens_from, lens_of, size_of, wait_for_camera_in};
 use crate::frame::{Decoded, DepthMap};
 use crate::sensors::conventions::ImageTopic;
 use crate::sensors::placement::optical_frame;
@@ -153,9 +153,9 @@ fn patch_median(map: &DepthMap, spot: DVec2) -> Result<f32, &'static str> {
 }
 
 async fn through_tf(depth: &CameraFrame, sight: &Sight<'_>, context: &Context) -> Result<Hit, String> {
-    let locate =
-        |tf: &_| camera_in(&optical_frame(&depth.frame.header.frame_id, tf)?, depth.moment(), sight.colour, tf);
-    let camera: DAffine3 = context.robot.transforms.wait_for(locate).await?;
+    let tf = &context.robot.transforms;
+    let optical = tf.wait_for(|tf| optical_frame(&depth.frame.header.frame_id, tf)).await?;
+    let camera = wait_for_camera_in(&optical, depth.moment(), sight.colour, tf).await?;
     let lens = lens_of(depth, context)?;
     let map = decode(depth).await?;
     let ray = sight.ray;

@@ -18,7 +18,7 @@ use super::{Context, Tool, metres, seconds};
 use crate::frame::Frame;
 use crate::message::Content;
 use crate::sensors::conventions::{ImageTopic, is_map_frame};
-use crate::sensors::placement::{Placement, optical_frame};
+use crate::sensors::placement::{Placement, camera_on_robot, optical_frame};
 use crate::sensors::{CameraFrame, Lens, Moment, SensorInput, Transforms};
 use crate::text::rounded;
 pub use point_at::PointAt;
@@ -71,7 +71,7 @@ impl Tool for MeasureDistance {
     fn available(&self, context: &Context) -> bool {
         let cameras = context.cameras.status();
         let newest = cameras.iter().filter_map(|camera| context.cameras.past(Some(&camera.topic)).ok()?.pop());
-        let has_clouds = !context.robot.graph().clouds().is_empty() && !context.robot.transforms.is_empty();
+        let has_clouds = has_clouds(context);
         newest.into_iter().any(|frame| {
             has_clouds
                 || frame.frame.is_depth()
@@ -96,11 +96,16 @@ async fn measure(picture: &Picture, pixel: DVec2, context: &Context) -> Result<M
     };
     let SensorInput { cameras, robot, .. } = context.past.sensors_for(colour.time).await;
     let context = &Context { cameras, robot, ..context.clone() };
+    context.cameras.wait_for_depth(colour).await;
     let own_depth = depth::own(colour, pinned.clone(), context);
     let lens = match (lens_of(colour, context), &own_depth) {
         // Aligned depth has the picture's intrinsics, and some drivers publish them only there.
         (Err(missing), Ok(own)) if own.claims_alignment(colour) && calibration_is_missing(colour, context) => {
             lens_from(&own.frame.topic, colour, context).map_err(|_| missing)?
+        }
+        // The intrinsics are subscribed to only if there is something to measure with.
+        (Err(_), Err(no_depth)) if calibration_is_missing(colour, context) && !has_clouds(context) => {
+            return Err(no_depth.clone());
         }
         (lens, _) => lens?,
     };
@@ -131,6 +136,10 @@ async fn first_hit(sight: &Sight<'_>, own: Result<depth::OwnDepth, String>, cont
     })
 }
 
+fn has_clouds(context: &Context) -> bool {
+    !context.robot.graph().clouds().is_empty() && !context.robot.transforms.is_empty()
+}
+
 fn calibration_is_missing(frame: &CameraFrame, context: &Context) -> bool {
     context.robot.calibration(&ImageTopic::parse(&frame.topic).camera_info()).is_none()
 }
@@ -152,6 +161,17 @@ fn size_of(frame: &Frame) -> Result<(u32, u32), String> {
     frame.check().map_err(|fault| fault.to_string())
 }
 
+/// As [`camera_in`], once TF has come.
+async fn wait_for_camera_in(
+    sensor: &str,
+    then: Moment,
+    colour: &CameraFrame,
+    tf: &Transforms,
+) -> Result<DAffine3, String> {
+    tf.catch_up(sensor, then).await;
+    tf.wait_for(|tf| camera_in(sensor, then, colour, tf)).await
+}
+
 /// Takes points from the camera at its frame's time into a sensor's frame at another.
 fn camera_in(sensor: &str, then: Moment, colour: &CameraFrame, tf: &Transforms) -> Result<DAffine3, String> {
     if tf.is_empty() {
@@ -169,17 +189,11 @@ fn camera_in(sensor: &str, then: Moment, colour: &CameraFrame, tf: &Transforms) 
 }
 
 async fn place(hit: Hit, colour: &CameraFrame, when_shown: &Placement, tf: &Transforms) -> Measurement {
-    let on_robot = |tf: &Transforms| {
-        if tf.is_empty() {
-            return Err("there is no TF".to_owned());
-        }
-        let optical = optical_frame(&colour.frame.header.frame_id, tf)?;
-        tf.lookup_at(&optical, &tf.robot_frame(), colour.moment()).map_err(|error| error.to_string())
-    };
     // TF may have come since the picture was shown, or may no longer reach back to it.
-    let on_robot = tf.wait_for(on_robot).await.or_else(|reason| when_shown.on_robot.ok_or(reason));
+    let on_robot = tf.wait_for(|tf| camera_on_robot(colour, tf)).await;
+    let on_robot = on_robot.or_else(|reason| when_shown.on_robot.ok_or(reason));
     let in_robot = on_robot.map(|pose| (tf.robot_frame(), pose.transform_point3(hit.point)));
-    let robot_in_map = Placement::of(colour, tf).in_map.or_else(|| when_shown.in_map.clone());
+    let robot_in_map = Placement::of(colour, tf).or(when_shown.clone()).in_map;
     let in_map =
         robot_in_map.zip(in_robot.as_ref().ok()).map(|((map, pose), (_, point))| (map, pose.transform_point3(*point)));
     Measurement { hit, in_robot, in_map }

@@ -22,6 +22,7 @@ pub struct Robot {
     input: OnceLock<SensorInput>,
     topics: Mutex<BTreeMap<String, TopicInfo>>,
     subscribed: Mutex<Vec<String>>,
+    delays_s: Mutex<HashMap<String, f64>>,
     messages: Mutex<HashMap<String, SensorMessage>>,
     values: Mutex<HashMap<String, Value>>,
 }
@@ -33,6 +34,7 @@ impl Robot {
             input: OnceLock::new(),
             topics: Mutex::default(),
             subscribed: Mutex::default(),
+            delays_s: Mutex::default(),
             messages: Mutex::default(),
             values: Mutex::default(),
         });
@@ -72,14 +74,23 @@ impl Robot {
 
     /// Publishes one message. As in DDS, it is lost unless the topic is subscribed to.
     pub fn publish(&self, topic: &str, message: SensorMessage, publisher: u128) {
-        if self.is_subscribed(topic) {
-            let time = self.clock.now();
-            self.input().receive(
-                topic,
-                message,
-                Arrival { time, sent_ns: Some(time.as_nanos()), publisher, sequence: None },
-            );
+        if !self.is_subscribed(topic) {
+            return;
         }
+        let (input, topic, time) = (self.input().clone(), topic.to_owned(), self.clock.now());
+        let arrival = Arrival { time, sent_ns: Some(time.as_nanos()), publisher, sequence: None };
+        let Some(delay_s) = self.delays_s.lock().get(&topic).copied() else {
+            return input.receive(&topic, message, arrival);
+        };
+        tokio::spawn(async move {
+            pass(delay_s).await;
+            input.receive(&topic, message, arrival);
+        });
+    }
+
+    /// From now on, a topic's messages take this long to arrive.
+    pub fn delay(&self, topic: &str, seconds: f64) {
+        self.delays_s.lock().insert(topic.into(), seconds);
     }
 
     /// Offers a message to whoever reads the topic.

@@ -1,38 +1,27 @@
 //! The transform tree. Its ages come from when transforms arrived, and not from their stamps.
 
-use std::cmp::Reverse;
-use std::collections::{HashMap, HashSet};
+mod tree;
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use glam::{DAffine3, DQuat, DVec3};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
-use transforms::Registry;
 use transforms::geometry::{Quaternion, Transform, Vector3};
 use transforms::time::{Stamp, Timestamp};
 
-use super::conventions::is_map_frame;
 use crate::clock::{Clock, Time};
-use crate::wait;
+use crate::wait::{self, MAX_DELAY};
+use tree::{Edge, Tree, to_affine};
 
 /// Transforms are kept for as long as frames are, and this much more for a slow model to look at one.
 const BUFFER_MARGIN: Duration = Duration::from_secs(30);
 const LONGEST_BUFFER: Duration = Duration::from_secs(150);
-/// Transforms closer together than this add nothing but memory.
-const SPACING_NS: u64 = 15_000_000;
-/// How far past a link's last transform that is still used. A localiser's is slow to change, and gets `STALE_AFTER`.
-const MAX_EXTRAPOLATION: Duration = Duration::from_millis(500);
 const STALE_AFTER: Duration = Duration::from_secs(2);
-/// A stamp that goes back by more than this means that a bag has looped or a simulator was reset.
-const CLOCK_JUMP_NS: u64 = 1_000_000_000;
 /// How long a new subscription may take to hear all publishers: longer than the 3 s between Fast
 /// DDS's heartbeats, which are what offer a latched message again.
 const FILLING: Duration = Duration::from_secs(5);
-const MAX_FRAMES: usize = 4096;
-/// How long it is reported that frames were dropped for lack of room.
-const LIMIT_REPORTED: Duration = Duration::from_secs(300);
-
 /// One transform of `/tf` or `/tf_static`.
 #[derive(Debug, Clone)]
 #[allow(missing_docs, reason = "the names say it")]
@@ -88,23 +77,6 @@ pub struct Transforms {
     heard: Notify,
 }
 
-struct Tree {
-    registry: Registry,
-    /// By child frame.
-    edges: HashMap<String, Edge>,
-    /// When frames were last dropped for lack of room.
-    overflowed: Option<Time>,
-}
-
-struct Edge {
-    parent: String,
-    /// The newest stamp and its arrival; `None` if static.
-    heard: Option<(u64, Time)>,
-    /// When the stamp last changed.
-    advanced: Time,
-    first_heard: Time,
-}
-
 impl Moment {
     /// Stamps are exact, but they repeat when a bag loops or a clock stops, so they count only
     /// between messages that came at about the same time.
@@ -157,6 +129,20 @@ impl Transforms {
         lookup(self)
     }
 
+    /// Whether transforms that place a frame or the robot at a moment may still be on their way.
+    pub(crate) fn is_behind(&self, frame: &str, moment: Moment) -> bool {
+        let robot = self.robot_frame();
+        let tree = self.tree.lock();
+        let links = [tree.ancestry(plain(frame)), tree.ancestry(&robot)].concat();
+        links.into_iter().filter_map(|child| tree.edges.get(child)).any(|edge| edge.is_behind(moment))
+    }
+
+    /// Waits for such transforms.
+    pub(crate) async fn catch_up(&self, frame: &str, moment: Moment) {
+        let patience = (moment.time + MAX_DELAY).since(self.clock.now());
+        wait::until(|| !self.is_behind(frame, moment), &self.heard, patience, &*self.clock).await;
+    }
+
     /// Forgets all transforms.
     pub(super) fn clear(&self) {
         *self.tree.lock() = Tree::new(self.buffer);
@@ -172,37 +158,13 @@ impl Transforms {
         let stamp = new.stamp_ns.map_or(Stamp::Static, |ns| Stamp::At(Timestamp::from_nanos(ns)));
         let rotation = Quaternion::from_wxyz(q.w, q.x, q.y, q.z);
         let Ok(transform) = Transform::new(parent, child, Vector3::new(x, y, z), rotation, stamp) else { return };
-
-        let mut tree = self.tree.lock();
-        tree.drop_contradicted(parent, child, new.stamp_ns);
-        let last = tree.edges.get(child).and_then(|edge| edge.heard).zip(new.stamp_ns);
-        if last.is_some_and(|((last, heard), stamp)| {
-            (1..SPACING_NS).contains(&(stamp - last)) && time.since(heard) < MAX_EXTRAPOLATION
-        }) {
-            return;
-        }
-        if tree.edges.len() >= MAX_FRAMES && !tree.edges.contains_key(child) {
-            tree.make_room(time);
-        }
-        if tree.registry.add_transform(transform).is_err() {
-            return;
-        }
-        let old = tree.edges.get(child);
-        let repeated = old.filter(|edge| edge.heard.map(|(ns, _)| ns) == new.stamp_ns);
-        let edge = Edge {
-            parent: parent.to_owned(),
-            heard: new.stamp_ns.map(|ns| (ns, time)),
-            advanced: repeated.map_or(time, |edge| edge.advanced),
-            first_heard: old.map_or(time, |edge| edge.first_heard),
-        };
-        tree.edges.insert(child.to_owned(), edge);
+        self.tree.lock().add(transform, parent, child, new.stamp_ns, time);
         self.heard.notify_waiters();
     }
 
     /// Says that frames have lately been dropped for lack of room, if they have.
     pub(super) fn limit_reached(&self) -> Option<String> {
-        let overflowed = self.tree.lock().overflowed?;
-        (self.clock.now().since(overflowed) < LIMIT_REPORTED).then(describe_limit)
+        self.tree.lock().limit_reached(self.clock.now())
     }
 
     /// Whether no transform has been heard.
@@ -318,102 +280,6 @@ impl Transforms {
     }
 }
 
-fn to_affine(transform: &Transform) -> DAffine3 {
-    let (t, q) = (transform.translation(), transform.rotation());
-    DAffine3::from_rotation_translation(DQuat::from_xyzw(q.x, q.y, q.z, q.w), DVec3::new(t.x, t.y, t.z))
-}
-
-impl Tree {
-    fn new(buffer: Duration) -> Self {
-        Self { registry: Registry::with_max_age(buffer), edges: HashMap::new(), overflowed: None }
-    }
-
-    /// Takes points from a frame into its parent, at a moment.
-    fn link_at(&self, child: &str, moment: Moment) -> Option<DAffine3> {
-        let edge = &self.edges[child];
-        let stamp = match edge.heard {
-            None => 1,
-            // The clock has been set back since, so its stamps are those of another run.
-            Some(_) if edge.first_heard.since(moment.time) > STALE_AFTER => return None,
-            Some((latest, heard)) => {
-                let slack = if is_map_frame(&edge.parent) { STALE_AFTER } else { MAX_EXTRAPOLATION };
-                let asked = match u64::try_from(moment.stamp_ns).ok().filter(|&stamp| stamp > 0 && latest > 0) {
-                    Some(stamp) => stamp,
-                    // Without stamps, the times of arrival must do.
-                    None if moment.time.abs_diff(heard) > STALE_AFTER && latest == 0 => return None,
-                    None if latest == 0 => 0,
-                    None => latest.checked_add_signed(moment.time.as_nanos() - heard.as_nanos())?,
-                };
-                (asked.saturating_sub(latest) <= slack.as_nanos() as u64).then_some(asked.min(latest))?
-            }
-        };
-        self.registry.get_transform(&edge.parent, child, Timestamp::from_nanos(stamp)).ok().map(|link| to_affine(&link))
-    }
-
-    /// Drops what a new transform contradicts, which would otherwise outlive it as "the latest".
-    fn drop_contradicted(&mut self, parent: &str, child: &str, stamp_ns: Option<u64>) {
-        let Some(edge) = self.edges.get(child) else { return };
-        let step_back = edge.heard.zip(stamp_ns).map_or(0, |((newest, _), stamp)| newest.saturating_sub(stamp));
-        if step_back == 0 && edge.parent == parent && edge.heard.is_some() == stamp_ns.is_some() {
-            return;
-        }
-        let outdated =
-            |name: &String, edge: &mut Edge| name == child || (step_back > CLOCK_JUMP_NS && edge.heard.is_some());
-        for (name, _) in self.edges.extract_if(outdated) {
-            self.registry.remove_frame(&name);
-        }
-    }
-
-    /// Drops some frames that have no children: first the silent ones, and then the newest.
-    fn make_room(&mut self, now: Time) {
-        if self.overflowed.replace(now).is_none_or(|last| now.since(last) >= LIMIT_REPORTED) {
-            tracing::warn!("{}", describe_limit());
-        }
-        let parents: HashSet<_> = self.edges.values().map(|edge| edge.parent.as_str()).collect();
-        let mut leaves: Vec<_> = self.edges.iter().filter(|(name, _)| !parents.contains(name.as_str())).collect();
-        leaves.sort_by_key(|(_, edge)| {
-            let is_silent = edge.heard.is_some_and(|(_, time)| now.since(time) > STALE_AFTER);
-            (!is_silent, Reverse(edge.first_heard))
-        });
-        let dropped: Vec<_> = leaves.iter().take(MAX_FRAMES / 8).map(|(name, _)| (*name).clone()).collect();
-        for name in dropped {
-            self.edges.remove(&name);
-            self.registry.remove_frame(&name);
-        }
-    }
-
-    fn frames(&self) -> Vec<&str> {
-        let mut frames: Vec<_> = self.edges.iter().flat_map(|(child, edge)| [child.as_str(), &edge.parent]).collect();
-        frames.sort_unstable();
-        frames.dedup();
-        frames
-    }
-
-    /// The frame, its parent, and so on to the root.
-    fn ancestry<'a>(&'a self, frame: &'a str) -> Vec<&'a str> {
-        std::iter::successors(Some(frame), |name| Some(&self.edges.get(*name)?.parent)).take(MAX_FRAMES + 1).collect()
-    }
-
-    /// The child frame of each link between two frames.
-    fn path<'a>(&'a self, from: &'a str, to: &'a str) -> Result<Vec<&'a str>, TfError> {
-        let frames = self.frames();
-        if let Some(name) = [from, to].into_iter().find(|name| !frames.contains(name)) {
-            let known = frames[..frames.len().min(40)].join(", ");
-            return Err(TfError::UnknownFrame { name: name.chars().take(128).collect(), known });
-        }
-        let up = self.ancestry(from);
-        let down = self.ancestry(to);
-        match up.iter().rev().zip(down.iter().rev()).take_while(|(a, b)| a == b).count() {
-            0 => Err(TfError::Disconnected(from.to_owned(), to.to_owned())),
-            shared => Ok([&up[..up.len() - shared], &down[..down.len() - shared]].concat()),
-        }
-    }
-}
-
-fn describe_limit() -> String {
-    format!("the limit of {MAX_FRAMES} TF frames is reached: silent ones give way to live ones")
-}
-
 /// ROS 1 drivers put a slash before frame names.
 fn plain(frame: &str) -> &str {
     frame.trim().trim_start_matches('/')
@@ -465,6 +331,22 @@ mod tests {
     }
 
     #[test]
+    fn no_pose_is_made_up_for_an_outage_unless_nothing_moved() {
+        let tf = tree_in("/");
+        for (position, seconds) in [(0.0, 1.0), (1.0, 2.0), (5.0, 9.0), (5.0, 19.0)] {
+            add(&tf, "odom", "base_link", position, Some(seconds));
+        }
+        let x_at = |seconds: f64| {
+            let moment = Moment { stamp_ns: (seconds * 1e9) as i64, time: tf.clock.now() };
+            tf.lookup_at("base_link", "odom", moment).ok().map(|pose| pose.translation.x)
+        };
+        assert_eq!(
+            [1.5, 2.1, 4.0, 9.0, 14.0, 19.3].map(x_at),
+            [Some(0.5), Some(1.0), None, Some(5.0), Some(5.0), None]
+        );
+    }
+
+    #[test]
     fn a_frame_can_change_its_parent_but_not_close_a_loop() {
         let tf = tree_in("/");
         add(&tf, "odom", "table", 3.0, None);
@@ -486,7 +368,7 @@ mod tests {
             (0..5000).for_each(|number| add(&tf, "base_link", &format!("tag{number}"), 0.0, stamp));
             add(&tf, "map", "odom", 10.0, Some(1.0));
             assert_eq!(tf.lookup("laser", "map", None).unwrap().transform.translation.x, 11.5);
-            assert!(tf.tree.lock().edges.len() <= MAX_FRAMES);
+            assert!(tf.tree.lock().edges.len() <= tree::MAX_FRAMES);
             assert!(tf.limit_reached().unwrap().contains("4096 TF frames"));
         }
     }
