@@ -27,6 +27,8 @@ from .world import Pose, World, patrol
 
 DEPTH_SIZE = (640, 360)
 SMALL_SIZE = (480, 360)
+# As in tf2's broadcaster.
+TF_DEPTH = 100
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
@@ -61,14 +63,15 @@ class Simulator:
         if poses != self.read_in:
             self.read_sensors(poses)
 
-        odometry = messages.odometry(poses["robot"], stamp)
         self.publish("/clock", Clock(clock=stamp))
-        self.publish("odom", odometry)
-        self.publish("/tf", messages.moving_transforms(odometry))
         for topic, message in self.readings.items():
             if self.camera_is_on or not topic.startswith("camera/"):
                 message.header.stamp = stamp
                 self.publish(topic, message)
+        # These go last, as a picture would push them out of Fast DDS's small shared-memory segment.
+        odometry = messages.odometry(poses["robot"], stamp)
+        self.publish("odom", odometry)
+        self.publish("/tf", messages.moving_transforms(odometry), TF_DEPTH)
 
     def read_sensors(self, poses: dict[str, Pose]) -> None:
         for body, pose in poses.items():
