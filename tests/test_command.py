@@ -49,6 +49,8 @@ def test_an_error_exits_non_zero(node, model):
     result = node.command("ask", "Hello?", "--json")
     assert (result.returncode, json.loads(result.stdout)["code"]) == (1, "model_unauthorized")
     assert "cannot read absent.jpg" in node.command("ask", "Hello?", "--image", "absent.jpg").stderr
+    for option in ("--image", "--audio"):
+        assert f"cannot use {__file__}" in node.command("ask", "Hello?", option, __file__).stderr
 
 
 def test_a_wrong_node_name_gets_the_right_one(node):
@@ -212,7 +214,8 @@ def test_doctor_tests_how_the_model_points(start, camera, model, name, position,
 
 
 def test_chats_own_commands_do_not_go_to_the_model(node, model):
-    result = node.command("chat", input="/help\nFirst?\n/nwe\n/new\n/front/image_raw is live?\n Exit \nToo late?\n")
+    lines = ["/help", "First?", "/nwe", "/help me", "/new", "/front/image_raw is live?", " Exit ", "Too late?", ""]
+    result = node.command("chat", input="\n".join(lines))
     assert (result.returncode, result.stdout) == (0, "All clear.\n" * 2)
     assert "forget the earlier questions" in result.stderr and "There is no command /nwe" in result.stderr
     assert [request.roles for request in model.requests] == [["system", "user"]] * 2

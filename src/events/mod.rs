@@ -87,6 +87,11 @@ pub struct Summary {
 }
 
 impl Summary {
+    /// The warnings that an answer does not hold already.
+    pub fn warnings_not_in<'a>(&'a self, answer: &'a str) -> impl Iterator<Item = &'a str> {
+        self.warnings.iter().map(String::as_str).filter(|warning| !answer.contains(warning))
+    }
+
     /// Adds a warning, unless it is there already.
     pub(crate) fn warn(&mut self, warning: &str) {
         if !self.warnings.iter().any(|known| known == warning) {

@@ -9,7 +9,7 @@ use crate::events::{Alert, AlertKind, EventKind, Summary};
 use crate::journal::Record;
 use crate::text::rounded;
 use crate::time_spec::local_time;
-use crate::tools::Evidence;
+use crate::tools::{Evidence, limits_of_search};
 
 /// What is known of a running query besides its record, which has no deltas and no pictures yet.
 #[derive(Clone, Default)]
@@ -56,7 +56,7 @@ impl Card<'_> {
         let partial = self.progress.map(|progress| markdown::to_html(&progress.text)).unwrap_or_default();
         let mut values = match &ending {
             Some(EventKind::Answer(answer)) if call.is_some() => {
-                json!({"state": "answered", "notes": answer.json.as_ref().map(limits_of_search)})
+                json!({"state": "answered", "notes": answer.json.as_ref().map(notes_on_search)})
             }
             Some(EventKind::Answer(answer)) if answer.text.starts_with(['{', '[']) && answer.json.is_some() => {
                 json!({"state": "answered", "json": serde_json::to_string_pretty(&answer.json).ok()})
@@ -69,12 +69,12 @@ impl Card<'_> {
         let summary = ending.as_ref().and_then(EventKind::summary);
         let evidence = summary.map(|summary| &summary.evidence).or(self.progress.map(|progress| &progress.evidence));
         let told = ending.as_ref().and_then(EventKind::response).unwrap_or_default();
-        let warnings = summary.iter().flat_map(|summary| &summary.warnings).filter(|warning| !told.contains(*warning));
+        let warnings = summary.into_iter().flat_map(|summary| summary.warnings_not_in(&told));
         values["question"] =
             call.map_or_else(|| self.record.text.clone(), |call| format!("Tool: {}", call.name)).into();
         values["time"] = time(self.record.time);
         values["steps"] = json!(steps);
-        values["warnings"] = warnings.map(String::as_str).collect();
+        values["warnings"] = warnings.collect();
         values["pictures"] = evidence.into_iter().flatten().map(|picture| self.picture(picture, None)).collect();
         values["cost"] = json!(summary.and_then(cost));
         values
@@ -145,12 +145,9 @@ fn steps(record: &Record) -> Vec<Step> {
     steps
 }
 
-/// What `find` could not search, which a person must read as much as a model.
-fn limits_of_search(result: &Value) -> Vec<String> {
-    let describe = |field: &str| Some(format!("{}: {}", field.replace('_', " "), result[field].as_str()?));
+fn notes_on_search(result: &Value) -> Vec<String> {
     let is_empty = result["results"].as_array().is_some_and(Vec::is_empty);
-    let limits = ["not_ranked", "not_yet_indexed", "without_a_place", "memory_fault"].into_iter().filter_map(describe);
-    limits.chain(is_empty.then(|| "no picture was found".into())).collect()
+    limits_of_search(result).chain(is_empty.then(|| "no picture was found".into())).collect()
 }
 
 fn named(arguments: &Value) -> String {

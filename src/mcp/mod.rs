@@ -160,7 +160,7 @@ fn result_of(Ending { event, files }: Ending) -> CallToolResult {
         EventKind::Answer(answer) => answer,
         other => return CallToolResult::error(vec![ContentBlock::text(other.response().unwrap_or_default())]),
     };
-    let warnings = answer.summary.warnings.iter().filter(|warning| !answer.text.contains(*warning));
+    let warnings = answer.summary.warnings_not_in(&answer.text);
     let mut content: Vec<_> = warnings.map(|warning| ContentBlock::text(format!("warning: {warning}"))).collect();
     for (picture, file) in answer.summary.evidence.iter().zip(files) {
         content.push(ContentBlock::text(&picture.caption));

@@ -173,3 +173,9 @@ fn describe_reach(found: &Found, result: &mut Value, context: &Context) {
         result["memory_fault"] = fault.into();
     }
 }
+
+/// What a result of `find` says that it could not search, in words for a person.
+pub fn limits_of_search(result: &Value) -> impl Iterator<Item = String> {
+    let describe = |field: &str| Some(format!("{}: {}", field.replace('_', " "), result[field].as_str()?));
+    ["not_ranked", "not_yet_indexed", "without_a_place", "memory_fault"].into_iter().filter_map(describe)
+}

@@ -37,6 +37,7 @@ use crate::text::rounded;
 pub(crate) use arguments::mend as mend_arguments;
 pub(crate) use coordinates::Coordinates;
 pub use evidence::{Evidence, Mark};
+pub use find::limits_of_search;
 pub use picture::{HeldFrame, Style, render};
 pub(crate) use picture_cache::PictureCache;
 pub(crate) use query_pictures::QueryPictures;

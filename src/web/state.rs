@@ -1,5 +1,7 @@
 //! The routes that tell a browser how things stand, and what came before.
 
+use std::collections::HashSet;
+
 use axum::Json;
 use axum::extract::{Query, State};
 use jiff::Timestamp;
@@ -22,7 +24,6 @@ pub struct Position {
 
 #[derive(Serialize)]
 struct CardJson {
-    /// The same for a record of the journal and of the timeline.
     key: String,
     kind: String,
     id: String,
@@ -42,7 +43,7 @@ pub async fn state(State(page): Shared, Query(position): Query<Position>) -> Jso
     let (revision, changes) =
         page.timeline.changes(position.revision.filter(|_| position.run.as_ref() == Some(&status.run)));
     let starts_over = changes.is_none();
-    let entries = changes.unwrap_or_else(|| page.timeline.select(usize::MAX, |entry| entry.is_open));
+    let entries = changes.unwrap_or_else(|| page.timeline.select(|entry| entry.is_open));
     Json(json!({
         "revision": revision,
         "starts_over": starts_over,
@@ -62,12 +63,14 @@ pub async fn records(State(page): Shared, Query(filter): Query<Filter>) -> Falli
     let oldest = stored.first().filter(|_| stored.len() == PAGE_LENGTH);
 
     // The timeline knows a record better than the journal, and has those that the journal lacks.
-    let is_stored = |entry: &Entry| stored.iter().any(|record| key(record) == key(&entry.record));
+    let stored_keys: HashSet<_> = stored.iter().map(key).collect();
+    let is_stored = |entry: &Entry| stored_keys.contains(&key(&entry.record));
     let is_on_this_page = |entry: &Entry| oldest.is_none_or(|oldest| entry.record.time >= oldest.time);
-    let held = page.timeline.select(usize::MAX, |entry| {
+    let held = page.timeline.select(|entry| {
         is_stored(entry) || (filter.before.is_none() && is_on_this_page(entry) && filter.admits(&entry.record))
     });
-    let only_stored = stored.iter().filter(|record| held.iter().all(|entry| key(&entry.record) != key(record)));
+    let held_keys: HashSet<_> = held.iter().map(|entry| key(&entry.record)).collect();
+    let only_stored = stored.iter().filter(|record| !held_keys.contains(&key(record)));
     let cards: Vec<_> = only_stored.map(CardJson::of_record).chain(held.iter().map(CardJson::of_entry)).collect();
     Ok(Json(json!({"cards": cards, "before": oldest.map(|record| record.number), "fault": fault})))
 }
@@ -84,7 +87,7 @@ impl CardJson {
     fn new(card: &Card<'_>, is_open: bool) -> Self {
         let Record { kind, id, text, time, events, .. } = card.record;
         Self {
-            key: format!("{time} {kind} {id}"),
+            key: key(card.record),
             kind: kind.clone(),
             id: id.clone(),
             text: text.clone(),
@@ -97,6 +100,7 @@ impl CardJson {
     }
 }
 
-fn key(record: &Record) -> (Timestamp, &str, &str) {
-    (record.time, &record.kind, &record.id)
+/// The same for a record of the journal and of the timeline.
+fn key(Record { time, kind, id, .. }: &Record) -> String {
+    format!("{time} {kind} {id}")
 }

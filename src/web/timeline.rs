@@ -51,9 +51,9 @@ impl Timeline {
         (state.revision, after.filter(|after| *after >= state.dropped).map(changed))
     }
 
-    /// The newest entries that are wanted, newest first.
-    pub fn select(&self, count: usize, is_wanted: impl Fn(&Entry) -> bool) -> Vec<Entry> {
-        self.0.lock().entries.iter().rev().filter(|entry| is_wanted(entry)).take(count).cloned().collect()
+    /// The entries that are wanted, newest first.
+    pub fn select(&self, is_wanted: impl Fn(&Entry) -> bool) -> Vec<Entry> {
+        self.0.lock().entries.iter().rev().filter(|entry| is_wanted(entry)).cloned().collect()
     }
 
     pub fn picture(&self, digest: &str) -> Option<Image> {

@@ -6,10 +6,12 @@ use anyhow::{Context, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use lookout::engine::Query;
 use lookout::events::{Answer, Event, EventKind, Incoming};
+use lookout::message::{Audio, Image, MediaError};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::connection::{Connection, Pictures};
+use crate::connection::Connection;
+use crate::delivery::Pictures;
 use crate::target::Target;
 use crate::terminal;
 
@@ -58,8 +60,8 @@ impl Ask {
             remember: self.no_remember.then_some(false),
             timeout_s: self.timeout,
             cameras: (self.no_camera || !self.camera.is_empty()).then_some(self.camera),
-            images: Some(inline(&self.image)?),
-            audios: Some(inline(&self.audio)?),
+            images: Some(inline(&self.image, Image::from_bytes)?),
+            audios: Some(inline(&self.audio, |file| Audio::from_bytes(file.to_vec()))?),
             schema: self.schema.as_deref().map(read_schema).transpose()?,
             ..Query::default()
         };
@@ -73,7 +75,7 @@ impl Ask {
             terminal::json(&ending)?;
         }
         if let Some((folder, summary)) = self.save.as_ref().zip(ending.kind.summary()) {
-            view.pictures.save(&mut connection, &summary.evidence, folder)?;
+            connection.save(view.pictures, &summary.evidence, folder)?;
         }
         outcome(ending).map(drop)
     }
@@ -118,11 +120,7 @@ impl View {
             let rest = text.strip_prefix(self.printed.trim_end()).map_or_else(|| format!("\n{text}"), str::to_owned);
             self.print(&rest)?;
             self.end_line()?;
-            summary
-                .warnings
-                .iter()
-                .filter(|warning| !text.contains(*warning))
-                .for_each(|warning| terminal::warn(warning));
+            summary.warnings_not_in(text).for_each(terminal::warn);
         }
         self.end_line()?;
         if let (Ok(Event { kind: EventKind::Error(_), .. }), Some(bag)) = (&ending, &connection.bag) {
@@ -159,8 +157,14 @@ impl View {
 }
 
 /// The files go as they are, which is smaller than a PNG of them; the node turns photos upright.
-fn inline(locations: &[String]) -> anyhow::Result<Vec<String>> {
-    locations.iter().map(|location| Ok(BASE64_STANDARD.encode(load(location)?))).collect()
+/// They are read here too, as the node would not know the name of a bad one.
+fn inline<T>(locations: &[String], read: impl Fn(&[u8]) -> Result<T, MediaError>) -> anyhow::Result<Vec<String>> {
+    let encode = |location: &String| {
+        let file = load(location)?;
+        read(&file).with_context(|| format!("cannot use {location:.200}"))?;
+        Ok(BASE64_STANDARD.encode(file))
+    };
+    locations.iter().map(encode).collect()
 }
 
 fn read_schema(given: &str) -> anyhow::Result<Box<RawValue>> {

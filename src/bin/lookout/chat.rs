@@ -44,10 +44,7 @@ impl Chat {
                     conversation = new_id();
                     terminal::note("A new conversation begins.");
                 }
-                // A question may start with a topic's name, but is longer than one word.
-                word if word.starts_with('/') && !word.contains(' ') => {
-                    terminal::note(&format!("There is no command {word}. {HELP}"));
-                }
+                text if is_meant_as_command(text) => terminal::note(&format!("There is no command {text}. {HELP}")),
                 _ => self.ask(&mut connection, line, &conversation)?,
             }
         }
@@ -69,4 +66,10 @@ impl Chat {
         }
         Ok(())
     }
+}
+
+/// A question may start with a topic's name, but is longer than one word.
+fn is_meant_as_command(line: &str) -> bool {
+    line.split_once(' ')
+        .map_or(line.starts_with('/'), |(first, _)| ["/new", "/help", "/exit", "/quit"].contains(&first))
 }

@@ -1,6 +1,5 @@
 //! Finding the node, and seeing one query through to its ending.
 
-use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -15,19 +14,13 @@ use serde_json::Value;
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
+use crate::delivery::{Delivery, Pictures};
 use crate::target::Target;
 use crate::terminal;
 use crate::transport::{self, LocalTransport, Transport};
 
 /// How long to wait for the node to confirm a cancellation.
 pub const GRACE: Duration = Duration::from_secs(2);
-/// How long a query may take to reach the node, photos and all.
-pub const DELIVERY: Duration = Duration::from_secs(60);
-/// How long pictures may trail the answer.
-pub const EVIDENCE_WAIT: Duration = Duration::from_secs(20);
-/// On a poor link, an event can come later than a status. After this many statuses that show an idle
-/// node, it is taken to be lost.
-pub const MAX_IDLE_STATUSES: usize = 20;
 
 /// The user pressed Ctrl-C, or the process was told to end.
 #[derive(Debug, thiserror::Error)]
@@ -42,10 +35,6 @@ pub struct Connection {
     /// Only `drop` takes it.
     runtime: Option<Runtime>,
 }
-
-/// The files of the pictures that have come, by digest.
-#[derive(Default)]
-pub struct Pictures(HashMap<String, Vec<u8>>);
 
 impl Connection {
     pub fn open(target: &Target, wants_pictures: bool) -> anyhow::Result<Self> {
@@ -130,18 +119,31 @@ impl Connection {
         }
     }
 
+    /// Saves the pictures of this evidence, waiting for those that have yet to come.
+    pub fn save(&mut self, mut pictures: Pictures, evidence: &[Evidence], folder: &Path) -> anyhow::Result<()> {
+        let ended = Instant::now();
+        for picture in evidence {
+            let file = loop {
+                if let Some(file) = pictures.file_of(picture, ended)? {
+                    break file;
+                }
+                for incoming in self.listen()? {
+                    if let Incoming::Evidence(file) = incoming {
+                        pictures.add(file);
+                    }
+                }
+            };
+            terminal::save(folder, &picture.file_name(), &file)?;
+        }
+        Ok(())
+    }
+
     fn follow(&mut self, id: &str, mut on: impl FnMut(Incoming) -> anyhow::Result<()>) -> anyhow::Result<Event> {
-        let sent = Instant::now();
-        let mut has_arrived = false;
+        let mut delivery = Delivery::new(id);
         let mut ending = None;
-        let mut idle_statuses = 0;
         loop {
             for incoming in self.listen()? {
-                has_arrived |= matches!(&incoming, Incoming::Event(event) if event.id == id);
-                if let Incoming::Status(status) = &incoming {
-                    idle_statuses =
-                        if has_arrived && status.waiting + status.running == 0 { idle_statuses + 1 } else { 0 };
-                }
+                delivery.note(&incoming);
                 match incoming {
                     Incoming::Event(event) if event.id != id => {}
                     Incoming::Event(event) if event.kind.is_final() => ending = Some(event),
@@ -151,11 +153,7 @@ impl Connection {
             if let Some(ending) = ending {
                 return Ok(ending);
             }
-            ensure!(
-                idle_statuses < MAX_IDLE_STATUSES,
-                "the query has ended, but its ending was lost; see `lookout log {id}` on the robot"
-            );
-            ensure!(has_arrived || sent.elapsed() < DELIVERY, "the query has not reached the node in {DELIVERY:?}");
+            delivery.check()?;
         }
     }
 }
@@ -172,32 +170,5 @@ pub fn describe_absence(transport: &dyn Transport) -> String {
 impl Drop for Connection {
     fn drop(&mut self) {
         self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
-    }
-}
-
-impl Pictures {
-    pub fn add(&mut self, file: Vec<u8>) {
-        self.0.insert(Evidence::digest_of(&file), file);
-    }
-
-    /// Saves the pictures of this evidence, waiting for those that have yet to come.
-    pub fn save(&mut self, connection: &mut Connection, evidence: &[Evidence], folder: &Path) -> anyhow::Result<()> {
-        let started = Instant::now();
-        for picture in evidence {
-            while !self.0.contains_key(&picture.digest) {
-                ensure!(
-                    started.elapsed() < EVIDENCE_WAIT,
-                    "{} did not arrive; `lookout log` on the robot has it",
-                    picture.id
-                );
-                for incoming in connection.listen()? {
-                    if let Incoming::Evidence(file) = incoming {
-                        self.add(file);
-                    }
-                }
-            }
-            terminal::save(folder, &picture.file_name(), &self.0[&picture.digest])?;
-        }
-        Ok(())
     }
 }

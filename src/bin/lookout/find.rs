@@ -6,10 +6,11 @@ use anyhow::{Context, bail, ensure};
 use lookout::engine::Query;
 use lookout::events::{Answer, EventKind, Incoming};
 use lookout::time_spec::{TimeSpec, local_time};
-use lookout::tools::Evidence;
+use lookout::tools::{Evidence, limits_of_search};
 use serde_json::{Value, json};
 
-use crate::connection::{Connection, Pictures};
+use crate::connection::Connection;
+use crate::delivery::Pictures;
 use crate::target::{Target, refuse_length};
 use crate::{ask, terminal};
 
@@ -56,6 +57,7 @@ impl Find {
             [("tools.timeout_s", json!(NO_HURRY_S)), ("llm.provider", Value::Null), ("llm.api_key_env", Value::Null)];
         let mut connection = Connection::open_with(target, self.save.is_some(), &forced)?;
         let bag = connection.bag.as_ref();
+        // A time of day is in this machine's zone, which need not be the robot's.
         let now = bag.map_or_else(jiff::Timestamp::now, |bag| bag.end().as_timestamp());
         let (from, to) = TimeSpec::interval(self.from, self.to, bag.map(|bag| bag.start().as_timestamp()), now);
         let time = |given, resolved: Option<jiff::Timestamp>| match (given?, bag) {
@@ -90,7 +92,7 @@ impl Find {
         ending.kind.summary().iter().flat_map(|summary| &summary.warnings).for_each(|warning| terminal::warn(warning));
         let EventKind::Answer(answer) = ending.kind else { return ask::outcome(ending).map(drop) };
         self.print(&answer)?;
-        self.save.map_or(Ok(()), |folder| pictures.save(&mut connection, &answer.summary.evidence, &folder))
+        self.save.map_or(Ok(()), |folder| connection.save(pictures, &answer.summary.evidence, &folder))
     }
 
     fn print(&self, answer: &Answer) -> anyhow::Result<()> {
@@ -106,9 +108,7 @@ impl Find {
                 None => terminal::warn(&format!("the picture of {} is left out: {}", hit["time"], hit["error"])),
             }
         }
-        for (key, words) in [("not_yet_indexed", "not yet indexed: "), ("without_a_place", ""), ("memory_fault", "")] {
-            result[key].as_str().inspect(|text| terminal::warn(&format!("{words}{text}")));
-        }
+        limits_of_search(result).for_each(|limit| terminal::warn(&limit));
         ensure!(!hits.is_empty(), "no keyframe matches; {}", self.why_none(result));
         if result.get("note").is_some() {
             terminal::note(

@@ -3,6 +3,7 @@
 mod ask;
 mod chat;
 mod connection;
+mod delivery;
 mod doctor;
 mod eval;
 mod find;

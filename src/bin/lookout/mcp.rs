@@ -7,15 +7,15 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow};
 use async_trait::async_trait;
-use bytes::Bytes;
 use lookout::engine::Query;
 use lookout::events::{EventKind, Incoming, Status, new_id};
 use lookout::mcp::{Backend, Ending, Server};
-use lookout::tools::{Evidence, ToolDescription};
+use lookout::tools::ToolDescription;
 use parking_lot::Mutex;
 use tokio::sync::{oneshot, watch};
 
-use crate::connection::{DELIVERY, EVIDENCE_WAIT, MAX_IDLE_STATUSES, describe_absence};
+use crate::connection::describe_absence;
+use crate::delivery::{Delivery, Pictures};
 use crate::target::Target;
 use crate::terminal;
 use crate::transport::{self, Transport};
@@ -50,11 +50,9 @@ enum Command {
 /// A query that has been sent.
 struct Pending {
     reply: oneshot::Sender<anyhow::Result<Ending>>,
-    /// When it was sent, or when its ending came.
-    since: Instant,
-    has_arrived: bool,
-    idle_statuses: usize,
-    ending: Option<EventKind>,
+    delivery: Delivery,
+    /// With the time at which it came.
+    ending: Option<(EventKind, Instant)>,
 }
 
 impl RemoteNode {
@@ -70,7 +68,7 @@ impl RemoteNode {
         let weak = Arc::downgrade(&node);
         let transport = transport::to_node(target, true)?;
         std::thread::spawn(move || {
-            Relay { transport, pending: HashMap::new(), files: HashMap::new() }.run(&receiver, &weak)
+            Relay { transport, pending: HashMap::new(), pictures: Pictures::default() }.run(&receiver, &weak)
         });
         Ok(node)
     }
@@ -117,8 +115,8 @@ struct Relay {
     transport: Box<dyn Transport>,
     /// By id.
     pending: HashMap<String, Pending>,
-    /// The pictures that have come while a query was pending, by digest.
-    files: HashMap<String, Bytes>,
+    /// Those that have come while a query was pending.
+    pictures: Pictures,
 }
 
 impl Relay {
@@ -145,61 +143,45 @@ impl Relay {
             match command {
                 Command::Cancel(id) => self.transport.cancel(&id)?,
                 Command::Ask(query, reply) => {
-                    let pending =
-                        Pending { reply, since: Instant::now(), has_arrived: false, idle_statuses: 0, ending: None };
-                    self.pending.insert(query.id.clone().unwrap_or_default(), pending);
+                    let id = query.id.clone().unwrap_or_default();
+                    self.pending.insert(id.clone(), Pending { reply, delivery: Delivery::new(&id), ending: None });
                     self.transport.ask(&serde_json::to_string(&query)?)?;
                 }
             }
         }
         self.transport.listen()?.into_iter().for_each(|incoming| self.take(incoming));
         for (id, pending) in std::mem::take(&mut self.pending) {
-            match pending.outcome(&self.files) {
+            match pending.outcome(&self.pictures).transpose() {
                 Some(outcome) => _ = pending.reply.send(outcome),
                 None => _ = self.pending.insert(id, pending),
             }
         }
         if self.pending.is_empty() {
-            self.files.clear();
+            self.pictures = Pictures::default();
         }
         Ok(())
     }
 
     fn take(&mut self, incoming: Incoming) {
+        self.pending.values_mut().for_each(|pending| pending.delivery.note(&incoming));
         match incoming {
-            Incoming::Evidence(file) => _ = self.files.insert(Evidence::digest_of(&file), file.into()),
-            Incoming::Event(event) => {
+            Incoming::Evidence(file) => self.pictures.add(file),
+            Incoming::Event(event) if event.kind.is_final() => {
                 let Some(pending) = self.pending.get_mut(&event.id) else { return };
-                pending.has_arrived = true;
-                if event.kind.is_final() {
-                    pending.since = Instant::now();
-                    pending.ending = Some(event.kind);
-                }
+                pending.ending = Some((event.kind, Instant::now()));
             }
-            Incoming::Status(status) => {
-                let is_idle = status.waiting + status.running == 0;
-                for pending in self.pending.values_mut().filter(|pending| pending.has_arrived) {
-                    pending.idle_statuses = if is_idle { pending.idle_statuses + 1 } else { 0 };
-                }
-            }
-            Incoming::Alert(_) => {}
+            _ => {}
         }
     }
 }
 
 impl Pending {
     /// `None` while it is worth waiting.
-    fn outcome(&self, files: &HashMap<String, Bytes>) -> Option<anyhow::Result<Ending>> {
-        let Some(event) = &self.ending else {
-            let is_lost =
-                self.idle_statuses >= MAX_IDLE_STATUSES || (!self.has_arrived && self.since.elapsed() > DELIVERY);
-            return is_lost.then(|| Err(anyhow!("the call, or its result, was lost on the link to the node")));
-        };
+    fn outcome(&self, pictures: &Pictures) -> anyhow::Result<Option<Ending>> {
+        let Some((event, ended)) = &self.ending else { return self.delivery.check().map(|()| None) };
         let evidence = if let EventKind::Answer(answer) = event { &answer.summary.evidence[..] } else { &[] };
-        match evidence.iter().map(|picture| files.get(&picture.digest).cloned()).collect() {
-            Some(files) => Some(Ok(Ending { event: event.clone(), files })),
-            None => (self.since.elapsed() > EVIDENCE_WAIT)
-                .then(|| Err(anyhow!("its pictures were lost on the link to the node"))),
-        }
+        let files: Option<_> =
+            evidence.iter().map(|picture| pictures.file_of(picture, *ended)).collect::<Result<_, _>>()?;
+        Ok(files.map(|files| Ending { event: event.clone(), files }))
     }
 }

@@ -64,7 +64,6 @@ struct Marked {
 
 impl Eval {
     pub fn run(self, target: &Target) -> anyhow::Result<()> {
-        ensure!(target.bag.is_none(), "each line of an exam names its own bag, so leave --bag out");
         let items = exam::read(&self.file).with_context(|| format!("cannot use {}", self.file.display()))?;
         let models = if self.model.is_empty() { vec![None] } else { self.model.iter().map(Some).collect() };
         let modes = match self.tools {
