@@ -1,6 +1,7 @@
 //! 8-bit RGB pictures: cropping, scaling, and writing PNG and JPEG.
 
 use std::fmt;
+use std::ops::Range;
 
 use bytes::Bytes;
 use fast_image_resize::images::{TypedImage, TypedImageRef};
@@ -10,6 +11,8 @@ use image::{ExtendedColorType, codecs::jpeg::JpegEncoder};
 use super::{Frame, RawLayout};
 
 const JPEG_QUALITY: u8 = 85;
+/// Scaling takes a third of a question's time. For a picture of this size, a second thread is worth starting.
+const BYTES_FOR_TWO_THREADS: usize = 4_000_000;
 
 /// An RGB picture without padding. Cloning it shares the pixels.
 #[derive(Clone, PartialEq, Eq)]
@@ -114,12 +117,30 @@ impl Pixels {
             return self.clone();
         }
         let mut rgb = vec![0; width as usize * height as usize * 3];
+        let all_rows = f64::from(self.height);
+        if self.rgb.len() < BYTES_FOR_TWO_THREADS || height == 1 {
+            self.scale_rows(0.0..all_rows, width, &mut rgb);
+        } else {
+            let upper_height = height.div_ceil(2);
+            let middle = all_rows * f64::from(upper_height) / f64::from(height);
+            let (upper, lower) = rgb.split_at_mut(upper_height as usize * width as usize * 3);
+            std::thread::scope(|scope| {
+                scope.spawn(|| self.scale_rows(middle..all_rows, width, lower));
+                self.scale_rows(0.0..middle, width, upper);
+            });
+        }
+        Self::new(width, height, rgb.into())
+    }
+
+    /// The filter reads on past these rows, so two parts meet without a seam.
+    fn scale_rows(&self, rows: Range<f64>, width: u32, rgb: &mut [u8]) {
+        let height = (rgb.len() / 3 / width as usize) as u32;
         let source = TypedImageRef::<U8x3>::from_buffer(self.width, self.height, &self.rgb).expect("checked in `new`");
-        let mut target = TypedImage::<U8x3>::from_buffer(width, height, &mut rgb).expect("allocated to fit");
+        let mut target = TypedImage::<U8x3>::from_buffer(width, height, rgb).expect("allocated to fit");
         // Hamming is as cheap as bilinear, and keeps small print sharper.
         let options = ResizeOptions::new().resize_alg(ResizeAlg::Convolution(FilterType::Hamming));
-        Resizer::new().resize_typed(&source, &mut target, &options).expect("no crop box is given");
-        Self::new(width, height, rgb.into())
+        let options = options.crop(0.0, rows.start, self.width.into(), rows.end - rows.start);
+        Resizer::new().resize_typed(&source, &mut target, &options).expect("the rows lie in the picture");
     }
 
     /// The picture as an `rgb8` frame, which shares its pixels.
@@ -170,5 +191,23 @@ pub fn size_to_fit((width, height): (u32, u32), max_side: u32) -> (u32, u32) {
 impl fmt::Debug for Pixels {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Pixels({}x{})", self.width, self.height)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn two_threads_give_the_pixels_that_one_does() {
+        let noise = (0..1920 * 1081 * 3u32).map(|place| xxhash_rust::xxh3::xxh3_64(&place.to_le_bytes()) as u8);
+        let picture = Pixels::new(1920, 1081, noise.collect());
+        for (width, height) in [(1024, 576), (1024, 577), (960, 1081), (224, 224), (5, 3), (2, 1)] {
+            let mut whole = vec![0; (width * height * 3) as usize];
+            picture.scale_rows(0.0..1081.0, width, &mut whole);
+            let in_halves = picture.resize((width, height));
+            let largest = whole.iter().zip(in_halves.rgb()).map(|(a, b)| a.abs_diff(*b)).max();
+            assert!(largest <= Some(1), "{width}x{height}: {largest:?}");
+        }
     }
 }
