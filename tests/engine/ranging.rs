@@ -182,6 +182,25 @@ async fn depth_that_comes_after_its_picture_is_waited_for() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn aligned_depth_of_another_moment_is_moved_with_the_robot() {
+    const DEPTH: &str = "/rs/aligned_depth_to_color/image";
+    let (rig, _camera) = with_camera("/rs/color", json!({})).await;
+    let started = rig.clock.now();
+    // It drives sideways, and at 3 s the board's edge is 5 cm to its left.
+    let position = |seconds: f64| DVec3::Y * (seconds * 2.0 - 6.55);
+    rig.robot.drive("odom", "base_link", move |seconds| {
+        (position(seconds - started.since(START).as_secs_f64()), DQuat::IDENTITY)
+    });
+    let info = calibration("eye_optical", (640, 480), 640.0);
+    let driver = rig.robot.camera(DEPTH, depth(&info, CAMERA));
+    driver.show_each(move |_, time| depth(&info, CAMERA + position(time.since(started).as_secs_f64())));
+    pass(2.85).await;
+    driver.hang();
+    pass(0.17).await;
+    assert_depth(&measure(&rig, 450, 500).await, 3.0, DEPTH);
+}
+
+#[tokio::test(start_paused = true)]
 async fn without_depth_the_reason_is_not_the_calibration() {
     let (rig, _camera) = with_camera("/eye", json!({})).await;
     pass(1.0).await;

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use glam::{DVec2, DVec3, Vec3};
+use glam::{DAffine3, DQuat, DVec2, DVec3, Vec3};
 
-use super::{Hit, Sight, calibration_is_missing, lens_from, lens_of, size_of, wait_for_camera_in};
+use super::{Hit, Sight, calibration_is_missing, camera_in, lens_from, lens_of, size_of, wait_for_camera_in};
 use crate::frame::{Decoded, DepthMap};
 use crate::sensors::conventions::ImageTopic;
 use crate::sensors::placement::optical_frame;
-use crate::sensors::{Alignment, CameraFrame, Lens, RangeData, is_same_shape};
+use crate::sensors::{Alignment, CameraFrame, Lens, RangeData, Transforms, is_same_shape};
 use crate::tools::{Context, off_thread};
 
 /// How far apart in time the picture and its depth may be: a slow depth camera gets more room.
@@ -22,6 +22,8 @@ const MIN_READINGS: usize = 7;
 const REACH_PIXELS: f64 = 3.0;
 /// How far apart two rays may be and still count as one: about half a degree.
 const MAX_RAY_GAP: f64 = 0.01;
+/// A camera that has moved less than this still has the same distances.
+const UNMOVED_M: f64 = 0.02;
 const MAX_OTHERS: usize = 4;
 
 /// The depth that is paired with a camera.
@@ -68,12 +70,13 @@ impl OwnDepth {
         }
         let lens = lens_from(if has_own_lens { &depth.topic } else { &colour.topic }, depth, context);
         let is_same_ray = |lens: &Lens| lens.ray(sight.spot).is_some_and(|ray| ray.distance(sight.ray) <= MAX_RAY_GAP);
-        let spot = match lens {
-            _ if has_same_shape && self.alignment == Alignment::Vouched => sight.spot,
-            Ok(lens) if has_same_shape && is_same_ray(&lens) => sight.spot,
+        let (spot, lens) = match lens {
+            _ if has_same_shape && self.alignment == Alignment::Vouched => (sight.spot, sight.lens),
+            Ok(lens) if has_same_shape && is_same_ray(&lens) => (sight.spot, lens),
             // Cropped, or through another lens, but from the same place.
             Ok(lens) if has_own_lens => {
-                lens.project(sight.ray).ok_or_else(|| format!("this spot is outside the view of {}", depth.topic))?
+                let outside = || format!("this spot is outside the view of {}", depth.topic);
+                (lens.project(sight.ray).ok_or_else(outside)?, lens)
             }
             Ok(_) => {
                 return Err(format!(
@@ -81,11 +84,24 @@ impl OwnDepth {
                     colour.topic, depth.topic
                 ));
             }
-            Err(_) if has_same_shape => sight.spot,
+            Err(_) if has_same_shape => (sight.spot, sight.lens),
             Err(reason) => return Err(reason),
         };
-        Ok(hit(aligned(depth, spot, sight.ray).await?, depth, colour))
+        let Some(motion) = motion_between(depth, colour, &context.robot.transforms).await else {
+            return Ok(hit(aligned(depth, spot, sight.ray).await?, depth, colour));
+        };
+        let measured = along_ray(depth, lens, motion, sight).await;
+        measured.map_err(|reason| format!("the camera moved between this picture and its nearest depth, and {reason}"))
     }
+}
+
+/// How the camera moved between a picture and its aligned depth, if TF shows that it did.
+async fn motion_between(depth: &CameraFrame, colour: &CameraFrame, tf: &Transforms) -> Option<DAffine3> {
+    let optical = optical_frame(&colour.frame.header.frame_id, tf).ok()?;
+    tf.catch_up(&optical, depth.moment()).await;
+    let motion = camera_in(&optical, depth.moment(), colour, tf).ok()?;
+    let (_, rotation, translation) = motion.to_scale_rotation_translation();
+    (rotation.angle_between(DQuat::IDENTITY) > MAX_RAY_GAP || translation.length() > UNMOVED_M).then_some(motion)
 }
 
 /// Tries the depth cameras that are not paired with this one, but that TF places.
@@ -156,7 +172,11 @@ async fn through_tf(depth: &CameraFrame, sight: &Sight<'_>, context: &Context) -
     let tf = &context.robot.transforms;
     let optical = tf.wait_for(|tf| optical_frame(&depth.frame.header.frame_id, tf)).await?;
     let camera = wait_for_camera_in(&optical, depth.moment(), sight.colour, tf).await?;
-    let lens = lens_of(depth, context)?;
+    along_ray(depth, lens_of(depth, context)?, camera, sight).await
+}
+
+/// Reads depth that was taken from elsewhere. `camera` takes points from the picture's frame into the depth's.
+async fn along_ray(depth: &CameraFrame, lens: Lens, camera: DAffine3, sight: &Sight<'_>) -> Result<Hit, String> {
     let map = decode(depth).await?;
     let ray = sight.ray;
     let distance = off_thread(move || range_data(&map, &lens).distance(camera.as_affine3a(), ray.as_vec3())).await;
