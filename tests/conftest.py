@@ -106,7 +106,12 @@ def simulator(robot, simulator_options):
         "--ros-args",
         *(word for rule in rules for word in ("-r", rule)),
     ]
-    process = subprocess.Popen(command, cwd=ROOT)
+    # Any other range would add a small shared-memory segment beside the profile's.
+    profile = {
+        "FASTRTPS_DEFAULT_PROFILES_FILE": str(ROOT / "tests/support/simulator_dds.xml"),
+        "ROS_AUTOMATIC_DISCOVERY_RANGE": "SYSTEM_DEFAULT",
+    }
+    process = subprocess.Popen(command, cwd=ROOT, env={**os.environ, **profile})
     yield lambda body, pose: robot.send(f"sim/{body}", Pose2D(x=float(pose.x), y=float(pose.y), theta=float(pose.yaw)))
     stop(process)
 
