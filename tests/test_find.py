@@ -131,5 +131,6 @@ def test_a_question_gives_the_same_pictures_live_and_from_a_bag(simulator, start
     seconds = time.time() - since
     live = pictures(lambda: node.ask("Did anyone come by?"))
     bag = recording.mcap(tmp_path / "run.mcap")
-    assert pictures(lambda: command.ask(bag)) == live
+    # The recording may have stopped between its last frame and that frame's TF.
+    assert pictures(lambda: command.ask(bag, "--at", "400ms ago")) == live
     assert len({digest for _, digest, _, _ in live}) == 2

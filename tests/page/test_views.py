@@ -96,7 +96,7 @@ def test_the_map_shows_the_robot_and_what_was_marked(page, node, robot, model, c
     camera.show(raw(solid(RED, 320, 240)))
     robot.publish("front/depth/image_raw", raw(np.full((240, 320), 6000, np.uint16), "16UC1"))
     robot.publish("front/camera_info", camera_info(320, 240, 250, 250, 159.5, 119.5))
-    node.wait_for_result("measure_distance", lambda result: "point_map_m" in result, x=500, y=500)
+    node.wait_for_result("measure_distance", lambda result: isinstance(result.get("point_map_m"), dict), x=500, y=500)
     node.call("point_at", label="a crate", x=500, y=500)
 
     expect(page.locator(".mark").last).to_have_text("a crate at 5.0, 8.0 in map")
