@@ -50,7 +50,8 @@ def test_an_error_exits_non_zero(node, model):
     assert (result.returncode, json.loads(result.stdout)["code"]) == (1, "model_unauthorized")
     assert "cannot read absent.jpg" in node.command("ask", "Hello?", "--image", "absent.jpg").stderr
     for option in ("--image", "--audio"):
-        assert f"cannot use {__file__}" in node.command("ask", "Hello?", option, __file__).stderr
+        result = node.command("ask", "Hello?", "--json", option, __file__)
+        assert json.loads(result.stdout)["code"] == "bad_query" and f"cannot use {__file__}" in result.stderr
 
 
 def test_a_wrong_node_name_gets_the_right_one(node):

@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
 use lookout::engine::Query;
-use lookout::events::{Answer, Event, EventKind, Incoming};
+use lookout::events::{Answer, ErrorCode, Event, EventKind, Incoming};
 use lookout::message::{Audio, Image, MediaError};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -54,14 +55,15 @@ pub struct Ask {
 
 impl Ask {
     pub fn run(self, target: &Target) -> anyhow::Result<()> {
+        let (images, audios) = (load_all(&self.image)?, load_all(&self.audio)?);
         let query = Query {
             text: Some(self.question.join(" ")),
             conversation: self.conversation,
             remember: self.no_remember.then_some(false),
             timeout_s: self.timeout,
             cameras: (self.no_camera || !self.camera.is_empty()).then_some(self.camera),
-            images: Some(inline(&self.image, Image::from_bytes)?),
-            audios: Some(inline(&self.audio, |file| Audio::from_bytes(file.to_vec()))?),
+            images: Some(inline(&images)),
+            audios: Some(inline(&audios)),
             schema: self.schema.as_deref().map(read_schema).transpose()?,
             ..Query::default()
         };
@@ -76,6 +78,11 @@ impl Ask {
         }
         if let Some((folder, summary)) = self.save.as_ref().zip(ending.kind.summary()) {
             connection.save(view.pictures, &summary.evidence, folder)?;
+        }
+        // The node knows a bad file only by its place in the query.
+        if matches!(&ending.kind, EventKind::Error(error) if error.code == ErrorCode::BadQuery) {
+            check_each(&self.image, &images, |file| Image::from_bytes(file))?;
+            check_each(&self.audio, &audios, |file| Audio::from_bytes(file.clone()))?;
         }
         outcome(ending).map(drop)
     }
@@ -157,14 +164,19 @@ impl View {
 }
 
 /// The files go as they are, which is smaller than a PNG of them; the node turns photos upright.
-/// They are read here too, as the node would not know the name of a bad one.
-fn inline<T>(locations: &[String], read: impl Fn(&[u8]) -> Result<T, MediaError>) -> anyhow::Result<Vec<String>> {
-    let encode = |location: &String| {
-        let file = load(location)?;
-        read(&file).with_context(|| format!("cannot use {location:.200}"))?;
-        Ok(BASE64_STANDARD.encode(file))
-    };
-    locations.iter().map(encode).collect()
+fn inline(files: &[Bytes]) -> Vec<String> {
+    files.iter().map(|file| BASE64_STANDARD.encode(file)).collect()
+}
+
+fn check_each<T>(
+    locations: &[String],
+    files: &[Bytes],
+    read: impl Fn(&Bytes) -> Result<T, MediaError>,
+) -> anyhow::Result<()> {
+    for (location, file) in locations.iter().zip(files) {
+        read(file).with_context(|| format!("cannot use {location:.200}"))?;
+    }
+    Ok(())
 }
 
 fn read_schema(given: &str) -> anyhow::Result<Box<RawValue>> {
@@ -176,7 +188,11 @@ fn read_schema(given: &str) -> anyhow::Result<Box<RawValue>> {
     serde_json::from_str(text.trim_start_matches('\u{feff}')).context("the schema is not JSON")
 }
 
-fn load(location: &str) -> anyhow::Result<bytes::Bytes> {
+fn load_all(locations: &[String]) -> anyhow::Result<Vec<Bytes>> {
+    locations.iter().map(|location| load(location)).collect()
+}
+
+fn load(location: &str) -> anyhow::Result<Bytes> {
     Ok(tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?
