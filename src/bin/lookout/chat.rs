@@ -22,6 +22,23 @@ pub struct Chat {
     camera: Vec<String>,
 }
 
+enum Command {
+    Exit,
+    Help,
+    New,
+}
+
+impl Command {
+    fn parse(text: &str) -> Option<Self> {
+        match text {
+            "exit" | "quit" | "/exit" | "/quit" | "exit()" | ":q" => Some(Self::Exit),
+            "help" | "/help" | "?" | "/?" => Some(Self::Help),
+            "/new" => Some(Self::New),
+            _ => None,
+        }
+    }
+}
+
 impl Chat {
     pub fn run(self, target: &Target) -> anyhow::Result<()> {
         let mut connection = Connection::open(target, false)?;
@@ -36,16 +53,17 @@ impl Chat {
                 Err(error) => return Err(error.into()),
             };
             editor.add_history_entry(&line)?;
-            match line.trim().to_lowercase().as_str() {
-                "" => {}
-                "exit" | "quit" | "/exit" | "/quit" | "exit()" | ":q" => return Ok(()),
-                "help" | "/help" | "?" | "/?" => terminal::note(HELP),
-                "/new" => {
+            let text = line.trim().to_lowercase();
+            match Command::parse(&text) {
+                Some(Command::Exit) => return Ok(()),
+                Some(Command::Help) => terminal::note(HELP),
+                Some(Command::New) => {
                     conversation = new_id();
                     terminal::note("A new conversation begins.");
                 }
-                text if is_meant_as_command(text) => terminal::note(&format!("There is no command {text}. {HELP}")),
-                _ => self.ask(&mut connection, line, &conversation)?,
+                None if text.is_empty() => {}
+                None if is_meant_as_command(&text) => terminal::note(&format!("There is no command {text}. {HELP}")),
+                None => self.ask(&mut connection, line, &conversation)?,
             }
         }
     }
@@ -70,6 +88,5 @@ impl Chat {
 
 /// A question may start with a topic's name, but is longer than one word.
 fn is_meant_as_command(line: &str) -> bool {
-    line.split_once(' ')
-        .map_or(line.starts_with('/'), |(first, _)| ["/new", "/help", "/exit", "/quit"].contains(&first))
+    line.starts_with('/') && line.split_once(' ').is_none_or(|(first, _)| Command::parse(first).is_some())
 }
