@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::sync::Notify;
 
-use crate::clock::Clock;
+use crate::clock::{Clock, Time};
 
 /// How long after a frame its transforms and its depth may come. A large frame can push them out of
 /// the transport's buffer, and DDS then sends them again.
@@ -23,4 +23,9 @@ pub async fn until(condition: impl Fn() -> bool, changed: &Notify, patience: Dur
         }
     };
     if clock.is_stopped() { condition() } else { tokio::time::timeout(patience, keep_testing).await.is_ok() }
+}
+
+/// Waits for as long as something that goes with a frame of this time is behind, and may still come.
+pub async fn while_behind(is_behind: impl Fn() -> bool, changed: &Notify, frame_time: Time, clock: &dyn Clock) {
+    until(|| !is_behind(), changed, (frame_time + MAX_DELAY).since(clock.now()), clock).await;
 }

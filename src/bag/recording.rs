@@ -70,15 +70,17 @@ impl Recording {
 
     /// The sensors at a moment. It blocks.
     pub fn sensors_at(&self, time: Time) -> SensorInput {
-        let (sensors, _) = self.load(self.settings.clone(), time, None);
-        self.catch_up_tf(&sensors, time);
-        sensors
+        self.load_with_tf(time, None)
     }
 
     /// The sensors just after a frame was taken, with the depth and the clouds nearest to it. It blocks.
     pub fn sensors_to_measure(&self, frame_time: Time) -> SensorInput {
-        let (sensors, _) = self.load(self.settings.clone(), frame_time + RANGE_DELAY, Some(frame_time));
-        self.catch_up_tf(&sensors, frame_time + RANGE_DELAY);
+        self.load_with_tf(frame_time + RANGE_DELAY, Some(frame_time))
+    }
+
+    fn load_with_tf(&self, now: Time, measured: Option<Time>) -> SensorInput {
+        let (sensors, _) = self.load(self.settings.clone(), now, measured);
+        self.catch_up_tf(&sensors, now);
         sensors
     }
 

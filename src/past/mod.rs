@@ -167,7 +167,7 @@ impl Past {
             let kept = keyframes.into_iter().map(|keyframe| (keyframe.frame, keyframe.placement));
             let is_it = |(frame, _): &(CameraFrame, _)| frame.time.abs_diff(time) <= SAME_FRAME;
             if let Some((frame, earlier)) = kept.chain([(newest, Placement::default())]).find(is_it) {
-                let placement = Placement::of(&frame, &sensors.robot.transforms).or(earlier);
+                let placement = earlier.updated(&frame, &sensors.robot.transforms);
                 return Ok(PastFrame::Whole(frame, Box::new(placement)));
             }
         }
@@ -211,8 +211,7 @@ impl Past {
             let stand_in = keyframes.is_empty().then(|| (Placement::default(), newest));
             let frames = keyframes.into_iter().map(|keyframe| (keyframe.placement, keyframe.frame)).chain(stand_in);
             records.extend(frames.map(|(earlier, frame)| {
-                let placement = Placement::of(&frame, &robot.transforms).or(earlier);
-                Record::new(&frame, &placement, self.date_of(frame.time))
+                Record::new(&frame, &earlier.updated(&frame, &robot.transforms), self.date_of(frame.time))
             }));
         }
         records

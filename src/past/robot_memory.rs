@@ -20,7 +20,6 @@ use crate::search::Ranker;
 use crate::sensors::SensorInput;
 use crate::sensors::conventions::is_map_frame;
 use crate::sensors::keyframes::{Keyframe, Samples};
-use crate::sensors::placement::Placement;
 use crate::tasks::Tasks;
 
 const MAX_SIDE: u32 = 1280;
@@ -122,8 +121,7 @@ impl RobotMemory {
 
     async fn keep_writing(&self, memory: &Arc<Memory>, mut keyframes: mpsc::Receiver<Keyframe>) {
         while let Some(mut keyframe) = keyframes.recv().await {
-            let tf = &self.sensors.robot.transforms;
-            keyframe.placement = Placement::wait_for(&keyframe.frame, tf).await.or(keyframe.placement);
+            keyframe.placement = keyframe.placement.caught_up(&keyframe.frame, &self.sensors.robot.transforms).await;
             let (memory, date) = (memory.clone(), Time::from_timestamp(self.clock().timestamp(keyframe.frame.time)));
             match on_own_thread(move || memory.add(&keyframe, date)).await {
                 Ok(()) => self.added.notify_one(),

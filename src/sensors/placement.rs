@@ -44,21 +44,19 @@ impl RobotPose {
 
 impl Placement {
     pub fn of(frame: &CameraFrame, tf: &Transforms) -> Self {
-        Self {
-            on_robot: camera_on_robot(frame, tf).ok(),
-            in_map: robot_in_map(tf, |robot, map| tf.lookup_at(robot, map, frame.moment()).ok()),
-        }
+        Self { on_robot: camera_on_robot(frame, tf).ok(), in_map: robot_in_map_at(frame, tf) }
+    }
+
+    /// Asks TF again, as more may have come. Where it no longer reaches back to the frame, what it said stays.
+    pub fn updated(self, frame: &CameraFrame, tf: &Transforms) -> Self {
+        let Self { on_robot, in_map } = Self::of(frame, tf);
+        Self { on_robot: on_robot.or(self.on_robot), in_map: in_map.or(self.in_map) }
     }
 
     /// The same, once TF has caught up with the frame.
-    pub async fn wait_for(frame: &CameraFrame, tf: &Transforms) -> Self {
+    pub async fn caught_up(self, frame: &CameraFrame, tf: &Transforms) -> Self {
         tf.catch_up(&frame.frame.header.frame_id, frame.moment()).await;
-        Self::of(frame, tf)
-    }
-
-    /// Fills what TF cannot tell with what it told earlier.
-    pub fn or(self, earlier: Self) -> Self {
-        Self { on_robot: self.on_robot.or(earlier.on_robot), in_map: self.in_map.or(earlier.in_map) }
+        self.updated(frame, tf)
     }
 
     /// Which way the camera looks, seen from the robot.
@@ -79,11 +77,13 @@ impl CameraFrame {
 
 /// Takes points from a frame's camera into the robot, or says why TF cannot tell.
 pub fn camera_on_robot(frame: &CameraFrame, tf: &Transforms) -> Result<DAffine3, String> {
-    if tf.is_empty() {
-        return Err("there is no TF".into());
-    }
     let optical = optical_frame(&frame.frame.header.frame_id, tf)?;
     tf.lookup_at(&optical, &tf.robot_frame(), frame.moment()).map_err(|error| error.to_string())
+}
+
+/// The map's frame, and what takes points from the robot into it at a frame's time.
+pub fn robot_in_map_at(frame: &CameraFrame, tf: &Transforms) -> Option<(String, DAffine3)> {
+    robot_in_map(tf, |robot, map| tf.lookup_at(robot, map, frame.moment()).ok())
 }
 
 /// Which way a camera looks now, seen from the robot.
@@ -99,7 +99,7 @@ fn robot_in_map(tf: &Transforms, lookup: impl Fn(&str, &str) -> Option<DAffine3>
 }
 
 fn latest(frame: &str, reference: &str, tf: &Transforms) -> Option<DAffine3> {
-    tf.lookup(frame, reference, None).ok().filter(|pose| !pose.is_stale()).map(|pose| pose.transform)
+    tf.lookup(frame, reference).ok().filter(|pose| !pose.is_stale()).map(|pose| pose.transform)
 }
 
 /// The optical frame, whose z axis looks out and whose y axis points down the picture.
@@ -108,6 +108,9 @@ fn latest(frame: &str, reference: &str, tf: &Transforms) -> Option<DAffine3> {
 /// out. Without a name that tells, a frame is taken for optical only if its axes fit that better
 /// than they fit a link.
 pub fn optical_frame(frame_id: &str, tf: &Transforms) -> Result<String, String> {
+    if tf.is_empty() {
+        return Err("there is no TF".into());
+    }
     if names_optical_frame(frame_id) {
         return Ok(frame_id.to_owned());
     }
@@ -117,7 +120,7 @@ pub fn optical_frame(frame_id: &str, tf: &Transforms) -> Result<String, String> 
         return Ok(child.clone());
     }
     let robot = tf.robot_frame();
-    let in_frame = |reference: &str| tf.lookup(frame_id, reference, None).map(|pose| pose.transform);
+    let in_frame = |reference: &str| tf.lookup(frame_id, reference).map(|pose| pose.transform);
     let parent = tf.parent(frame_id);
     // Without a robot's frame, the top of the tree serves, such as a lidar's frame.
     let pose =

@@ -63,7 +63,7 @@ impl Turns {
         } else if !tf.is_empty() && state.checked.is_none_or(|checked| now.since(checked) >= TURN_KEPT) {
             state.checked = Some(now);
             let optical = optical_frame(frame_id, tf).ok();
-            if let Some(pose) = optical.and_then(|optical| tf.lookup(&optical, &tf.robot_frame(), None).ok()) {
+            if let Some(pose) = optical.and_then(|optical| tf.lookup(&optical, &tf.robot_frame()).ok()) {
                 state.follow(upright_deg(pose.transform), pose.age.is_some());
             }
         }

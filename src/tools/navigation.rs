@@ -40,7 +40,7 @@ impl Tool for GetPose {
         let locate = |tf: &Transforms| {
             let frame = given(&arguments.frame).unwrap_or_else(|| tf.robot_frame());
             let reference = given(&arguments.reference).unwrap_or_else(|| tf.reference_for(&frame));
-            let pose = tf.lookup(&frame, &reference, None)?;
+            let pose = tf.lookup(&frame, &reference)?;
             ensure!(frame != reference, "TF has nothing above {frame}, so it cannot say where that is");
             Ok((frame, reference, pose))
         };
@@ -64,7 +64,7 @@ impl Tool for GetPose {
             result["looks_yaw_deg"] = degrees(look.truncate().to_angle()).into();
             result["looks_pitch_deg"] = degrees(-look.z.clamp(-1.0, 1.0).asin()).into();
             let tf = &context.robot.transforms;
-            if let Ok(on_robot) = tf.lookup(&frame, &tf.robot_frame(), None) {
+            if let Ok(on_robot) = tf.lookup(&frame, &tf.robot_frame()) {
                 result["facing"] = describe_direction(on_robot.transform.z_axis).into();
             }
         }
@@ -208,7 +208,7 @@ fn mount_of(scanner: &str, tf: &Transforms) -> anyhow::Result<(String, DAffine3)
 
 fn current_pose(frame: &str, reference: &str, tf: &Transforms) -> anyhow::Result<Pose> {
     ensure!(!tf.is_empty(), "there is no TF");
-    let pose = tf.lookup(frame, reference, None)?;
+    let pose = tf.lookup(frame, reference)?;
     ensure!(!pose.is_stale(), "TF is stale, last heard {} s ago", pose.age.unwrap_or_default().as_secs());
     Ok(pose)
 }

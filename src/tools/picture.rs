@@ -98,10 +98,10 @@ impl Origin {
         Self::Camera { depth: cameras.depth_for(&colour).and_then(|(_, depth)| depth), colour, placement }
     }
 
-    /// Asks TF for a camera's place. Where TF no longer reaches back to the frame, what it said earlier stays.
+    /// Asks TF for a camera's place.
     pub async fn place(&mut self, tf: &Transforms) {
         if let Self::Camera { colour, placement, .. } = self {
-            **placement = Placement::wait_for(colour, tf).await.or(std::mem::take(placement));
+            **placement = std::mem::take(placement).caught_up(colour, tf).await;
         }
     }
 

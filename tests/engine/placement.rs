@@ -2,6 +2,7 @@
 
 use glam::{DQuat, DVec3};
 use image::imageops;
+use lookout::sensors::{MessageKind, SensorMessage, StampedTransform};
 use serde_json::json;
 
 use crate::support::*;
@@ -70,6 +71,33 @@ async fn late_tf_gives_the_pose_of_the_picture_or_none() {
         let evidence = rig.look().await.unwrap().summary.evidence.remove(0);
         let error_m = evidence.pose.map(|pose| (pose.x - seconds(evidence.time.unwrap())).abs());
         assert_eq!(error_m.map(|error| error < 0.13), is_placed.then_some(true), "{delay_s} s: {error_m:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn tf_without_stamps_places_a_picture_by_its_time_however_late_it_is_used() {
+    let rig = mounted(FRAME, optical(0.0, 0.0, 0.0), json!({})).await;
+    rig.robot.stream("/tf", MessageKind::Tf, |now| {
+        SensorMessage::Transforms(vec![StampedTransform {
+            parent: "map".into(),
+            child: "base_link".into(),
+            translation: DVec3::X * now.since(START).as_secs_f64(),
+            rotation: DQuat::IDENTITY,
+            stamp_ns: Some(0),
+        }])
+    });
+    pass(3.0).await;
+    let conversation = json!({"conversation": "one"});
+    let shown = rig.answer(conversation.clone()).await.summary.evidence.remove(0);
+    let pose = shown.pose.clone().unwrap();
+    assert!((pose.x - seconds(shown.time.unwrap())).abs() < 0.13, "{pose:?}");
+    for pause_s in [1.5, 10.0] {
+        pass(pause_s).await;
+        let zoom = json!({"image": shown.id, "left": 0, "top": 0, "right": 500, "bottom": 500});
+        rig.model.script([calling([("zoom", zoom)]), saying("Done.")]);
+        let zoomed = rig.answer(conversation.clone()).await.summary.evidence.pop().unwrap();
+        assert_eq!(zoomed.time, shown.time);
+        assert!((zoomed.pose.unwrap().x - pose.x).abs() < 0.13, "after {pause_s} s");
     }
 }
 

@@ -115,6 +115,8 @@ def test_the_map_shows_the_robot_and_what_was_marked(page, node, robot, model, c
 def test_the_map_has_the_unread_trigger_and_the_latest_of_many_marks(page, node, robot, model, camera):
     robot.publish("tf", transform("map", "base_link", x=1))
     node.wait_for_result("get_pose")
+    # A frame from before the first transform has no pose.
+    node.wait_for_seconds(2)
     model.script(Reply("Yes."))
     node.ask(None, watch="smoke")
     expect(page.locator("#map circle")).to_have_attribute("cx", "1")

@@ -187,8 +187,7 @@ impl Cameras {
             let newest = self.past(Some(&self.depth_for(frame)?.0.topic)).ok()?.pop()?;
             Some(newest.time < frame.time && (NEAR_ENOUGH..=MAX_DELAY).contains(&newest.apart_from(frame)))
         };
-        let patience = (frame.time + MAX_DELAY).since(self.clock.now());
-        wait::until(|| is_behind() != Some(true), &self.changed, patience, &*self.clock).await;
+        wait::while_behind(|| is_behind() == Some(true), &self.changed, frame.time, &*self.clock).await;
     }
 
     /// Each depth camera's frame that is nearest in time.

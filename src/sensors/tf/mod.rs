@@ -8,11 +8,10 @@ use std::time::Duration;
 use glam::{DAffine3, DQuat, DVec3};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
-use transforms::geometry::{Quaternion, Transform, Vector3};
 use transforms::time::{Stamp, Timestamp};
 
 use crate::clock::{Clock, Time};
-use crate::wait::{self, MAX_DELAY};
+use crate::wait;
 use tree::{Edge, Tree, to_affine};
 
 /// Transforms are kept for as long as frames are, and this much more for a slow model to look at one.
@@ -22,6 +21,7 @@ const STALE_AFTER: Duration = Duration::from_secs(2);
 /// How long a new subscription may take to hear all publishers: longer than the 3 s between Fast
 /// DDS's heartbeats, which are what offer a latched message again.
 const FILLING: Duration = Duration::from_secs(5);
+
 /// One transform of `/tf` or `/tf_static`.
 #[derive(Debug, Clone)]
 #[allow(missing_docs, reason = "the names say it")]
@@ -30,7 +30,7 @@ pub struct StampedTransform {
     pub child: String,
     pub translation: DVec3,
     pub rotation: DQuat,
-    /// `None` for a static transform.
+    /// `None` for a static transform, and zero if the publisher sets none.
     pub stamp_ns: Option<u64>,
 }
 
@@ -139,8 +139,7 @@ impl Transforms {
 
     /// Waits for such transforms.
     pub(crate) async fn catch_up(&self, frame: &str, moment: Moment) {
-        let patience = (moment.time + MAX_DELAY).since(self.clock.now());
-        wait::until(|| !self.is_behind(frame, moment), &self.heard, patience, &*self.clock).await;
+        wait::while_behind(|| self.is_behind(frame, moment), &self.heard, moment.time, &*self.clock).await;
     }
 
     /// Forgets all transforms.
@@ -151,14 +150,7 @@ impl Transforms {
     /// Adds a transform that arrived at `time`. One that is no rigid motion, or would close a
     /// loop, is ignored.
     pub(super) fn add(&self, new: &StampedTransform, time: Time) {
-        let parent = plain(&new.parent);
-        let child = plain(&new.child);
-        let DVec3 { x, y, z } = new.translation;
-        let q = new.rotation.normalize();
-        let stamp = new.stamp_ns.map_or(Stamp::Static, |ns| Stamp::At(Timestamp::from_nanos(ns)));
-        let rotation = Quaternion::from_wxyz(q.w, q.x, q.y, q.z);
-        let Ok(transform) = Transform::new(parent, child, Vector3::new(x, y, z), rotation, stamp) else { return };
-        self.tree.lock().add(transform, parent, child, new.stamp_ns, time);
+        self.tree.lock().add(new, time);
         self.heard.notify_waiters();
     }
 
@@ -201,8 +193,8 @@ impl Transforms {
         above.iter().find(|name| last_word(name) == "map").or(above.last()).map_or(frame, |name| name).to_owned()
     }
 
-    /// Where `frame` is in `reference`: at a stamp, or else at the latest time that TF can tell.
-    pub fn lookup(&self, frame: &str, reference: &str, stamp_ns: Option<i64>) -> Result<Pose, TfError> {
+    /// Where `frame` is in `reference`, at the latest time that TF can tell.
+    pub fn lookup(&self, frame: &str, reference: &str) -> Result<Pose, TfError> {
         let frame = plain(frame);
         let reference = plain(reference);
         let now = self.clock.now();
@@ -224,11 +216,9 @@ impl Transforms {
         }
 
         let found = tree.registry.latest_common_time(reference, frame).and_then(|latest| {
-            let asked = stamp_ns.and_then(|ns| u64::try_from(ns).ok()).filter(|&ns| ns > 0).map(Timestamp::from_nanos);
             let time = match latest {
                 Stamp::Static => Timestamp::from_nanos(1),
-                // A sensor's message may be a little newer than the newest transform.
-                Stamp::At(latest) => asked.map_or(latest, |asked| asked.min(latest)),
+                Stamp::At(latest) => latest,
             };
             tree.registry.get_transform(reference, frame, time)
         });
@@ -308,17 +298,22 @@ mod tests {
         tf.add(&transform, tf.clock.now());
     }
 
-    fn x(tf: &Transforms, frame: &str, stamp_ns: Option<i64>) -> f64 {
-        tf.lookup(frame, "odom", stamp_ns).unwrap().transform.translation.x
+    fn x(tf: &Transforms, frame: &str) -> f64 {
+        tf.lookup(frame, "odom").unwrap().transform.translation.x
+    }
+
+    fn x_at(tf: &Transforms, seconds: f64) -> Option<f64> {
+        let moment = Moment { stamp_ns: (seconds * 1e9) as i64, time: tf.clock.now() };
+        tf.lookup_at("base_link", "odom", moment).ok().map(|pose| pose.translation.x)
     }
 
     #[test]
     fn the_pose_follows_time_that_jumps_back_or_stands_still() {
         let tf = tree_in("/");
         add(&tf, "base_link", "laser", 0.5, None);
-        for (position, seconds) in [(1.0, 100.0), (2.0, 99.7), (3.0, 5.0), (4.0, 5.0), (5.0, 0.0), (6.0, 0.0)] {
+        for (position, seconds) in [(1.0, 100.0), (2.0, 99.7), (3.0, 5.0), (4.0, 5.0), (5.0, 0.0), (6.0, 0.1)] {
             add(&tf, "odom", "base_link", position, Some(seconds));
-            assert_eq!(x(&tf, "laser", None), position + 0.5);
+            assert_eq!(x(&tf, "laser"), position + 0.5);
         }
     }
 
@@ -327,7 +322,7 @@ mod tests {
         let tf = tree_in("/");
         add(&tf, "/odom", "base_link", 0.0, Some(1.0));
         add(&tf, "odom", "/base_link", 2.0, Some(3.0));
-        assert_eq!(x(&tf, "base_link", Some(1_500_000_000)), 0.5);
+        assert_eq!(x_at(&tf, 1.5), Some(0.5));
     }
 
     #[test]
@@ -336,12 +331,8 @@ mod tests {
         for (position, seconds) in [(0.0, 1.0), (1.0, 2.0), (5.0, 9.0), (5.0, 19.0)] {
             add(&tf, "odom", "base_link", position, Some(seconds));
         }
-        let x_at = |seconds: f64| {
-            let moment = Moment { stamp_ns: (seconds * 1e9) as i64, time: tf.clock.now() };
-            tf.lookup_at("base_link", "odom", moment).ok().map(|pose| pose.translation.x)
-        };
         assert_eq!(
-            [1.5, 2.1, 4.0, 9.0, 14.0, 19.3].map(x_at),
+            [1.5, 2.1, 4.0, 9.0, 14.0, 19.3].map(|seconds| x_at(&tf, seconds)),
             [Some(0.5), Some(1.0), None, Some(5.0), Some(5.0), None]
         );
     }
@@ -355,7 +346,7 @@ mod tests {
         add(&tf, "hand", "cup", 0.0, Some(2.0));
         add(&tf, "cup", "odom", 9.0, None);
         add(&tf, "odom", "hand", f64::NAN, None);
-        assert_eq!(x(&tf, "cup", None), 1.0);
+        assert_eq!(x(&tf, "cup"), 1.0);
         assert_eq!(tf.reference_for("cup"), "odom");
     }
 
@@ -367,7 +358,7 @@ mod tests {
             add(&tf, "base_link", "laser", 0.5, None);
             (0..5000).for_each(|number| add(&tf, "base_link", &format!("tag{number}"), 0.0, stamp));
             add(&tf, "map", "odom", 10.0, Some(1.0));
-            assert_eq!(tf.lookup("laser", "map", None).unwrap().transform.translation.x, 11.5);
+            assert_eq!(tf.lookup("laser", "map").unwrap().transform.translation.x, 11.5);
             assert!(tf.tree.lock().edges.len() <= tree::MAX_FRAMES);
             assert!(tf.limit_reached().unwrap().contains("4096 TF frames"));
         }
@@ -379,7 +370,7 @@ mod tests {
         add(&tf, "odom", "r1/base_link", 1.0, None);
         assert_eq!(tf.robot_frame(), "r1/base_link");
         add(&tf, "odom", "r2/base_link", 2.0, None);
-        assert!(matches!(tf.lookup(&tf.robot_frame(), "odom", None), Err(TfError::UnknownFrame { .. })));
+        assert!(matches!(tf.lookup(&tf.robot_frame(), "odom"), Err(TfError::UnknownFrame { .. })));
     }
 
     #[test]

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use glam::{DAffine3, DQuat, DVec3};
 use transforms::Registry;
-use transforms::geometry::Transform;
-use transforms::time::Timestamp;
+use transforms::geometry::{Quaternion, Transform, Vector3};
+use transforms::time::{Stamp, Timestamp};
 
-use super::{LONGEST_BUFFER, Moment, STALE_AFTER, TfError, last_word};
+use super::{LONGEST_BUFFER, Moment, STALE_AFTER, StampedTransform, TfError, last_word, plain};
 use crate::clock::Time;
 use crate::sensors::conventions::is_map_frame;
 use crate::wait::MAX_DELAY;
@@ -40,6 +40,8 @@ pub struct Edge {
     /// When the stamp last changed.
     pub advanced: Time,
     first_heard: Time,
+    /// Whether its publisher sets no stamps, so that the times of arrival stand in for them.
+    is_unstamped: bool,
     /// Whether it corrects the odometry in the map, and so is not the robot's own motion.
     is_localiser: bool,
     /// The stamps between which it was silent for so long that it may have been anywhere.
@@ -51,7 +53,15 @@ impl Tree {
         Self { registry: Registry::with_max_age(buffer), edges: HashMap::new(), overflowed: None }
     }
 
-    pub fn add(&mut self, transform: Transform, parent: &str, child: &str, stamp_ns: Option<u64>, time: Time) {
+    pub fn add(&mut self, new: &StampedTransform, time: Time) {
+        let (parent, child) = (plain(&new.parent), plain(&new.child));
+        let is_unstamped = new.stamp_ns == Some(0);
+        let stamp_ns = if is_unstamped { Some(time.as_nanos().cast_unsigned()) } else { new.stamp_ns };
+        let (DVec3 { x, y, z }, q) = (new.translation, new.rotation.normalize());
+        let rotation = Quaternion::from_wxyz(q.w, q.x, q.y, q.z);
+        let stamp = stamp_ns.map_or(Stamp::Static, |ns| Stamp::At(Timestamp::from_nanos(ns)));
+        let Ok(transform) = Transform::new(parent, child, Vector3::new(x, y, z), rotation, stamp) else { return };
+
         self.drop_contradicted(parent, child, stamp_ns);
         let last = self.edges.get(child).and_then(|edge| edge.heard).zip(stamp_ns);
         if last.is_some_and(|((last, heard), stamp)| {
@@ -66,6 +76,7 @@ impl Tree {
             return;
         }
         let edge = self.edges.entry(child.to_owned()).or_insert_with(|| Edge::new(parent, child, time));
+        edge.is_unstamped = is_unstamped;
         stamp_ns.inspect(|&stamp| edge.hear(stamp, time));
     }
 
@@ -157,6 +168,7 @@ impl Edge {
             heard: None,
             advanced: time,
             first_heard: time,
+            is_unstamped: false,
             is_localiser: is_map_frame(parent) && (is_map_frame(child) || last_word(child).contains("odom")),
             outages: Vec::new(),
         }
@@ -190,12 +202,9 @@ impl Edge {
         if self.first_heard.since(moment.time) > STALE_AFTER {
             return None;
         }
-        match u64::try_from(moment.stamp_ns).ok().filter(|&stamp| stamp > 0 && latest > 0) {
-            Some(stamp) => Some(stamp),
-            // Without stamps, the times of arrival must do.
-            None if latest == 0 => (moment.time.abs_diff(heard) <= STALE_AFTER).then_some(0),
-            None => latest.checked_add_signed(moment.time.as_nanos() - heard.as_nanos()),
-        }
+        let by_stamp = u64::try_from(moment.stamp_ns).ok().filter(|&stamp| stamp > 0 && !self.is_unstamped);
+        // Unless both have stamps, the times of arrival must do.
+        by_stamp.or_else(|| latest.checked_add_signed(moment.time.as_nanos() - heard.as_nanos()))
     }
 }
 

@@ -18,7 +18,7 @@ use super::{Context, Tool, metres, seconds};
 use crate::frame::Frame;
 use crate::message::Content;
 use crate::sensors::conventions::{ImageTopic, is_map_frame};
-use crate::sensors::placement::{Placement, camera_on_robot, optical_frame};
+use crate::sensors::placement::{Placement, camera_on_robot, optical_frame, robot_in_map_at};
 use crate::sensors::{CameraFrame, Lens, Moment, SensorInput, Transforms};
 use crate::text::rounded;
 pub use point_at::PointAt;
@@ -174,9 +174,6 @@ async fn wait_for_camera_in(
 
 /// Takes points from the camera at its frame's time into a sensor's frame at another.
 fn camera_in(sensor: &str, then: Moment, colour: &CameraFrame, tf: &Transforms) -> Result<DAffine3, String> {
-    if tf.is_empty() {
-        return Err("there is no TF".into());
-    }
     let camera = optical_frame(&colour.frame.header.frame_id, tf)?;
     let fixed = tf.odometry_frame(&camera);
     let through_fixed =
@@ -193,7 +190,7 @@ async fn place(hit: Hit, colour: &CameraFrame, when_shown: &Placement, tf: &Tran
     let on_robot = tf.wait_for(|tf| camera_on_robot(colour, tf)).await;
     let on_robot = on_robot.or_else(|reason| when_shown.on_robot.ok_or(reason));
     let in_robot = on_robot.map(|pose| (tf.robot_frame(), pose.transform_point3(hit.point)));
-    let robot_in_map = Placement::of(colour, tf).or(when_shown.clone()).in_map;
+    let robot_in_map = robot_in_map_at(colour, tf).or_else(|| when_shown.in_map.clone());
     let in_map =
         robot_in_map.zip(in_robot.as_ref().ok()).map(|((map, pose), (_, point))| (map, pose.transform_point3(*point)));
     Measurement { hit, in_robot, in_map }
