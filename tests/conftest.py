@@ -24,7 +24,10 @@ def ros():
     for name in ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER", "FASTRTPS_DEFAULT_PROFILES_FILE"):
         os.environ.pop(name, None)
     os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
-    os.environ["ROS_DOMAIN_ID"] = str(DOMAINS[os.getpid() % len(DOMAINS)])
+    # The workers of one run count on from their parent's id, so that no two share a domain.
+    worker = os.environ.get("PYTEST_XDIST_WORKER")
+    number = os.getppid() + int(worker.removeprefix("gw")) if worker else os.getpid()
+    os.environ["ROS_DOMAIN_ID"] = str(DOMAINS[number % len(DOMAINS)])
     rclpy.init()
     yield
     rclpy.try_shutdown()
