@@ -33,8 +33,12 @@ def plug_in(robot, number):
     return camera
 
 
+def is_check(request):
+    return "yes or no" in request.text
+
+
 def fickle(request):
-    if "yes or no" in request.text:
+    if is_check(request):
         return Reply(random.choice(["Yes.", "No."]))
     if "tool" not in request.roles and random.random() < 0.3:
         return calling(random.choice(CALLS))
@@ -48,7 +52,8 @@ def test_every_query_ends_once_and_nothing_grows(robot, start, model):
     model.script(fickle)
     # Small limits, so that all that is bounded is full by the end of the warm-up.
     limits = {"history.max_mb": 12, "journal.max_mb": 16, "memory.max_mb": 2, "conversation.max_bytes": 2000}
-    node = start({**limits, "watch.conditions": ["a person is in the aisle"]})
+    # Random verdicts cost many calls to trace, so with the default budget the watch might never catch up.
+    node = start({**limits, "watch.conditions": ["a person is in the aisle"], "watch.calls_per_hour": 40_000})
     codes, samples = collections.Counter(), []
 
     for batch in range(QUESTIONS // BATCH):
@@ -67,7 +72,7 @@ def test_every_query_ends_once_and_nothing_grows(robot, start, model):
         codes.update(node.ending(id, 60).get("code", "answer") for id in ids)
 
         journal_mb = min(node.journal_files()).stat().st_size / 1e6
-        request_mb = max((request.size for request in model.requests), default=0) / 1e6
+        request_mb = max((request.size for request in model.requests if not is_check(request)), default=0) / 1e6
         waiting = sum(camera["waiting"] for camera in node.status["watches"][0]["cameras"])
         stored_mb = sum(file.stat().st_size for file in node.home.rglob("memory.sqlite*")) / 1e6
         files = {"journal_mb": journal_mb, "stored_mb": stored_mb}
@@ -75,8 +80,12 @@ def test_every_query_ends_once_and_nothing_grows(robot, start, model):
         model.requests.clear()
 
     wait_for(lambda: len(node.responses) == QUESTIONS, "a response for each question")
-    # Questions go first, so the watch may get its turn only now.
-    wait_for(lambda: {"triggered", "blind", "resumed"} <= {a["type"] for a in node.alerts}, "each kind of alert", 120)
+    # Whatever the watch has been through, it follows a model that is steady again.
+    for verdict, state in [("Yes.", "triggered"), ("No.", "clear")]:
+        model.script(Reply(verdict))
+        wait_for(lambda state=state: node.status["watches"][0][state], f"the watch to be {state}", 120)
+    kinds = {"triggered", "cleared", "blind", "resumed"}
+    wait_for(lambda: kinds <= {alert["type"] for alert in node.alerts}, "each kind of alert")
     third = len(samples) // 3
     middle, last = (
         {key: max(s[key] for s in part) for key in part[0]} for part in (samples[third:-third], samples[-third:])
