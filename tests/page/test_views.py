@@ -16,7 +16,11 @@ from support.pictures import BLUE, GREEN, RED, camera_info, raw, solid
 from support.robot import transform
 
 OPTICAL = Quaternion(x=-0.5, y=0.5, z=-0.5, w=0.5)
-BOX = "(shape) => shape.getBoundingClientRect().toJSON()"
+# Both boxes are read at once, as the page around them may still be moving.
+PLACE_ON_MAP = """(shape) => {
+  const [box, map] = [shape, document.querySelector("#map-picture")].map((each) => each.getBoundingClientRect());
+  return [(box.x + box.width / 2 - map.x) / map.width, (box.y + box.height / 2 - map.y) / map.height];
+}"""
 
 
 def mount(robot, yaw):
@@ -102,11 +106,9 @@ def test_the_map_shows_the_robot_and_what_was_marked(page, node, robot, model, c
     expect(page.locator(".mark").last).to_have_text("a crate at 5.0, 8.0 in map")
     expect(page.locator("#map-picture")).to_have_attribute("href", re.compile("^data:"))
     expect(page.locator("#map-picture")).to_be_visible()
-    area = page.locator("#map-picture").evaluate(BOX)
     for shape, share_from_top in (("#map-robot", 0.8), ("#map circle", 0.2)):
-        box = page.locator(shape).evaluate(BOX)
-        assert (box["x"] + box["width"] / 2 - area["x"]) / area["width"] == pytest.approx(0.5, abs=0.02)
-        assert (box["y"] + box["height"] / 2 - area["y"]) / area["height"] == pytest.approx(share_from_top, abs=0.02)
+        expect(page.locator(shape)).to_be_visible()
+        assert page.locator(shape).evaluate(PLACE_ON_MAP) == pytest.approx([0.5, share_from_top], abs=0.02)
     tf.freeze()
     expect(page.locator("#map-caption")).to_contain_text("The robot's place is unknown.")
     expect(page.locator("#map-robot")).to_be_hidden()
