@@ -69,7 +69,7 @@ def test_a_past_frame_of_the_moving_robot_is_measured_within_two_percent(node, r
     wait_for(lambda: len(odometry) > 25, "the robot to move on")
     model.script(calling(("look_back", {"seconds": 4.5, "until": 3.5, "frames": 1, "camera": topic})), Reply("Done."))
     past = node.ask(conversation="one", cameras=[topic])["evidence"][-1]
-    assert past["age_s"] > 2
+    assert past["age_s"] > 3
     pose = patrol(past["stamp_ns"] / 1e9)
     truth.place("robot", pose)
     assert math.dist((past["pose"]["x"], past["pose"]["y"]), pose[:2]) < 0.002
