@@ -21,6 +21,7 @@ mod cache;
 mod cdr;
 pub mod clock;
 pub mod config;
+pub mod doubt;
 pub mod engine;
 pub mod events;
 pub mod frame;

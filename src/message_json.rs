@@ -3,6 +3,8 @@
 use serde_json::{Value, json};
 
 /// How much detail to keep, from most to least: the entries of a list, and the characters of a string.
+/// Follows the count of a field's bytes, in their place.
+const HIDDEN_BYTES: &str = " bytes, not shown";
 const DETAIL: [(usize, usize); 4] = [(36, 2000), (12, 300), (4, 100), (1, 40)];
 const MAX_JSON_BYTES: usize = 6000;
 
@@ -79,7 +81,7 @@ impl<'a> Cursor<'a> {
         }
         let is_bytes = matches!(field.kind, Kind::Unsigned(1));
         if is_bytes && count > self.max_items {
-            return self.take(count).map(|_| json!(format!("{count} bytes, not shown")));
+            return self.take(count).map(|_| json!(format!("{count}{HIDDEN_BYTES}")));
         }
         if count <= self.max_items {
             return (0..count).map(|_| self.one(&field.kind)).collect();
@@ -176,6 +178,15 @@ fn double(value: f64) -> Value {
 /// Goes through the number's shortest text, or 0.1 would be written as 0.10000000149011612.
 fn single(value: f32) -> Value {
     double(value.to_string().parse().unwrap_or(f64::NAN))
+}
+
+/// Whether a message has a field of bytes that [`to_json`] has left out.
+pub fn hides_bytes(json: &Value) -> bool {
+    match json {
+        Value::String(text) => text.ends_with(HIDDEN_BYTES),
+        Value::Object(fields) => fields.values().any(hides_bytes),
+        _ => false,
+    }
 }
 
 #[cfg(test)]

@@ -40,7 +40,7 @@ pub async fn decode_attachments(question: &mut Question, context: &Context, room
     for (index, file) in std::mem::take(&mut question.images).into_iter().enumerate() {
         let photo = off_thread(move || Image::from_bytes(&file.into_bytes()?)).await;
         let photo = photo.map_err(|cause| unusable("images", index, cause.to_string()))?;
-        let shown = context.pictures.show_file(photo.with_caption("a photo from the operator")).await;
+        let shown = context.pictures.show_photo(photo.with_caption("a photo from the operator")).await;
         artifact.images.push(shown.map_err(|cause| unusable("images", index, cause.to_string()))?);
     }
     if let Some(Spot { frame, x, y }) = question.spot.take().map(|spot| *spot) {
@@ -103,7 +103,7 @@ impl FirstMessage {
 
     /// The question, after notes that tell the model what it is not shown.
     fn write_text(&self, question: &Question, context: &Context) -> String {
-        let faults = self.cameras.iter().flat_map(|camera| camera.stale.iter().chain(&camera.doubt));
+        let faults = self.cameras.iter().flat_map(|camera| &camera.stale);
         let mut notes: Vec<_> = faults.chain(&self.warnings).cloned().collect();
         if question.cameras.is_none() {
             let others =

@@ -3,15 +3,16 @@
 //! An answer must rest on an observation: a camera's picture, the operator's own photo, or a current
 //! result of a tool that observes. If the question names its cameras, only their pictures count.
 //!
-//! A stale or doubtful sensor gets a notice before the answer. A program reads no notices, so under
-//! a schema it is an error instead.
+//! The answer also inherits the doubt of all that the model was shown. A person gets that as a
+//! notice. A program reads no notices, so under a schema it is an error instead.
 
 use super::Question;
 use super::first_message::FirstMessage;
+use crate::doubt::Doubt;
 use crate::events::{ErrorCode, Failure};
 use crate::sensors::CameraStatus;
 use crate::text::list_some;
-use crate::tools::Outcome;
+use crate::tools::{Evidence, Outcome};
 
 #[derive(Default)]
 pub struct Grounding {
@@ -21,7 +22,11 @@ pub struct Grounding {
     /// The cameras of which the model has seen a picture.
     seen: Vec<String>,
     has_other_observation: bool,
-    notices: Vec<Notice>,
+    doubt: Doubt,
+    /// The cameras that have no current picture. Each is told of once, though its age goes on growing.
+    stale: Vec<String>,
+    /// Those of them that the question has chosen to do without, in words. They are told of, and fail nothing.
+    asides: Doubt,
     /// Why pictures are missing, other than stale cameras.
     warnings: Vec<String>,
     /// Whether there are more cameras than can be followed.
@@ -37,16 +42,9 @@ enum Needs {
     Nothing,
 }
 
-struct Notice {
-    text: String,
-    camera: Option<String>,
-    /// A question that names other cameras, or none, has chosen to do without this one.
-    fails_a_schema: bool,
-}
-
 impl Grounding {
-    /// `doubt` is what puts all of the engine's answers in doubt, if anything does.
-    pub fn new(question: &Question, first: &FirstMessage, has_photo: bool, doubt: Option<String>) -> Self {
+    /// `doubt` is that about all of the engine's answers.
+    pub fn new(question: &Question, first: &FirstMessage, has_photo: bool, doubt: Doubt) -> Self {
         let mut grounding = Self {
             needs: match question.cameras.as_deref() {
                 None => Needs::AnyObservation,
@@ -55,31 +53,29 @@ impl Grounding {
             },
             asked: first.cameras.iter().map(|camera| camera.topic.clone()).collect(),
             has_other_observation: has_photo,
-            notices: doubt.map(|text| Notice { text, camera: None, fails_a_schema: true }).into_iter().collect(),
+            doubt,
             warnings: first.warnings.clone(),
             is_past_camera_limit: first.is_past_camera_limit,
             ..Self::default()
         };
-        first.cameras.iter().for_each(|camera| grounding.add_notices(camera));
+        for camera in &first.cameras {
+            grounding.note_staleness(&camera.topic, camera.stale.clone());
+        }
         grounding
     }
 
-    /// Notes that the model is shown a picture of a camera. `status` is `None` if that is gone.
-    pub fn add_picture(&mut self, topic: &str, status: Option<&CameraStatus>) {
-        self.seen.push(status.map_or(topic, |status| &status.topic).to_owned());
-        match status {
-            Some(status) => self.add_notices(status),
-            None => self.add_camera_notice(topic, format!("camera {topic} is gone, so its picture is from the past")),
-        }
+    /// Notes that the model is shown a picture. `status` is that of its camera, if there still is one.
+    pub fn add_picture(&mut self, picture: &Evidence, status: Option<&CameraStatus>) {
+        self.doubt.add(&picture.doubt);
+        let Some(topic) = status.map(|status| &status.topic).or(picture.camera.as_ref()) else { return };
+        self.seen.push(topic.clone());
+        let gone = || Some(format!("camera {topic} is gone, so its picture is from the past"));
+        self.note_staleness(topic, status.map_or_else(gone, |status| status.stale.clone()));
     }
 
     pub fn add_tool_result(&mut self, outcome: &Outcome) {
         self.has_other_observation |= outcome.is_observation;
-        if let Some(text) = outcome.result.content.stale.clone()
-            && self.notices.iter().all(|notice| notice.text != text)
-        {
-            self.notices.push(Notice { text, camera: None, fails_a_schema: true });
-        }
+        self.doubt.add(&outcome.result.content.doubt);
     }
 
     pub fn is_grounded(&self) -> bool {
@@ -97,19 +93,11 @@ impl Grounding {
 
     /// Refuses to go on for a program, if a person would get a notice.
     pub fn check_sensors_for_program(&self) -> Result<(), Failure> {
-        let faults: Vec<_> = self.notices.iter().filter(|notice| notice.fails_a_schema).collect();
-        if faults.is_empty() {
-            return Ok(());
+        if !self.doubt.is_empty() {
+            self.check()?;
         }
-        if !self.is_grounded() {
-            return Err(self.no_evidence());
-        }
-        let causes: Vec<_> = faults.iter().map(|notice| &notice.text).collect();
-        let mut message = format!("an answer under a schema is withheld, as {}", list_some(&causes, "; ", 8));
-        if faults.iter().all(|notice| notice.camera.is_some()) {
-            message += "; to ask regardless, name the live cameras in `cameras`";
-        }
-        Err(Failure::new(ErrorCode::UnreliableEvidence, message))
+        let has_other_cameras = self.asked.len() > 1;
+        refuse_doubt(&self.doubt, has_other_cameras.then_some("to do without a camera, name the others in `cameras`"))
     }
 
     /// Refuses a program's answer if the model never saw a camera that the question is about.
@@ -127,13 +115,12 @@ impl Grounding {
 
     /// The notices, and then what else the operator should know.
     pub fn warnings(&self) -> impl Iterator<Item = &String> {
-        self.notices.iter().map(|notice| &notice.text).chain(&self.warnings)
+        self.doubt.causes().iter().chain(self.asides.causes()).chain(&self.warnings)
     }
 
     /// The line that goes before the answer. It is empty if all is well.
     pub fn notice(&self) -> String {
-        let texts: Vec<_> = self.notices.iter().map(|notice| &notice.text).collect();
-        if texts.is_empty() { String::new() } else { format!("[{}]\n", list_some(&texts, "; ", 8)) }
+        self.doubt.clone().and(&self.asides).notice()
     }
 
     fn no_evidence(&self) -> Failure {
@@ -141,16 +128,21 @@ impl Grounding {
         Failure::new(ErrorCode::NoEvidence, format!("there is no current picture to answer from: {causes}"))
     }
 
-    fn add_notices(&mut self, camera: &CameraStatus) {
-        if let Some(text) = camera.stale.as_ref().or(camera.doubt.as_ref()) {
-            self.add_camera_notice(&camera.topic, text.clone());
+    fn note_staleness(&mut self, topic: &str, cause: Option<String>) {
+        if cause.is_none() || self.stale.iter().any(|known| known == topic) {
+            return;
         }
+        self.stale.push(topic.to_owned());
+        let is_asked = self.needs == Needs::AnyObservation || self.asked.iter().any(|camera| camera == topic);
+        if is_asked { &mut self.doubt } else { &mut self.asides }.add(&cause.into());
     }
+}
 
-    fn add_camera_notice(&mut self, topic: &str, text: String) {
-        if self.notices.iter().all(|notice| notice.camera.as_deref() != Some(topic)) {
-            let fails_a_schema = self.needs == Needs::AnyObservation || self.asked.iter().any(|camera| camera == topic);
-            self.notices.push(Notice { text, camera: Some(topic.to_owned()), fails_a_schema });
-        }
+/// What becomes of a doubt where a program reads the result: an answer under a schema, or a tool's own.
+pub fn refuse_doubt(doubt: &Doubt, remedy: Option<&str>) -> Result<(), Failure> {
+    if doubt.is_empty() {
+        return Ok(());
     }
+    let remedy = remedy.map(|remedy| format!("; {remedy}")).unwrap_or_default();
+    Err(Failure::new(ErrorCode::UnreliableEvidence, format!("the result is withheld, as {doubt}{remedy}")))
 }

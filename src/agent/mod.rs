@@ -29,6 +29,7 @@ use crate::message::Content;
 use crate::sensors::SensorInput;
 use crate::tools::{Context, Coordinates, Style, ToolRunner};
 pub use conversation::{ConversationLimits, Conversations};
+pub use grounding::refuse_doubt;
 pub use query::{MAX_QUERY_BYTES, Query, Refusal};
 pub use queue::{Place, Queue, QueueLimits};
 pub use request::{Attachment, Caller, Question, Request, Spot, Task, ToolRequest, WatchRequest};

@@ -14,13 +14,14 @@ use crate::events::{ErrorCode, Failure};
 
 /// The largest query, with its images and audio.
 pub const MAX_QUERY_BYTES: usize = 32 << 20;
-const FIELDS: [&str; 15] = [
+const FIELDS: [&str; 16] = [
     "text",
     "watch",
     "doctor",
     "tool",
     "tools",
     "arguments",
+    "allow_doubt",
     "id",
     "conversation",
     "remember",
@@ -51,6 +52,8 @@ pub struct Query {
     pub tool: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub arguments: Option<Box<RawValue>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub allow_doubt: Option<bool>,
     #[serde(deserialize_with = "name")]
     pub conversation: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -135,6 +138,7 @@ impl Query {
         let task = match (self.watch, self.tool) {
             (None, _) if lease.is_some() => return Err(malformed("only a watch takes a lease_s")),
             (_, None) if self.arguments.is_some() => return Err(malformed("only a tool takes arguments")),
+            (_, None) if self.allow_doubt.is_some() => return Err(malformed("only a tool takes allow_doubt")),
             _ if asks.iter().filter(|is_asked| **is_asked).count() > 1 => {
                 return Err(malformed("give only one of text, watch, doctor, tool and tools"));
             }
@@ -147,7 +151,12 @@ impl Query {
                 let arguments =
                     self.arguments.as_deref().map(|arguments| read_json("arguments", arguments)).transpose()?;
                 let arguments = arguments.unwrap_or_else(|| serde_json::json!({}));
-                Task::Tool(ToolRequest { name, arguments, conversation: question.conversation })
+                Task::Tool(ToolRequest {
+                    name,
+                    arguments,
+                    conversation: question.conversation,
+                    allows_doubt: self.allow_doubt == Some(true),
+                })
             }
             _ if doctor => Task::Doctor,
             _ if tools => Task::ListTools,

@@ -51,6 +51,8 @@ pub struct ToolRequest {
     pub arguments: Value,
     /// The conversation whose pictures it can name, and that keeps those it returns.
     pub conversation: Option<String>,
+    /// Whether a result that is in doubt is given with its notice, as for a person. Otherwise it is an error.
+    pub allows_doubt: bool,
 }
 
 /// People and programs take turns in the queue, so that neither can starve the other.

@@ -158,10 +158,8 @@ impl<'a> Turn<'a> {
             for image in &mut message.content_mut().artifact.images {
                 self.agent.model.fit(image, self.scope.settings.max_images, self.model.shape.max_side).await?;
                 let Some(evidence) = context.pictures.mark_shown(image) else { continue };
-                if let Some(topic) = &evidence.camera {
-                    let status = context.cameras.select(Some(std::slice::from_ref(topic))).unwrap_or_default();
-                    self.grounding.add_picture(topic, status.first());
-                }
+                let status = context.cameras.select(Some(evidence.camera.as_slice())).unwrap_or_default();
+                self.grounding.add_picture(&evidence, status.first());
                 self.scope.events.picture(call_id.as_deref(), &evidence, image);
                 self.summary.evidence.push(evidence);
             }

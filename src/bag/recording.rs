@@ -197,7 +197,10 @@ impl Recording {
                 let recent = bag.list(topic, oldest - TF_LEAD_IN..=now, Take::All);
                 if recent.is_empty() { bag.last(topic, now, TRANSFORMS) } else { recent }
             }
-            (MessageKind::CameraInfo, _) => {
+            (MessageKind::CameraInfo, Some(time)) => {
+                [bag.last(topic, time, TRANSFORMS), bag.next(topic, time, FRAMES)].concat()
+            }
+            (MessageKind::CameraInfo, None) => {
                 bag.last(topic, now, 1).pop().or_else(|| bag.next(topic, now, 1).pop()).into_iter().collect()
             }
             (MessageKind::PointCloud, Some(time)) => {
@@ -248,8 +251,13 @@ impl Recording {
 
     /// If a camera repeats its frame, those from just before it began to tell whether it is frozen.
     fn frames_before_repeats(&self, camera: &Subscription, newest: &Frame, last: &[Listed]) -> Option<Vec<Listed>> {
-        let is_same = |listed| self.frame(camera, listed).is_some_and(|frame| frame.data.0 == newest.data.0);
-        let mut same = last.iter().copied().nth_back(1).filter(|&listed| is_same(listed))?;
+        let mut same = last.iter().copied().nth_back(1)?;
+        let before = self.frame(camera, same).filter(|before| before.data.0 == newest.data.0)?;
+        // If the stamp is repeated too, what matters is whether that used to advance.
+        let is_repeated_whole = before.header == newest.header;
+        let is_copy =
+            |frame: Frame| frame.data.0 == newest.data.0 && (!is_repeated_whole || frame.header == newest.header);
+        let is_same = |listed| self.frame(camera, listed).is_some_and(is_copy);
         let first = self.bag.list(&camera.topic, self.bag.start()..=same.time(), Take::First(1)).pop()?;
         let mut different = Some(first).filter(|&listed| !is_same(listed))?.time();
         while same.time().since(different) > Duration::from_millis(1) {

@@ -23,6 +23,7 @@ pub fn read(reader: &mut Reader<'_>, node: NodeContext<'_>) -> SensorSettings {
         },
         robot_frame: reader.optional_text("tools.robot_frame"),
         turns: turns(reader, node),
+        ignored_stamps: topics(reader, "image.ignore_stamps", node),
         own_tf: tf_in(node.namespace()),
         shared_tf: tf_in("/"),
         access,

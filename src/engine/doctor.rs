@@ -72,8 +72,9 @@ pub(super) async fn examine(agent: &Agent, settings: &Settings, coordinates: Coo
 
 async fn sensors(sensors: &SensorInput) -> Vec<Finding> {
     sensors.cameras.settle(None).await;
+    sensors.cameras.judge_light().await;
     let mut findings: Vec<_> =
-        sensors.doubt().map(|doubt| Finding::new("node", Level::Fail, doubt)).into_iter().collect();
+        sensors.doubt().describe().map(|doubt| Finding::new("node", Level::Fail, doubt)).into_iter().collect();
     let cameras = sensors.cameras.status();
     let any_live = cameras.iter().any(|camera| camera.is_view && camera.stale.is_none());
     findings.extend(cameras.iter().map(|status| camera(status, any_live)));
@@ -81,6 +82,8 @@ async fn sensors(sensors: &SensorInput) -> Vec<Finding> {
         let remedy = "start the camera's driver, or name its topic in `cameras` and allow it in access.readable";
         findings.push(Finding::new("camera", Level::Fail, format!("{}; {remedy}", sensors.cameras.describe_absence())));
     }
+    let transforms = sensors.robot.transforms.doubt();
+    findings.extend(transforms.causes().iter().map(|cause| Finding::new("tf", Level::Warn, cause)));
     findings.extend(sensors.limits_reached().into_iter().map(|limit| Finding::new("limit", Level::Warn, limit)));
     for pattern in sensors.unused_access_patterns() {
         let text = format!("{pattern:?} in access.forbidden matches no topic now; check its spelling");
@@ -93,7 +96,7 @@ fn camera(status: &CameraStatus, any_live: bool) -> Finding {
     const LARGE_FRAMES: &str = "large best-effort frames are lost on default DDS settings, so make the publisher reliable \
         or start both ends with config/large_frames.xml";
     if let Some(doubt) = &status.doubt {
-        return Finding::new("camera", Level::Fail, format!("{doubt}; give each driver a topic of its own"));
+        return Finding::new("camera", Level::Fail, doubt);
     }
     let qos = if status.reliable == Some(true) { "reliable" } else { "best effort" };
     let bad = if any_live { Level::Warn } else { Level::Fail };

@@ -134,7 +134,7 @@ impl Engine {
     /// The standing watches.
     pub fn watches(&self) -> Vec<WatchStatus> {
         let mut watches = self.0.watches.status();
-        if self.0.agent.sensors.doubt().is_some() {
+        if !self.0.agent.sensors.doubt().is_empty() {
             watches.iter_mut().for_each(|watch| watch.clear = false);
         }
         watches
@@ -170,7 +170,7 @@ impl Engine {
             running,
             watches: self.watches(),
             watch_faults: watches.fault().into_iter().chain(webhook.as_ref().and_then(|hook| hook.fault())).collect(),
-            doubt: agent.sensors.doubt(),
+            doubt: agent.sensors.doubt().describe(),
             limits: agent.sensors.limits_reached(),
             journal: journal.as_ref().map(|journal| journal.status()),
             memory: self.0.past.status(),

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{Engine, Inner, Request, Task, ToolRequest};
-use crate::agent::{QueryScope, Reply, run_tool_calls};
+use crate::agent::{QueryScope, Reply, refuse_doubt, run_tool_calls};
 use crate::events::{ErrorCode, Failure, QueryReporter, Summary};
 use crate::message::{Content, ToolCall};
 use crate::tools::{Context, Evidence, ToolDescription};
@@ -16,6 +16,7 @@ const MAX_PICTURES: usize = 20;
 pub struct ToolSession {
     engine: Engine,
     name: String,
+    allows_doubt: bool,
 }
 
 /// What a tool returned.
@@ -29,13 +30,19 @@ pub struct ToolOutput {
     pub is_error: bool,
     /// Where each picture came from.
     pub evidence: Vec<Evidence>,
-    /// Why a picture or a reading may not show the present.
+    /// Why a picture or a reading may be wrong, or may not show the present.
     pub warnings: Vec<String>,
 }
 
 impl ToolSession {
     pub(super) fn new(engine: Engine, name: &str) -> Self {
-        Self { engine, name: name.to_owned() }
+        Self { engine, name: name.to_owned(), allows_doubt: false }
+    }
+
+    /// Gives a result that is in doubt with its warnings, as for a person. Otherwise it is an error.
+    #[must_use]
+    pub fn allowing_doubt(self) -> Self {
+        Self { allows_doubt: true, ..self }
     }
 
     /// The tools that can work now.
@@ -45,8 +52,12 @@ impl ToolSession {
 
     /// Calls a tool. Whatever happens to the call becomes its output.
     pub async fn call(&self, name: &str, arguments: &Value) -> ToolOutput {
-        let call =
-            ToolRequest { name: name.to_owned(), arguments: arguments.clone(), conversation: Some(self.name.clone()) };
+        let call = ToolRequest {
+            name: name.to_owned(),
+            arguments: arguments.clone(),
+            conversation: Some(self.name.clone()),
+            allows_doubt: self.allows_doubt,
+        };
         let mut handle = self.engine.ask(Request::new(Task::Tool(call)));
         let id = handle.id().to_owned();
         let (text, is_error, Summary { evidence, warnings, .. }) = match handle.ending().await {
@@ -75,18 +86,23 @@ pub(super) async fn perform(
     if result.is_error {
         return Err(Failure::new(ErrorCode::ToolFailed, result.content.text.trim_start_matches("error: ")));
     }
+    let mut doubt = engine.agent.sensors.doubt().and(&result.content.doubt);
     for image in &result.content.artifact.images {
         let Some(evidence) = context.pictures.mark_shown(image) else { continue };
         events.picture(Some(&result.call_id), &evidence, image);
-        camera_faults(&evidence, &context).iter().for_each(|fault| summary.warn(fault));
+        doubt.add(&evidence.doubt);
+        // A picture of the past is none the worse for its camera having stopped since.
+        staleness(&evidence, &context).iter().for_each(|cause| summary.warn(cause));
         summary.evidence.push(evidence);
     }
-    summary.warnings.extend(result.content.stale.into_iter().chain(engine.agent.sensors.doubt()));
+    doubt.causes().iter().for_each(|cause| summary.warn(cause));
+    if !request.allows_doubt {
+        refuse_doubt(&doubt, Some("to have it regardless, set allow_doubt"))?;
+    }
     let json = serde_json::from_str(&result.content.text).ok().filter(Value::is_object);
     Ok(Reply { text: result.content.text, json })
 }
 
-fn camera_faults(evidence: &Evidence, context: &Context) -> Vec<String> {
-    let cameras = context.cameras.select(Some(evidence.camera.as_slice())).unwrap_or_default();
-    cameras.into_iter().filter_map(|camera| camera.stale.or(camera.doubt)).collect()
+fn staleness(evidence: &Evidence, context: &Context) -> Option<String> {
+    context.cameras.select(Some(evidence.camera.as_slice())).ok()?.pop()?.stale
 }

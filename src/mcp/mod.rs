@@ -56,7 +56,7 @@ impl Server {
             Some(own_tools::Outcome::Query(query)) => *query,
             None => {
                 let arguments = Some(serde_json::value::to_raw_value(&arguments)?);
-                Query { tool: Some(name.to_owned()), arguments, ..Query::default() }
+                Query { tool: Some(name.to_owned()), arguments, allow_doubt: Some(true), ..Query::default() }
             }
         };
         let mut unfinished = CancelOnDrop { backend: &*self.backend, id: Some(&id) };

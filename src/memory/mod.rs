@@ -18,6 +18,7 @@ use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use serde::{Deserialize, Serialize};
 
 use crate::clock::Time;
+use crate::doubt::Doubt;
 use crate::frame::{FrameError, Pixels};
 use crate::sensors::keyframes::Keyframe;
 use crate::sensors::placement::Placement;
@@ -76,6 +77,9 @@ pub struct AboutPicture {
     pub facing: Option<String>,
     /// What its colours mean, if they are not the scene's.
     pub legend: Option<String>,
+    /// The doubt that there was about the frame.
+    #[serde(default, skip_serializing_if = "Doubt::is_empty")]
+    pub doubt: Doubt,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -180,6 +184,7 @@ impl Memory {
             frame_id: frame.header.frame_id.clone(),
             facing: keyframe.placement.facing(),
             legend: legend.map(|legend| legend.to_string()),
+            doubt: keyframe.placement.doubt().and(&keyframe.frame.doubt),
         };
         Ok(StoredPicture { about, jpeg: small_jpeg(frame.turn.apply(&pixels.fit(self.settings.max_side))) })
     }

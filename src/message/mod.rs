@@ -10,6 +10,7 @@ mod source;
 use std::fmt;
 
 pub use self::image::Image;
+use crate::doubt::Doubt;
 pub use audio::{Audio, AudioType};
 pub(crate) use source::decode_inline;
 pub use source::{MediaError, load};
@@ -34,8 +35,8 @@ pub struct Content {
     pub text: String,
     /// What goes with them.
     pub artifact: Artifact,
-    /// For a tool's result: why its reading may no longer hold.
-    pub(crate) stale: Option<String>,
+    /// For a tool's result: why its reading may be wrong.
+    pub(crate) doubt: Doubt,
     /// For a tool's result: whether it shows nothing of the world, though its tool can.
     pub(crate) observes_nothing: bool,
 }
@@ -133,8 +134,15 @@ impl Content {
     /// Marks a tool's result as out of date. Such a result grounds no answer. The cause is put
     /// before the answer, and is an error under a schema.
     #[must_use]
-    pub fn with_stale_reading(mut self, cause: impl Into<String>) -> Self {
-        self.stale = Some(cause.into());
+    pub fn with_stale_reading(self, cause: impl Into<String>) -> Self {
+        self.with_doubt(&Doubt::because(cause)).without_observation()
+    }
+
+    /// Marks a tool's result as one that may be wrong. A person gets the doubt as a notice before
+    /// the answer, and a program as an error.
+    #[must_use]
+    pub fn with_doubt(mut self, doubt: &Doubt) -> Self {
+        self.doubt.add(doubt);
         self
     }
 

@@ -178,7 +178,7 @@ impl Past {
         let mut frame = Frame::compressed("jpeg", stored.jpeg);
         frame.header =
             crate::frame::Header { stamp_ns: stored.about.stamp_ns, frame_id: stored.about.frame_id.clone() };
-        Ok(PastFrame::Stored(CameraFrame { topic: record.camera.clone(), frame: Arc::new(frame), time }, stored.about))
+        Ok(PastFrame::Stored(CameraFrame::new(record.camera.clone(), frame, time), stored.about))
     }
 
     /// The sensors with which to measure in a frame of this time.

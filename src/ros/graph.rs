@@ -18,20 +18,18 @@ pub fn publishers(node: &Node, topic: &str, type_name: &str) -> Option<Publisher
     (!nodes.is_empty()).then_some(Publishers { nodes, qos })
 }
 
-/// The topics that the engine may be told of.
-pub fn readable_topics(node: &Node) -> Result<Vec<TopicInfo>, RclError> {
+/// The topics that the engine may be told of, and the full names of all lookout nodes.
+pub fn readable_topics(node: &Node) -> Result<(Vec<TopicInfo>, Vec<String>), RclError> {
     let all = node.topics()?;
     // Our own topics, and other lookouts', hold what other operators asked and were shown.
-    let nodes = lookout_nodes(&all).into_iter().chain([node.full_name()]);
+    let lookouts = lookout_nodes(&all);
+    let nodes = lookouts.iter().cloned().chain([node.full_name()]);
     let own: Vec<_> =
         nodes.flat_map(|name| LOOKOUT_TOPICS.map(|topic| node.remap(&format!("{name}/{topic}")))).collect();
     // Subscribing to a name that a rule remaps would reach another topic than the access rules allowed.
     let is_readable = |name: &String| !name.contains("/_") && !own.contains(name) && node.remap(name) == *name;
-    Ok(all
-        .into_iter()
-        .filter(|(name, _)| is_readable(name))
-        .filter_map(|(name, types)| describe(node, name, types))
-        .collect())
+    let readable = all.into_iter().filter(|(name, _)| is_readable(name));
+    Ok((readable.filter_map(|(name, types)| describe(node, name, types)).collect(), lookouts))
 }
 
 /// The full names of the lookout nodes that these topics show.

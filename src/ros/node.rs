@@ -124,7 +124,7 @@ impl Node {
         self.sensors.spin()?;
         endpoints.name_conflict.spin();
         let conflict = endpoints.name_conflict.describe();
-        if let Some(input) = self.sensors.input().filter(|input| input.doubt() != conflict) {
+        if let Some(input) = self.sensors.input().filter(|input| input.doubt().describe() != conflict) {
             conflict.iter().for_each(|conflict| tracing::error!("{conflict}"));
             input.set_doubt(conflict);
             endpoints.status.next_due = Instant::now();

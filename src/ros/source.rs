@@ -213,7 +213,11 @@ impl SensorSubscriptions {
         let now = Instant::now();
         if now >= self.next_update {
             if now >= self.next_graph {
-                input.set_topics(graph::readable_topics(&self.node)?);
+                let (topics, lookouts) = graph::readable_topics(&self.node)?;
+                for name in lookouts {
+                    input.note_lookout_in(name.rsplit_once('/').map_or("/", |(namespace, _)| namespace));
+                }
+                input.set_topics(topics);
                 self.next_graph = now + (now.elapsed() * GRAPH_REST).min(LONGEST_GRAPH_INTERVAL);
             }
             self.update_subscriptions(input.subscriptions());

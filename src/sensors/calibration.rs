@@ -1,13 +1,26 @@
 //! A camera's geometry: from a spot in the picture to a ray, and back.
 
-use glam::{DMat2, DVec2, DVec3};
+use std::ops::RangeInclusive;
+
+use glam::{DMat2, DMat3, DVec2, DVec3};
 
 /// Two shapes count as the same if their aspects differ by less than this share.
 const SAME_SHAPE: f64 = 0.02;
+/// How far from the middle a real lens has its axis, in widths and heights of the sensor. Pictures
+/// are often cut at the top or the bottom, and seldom at one side.
+const MAX_OFF_CENTRE: DVec2 = DVec2::new(0.09, 0.26);
+/// The focal length of a real lens, in widths of the sensor: from a fisheye to a long zoom.
+const FOCAL_LENGTHS: RangeInclusive<f64> = 0.1..=100.0;
+/// The shape of a real pixel. A 4:3 picture that is stretched to 16:9 stays within it.
+const PIXEL_ASPECTS: RangeInclusive<f64> = 0.7..=1.43;
+/// The longest baseline of a real stereo pair, in metres.
+const MAX_BASELINE_M: f64 = 2.0;
 
 /// The fields of a `sensor_msgs/CameraInfo`.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Calibration {
+    /// The stamp of its header, which is usually that of a frame.
+    pub stamp_ns: i64,
     /// The camera's optical frame.
     pub frame_id: String,
     /// The size of the sensor's full picture.
@@ -18,6 +31,10 @@ pub struct Calibration {
     pub raw: [f64; 4],
     /// The same of the rectified picture, from `P`.
     pub rectified: [f64; 4],
+    /// `R`, row by row, which turns the raw picture's rays into the optical frame. All zeros is no turn.
+    pub rectification: [f64; 9],
+    /// `Tx` and `Ty`, from `P`. The second camera of a stereo pair has them.
+    pub baseline: [f64; 2],
     /// The name of the distortion model.
     pub model: String,
     /// Its coefficients, `D`.
@@ -31,6 +48,8 @@ pub struct Lens {
     focal: DVec2,
     centre: DVec2,
     distortion: Distortion,
+    /// Turns the picture's own axes into the optical frame's.
+    rotation: DMat3,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -43,9 +62,39 @@ enum Distortion {
 }
 
 impl Calibration {
+    /// Whether two messages differ in no more than their stamps.
+    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
+        *self == Self { stamp_ns: self.stamp_ns, ..other.clone() }
+    }
+
+    /// Where the second camera of a stereo pair is in the first one's frame, as `image_geometry` has it.
+    pub(crate) fn stereo_offset(&self) -> DVec3 {
+        let offset = -DVec2::from(self.baseline) / DVec2::new(self.rectified[0], self.rectified[1]);
+        if offset.is_finite() { offset.extend(0.0) } else { DVec3::ZERO }
+    }
+
+    fn intrinsics(&self, is_rectified: bool) -> [f64; 4] {
+        if is_rectified && self.rectified[0] > 0.0 { self.rectified } else { self.raw }
+    }
+
+    /// Says why no real lens has these values, if none has. Most often they are those of another resolution.
+    pub(crate) fn implausibility(&self, is_rectified: bool) -> Option<String> {
+        let [fx, fy, cx, cy] = self.intrinsics(is_rectified);
+        let (width, height) = self.size;
+        let off_centre = (DVec2::new(cx, cy) + 0.5) / DVec2::new(width.into(), height.into()) - 0.5;
+        if !off_centre.abs().cmple(MAX_OFF_CENTRE).all() {
+            Some(format!("puts the centre of a {width}x{height} picture at ({cx:.0}, {cy:.0})"))
+        } else if !FOCAL_LENGTHS.contains(&(fx / f64::from(width))) || !PIXEL_ASPECTS.contains(&(fx / fy)) {
+            Some(format!("gives a {width}x{height} picture focal lengths of {fx:.1} and {fy:.1} pixels"))
+        } else {
+            let baseline = self.stereo_offset().length();
+            (baseline > MAX_BASELINE_M).then(|| format!("gives a stereo baseline of {baseline:.1} m"))
+        }
+    }
+
     /// The lens of a picture of this size. An error says why the calibration does not describe it.
     pub fn lens(&self, picture: (u32, u32), is_rectified: bool) -> Result<Lens, String> {
-        let [fx, fy, cx, cy] = if is_rectified && self.rectified[0] > 0.0 { self.rectified } else { self.raw };
+        let [fx, fy, cx, cy] = self.intrinsics(is_rectified);
         let [left, top, width, height] =
             if self.roi[2] == 0 { [0, 0, self.size.0, self.size.1] } else { self.roi }.map(f64::from);
         if !(fx > 0.0 && fy > 0.0 && width > 0.0 && height > 0.0 && (fx + fy + cx + cy).is_finite()) {
@@ -70,7 +119,10 @@ impl Calibration {
         };
         // Whole pixel coordinates lie at the centres of pixels.
         let centre = (DVec2::new(cx - left, cy - top) + 0.5) / window;
-        Ok(Lens { focal: DVec2::new(fx, fy) / window, centre, distortion })
+        let stated = DMat3::from_cols_array(&self.rectification).transpose();
+        let is_rotation = (stated * stated.transpose()).abs_diff_eq(DMat3::IDENTITY, 0.01);
+        let rotation = if is_rotation && !is_rectified { stated } else { DMat3::IDENTITY };
+        Ok(Lens { focal: DVec2::new(fx, fy) / window, centre, distortion, rotation })
     }
 }
 
@@ -82,6 +134,10 @@ pub fn is_same_shape(a: DVec2, b: DVec2) -> bool {
 impl Lens {
     /// The unit ray through a spot. There is none where the lens model cannot be inverted.
     pub fn ray(&self, spot: DVec2) -> Option<DVec3> {
+        self.unturned_ray(spot).map(|ray| self.rotation * ray)
+    }
+
+    fn unturned_ray(&self, spot: DVec2) -> Option<DVec3> {
         let seen = (spot - self.centre) / self.focal;
         match self.distortion {
             Distortion::None => Some(seen.extend(1.0).normalize()),
@@ -96,6 +152,7 @@ impl Lens {
 
     /// The spot at which a point in the optical frame is seen, if it is in the picture.
     pub fn project(&self, point: DVec3) -> Option<DVec2> {
+        let point = self.rotation.transpose() * point;
         let ideal = match self.distortion {
             Distortion::Fisheye(_) => point.truncate().normalize_or_zero() * point.angle_between(DVec3::Z),
             _ => point.truncate() / point.z,
@@ -103,7 +160,7 @@ impl Lens {
         let spot = self.distort(ideal) * self.focal + self.centre;
         let is_inside = spot.cmpge(DVec2::ZERO).all() && spot.cmple(DVec2::ONE).all();
         // Far outside the view, a polynomial can fold a point back into it.
-        (is_inside && self.ray(spot)?.angle_between(point) < 1e-3).then_some(spot)
+        (is_inside && self.unturned_ray(spot)?.angle_between(point) < 1e-3).then_some(spot)
     }
 
     /// The angle that the picture's width spans, as if it were as coarse everywhere as at its centre.

@@ -8,9 +8,11 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::conventions::is_derived_cloud;
-use super::{Graph, MessageKind, PointCloud, Qos, Subscription};
+use super::senders::{Dated, Delivery, Senders};
+use super::{Graph, MessageKind, Moment, PointCloud, Qos, Subscription};
 use crate::clock::{Clock, Time};
-use crate::wait;
+use crate::doubt::{Check, Doubt};
+use crate::wait::{self, MAX_DELAY};
 
 const MAX_TOPICS: usize = 4;
 /// How long clouds stay subscribed to after they were last wanted.
@@ -26,7 +28,8 @@ const MAX_BYTES_PER_TOPIC: usize = 32_000_000;
 pub struct CloudReading {
     pub topic: String,
     pub cloud: Arc<PointCloud>,
-    pub time: Time,
+    pub moment: Moment,
+    pub doubt: Doubt,
 }
 
 pub struct Clouds {
@@ -41,6 +44,7 @@ struct State {
     wanted: Option<(Time, Time)>,
     /// Oldest first.
     by_topic: BTreeMap<String, VecDeque<CloudReading>>,
+    senders: BTreeMap<String, Senders>,
 }
 
 impl Graph {
@@ -68,14 +72,21 @@ impl Clouds {
         wanted.insert((wanted.map_or(now, |(first, _)| first), now)).0
     }
 
-    /// Each topic's cloud that is nearest to a time. It waits if they have only just been wanted.
-    pub async fn nearest(&self, time: Time, topics: usize) -> Vec<CloudReading> {
+    /// Each topic's cloud that is nearest to a moment. It waits if they have only just been wanted.
+    pub async fn nearest(&self, moment: Moment, topics: usize) -> Vec<CloudReading> {
         let patience = (self.want() + FIRST_WAIT).since(self.clock.now());
         self.wait_for_topics(1, patience).await;
         self.wait_for_topics(topics, patience.min(OTHERS_WAIT)).await;
+        let is_behind = || {
+            let state = self.state.lock();
+            let mut newest = state.by_topic.values().filter_map(VecDeque::back).map(|cloud| cloud.moment.time);
+            newest.any(|time| (SPACING / 2..=MAX_DELAY).contains(&moment.time.since(time)))
+        };
+        wait::while_behind(is_behind, &self.arrived, moment.time, &*self.clock).await;
         let state = self.state.lock();
-        let nearest =
-            |clouds: &VecDeque<CloudReading>| clouds.iter().min_by_key(|cloud| cloud.time.abs_diff(time)).cloned();
+        let nearest = |clouds: &VecDeque<CloudReading>| {
+            clouds.iter().min_by_key(|cloud| cloud.moment.apart_from(moment)).cloned()
+        };
         state.by_topic.values().filter_map(nearest).collect()
     }
 
@@ -83,21 +94,35 @@ impl Clouds {
         let mut state = self.state.lock();
         state.wanted.take_if(|(_, last)| self.clock.now().since(*last) > LINGER);
         let wanted = if state.wanted.is_some() { graph.clouds() } else { Vec::new() };
-        state.by_topic.retain(|topic, _| wanted.iter().any(|subscription| subscription.topic == *topic));
+        let is_wanted = |topic: &String| wanted.iter().any(|subscription| subscription.topic == *topic);
+        state.by_topic.retain(|topic, _| is_wanted(topic));
+        state.senders.retain(|topic, _| is_wanted(topic));
         wanted
     }
 
-    pub(super) fn receive(&self, topic: &str, cloud: PointCloud, time: Time) {
+    pub(super) fn receive(&self, cloud: PointCloud, delivery: Delivery<'_>) {
+        let topic = delivery.topic;
         let mut state = self.state.lock();
+        let senders = state.senders.entry(topic.to_owned()).or_insert_with(|| Senders::of("lidar"));
+        if senders.has_stopped_stamp(&cloud.header, delivery.arrival) {
+            let last = state.by_topic.get(topic).and_then(VecDeque::back);
+            // A cloud that is repeated whole is no new one.
+            if Check::Age.fails(last.is_some_and(|last| last.cloud.data == cloud.data)) {
+                return;
+            }
+        }
+        let Dated { moment, doubt, .. } =
+            state.senders.entry(topic.to_owned()).or_insert_with(|| Senders::of("lidar")).date(&cloud.header, delivery);
+        let time = moment.time;
         let clouds = state.by_topic.entry(topic.to_owned()).or_default();
         // The last stays only if the new one is too far from the one before it.
-        if clouds.iter().nth_back(1).is_some_and(|earlier| time.since(earlier.time) <= SPACING) {
+        if clouds.iter().nth_back(1).is_some_and(|earlier| time.since(earlier.moment.time) <= SPACING) {
             clouds.pop_back();
         }
-        clouds.push_back(CloudReading { topic: topic.to_owned(), cloud: Arc::new(cloud), time });
+        clouds.push_back(CloudReading { topic: topic.to_owned(), cloud: Arc::new(cloud), moment, doubt });
         let bytes =
             |clouds: &VecDeque<CloudReading>| clouds.iter().map(|reading| reading.cloud.data.len()).sum::<usize>();
-        while clouds.len() > 1 && (bytes(clouds) > MAX_BYTES_PER_TOPIC || time.since(clouds[0].time) > LINGER) {
+        while clouds.len() > 1 && (bytes(clouds) > MAX_BYTES_PER_TOPIC || time.since(clouds[0].moment.time) > LINGER) {
             clouds.pop_front();
         }
         self.arrived.notify_waiters();

@@ -85,6 +85,12 @@ impl<'a> ImageTopic<'a> {
             .any(|word| self.base.contains(word))
     }
 
+    /// Whether another camera is this one, or a depth camera on its device.
+    pub fn shares_device_with(&self, camera: &str) -> bool {
+        let is_depth = ImageTopic::parse(camera).channel() == Channel::Depth;
+        camera == self.camera || (is_depth && is_on_device(self.base, camera))
+    }
+
     /// The topic on which, by convention, the camera's calibration is published.
     pub fn camera_info(&self) -> String {
         format!("{}/camera_info", self.base.rsplit_once('/').map_or("", |(folder, _)| folder))
@@ -138,9 +144,43 @@ pub fn names_side(frame: &str, leftward: f64) -> bool {
     !frame.contains("link") && frame.contains(if leftward > 0.0 { "left" } else { "right" })
 }
 
+/// The usual names of a robot's body, the likeliest first.
+pub const BODY_FRAMES: [&str; 4] = ["base_link", "base_footprint", "body", "base"];
+
+/// A frame's name without the prefix that says whose it is.
+pub fn last_word(frame: &str) -> &str {
+    frame.rsplit('/').next().unwrap_or(frame)
+}
+
 /// Whether a frame is fixed in the world (REP 105).
 pub fn is_map_frame(frame: &str) -> bool {
-    matches!(frame.rsplit('/').next(), Some("map" | "world"))
+    matches!(last_word(frame), "map" | "world")
+}
+
+/// Whether a link is the one by which a localiser corrects the odometry (REP 105).
+pub fn is_localiser_link(parent: &str, child: &str) -> bool {
+    is_map_frame(parent) && (is_map_frame(child) || last_word(child).contains("odom"))
+}
+
+/// Whether a frame's name says that its z axis points down: north-east-down, or forward-right-down (REP 103).
+pub fn names_downward_frame(frame: &str) -> bool {
+    frame.to_lowercase().split(['/', '_']).any(|word| matches!(word, "ned" | "frd"))
+}
+
+/// Whether a node plays a bag, and so sends the stamps of another time.
+pub fn is_bag_player(node: &str) -> bool {
+    last_word(node).starts_with("rosbag2_player")
+}
+
+/// Whether a scan topic is another before its filters. It then shows the robot's own body as obstacles.
+pub fn is_unfiltered_scan(topic: &str, other: &str) -> bool {
+    topic.strip_prefix(other).is_some_and(|ending| ["_raw", "/raw", "_unfiltered"].contains(&ending))
+}
+
+/// Whether a topic describes how the robot is built, and so would read the same on a dead one.
+pub fn is_description(topic: &str) -> bool {
+    let name = last_word(topic);
+    name.contains("robot_description") || name == "tf_static"
 }
 
 /// Whether a point cloud's name says that a mapper or a filter made it. Such a cloud is old, or lacks things.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::conventions::is_costmap_name;
+use super::conventions::{is_costmap_name, is_unfiltered_scan};
 use super::{AccessPolicy, MessageKind, Publishers, Subscription, TopicInfo, absolute_topic};
 
 /// A topic of the [`Graph`]. Only the graph makes these, so holding one shows that it may be read.
@@ -13,6 +13,13 @@ pub struct Topic {
     /// Its message type.
     pub kind: String,
     pub(super) publishers: Option<Publishers>,
+}
+
+impl Topic {
+    /// The nodes that publish it, where the source has looked them up.
+    pub(super) fn nodes(&self) -> &[String] {
+        self.publishers.as_ref().map_or(&[], |publishers| &publishers.nodes)
+    }
 }
 
 /// Why a name leads to no topic.
@@ -32,14 +39,16 @@ pub enum TopicError {
 pub struct Graph {
     /// With a slash at its end.
     namespace: String,
+    /// The namespaces under ours that are other robots', likewise.
+    other_robots: Vec<String>,
     topics: BTreeMap<String, Topic>,
     excluded: Vec<String>,
 }
 
 impl Graph {
     /// Keeps the topics that `policy` allows. This is the one place where it is enforced.
-    pub(super) fn new(all: Vec<TopicInfo>, policy: &AccessPolicy, namespace: &str) -> Self {
-        let mut graph = Self { namespace: absolute_topic("", namespace), ..Self::default() };
+    pub(super) fn new(all: Vec<TopicInfo>, policy: &AccessPolicy, namespace: &str, other_robots: Vec<String>) -> Self {
+        let mut graph = Self { namespace: absolute_topic("", namespace), other_robots, ..Self::default() };
         for TopicInfo { name, type_name, publishers } in all {
             // RViz subscribes to these whether or not the robot has them.
             let needs_publisher =
@@ -84,9 +93,27 @@ impl Graph {
         Some(Subscription { topic: name.to_owned(), kind, qos: topic.publishers.as_ref()?.qos })
     }
 
-    /// Whether a topic lies in the node's namespace.
+    /// Whether a topic lies in the node's namespace, and in no other robot's.
     pub(super) fn is_own(&self, topic: &Topic) -> bool {
-        topic.name.starts_with(&self.namespace)
+        topic.name.starts_with(&self.namespace) && !self.is_other_robots(&topic.name)
+    }
+
+    pub(super) fn is_other_robots(&self, topic: &str) -> bool {
+        self.other_robots.iter().any(|namespace| topic.starts_with(namespace))
+    }
+
+    /// The nodes that publish a topic.
+    pub(super) fn nodes_of(&self, topic: &str) -> &[String] {
+        self.topics.get(topic).map_or(&[], Topic::nodes)
+    }
+
+    /// This robot's laser scans, the main one first.
+    pub(crate) fn scans(&self) -> Vec<&Topic> {
+        let all = || self.topics().filter(|topic| topic.kind == MessageKind::Scan.type_name() && self.is_own(topic));
+        let is_filtered_too = |topic: &&Topic| all().any(|other| is_unfiltered_scan(&topic.name, &other.name));
+        let mut scans: Vec<_> = all().filter(|topic| !is_filtered_too(topic)).collect();
+        scans.sort_by_key(|topic| topic.name.len());
+        scans
     }
 
     /// The names that the access rules keep out.

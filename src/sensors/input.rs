@@ -1,17 +1,20 @@
 //! The side of the sensors that a [`Source`] writes to.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
 use super::camera::ImageTopicInfo;
-use super::upright::Turns;
 use super::{
     AccessPolicy, Arrival, CameraSelection, Cameras, Graph, HistoryLimits, MessageKind, Qos, Robot, SensorMessage,
-    Source, StampedTransform, Subscription, TopicInfo, Transforms,
+    Source, StampedTransform, Subscription, TopicInfo, absolute_topic,
 };
 use crate::clock::Clock;
+use crate::doubt::Doubt;
 use crate::frame::{Frame, Turn};
+
+const MAX_OTHER_ROBOTS: usize = 4096;
 
 /// What the sensors are told at the start.
 #[derive(Debug, Clone)]
@@ -22,6 +25,8 @@ pub struct SensorSettings {
     pub robot_frame: Option<String>,
     /// Camera topics, each with the turn that the user gave it.
     pub turns: Vec<(String, Turn)>,
+    /// The topics whose stamps say nothing of a message's age.
+    pub ignored_stamps: Vec<String>,
     /// The names of `tf` and `tf_static` in the node's namespace, after remapping.
     pub own_tf: [String; 2],
     /// The same of `/tf` and `/tf_static`.
@@ -42,7 +47,9 @@ pub struct SensorInput {
 struct State {
     has_own_tf: bool,
     tf_subscriptions: Vec<Subscription>,
-    doubt: Option<String>,
+    /// Each with a slash at its end. One stays when its lookout stops, as the robot is still there.
+    other_robots: BTreeSet<String>,
+    doubt: Doubt,
 }
 
 impl SensorSettings {
@@ -55,17 +62,12 @@ impl SensorSettings {
 
 impl SensorInput {
     pub(crate) fn new(settings: SensorSettings, clock: &Arc<dyn Clock>, source: Arc<dyn Source>) -> Self {
-        let transforms = Transforms::new(
-            settings.robot_frame.clone(),
-            &settings.cameras.namespace,
-            settings.history.window,
-            clock.clone(),
-        );
+        let settings = Arc::new(settings);
         Self {
             cameras: Arc::new(Cameras::new(settings.cameras.clone(), settings.history, clock.clone())),
-            robot: Arc::new(Robot::new(source, transforms, Turns::new(settings.turns.clone()), clock.clone())),
+            robot: Arc::new(Robot::new(source, settings.clone(), clock.clone())),
             clock: clock.clone(),
-            settings: Arc::new(settings),
+            settings,
             state: Arc::default(),
         }
     }
@@ -79,17 +81,32 @@ impl SensorInput {
             state.has_own_tf = true;
             self.robot.transforms.clear();
         }
-        self.robot.set_graph(Graph::new(topics, &self.settings.access, &self.settings.cameras.namespace));
+        let other_robots = state.other_robots.iter().cloned().collect();
+        self.robot.set_graph(Graph::new(topics, &self.settings.access, &self.settings.cameras.namespace, other_robots));
+    }
+
+    /// Says that a lookout runs in a namespace. If that lies under ours, its sensors are another
+    /// robot's, and from the next [topics](Self::set_topics) on they are used only when named.
+    pub fn note_lookout_in(&self, namespace: &str) {
+        let [own, other] =
+            [self.settings.cameras.namespace.as_str(), namespace].map(|namespace| absolute_topic("", namespace));
+        let other_robots = &mut self.state.lock().other_robots;
+        if other != own && other.starts_with(&own) && other_robots.len() < MAX_OTHER_ROBOTS {
+            other_robots.insert(other);
+        }
     }
 
     /// The topics to follow now. The answer changes with time, so ask a few times a second.
     pub fn subscriptions(&self) -> Vec<Subscription> {
         let graph = self.robot.graph();
-        let mut wanted = self.cameras.follow(graph.topics().filter_map(ImageTopicInfo::of).collect());
+        let is_other_robots = |topic: &str, frame_id: Option<&str>| {
+            graph.is_other_robots(topic) || frame_id.is_some_and(|frame| self.robot.transforms.is_on_other_robot(frame))
+        };
+        let mut wanted = self.cameras.follow(graph.topics().filter_map(ImageTopicInfo::of).collect(), &is_other_robots);
         self.robot.turns.keep_only(|topic| wanted.iter().any(|subscription| subscription.topic == topic));
 
         let calibrations = self.cameras.calibration_topics(!graph.clouds().is_empty());
-        self.robot.keep_calibrations(&calibrations);
+        self.robot.camera_infos.keep_only(&calibrations);
         wanted.extend(calibrations.iter().filter_map(|topic| graph.subscription(topic, MessageKind::CameraInfo)));
         wanted.extend(self.tf_subscriptions(&graph));
         wanted.extend(self.robot.costmaps.subscriptions(&graph));
@@ -99,17 +116,26 @@ impl SensorInput {
 
     /// Files a message of one of the [subscriptions](Self::subscriptions).
     pub fn receive(&self, topic: &str, message: SensorMessage, arrival: Arrival) {
+        let graph = self.robot.graph();
+        let delivery = |stamp_ns| self.robot.delivery(topic, &graph, stamp_ns, arrival);
         match message {
             SensorMessage::Frame(frame) => {
+                let delivery = delivery(frame.header.stamp_ns);
                 let turn = self.robot.turns.update(topic, &frame.header.frame_id, &self.robot.transforms, arrival.time);
-                self.cameras.receive(topic, Frame { turn, ..frame }, arrival);
+                let is_other_robots = |frame_id: &str| self.robot.transforms.is_on_other_robot(frame_id);
+                self.cameras.receive(Frame { turn, ..frame }, delivery, is_other_robots);
             }
             SensorMessage::Calibration(calibration) => {
                 self.cameras.note_calibration(topic, &calibration.frame_id);
-                self.robot.set_calibration(topic, calibration);
+                self.robot.camera_infos.receive(topic, calibration, arrival.time);
             }
-            SensorMessage::PointCloud(cloud) => self.robot.clouds.receive(topic, cloud, arrival.time),
-            SensorMessage::Transforms(transforms) => self.receive_transforms(topic, transforms, arrival),
+            SensorMessage::PointCloud(cloud) => {
+                let delivery = delivery(cloud.header.stamp_ns);
+                self.robot.clouds.receive(cloud, delivery);
+            }
+            SensorMessage::Transforms(transforms) => {
+                self.receive_transforms(topic, transforms, self.robot.arrival_of(graph.nodes_of(topic), arrival));
+            }
             SensorMessage::Map(map) => self.robot.costmaps.receive_grid(topic, map, arrival),
             SensorMessage::MapUpdate(update) => self.robot.costmaps.receive_update(topic, update, arrival),
             SensorMessage::Scan(_) => {}
@@ -124,10 +150,10 @@ impl SensorInput {
 
     /// Reports something that puts every answer in doubt, or that it has passed.
     pub fn set_doubt(&self, doubt: Option<String>) {
-        self.state.lock().doubt = doubt;
+        self.state.lock().doubt = doubt.into();
     }
 
-    pub(crate) fn doubt(&self) -> Option<String> {
+    pub(crate) fn doubt(&self) -> Doubt {
         self.state.lock().doubt.clone()
     }
 
@@ -152,7 +178,9 @@ impl SensorInput {
         if let Some(moving) = graph.subscription(tf, MessageKind::Tf) {
             wanted.push(Subscription { qos: Qos { latched: false, ..moving.qos }, ..moving });
         }
-        if let Some(fixed) = graph.subscription(tf_static, MessageKind::Tf) {
+        // A topic that is left out for one round is subscribed to anew in the next.
+        let is_left_out = !self.settings.cameras.is_recorded && self.robot.transforms.wants_static_again();
+        if let Some(fixed) = graph.subscription(tf_static, MessageKind::Tf).filter(|_| !is_left_out) {
             // One volatile publisher must not cost the transforms that the others have latched.
             wanted.push(Subscription { qos: Qos { reliable: true, latched: true }, ..fixed.clone() });
             wanted.push(fixed);
@@ -175,7 +203,7 @@ impl SensorInput {
             if topic == tf_static {
                 transform.stamp_ns = None;
             }
-            self.robot.transforms.add(&transform, arrival.time);
+            self.robot.transforms.add(&transform, arrival);
         }
     }
 }

@@ -33,13 +33,6 @@ impl LagEstimator {
         excess(offset_ns, self.skew_ns)
     }
 
-    /// Takes a message whose stamp has stood still. That proves nothing, so the lag stays as it was.
-    pub fn hold(&mut self, offset_ns: i64, now: Time) -> Duration {
-        let last_offset = self.last.replace((offset_ns, now)).map_or(offset_ns, |(offset, _)| offset);
-        self.skew_ns = self.skew_ns.saturating_add(offset_ns.saturating_sub(last_offset));
-        excess(offset_ns, self.skew_ns)
-    }
-
     /// How far apart the two clocks are.
     pub fn skew(&self) -> Duration {
         Duration::from_nanos(self.skew_ns.unsigned_abs())

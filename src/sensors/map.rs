@@ -84,6 +84,10 @@ impl Map {
             }
         }
         if let Some(pose) = robot {
+            let to_cells = from_cells.inverse() * pose;
+            obstacles.follow_paths(0.0..0.0, |point| {
+                self.cell_at(to_cells.transform_point2(point)).is_some_and(|cell| cell >= 0)
+            });
             view.draw_robot(pose, obstacles.points());
         }
         Ok((robot.map(|_| obstacles), view.finish()))
@@ -140,12 +144,14 @@ impl Map {
         };
 
         let to_cells = from_cells.inverse();
-        TopView::new(centre, extent, |point| {
-            let cell = to_cells.transform_point2(point).floor();
-            let inside = cell.cmpge(DVec2::ZERO).all() && cell.cmplt(size).all();
-            let cell = inside.then(|| self.cells[cell.y as usize * self.size.0 as usize + cell.x as usize]);
-            colour_of(cell, least_obstacle)
-        })
+        TopView::new(centre, extent, |point| colour_of(self.cell_at(to_cells.transform_point2(point)), least_obstacle))
+    }
+
+    /// The cell at a place that is given in columns and rows.
+    fn cell_at(&self, place: DVec2) -> Option<i8> {
+        let inside =
+            place.cmpge(DVec2::ZERO).all() && place.cmplt(DVec2::new(self.size.0.into(), self.size.1.into())).all();
+        inside.then(|| self.cells[place.y as usize * self.size.0 as usize + place.x as usize])
     }
 }
 

@@ -190,7 +190,7 @@ struct CameraInfo {
     distortion_model: String,
     d: Vec<f64>,
     k: [f64; 9],
-    _r: [f64; 9],
+    r: [f64; 9],
     p: [f64; 12],
     _binning: [u32; 2],
     roi: RegionOfInterest,
@@ -206,13 +206,16 @@ struct RegionOfInterest {
 
 impl From<CameraInfo> for Calibration {
     fn from(info: CameraInfo) -> Self {
-        let CameraInfo { k, p, roi, .. } = info;
+        let CameraInfo { k, r, p, roi, .. } = info;
         Self {
+            stamp_ns: info.header.stamp.as_nanos(),
             frame_id: info.header.frame_id,
             size: (info.width, info.height),
             roi: [roi.x_offset, roi.y_offset, roi.width, roi.height],
             raw: [k[0], k[4], k[2], k[5]],
             rectified: [p[0], p[5], p[2], p[6]],
+            rectification: r,
+            baseline: [p[3], p[7]],
             model: info.distortion_model,
             distortion: info.d,
         }
@@ -243,7 +246,7 @@ impl From<TransformStamped> for StampedTransform {
 struct LaserScan {
     header: Header,
     angle_min: f32,
-    _angle_max: f32,
+    angle_max: f32,
     angle_increment: f32,
     _time_increment: f32,
     _scan_time: f32,
@@ -257,6 +260,7 @@ impl From<LaserScan> for Scan {
         Self {
             header: message.header.into(),
             angle_min: message.angle_min.into(),
+            angle_max: message.angle_max.into(),
             angle_increment: message.angle_increment.into(),
             range_min: message.range_min.into(),
             range_max: message.range_max.into(),

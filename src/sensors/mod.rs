@@ -3,10 +3,15 @@
 //! A [`Source`], such as the live ROS graph, pushes topics and messages into a [`SensorInput`]. The
 //! input applies the [`AccessPolicy`], decides which topics are worth subscribing to, and files each
 //! message. Tools then read the result through [`Cameras`] and [`Robot`], which cannot change it.
+//!
+//! Each reading is dated once, as a [`Moment`], and carries the [doubt](crate::doubt) that the checks have about it.
 
 mod access;
+pub(crate) mod agreement;
+mod boxed;
 mod calibration;
 mod camera;
+mod camera_info;
 mod clouds;
 pub(crate) mod conventions;
 mod costmap;
@@ -14,25 +19,33 @@ mod graph;
 mod input;
 pub(crate) mod keyframes;
 pub(crate) mod lag;
+pub(crate) mod light;
 mod map;
 mod messages;
+mod moment;
 mod obstacles;
+pub(crate) mod patch;
 pub(crate) mod placement;
 mod point_cloud;
+pub(crate) mod range;
+mod rate;
 mod robot;
 mod scan;
+mod senders;
 mod source;
 mod surface;
+pub(crate) mod surroundings;
 mod tf;
 mod top_view;
 mod upright;
 
 pub use crate::cdr::CdrError;
 pub(crate) use access::AccessPolicy;
+pub(crate) use boxed::BoxRays;
 pub(crate) use calibration::is_same_shape;
 pub use calibration::{Calibration, Lens};
 pub(crate) use camera::{Alignment, CameraSelection, HistoryLimits, Recollection};
-pub use camera::{CameraError, CameraFrame, CameraStatus, Cameras, LONGEST_SKIP};
+pub use camera::{CameraError, CameraFrame, CameraStatus, Cameras};
 pub(crate) use clouds::CloudReading;
 pub use conventions::absolute_topic;
 pub use graph::{Graph, Topic, TopicError};
@@ -40,11 +53,14 @@ pub use input::SensorInput;
 pub(crate) use input::SensorSettings;
 pub use map::{Map, MapUpdate};
 pub use messages::{MessageKind, SensorMessage};
+pub use moment::{Moment, Stamp};
 pub use placement::RobotPose;
 pub use point_cloud::{PointCloud, PointField};
+pub use rate::LONGEST_SKIP;
 pub use robot::Robot;
 pub use scan::Scan;
 pub(crate) use source::NoSource;
 pub use source::{Arrival, Publishers, Qos, ReadError, Reading, Source, Subscription, TopicInfo};
 pub use surface::{Miss, RangeData};
-pub use tf::{Moment, Pose, StampedTransform, TfError, Transforms};
+pub(crate) use tf::STALE_AFTER;
+pub use tf::{Pose, StampedTransform, TfError, Transforms};

@@ -1,12 +1,18 @@
-//! Laser scans, seen from the robot.
+//! One laser scan: what its beams mean, and whether a real scanner could have given it.
 
-use std::f64::consts::FRAC_PI_2;
+use std::f64::consts::TAU;
 
-use glam::{DAffine2, DAffine3, DVec2};
+use glam::DVec2;
 
-use super::obstacles::NearestObstacles;
-use super::top_view::{FREE, OBSTACLE, TopView, UNKNOWN};
-use crate::frame::{Header, Pixels};
+use super::range::is_real_range;
+use crate::doubt::{Check, Doubt};
+use crate::frame::Header;
+
+/// How far the sweep of the beams may differ from the stated one: drivers count the ends differently.
+const SWEEP_TOLERANCE: f64 = 0.06;
+
+/// Every scanner drops a beam or two. A run of invalid ones that is as wide as this is a gap.
+const GAP_RAD: f64 = 0.04;
 
 /// The fields of a `sensor_msgs/LaserScan`.
 #[derive(Debug, Clone)]
@@ -14,6 +20,7 @@ use crate::frame::{Header, Pixels};
 pub struct Scan {
     pub header: Header,
     pub angle_min: f64,
+    pub angle_max: f64,
     pub angle_increment: f64,
     pub range_min: f64,
     pub range_max: f64,
@@ -21,7 +28,8 @@ pub struct Scan {
 }
 
 /// What one range means, by REP 117.
-enum Beam {
+#[derive(Clone, Copy)]
+pub enum Beam {
     Hit(f64),
     /// Something is nearer than `range_min`.
     TooClose,
@@ -29,28 +37,21 @@ enum Beam {
     Clear,
     /// The beam says nothing, for or against an obstacle.
     Invalid,
+    /// It is one of so many invalid beams in a row that they could hide an obstacle.
+    InGap,
 }
 
 impl Scan {
-    /// The nearest obstacles, and a picture in which the robot faces up. `mount` is where the
-    /// scanner sits in the robot's frame; it may be turned or upside down.
-    pub(crate) fn analyse(&self, mount: DAffine3) -> (NearestObstacles, Pixels) {
-        let mut obstacles = NearestObstacles::default();
-        let mut hits = Vec::new();
-        for (index, &range) in self.ranges.iter().enumerate() {
-            let ray = DVec2::from_angle(self.angle_min + self.angle_increment * index as f64).extend(0.0);
-            let direction = mount.transform_vector3(ray).truncate();
-            let point_at = |range: f64| mount.transform_point3(ray * range).truncate();
-            let beam = if direction.is_finite() { self.beam(range) } else { Beam::Invalid };
-            obstacles.add_beam(direction, !matches!(beam, Beam::Invalid));
-            match beam {
-                Beam::Hit(range) => obstacles.add_obstacle(*hits.push_mut(point_at(range))),
-                Beam::TooClose => obstacles.add_too_close(*hits.push_mut(point_at(self.range_min.max(0.0))), direction),
-                Beam::Clear | Beam::Invalid => {}
-            }
-        }
-        let picture = self.draw(mount, &hits, &obstacles);
-        (obstacles, picture)
+    /// Each beam, with its direction in the scanner's plane.
+    pub(crate) fn beams(&self) -> impl Iterator<Item = (DVec2, Beam)> {
+        let direction = |index: usize| DVec2::from_angle(self.angle_min + self.angle_increment * index as f64);
+        let is_invalid = |range: &f32| matches!(self.beam(*range), Beam::Invalid);
+        let runs = self.ranges.chunk_by(move |a, b| is_invalid(a) == is_invalid(b)).flat_map(move |run| {
+            let is_gap = is_invalid(&run[0]) && run.len() as f64 * self.angle_increment.abs() >= GAP_RAD;
+            run.iter().map(move |&range| if is_gap { Beam::InGap } else { self.beam(range) })
+        });
+        let beams = runs.enumerate().map(move |(index, beam)| (direction(index), beam));
+        beams.filter(|(direction, _)| direction.is_finite())
     }
 
     fn beam(&self, range: f32) -> Beam {
@@ -67,31 +68,49 @@ impl Scan {
         }
     }
 
-    fn draw(&self, mount: DAffine3, hits: &[DVec2], obstacles: &NearestObstacles) -> Pixels {
-        let reach = hits.iter().map(|hit| hit.abs().max_element()).fold(1.0, f64::max).min(15.0) * 1.1;
-        let facing_up = DAffine2::from_angle(FRAC_PI_2);
-        let to_robot = facing_up.inverse();
-        let to_scanner = mount.inverse();
-        let mut view = TopView::new(DVec2::ZERO, DVec2::splat(reach * 2.0), |point| {
-            let in_scanner = to_scanner.transform_point3(to_robot.transform_point2(point).extend(mount.translation.z));
-            if self.is_free(in_scanner.truncate()) { FREE } else { UNKNOWN }
-        });
-        for &hit in hits {
-            view.canvas.dot(view.pixel(facing_up.transform_point2(hit)), 2, OBSTACLE);
-        }
-        view.draw_robot(facing_up, obstacles.points());
-        view.finish()
-    }
-
-    /// Whether a beam passed through this point of the scanner's plane.
-    fn is_free(&self, point: DVec2) -> bool {
+    /// Whether a beam passed through this point of the scanner's plane. Every scanner drops a beam
+    /// now and then, so the next one on either side may stand in for it.
+    pub(crate) fn is_free(&self, point: DVec2) -> bool {
         let step = self.angle_increment.abs();
         let swept = (point.to_angle() - self.angle_min) * self.angle_increment.signum();
-        let index = ((swept + step / 2.0).rem_euclid(std::f64::consts::TAU) / step) as usize;
-        match self.ranges.get(index).map(|&range| self.beam(range)) {
-            Some(Beam::Hit(range)) => point.length() < range,
-            Some(Beam::Clear) => point.length() < self.range_max,
-            Some(Beam::TooClose | Beam::Invalid) | None => false,
-        }
+        let index = ((swept + step / 2.0).rem_euclid(TAU) / step) as usize;
+        let passes = |index: usize| match self.beam(*self.ranges.get(index)?) {
+            Beam::Hit(range) => Some(point.length() < range),
+            Beam::Clear => Some(point.length() < self.range_max),
+            Beam::TooClose => Some(false),
+            Beam::Invalid | Beam::InGap => None,
+        };
+        passes(index)
+            .or_else(|| passes(index.checked_sub(1)?))
+            .or_else(|| passes(index.checked_add(1)?))
+            .unwrap_or(false)
+    }
+
+    /// Doubts angles and ranges that no real scanner gives, as when a driver has mixed up its units.
+    pub(crate) fn check(&self, topic: &str) -> Doubt {
+        let sweep = self.angle_increment * self.ranges.len().saturating_sub(1) as f64;
+        let stated = self.angle_max - self.angle_min;
+        let tolerance = SWEEP_TOLERANCE + self.angle_increment.abs();
+        // Hand-made scans leave `angle_max` at zero.
+        let is_as_stated = self.angle_max == 0.0 || (sweep.abs() - stated.abs()).abs() <= tolerance;
+        let is_possible =
+            (self.angle_increment != 0.0 || self.ranges.len() == 1) && sweep.abs() <= TAU + SWEEP_TOLERANCE;
+        let angles = Check::Range.doubt_if(!(is_as_stated && is_possible), || {
+            format!(
+                "the {} beams of {topic} sweep {:.0}°, from an angle_min of {:.2} to an angle_max of {:.2}, so their \
+                 directions are not known",
+                self.ranges.len(),
+                sweep.to_degrees(),
+                self.angle_min,
+                self.angle_max
+            )
+        });
+
+        let hits: Vec<_> =
+            self.beams().filter_map(|(_, beam)| if let Beam::Hit(range) = beam { Some(range) } else { None }).collect();
+        let unreal = hits.iter().filter(|&&range| !is_real_range(range)).count();
+        angles.and(&Check::Range.doubt_if(unreal * 2 > hits.len(), || {
+            format!("most ranges of {topic} are beyond what a scanner can measure, so they may not be in metres")
+        }))
     }
 }

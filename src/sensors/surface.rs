@@ -14,7 +14,7 @@ const SAME_SURFACE: f32 = 0.02;
 const NOISE_M: f32 = 0.025;
 /// A return within this share of the ray's range could be what the ray hits.
 const NEARBY: f32 = 0.1;
-/// A gap of up to this angle is never a hole, as single returns go missing everywhere.
+/// Single returns go missing everywhere, and leave a gap of up to this angle.
 const SMALL_GAP: f32 = 0.009;
 
 /// Returns this near to the sensor are of the robot itself, and the ray is taken to be clear this far.
@@ -28,6 +28,8 @@ pub struct RangeData {
     pub up: Vec3,
     /// How far from a direction the returns around it may be, in radians.
     pub reach: f32,
+    /// A gap between returns of up to this angle is never a hole.
+    pub small_gap: f32,
 }
 
 /// Why a ray has no distance.
@@ -37,11 +39,23 @@ pub enum Miss {
     #[error("it has no reading at this spot (a hole, or outside its view)")]
     NoReading,
     /// The returns around the ray are on different surfaces.
-    #[error("this spot is at an edge, and could be on either side; try the middle of the object")]
+    #[error("this spot is at an edge, and could be on either side; try the middle of the object, or a box around it")]
     Edge,
     /// On its way, the ray passes where the sensor cannot see.
     #[error("something blocks its view of the way to this spot")]
     Shadow,
+    /// A depth camera says that something is nearer than it can measure.
+    #[error("something at this spot is too close for the depth camera to measure")]
+    TooClose,
+    /// The returns around the ray need not be on the thing that the picture shows there.
+    #[error("it has no reading on what is at this very spot; give a box around the thing")]
+    BetweenReadings,
+    /// Too few returns lie in a box to be sure that they are on the thing.
+    #[error("it has too few readings in the middle of this box to be sure that they are on the thing")]
+    NoReadingInBox,
+    /// Part of a box is nearer than most of it.
+    #[error("the middle of this box holds things at different distances; draw it tighter around one of them")]
+    SeveralThings,
 }
 
 /// A return near a direction: its offset across and up, as tangents, and the inverse of its distance along it.
@@ -61,18 +75,19 @@ enum Step {
 impl RangeData {
     /// A lidar's rings can be 3° apart.
     pub fn of_cloud(points: Vec<Vec3>, up: Vec3) -> Self {
-        Self { points, up, reach: 3f32.to_radians() }
+        Self { points, up, reach: 3f32.to_radians(), small_gap: SMALL_GAP }
+    }
+
+    /// `pixel` is the angle that one pixel spans. A direction's nearest readings can be two pixels apart.
+    pub fn of_depth(points: Vec<Vec3>, pixel: f32) -> Self {
+        Self { points, up: Vec3::Y, reach: pixel * 3.0, small_gap: SMALL_GAP.max(pixel * 2.2) }
     }
 
     /// The distance along a unit ray of the camera. `camera` takes its optical frame into the sensor's.
     pub fn distance(&self, camera: Affine3A, ray: Vec3) -> Result<f32, Miss> {
         let origin = Vec3::from(camera.translation);
         let direction = camera.transform_vector3(ray);
-        // Seen from the sensor, the whole ray lies in one plane. Only the returns near that matter.
-        let normal = origin.cross(direction).try_normalize().unwrap_or_else(|| direction.any_orthonormal_vector());
-        let is_near_plane =
-            |point: &Vec3| point.dot(normal).powi(2) < (2.0 * self.reach).powi(2) * point.length_squared();
-        let band: Vec<_> = self.points.iter().copied().filter(is_near_plane).collect();
+        let band = self.band(origin, direction);
 
         let along_ray = |&point: &Vec3| {
             let distance = (point - origin).dot(direction);
@@ -101,6 +116,37 @@ impl RangeData {
             }
         }
         Err(Miss::NoReading)
+    }
+
+    /// The returns on all sides of the point at which a ray has hit, in the camera's frame.
+    pub(crate) fn returns_around(&self, camera: Affine3A, hit: Vec3) -> Vec<Vec3> {
+        let band = self.band(camera.translation.into(), camera.transform_vector3(hit));
+        let (to_view, returns) = self.view_towards(&band, camera.transform_point3(hit));
+        let in_sensor = |corner: Return| to_view.transpose() * (corner.offset.extend(1.0) / corner.nearness);
+        self.corners(&returns)
+            .into_iter()
+            .flatten()
+            .map(|corner| camera.inverse().transform_point3(in_sensor(corner)))
+            .collect()
+    }
+
+    /// Refuses a ray of the camera that passes behind something on its way to a distance.
+    pub(super) fn check_shadow(&self, camera: Affine3A, ray: Vec3, distance: f32) -> Result<(), Miss> {
+        let (origin, direction) = (camera.translation.into(), camera.transform_vector3(ray));
+        if self.is_shadowed(&self.band(origin, direction), origin, direction, distance) {
+            Err(Miss::Shadow)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Seen from the sensor, a whole ray lies in one plane. These are the returns near that.
+    fn band(&self, origin: Vec3, direction: Vec3) -> Vec<Vec3> {
+        let normal =
+            origin.cross(direction).try_normalize().unwrap_or_else(|| direction.normalize().any_orthonormal_vector());
+        let is_near_plane =
+            |point: &Vec3| point.dot(normal).powi(2) < (2.0 * self.reach).powi(2) * point.length_squared();
+        self.points.iter().copied().filter(is_near_plane).collect()
     }
 
     /// Whether the ray passes behind any return on its way to `end`.
@@ -142,7 +188,7 @@ impl RangeData {
         let stop_if_nearby = |miss| if is_any_nearby { Step::Stop(miss) } else { Step::Free };
         let [Some(a), Some(b), Some(c), Some(d)] = corners else { return stop_if_nearby(Miss::NoReading) };
         let corners = [a, b, c, d];
-        if is_hole(&returns, &corners) {
+        if is_hole(&returns, &corners, self.small_gap) {
             return stop_if_nearby(Miss::NoReading);
         }
         let Some(plane) = surface_through(&corners, &returns) else { return stop_if_nearby(Miss::Edge) };
@@ -167,7 +213,7 @@ impl RangeData {
 }
 
 /// Whether the returns leave a much wider gap here than beside it, as glass or a black thing does.
-fn is_hole(returns: &[Return], corners: &[Return; 4]) -> bool {
+fn is_hole(returns: &[Return], corners: &[Return; 4], small_gap: f32) -> bool {
     [(0, 1), (1, 0)].into_iter().any(|(along, across)| {
         let (low, high) = extent(corners.map(|corner| corner.offset[across]));
         // A ring is a cone, so it bends away from a straight strip.
@@ -180,7 +226,7 @@ fn is_hole(returns: &[Return], corners: &[Return; 4]) -> bool {
         let (first, last) = extent(corners.map(|corner| corner.offset[along]));
         // With no returns beyond the corners, nothing shows how dense the sensor is.
         let has_more = positions[0] < first - SMALL_GAP || positions[positions.len() - 1] > last + SMALL_GAP;
-        has_more && last - first > SMALL_GAP.max(widest_other * 1.8)
+        has_more && last - first > small_gap.max(widest_other * 1.8)
     })
 }
 

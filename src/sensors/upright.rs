@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::Transforms;
 use super::conventions::ImageTopic;
-use super::placement::{Placement, optical_frame};
+use super::placement::{Placement, level_of_body, optical_frame};
 use crate::clock::Time;
 use crate::frame::Turn;
 
@@ -64,7 +64,9 @@ impl Turns {
             state.checked = Some(now);
             let optical = optical_frame(frame_id, tf).ok();
             if let Some(pose) = optical.and_then(|optical| tf.lookup(&optical, &tf.robot_frame()).ok()) {
-                state.follow(upright_deg(pose.transform), pose.age.is_some());
+                let is_moving = pose.time.is_some();
+                // A picture gets any doubt about its mount from its own placement.
+                state.follow(upright_deg(level_of_body(tf) * pose.regardless()), is_moving);
             }
         }
         state.turn
@@ -73,7 +75,7 @@ impl Turns {
     /// How far the scene is still rolled anticlockwise after a camera's turn, if that would mislead.
     pub fn remaining_roll_deg(&self, topic: &str, placement: &Placement) -> Option<f64> {
         let turn = self.by_topic.lock().get(topic).map_or_else(Turn::default, |state| state.turn);
-        Some(angle_from(turn, upright_deg(placement.on_robot?)?)).filter(|roll| roll.abs() > 30.0)
+        Some(angle_from(turn, upright_deg(placement.levelled()?)?)).filter(|roll| roll.abs() > 30.0)
     }
 
     pub fn keep_only(&self, is_kept: impl Fn(&str) -> bool) {

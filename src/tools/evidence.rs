@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::doubt::Doubt;
 use crate::message::Image;
 use crate::sensors::RobotPose;
 
@@ -23,6 +24,9 @@ pub struct Evidence {
     /// Where the robot stood then.
     #[serde(default)]
     pub pose: Option<RobotPose>,
+    /// Why it may mislead.
+    #[serde(default, skip_serializing_if = "Doubt::is_empty")]
+    pub doubt: Doubt,
     /// What the model has pointed at in it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mark: Option<Mark>,

@@ -18,6 +18,7 @@ mod picture;
 mod picture_cache;
 mod query_pictures;
 mod runner;
+mod scan;
 mod topics;
 
 use std::sync::Arc;
@@ -115,7 +116,7 @@ pub(crate) fn add_built_in(runner: &mut ToolRunner) {
     runner.add(topics::ListTopics);
     runner.add(topics::ReadTopic);
     runner.add(navigation::GetPose);
-    runner.add(navigation::GetScan);
+    runner.add(scan::GetScan);
     runner.add(navigation::GetMap);
 }
 

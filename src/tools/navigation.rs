@@ -1,4 +1,4 @@
-//! Tools that say where the robot is, and what is around it.
+//! Tools that say where the robot is: in numbers, and on the map.
 
 use anyhow::ensure;
 use glam::{DAffine2, DAffine3};
@@ -6,11 +6,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::scan::LEGEND;
 use super::topics::provenance;
 use super::{Context, Tool, metres, off_thread, seconds};
+use crate::doubt::{Check, Doubt, Observation};
 use crate::message::Content;
-use crate::sensors::placement::{describe_direction, optical_frame};
-use crate::sensors::{Graph, Map, MessageKind, Pose, Reading, Topic, Transforms};
+use crate::sensors::placement::{facing_now, optical_frame};
+use crate::sensors::{Graph, Map, MessageKind, Pose, Reading, STALE_AFTER, Topic, Transforms};
 use crate::text::rounded;
 
 pub struct GetPose;
@@ -45,8 +47,11 @@ impl Tool for GetPose {
             Ok((frame, reference, pose))
         };
         let (frame, reference, pose) = context.robot.transforms.wait_for(locate).await?;
+        let age = pose.time.map(|time| context.clock.now().since(time));
+        let mut doubt = Doubt::default();
+        let pose = pose.inherit(&mut doubt);
 
-        let (_, rotation, position) = pose.transform.to_scale_rotation_translation();
+        let (_, rotation, position) = pose.to_scale_rotation_translation();
         let (yaw, pitch, roll) = rotation.to_euler(glam::EulerRot::ZYX);
         let degrees = |radians: f64| rounded(radians.to_degrees(), 1);
         let mut result = json!({
@@ -56,28 +61,24 @@ impl Tool for GetPose {
             "yaw_deg": degrees(yaw),
             "pitch_deg": degrees(pitch),
             "roll_deg": degrees(roll),
-            "age_s": pose.age.map_or(json!("static"), seconds),
+            "age_s": age.map_or(json!("static"), seconds),
         });
         // An optical frame's yaw is that of the picture's right edge, which a model would take for its view.
         if optical_frame(&frame, &context.robot.transforms).is_ok_and(|optical| optical == frame) {
-            let look = pose.transform.z_axis;
+            let look = pose.z_axis;
             result["looks_yaw_deg"] = degrees(look.truncate().to_angle()).into();
             result["looks_pitch_deg"] = degrees(-look.z.clamp(-1.0, 1.0).asin()).into();
-            let tf = &context.robot.transforms;
-            if let Ok(on_robot) = tf.lookup(&frame, &tf.robot_frame()) {
-                result["facing"] = describe_direction(on_robot.transform.z_axis).into();
+            if let Some(facing) = facing_now(&frame, &context.robot.transforms) {
+                result["facing"] = facing.into();
             }
         }
-        let Some(age) = pose.age else {
-            // A static transform is how the robot was built, and would be there on a dead one.
-            return Ok(Content::from(result.to_string()).without_observation());
-        };
-        if !pose.is_stale() {
-            return Ok(result.to_string().into());
+        let is_stale = age.is_some_and(|age| age > STALE_AFTER);
+        if is_stale {
+            result["stale"] = json!("TF has stopped: this is where it was then, not where it is now");
         }
-        result["stale"] = json!("TF has stopped: this is where it was then, not where it is now");
-        let cause = format!("the pose of {frame} is stale: TF has not moved on for {} s", age.as_secs());
-        Ok(Content::from(result.to_string()).with_stale_reading(cause))
+        let content = Content::from(result.to_string()).with_doubt(&doubt);
+        // A static transform is how the robot was built, and would be there on a dead one.
+        Ok(if is_stale || age.is_none() { content.without_observation() } else { content })
     }
 }
 
@@ -85,48 +86,6 @@ impl Tool for GetPose {
 #[serde(deny_unknown_fields)]
 pub struct TopicArguments {
     topic: Option<String>,
-}
-
-pub struct GetScan;
-
-impl Tool for GetScan {
-    const NAME: &str = "get_scan";
-    const DESCRIPTION: &str = "The laser scan from above, the nearest obstacle in each 90° quarter (ahead, left, right, behind), \
-                               and the nearest in a 0.6 m path straight ahead and behind.";
-    const OBSERVES: bool = true;
-    const READ_ONLY: bool = true;
-    type Arguments = TopicArguments;
-
-    fn available(&self, context: &Context) -> bool {
-        context.robot.graph().of_kind(MessageKind::Scan, None).is_ok()
-    }
-
-    async fn call(&self, arguments: TopicArguments, context: &Context) -> anyhow::Result<Content> {
-        let graph = context.robot.graph();
-        let topic = graph.of_kind(MessageKind::Scan, arguments.topic.as_deref())?;
-        let reading = context.robot.read_scan(topic).await?;
-        let header = reading.message.header.clone();
-        let mounted = context.robot.transforms.wait_for(|tf| mount_of(&header.frame_id, tf)).await;
-
-        let mut result = provenance(&topic.name, &reading, context);
-        let mount = mounted.as_ref().map_or(DAffine3::IDENTITY, |(_, mount)| *mount);
-        let (obstacles, pixels) = off_thread(move || reading.message.analyse(mount)).await;
-        let centre = match mounted {
-            Ok((robot, _)) => {
-                result["frame"] = json!(robot);
-                obstacles.describe(&mut result);
-                "robot"
-            }
-            Err(error) => {
-                result["frame"] = json!(header.frame_id);
-                result["robot_sides"] = json!(format!("unknown, as the scanner may be turned on the robot: {error}"));
-                obstacles.describe_unmounted(&mut result);
-                "scanner"
-            }
-        };
-        let about = format!("scan {} from above, the {centre} facing up; blue arrow {centre}, {LEGEND}", topic.name);
-        Ok(Content::from(result.to_string()).with_image(context.pictures.show_drawing(pixels, header, about).await?))
-    }
 }
 
 pub struct GetMap;
@@ -145,20 +104,24 @@ impl Tool for GetMap {
     async fn call(&self, arguments: TopicArguments, context: &Context) -> anyhow::Result<Content> {
         let graph = context.robot.graph();
         let topic = graph.of_kind(MessageKind::Map, arguments.topic.as_deref())?;
-        let (map, mut result) = read_map(topic, &graph, context).await?;
+        let mut doubt = Doubt::default();
+        let (map, mut result) = read_map(topic, &graph, context).await?.inherit(&mut doubt);
+        let is_current = doubt.is_empty();
         let header = map.header.clone();
-        let locate = |tf: &Transforms| current_pose(&tf.robot_frame(), &header.frame_id, tf);
-        let pose = context.robot.transforms.wait_for(locate).await;
+        let pose = context.robot.transforms.wait_for(|tf| robot_in(&header.frame_id, tf)).await;
+        // A robot that is drawn in the wrong place misleads more than none.
+        let pose = pose.map_err(|error| error.to_string()).and_then(|pose| {
+            doubt.add(&pose.doubt);
+            pose.trusted().copied().ok_or_else(|| pose.doubt.to_string())
+        });
 
+        let yaw = |pose: &DAffine3| pose.x_axis.truncate().to_angle();
         result["frame"] = json!(header.frame_id);
         result["robot"] = match &pose {
-            Ok(pose) => {
-                json!({"position_m": metres(pose.transform.translation), "yaw_deg": rounded(pose.yaw().to_degrees(), 1)})
-            }
+            Ok(pose) => json!({"position_m": metres(pose.translation), "yaw_deg": rounded(yaw(pose).to_degrees(), 1)}),
             Err(error) => json!(format!("unknown, and not drawn: {error}")),
         };
-        let flat =
-            pose.ok().map(|pose| DAffine2::from_angle_translation(pose.yaw(), pose.transform.translation.truncate()));
+        let flat = pose.ok().map(|pose| DAffine2::from_angle_translation(yaw(&pose), pose.translation.truncate()));
         let is_costmap = graph.is_costmap(topic);
         let (obstacles, pixels) = off_thread(move || map.analyse(flat, is_costmap)).await?;
         if let Some(obstacles) = obstacles {
@@ -166,25 +129,20 @@ impl Tool for GetMap {
         }
         let about = format!("map {} from above, x to the right and y up; blue arrow robot, {LEGEND}", topic.name);
         let drawing = context.pictures.show_drawing(pixels, header, about).await?;
-        let content = Content::from(result.to_string()).with_image(drawing);
-        Ok(if result.get("stale").is_some() {
-            content.with_stale_reading(format!("the costmap {} is stale: its publisher sends nothing new", topic.name))
-        } else if flat.is_none() && result.get("latched").is_some() {
-            // A stored map without the robot in it says nothing about the present.
-            content.without_observation()
-        } else {
-            content
-        })
+        let content = Content::from(result.to_string()).with_image(drawing).with_doubt(&doubt);
+        // A stored map without the robot in it says nothing about the present.
+        let is_stored_alone = flat.is_none() && result.get("latched").is_some();
+        Ok(if is_current && !is_stored_alone { content } else { content.without_observation() })
     }
 }
 
 /// The grid as it is now, and the start of a result that says how old it is.
-async fn read_map(topic: &Topic, graph: &Graph, context: &Context) -> anyhow::Result<(Map, Value)> {
+async fn read_map(topic: &Topic, graph: &Graph, context: &Context) -> anyhow::Result<Observation<(Map, Value)>> {
     // A bag applies the updates itself.
     if !graph.is_changing_grid(topic) || context.past.recording().is_some() {
         let reading = context.robot.read_map(topic).await?;
         let result = provenance(&topic.name, &reading, context);
-        return Ok((reading.message, result));
+        return Ok(Observation::new((reading.message, result), reading.time, Doubt::default()));
     }
     let costmap = context.robot.costmaps.read(topic).await?;
     let reading = Reading { message: (), time: costmap.refreshed, latched: costmap.refreshed.is_none() };
@@ -194,21 +152,13 @@ async fn read_map(topic: &Topic, graph: &Graph, context: &Context) -> anyhow::Re
     } else if costmap.has_latched_cells {
         result["note"] = json!("only changes are sent, so places that the robot has not seen lately may be older");
     }
-    Ok((costmap.map, result))
+    let doubt = Check::Age.doubt_if(!costmap.is_current, || {
+        format!("the costmap {} is stale: its publisher sends nothing new", topic.name)
+    });
+    Ok(Observation::new((costmap.map, result), costmap.refreshed, doubt))
 }
 
-const LEGEND: &str = "black obstacle, red ring nearest, white free, grey unknown";
-
-/// The robot's frame, and where a scanner sits in it.
-fn mount_of(scanner: &str, tf: &Transforms) -> anyhow::Result<(String, DAffine3)> {
-    let robot = tf.robot_frame();
-    let mount = if scanner == robot { DAffine3::IDENTITY } else { current_pose(scanner, &robot, tf)?.transform };
-    Ok((robot, mount))
-}
-
-fn current_pose(frame: &str, reference: &str, tf: &Transforms) -> anyhow::Result<Pose> {
+fn robot_in(frame: &str, tf: &Transforms) -> anyhow::Result<Pose> {
     ensure!(!tf.is_empty(), "there is no TF");
-    let pose = tf.lookup(frame, reference)?;
-    ensure!(!pose.is_stale(), "TF is stale, last heard {} s ago", pose.age.unwrap_or_default().as_secs());
-    Ok(pose)
+    Ok(tf.lookup(&tf.robot_frame(), frame)?)
 }

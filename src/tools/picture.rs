@@ -5,9 +5,11 @@ use std::sync::Arc;
 use glam::DVec2;
 
 use super::{Coordinates, Mark};
+use crate::doubt::Doubt;
 use crate::frame::{Canvas, FileFormat, Frame, FrameError, Legend, Pixels, Region};
 use crate::memory::AboutPicture;
 use crate::message::Image;
+use crate::sensors::light::check_light;
 use crate::sensors::placement::Placement;
 use crate::sensors::{CameraFrame, Cameras, RobotPose, SensorInput, Transforms};
 
@@ -30,8 +32,8 @@ pub enum Origin {
     Camera { colour: CameraFrame, depth: Option<CameraFrame>, placement: Box<Placement> },
     /// A camera's frame as the memory stored it.
     Memory { colour: CameraFrame, about: AboutPicture, pose: Option<RobotPose> },
-    /// A photo or a drawing, with the words that describe it.
-    File { frame: Arc<Frame>, about: String },
+    /// A photo or a drawing, with the words that describe it. Only a photo depends on light.
+    File { frame: Arc<Frame>, about: String, is_photo: bool },
 }
 
 /// A camera's frame, kept with its depth and its place for a question that may come later.
@@ -50,6 +52,7 @@ pub struct Picture {
     pub mark: Option<Mark>,
     /// The description by which `find` came upon it.
     pub searched_for: Option<String>,
+    pub doubt: Doubt,
 }
 
 /// What is drawn on a picture. Positions are in the pixels of the whole upright frame.
@@ -135,6 +138,24 @@ impl Origin {
         }
     }
 
+    /// The doubt about it that is known without its pixels.
+    pub fn doubt(&self) -> Doubt {
+        match self {
+            Self::Camera { colour, placement, .. } => placement.doubt().and(&colour.doubt),
+            Self::Memory { about, .. } => about.doubt.clone(),
+            Self::File { .. } => Doubt::default(),
+        }
+    }
+
+    /// What to call it in a doubt about its light, unless its colours are not the scene's.
+    pub fn lit_subject(&self) -> Option<String> {
+        match self {
+            Self::Memory { about, .. } if about.legend.is_some() => None,
+            Self::Camera { colour, .. } | Self::Memory { colour, .. } => Some(format!("camera {}", colour.topic)),
+            Self::File { is_photo, .. } => is_photo.then(|| "the operator".into()),
+        }
+    }
+
     /// The frames that this keeps in memory.
     pub fn frames(&self) -> impl Iterator<Item = &Arc<Frame>> {
         let depth = match self {
@@ -158,8 +179,24 @@ impl Picture {
 
 /// Makes an image of a whole frame, captioned with what its colours mean if they are not the scene's.
 pub fn render(frame: &Frame, style: Style) -> Result<Image, FrameError> {
-    let (image, legend) = render_region(frame, Region::whole(frame.turn.size(frame.check()?)), None, style)?;
+    let Rendering { image, legend, .. } =
+        render_region(frame, Region::whole(frame.turn.size(frame.check()?)), None, style)?;
     Ok(image.with_caption(legend.map(|legend| legend.to_string()).unwrap_or_default()))
+}
+
+/// An image, with the frame that it was made from.
+pub struct Rendering {
+    pub image: Image,
+    /// What its colours mean, if they are not the scene's.
+    pub legend: Option<Legend>,
+    full: Pixels,
+}
+
+impl Rendering {
+    /// The whole frame is judged, as a zoom into a shadow is no fault of the camera.
+    pub fn check_light(&self, subject: Option<&str>) -> Doubt {
+        subject.filter(|_| self.legend.is_none()).map(|subject| check_light(subject, &self.full)).unwrap_or_default()
+    }
 }
 
 /// Makes an image of a region of the upright frame.
@@ -168,7 +205,7 @@ pub fn render_region(
     region: Region,
     annotation: Option<&Annotation>,
     style: Style,
-) -> Result<(Image, Option<Legend>), FrameError> {
+) -> Result<Rendering, FrameError> {
     // Decoded even to pass it through, as only that shows whether a JPEG is whole.
     let (full, legend) = frame.decode()?.into_picture();
     // It is turned last, when it is smallest.
@@ -182,9 +219,9 @@ pub fn render_region(
         && pixels.size() == full.size()
         && let Some(file) = frame.as_jpeg()
     {
-        return Ok((Image::from_file(FileFormat::Jpeg, pixels.size(), file.clone()), legend));
+        return Ok(Rendering { image: Image::from_file(FileFormat::Jpeg, pixels.size(), file.clone()), legend, full });
     }
-    Ok((Image::encode(&pixels, style.format), legend))
+    Ok(Rendering { image: Image::encode(&pixels, style.format), legend, full })
 }
 
 /// A model spends its tokens by the pixel, so it makes little of a small cut, however sharp.

@@ -126,17 +126,26 @@ impl QueryPictures {
         Ok(self.show(held.0, view).await?)
     }
 
-    /// A picture of a photo, scaled like a camera's. The caption says what it is.
+    /// A picture of the operator's photo, scaled like a camera's. The caption says what it is.
+    pub async fn show_photo(&self, image: Image) -> Result<Image, FrameError> {
+        self.show_image(image, true).await
+    }
+
+    /// The same of a tool's own image, which may be a chart or a sample of one colour.
     pub async fn show_file(&self, image: Image) -> Result<Image, FrameError> {
+        self.show_image(image, false).await
+    }
+
+    async fn show_image(&self, image: Image, is_photo: bool) -> Result<Image, FrameError> {
         let frame = Arc::new(Frame::compressed(image.kind().name(), image.data().clone()));
         let about = if image.caption.is_empty() { "a picture".into() } else { image.caption };
-        self.show(Origin::File { frame, about }, View::default()).await
+        self.show(Origin::File { frame, about, is_photo }, View::default()).await
     }
 
     /// A picture of something that lookout has drawn or put together.
     pub async fn show_drawing(&self, pixels: Pixels, header: Header, about: String) -> Result<Image, FrameError> {
         let frame = Arc::new(Frame { header, ..pixels.into_frame() });
-        self.show(Origin::File { frame, about }, View::default()).await
+        self.show(Origin::File { frame, about, is_photo: false }, View::default()).await
     }
 
     /// A region of an earlier picture's frame. `detail` says what it is.
@@ -162,15 +171,30 @@ impl QueryPictures {
         let full_size = frame.turn.size(frame.check()?);
         let mark = annotation.as_ref().and_then(|annotation| annotation.mark.clone());
         let region = region.unwrap_or(Region::whole(full_size));
-        let render = off_thread(move || render_region(&frame, region, annotation.as_ref(), style));
-        let (mut image, legend) = futures::join!(render, origin.place(&self.robot.transforms)).0?;
+        let subject = origin.lit_subject();
+        let render = off_thread(move || {
+            let rendering = render_region(&frame, region, annotation.as_ref(), style)?;
+            Ok::<_, FrameError>((rendering.check_light(subject.as_deref()), rendering.image, rendering.legend))
+        });
+        let (light, mut image, legend) = futures::join!(render, origin.place(&self.robot.transforms)).0?;
+        let doubt = light.and(&origin.doubt());
 
         let source = self.describe(&origin, image.size());
+        let warning = doubt.describe().map(|causes| format!("in doubt: {causes}"));
         let words: Vec<_> =
-            [detail, Some(source), legend.map(|legend| legend.to_string())].into_iter().flatten().collect();
+            [detail, Some(source), legend.map(|legend| legend.to_string()), warning].into_iter().flatten().collect();
         image.caption = format!("{id}: {}", words.join(", "));
         image.id = Some(id.clone());
-        self.made.lock().push(Picture { id, origin, region, full_size, shown_size: image.size(), mark, searched_for });
+        self.made.lock().push(Picture {
+            id,
+            origin,
+            region,
+            full_size,
+            shown_size: image.size(),
+            mark,
+            searched_for,
+            doubt,
+        });
         Ok(image)
     }
 
@@ -265,6 +289,7 @@ impl QueryPictures {
             time: from_camera.map(|frame| self.clock.timestamp(frame.time)),
             facing: picture.origin.facing(),
             pose: picture.origin.pose(),
+            doubt: picture.doubt.clone(),
             searched_for: picture.searched_for.clone(),
             offset_s: self.bag.as_ref().zip(from_camera).map(|(bag, frame)| bag.offset_s(frame.time)),
             mark: picture.mark.clone(),

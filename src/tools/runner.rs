@@ -14,6 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::coordinates::PLACEHOLDER;
 use super::{Context, Tool, ToolDescription, mend_arguments};
+use crate::doubt::Doubt;
 use crate::llm::ToolSpec;
 use crate::message::{Content, ToolCall, ToolResult};
 
@@ -86,7 +87,7 @@ impl ToolRunner {
         let outcome = self.attempt(call, context).await;
         let duration = started.elapsed();
         let is_error = outcome.is_err();
-        let is_current = outcome.as_ref().is_ok_and(|content| content.stale.is_none() && !content.observes_nothing);
+        let is_current = outcome.as_ref().is_ok_and(|content| !content.observes_nothing);
         let is_observation = is_current && self.find(&call.name).is_some_and(|tool| tool.observes());
         match &outcome {
             Ok(_) => tracing::info!("tool {:?} took {duration:.1?}", call.name),
@@ -95,6 +96,7 @@ impl ToolRunner {
             }
         }
         let mut content = outcome.unwrap_or_else(|error| format!("error: {error:#}").into());
+        content.text = with_doubt(std::mem::take(&mut content.text), &content.doubt);
         if content.text.len() > MAX_RESULT_BYTES {
             content.text.truncate(content.text.floor_char_boundary(MAX_RESULT_BYTES));
             content.text.push_str("… (cut off: the result is too long)");
@@ -121,6 +123,17 @@ impl ToolRunner {
             Ok(finished) => finished.context("the tool crashed")?,
             Err(_) => Err(anyhow!("the tool timed out after {:?}", context.timeout)),
         }
+    }
+}
+
+/// Tells the model of a result's doubt. It goes first, where it is read first and is never cut off.
+fn with_doubt(text: String, doubt: &Doubt) -> String {
+    let Some(causes) = doubt.describe() else { return text };
+    match serde_json::from_str(&text) {
+        Ok(Value::Object(fields)) => {
+            Value::Object([("doubt".to_owned(), causes.into())].into_iter().chain(fields).collect()).to_string()
+        }
+        _ => doubt.notice() + &text,
     }
 }
 

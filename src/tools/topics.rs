@@ -5,15 +5,19 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Context, Tool, seconds};
+use crate::doubt::Doubt;
 use crate::message::Content;
-use crate::sensors::{MessageKind, Reading};
+use crate::message_json::hides_bytes;
+use crate::sensors::conventions::is_description;
+use crate::sensors::{MessageKind, Reading, STALE_AFTER, Topic};
 use crate::text::list_some;
 
 const MAX_LISTED: usize = 100;
 /// The types whose infinities have the meanings of REP 117.
 const DISTANCE_TYPES: [&str; 2] = ["sensor_msgs/msg/Range", "sensor_msgs/msg/LaserScan"];
-/// Logs, parameter events and the clock are about the software, and not about the world.
-const NOT_SENSORS: [&str; 2] = ["rcl_interfaces/", "rosgraph_msgs/"];
+/// Logs, parameter events, the clock and calibrations are about the software, and not about the world.
+const NOT_SENSORS: [&str; 5] =
+    ["rcl_interfaces/", "rosgraph_msgs/", "lifecycle_msgs/", "statistics_msgs/", "sensor_msgs/msg/CameraInfo"];
 
 pub struct ListTopics;
 
@@ -70,28 +74,30 @@ impl Tool for ReadTopic {
     async fn call(&self, arguments: ReadArguments, context: &Context) -> anyhow::Result<Content> {
         let graph = context.robot.graph();
         let topic = graph.find(&arguments.topic)?;
-        let reading = context.robot.read_json(topic).await?;
+        let mut doubt = Doubt::default();
+        let reading = context.robot.read_json(topic).await?.inherit(&mut doubt);
+        let is_observation = shows_the_present(topic, &reading, context);
         let mut result = provenance(&topic.name, &reading, context);
         result["type"] = json!(topic.kind);
         result["message"] = reading.message;
         if DISTANCE_TYPES.contains(&topic.kind.as_str()) {
             result["special_ranges"] = json!("-inf: too close to measure; inf: nothing in range; NaN: invalid");
         }
-        let content = Content::from(result.to_string());
-        Ok(if NOT_SENSORS.iter().any(|prefix| topic.kind.starts_with(prefix)) || is_picture(&topic.kind) {
-            content.without_observation()
-        } else {
-            content
-        })
+        let content = Content::from(result.to_string()).with_doubt(&doubt);
+        Ok(if is_observation { content } else { content.without_observation() })
     }
 }
 
-/// A picture's pixels are left out of its JSON, so reading it shows nothing of the scene.
-fn is_picture(type_name: &str) -> bool {
-    matches!(
-        MessageKind::of(type_name),
-        Some(MessageKind::Image | MessageKind::CompressedImage | MessageKind::CameraInfo)
-    )
+/// Whether a message tells the model something about the world as it is now.
+fn shows_the_present(topic: &Topic, reading: &Reading<Value>, context: &Context) -> bool {
+    // A latched message would read the same on a dead robot, unless its stamp shows that it is new.
+    let is_current =
+        !reading.latched || reading.time.is_some_and(|time| context.clock.now().since(time) <= STALE_AFTER);
+    let is_about_robot = is_description(&topic.name) || NOT_SENSORS.iter().any(|prefix| topic.kind.starts_with(prefix));
+    // What a picture, a video or a cloud shows is in its bytes, which are left out.
+    let is_unreadable =
+        hides_bytes(&reading.message) || MessageKind::of(&topic.kind).is_some_and(MessageKind::is_camera);
+    is_current && !is_about_robot && !is_unreadable
 }
 
 /// Where a reading is from and how old it is.

@@ -140,7 +140,13 @@ async fn show(
         let own: Vec<_> = frames.by_ref().take(frame_sizes.len()).collect();
         let image = if let [frame] = own.as_slice() {
             let scaled = Arc::new(Frame { header: frame.header.clone(), ..pixels.into_frame() });
-            let source = CameraFrame { topic: frame.topic.clone(), frame: scaled, time: frame.time };
+            let source = CameraFrame {
+                topic: frame.topic.clone(),
+                frame: scaled,
+                time: frame.time,
+                stamp: frame.stamp,
+                doubt: frame.doubt.clone(),
+            };
             pictures.show_placed(source, frame.placement.clone()).await
         } else {
             let mut topics: Vec<_> = own.iter().map(|frame| &frame.topic).collect();

@@ -7,9 +7,11 @@ use parking_lot::Mutex;
 
 use crate::blocking::off_thread;
 use crate::clock::Time;
+use crate::doubt::Doubt;
 use crate::frame::{FrameError, Header, Legend, Pixels};
 use crate::sensors::keyframes::{Keyframe, Sample, Thumbnail};
 use crate::sensors::placement::Placement;
+use crate::sensors::{CameraFrame, Stamp};
 
 /// Past this, the oldest frames are scaled down further to make room.
 const MAX_BYTES: usize = 128_000_000;
@@ -20,6 +22,8 @@ const MIN_SIDE: u32 = 128;
 pub struct ScaledFrame {
     pub topic: Arc<str>,
     pub time: Time,
+    pub stamp: Stamp,
+    pub doubt: Doubt,
     pub header: Header,
     pub legend: Option<Legend>,
     pub thumbnail: Thumbnail,
@@ -54,7 +58,8 @@ impl ScaledFrame {
             let (full, legend) = source.frame.decode()?.into_picture();
             let pixels = Mutex::new(source.frame.turn.apply(&full.fit(max_side)));
             let header = source.frame.header.clone();
-            Ok(Arc::new(Self { topic: source.topic, time: source.time, header, legend, thumbnail, placement, pixels }))
+            let CameraFrame { topic, time, stamp, doubt, .. } = source;
+            Ok(Arc::new(Self { topic, time, stamp, doubt, header, legend, thumbnail, placement, pixels }))
         })
         .await
     }

@@ -92,7 +92,7 @@ fn happenings(Step { time, cameras, mut samples }: Step, lost: &mut BTreeSet<Str
     for camera in cameras {
         let mut sample = samples.remove(&camera.topic).unwrap_or_default();
         let fault = sample.fault.map(|fault| format!("the frames of {} are unusable, as {fault}", camera.topic));
-        let cause = fault.or(camera.stale);
+        let cause = fault.or(camera.stale).or(camera.doubt);
         // A camera that comes back gets a check even if nothing has changed.
         if cause.is_none() && lost.remove(&camera.key) && sample.keyframes.is_empty() {
             sample.keyframes.extend(sample.newest);

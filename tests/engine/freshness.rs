@@ -47,26 +47,51 @@ async fn a_camera_that_catches_up_is_live_again() {
 #[tokio::test(start_paused = true)]
 async fn other_clocks_raise_no_false_alarm() {
     type Stamps = fn(f64) -> Option<f64>;
-    let clocks: [(&str, Stamps); 11] = [
+    let clocks: [(&str, Stamps); 8] = [
         ("zero stamps", |_| None),
-        ("5 s behind", |time| Some(time - 5.0)),
         ("an hour behind", |time| Some(time - 3600.0)),
         ("a minute ahead", |time| Some(time + 60.0)),
-        ("set back", |time| Some(if time < 10.0 { time } else { time - 5.0 })),
         ("stuck", |_| Some(0.0)),
-        ("stopped for a while", |time| Some(time.min(5.0) + (time - 10.0).max(0.0))),
         ("a slow bag", |time| Some(time * 0.1 - 120.0)),
         ("a fast bag", |time| Some(time * 10.0 - 120.0)),
-        ("a looping bag", |time| Some(time % 3.0)),
+        ("a looping bag", |time| Some(time % 3.0 - 86_400.0)),
         ("a slow simulator", |time| Some(time * 0.3 - 1.8e9 + 1.0)),
     ];
     for (name, stamp) in clocks {
         let answer =
             run_with_stamps(json!({}), stamp).await.look().await.unwrap_or_else(|error| panic!("{name}: {error}"));
         assert!(answer.summary.evidence[0].age_s.unwrap() < 0.2, "{name}");
+        assert_eq!(answer.text, "All clear.", "{name}");
     }
     let rig = run_with_stamps(json!({"use_sim_time": true}), |time| Some(time * 0.3)).await;
     assert_eq!(rig.staleness(FRONT), None);
+}
+
+#[tokio::test(start_paused = true)]
+async fn stamps_that_are_well_before_the_frames_are_a_doubt_until_they_are_ignored() {
+    type Stamps = fn(f64) -> Option<f64>;
+    let clocks: [(f64, Stamps); 3] = [
+        (5.0, |time| Some(time - 5.0)),
+        (70.0, |time| Some(time - 70.0)),
+        (5.0, |time| Some(if time < 10.0 { time } else { time - 5.0 })),
+    ];
+    for (age, stamp) in clocks {
+        let rig = run_with_stamps(json!({}), stamp).await;
+        let answer = rig.look().await.unwrap();
+        assert_has(&answer.text, &format!("[the messages on {FRONT} are stamped {age} s before they come"));
+        assert!((answer.summary.evidence[0].age_s.unwrap() - age).abs() < 0.2);
+        assert_eq!(rig.error(json!({"schema": boolean()})).await.code, ErrorCode::UnreliableEvidence);
+
+        let answer = run_with_stamps(json!({"image.ignore_stamps": [FRONT]}), stamp).await.look().await.unwrap();
+        assert_eq!(answer.text, "All clear.");
+        assert!(answer.summary.evidence[0].age_s.unwrap() < 0.2);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_message_that_is_repeated_whole_is_stale_even_without_noise() {
+    let rig = run_with_stamps(json!({"use_sim_time": true}), |time| Some(time.min(10.0))).await;
+    assert_has(rig.staleness(FRONT).unwrap(), "it is frozen, and has repeated one frame for 10 s");
 }
 
 /// A wall with shading, and a box whose place is given.
@@ -153,14 +178,6 @@ async fn a_new_camera_gets_a_moment_to_settle() {
         assert_eq!(rig.look().await.unwrap().text, "All clear.");
         assert_eq!(rig.model.last().colours(), [RED]);
     }
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_room_that_is_really_dark_is_shown() {
-    let (rig, camera) = Rig::with_camera(json!({})).await;
-    camera.show(solid([2; 3]));
-    assert_eq!(rig.look().await.unwrap().text, "All clear.");
-    assert_eq!(rig.model.last().colours(), [[2; 3]]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -15,6 +15,9 @@ async fn blind_robot() -> Rig {
     rig.robot.offer_json("/battery", "std_msgs/msg/Float32", json!({"data": 0.5}));
     rig.robot.offer_json("/rosout", "rcl_interfaces/msg/Log", json!({"msg": "started"}));
     rig.robot.offer_json("/front/camera_info", "sensor_msgs/msg/CameraInfo", json!({"width": 64}));
+    rig.robot.offer_json("/robot_description", "std_msgs/msg/String", json!({"data": "<robot/>"}));
+    rig.robot.offer_json("/tf_static", "tf2_msgs/msg/TFMessage", json!({"transforms": []}));
+    rig.robot.offer_json("/video", "theora_image_transport/msg/Packet", json!({"data": "900 bytes, not shown"}));
     rig.robot.place(0.0, 0.0);
     pass(2.0).await;
     camera.hang();
@@ -67,6 +70,9 @@ async fn a_tool_that_fails_or_observes_nothing_grounds_no_answer() {
         ("watch", json!({"condition": "a door opens"})),
         ("read_topic", json!({"topic": "/rosout"})),
         ("read_topic", json!({"topic": "/front/camera_info"})),
+        ("read_topic", json!({"topic": "/robot_description"})),
+        ("read_topic", json!({"topic": "/tf_static"})),
+        ("read_topic", json!({"topic": "/video"})),
         ("manual", json!({})),
     ] {
         // Zooming into a tool's own picture shows no more of the world than that picture did.

@@ -4,6 +4,7 @@
 
 mod cameras;
 mod conversations;
+mod doubt;
 mod frames;
 mod freshness;
 mod grounding;

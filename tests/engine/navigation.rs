@@ -15,6 +15,7 @@ async fn scan_with(range: impl Fn(i32) -> f32) -> Value {
     let scan = Scan {
         header: Header { stamp_ns: 0, frame_id: "base_link".into() },
         angle_min: -std::f64::consts::PI,
+        angle_max: 179f64.to_radians(),
         angle_increment: 1f64.to_radians(),
         range_min: 0.15,
         range_max: 10.0,

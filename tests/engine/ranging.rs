@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 const CAMERA: DVec3 = DVec3::new(0.0, 0.0, 0.5);
+const ALIGNED: &str = "/rs/aligned_depth_to_color/image";
 const LIDAR: DVec3 = DVec3::new(-0.2, 0.1, 1.2);
 
 /// A floor, a wall at x = 8, and a board at x = 3 that is 1 m wide and 1.2 m high.
@@ -128,30 +129,135 @@ fn a_thing_that_returns_nothing_does_not_get_the_distance_of_the_wall_around_it(
     assert_eq!((distance(2.0), distance(3.0).is_ok()), (Err(Miss::NoReading), true));
 }
 
-#[tokio::test(start_paused = true)]
-async fn a_cloud_is_subscribed_to_only_when_wanted_and_must_still_show_the_same_thing() {
+/// In this camera's pictures, a ring of the lidar crosses the board at the first height, and none is near the second.
+const ON_A_RING: u32 = 517;
+const BETWEEN_RINGS: u32 = 491;
+
+async fn with_lidar() -> (Rig, Camera) {
     let (rig, camera) = with_camera("/eye", json!({})).await;
     let message = cloud(&lidar_points(LIDAR));
     rig.robot.stream("/points", MessageKind::PointCloud, move |_| message.clone());
     rig.robot.drive("map", "base_link", |_| (DVec3::new(1.0, 2.0, 0.0), DQuat::from_rotation_z(90f64.to_radians())));
     pass(1.0).await;
-    let earlier = rig.answer(json!({"conversation": "one"})).await.summary.evidence.remove(0);
-    let measure_earlier = || {
-        rig.call(json!({"conversation": "one"}), "measure_distance", json!({"x": 500, "y": 500, "image": earlier.id}))
+    (rig, camera)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cloud_is_subscribed_to_only_when_wanted_and_serves_only_a_picture_of_its_time() {
+    let (rig, _camera) = with_lidar().await;
+    let tools = rig.engine.tools("one");
+    let measure_in = async |image: &Value| -> Value {
+        let output = tools.call("measure_distance", &json!({"x": 500, "y": ON_A_RING, "image": image})).await;
+        serde_json::from_str(&output.content.text).unwrap()
     };
+    let earlier = json!(tools.call("get_image", &json!({})).await.evidence[0].id);
     pass(5.0).await;
     assert!(!rig.robot.is_subscribed("/points"));
 
-    let result = measure_earlier().await;
+    let refusal = measure_in(&earlier).await;
+    assert_has(&refusal["reason"], "s from this picture");
+    let result = measure_in(&refusal["try_again_in"]).await;
     assert_depth(&result, 3.0, "/points");
-    assert_eq!(result["point_map_m"], json!({"x": 1.0, "y": 5.0, "z": 0.5}));
-    assert!(result["source_gap_s"].as_f64().unwrap() >= 5.0);
+    assert_eq!((&result["point_map_m"]["x"], &result["point_map_m"]["y"]), (&json!(1.0), &json!(5.0)));
     pass(70.0).await;
     assert!(!rig.robot.is_subscribed("/points"));
+}
 
-    camera.show(in_frame("eye_optical", solid(BLUE)));
-    assert_has(&measure_earlier().await["reason"], "does not show the spot unchanged");
-    assert_depth(&measure(&rig, 900, 500).await, 8.0, "/points");
+#[tokio::test(start_paused = true)]
+async fn a_lidars_distance_rests_on_returns_at_the_spot_or_in_a_box() {
+    let (rig, camera) = with_lidar().await;
+    let in_box = async |top: u32, bottom: u32| {
+        rig.call(json!({}), "measure_distance", json!({"left": 400, "top": top, "right": 600, "bottom": bottom})).await
+    };
+    measure(&rig, 500, ON_A_RING).await;
+    assert_depth(&measure(&rig, 500, ON_A_RING).await, 3.0, "/points");
+    assert_has(&measure(&rig, 500, BETWEEN_RINGS).await["reason"], "give a box");
+    assert_depth(&in_box(300, 650).await, 3.0, "/points");
+    assert_has(&in_box(BETWEEN_RINGS - 10, BETWEEN_RINGS + 10).await["reason"], "too few readings");
+
+    // A cable that the lidar has missed hangs just where the camera would see the ring on the board behind it.
+    let cable = image::RgbImage::from_fn(64, 48, |_, y| image::Rgb(if y == 24 { BLUE } else { RED }));
+    camera.show(in_frame("eye_optical", frame_of(&cable)));
+    pass(0.5).await;
+    assert_eq!(measure(&rig, 500, ON_A_RING).await["distance"], "unknown");
+}
+
+/// A camera whose aligned depth is 5 m, except in the given columns, where it is 1 m.
+async fn with_pole(columns: std::ops::Range<u32>) -> Rig {
+    let (rig, _camera) = with_camera("/rs/color", json!({})).await;
+    let millimetres = (0..64 * 48).map(|at| if columns.contains(&(at % 64)) { 1000u16 } else { 5000 });
+    let frame = in_frame("eye_optical", raw("16UC1", 64, 48, millimetres.flat_map(u16::to_le_bytes).collect()));
+    rig.robot.camera(ALIGNED, frame);
+    pass(1.0).await;
+    rig
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_thin_pole_or_an_edge_never_gets_the_distance_of_the_wall_behind_it() {
+    for columns in [32..33, 31..33, 32..64] {
+        assert_has(&measure(&with_pole(columns).await, 505, 500).await["reason"], "at an edge");
+    }
+    let rig = with_pole(31..33).await;
+    let in_box = async |left: u32, right: u32| {
+        rig.call(json!({}), "measure_distance", json!({"left": left, "top": 100, "right": right, "bottom": 900})).await
+    };
+    assert_depth(&in_box(478, 522).await, 1.0, ALIGNED);
+    assert_has(&in_box(300, 700).await["reason"], "things at different distances");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_picture_is_measured_with_the_calibration_of_its_time() {
+    let rig = Rig::start(json!({})).await;
+    let zoom_at = rig.clock.now() + std::time::Duration::from_secs(3);
+    rig.robot.stream("/rs/color/camera_info", MessageKind::CameraInfo, move |now| {
+        SensorMessage::Calibration(calibration("eye_optical", (64, 48), if now < zoom_at { 50.0 } else { 200.0 }))
+    });
+    rig.robot.camera("/rs/color/image", in_frame("eye_optical", solid(RED)));
+    rig.robot.camera(ALIGNED, in_frame("eye_optical", raw("16UC1", 64, 48, 4000u16.to_le_bytes().repeat(64 * 48))));
+    pass(2.0).await;
+    rig.model.script([calling([("measure_distance", json!({"x": 1000, "y": 500}))]).after(3.0), saying("Done.")]);
+    rig.look().await.unwrap();
+    assert_has(rig.model.last().question(), r#""point_camera_m":{"x":2.56,"#);
+    assert_eq!(measure(&rig, 1000, 500).await["point_camera_m"]["x"], 0.64);
+}
+
+/// The result for the middle of a wall 2 m ahead, under a calibration.
+async fn wall_under(info: Calibration, mounts: &[(&str, DVec3, DQuat)]) -> (Rig, Value) {
+    let rig = Rig::start(json!({})).await;
+    rig.robot.mount(mounts);
+    publish_info(&rig, "/rs/color/camera_info", &info);
+    rig.robot.camera("/rs/color/image", in_frame("eye_optical", solid(RED)));
+    rig.robot.camera(ALIGNED, in_frame("eye_optical", raw("16UC1", 64, 48, 2000u16.to_le_bytes().repeat(64 * 48))));
+    pass(1.0).await;
+    let result = measure(&rig, 500, 500).await;
+    (rig, result)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_calibration_that_no_lens_has_gives_no_distance_and_reaches_no_program() {
+    for raw in [
+        [250.0, 250.0, 159.5, 119.5],
+        [1.0, 1.0, 639.5, 479.5],
+        [1000.0, 500.0, 639.5, 479.5],
+        [900.0, 900.0, 0.0, 0.0],
+    ] {
+        let (rig, result) = wall_under(Calibration { raw, ..calibration("eye_optical", (1280, 960), 0.0) }, &[]).await;
+        assert_has(&result["reason"], "as no real lens does");
+        rig.model.script([calling([("measure_distance", json!({"x": 500, "y": 500}))]), saying("true")]);
+        assert_eq!(rig.error(json!({"schema": boolean()})).await.code, lookout::events::ErrorCode::UnreliableEvidence);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stereo_pairs_baseline_counts_once() {
+    let sound = calibration("eye_optical", (64, 48), 64.0);
+    let right = Calibration { rectified: sound.raw, baseline: [-64.0 * 0.2, 0.0], ..sound };
+    let forward = optical(0.0, 0.0, 0.0);
+    let in_left_frame = [("eye_optical", DVec3::Y * 0.1, forward)];
+    let in_own_frame = [("left_optical", DVec3::Y * 0.1, forward), ("eye_optical", DVec3::Y * -0.1, forward)];
+    for mounts in [&in_left_frame[..], &in_own_frame] {
+        assert_eq!(wall_under(right.clone(), mounts).await.1["point_robot_m"], json!({"x": 2.0, "y": -0.1, "z": 0.0}));
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -169,21 +275,19 @@ async fn unaligned_depth_is_measured_through_tf_and_its_shadow_is_unknown() {
 
 #[tokio::test(start_paused = true)]
 async fn depth_that_comes_after_its_picture_is_waited_for() {
-    const DEPTH: &str = "/rs/aligned_depth_to_color/image";
     for delay_s in [0.2, 0.6] {
         let (rig, _camera) = with_camera("/rs/color", json!({})).await;
         let (info, started) = (calibration("eye_optical", (64, 48), 64.0), rig.clock.now());
-        let driver = rig.robot.camera(DEPTH, depth(&info, CAMERA));
+        let driver = rig.robot.camera(ALIGNED, depth(&info, CAMERA));
         driver.show_each(move |_, time| depth(&info, CAMERA + DVec3::X * time.since(started).as_secs_f64() / 2.0));
-        rig.robot.delay(DEPTH, delay_s);
+        rig.robot.delay(ALIGNED, delay_s);
         pass(3.02).await;
-        assert_depth(&measure(&rig, 500, 500).await, 1.5, DEPTH);
+        assert_depth(&measure(&rig, 500, 500).await, 1.5, ALIGNED);
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn aligned_depth_of_another_moment_is_moved_with_the_robot() {
-    const DEPTH: &str = "/rs/aligned_depth_to_color/image";
     let (rig, _camera) = with_camera("/rs/color", json!({})).await;
     let started = rig.clock.now();
     // It drives sideways, and at 3 s the board's edge is 5 cm to its left.
@@ -192,12 +296,12 @@ async fn aligned_depth_of_another_moment_is_moved_with_the_robot() {
         (position(seconds - started.since(START).as_secs_f64()), DQuat::IDENTITY)
     });
     let info = calibration("eye_optical", (640, 480), 640.0);
-    let driver = rig.robot.camera(DEPTH, depth(&info, CAMERA));
+    let driver = rig.robot.camera(ALIGNED, depth(&info, CAMERA));
     driver.show_each(move |_, time| depth(&info, CAMERA + position(time.since(started).as_secs_f64())));
     pass(2.85).await;
     driver.hang();
     pass(0.17).await;
-    assert_depth(&measure(&rig, 450, 500).await, 3.0, DEPTH);
+    assert_depth(&measure(&rig, 450, 500).await, 3.0, ALIGNED);
 }
 
 #[tokio::test(start_paused = true)]

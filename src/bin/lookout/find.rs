@@ -80,6 +80,7 @@ impl Find {
             tool: Some("find".into()),
             arguments: Some(serde_json::value::to_raw_value(&arguments)?),
             remember: Some(false),
+            allow_doubt: Some(true),
             ..Query::default()
         };
         let mut pictures = Pictures::default();

@@ -14,12 +14,14 @@ pub struct ImageTopicInfo {
     pub topic: String,
     pub kind: MessageKind,
     pub publishers: Publishers,
+    /// Whether its namespace or TF shows that it is another robot's. It is then a camera only if the user names it.
+    pub is_other_robots: bool,
 }
 
 impl ImageTopicInfo {
     pub fn of(topic: &Topic) -> Option<Self> {
         let kind = MessageKind::of(&topic.kind).filter(|kind| kind.is_camera())?;
-        Some(Self { topic: topic.name.clone(), kind, publishers: topic.publishers.clone()? })
+        Some(Self { topic: topic.name.clone(), kind, publishers: topic.publishers.clone()?, is_other_robots: false })
     }
 
     /// It is never latched, as a frame that a publisher has kept would arrive looking new.
@@ -102,7 +104,11 @@ pub fn cameras(selection: &CameraSelection, advertised: &[ImageTopicInfo], frame
         let is_alone = |depth: &&Camera| !colours.iter().any(|colour| is_on_device(&colour.topics[0], &depth.key));
         let namespace = absolute_topic("", &selection.namespace);
         let mut found: Vec<_> = colours.iter().chain(depths.iter().filter(is_alone)).cloned().collect();
-        found.retain(|camera| camera.topics[0].starts_with(&namespace) && !is_confidence_map(&camera.key));
+        let is_own = |camera: &Camera| {
+            let is_other_robots = advertised.iter().any(|info| info.is_other_robots && info.topic == camera.topics[0]);
+            camera.topics[0].starts_with(&namespace) && !is_other_robots
+        };
+        found.retain(|camera| is_own(camera) && !is_confidence_map(&camera.key));
         found.sort_by(|a, b| a.key.cmp(&b.key));
         for camera in
             found.iter_mut().filter(|camera| colours.iter().any(|other| repeats_view(&camera.key, &other.key)))
@@ -200,6 +206,7 @@ mod tests {
             topic: topic.to_string(),
             kind: MessageKind::Image,
             publishers: publishers.clone(),
+            is_other_robots: false,
         };
         cameras(selection, &topics.iter().map(advertise).collect::<Vec<_>>(), &FrameIds::new())
     }

@@ -217,8 +217,7 @@ mod tests {
         for number in 0..180 * 30 {
             now = now + Duration::from_secs(1) / 30;
             for (history, data) in histories.iter_mut().zip(&data) {
-                let frame = Arc::new(Frame::compressed("", data.clone()));
-                let frame = CameraFrame { topic: "/camera".into(), frame, time: now };
+                let frame = CameraFrame::new("/camera".into(), Frame::compressed("", data.clone()), now);
                 history.push(frame.clone(), window, now);
                 if number == 0 || (is_moving && number % 30 == 0) {
                     let keyframe =

@@ -9,8 +9,6 @@ mod coverage;
 mod discovery;
 mod freeze;
 mod history;
-mod publishers;
-mod rate;
 mod registry;
 mod stream;
 
@@ -21,16 +19,18 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
-use super::keyframes::Keyframe;
-use super::{Arrival, Subscription};
+use super::keyframes::{Keyframe, Thumbnail};
+use super::senders::Delivery;
+use super::{Moment, Stamp, Subscription};
+use crate::blocking::off_thread;
 use crate::clock::{Clock, Time};
+use crate::doubt::Doubt;
 use crate::frame::{Frame, FrameError};
 use crate::wait::{self, MAX_DELAY};
 pub use coverage::Coverage;
 pub use discovery::{Alignment, CameraSelection, DepthSource, ImageTopicInfo};
 pub use history::HistoryLimits;
-pub use rate::LONGEST_SKIP;
-use registry::Registry;
+use registry::{IsOtherRobots, Registry};
 
 /// How long a question waits when no camera is live: one may have started just now.
 const LAST_CHANCE: Duration = Duration::from_secs(1);
@@ -46,6 +46,10 @@ pub struct CameraFrame {
     pub frame: Arc<Frame>,
     /// When it was taken, on the engine's clock.
     pub time: Time,
+    /// What its stamp is good for.
+    pub stamp: Stamp,
+    /// Why it may not be this camera's, or of this time. Its light is judged when it is decoded.
+    pub doubt: Doubt,
 }
 
 /// A camera's health.
@@ -55,7 +59,7 @@ pub struct CameraStatus {
     pub topic: String,
     /// Why the camera has no current frame; `None` while it is live.
     pub stale: Option<String>,
-    /// Why its frames may not be this camera's, though they are current.
+    /// Why its frames cannot be trusted, though they are current.
     #[serde(default)]
     pub doubt: Option<String>,
     /// The age of its newest usable frame, in seconds.
@@ -150,6 +154,21 @@ impl Cameras {
         self.registry.lock().keep_depth_for(frame);
     }
 
+    /// Judges the light in each camera's current frame, for where the cameras are not sampled.
+    pub(crate) async fn judge_light(&self) {
+        for frame in self.status().into_iter().filter_map(|camera| self.current(Some(&camera.topic)).ok()) {
+            let data = frame.frame.clone();
+            if let Ok(thumbnail) = off_thread(move || Thumbnail::of_frame(&data)).await {
+                self.note_light(&frame, &thumbnail);
+            }
+        }
+    }
+
+    /// Judges the light in a frame, for its camera's status.
+    pub(crate) fn note_light(&self, frame: &CameraFrame, thumbnail: &Thumbnail) {
+        self.registry.lock().note_light(frame, thumbnail.check_light(&frame.topic));
+    }
+
     /// Notes that a frame was compared with the last, and whether nothing had changed.
     pub(super) fn note_sample(&self, frame: &CameraFrame, is_still: bool) {
         self.registry.lock().note_sample(frame, is_still, self.clock.now());
@@ -205,8 +224,12 @@ impl Cameras {
     }
 
     /// Takes the image topics that exist now, and returns those to subscribe to.
-    pub(super) fn follow(&self, advertised: Vec<ImageTopicInfo>) -> Vec<Subscription> {
-        let wanted = self.registry.lock().follow(advertised, self.clock.now());
+    pub(super) fn follow(
+        &self,
+        advertised: Vec<ImageTopicInfo>,
+        is_other_robots: IsOtherRobots<'_>,
+    ) -> Vec<Subscription> {
+        let wanted = self.registry.lock().follow(advertised, is_other_robots, self.clock.now());
         self.changed.notify_waiters();
         wanted
     }
@@ -227,13 +250,22 @@ impl Cameras {
     }
 
     /// Stores a frame, or notes what is wrong with it.
-    pub(super) fn receive(&self, topic: &str, frame: Frame, arrival: Arrival) {
-        self.registry.lock().receive(topic, frame.with_true_layout(), arrival, self.clock.now());
+    pub(super) fn receive(&self, frame: Frame, delivery: Delivery<'_>, is_other_robots: impl Fn(&str) -> bool) {
+        self.registry.lock().receive(frame.with_true_layout(), delivery, is_other_robots, self.clock.now());
         self.changed.notify_waiters();
     }
 }
 
 impl CameraFrame {
+    /// A frame of which no more is known than its time.
+    pub(crate) fn new(topic: Arc<str>, frame: Frame, time: Time) -> Self {
+        Self { topic, frame: Arc::new(frame), time, stamp: Stamp::Unusable, doubt: Doubt::default() }
+    }
+
+    pub(crate) fn moment(&self) -> Moment {
+        Moment { time: self.time, stamp: self.stamp }
+    }
+
     /// How far apart two frames were taken.
     pub(crate) fn apart_from(&self, other: &Self) -> Duration {
         self.moment().apart_from(other.moment())

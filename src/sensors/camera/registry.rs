@@ -10,10 +10,12 @@ use super::{
     history,
 };
 use crate::clock::Time;
+use crate::doubt::Doubt;
 use crate::frame::{Channel, Frame, FrameError};
 use crate::sensors::conventions::ImageTopic;
 use crate::sensors::keyframes::Keyframe;
-use crate::sensors::{Arrival, Subscription, absolute_topic};
+use crate::sensors::senders::Delivery;
+use crate::sensors::{Subscription, absolute_topic};
 use crate::text::list_some;
 
 const MAX_CAMERAS: usize = 64;
@@ -30,6 +32,9 @@ const PATIENCE: Duration = Duration::from_secs(1);
 const PATIENCE_ALONE: Duration = Duration::from_millis(6500);
 /// How long a camera may be silent before its depth is no longer subscribed to.
 const DEPTH_LINGER: Duration = Duration::from_secs(10);
+
+/// Tells by a camera's topic, and by its frame if that is known, whether it is another robot's.
+pub type IsOtherRobots<'a> = &'a dyn Fn(&str, Option<&str>) -> bool;
 
 pub struct Registry {
     selection: CameraSelection,
@@ -65,13 +70,22 @@ impl Registry {
             streams: HashMap::new(),
             last_followed: HashMap::new(),
         };
-        registry.follow(Vec::new(), now);
+        registry.follow(Vec::new(), &|_, _| false, now);
         registry
     }
 
     /// Takes the image topics that exist now, and returns those to subscribe to.
-    pub fn follow(&mut self, advertised: Vec<ImageTopicInfo>, now: Time) -> Vec<Subscription> {
+    pub fn follow(
+        &mut self,
+        advertised: Vec<ImageTopicInfo>,
+        is_other_robots: IsOtherRobots<'_>,
+        now: Time,
+    ) -> Vec<Subscription> {
         self.advertised = advertised;
+        for info in &mut self.advertised {
+            let frame_id = self.frame_ids.get(ImageTopic::parse(&info.topic).camera);
+            info.is_other_robots = is_other_robots(&info.topic, frame_id.map(String::as_str));
+        }
         self.update_found(now);
         self.cameras = self.within_cap(now);
         self.update_streams(now);
@@ -82,7 +96,8 @@ impl Registry {
 
     fn update_found(&mut self, now: Time) {
         let namespace = absolute_topic("", &self.selection.namespace);
-        let has_any_camera = self.advertised.iter().any(|info| info.topic.starts_with(&namespace));
+        let has_any_camera =
+            self.advertised.iter().any(|info| info.topic.starts_with(&namespace) && !info.is_other_robots);
         let is_remembered = |gone: &&ImageTopicInfo| {
             let newest = self.streams.get(&gone.topic).and_then(ImageStream::newest);
             // A robot that has lost all its cameras must not come to pass for one that has none.
@@ -222,10 +237,14 @@ impl Registry {
         }
     }
 
-    pub fn receive(&mut self, topic: &str, frame: Frame, arrival: Arrival, now: Time) {
-        self.note_frame_id(ImageTopic::parse(topic).camera, &frame.header.frame_id);
-        let Some(stream) = self.streams.get_mut(topic) else { return };
-        stream.receive(frame, arrival, self.limits.window, now);
+    pub fn receive(&mut self, frame: Frame, delivery: Delivery<'_>, is_other_robots: impl Fn(&str) -> bool, now: Time) {
+        self.note_frame_id(ImageTopic::parse(delivery.topic).camera, &frame.header.frame_id);
+        let Some(stream) = self.streams.get_mut(delivery.topic) else { return };
+        // Only its first frame shows whose a camera is. It must not be seen before the camera is dropped.
+        if stream.newest().is_none() && self.selection.topics.is_empty() && is_other_robots(&frame.header.frame_id) {
+            return;
+        }
+        stream.receive(frame, delivery, self.limits.window, now);
         self.fit_in_budget(now);
     }
 
@@ -247,6 +266,12 @@ impl Registry {
     pub fn keep_depth_for(&mut self, frame: &CameraFrame) {
         let depths = self.streams.values_mut().filter(|stream| shows_depth(stream));
         depths.for_each(|stream| stream.history.want(frame.moment()));
+    }
+
+    pub fn note_light(&mut self, frame: &CameraFrame, doubt: Doubt) {
+        if let Some(stream) = self.streams.get_mut(&*frame.topic) {
+            stream.light = Some((frame.time, doubt));
+        }
     }
 
     pub fn note_sample(&mut self, frame: &CameraFrame, is_still: bool, now: Time) {
@@ -402,7 +427,7 @@ impl Registry {
             CameraStatus {
                 topic: stream.topic.to_string(),
                 stale: (!is_live).then(|| self.describe_staleness(stream, now)),
-                doubt: self.describe_doubt(stream, now),
+                doubt: stream.doubt(now).describe(),
                 age_s: stream.newest().map(|frame| now.since(frame.time).as_secs_f64()),
                 rate_hz: stream.rate.hz().filter(|_| is_live),
                 last_fault: stream.last_fault.clone(),
@@ -433,18 +458,12 @@ impl Registry {
         }
     }
 
-    fn describe_doubt(&self, stream: &ImageStream, now: Time) -> Option<String> {
-        let count = stream.publishers.count_sending(now);
-        let nodes = &self.advertised(&stream.topic).filter(|_| count > 1)?.publishers.nodes;
-        Some(format!(
-            "camera {} has {count} publishers ({}), so its picture may be from any of them",
-            stream.topic,
-            list_some(nodes, ", ", 4)
-        ))
-    }
-
     fn describe_image_topics(&self) -> String {
-        let topics: Vec<_> = self.advertised.iter().map(|info| &info.topic).collect();
+        let describe = |info: &ImageTopicInfo| {
+            let owner = if info.is_other_robots { " (another robot's, unless `cameras` names it)" } else { "" };
+            format!("{}{owner}", info.topic)
+        };
+        let topics: Vec<_> = self.advertised.iter().map(describe).collect();
         if topics.is_empty() {
             return "no image topic is published".into();
         }

@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use super::freeze::{FreezeDetector, is_dark};
 use super::history::History;
-use super::publishers::Publishers;
-use super::rate::FrameRate;
 use super::{CameraFrame, CameraSelection};
 use crate::clock::Time;
+use crate::doubt::{Check, Doubt};
 use crate::frame::{Channel, Frame, FrameError, Layout, VideoStream};
 use crate::sensors::Arrival;
+use crate::sensors::rate::FrameRate;
+use crate::sensors::senders::{Dated, Delivery, Senders};
 
 /// For this long after a camera starts, nearly black frames are taken for its warming up.
 const WARM_UP: Duration = Duration::from_secs(3);
@@ -24,13 +25,15 @@ pub struct ImageStream {
     pub topic: Arc<str>,
     pub history: History,
     pub rate: FrameRate,
-    pub publishers: Publishers,
+    /// The doubt about the light in the last frame that was decoded, with that frame's time.
+    pub light: Option<(Time, Doubt)>,
     pub last_fault: Option<String>,
     /// When the stream was first wanted.
     pub since: Time,
     channel: Channel,
-    /// Whether stamps can prove lag. Simulated time may run at any speed.
-    trusts_stamps: bool,
+    senders: Senders,
+    /// The part of the newest frame's age that may be only a clock's offset.
+    unproven_age: Duration,
     /// A recording is joined midway, where dark frames are a dark scene.
     can_warm_up: bool,
     freeze: FreezeDetector,
@@ -67,11 +70,12 @@ impl ImageStream {
             topic: topic.into(),
             history: History::default(),
             rate: FrameRate::default(),
-            publishers: Publishers::default(),
+            light: None,
             last_fault: None,
             since: now,
             channel,
-            trusts_stamps: !selection.uses_sim_time,
+            senders: Senders::of("camera"),
+            unproven_age: Duration::ZERO,
             can_warm_up: !selection.is_recorded,
             freeze: FreezeDetector::default(),
             video: VideoStream::default(),
@@ -82,7 +86,9 @@ impl ImageStream {
         }
     }
 
-    pub fn receive(&mut self, frame: Frame, arrival: Arrival, window: Duration, now: Time) {
+    pub fn receive(&mut self, frame: Frame, delivery: Delivery<'_>, window: Duration, now: Time) {
+        let arrival = delivery.arrival;
+        let is_repeat = self.is_repeated_whole(&frame, arrival);
         let Some(checked) = self.check(frame, arrival).transpose() else { return };
         let last = self.rate.last();
         self.rate.record(arrival.time);
@@ -93,18 +99,41 @@ impl ImageStream {
             Ok(frame) => Frame { channel: self.channel, ..frame },
             Err(fault) => return self.note_fault(&fault, now),
         };
-        let lag = self.publishers.record(arrival, self.trusts_stamps.then_some(frame.header.stamp_ns));
-        let new = CameraFrame { topic: self.topic.clone(), frame: Arc::new(frame), time: arrival.time - lag };
+        if is_repeat {
+            self.problem = Some(Problem::Frozen);
+            return;
+        }
+        let Dated { moment, unproven_age, doubt } = self.senders.date(&frame.header, delivery);
+        self.unproven_age = unproven_age;
+        let topic = self.topic.clone();
+        let new = CameraFrame { topic, frame: Arc::new(frame), time: moment.time, stamp: moment.stamp, doubt };
         if self.is_warming_up(&new.frame, arrival.time) {
             self.problem = None;
         } else if let Some(first_seen) = self.freeze.frozen_since(&new) {
             self.problem = Some(Problem::Frozen);
             self.history.replace_from(CameraFrame { time: first_seen, ..new }, window, now);
         } else {
-            let delay = now.since(new.time);
+            let delay = self.proven_age(&new, now);
             self.problem = (delay > self.rate.stale_after() / 2).then_some(Problem::Late(delay));
             self.history.push(new, window, now);
         }
+    }
+
+    /// A message that has the stamp and the data of the last is no new frame.
+    fn is_repeated_whole(&self, frame: &Frame, arrival: Arrival) -> bool {
+        let has_same_data = || self.newest().is_some_and(|newest| newest.frame.data.0 == frame.data.0);
+        Check::Age.fails(self.senders.has_stopped_stamp(&frame.header, arrival) && has_same_data())
+    }
+
+    fn proven_age(&self, frame: &CameraFrame, now: Time) -> Duration {
+        now.since(frame.time).saturating_sub(self.unproven_age)
+    }
+
+    /// Why its current frames cannot be trusted.
+    pub fn doubt(&self, now: Time) -> Doubt {
+        let Some(frame) = self.current(now) else { return Doubt::default() };
+        let light = self.light.as_ref().filter(|(time, _)| frame.time.since(*time) <= self.rate.stale_after());
+        light.map(|(_, doubt)| doubt.clone()).unwrap_or_default().and(&frame.doubt)
     }
 
     /// Finds the faults that show without decoding. It returns `None` for a video packet without a picture.
@@ -143,7 +172,7 @@ impl ImageStream {
 
     /// The newest frame, unless it is stale.
     pub fn current(&self, now: Time) -> Option<&CameraFrame> {
-        self.newest().filter(|frame| now.since(frame.time) <= self.rate.stale_after())
+        self.newest().filter(|frame| !Check::Age.fails(self.proven_age(frame, now) > self.rate.stale_after()))
     }
 
     /// Whether messages are coming, even if they give no current frame.

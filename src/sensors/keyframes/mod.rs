@@ -87,6 +87,7 @@ impl Sampler {
         if let Some(frame) = cameras.current(Some(topic)).ok().filter(|frame| selector.wants(frame, now)) {
             match Thumbnail::of_frame(&frame.frame) {
                 Ok(thumbnail) => {
+                    cameras.note_light(&frame, &thumbnail);
                     let mut comparison = selector.add(frame.clone(), thumbnail);
                     comparison.last_still.iter_mut().for_each(keep);
                     cameras.note_sample(&frame, comparison.is_still);

@@ -1,6 +1,8 @@
 //! Whether a scene has changed, sensor noise aside.
 
+use crate::doubt::Doubt;
 use crate::frame::{Colour, Frame, FrameError, Pixels, size_to_fit};
+use crate::sensors::light::check_light;
 
 /// Each pixel of a thumbnail averages many of the frame's, which takes out most noise.
 const SIDE: u32 = 64;
@@ -15,36 +17,49 @@ const MIN_CELLS: usize = 2;
 
 /// A frame, reduced to what is compared.
 #[derive(Clone)]
-pub struct Thumbnail(Pixels);
+pub struct Thumbnail {
+    pixels: Pixels,
+    /// Whether its colours are the scene's own, and not distances or stretched contrast.
+    shows_light: bool,
+}
 
 impl From<Pixels> for Thumbnail {
     fn from(pixels: Pixels) -> Self {
-        Self(pixels.fit(SIDE))
+        Self { pixels: pixels.fit(SIDE), shows_light: true }
     }
 }
 
 impl Thumbnail {
     pub fn of_frame(frame: &Frame) -> Result<Self, FrameError> {
         let size = size_to_fit(frame.check()?, SIDE);
-        let (pixels, _) = frame.decode_some_rows(ROWS)?.into_picture();
-        Ok(Self(frame.turn.apply(&pixels.resize(size))))
+        let (pixels, legend) = frame.decode_some_rows(ROWS)?.into_picture();
+        Ok(Self { pixels: frame.turn.apply(&pixels.resize(size)), shows_light: legend.is_none() })
+    }
+
+    pub fn check_light(&self, topic: &str) -> Doubt {
+        if self.shows_light { check_light(&format!("camera {topic}"), &self.pixels) } else { Doubt::default() }
     }
 
     pub fn pixels(&self) -> &Pixels {
-        &self.0
+        &self.pixels
     }
 
     pub fn cells(&self) -> &[Colour] {
-        self.0.rgb().as_chunks().0
+        self.pixels.rgb().as_chunks().0
     }
 
     /// The share of the cells that differ from `earlier`; zero if the scene is the same.
     pub fn change_since(&self, earlier: &Self) -> f32 {
-        if self.0.size() != earlier.0.size() {
+        if self.pixels.size() != earlier.pixels.size() {
             return 1.0;
         }
-        let steps: Vec<i16> =
-            self.0.rgb().iter().zip(earlier.0.rgb()).map(|(&now, &then)| i16::from(now) - i16::from(then)).collect();
+        let steps: Vec<i16> = self
+            .pixels
+            .rgb()
+            .iter()
+            .zip(earlier.pixels.rgb())
+            .map(|(&now, &then)| i16::from(now) - i16::from(then))
+            .collect();
         // Most of a scene stands still, so the median step is the change in exposure, and the
         // median distance from that is the noise.
         let exposure = median(steps.clone());
@@ -89,9 +104,9 @@ mod tests {
     #[test]
     fn a_drift_in_exposure_hides_nothing_and_a_step_is_a_change() {
         let lit = |thumbnail: Thumbnail, by: u8, faint: u8| {
-            let mut rgb: Vec<u8> = thumbnail.0.rgb().iter().map(|value| value + by).collect();
+            let mut rgb: Vec<u8> = thumbnail.pixels.rgb().iter().map(|value| value + by).collect();
             rgb[..12].iter_mut().for_each(|value| *value -= faint);
-            Thumbnail(Pixels::new(64, 48, rgb.into()))
+            Thumbnail::from(Pixels::new(64, 48, rgb.into()))
         };
         let changes =
             [(8, 0), (8, 20), (20, 0)].map(|(by, faint)| lit(scene(0, 0, 0), by, faint).change_since(&scene(0, 0, 0)));

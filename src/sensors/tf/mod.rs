@@ -1,5 +1,15 @@
-//! The transform tree. Its ages come from when transforms arrived, and not from their stamps.
+//! The transform tree.
+//!
+//! [`Transforms`] answers where one frame is in another, as an [`Observation`]. Its `Tree` has a
+//! `Link` for each frame. A link keeps a `Track` for each of its publishers, so that two which
+//! disagree are noticed, and a track keeps that publisher's transforms in the order of their stamps.
 
+mod body;
+mod link;
+mod rigid;
+#[cfg(test)]
+mod tests;
+mod track;
 mod tree;
 
 use std::sync::Arc;
@@ -8,19 +18,25 @@ use std::time::Duration;
 use glam::{DAffine3, DQuat, DVec3};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
-use transforms::time::{Stamp, Timestamp};
 
+use super::{Arrival, Moment};
 use crate::clock::{Clock, Time};
+use crate::doubt::{Check, Doubt, Observation};
 use crate::wait;
-use tree::{Edge, Tree, to_affine};
+use rigid::Rigid;
+use track::Role;
+use tree::{Path, Tree};
 
 /// Transforms are kept for as long as frames are, and this much more for a slow model to look at one.
 const BUFFER_MARGIN: Duration = Duration::from_secs(30);
 const LONGEST_BUFFER: Duration = Duration::from_secs(150);
-const STALE_AFTER: Duration = Duration::from_secs(2);
+/// After this long without news of a moving link, its frame may be anywhere.
+pub(crate) const STALE_AFTER: Duration = Duration::from_secs(2);
 /// How long a new subscription may take to hear all publishers: longer than the 3 s between Fast
 /// DDS's heartbeats, which are what offer a latched message again.
 const FILLING: Duration = Duration::from_secs(5);
+/// How often the static transforms are read again while two of them contradict each other.
+const REREAD_INTERVAL: Duration = Duration::from_secs(30);
 
 /// One transform of `/tf` or `/tf_static`.
 #[derive(Debug, Clone)]
@@ -34,23 +50,8 @@ pub struct StampedTransform {
     pub stamp_ns: Option<u64>,
 }
 
-/// Where one frame is in another.
-#[derive(Debug, Clone, Copy)]
-pub struct Pose {
-    /// Takes points from the frame into the reference.
-    pub transform: DAffine3,
-    /// The age of the oldest transform between the two frames; `None` if all of them are static.
-    pub age: Option<Duration>,
-}
-
-/// When a sensor's message was taken.
-#[derive(Debug, Clone, Copy)]
-pub struct Moment {
-    /// On the clock that TF has too. It is zero if the publisher sets none.
-    pub stamp_ns: i64,
-    /// On the engine's clock.
-    pub time: Time,
-}
+/// What takes points from one frame into another. It has no time if all links between them are static.
+pub type Pose = Observation<DAffine3>;
 
 /// Why there is no pose.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -60,8 +61,6 @@ pub enum TfError {
     UnknownFrame { name: String, known: String },
     #[error("TF does not connect {0} with {1}")]
     Disconnected(String, String),
-    #[error("TF is stale or out of step: the transform to {child} was last heard {seconds} s ago")]
-    NoCommonTime { child: String, seconds: u64 },
     #[error("TF has no transform to {0} for that time")]
     NotAtThatTime(String),
 }
@@ -74,44 +73,21 @@ pub struct Transforms {
     tree: Mutex<Tree>,
     clock: Arc<dyn Clock>,
     filling_until: Mutex<Time>,
+    /// When the static transforms were last read again.
+    reread: Mutex<Option<Time>>,
     heard: Notify,
-}
-
-impl Moment {
-    /// Stamps are exact, but they repeat when a bag loops or a clock stops, so they count only
-    /// between messages that came at about the same time.
-    pub(crate) fn apart_from(self, other: Self) -> Duration {
-        let by_time = self.time.abs_diff(other.time);
-        if self.stamp_ns == 0 || other.stamp_ns == 0 || by_time > Duration::from_secs(1) {
-            return by_time;
-        }
-        // The small second term decides between messages with equal stamps.
-        Duration::from_nanos(self.stamp_ns.abs_diff(other.stamp_ns)) + by_time / 1000
-    }
-}
-
-impl Pose {
-    /// Whether the robot may have moved since.
-    pub fn is_stale(&self) -> bool {
-        self.age.is_some_and(|age| age > STALE_AFTER)
-    }
-
-    /// The direction of the frame's x axis, anticlockwise from the reference's, in radians.
-    pub fn yaw(&self) -> f64 {
-        self.transform.x_axis.truncate().to_angle()
-    }
 }
 
 impl Transforms {
     /// An empty tree. Without a `robot_frame`, the usual names are tried.
     pub(super) fn new(robot_frame: Option<String>, namespace: &str, history: Duration, clock: Arc<dyn Clock>) -> Self {
-        let buffer = (history + BUFFER_MARGIN).min(LONGEST_BUFFER);
         Self {
             robot_frame,
             namespace: namespace.to_owned(),
-            buffer,
-            tree: Mutex::new(Tree::new(buffer)),
+            buffer: (history + BUFFER_MARGIN).min(LONGEST_BUFFER),
+            tree: Mutex::default(),
             filling_until: Mutex::new(clock.now()),
+            reread: Mutex::default(),
             heard: Notify::new(),
             clock,
         }
@@ -120,6 +96,24 @@ impl Transforms {
     /// Notes that a TF topic has just been subscribed to.
     pub(super) fn expect_more(&self) {
         *self.filling_until.lock() = self.clock.now() + FILLING;
+    }
+
+    /// Whether to subscribe to the static transforms anew. Of two that contradict each other, one
+    /// may be from a node that has ended, as after a restart with a new calibration. Only those
+    /// whose publishers still run are sent again, and the others are then forgotten.
+    pub(super) fn wants_static_again(&self) -> bool {
+        let now = self.clock.now();
+        let mut reread = self.reread.lock();
+        let mut tree = self.tree.lock();
+        if let Some(time) = reread.filter(|time| now.since(*time) > FILLING) {
+            tree.links.values_mut().for_each(|link| link.forget_static_before(time));
+        }
+        let is_due = reread.is_none_or(|time| now.since(time) > REREAD_INTERVAL);
+        let is_wanted = is_due && tree.links.values().any(|link| link.has_static_rival(now));
+        if is_wanted {
+            *reread = Some(now);
+        }
+        is_wanted
     }
 
     /// Repeats a failed lookup as transforms come, for as long as the tree may still be filling.
@@ -134,7 +128,7 @@ impl Transforms {
         let robot = self.robot_frame();
         let tree = self.tree.lock();
         let links = [tree.ancestry(plain(frame)), tree.ancestry(&robot)].concat();
-        links.into_iter().filter_map(|child| tree.edges.get(child)).any(|edge| edge.is_behind(moment))
+        links.into_iter().filter_map(|child| tree.links.get(child)).any(|link| link.main().is_behind(moment))
     }
 
     /// Waits for such transforms.
@@ -144,13 +138,11 @@ impl Transforms {
 
     /// Forgets all transforms.
     pub(super) fn clear(&self) {
-        *self.tree.lock() = Tree::new(self.buffer);
+        *self.tree.lock() = Tree::default();
     }
 
-    /// Adds a transform that arrived at `time`. One that is no rigid motion, or would close a
-    /// loop, is ignored.
-    pub(super) fn add(&self, new: &StampedTransform, time: Time) {
-        self.tree.lock().add(new, time);
+    pub(super) fn add(&self, new: &StampedTransform, arrival: Arrival) {
+        self.tree.lock().add(new, arrival, self.buffer);
         self.heard.notify_waiters();
     }
 
@@ -159,227 +151,103 @@ impl Transforms {
         self.tree.lock().limit_reached(self.clock.now())
     }
 
+    /// The doubts that there are now about any link.
+    pub(crate) fn doubt(&self) -> Doubt {
+        let now = self.clock.now();
+        self.tree.lock().links.iter().fold(Doubt::default(), |doubt, (child, link)| doubt.and(&link.check(now, child)))
+    }
+
     /// Whether no transform has been heard.
     pub fn is_empty(&self) -> bool {
-        self.tree.lock().edges.is_empty()
-    }
-
-    /// The frame of the robot's body.
-    pub fn robot_frame(&self) -> String {
-        self.robot_frame.clone().unwrap_or_else(|| {
-            let tree = self.tree.lock();
-            let frames = tree.frames();
-            let mut usual = ["base_link", "base_footprint", "body", "base"].into_iter();
-            usual.find_map(|name| self.own_frame(&frames, name)).unwrap_or("base_link").to_owned()
-        })
-    }
-
-    /// The frame of this name that is this robot's, by its prefix. Among several robots, none is guessed.
-    fn own_frame<'a>(&self, frames: &[&'a str], name: &str) -> Option<&'a str> {
-        let named = || frames.iter().copied().filter(|frame| last_word(frame) == name);
-        let has_own_prefix = |frame: &str| {
-            frame.rsplit_once('/').is_some_and(|(prefix, _)| self.namespace.ends_with(&format!("/{prefix}")))
-        };
-        named()
-            .find(|frame| has_own_prefix(frame))
-            .or_else(|| named().find(|frame| *frame == name))
-            .or_else(|| named().next().filter(|_| self.namespace == "/" && named().count() == 1))
-    }
-
-    /// The frame in which to say where `frame` is: the map above it, or else the top of its tree.
-    pub fn reference_for(&self, frame: &str) -> String {
-        let tree = self.tree.lock();
-        let above = tree.ancestry(plain(frame));
-        above.iter().find(|name| last_word(name) == "map").or(above.last()).map_or(frame, |name| name).to_owned()
+        self.tree.lock().links.is_empty()
     }
 
     /// Where `frame` is in `reference`, at the latest time that TF can tell.
     pub fn lookup(&self, frame: &str, reference: &str) -> Result<Pose, TfError> {
-        let frame = plain(frame);
-        let reference = plain(reference);
+        let (frame, reference) = (plain(frame), plain(reference));
         let now = self.clock.now();
         let tree = self.tree.lock();
-        let moving: Vec<_> = tree
-            .path(frame, reference)?
-            .into_iter()
-            .map(|child| (child, &tree.edges[child]))
-            .filter(|(_, edge)| edge.heard.is_some())
-            .collect();
-        // A link that is repeated with an old stamp, as by a localiser whose scans have stopped,
-        // holds the whole chain at that time.
-        let leader = moving.iter().map(|(_, edge)| edge.advanced).max();
-        let age_of = |edge: &Edge| Some(now.since(edge.heard?.1).max(leader?.since(edge.advanced)));
-        let stalest = moving.iter().map(|(child, edge)| (age_of(edge), *child)).max();
-        let age = stalest.and_then(|(age, _)| age);
-        if frame == reference {
-            return Ok(Pose { transform: DAffine3::IDENTITY, age });
-        }
+        let path = tree.path(frame, reference)?;
+        let moving = || path.links().map(|child| tree.links[child].main()).filter(|track| track.role != Role::Static);
+        let others_advance = moving().any(|track| track.has_advanced());
+        // A localiser's correction holds for a while, so it holds the rest back only once it is stale.
+        let holds_back = |&(role, time): &(Role, Time)| role == Role::Motion || now.since(time) > STALE_AFTER;
+        let last_known = || moving().map(|track| (track.role, track.last_known(others_advance)));
+        let time = last_known().filter(holds_back).map(|(_, time)| time).min();
+        let time = time.or_else(|| last_known().map(|(_, time)| time).min());
 
-        let found = tree.registry.latest_common_time(reference, frame).and_then(|latest| {
-            let time = match latest {
-                Stamp::Static => Timestamp::from_nanos(1),
-                Stamp::At(latest) => latest,
-            };
-            tree.registry.get_transform(reference, frame, time)
-        });
-        let found = found.map_err(|_| TfError::NoCommonTime {
-            child: stalest.map_or(frame, |(_, child)| child).to_owned(),
-            seconds: age.unwrap_or_default().as_secs(),
+        let at = time.unwrap_or(now);
+        let pose = compose(&path, |child| {
+            let link = &tree.links[child];
+            Ok((link.main().around(at), link.check(at, child)))
         })?;
-        Ok(Pose { transform: to_affine(&found), age })
+        let age = now.since(at);
+        let staleness = Check::Age.doubt_if(age > STALE_AFTER, || {
+            format!("the pose of {frame} is stale: TF has not moved on for {} s", age.as_secs())
+        });
+        Ok(Observation::new(pose.0, time, pose.1.and(&staleness)))
     }
 
-    /// Takes points from `frame` into `reference`, as they were at a moment.
-    pub fn lookup_at(&self, frame: &str, reference: &str, moment: Moment) -> Result<DAffine3, TfError> {
-        let (frame, reference) = (plain(frame), plain(reference));
+    /// Where `frame` was in `reference` at a moment.
+    pub fn lookup_at(&self, frame: &str, reference: &str, moment: Moment) -> Result<Pose, TfError> {
         let tree = self.tree.lock();
-        let links = tree.path(frame, reference)?;
+        let path = tree.path(plain(frame), plain(reference))?;
         // Each link is read by itself, so that a slow one does not hold the others back in time.
-        let up_from = |start: &str| {
-            let own = tree.ancestry(start).into_iter().take_while(|child| links.contains(child));
-            own.into_iter().try_fold(DAffine3::IDENTITY, |below, child| {
-                Ok(tree.link_at(child, moment).ok_or_else(|| TfError::NotAtThatTime(child.to_owned()))? * below)
-            })
-        };
-        Ok(up_from(reference)?.inverse() * up_from(frame)?)
+        let (pose, doubt) = compose(&path, |child| {
+            tree.links[child].at(moment, child).ok_or_else(|| TfError::NotAtThatTime(child.to_owned()))
+        })?;
+        let is_static = path.links().all(|child| tree.links[child].is_static());
+        Ok(Observation::new(pose, Some(moment.time).filter(|_| !is_static), doubt))
     }
 
-    /// The highest frame above `frame` that moves smoothly: a map's can jump.
-    pub(crate) fn odometry_frame(&self, frame: &str) -> String {
+    /// Takes points from one frame at one moment into another frame at another, by the robot's odometry.
+    pub(crate) fn lookup_across(&self, from: (&str, Moment), into: (&str, Moment)) -> Result<Pose, TfError> {
+        let fixed = self.odometry_frame(from.0);
+        let mut doubt = Doubt::default();
+        let source = self.lookup_at(from.0, &fixed, from.1)?.inherit(&mut doubt);
+        let target = self.lookup_at(into.0, &fixed, into.1)?.inherit(&mut doubt);
         let tree = self.tree.lock();
-        let above = tree.ancestry(plain(frame));
-        above.iter().find(|name| last_word(name) == "odom").or(above.last()).map_or(frame, |name| name).to_owned()
-    }
-
-    /// Whether a frame is one in which the robot moves, such as the map's.
-    pub(crate) fn is_above_robot(&self, frame: &str) -> bool {
-        let robot = self.robot_frame();
-        let tree = self.tree.lock();
-        let above = tree.ancestry(&robot);
-        let moving = above.iter().position(|name| tree.edges.get(*name).is_some_and(|edge| edge.heard.is_some()));
-        moving.is_some_and(|link| above[link + 1..].contains(&plain(frame)))
+        for child in tree.path(plain(from.0), &fixed)?.links() {
+            doubt.add(&tree.links[child].main().check_way(from.1.time, into.1.time, child));
+        }
+        Ok(Observation::new(target.inverse() * source, Some(from.1.time), doubt))
     }
 
     pub(crate) fn parent(&self, frame: &str) -> Option<String> {
-        Some(self.tree.lock().edges.get(plain(frame))?.parent.clone())
+        Some(self.tree.lock().links.get(plain(frame))?.parent().to_owned())
     }
 
     pub(crate) fn children(&self, frame: &str) -> Vec<String> {
         let tree = self.tree.lock();
-        tree.edges.iter().filter(|(_, edge)| edge.parent == plain(frame)).map(|(child, _)| child.clone()).collect()
+        tree.links.iter().filter(|(_, link)| link.parent() == plain(frame)).map(|(child, _)| child.clone()).collect()
     }
+
+    /// Where each frame that is fixed to this one lies in it.
+    pub(crate) fn fixed_neighbours(&self, frame: &str) -> Vec<DAffine3> {
+        let frames: Vec<_> = self.tree.lock().frames().map(str::to_owned).collect();
+        let poses = frames.iter().filter_map(|other| self.lookup(other, frame).ok());
+        poses.filter(|pose| pose.time.is_none()).filter_map(|pose| pose.trusted().copied()).collect()
+    }
+}
+
+/// Chains the links of a path, each as `read` gives it.
+fn compose(
+    path: &Path<'_>,
+    read: impl Fn(&str) -> Result<(Rigid, Doubt), TfError>,
+) -> Result<(DAffine3, Doubt), TfError> {
+    let mut doubt = Doubt::default();
+    let mut climb = |links: &[&str]| {
+        links.iter().try_fold(DAffine3::IDENTITY, |below, child| {
+            let (link, link_doubt) = read(child)?;
+            doubt.add(&link_doubt);
+            Ok(link.to_affine() * below)
+        })
+    };
+    let pose = climb(&path.from_reference)?.inverse() * climb(&path.from_frame)?;
+    Ok((pose, doubt))
 }
 
 /// ROS 1 drivers put a slash before frame names.
 fn plain(frame: &str) -> &str {
     frame.trim().trim_start_matches('/')
-}
-
-fn last_word(frame: &str) -> &str {
-    frame.rsplit('/').next().unwrap_or(frame)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn tree_in(namespace: &str) -> Transforms {
-        Transforms::new(None, namespace, Duration::ZERO, Arc::new(crate::clock::SystemClock::default()))
-    }
-
-    fn add(tf: &Transforms, parent: &str, child: &str, x: f64, seconds: Option<f64>) {
-        let transform = StampedTransform {
-            parent: parent.into(),
-            child: child.into(),
-            translation: DVec3::X * x,
-            rotation: DQuat::IDENTITY,
-            stamp_ns: seconds.map(|seconds| (seconds * 1e9) as u64),
-        };
-        tf.add(&transform, tf.clock.now());
-    }
-
-    fn x(tf: &Transforms, frame: &str) -> f64 {
-        tf.lookup(frame, "odom").unwrap().transform.translation.x
-    }
-
-    fn x_at(tf: &Transforms, seconds: f64) -> Option<f64> {
-        let moment = Moment { stamp_ns: (seconds * 1e9) as i64, time: tf.clock.now() };
-        tf.lookup_at("base_link", "odom", moment).ok().map(|pose| pose.translation.x)
-    }
-
-    #[test]
-    fn the_pose_follows_time_that_jumps_back_or_stands_still() {
-        let tf = tree_in("/");
-        add(&tf, "base_link", "laser", 0.5, None);
-        for (position, seconds) in [(1.0, 100.0), (2.0, 99.7), (3.0, 5.0), (4.0, 5.0), (5.0, 0.0), (6.0, 0.1)] {
-            add(&tf, "odom", "base_link", position, Some(seconds));
-            assert_eq!(x(&tf, "laser"), position + 0.5);
-        }
-    }
-
-    #[test]
-    fn a_stamp_between_two_transforms_is_interpolated() {
-        let tf = tree_in("/");
-        add(&tf, "/odom", "base_link", 0.0, Some(1.0));
-        add(&tf, "odom", "/base_link", 2.0, Some(3.0));
-        assert_eq!(x_at(&tf, 1.5), Some(0.5));
-    }
-
-    #[test]
-    fn no_pose_is_made_up_for_an_outage_unless_nothing_moved() {
-        let tf = tree_in("/");
-        for (position, seconds) in [(0.0, 1.0), (1.0, 2.0), (5.0, 9.0), (5.0, 19.0)] {
-            add(&tf, "odom", "base_link", position, Some(seconds));
-        }
-        assert_eq!(
-            [1.5, 2.1, 4.0, 9.0, 14.0, 19.3].map(|seconds| x_at(&tf, seconds)),
-            [Some(0.5), Some(1.0), None, Some(5.0), Some(5.0), None]
-        );
-    }
-
-    #[test]
-    fn a_frame_can_change_its_parent_but_not_close_a_loop() {
-        let tf = tree_in("/");
-        add(&tf, "odom", "table", 3.0, None);
-        add(&tf, "odom", "hand", 1.0, None);
-        add(&tf, "table", "cup", 0.0, Some(1.0));
-        add(&tf, "hand", "cup", 0.0, Some(2.0));
-        add(&tf, "cup", "odom", 9.0, None);
-        add(&tf, "odom", "hand", f64::NAN, None);
-        assert_eq!(x(&tf, "cup"), 1.0);
-        assert_eq!(tf.reference_for("cup"), "odom");
-    }
-
-    #[test]
-    fn short_lived_frames_push_out_neither_old_nor_new_live_ones() {
-        for stamp in [Some(1.0), None] {
-            let tf = tree_in("/");
-            add(&tf, "odom", "base_link", 1.0, Some(1.0));
-            add(&tf, "base_link", "laser", 0.5, None);
-            (0..5000).for_each(|number| add(&tf, "base_link", &format!("tag{number}"), 0.0, stamp));
-            add(&tf, "map", "odom", 10.0, Some(1.0));
-            assert_eq!(tf.lookup("laser", "map").unwrap().transform.translation.x, 11.5);
-            assert!(tf.tree.lock().edges.len() <= tree::MAX_FRAMES);
-            assert!(tf.limit_reached().unwrap().contains("4096 TF frames"));
-        }
-    }
-
-    #[test]
-    fn the_robot_is_not_guessed_among_several() {
-        let tf = tree_in("/");
-        add(&tf, "odom", "r1/base_link", 1.0, None);
-        assert_eq!(tf.robot_frame(), "r1/base_link");
-        add(&tf, "odom", "r2/base_link", 2.0, None);
-        assert!(matches!(tf.lookup(&tf.robot_frame(), "odom"), Err(TfError::UnknownFrame { .. })));
-    }
-
-    #[test]
-    fn a_namespaced_robot_takes_only_its_own_prefix() {
-        let tf = tree_in("/r2");
-        add(&tf, "odom", "r1/base_link", 1.0, None);
-        assert_eq!(tf.robot_frame(), "base_link");
-        add(&tf, "odom", "base_link", 1.0, None);
-        add(&tf, "odom", "r2/base_link", 2.0, None);
-        assert_eq!(tf.robot_frame(), "r2/base_link");
-    }
 }

@@ -1,101 +1,108 @@
 //! Distances from point clouds.
 //!
-//! Clouds are subscribed to only when wanted, so the nearest may be seconds from the picture. TF
-//! makes up for the robot's motion. It cannot for things that move, so the spot must look the same
-//! at both times.
+//! A lidar's rings are far apart, and a thin thing can lie wholly between them. So a spot gets a
+//! distance only if a return lies on it, and the picture shows the same thing at the returns around
+//! it. A box says where the thing is, and so takes all the returns on it.
+
+use std::cell::LazyCell;
 
 use glam::{DVec2, DVec3, Vec3};
 
-use super::depth::GAP_ALLOWED;
-use super::{Hit, Sight, camera_in, wait_for_camera_in};
-use crate::frame::{Frame, Region};
+use super::sight::{GAP_ALLOWED, Hit, Sight, Unknown};
+use crate::doubt::Check;
+use crate::frame::{Colour, Pixels};
 use crate::sensors::conventions::names_optical_frame;
-use crate::sensors::placement::optical_frame;
-use crate::sensors::{CloudReading, Moment, RangeData};
+use crate::sensors::{CloudReading, Lens, Miss, RangeData};
 use crate::tools::{Context, off_thread};
 
-/// The patch that is compared, as a share of the picture's width.
-const PATCH: f64 = 0.01;
-/// How much its mean colour may differ, of 255.
-const SAME_COLOUR: f64 = 20.0;
+/// A return within this angle of a spot is on it: half a degree, which is about as well as a model points.
+const ON_THE_SPOT: f32 = 0.009;
+/// Two places show the same thing if no colour differs by more than a sixth, and a camera's noise.
+const SAME_COLOUR_PARTS: u8 = 6;
+const COLOUR_NOISE: u8 = 6;
 
-/// The nearest surface that any cloud has on the ray, or else each cloud's reason.
-pub async fn measure(sight: &Sight<'_>, context: &Context) -> Result<Hit, Vec<String>> {
-    let topics = context.robot.graph().clouds();
-    if topics.is_empty() {
-        return Err(Vec::new());
-    }
-    let mut reasons = Vec::new();
-    let mut hits = Vec::new();
-    for reading in context.robot.clouds.nearest(sight.colour.time, topics.len()).await {
-        match measure_in(&reading, sight, context).await {
-            Ok(hit) => hits.push(hit),
-            Err(reason) => reasons.push(format!("{}: {reason}", reading.topic)),
-        }
-    }
-    if hits.is_empty() && reasons.is_empty() {
-        reasons.push(format!("no point cloud has come on {}", topics[0].topic));
-    }
-    hits.into_iter().min_by(|a, b| a.point.length().total_cmp(&b.point.length())).ok_or(reasons)
+/// What the clouds say about a target.
+#[derive(Default)]
+pub struct Verdict {
+    /// The nearest surface that any cloud has there.
+    pub hit: Option<Hit>,
+    /// Why each of the others has none.
+    pub reasons: Vec<String>,
+    /// Whether a cloud is of too different a time, as they are subscribed to only once they are wanted.
+    pub needs_new_picture: bool,
 }
 
-async fn measure_in(reading: &CloudReading, sight: &Sight<'_>, context: &Context) -> Result<Hit, String> {
-    let cloud = reading.cloud.clone();
+pub async fn measure(sight: &Sight<'_>, clouds: Vec<CloudReading>, context: &Context) -> Verdict {
+    let mut verdict = Verdict::default();
+    for reading in clouds {
+        let gap = reading.moment.apart_from(sight.colour.moment());
+        let measured = if Check::Simultaneity.fails(gap > GAP_ALLOWED) {
+            verdict.needs_new_picture |= reading.moment.time > sight.colour.time;
+            Err(format!("its nearest cloud is {:.1} s from this picture", gap.as_secs_f64()).into())
+        } else {
+            measure_in(&reading, sight, context).await
+        };
+        match measured {
+            Ok(hit) if verdict.hit.as_ref().is_none_or(|other| hit.distance < other.distance) => {
+                verdict.hit = Some(hit)
+            }
+            Ok(_) => {}
+            Err(unknown) => verdict.reasons.push(format!("{}: {}", reading.topic, unknown.reason)),
+        }
+    }
+    verdict
+}
+
+async fn measure_in(reading: &CloudReading, sight: &Sight<'_>, context: &Context) -> Result<Hit, Unknown> {
     let sensor = &reading.cloud.header.frame_id;
     let tf = &context.robot.transforms;
     if tf.is_above_robot(sensor) {
-        return Err(format!("it is in the frame {sensor}, and so is not one sensor's view"));
+        return Err(format!("it is in the frame {sensor}, and so is not one sensor's view").into());
     }
-    let then = Moment { stamp_ns: cloud.header.stamp_ns, time: reading.time };
-    let camera = wait_for_camera_in(sensor, then, sight.colour, tf).await?;
+    if tf.is_on_other_robot(sensor) {
+        return Err("it is another robot's".to_owned().into());
+    }
+    let mut doubt = reading.doubt.clone();
+    let camera = sight.lens_in(sensor, reading.moment, tf).await?.inherit(&mut doubt);
     let up = if names_optical_frame(sensor) { Vec3::Y } else { Vec3::Z };
-    let ray = sight.ray;
+    let (cloud, frame, lens, aim) = (reading.cloud.clone(), sight.colour.frame.clone(), sight.view.lens, sight.aim);
     let distance = off_thread(move || {
         let data = RangeData::of_cloud(cloud.points()?, up);
-        data.distance(camera.as_affine3a(), ray.as_vec3()).map_err(|miss| miss.to_string())
+        let picture = LazyCell::new(|| frame.decode().ok().map(|decoded| decoded.into_picture().0));
+        let looks_the_same =
+            |point: Vec3| picture.as_ref().is_some_and(|pixels| look_alike(pixels, &lens, aim.ray, point.as_dvec3()));
+        let distance = aim.distance_in(&data, camera, looks_the_same)?;
+        if aim.area.is_none() {
+            let around = data.returns_around(camera.as_affine3a(), (aim.ray * distance).as_vec3());
+            if Check::Target.fails(!are_on_the_thing(&around, aim.ray.as_vec3(), looks_the_same)) {
+                return Err(Miss::BetweenReadings.into());
+            }
+        }
+        Ok::<_, Unknown>(distance)
     });
-    let point = ray * f64::from(distance.await?);
-
-    let gap = reading.time.abs_diff(sight.colour.time);
-    if gap > GAP_ALLOWED && !is_unchanged(point, reading, sight, context).await.unwrap_or(false) {
-        return Err(format!(
-            "its nearest cloud is {:.1} s from this picture, and the camera does not show the spot unchanged by \
-             then; get a new picture, and measure in that",
-            gap.as_secs_f64()
-        ));
-    }
-    Ok(Hit { point, source: reading.topic.clone(), gap_s: gap.as_secs_f64() })
+    let gap = reading.moment.apart_from(sight.colour.moment());
+    Ok(Hit { distance: distance.await?, source: reading.topic.clone(), gap, doubt })
 }
 
-/// Whether the point looks the same in the frame of the cloud's time. `None` if that frame cannot tell.
-async fn is_unchanged(point: DVec3, reading: &CloudReading, sight: &Sight<'_>, context: &Context) -> Option<bool> {
-    let past = context.cameras.recall(Some(&sight.colour.topic)).ok()?;
-    let frames = context.cameras.past(Some(&sight.colour.topic)).ok()?;
-    let nearest = frames.into_iter().min_by_key(|frame| frame.time.abs_diff(reading.time));
-    // A still scene keeps no frame of that time, but the newest shows the same.
-    let changes = past.coverage.still.gaps_in(&(reading.time..past.newest.time - GAP_ALLOWED * 2));
-    let witness = nearest.filter(|frame| frame.time.abs_diff(reading.time) <= GAP_ALLOWED * 2);
-    let witness = witness.or(Some(past.newest).filter(|newest| changes.is_empty() && newest.time > reading.time))?;
-    let tf = &context.robot.transforms;
-    let optical = optical_frame(&witness.frame.header.frame_id, tf).ok()?;
-    let spot =
-        sight.lens.project(camera_in(&optical, witness.moment(), sight.colour, tf).ok()?.transform_point3(point))?;
-    let (first, first_spot) = (sight.colour.frame.clone(), sight.spot);
-    off_thread(move || {
-        Some((mean_colour(&first, first_spot)? - mean_colour(&witness.frame, spot)?).abs().max_element() <= SAME_COLOUR)
-    })
-    .await
+/// Whether the returns around a ray are on what the picture shows there.
+///
+/// The lidar looks from elsewhere, so even a return on the spot may be from behind a thin thing
+/// that it has missed. Such a thing cannot also cover the returns of the next ring.
+fn are_on_the_thing(returns: &[Vec3], ray: Vec3, looks_the_same: impl Fn(Vec3) -> bool) -> bool {
+    let (on_spot, beside): (Vec<Vec3>, Vec<Vec3>) =
+        returns.iter().partition(|point| point.angle_between(ray) <= ON_THE_SPOT);
+    !on_spot.is_empty() && beside.into_iter().all(looks_the_same)
 }
 
-fn mean_colour(frame: &Frame, spot: DVec2) -> Option<DVec3> {
-    let (pixels, _) = frame.decode().ok()?.into_picture();
+/// Whether a picture has the same colour in two directions.
+fn look_alike(pixels: &Pixels, lens: &Lens, a: DVec3, b: DVec3) -> bool {
+    let colour_of = |point: DVec3| lens.project(point).map(|spot| colour_at(pixels, spot));
+    let is_same = |(a, b): (u8, u8)| a.abs_diff(b) <= a.max(b) / SAME_COLOUR_PARTS + COLOUR_NOISE;
+    colour_of(a).zip(colour_of(b)).is_some_and(|(a, b)| a.into_iter().zip(b).all(is_same))
+}
+
+fn colour_at(pixels: &Pixels, spot: DVec2) -> Colour {
     let (width, height) = pixels.size();
-    let side = ((f64::from(width) * PATCH) as u32).clamp(1, height);
-    let start = |position: f64, length: u32| {
-        ((position * f64::from(length)) as u32).saturating_sub(side / 2).min(length - side)
-    };
-    let patch =
-        pixels.crop(Region { left: start(spot.x, width), top: start(spot.y, height), width: side, height: side });
-    let colours = patch.rgb().as_chunks().0.iter().map(|colour| DVec3::from_array(colour.map(f64::from)));
-    Some(colours.sum::<DVec3>() / f64::from(side * side))
+    let index = |position: f64, side: u32| ((position * f64::from(side)) as u32).min(side - 1) as usize;
+    pixels.rgb().as_chunks().0[index(spot.y, height) * width as usize + index(spot.x, width)]
 }

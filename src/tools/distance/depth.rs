@@ -2,28 +2,24 @@
 
 use std::time::Duration;
 
-use glam::{DAffine3, DQuat, DVec2, DVec3, Vec3};
+use glam::{DAffine3, DQuat, DVec2};
 
-use super::{Hit, Sight, calibration_is_missing, camera_in, lens_from, lens_of, size_of, wait_for_camera_in};
+use super::sight::{GAP_ALLOWED, Hit, SAME_MOMENT, Sight, Unknown, Viewpoint, camera_in, has_calibration, size_of};
+use crate::doubt::{Check, Doubt};
 use crate::frame::{Decoded, DepthMap};
 use crate::sensors::conventions::ImageTopic;
+use crate::sensors::patch::depth_at;
 use crate::sensors::placement::optical_frame;
-use crate::sensors::{Alignment, CameraFrame, Lens, RangeData, Transforms, is_same_shape};
+use crate::sensors::{Alignment, CameraFrame, Lens, Miss, RangeData, is_same_shape};
 use crate::tools::{Context, off_thread};
 
-/// How far apart in time the picture and its depth may be: a slow depth camera gets more room.
-pub const GAP_ALLOWED: Duration = Duration::from_millis(250);
+/// A slow depth camera's frame may be up to one period from the picture, but no more than this.
 const GAP_ALLOWED_WHEN_SLOW: Duration = Duration::from_secs(1);
-pub const TOO_CLOSE: &str = "something at this spot is too close for the depth camera to measure";
-/// In aligned depth, the patch is 5 by 5 pixels.
-const PATCH_RADIUS: u32 = 2;
-const MIN_READINGS: usize = 7;
-/// In other depth, the readings around the spot may be this many pixels from it.
-const REACH_PIXELS: f64 = 3.0;
-/// How far apart two rays may be and still count as one: about half a degree.
+/// How far apart two lenses' rays through one spot may be and still count as one: about half a degree.
 const MAX_RAY_GAP: f64 = 0.01;
-/// A camera that has moved less than this still has the same distances.
-const UNMOVED_M: f64 = 0.02;
+/// A camera that has moved and turned less than this still sees the same at each pixel.
+const UNMOVED_M: f64 = 0.005;
+const UNTURNED_RAD: f64 = 0.002;
 const MAX_OTHERS: usize = 4;
 
 /// The depth that is paired with a camera.
@@ -49,59 +45,100 @@ impl OwnDepth {
         self.alignment != Alignment::Unstated || (*frame_id == colour.frame.header.frame_id && !frame_id.is_empty())
     }
 
-    pub async fn measure(&self, sight: &Sight<'_>, context: &Context) -> Result<Hit, String> {
+    pub async fn measure(&self, sight: &Sight<'_>, context: &Context) -> Result<Hit, Unknown> {
         let (colour, depth) = (sight.colour, &self.frame);
         check_gap(depth, colour, context)?;
         if !self.claims_alignment(colour) {
-            return through_tf(depth, sight, context)
-                .await
-                .map_err(|reason| format!("{} is not aligned with {}, and {reason}", depth.topic, colour.topic));
+            let words = format!("{} is not aligned with {}, and ", depth.topic, colour.topic);
+            return through_tf(depth, sight, context).await.map_err(|unknown| unknown.after(&words));
         }
+        let mut doubt = depth.doubt.clone();
+        let (view, spot) = self.view_and_spot(sight, context, &mut doubt).await?;
+        let motion = motion_between(depth, colour, context, &mut doubt).await?;
+        let lens = DAffine3::from_translation(-view.origin) * motion * DAffine3::from_translation(sight.view.origin);
+        let (_, turn, shift) = lens.to_scale_rotation_translation();
+        let is_in_place = turn.angle_between(DQuat::IDENTITY) <= UNTURNED_RAD && shift.length() <= UNMOVED_M;
+
+        let distance = if is_in_place && sight.aim.area.is_none() {
+            let ray = Some(sight.aim.ray).filter(|ray| ray.z > 0.0);
+            let ray = ray.ok_or_else(|| "a depth image cannot reach this far to the side".to_owned())?;
+            let metres = depth_at(&decode(depth).await?, spot).map_err(describe_hole)?;
+            f64::from(metres) / ray.z
+        } else {
+            let words = if is_in_place { "" } else { "its nearest depth was taken from another place, and " };
+            along_ray(depth, view.lens, lens, sight).await.map_err(|unknown| unknown.after(words))?
+        };
+        Ok(Hit { distance, source: depth.topic.to_string(), gap: depth.apart_from(colour), doubt })
+    }
+
+    /// The lens of aligned depth, and the spot at which it has the picture's ray.
+    async fn view_and_spot(
+        &self,
+        sight: &Sight<'_>,
+        context: &Context,
+        doubt: &mut Doubt,
+    ) -> Result<(Viewpoint, DVec2), String> {
+        let (colour, depth) = (sight.colour, &self.frame);
         let shape =
             |frame: &CameraFrame| size_of(&frame.frame).map(|(width, height)| DVec2::new(width.into(), height.into()));
         let has_same_shape = is_same_shape(shape(colour)?, shape(depth)?);
+        if has_same_shape && self.alignment == Alignment::Vouched {
+            return Ok((sight.view, sight.spot));
+        }
         let info = |frame: &CameraFrame| ImageTopic::parse(&frame.topic).camera_info();
-        let has_own_lens = info(depth) != info(colour) && !calibration_is_missing(depth, context);
+        let has_own_lens = info(depth) != info(colour) && has_calibration(depth, context);
         if !has_same_shape && !has_own_lens {
             return Err(format!(
                 "{} is not aligned with {}: their pictures have different shapes",
                 depth.topic, colour.topic
             ));
         }
-        let lens = lens_from(if has_own_lens { &depth.topic } else { &colour.topic }, depth, context);
-        let is_same_ray = |lens: &Lens| lens.ray(sight.spot).is_some_and(|ray| ray.distance(sight.ray) <= MAX_RAY_GAP);
-        let (spot, lens) = match lens {
-            _ if has_same_shape && self.alignment == Alignment::Vouched => (sight.spot, sight.lens),
-            Ok(lens) if has_same_shape && is_same_ray(&lens) => (sight.spot, lens),
-            // Cropped, or through another lens, but from the same place.
-            Ok(lens) if has_own_lens => {
-                let outside = || format!("this spot is outside the view of {}", depth.topic);
-                (lens.project(sight.ray).ok_or_else(outside)?, lens)
-            }
-            Ok(_) => {
-                return Err(format!(
-                    "only one of {} and {} is rectified, so they differ at this spot",
-                    colour.topic, depth.topic
-                ));
-            }
-            Err(_) if has_same_shape => (sight.spot, sight.lens),
+        let view = match Viewpoint::of(depth, if has_own_lens { &depth.topic } else { &colour.topic }, context).await {
+            Ok(view) => view.inherit(doubt),
+            Err(_) if has_same_shape => return Ok((sight.view, sight.spot)),
             Err(reason) => return Err(reason),
         };
-        let Some(motion) = motion_between(depth, colour, &context.robot.transforms).await else {
-            return Ok(hit(aligned(depth, spot, sight.ray).await?, depth, colour));
-        };
-        let measured = along_ray(depth, lens, motion, sight).await;
-        measured.map_err(|reason| format!("the camera moved between this picture and its nearest depth, and {reason}"))
+        let ray = sight.aim.ray;
+        if has_same_shape && view.lens.ray(sight.spot).is_some_and(|own| own.distance(ray) <= MAX_RAY_GAP) {
+            Ok((view, sight.spot))
+        } else if has_own_lens {
+            // It is cropped, or seen through another lens.
+            Ok((
+                view,
+                view.lens.project(ray).ok_or_else(|| format!("this spot is outside the view of {}", depth.topic))?,
+            ))
+        } else {
+            Err(format!("only one of {} and {} is rectified, so they differ at this spot", colour.topic, depth.topic))
+        }
     }
 }
 
-/// How the camera moved between a picture and its aligned depth, if TF shows that it did.
-async fn motion_between(depth: &CameraFrame, colour: &CameraFrame, tf: &Transforms) -> Option<DAffine3> {
-    let optical = optical_frame(&colour.frame.header.frame_id, tf).ok()?;
+fn describe_hole(miss: Miss) -> Unknown {
+    match miss {
+        Miss::NoReading => "the depth camera has no reading at this spot (a hole)".to_owned().into(),
+        other => other.into(),
+    }
+}
+
+/// How the camera moved between a picture and its aligned depth. One that TF does not have is taken to stand still.
+async fn motion_between(
+    depth: &CameraFrame,
+    colour: &CameraFrame,
+    context: &Context,
+    doubt: &mut Doubt,
+) -> Result<DAffine3, String> {
+    let tf = &context.robot.transforms;
+    let optical = optical_frame(&colour.frame.header.frame_id, tf).ok();
+    let Some(optical) =
+        optical.filter(|optical| depth.apart_from(colour) > SAME_MOMENT / 4 && tf.parent(optical).is_some())
+    else {
+        return Ok(DAffine3::IDENTITY);
+    };
     tf.catch_up(&optical, depth.moment()).await;
-    let motion = camera_in(&optical, depth.moment(), colour, tf).ok()?;
-    let (_, rotation, translation) = motion.to_scale_rotation_translation();
-    (rotation.angle_between(DQuat::IDENTITY) > MAX_RAY_GAP || translation.length() > UNMOVED_M).then_some(motion)
+    let motion = camera_in(&optical, depth.moment(), colour, tf);
+    let motion =
+        motion.map_err(|reason| format!("the camera may have moved between this picture and its depth: {reason}"))?;
+    Ok(motion.inherit(doubt))
 }
 
 /// Tries the depth cameras that are not paired with this one, but that TF places.
@@ -124,17 +161,14 @@ pub async fn measure_with_others(sight: &Sight<'_>, own: Option<&str>, context: 
 fn check_gap(depth: &CameraFrame, colour: &CameraFrame, context: &Context) -> Result<(), String> {
     let status = context.cameras.status().into_iter().find(|camera| *camera.topic == *depth.topic);
     let period = status.and_then(|status| Duration::try_from_secs_f64(1.0 / status.rate_hz?).ok());
-    match depth.apart_from(colour) {
-        gap if gap <= period.unwrap_or_default().clamp(GAP_ALLOWED, GAP_ALLOWED_WHEN_SLOW) => Ok(()),
-        gap => Err(format!("the nearest frame on {} is {:.1} s from this picture", depth.topic, gap.as_secs_f64())),
+    let gap = depth.apart_from(colour);
+    if Check::Simultaneity.fails(gap > period.unwrap_or_default().clamp(GAP_ALLOWED, GAP_ALLOWED_WHEN_SLOW)) {
+        return Err(format!("the nearest frame on {} is {:.1} s from this picture", depth.topic, gap.as_secs_f64()));
     }
+    Ok(())
 }
 
-fn hit(point: DVec3, depth: &CameraFrame, colour: &CameraFrame) -> Hit {
-    Hit { point, source: depth.topic.to_string(), gap_s: depth.apart_from(colour).as_secs_f64() }
-}
-
-async fn decode(depth: &CameraFrame) -> Result<DepthMap, String> {
+pub async fn decode(depth: &CameraFrame) -> Result<DepthMap, String> {
     let frame = depth.frame.clone();
     match off_thread(move || frame.decode()).await {
         Ok(Decoded::Depth(map)) => Ok(map),
@@ -143,44 +177,22 @@ async fn decode(depth: &CameraFrame) -> Result<DepthMap, String> {
     }
 }
 
-/// Reads depth that shares the camera's optical frame, at the spot where it has this ray.
-async fn aligned(depth: &CameraFrame, spot: DVec2, ray: DVec3) -> Result<DVec3, String> {
-    let metres = patch_median(&decode(depth).await?, spot)?;
-    (ray.z > 0.0)
-        .then(|| ray / ray.z * f64::from(metres))
-        .ok_or_else(|| "a depth image cannot reach this far to the side".into())
-}
-
-/// The median is a real reading, so a patch across an edge gives one side, never the air between.
-fn patch_median(map: &DepthMap, spot: DVec2) -> Result<f32, &'static str> {
-    let around = |position: f64, side: u32| {
-        let centre = ((position * f64::from(side)) as u32).min(side - 1);
-        centre.saturating_sub(PATCH_RADIUS)..=centre + PATCH_RADIUS
-    };
-    let (width, height) = map.size();
-    let patch = around(spot.y, height).flat_map(|y| around(spot.x, width).map(move |x| (x, y)));
-    let reading = |(x, y)| if map.is_too_close(x, y) { Some(f32::NEG_INFINITY) } else { map.at(x, y) };
-    let mut readings: Vec<f32> = patch.filter_map(reading).collect();
-    if readings.len() < MIN_READINGS {
-        return Err("the depth camera has no reading at this spot (a hole)");
-    }
-    readings.sort_by(f32::total_cmp);
-    Some(readings[(readings.len() - 1) / 2]).filter(|median| median.is_finite()).ok_or(TOO_CLOSE)
-}
-
-async fn through_tf(depth: &CameraFrame, sight: &Sight<'_>, context: &Context) -> Result<Hit, String> {
+async fn through_tf(depth: &CameraFrame, sight: &Sight<'_>, context: &Context) -> Result<Hit, Unknown> {
     let tf = &context.robot.transforms;
+    let mut doubt = depth.doubt.clone();
     let optical = tf.wait_for(|tf| optical_frame(&depth.frame.header.frame_id, tf)).await?;
-    let camera = wait_for_camera_in(&optical, depth.moment(), sight.colour, tf).await?;
-    along_ray(depth, lens_of(depth, context)?, camera, sight).await
+    let lens = sight.lens_in(&optical, depth.moment(), tf).await?.inherit(&mut doubt);
+    let view = Viewpoint::of(depth, &depth.topic, context).await?.inherit(&mut doubt);
+    let distance = along_ray(depth, view.lens, DAffine3::from_translation(-view.origin) * lens, sight).await?;
+    Ok(Hit { distance, source: depth.topic.to_string(), gap: depth.apart_from(sight.colour), doubt })
 }
 
-/// Reads depth that was taken from elsewhere. `camera` takes points from the picture's frame into the depth's.
-async fn along_ray(depth: &CameraFrame, lens: Lens, camera: DAffine3, sight: &Sight<'_>) -> Result<Hit, String> {
+/// Reads depth as points. `camera` takes points from the picture's lens into the depth's.
+async fn along_ray(depth: &CameraFrame, lens: Lens, camera: DAffine3, sight: &Sight<'_>) -> Result<f64, Unknown> {
     let map = decode(depth).await?;
-    let ray = sight.ray;
-    let distance = off_thread(move || range_data(&map, &lens).distance(camera.as_affine3a(), ray.as_vec3())).await;
-    Ok(hit(ray * f64::from(distance.map_err(|miss| miss.to_string())?), depth, sight.colour))
+    let aim = sight.aim;
+    // Depth has a reading in every pixel, so no thing lies between them, and the picture need not tell.
+    Ok(off_thread(move || aim.distance_in(&range_data(&map, &lens), camera, |_| true)).await?)
 }
 
 fn range_data(map: &DepthMap, lens: &Lens) -> RangeData {
@@ -192,5 +204,5 @@ fn range_data(map: &DepthMap, lens: &Lens) -> RangeData {
         Some((ray / ray.z).as_vec3() * metres)
     };
     let points = (0..height).flat_map(|y| (0..width).map(move |x| (x, y))).filter_map(point).collect();
-    RangeData { points, up: Vec3::Y, reach: (lens.width_in_radians() / size.x * REACH_PIXELS) as f32 }
+    RangeData::of_depth(points, (lens.width_in_radians() / size.x) as f32)
 }

@@ -1,11 +1,11 @@
 //! The tool with which the model shows where something is.
 
-use anyhow::{bail, ensure};
+use anyhow::ensure;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{MeasureDistance, describe, measure};
+use super::{MeasureDistance, Measurement, Position, content_of};
 use crate::message::Content;
 use crate::text::rounded;
 use crate::tools::camera::Zoom;
@@ -44,33 +44,16 @@ impl Tool for PointAt {
         let Arguments { label, x, y, left, top, right, bottom, image } = arguments;
         let label: String = label.trim().chars().filter(|c| !c.is_control()).take(MAX_LABEL_CHARS).collect();
         ensure!(!label.is_empty(), "the label is empty");
-        let bounds = match [left, top, right, bottom] {
-            [Some(left), Some(top), Some(right), Some(bottom)] if left < right && top < bottom => {
-                Some([left, top, right, bottom])
-            }
-            [None, None, None, None] => None,
-            _ => bail!("a box needs left less than right, and top less than bottom"),
-        };
-        let (x, y) = match (x.zip(y), bounds) {
-            (Some(point), _) => point,
-            (None, Some([left, top, right, bottom])) => (left.midpoint(right), top.midpoint(bottom)),
-            (None, None) => bail!("give x and y, or left, top, right and bottom"),
-        };
+        let position = Position::read(x.zip(y), [left, top, right, bottom])?;
         let picture = context.pictures.find(image.as_deref())?;
-        let spot = picture.locate(x, y, context.coordinates)?;
-        let corners = match bounds {
-            Some([left, top, right, bottom]) => Some([
-                picture.locate(left, top, context.coordinates)?,
-                picture.locate(right, bottom, context.coordinates)?,
-            ]),
-            None => None,
+        let target = position.locate(&picture, context)?;
+        let measurement = if MeasureDistance.available(context) {
+            Measurement::take(&picture, target, context).await
+        } else {
+            Measurement::unknown("the robot has no depth camera or point cloud")
         };
-
-        let measured = match MeasureDistance.available(context) {
-            true => measure(&picture, spot, context).await,
-            false => Err("the robot has no depth camera or point cloud".into()),
-        };
-        let placed = measured.as_ref().ok().and_then(|measured| measured.in_map.clone());
+        let placed = measurement.found.as_ref().ok().and_then(|found| found.in_map.clone());
+        let Position { spot: (x, y), bounds, .. } = position;
         let [across, down] = (1000.0 / context.coordinates.extent(picture.shown_size)).to_array();
         let mark = Mark {
             label: label.clone(),
@@ -81,10 +64,11 @@ impl Tool for PointAt {
             frame: placed.map(|(frame, _)| frame),
         };
         let detail = format!("{} with a mark on {label:?}", picture.id);
-        let annotation = Annotation { spot, corners, mark: Some(mark) };
+        let annotation =
+            Annotation { spot: target.spot, corners: position.corners(&picture, context)?, mark: Some(mark) };
         let marked = context.pictures.show_part(&picture, picture.region, Some(annotation), detail).await?;
-        let mut result = describe(&measured, &picture, context);
+        let mut result = measurement.describe(&picture, context);
         result["marked"] = json!(label);
-        Ok(Content::from(result.to_string()).with_image(marked))
+        Ok(content_of(result, marked, &measurement, &picture, context).await)
     }
 }

@@ -44,7 +44,7 @@ async function findPictures(text, from, to) {
   say("Searching…");
   findId = SEARCH_PREFIX + randomId();
   const given = Object.entries({ text, from, to, count: PICTURES }).filter(([, value]) => value);
-  await sendQuery(findId, { tool: "find", arguments: Object.fromEntries(given), remember: false });
+  await sendQuery(findId, { tool: "find", arguments: Object.fromEntries(given), remember: false, allow_doubt: true });
 }
 
 async function findRecords(text, from, to) {

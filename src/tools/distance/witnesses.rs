@@ -1,0 +1,135 @@
+//! Checks depth cameras against the scanners and lidars that share their view.
+//!
+//! What is wrong with a sensor's scale or mount is wrong in all its frames. So the newest depth is
+//! compared, whichever picture is being measured.
+
+use std::time::Duration;
+
+use futures::future::join_all;
+use glam::DAffine3;
+
+use super::depth::decode;
+use super::sight::{Viewpoint, camera_in};
+use crate::clock::Time;
+use crate::doubt::{Check, Doubt};
+use crate::sensors::agreement::Sweep;
+use crate::sensors::conventions::{ImageTopic, device_of, names_optical_frame};
+use crate::sensors::{CameraFrame, CloudReading, Moment, Scan, Stamp};
+use crate::tools::{Context, off_thread};
+use crate::wait::MAX_DELAY;
+
+/// A witness that is silent for this long is done without.
+const PATIENCE: Duration = Duration::from_secs(1);
+const MAX_WITNESSES: usize = 4;
+
+/// What a scanner or a lidar saw at one moment.
+#[derive(Clone)]
+pub struct Witness {
+    topic: String,
+    frame_id: String,
+    moment: Moment,
+    data: Data,
+}
+
+#[derive(Clone)]
+enum Data {
+    Scan(Scan),
+    Cloud(CloudReading),
+}
+
+impl Witness {
+    pub fn of_scan(topic: &str, scan: &Scan, time: Time) -> Self {
+        let stamp = if scan.header.stamp_ns > 0 { Stamp::Other(scan.header.stamp_ns) } else { Stamp::Unusable };
+        let frame_id = scan.header.frame_id.clone();
+        Self { topic: topic.to_owned(), frame_id, moment: Moment { time, stamp }, data: Data::Scan(scan.clone()) }
+    }
+
+    fn of_cloud(reading: CloudReading) -> Self {
+        let frame_id = reading.cloud.header.frame_id.clone();
+        Self { topic: reading.topic.clone(), frame_id, moment: reading.moment, data: Data::Cloud(reading) }
+    }
+
+    fn sweep(&self) -> Option<Sweep> {
+        match &self.data {
+            Data::Scan(scan) => Some(Sweep::of_scan(scan)),
+            Data::Cloud(reading) => {
+                Some(Sweep::of_cloud(&reading.cloud.points().ok()?, names_optical_frame(&self.frame_id)))
+            }
+        }
+    }
+}
+
+/// Each lidar's cloud that is nearest to a moment. A depth camera's own cloud only repeats its depth.
+pub async fn lidar_clouds(depth_topic: &str, moment: Moment, context: &Context) -> Vec<CloudReading> {
+    let device = format!("{}/", device_of(ImageTopic::parse(depth_topic).camera));
+    let is_lidar = |topic: &str| device == "/" || !topic.starts_with(&device);
+    let topics = context.robot.graph().clouds();
+    if !topics.iter().any(|cloud| is_lidar(&cloud.topic)) {
+        return Vec::new();
+    }
+    let clouds = tokio::time::timeout(PATIENCE * 2, context.robot.clouds.nearest(moment, topics.len())).await;
+    clouds.unwrap_or_default().into_iter().filter(|cloud| is_lidar(&cloud.topic) && cloud.doubt.is_empty()).collect()
+}
+
+/// Doubts a depth camera that a scanner or a lidar contradicts. One that is itself in doubt is no witness.
+pub async fn check_depth(depth_topic: &str, context: &Context) -> Doubt {
+    let graph = context.robot.graph();
+    if context.robot.transforms.is_empty() {
+        return Doubt::default();
+    }
+    let scans = graph.scans().into_iter().take(MAX_WITNESSES).map(|topic| async {
+        let observed = tokio::time::timeout(PATIENCE, context.robot.read_scan(topic)).await.ok()?.ok()?;
+        let scan = Witness::of_scan(&topic.name, &observed.trusted()?.message, observed.time?);
+        Some(compare(depth_topic, scan, context).await)
+    });
+    let clouds = async {
+        let clouds = lidar_clouds(depth_topic, Moment::at(context.clock.now()), context).await;
+        join_all(clouds.into_iter().map(|cloud| compare(depth_topic, Witness::of_cloud(cloud), context))).await
+    };
+    let (by_scans, by_clouds) = futures::join!(join_all(scans), clouds);
+    by_scans.into_iter().flatten().chain(by_clouds).fold(Doubt::default(), |all, doubt| all.and(&doubt))
+}
+
+/// Doubts a scan that a depth camera contradicts.
+pub async fn check_scan(scan: Witness, context: &Context) -> Doubt {
+    let is_depth = |topic: &String| context.cameras.current(Some(topic)).is_ok_and(|frame| frame.frame.is_depth());
+    let depths = context.cameras.status().into_iter().map(|camera| camera.topic).filter(is_depth);
+    let mut doubt = Doubt::default();
+    for topic in depths.take(MAX_WITNESSES) {
+        doubt.add(&compare(&topic, scan.clone(), context).await);
+    }
+    doubt
+}
+
+async fn compare(depth_topic: &str, witness: Witness, context: &Context) -> Doubt {
+    let other = witness.topic.clone();
+    Check::Witnesses.doubt_if(contradicts(depth_topic, witness, context).await == Some(true), || {
+        format!("{depth_topic} and {other} disagree about most of what both see, so one has a wrong scale or mount, or is blind")
+    })
+}
+
+/// `None` if the two cannot be compared.
+async fn contradicts(depth_topic: &str, witness: Witness, context: &Context) -> Option<bool> {
+    let tf = &context.robot.transforms;
+    let frames = context.cameras.past(Some(depth_topic)).ok()?;
+    let depth = frames.into_iter().min_by_key(|depth| depth.moment().apart_from(witness.moment))?;
+    let is_comparable = depth.doubt.is_empty() && depth.moment().apart_from(witness.moment) <= MAX_DELAY;
+    if !is_comparable || tf.is_above_robot(&witness.frame_id) || tf.is_on_other_robot(&witness.frame_id) {
+        return None;
+    }
+    let view = viewpoint_of(&depth, context).await?;
+    tf.catch_up(&witness.frame_id, witness.moment).await;
+    let camera = *camera_in(&witness.frame_id, witness.moment, &depth, tf).ok()?.trusted()?;
+    let into_witness = (camera * DAffine3::from_translation(view.origin)).as_affine3a();
+    let map = decode(&depth).await.ok()?;
+    off_thread(move || Some(Sweep::of_depth(&map, &view.lens).contradicts(&witness.sweep()?, into_witness))).await
+}
+
+/// Aligned depth may have no calibration but that of its picture.
+async fn viewpoint_of(depth: &CameraFrame, context: &Context) -> Option<Viewpoint> {
+    if let Ok(own) = Viewpoint::of(depth, &depth.topic, context).await {
+        return own.trusted().copied();
+    }
+    let colour = context.cameras.status().into_iter().find(|camera| camera.depth.as_deref() == Some(&*depth.topic))?;
+    Viewpoint::of(depth, &colour.topic, context).await.ok()?.trusted().copied()
+}
