@@ -165,6 +165,20 @@ def test_a_compressed_mosaic_is_demosaiced(see):
     assert difference(see(compressed(file, "bayer_grbg8; png compressed ")), expected).max() == 0
 
 
+@pytest.mark.parametrize("bits", [8, 16])
+def test_a_mosaic_that_image_transport_made_grey_stays_grey(see, bits):
+    file = cv2.imencode(".jpg", cv2.cvtColor(mosaic("rggb"), cv2.COLOR_BayerRGGB2GRAY))[1]
+    picture = see(compressed(file, f"bayer_rggb{bits}; jpeg compressed mono8"))
+    assert difference(picture, cv2.imdecode(file, cv2.IMREAD_COLOR)).max() <= 1
+
+
+@pytest.mark.parametrize("target", ["", "bayer_rggb8"], ids=["ROS 1", "jpeg_compress_bayer"])
+def test_a_mosaic_that_image_transport_left_in_a_jpeg_is_demosaiced(see, target):
+    file = cv2.imencode(".jpg", mosaic("rggb"), [cv2.IMWRITE_JPEG_QUALITY, 100])[1]
+    expected = see(raw(mosaic("rggb"), "bayer_rggb8"))
+    assert difference(see(compressed(file, f"bayer_rggb8; jpeg compressed {target}")), expected).max() <= 2
+
+
 def rvl(values):
     """Wilson's codec, as compressed_depth_image_transport writes it."""
     nibbles, previous, flat, at = [], 0, [int(value) for value in values.ravel()], 0

@@ -6,11 +6,12 @@
 use std::io::Cursor;
 
 use bytes::Bytes;
-use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, metadata::Orientation};
+use image::{DynamicImage, ImageDecoder, ImageFormat, metadata::Orientation};
 use tiff::decoder::DecodingResult;
 use zune_core::{bytestream::ZCursor, colorspace::ColorSpace, options::DecoderOptions};
 use zune_jpeg::JpegDecoder;
 
+use super::limits::{check_jpegs_in_tiff, open_image};
 use super::{Channel, Decoded, DepthMap, FrameError, Pixels, RawLayout, check_size, raw, rvl, video, zstd};
 
 /// The format code and two quantisation constants that precede a compressedDepth payload.
@@ -61,7 +62,7 @@ pub fn decode(format: &str, data: &[u8], channel: Channel) -> Result<Decoded, Fr
         File::Jpeg(file) => {
             let (mut decoder, (width, height)) = open_jpeg(file)?;
             let rgb = decoder.decode().map_err(|error| FrameError::corrupt("JPEG", error))?;
-            if original.starts_with("bayer_") && decoder.input_colorspace() == Some(ColorSpace::Luma) {
+            if is_mosaic(format) && decoder.input_colorspace() == Some(ColorSpace::Luma) {
                 let mosaic = rgb.into_iter().step_by(3).collect();
                 return decode_as(&original.replace("16", "8"), width, height, mosaic, channel);
             }
@@ -73,8 +74,8 @@ pub fn decode(format: &str, data: &[u8], channel: Channel) -> Result<Decoded, Fr
             // For TIFF alone, image_transport hands RGB to OpenCV unconverted, which takes it for BGR.
             let swapped = original.starts_with("rgb") && format.ends_with("; tiff compressed ");
             let (encoding, samples) = match image {
-                DynamicImage::ImageLuma8(_) if original.starts_with("bayer_") => (original, image.into_bytes()),
-                DynamicImage::ImageLuma16(_) if original.starts_with("bayer_") || original == "16UC1" => {
+                DynamicImage::ImageLuma8(_) if is_mosaic(format) => (original, image.into_bytes()),
+                DynamicImage::ImageLuma16(_) if is_mosaic(format) || original == "16UC1" => {
                     (original, image.into_bytes())
                 }
                 DynamicImage::ImageLuma8(_) => ("mono8", image.into_bytes()),
@@ -89,6 +90,7 @@ pub fn decode(format: &str, data: &[u8], channel: Channel) -> Result<Decoded, Fr
         File::FloatTiff(file) => {
             let (mut decoder, (width, height)) = open_float_tiff(file)?;
             check_size(width, height)?;
+            check_jpegs_in_tiff(file)?;
             let DecodingResult::F32(values) = decoder.read_image().map_err(bad_tiff)? else {
                 return Err(bad_tiff("its 32-bit samples are not floats"));
             };
@@ -107,7 +109,7 @@ pub fn decode(format: &str, data: &[u8], channel: Channel) -> Result<Decoded, Fr
 
 /// Whether a viewer would show the file as it decodes here. A Bayer mosaic or a turned file differs.
 pub fn is_plain_jpeg(format: &str, data: &[u8]) -> bool {
-    !original_encoding(format).starts_with("bayer_")
+    !is_mosaic(format)
         && open_jpeg(data).is_ok_and(|(decoder, _)| {
             let orientation = decoder.exif().and_then(|exif| Orientation::from_exif_chunk(exif));
             orientation.is_none_or(|turn| turn == Orientation::NoTransforms)
@@ -127,6 +129,12 @@ pub fn embedded_jpeg(data: &[u8]) -> Option<&[u8]> {
 /// The encoding that a format string such as `rgb8; jpeg compressed bgr8` starts with.
 pub fn original_encoding(format: &str) -> &str {
     format.split(';').next().unwrap_or_default().trim()
+}
+
+/// Whether the file still holds a Bayer mosaic. By default, image_transport turns one grey for
+/// JPEG, and says so at the end of the format: `bayer_rggb8; jpeg compressed mono8`.
+fn is_mosaic(format: &str) -> bool {
+    original_encoding(format).starts_with("bayer_") && !format.contains("compressed mono")
 }
 
 type Jpeg<'a> = JpegDecoder<ZCursor<&'a [u8]>>;
@@ -170,10 +178,7 @@ fn bad_tiff(cause: impl ToString) -> FrameError {
 }
 
 fn open_lossless(kind: ImageFormat, file: &[u8]) -> Result<impl ImageDecoder, FrameError> {
-    let decoder = ImageReader::with_format(Cursor::new(file), kind).into_decoder().map_err(unreadable(kind))?;
-    let (width, height) = decoder.dimensions();
-    check_size(width, height)?;
-    Ok(decoder)
+    open_image(kind, file, unreadable(kind))
 }
 
 fn read_lossless(kind: ImageFormat, file: &[u8]) -> Result<DynamicImage, FrameError> {

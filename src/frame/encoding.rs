@@ -118,6 +118,14 @@ impl Encoding {
         })
     }
 
+    /// The bytes of one row while it is decoded. Signed samples are widened to floats for that.
+    pub fn decoded_row_bytes(self, width: usize) -> usize {
+        match self {
+            Self::Interleaved { sample: Sample::I8 | Sample::I16, channels, .. } => width * channels * size_of::<f32>(),
+            _ => self.row_bytes(width),
+        }
+    }
+
     /// The bytes of one row without padding; for planar YUV, of the luma plane.
     pub fn row_bytes(self, width: usize) -> usize {
         match self {

@@ -10,6 +10,7 @@ mod compressed;
 mod contrast;
 mod depth;
 mod encoding;
+mod limits;
 mod photo;
 mod pixels;
 mod raw;
@@ -23,17 +24,14 @@ use encoding::Encoding;
 
 pub(crate) use canvas::{Canvas, Colour};
 pub use depth::{DepthMap, DepthScale};
+pub use limits::{MAX_DECODED_BYTES, MAX_PIXELS, MAX_SIDE};
+pub(crate) use limits::{check_decoded_bytes, check_size};
 pub(crate) use photo::decode_photo;
 pub(crate) use pixels::size_to_fit;
 pub use pixels::{FileFormat, Pixels, Region};
 pub use turn::Turn;
 pub use video::VideoFrame;
 pub(crate) use video::VideoStream;
-
-/// The longest side that a frame may have.
-pub const MAX_SIDE: u32 = 16_384;
-/// The most pixels that a frame may have. 8K is 33 million.
-pub const MAX_PIXELS: u64 = 8192 * 8192;
 
 /// When and where a message was taken, as its publisher states it.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -150,6 +148,8 @@ pub enum FrameError {
         "the frame is too large: {width}x{height} is past the limit of {MAX_SIDE} pixels a side and {MAX_PIXELS} in all"
     )]
     TooLarge { width: u32, height: u32 },
+    #[error("it is too large: {} MiB when decoded, past the limit of {} MiB", .0.div_ceil(1 << 20), MAX_DECODED_BYTES >> 20)]
+    TooManyBytes(u64),
     #[error("the step of {step} bytes is shorter than a row of {row} bytes")]
     ShortStep { step: usize, row: usize },
     #[error("the buffer is too short: {actual} bytes, where the frame needs {needed}")]
@@ -303,16 +303,5 @@ impl Decoded {
                 (depth.paint(scale), Some(Legend::Depth(scale)))
             }
         }
-    }
-}
-
-/// Runs before any allocation that depends on the size.
-pub(crate) fn check_size(width: u32, height: u32) -> Result<(u32, u32), FrameError> {
-    if width == 0 || height == 0 {
-        Err(FrameError::Empty { width, height })
-    } else if width.max(height) > MAX_SIDE || u64::from(width) * u64::from(height) > MAX_PIXELS {
-        Err(FrameError::TooLarge { width, height })
-    } else {
-        Ok((width, height))
     }
 }

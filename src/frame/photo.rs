@@ -1,19 +1,15 @@
 //! Decodes the picture files that people attach. Unlike frames, they may be turned or transparent.
 
-use std::io::Cursor;
+use image::{DynamicImage, ImageDecoder, ImageError};
 
-use image::{DynamicImage, ImageDecoder, ImageError, ImageReader};
-
-use super::{FrameError, Pixels, check_size};
+use super::limits::open_image;
+use super::{FrameError, Pixels};
 
 /// Reads a PNG, JPEG, TIFF or WebP file: upright, and on white where it was transparent.
 pub fn decode_photo(file: &[u8]) -> Result<Pixels, FrameError> {
     let unreadable = |error: ImageError| FrameError::NotAPhoto(error.to_string());
     let format = image::guess_format(file).map_err(unreadable)?;
-    let mut decoder = ImageReader::with_format(Cursor::new(file), format).into_decoder().map_err(unreadable)?;
-    let (width, height) = decoder.dimensions();
-    check_size(width, height)?;
-
+    let mut decoder = open_image(format, file, unreadable)?;
     let orientation = decoder.orientation().map_err(unreadable)?;
     let mut photo = DynamicImage::from_decoder(decoder).map_err(unreadable)?;
     photo.apply_orientation(orientation);

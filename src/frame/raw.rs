@@ -4,7 +4,9 @@ use bytes::Bytes;
 use yuv::{YuvBiPlanarImage, YuvConversionMode, YuvPackedImage, YuvRange, YuvStandardMatrix};
 
 use super::encoding::{Encoding, Sample, Yuv};
-use super::{Channel, Decoded, DepthMap, FrameError, Pixels, RawLayout, bayer, check_size, contrast};
+use super::{
+    Channel, Decoded, DepthMap, FrameError, Pixels, RawLayout, bayer, check_decoded_bytes, check_size, contrast,
+};
 
 pub fn check(layout: &RawLayout, data: &Bytes) -> Result<(u32, u32), FrameError> {
     Plane::split(layout, Encoding::parse(&layout.encoding, Channel::Unstated)?, data)?;
@@ -86,6 +88,7 @@ impl Plane {
         let (width, height) = (layout.width as usize, layout.height as usize);
         let row = encoding.row_bytes(width);
         let step = layout.step as usize;
+        check_decoded_bytes(encoding.decoded_row_bytes(width) as u64 * height as u64)?;
 
         let (chroma_row, chroma_rows, chroma_steps) = match encoding {
             Encoding::Yuv(Yuv::Nv12 | Yuv::Nv21) => (width.next_multiple_of(2), height.div_ceil(2), 1),

@@ -6,16 +6,15 @@ use byteorder::{LittleEndian, ReadBytesExt};
 use bytes::Bytes;
 
 use super::encoding::Encoding;
-use super::{Channel, Decoded, FrameError, RawLayout, check_size, raw};
+use super::{Channel, Decoded, FrameError, MAX_DECODED_BYTES, RawLayout, check_decoded_bytes, check_size, raw};
 
-/// No encoding has more: four channels of 64 bits.
-const MAX_BYTES_PER_PIXEL: u64 = 32;
 const GZIP: [u8; 2] = [0x1F, 0x8B];
 
 /// The image's layout, and its compressed data.
 pub fn split(data: &[u8]) -> Result<(RawLayout, &[u8]), FrameError> {
     let (layout, payload) = read_layout(data).map_err(|_| FrameError::corrupt("zstd", "its header is cut off"))?;
     check_size(layout.width, layout.height)?;
+    check_decoded_bytes(stated_bytes(&layout))?;
     Encoding::parse(&layout.encoding, Channel::Unstated)?;
     Ok((layout, payload))
 }
@@ -29,11 +28,15 @@ pub fn decode(data: &[u8], channel: Channel) -> Result<Decoded, FrameError> {
         Box::new(::zstd::Decoder::with_buffer(payload).map_err(|error| FrameError::corrupt("zstd", error))?)
     };
     // Planar YUV has up to three times the rows that its height says.
-    let row = u64::from(layout.step).min(u64::from(layout.width) * MAX_BYTES_PER_PIXEL);
+    let most = (stated_bytes(&layout) * 3).min(MAX_DECODED_BYTES);
     let mut samples = Vec::new();
-    let read = decoder.take(row * u64::from(layout.height) * 3).read_to_end(&mut samples);
+    let read = decoder.take(most).read_to_end(&mut samples);
     read.map_err(|error| FrameError::corrupt("zstd", error))?;
     raw::decode(&layout, &Bytes::from(samples), channel)
+}
+
+fn stated_bytes(layout: &RawLayout) -> u64 {
+    u64::from(layout.step) * u64::from(layout.height)
 }
 
 fn read_layout(mut data: &[u8]) -> std::io::Result<(RawLayout, &[u8])> {

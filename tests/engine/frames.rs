@@ -6,6 +6,7 @@ use std::io::Cursor;
 
 use image::{DynamicImage, ImageFormat, RgbImage};
 use lookout::frame::{Decoded, FileFormat, Frame, FrameError, RawLayout};
+use lookout::message::Image;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
@@ -138,4 +139,59 @@ fn rvl_has_holes_and_differences() {
     let millimetres =
         [(0, 0), (1, 0), (2, 0), (0, 1), (1, 1), (2, 1)].map(|(x, y)| map.at(x, y).map(|m| (m * 1000.0).round()));
     assert_eq!(millimetres, [None, None, Some(2.0), None, Some(2.0), None]);
+}
+
+/// A file of a few pixels whose header claims this size.
+fn png_claiming(side: u32, colour: png::ColorType, depth: png::BitDepth) -> Vec<u8> {
+    let mut file = Vec::new();
+    let mut encoder = png::Encoder::new(&mut file, side, side);
+    encoder.set_color(colour);
+    encoder.set_depth(depth);
+    encoder.write_header().unwrap().write_chunk(png::chunk::IDAT, &[0x78, 0x9C]).unwrap();
+    file
+}
+
+fn zstd_claiming(encoding: &str, step: u32) -> Frame {
+    let words = |words: [u32; 2]| words.map(u32::to_le_bytes).concat();
+    let header = [words([8192, 8192]), vec![0], words([step, encoding.len() as u32]), encoding.into()].concat();
+    Frame::compressed("zstd", [header, zstd::bulk::compress(&[0; 8192], 1).unwrap()].concat())
+}
+
+/// A TIFF of one strip, which is all of `data`.
+fn tiff_claiming(side: u32, bits: u32, compression: u32, data: &[u8]) -> Vec<u8> {
+    let length = data.len() as u32;
+    let tags = [(256, side), (257, side), (258, bits), (259, compression), (262, 2), (273, 8), (277, 3), (279, length)];
+    let entry = |(tag, value): (u16, u32)| [&tag.to_le_bytes()[..], &[4, 0, 1, 0, 0, 0], &value.to_le_bytes()].concat();
+    [b"II*\0", &(8 + length).to_le_bytes()[..], data, &[8, 0], &tags.map(entry).concat(), &[0; 4]].concat()
+}
+
+#[test]
+fn what_would_decode_to_too_many_bytes_is_refused_by_its_header() {
+    let png = png_claiming(8192, png::ColorType::Rgba, png::BitDepth::Sixteen);
+    let tiff = tiff_claiming(8192, 16, 8, &[0; 16]);
+    for (frame, mebibytes) in [
+        (zstd_claiming("mono8", 8192 * 32), 2048),
+        (zstd_claiming("64FC4", 8192 * 32), 2048),
+        (raw("8SC4", 8192, 8192, 8192 * 4, Vec::new()), 1024),
+        (Frame::compressed("png", png.clone()), 512),
+        (Frame::compressed("16UC1; compressedDepth", [vec![0; 12], png.clone()].concat()), 512),
+        (Frame::compressed("tiff", tiff.clone()), 384),
+    ] {
+        let refusal = Some(FrameError::TooManyBytes(mebibytes << 20));
+        assert_eq!((frame.check().err(), frame.decode().err()), (refusal.clone(), refusal));
+    }
+    for photo in [png, tiff] {
+        assert!(Image::from_bytes(&photo).unwrap_err().to_string().contains("past the limit of 256 MiB"));
+    }
+    assert_eq!(zstd_claiming("rgba8", 8192 * 4).check(), Ok((8192, 8192)));
+}
+
+#[test]
+fn a_small_tiff_cannot_hide_a_large_jpeg() {
+    let mut jpeg = files().swap_remove(2);
+    assert!(Frame::compressed("tiff", tiff_claiming(16, 8, 7, &jpeg)).check().is_ok());
+    let size = jpeg.windows(2).position(|marker| marker == [0xFF, 0xC0]).unwrap() + 5;
+    jpeg[size..size + 4].copy_from_slice(&[0x40, 0, 0x40, 0]);
+    let refusal = Frame::compressed("tiff", tiff_claiming(16, 8, 7, &jpeg)).decode().err();
+    assert_eq!(refusal, Some(FrameError::TooLarge { width: 16_384, height: 16_384 }));
 }

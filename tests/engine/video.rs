@@ -67,3 +67,21 @@ async fn another_codec_is_an_error_with_the_remedy() {
     rig.robot.camera(TOPIC, Frame::compressed("hevc_nvenc", vec![0, 0, 0, 1, 0x40, 1]));
     assert_has(rig.look().await.unwrap_err(), "the video is hevc_nvenc, which lookout cannot decode; send H.264");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_whose_reference_pictures_would_take_too_much_memory_is_refused() {
+    // The parameter sets and the start of a keyframe, for 8192x4096 at level 6.2 with 16 reference pictures.
+    let bits = [
+        "0 11 00111  01000010 00000000 00111110  1 1 011 000010001 0 0000000001000000000 00000000100000000 1 1 0 0 1",
+        "0 11 01000  1 1 0 0 1 1 1 0 00 1 1 1 0 0 0 1",
+        "0 11 00101  1 0001000 1 0000 1 0 0 1 11111111",
+    ];
+    let unit = |bits: &str| {
+        let bits: Vec<_> = bits.bytes().filter(u8::is_ascii_digit).map(|digit| digit - b'0').collect();
+        let byte = |bits: &[u8]| bits.iter().fold(0u8, |byte, bit| byte << 1 | bit) << (8 - bits.len());
+        [vec![0, 0, 1], bits.chunks(8).map(byte).collect()].concat()
+    };
+    let rig = Rig::start(json!({})).await;
+    let _camera = rig.robot.camera(TOPIC, Frame::compressed("h264", bits.map(unit).concat()));
+    assert_has(rig.error(json!({})).await.message, "816 MiB when decoded, past the limit of 256 MiB");
+}

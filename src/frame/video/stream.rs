@@ -8,11 +8,13 @@ use h264_reader::nal::sps::{ChromaFormat, FrameMbsFlags, SeqParameterSet};
 use h264_reader::nal::{Nal, RefNal, UnitType};
 
 use super::{Format, VideoFrame};
-use crate::frame::{FrameError, check_size};
+use crate::frame::{FrameError, check_decoded_bytes, check_size};
 
 /// A frame that needs more than this would take too long to decode.
 const MAX_PACKETS: usize = 1000;
 const MAX_BYTES: usize = 64 << 20;
+/// 16x16 pixels in 4:2:0.
+const MACROBLOCK_BYTES: u64 = 384;
 const START_CODE: [u8; 3] = [0, 0, 1];
 
 /// One camera's H.264 packets, each of which is one picture in Annex B form.
@@ -125,6 +127,10 @@ fn format_of(sequence: &SeqParameterSet) -> Result<Format, FrameError> {
         return Err(FrameError::UnsupportedVideo("H.264 that is interlaced, or not 8-bit 4:2:0".into()));
     }
     let (width, height) = sequence.pixel_dimensions().map_err(corrupt)?;
+    // The decoder holds each reference picture and the current one, all at their size before cropping.
+    let macroblocks = u64::from(sequence.pic_width_in_mbs()) * u64::from(sequence.pic_height_in_map_units());
+    let pictures = u64::from(sequence.max_num_ref_frames) + 1;
+    check_decoded_bytes(macroblocks.saturating_mul(pictures * MACROBLOCK_BYTES))?;
     let signal = sequence.vui_parameters.as_ref().and_then(|vui| vui.video_signal_type.as_ref());
     let matrix = signal.and_then(|signal| Some(signal.colour_description.as_ref()?.matrix_coefficients));
     Ok(Format {
