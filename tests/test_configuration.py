@@ -2,6 +2,7 @@
 
 import pytest
 from support import ROOT
+from support.bag import Recording
 from support.pictures import BLUE, GREEN, RED, file_of, raw, solid
 
 SHIPPED = (ROOT / "config/lookout.yaml").read_text()
@@ -73,6 +74,36 @@ def test_every_fault_is_named_at_once(start):
 )
 def test_a_start_that_cannot_work_names_its_cause(start, options, cause):
     assert cause in refusal(start(ready=False, **options))
+
+
+SECTION = "/**:\n  ros__parameters:\n    use_sim_time: false\n"
+SLIPS = {
+    "rules beside ros__parameters": (SECTION + "  access:\n    forbidden: [/front/*]\n", "ros__parameters"),
+    "rules at the margin": (SECTION + "access.forbidden: [/front/*]\n", "ros__parameters"),
+    "one underscore": (SECTION + "lookout:\n  ros_parameters:\n    access.forbidden: [/front/*]\n", "ros__parameters"),
+    "a name beside its group": (SECTION + "    prompt:\n    system: You are a forklift.\n", "o value"),
+    "no space": (SECTION + "    prompt:\n      system:You are a forklift.\n", "prompt.system: its name must be"),
+    "an equals sign": (SECTION + "    llm:\n      max_images = 2\n", "llm.max_images: its name must be"),
+    "no-break space": (SECTION + "    prompt:\n      system:\u00a0You are a forklift.\n", "no-break space"),
+    "no-break space before a colon": (SECTION + "    prompt.system:\u00a0Note: be brief.\n", "no-break space"),
+    "no-break space in the indentation": (SECTION + "    \u00a0\u00a0system: You are a forklift.\n", "no-break space"),
+    "no-break space that breaks the YAML": (SHIPPED.replace("system: ", "system:\u00a0"), "line 16 has a no-break"),
+    "zero-width space": (SECTION + "    \u200bcameras: [/rear/image_raw]\n", "U+200B"),
+}
+
+
+@pytest.mark.parametrize("slip", SLIPS)
+def test_a_slip_that_would_drop_a_parameter_is_refused_by_the_node_and_on_a_bag(start, command, model, tmp_path, slip):
+    text, cause = SLIPS[slip]
+    (file := tmp_path / "lookout.yaml").write_text(text)
+    assert cause in refusal(start(args=["--params-file", file], ready=False))
+    bag = Recording().stream("/front/image_raw", lambda _: raw(solid(RED)), 1).mcap(tmp_path / "run.mcap")
+    result = command.run(bag, "ask", "?", "--params-file", file)
+    assert (result.returncode, model.requests) == (1, []) and cause in result.stderr
+
+
+def test_a_name_that_may_have_slipped_out_of_its_group_gets_a_warning(start):
+    assert "system is ignored; if you meant prompt.system" in start({"system": "You are a forklift."}).console
 
 
 def test_other_nodes_parameters_are_left_alone(start, camera):

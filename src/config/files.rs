@@ -7,7 +7,7 @@ use anyhow::{Context, bail, ensure};
 use globset::GlobBuilder;
 use serde_json::{Map, Value};
 
-use super::spelling::is_misspelt_section;
+use super::spelling::{describe_odd_space, is_misspelt_section};
 
 /// The parameters of one section of a file, or of the command line.
 pub struct Section {
@@ -22,11 +22,13 @@ impl Section {
     pub fn read_file(path: &Path) -> anyhow::Result<Vec<Self>> {
         let read = || {
             let text = std::fs::read_to_string(path)?;
-            let sections = Self::under("", serde_saphyr::from_str(text.trim_start_matches('\u{feff}'))?);
+            let sections = Self::under("", serde_saphyr::from_str(text.trim_start_matches('\u{feff}'))?)?;
             ensure!(!sections.is_empty(), "it has no ros__parameters under a node's name, such as /**");
             Ok(sections)
         };
-        read().with_context(|| format!("cannot read {}", path.display()))
+        read()
+            .map_err(|error| with_likely_cause(error, path))
+            .with_context(|| format!("cannot read {}", path.display()))
     }
 
     /// A section for all nodes, from `NAME:=VALUE`. The value is YAML.
@@ -38,17 +40,37 @@ impl Section {
         Ok(Self { nodes: "/**".into(), parameters: [(name.trim().to_owned(), value)].into() })
     }
 
-    /// A node's name may be spread over several levels, one for each namespace.
-    fn under(nodes: &str, level: Map<String, Value>) -> Vec<Self> {
-        let sections = |(key, value): (String, Value)| match value {
-            Value::Object(_) if key == "ros__parameters" && !nodes.is_empty() => {
-                vec![Self { nodes: nodes.to_owned(), parameters: flatten("", value).into_iter().collect() }]
+    /// A node's name may be spread over several levels, one for each namespace. As in ROS, a value
+    /// outside `ros__parameters` is an error, and so is a name without a value: both come of bad indentation.
+    fn under(nodes: &str, level: Map<String, Value>) -> anyhow::Result<Vec<Self>> {
+        let mut sections = Vec::new();
+        for (key, value) in level {
+            let path = if nodes.is_empty() { key.clone() } else { format!("{nodes}/{}", key.trim_start_matches('/')) };
+            match value {
+                Value::Object(_) if key == "ros__parameters" && !nodes.is_empty() => {
+                    let parameters: BTreeMap<_, _> = flatten("", value).into_iter().collect();
+                    if let Some((name, _)) = parameters.iter().find(|(_, value)| value.is_null()) {
+                        bail!("{name:?} has no value; check the indentation of the line after it");
+                    }
+                    sections.push(Self { nodes: nodes.to_owned(), parameters });
+                }
+                Value::Object(below) => sections.extend(Self::under(&path, below)?),
+                _ if key == "ros__parameters" => bail!("{path:?} holds no parameters; indent them below it"),
+                _ => bail!("{path:?} is not below a node's ros__parameters; check the indentation and the spelling"),
             }
-            Value::Object(below) if nodes.is_empty() => Self::under(&key, below),
-            Value::Object(below) => Self::under(&format!("{nodes}/{}", key.trim_start_matches('/')), below),
-            _ => Vec::new(),
-        };
-        level.into_iter().flat_map(sections).collect()
+        }
+        Ok(sections)
+    }
+}
+
+/// Adds to a file's error the line of its first space that YAML takes for a letter, if it has one.
+/// No editor shows such a space, so the error alone would make no sense.
+fn with_likely_cause(error: anyhow::Error, path: &Path) -> anyhow::Error {
+    let text = std::fs::read_to_string(path).unwrap_or_default();
+    let mut lines = text.trim_start_matches('\u{feff}').lines().zip(1..);
+    match lines.find_map(|(line, number)| Some((describe_odd_space(line)?, number))) {
+        Some((space, number)) => error.context(format!("line {number} has {space}")),
+        None => error,
     }
 }
 
@@ -59,6 +81,11 @@ fn flatten(name: &str, value: Value) -> Vec<(String, Value)> {
 
 /// The parameters of every section that matches the node, later sections over earlier ones.
 pub fn parameters_for(sections: Vec<Section>, node: &str) -> anyhow::Result<BTreeMap<String, Value>> {
+    for section in &sections {
+        if let Some(space) = describe_odd_space(&section.nodes) {
+            bail!("bad parameters: the name of the section {:?} has {space}", section.nodes);
+        }
+    }
     let (own, others): (Vec<_>, Vec<_>) = sections.into_iter().partition(|section| names_node(&section.nodes, node));
     let values: BTreeMap<_, _> = own.into_iter().flat_map(|section| section.parameters).collect();
     for section in others.iter().filter(|section| is_misspelt_section(&section.nodes, node)) {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde_json::{Map, Value, json};
 
 use super::{ConfigError, Parameter, Parameters, spelling};
+use crate::progress::NOTICE;
 
 /// A getter returns the default in the place of a wrong value, so that all faults show at once.
 pub struct Reader<'a> {
@@ -115,11 +116,24 @@ impl<'a> Reader<'a> {
         object.as_object().cloned().unwrap_or_default()
     }
 
-    /// Reports the given names that were not read, but are close to one that was.
+    /// Reports the given names that were not read, but were meant to be.
     pub fn refuse_misspelt_names(mut self) -> Self {
-        for name in self.given.keys().filter(|name| !self.read.contains_key(*name)) {
-            if let Some(meant) = spelling::intended_name(name, self.read.keys().map(String::as_str)) {
+        let known = || self.read.keys().map(String::as_str);
+        for (name, value) in self.given.iter().filter(|(name, _)| !self.read.contains_key(*name)) {
+            let text = value.as_str().unwrap_or_default();
+            if let Some(space) = spelling::describe_odd_space(name) {
+                self.faults.push(format!("{name:?}: the name has {space}"));
+            } else if let Some(meant) = spelling::swallowed_name(name, text, known()) {
+                let space = spelling::describe_odd_space(text).map(|space| format!("; its line has {space}"));
+                let cause = "its name must be followed by a colon and a space";
+                self.faults.push(format!("{meant}: {cause}{}", space.unwrap_or_default()));
+            } else if let Some(meant) = spelling::intended_name(name, known()) {
                 self.faults.push(format!("{name}: there is no such parameter; did you mean {meant}?"));
+            } else if let Some(meant) =
+                spelling::name_with_group(name, known().filter(|&known| !self.given.contains_key(known)))
+            {
+                // `model` or `port` may well be another node's, so this does not stop the start.
+                tracing::warn!(target: NOTICE, "the parameter {name} is ignored; if you meant {meant}, indent it below its group");
             }
         }
         self

@@ -12,6 +12,28 @@ pub fn intended_name<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> Op
     candidates.min_by_key(|known| distance(&plain, &normalise(known)))
 }
 
+/// The known name that has become part of its group's value. Without a plain space after the
+/// colon, YAML reads `system:text` below `prompt:` as the text of `prompt`.
+pub fn swallowed_name<'a>(group: &str, value: &str, mut known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let (word, _) = value.split_once([':', '=', '\u{ff1a}'])?;
+    let name = format!("{group}.{}", word.trim());
+    known.find(|known| *known == name)
+}
+
+/// The known name of which this is the last word, as when a line has slipped out of its group.
+pub fn name_with_group<'a>(name: &str, mut known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    known.find(|known| known.split_once('.').is_some_and(|(_, word)| word == name))
+}
+
+/// Names the first character that looks like a space or like nothing, but is a letter to YAML.
+/// Such characters come with text that is pasted from a web page or a chat.
+pub fn describe_odd_space(text: &str) -> Option<String> {
+    let is_invisible = |c: char| matches!(c, '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}');
+    let odd = text.chars().find(|&c| (c.is_whitespace() && !c.is_ascii()) || is_invisible(c))?;
+    let kind = if matches!(odd, '\u{a0}' | '\u{202f}') { "a no-break space" } else { "an unusual space" };
+    Some(format!("{kind} (U+{:04X}), which YAML does not take for a space; type it again", u32::from(odd)))
+}
+
 /// Whether a section of a parameter file was probably meant for the node, though it does not match.
 pub fn is_misspelt_section(section: &str, node: &str) -> bool {
     let last_word = |name: &str| name.rsplit('/').next().unwrap_or_default().to_lowercase();

@@ -1,11 +1,30 @@
-//! Checks the node's command line.
+//! Reads and checks the node's command line.
 
-use anyhow::{bail, ensure};
+use std::path::Path;
+
+use anyhow::{Context, bail, ensure};
 
 use super::rcl::Arguments;
+use crate::config::Section;
+
+pub fn read() -> anyhow::Result<Arguments> {
+    let words: Vec<_> = std::env::args_os().collect();
+    let explain = |error: anyhow::Error| {
+        // ROS's own words for a slip in a parameter file seldom say what to change.
+        let mut files = words.array_windows().filter(|[flag, _]| flag == "--params-file");
+        match files.find_map(|[_, file]| Section::read_file(Path::new(file)).err()) {
+            Some(cause) => error.context(format!("{cause:#}")),
+            None => error,
+        }
+    };
+    let arguments =
+        Arguments::parse(words.clone()).map_err(|error| explain(error.into())).context("bad ROS arguments")?;
+    check(&arguments)?;
+    Ok(arguments)
+}
 
 /// Refuses arguments that were meant for ROS but would be ignored, as a file of access rules could be.
-pub fn check(arguments: &Arguments) -> anyhow::Result<()> {
+fn check(arguments: &Arguments) -> anyhow::Result<()> {
     let unknown = arguments.unknown();
     ensure!(unknown.is_empty(), "bad ROS arguments: {unknown:?} mean nothing to ROS; a parameter is -p NAME:=VALUE");
     let is_for_ros =

@@ -12,7 +12,7 @@ use super::action::AskServer;
 use super::name_conflict::NameConflict;
 use super::parameters::ParameterServices;
 use super::queries::QueryTopics;
-use super::rcl::{self, Arguments, Publisher, WaitSet};
+use super::rcl::{self, Publisher, WaitSet};
 use super::report_publisher::{ReportPublisher, ReportTopics};
 use super::source::{self, SensorSubscriptions};
 use super::status::StatusPublisher;
@@ -51,9 +51,7 @@ struct Endpoints {
 impl Node {
     /// Joins the graph, under the name and namespace that the process's arguments give.
     pub fn create(clock: &Arc<dyn Clock>) -> anyhow::Result<Self> {
-        let arguments = Arguments::parse(std::env::args_os()).context("bad ROS arguments")?;
-        command_line::check(&arguments)?;
-        let inner = rcl::Node::new("lookout", arguments).context("cannot create the ROS node")?;
+        let inner = rcl::Node::new("lookout", command_line::read()?).context("cannot create the ROS node")?;
         let rosout = logging::attach(&inner)?;
         let parameters = crate::config::parameters_for(inner.arguments.sections(), &inner.full_name())?;
         let uses_sim_time = parameters.get("use_sim_time") == Some(&Value::Bool(true));
