@@ -1,14 +1,15 @@
 //! From a path to the open parts of a bag.
 
 use std::fs::File;
-use std::io::{self, Read, Seek};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 use serde::Deserialize;
 use xxhash_rust::xxh3::Xxh3;
 
-use super::mcap_file::McapFile;
+use super::losses::{FileLosses, Loss, Losses};
+use super::mcap_file::{ChunkCache, McapFile};
 use super::sqlite_file::SqliteFile;
 use super::storage::Storage;
 use crate::{cache, progress};
@@ -17,37 +18,47 @@ pub const ZSTD_MAGIC: [u8; 4] = [0x28, 0xB5, 0x2F, 0xFD];
 pub const ROS1_MCAP: &str = "its messages are those of ROS 1; convert the .bag that it was made from: pip install rosbags \
                              && rosbags-convert --src FILE.bag --dst FOLDER";
 const METADATA: &str = "metadata.yaml";
+/// Each stays open.
+const MAX_FILES: usize = 4096;
 
 pub struct Parts {
     pub parts: Vec<Box<dyn Storage>>,
     /// Changes when any file does.
     pub fingerprint: u64,
-    pub notes: Vec<String>,
+    pub losses: Losses,
 }
 
 pub fn open(path: &Path) -> anyhow::Result<Parts> {
     let path = path.canonicalize()?;
     let path = if path.ends_with(METADATA) { path.parent().unwrap_or(&path) } else { &path };
     let files = if path.is_dir() { files_in(path)? } else { vec![path.to_owned()] };
-    let mut notes: Vec<_> =
-        missing_files(path, &files).map(|name| format!("the bag's part {name} is missing")).collect();
+    let losses = Losses::default();
+    for name in missing_files(path, &files) {
+        losses.add_anywhere(format!("the bag's part {name} is missing"));
+    }
+    let cache = ChunkCache::default();
     let mut parts = Vec::new();
     let mut fingerprint = Xxh3::new();
-    for file in &files {
+    for (number, file) in files.iter().enumerate() {
         let metadata = file.metadata()?;
         fingerprint.update(format!("{file:?} {} {:?}", metadata.len(), metadata.modified()?).as_bytes());
-        let name = file.file_name().unwrap_or_default().display();
-        match open_part(file) {
-            Ok(part) => {
-                let note = || format!("{name} was cut short, as by a power loss; what it holds up to there is used");
-                notes.extend(part.is_cut_short().then(note));
-                parts.push(part);
-            }
+        let name = file.file_name().unwrap_or_default().display().to_string();
+        match open_part(file, number, &cache, FileLosses { name: name.clone(), losses: losses.clone() }) {
+            Ok(part) => parts.push((name, part)),
             Err(error) if files.len() == 1 => return Err(error),
-            Err(error) => notes.push(format!("the bag's part {name} is left out: {error:#}")),
+            Err(error) => losses.add_anywhere(format!("the bag's part {name} is left out: {error:#}")),
         }
     }
-    Ok(Parts { parts, fingerprint: fingerprint.digest(), notes })
+    for (name, part) in parts.iter().filter(|(_, part)| part.is_cut_short()) {
+        // What it lacks runs up to the start of the next part, if there is one.
+        let span = part.span().map(|span| {
+            let starts = parts.iter().filter_map(|(_, other)| Some(*other.span()?.start()));
+            *span.end()..=starts.filter(|start| start > span.end()).min().unwrap_or(*span.end())
+        });
+        let text = format!("{name} was cut short, as by a power loss; what it holds up to there is used");
+        losses.add(Loss { topic: None, span, text });
+    }
+    Ok(Parts { parts: parts.into_iter().map(|(_, part)| part).collect(), fingerprint: fingerprint.digest(), losses })
 }
 
 fn files_in(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
@@ -61,6 +72,7 @@ fn files_in(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
         all.iter().filter(|path| (is_storage(path) || is_packed(path)) && !is_hidden(path)).cloned().collect();
     files.sort();
     ensure!(!files.is_empty(), "the folder holds no .mcap or .db3 file");
+    ensure!(files.len() <= MAX_FILES, "the folder has more than the limit of {MAX_FILES} files; name one of them");
     Ok(files)
 }
 
@@ -87,22 +99,22 @@ fn missing_files(folder: &Path, found: &[PathBuf]) -> impl Iterator<Item = Strin
     named.unwrap_or_default().into_iter().map(move |path| name(&path)).filter(move |name| !found.contains(name))
 }
 
-fn open_part(path: &Path) -> anyhow::Result<Box<dyn Storage>> {
-    let start = first_bytes(path)?;
-    if !start.starts_with(&ZSTD_MAGIC) {
-        return open_plain(path, &start);
+fn open_part(path: &Path, number: usize, chunks: &ChunkCache, losses: FileLosses) -> anyhow::Result<Box<dyn Storage>> {
+    if !first_bytes(path)?.starts_with(&ZSTD_MAGIC) {
+        return open_plain(path, number, chunks, losses);
     }
     // The file is deleted at once, and lasts for as long as it is open.
     let mut unpacked = tempfile::NamedTempFile::new_in(cache::folder("bags")?)?;
-    unpack(path, unpacked.as_file_mut()).context("cannot unpack it into the cache")?;
-    open_plain(unpacked.path(), &first_bytes(unpacked.path())?)
+    unpack(path, unpacked.as_file_mut(), &losses).context("cannot unpack it into the cache")?;
+    open_plain(unpacked.path(), number, chunks, losses)
 }
 
-fn open_plain(path: &Path, start: &[u8]) -> anyhow::Result<Box<dyn Storage>> {
+fn open_plain(path: &Path, number: usize, chunks: &ChunkCache, losses: FileLosses) -> anyhow::Result<Box<dyn Storage>> {
+    let start = first_bytes(path)?;
     if start.starts_with(mcap::MAGIC) {
-        Ok(Box::new(McapFile::open(path)?))
+        Ok(Box::new(McapFile::open(path, number, chunks.clone(), losses)?))
     } else if start.starts_with(b"SQLite format 3") {
-        Ok(Box::new(SqliteFile::open(path)?))
+        Ok(Box::new(SqliteFile::open(path, losses)?))
     } else if start.starts_with(b"#ROSBAG") {
         let (source, target) = (path.display(), path.with_extension(""));
         bail!(
@@ -122,12 +134,20 @@ fn first_bytes(path: &Path) -> io::Result<Vec<u8>> {
     Ok(start)
 }
 
-/// A file that ends early unpacks as far as it goes, and its storage then finds it cut short.
-fn unpack(path: &Path, into: &mut File) -> io::Result<()> {
+/// A file that is damaged or ends early unpacks as far as it goes, and its storage then finds it cut short.
+fn unpack(path: &Path, into: &mut File, losses: &FileLosses) -> anyhow::Result<()> {
     let packed = File::open(path)?;
     let bar = progress::start(&format!("unpacking {}", path.display()), packed.metadata()?.len());
-    match io::copy(&mut zstd::Decoder::new(bar.wrap_read(packed))?, into) {
-        Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => Err(error),
-        _ => into.rewind(),
+    let disk = rustix::fs::fstatvfs(&*into)?;
+    let room = disk.f_bavail.saturating_mul(disk.f_frsize) / 10 * 9;
+    match io::copy(&mut zstd::Decoder::new(bar.wrap_read(packed))?.take(room), into) {
+        Ok(length) => {
+            ensure!(length < room, "it takes over nine tenths of the free space; set LOOKOUT_CACHE to a larger disk")
+        }
+        Err(error) if error.raw_os_error().is_some() || into.metadata()?.len() == 0 => return Err(error.into()),
+        Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {}
+        // The decoder may notice damage long after it, at the checksum.
+        Err(error) => losses.anywhere(error),
     }
+    Ok(())
 }

@@ -4,54 +4,54 @@
 //! messages by time without reading them, and reads only those that are wanted. A `Recording` builds
 //! on that: it gives the sensors as they were at any moment, and plays an interval through the
 //! keyframe sampler. `metadata.yaml` is not trusted, as it is missing after a power loss and often wrong.
+//! Whatever cannot be read is kept as a `Loss`, so that it can be told from a time in which nothing happened.
 
 mod definitions;
 mod files;
+mod losses;
 mod mcap_file;
 mod player;
 mod recording;
+mod scanned;
 mod source;
+mod span;
 mod sqlite_file;
 mod storage;
 
 use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
-use std::path::{Path, PathBuf};
+use std::ops::{Range, RangeInclusive};
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::ensure;
 use bytes::Bytes;
-use parking_lot::Mutex;
 
 use crate::clock::Time;
+use crate::frame::check_decoded_bytes;
+use crate::sensors::MessageKind;
+use crate::sensors::conventions::{ImageTopic, LOOKOUT_TOPICS};
 use crate::text::rounded;
+pub(crate) use losses::{Loss, Losses};
 pub(crate) use player::Step;
 pub(crate) use recording::Recording;
-use storage::{Entry, Listing, MAX_MESSAGE_BYTES, Storage, Take, TopicDescription};
+use storage::{Entry, Storage, Take, TopicDescription, Verify};
 
 const MAX_NOTES: usize = 8;
+const EARLIEST: Time = Time::from_nanos(i64::MIN);
+/// At the end of a bag, a frame of up to this age is not yet stale.
+const RECENT_FRAME: Duration = Duration::from_secs(1);
 /// The parts of one recording overlap by less than this.
 const MAX_OVERLAP: Duration = Duration::from_secs(5);
 
 /// An open recording.
 pub struct Bag {
-    path: PathBuf,
     parts: Vec<Box<dyn Storage>>,
-    /// Those that have messages.
+    /// Those that have messages, but for a lookout's own.
     topics: BTreeMap<String, TopicDescription>,
     span: RangeInclusive<Time>,
     fingerprint: u64,
-    notes: Vec<String>,
-    /// By topic.
-    damage: Mutex<BTreeMap<String, Damage>>,
-}
-
-/// What could not be read of a topic.
-struct Damage {
-    /// The first that was met.
-    cause: String,
-    /// From the earliest such message to the latest, where their times are known.
-    span: Option<RangeInclusive<Time>>,
+    overlap: Option<String>,
+    pub(crate) losses: Losses,
 }
 
 /// A message that has been listed, but not read.
@@ -64,35 +64,41 @@ struct Listed {
 impl Bag {
     /// Opens a rosbag2 folder, or one MCAP or SQLite file.
     pub fn open(path: &Path) -> anyhow::Result<Self> {
-        let files::Parts { parts, fingerprint, mut notes } = files::open(path)?;
+        let files::Parts { parts, fingerprint, losses } = files::open(path)?;
         let topics = parts.iter().flat_map(|part| part.topics()).map(|topic| (topic.name.clone(), topic.clone()));
         let topics: BTreeMap<_, _> = topics.collect();
         ensure!(topics.is_empty() || topics.values().any(|topic| topic.encoding != "ros1"), files::ROS1_MCAP);
         let spans: Vec<_> = parts.iter().filter_map(|part| part.span()).collect();
         let span = spans.iter().map(|span| *span.start()).min().zip(spans.iter().map(|span| *span.end()).max());
         let Some((start, end)) = span else {
-            anyhow::bail!([notes, vec!["it holds no message".into()]].concat().join("; "))
+            let causes: Vec<_> = losses.all().into_iter().take(MAX_NOTES).map(|loss| loss.text).collect();
+            anyhow::bail!([causes, vec!["it holds no message".into()]].concat().join("; "))
         };
-        notes.extend(overlap(&parts));
-        Ok(Self {
-            path: path.to_owned(),
-            parts,
-            topics,
-            span: start..=end,
-            fingerprint,
-            notes,
-            damage: Mutex::default(),
-        })
+        let overlap = overlap(&parts);
+        let mut bag =
+            Self { parts, topics: without_lookouts(&topics), span: start..=end, fingerprint, overlap, losses };
+        bag.span = bag.span_without_strays(start..=end);
+        if bag.span_of(bag.cameras(), &(start..=bag.start() - Duration::from_nanos(1))).is_some() {
+            let text = "the first frames were recorded before the clock was set, and are left out".into();
+            bag.losses.add(Loss { topic: None, span: Some(bag.start()..=bag.start()), text });
+        }
+        Ok(bag)
     }
 
-    /// When its first message was recorded.
+    /// When its first message was recorded. A stray one from long before the rest does not count.
     pub fn start(&self) -> Time {
         *self.span.start()
     }
 
-    /// When its last message was recorded.
+    /// When its last message was recorded. A stray one from long after the rest does not count.
     pub fn end(&self) -> Time {
         *self.span.end()
+    }
+
+    /// The moment to ask about if none is named: its end, or its last frame if the cameras stopped before that.
+    pub fn default_moment(&self) -> Time {
+        let last_frame = self.span_of(self.cameras(), &self.span).map(|frames| *frames.end());
+        last_frame.filter(|&time| self.end().since(time) > RECENT_FRAME).unwrap_or(self.end())
     }
 
     /// The seconds from its start to a moment.
@@ -102,73 +108,102 @@ impl Bag {
 
     /// What is missing from it or damaged in it, as far as it has been read.
     pub fn notes(&self) -> Vec<String> {
-        let describe = |(topic, Damage { cause, span }): (&String, &Damage)| {
-            let offsets = span.as_ref().map(|span| [span.start(), span.end()].map(|time| self.offset_s(*time)));
-            let when = offsets.map(|[from, to]| format!(" from {from:.1} to {to:.1} s")).unwrap_or_default();
-            format!("some messages of {topic}{when} in {} cannot be read: {cause}", self.path.display())
-        };
-        self.notes.iter().cloned().chain(self.damage.lock().iter().take(MAX_NOTES).map(describe)).collect()
+        let losses = self.losses.all();
+        let mut notes: Vec<_> = losses.iter().take(MAX_NOTES).map(|loss| self.describe(loss)).collect();
+        if losses.len() > MAX_NOTES {
+            notes.push(format!("{} more parts of the bag cannot be read", losses.len() - MAX_NOTES));
+        }
+        notes.extend(self.overlap.clone());
+        notes
     }
 
-    /// A topic's messages in an interval, oldest first. What cannot be listed is noted.
+    /// The losses that may have held frames of an interval, of one camera or of any. Each comes with
+    /// its time and its description. One of unknown time is given as at the end of the interval.
+    pub(crate) fn lost_frames(
+        &self,
+        camera: Option<&str>,
+        interval: &Range<Time>,
+    ) -> Vec<(RangeInclusive<Time>, String)> {
+        let is_wanted = |topic: &String| match camera {
+            Some(camera) => ImageTopic::parse(topic).camera == ImageTopic::parse(camera).camera,
+            None => true,
+        };
+        let is_camera = |topic: &String| self.topics.get(topic).is_some_and(TopicDescription::is_camera);
+        let mut lost = Vec::new();
+        for loss in self.losses.all() {
+            let last = interval.end - Duration::from_nanos(1);
+            let (from, to) = loss.span.as_ref().map_or((last, last), |span| self.clamped(span));
+            let has_frames = loss.topic.as_ref().is_none_or(|topic| is_camera(topic) && is_wanted(topic));
+            if has_frames && from <= last && interval.start <= to {
+                lost.push((from.max(interval.start)..=to.min(last), self.describe(&loss)));
+            }
+        }
+        lost
+    }
+
+    fn describe(&self, Loss { span, text, .. }: &Loss) -> String {
+        let Some((from, to)) = span.as_ref().map(|span| self.clamped(span)) else { return text.clone() };
+        let [from, to] = [from, to].map(|time| format!("{:.1}", self.offset_s(time)));
+        if from == to { format!("{text} (at {from} s)") } else { format!("{text} (from {from} to {to} s)") }
+    }
+
+    /// A lost stretch can lie before the first message that is left, or after the last.
+    fn clamped(&self, span: &RangeInclusive<Time>) -> (Time, Time) {
+        [*span.start(), *span.end()].map(|time| time.clamp(self.start(), self.end())).into()
+    }
+
+    fn cameras(&self) -> impl Iterator<Item = &TopicDescription> {
+        self.topics.values().filter(|topic| topic.is_camera())
+    }
+
+    /// A topic's messages in an interval, oldest first.
     fn list(&self, topic: &str, interval: RangeInclusive<Time>, take: Take) -> Vec<Listed> {
         let mut listed = Vec::new();
         for (part, storage) in self.parts.iter().enumerate() {
             if storage.span().is_some_and(|span| span.start() <= interval.end() && interval.start() <= span.end()) {
-                let Listing { entries, lost } = storage
-                    .list(topic, &interval, take)
-                    .inspect_err(|error| self.note_damage(topic, None, error))
-                    .unwrap_or_default();
-                lost.into_iter().for_each(|span| self.note_damage(topic, Some(span), "its index is damaged"));
-                listed.extend(entries.into_iter().map(|entry| Listed { entry, part }));
+                listed.extend(storage.list(topic, &interval, take).into_iter().map(|entry| Listed { entry, part }));
             }
         }
         take.apply(listed)
     }
 
-    /// A time before which a topic is sure to have no further message.
-    fn silent_until(&self, topic: &str, now: Time) -> Time {
-        let rest = self.after(now);
-        let next = |storage: &dyn Storage| match storage.list(topic, &rest, Take::First(1)) {
-            Ok(listing) => listing.entries.first().map(|entry| entry.time),
-            Err(_) => storage.span().filter(|span| now < *span.end()).map(|span| now.max(*span.start())),
-        };
-        self.parts.iter().filter_map(|storage| next(&**storage)).fold(self.end(), Time::min)
-    }
-
-    /// The last messages up to a time, oldest first.
+    /// The last messages up to a time, oldest first. Strays from before the start count, as a latched one still holds.
     fn last(&self, topic: &str, time: Time, count: usize) -> Vec<Listed> {
-        self.list(topic, self.start()..=time, Take::Last(count))
+        self.list(topic, EARLIEST..=time, Take::Last(count))
     }
 
     /// The first messages after a time.
     fn next(&self, topic: &str, time: Time, count: usize) -> Vec<Listed> {
-        self.list(topic, self.after(time), Take::First(count))
-    }
-
-    fn after(&self, time: Time) -> RangeInclusive<Time> {
-        Time::from_nanos(time.as_nanos().saturating_add(1))..=self.end()
+        self.list(topic, time + Duration::from_nanos(1)..=self.end(), Take::First(count))
     }
 
     /// A message's CDR.
-    fn read(&self, listed: Listed) -> anyhow::Result<Bytes> {
-        let data = self.parts[listed.part].read(listed.entry)?;
+    fn read(&self, listed: Listed, verify: Verify) -> anyhow::Result<Bytes> {
+        let data = self.parts[listed.part].read(listed.entry, verify)?;
         // rosbag2 can compress each message. CDR never starts as zstd does.
         if !data.starts_with(&files::ZSTD_MAGIC) {
             return Ok(data);
         }
+        check_decoded_bytes(zstd::zstd_safe::get_frame_content_size(&data).ok().flatten().unwrap_or(0))?;
         let mut plain = Vec::new();
-        storage::read_at_most(zstd::Decoder::with_buffer(&data[..])?, MAX_MESSAGE_BYTES, &mut plain)?;
+        storage::decompress(zstd::Decoder::with_buffer(&data[..])?, &mut plain)?;
         Ok(plain.into())
     }
+}
 
-    fn note_damage(&self, topic: &str, span: Option<RangeInclusive<Time>>, cause: impl std::fmt::Display) {
-        let mut damage = self.damage.lock();
-        let damage =
-            damage.entry(topic.to_owned()).or_insert_with(|| Damage { cause: format!("{cause:#}"), span: None });
-        let spans = damage.span.take().into_iter().chain(span);
-        damage.span = spans.reduce(|a, b| *a.start().min(b.start())..=*a.end().max(b.end()));
-    }
+/// A recording can have a lookout's topics, or only some of them. Its pictures are no camera's, and
+/// its answers are no reading.
+fn without_lookouts(topics: &BTreeMap<String, TopicDescription>) -> BTreeMap<String, TopicDescription> {
+    let is_lookout = |node: &str| {
+        let evidence = topics.get(&format!("{node}/evidence")).and_then(|topic| MessageKind::of(&topic.type_name));
+        node.ends_with("/lookout") || evidence == Some(MessageKind::CompressedImage)
+    };
+    let is_of_lookout = |topic: &str| {
+        topic.rsplit_once('/').is_some_and(|(node, name)| LOOKOUT_TOPICS.contains(&name) && is_lookout(node))
+    };
+    let mut others = topics.clone();
+    others.retain(|name, _| !is_of_lookout(name));
+    others
 }
 
 /// Says so if two parts have the same topic at the same time, as when two recordings share a folder.

@@ -107,12 +107,8 @@ impl Player {
     fn next_frame(&self, wanted: &[Subscription], now: Time) -> Time {
         let bag = &self.recording.bag;
         let played: Vec<_> = wanted.iter().map(|one| ImageTopic::parse(&one.topic).camera).collect();
-        let is_played_camera = |topic: &&super::TopicDescription| {
-            MessageKind::of(&topic.type_name).is_some_and(MessageKind::is_camera)
-                && played.contains(&ImageTopic::parse(&topic.name).camera)
-        };
-        let cameras = bag.topics.values().filter(is_played_camera);
-        cameras.map(|topic| bag.silent_until(&topic.name, now)).fold(*self.interval.end(), Time::min)
+        let cameras = bag.cameras().filter(|topic| played.contains(&ImageTopic::parse(&topic.name).camera));
+        cameras.flat_map(|topic| bag.next(&topic.name, now, 1)).map(Listed::time).fold(*self.interval.end(), Time::min)
     }
 
     fn messages(&mut self, subscription: &Subscription, after: Time, until: Time) -> Vec<Listed> {

@@ -7,11 +7,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::source::BagSource;
-use super::storage::Take;
-use super::{Bag, Listed};
+use super::storage::{Take, Verify};
+use super::{Bag, EARLIEST, Listed, Loss};
 use crate::clock::{Clock, ManualClock, Time};
 use crate::frame::{Channel, Frame};
-use crate::sensors::conventions::{ImageTopic, LOOKOUT_TOPICS};
+use crate::sensors::conventions::ImageTopic;
 use crate::sensors::{
     Arrival, CameraFrame, CameraStatus, MessageKind, Publishers, Qos, SensorInput, SensorMessage, SensorSettings,
     Subscription, TopicInfo,
@@ -162,14 +162,7 @@ impl Recording {
             type_name: topic.type_name.clone(),
             publishers: Some(Publishers { nodes: Vec::new(), qos: Qos { reliable: true, latched: false } }),
         };
-        // `ros2 bag record --all` also gets the pictures that a lookout published, which are no camera's.
-        let is_lookout = |node: &str| {
-            ["events", "evidence"].iter().all(|name| self.bag.topics.contains_key(&format!("{node}/{name}")))
-        };
-        let is_of_lookout = |topic: &str| {
-            topic.rsplit_once('/').is_some_and(|(node, name)| LOOKOUT_TOPICS.contains(&name) && is_lookout(node))
-        };
-        self.bag.topics.values().filter(|topic| !is_of_lookout(&topic.name)).map(info).collect()
+        self.bag.topics.values().map(info).collect()
     }
 
     /// The messages of one subscription that still matter, in the order in which to feed them.
@@ -187,7 +180,7 @@ impl Recording {
                 // Those that were recorded later hold too, unless an earlier one says otherwise.
                 let mut messages = bag.next(topic, now, TRANSFORMS);
                 messages.reverse();
-                messages.extend(bag.list(topic, bag.start()..=now, Take::First(TRANSFORMS)));
+                messages.extend(bag.list(topic, EARLIEST..=now, Take::First(TRANSFORMS)));
                 messages.extend(bag.last(topic, now, TRANSFORMS));
                 messages
             }
@@ -226,7 +219,7 @@ impl Recording {
     }
 
     fn frames_for(&self, camera: &Subscription, now: Time) -> Vec<Listed> {
-        let last = self.bag.last(&camera.topic, now, FRAMES);
+        let last = self.bag.list(&camera.topic, self.bag.start()..=now, Take::Last(FRAMES));
         let earlier = match last.last().and_then(|&newest| self.frame(camera, newest)) {
             Some(newest) if newest.is_video_packet() => self.packets_since_keyframe(camera, now),
             Some(newest) => self.frames_before_repeats(camera, &newest, &last).unwrap_or_default(),
@@ -242,7 +235,7 @@ impl Recording {
         let keyframe =
             packets.iter().rposition(|&packet| self.frame(camera, packet).is_some_and(|frame| frame.stands_alone()));
         // Some encoders send their parameter sets only at the start.
-        let first = self.bag.list(&camera.topic, self.bag.start()..=now, Take::First(2));
+        let first = self.bag.list(&camera.topic, EARLIEST..=now, Take::First(2));
         [&first, &packets[keyframe.unwrap_or(packets.len())..]].concat()
     }
 
@@ -265,11 +258,16 @@ impl Recording {
 
 impl Bag {
     pub(super) fn decode(&self, kind: MessageKind, listed: Listed) -> anyhow::Result<SensorMessage> {
-        Ok(SensorMessage::from_cdr(kind, &self.read(listed)?)?)
+        // Damaged pixels still decode. A frame fills much of its chunk, so verifying that costs little.
+        let verify = if kind.is_camera() { Verify::Always } else { Verify::IfFree };
+        Ok(SensorMessage::from_cdr(kind, &self.read(listed, verify)?)?)
     }
 
     pub(super) fn decode_or_note(&self, topic: &str, kind: MessageKind, listed: Listed) -> Option<SensorMessage> {
-        let note = |error: &_| self.note_damage(topic, Some(listed.time()..=listed.time()), error);
+        let note = |error: &anyhow::Error| {
+            let text = format!("some messages of {topic} cannot be read: {error:#}");
+            self.losses.add(Loss { topic: Some(topic.to_owned()), span: Some(listed.time()..=listed.time()), text });
+        };
         self.decode(kind, listed).inspect_err(note).ok()
     }
 }

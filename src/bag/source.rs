@@ -6,7 +6,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde_json::Value;
 
-use super::storage::Take;
+use super::storage::{Take, Verify};
 use super::{Bag, Listed, definitions};
 use crate::blocking::off_thread;
 use crate::clock::{Clock, Time};
@@ -35,7 +35,7 @@ impl Source for BagSource {
             let Reading { message: listed, time, latched } = source.current(&topic)?;
             let read = || {
                 let fields = definitions::fields_of(&source.bag.topics[&topic.name])?;
-                anyhow::Ok(message_json::to_json(&fields, &source.bag.read(listed)?)?)
+                anyhow::Ok(message_json::to_json(&fields, &source.bag.read(listed, Verify::Always)?)?)
             };
             Ok(Reading {
                 message: read().map_err(|error| ReadError::failed(&topic, format!("{error:#}")))?,

@@ -1,20 +1,18 @@
 //! What the two file formats have in common.
 
-use std::collections::HashMap;
 use std::io::Read;
 use std::ops::RangeInclusive;
 
+use anyhow::ensure;
 use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::clock::Time;
-use crate::sensors::absolute_topic;
+use crate::frame::MAX_DECODED_BYTES;
+use crate::sensors::{MessageKind, absolute_topic};
 
-/// No message or chunk is larger than this. A damaged length must not exhaust the memory.
-pub const MAX_MESSAGE_BYTES: u64 = 1 << 30;
-
-/// One file of a bag.
+/// One file of a bag. It reports what it cannot list to the bag's `Losses`.
 pub trait Storage: Send + Sync {
     /// The topics that have messages.
     fn topics(&self) -> &[TopicDescription];
@@ -26,9 +24,17 @@ pub trait Storage: Send + Sync {
     fn is_cut_short(&self) -> bool;
 
     /// A topic's messages in an interval, oldest first.
-    fn list(&self, topic: &str, interval: &RangeInclusive<Time>, take: Take) -> anyhow::Result<Listing>;
+    fn list(&self, topic: &str, interval: &RangeInclusive<Time>, take: Take) -> Vec<Entry>;
 
-    fn read(&self, entry: Entry) -> anyhow::Result<Bytes>;
+    fn read(&self, entry: Entry, verify: Verify) -> anyhow::Result<Bytes>;
+}
+
+/// When to compare a message's chunk with its checksum, which means reading all of the chunk.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Verify {
+    Always,
+    /// Only if the chunk is compressed, and so must be read anyway.
+    IfFree,
 }
 
 #[derive(Debug, Clone)]
@@ -55,13 +61,6 @@ pub struct Entry {
     pub position: u64,
 }
 
-#[derive(Default)]
-pub struct Listing {
-    pub entries: Vec<Entry>,
-    /// The intervals that were passed over, as their index is damaged.
-    pub lost: Vec<RangeInclusive<Time>>,
-}
-
 /// Which of an interval's messages are wanted.
 #[derive(Debug, Clone, Copy)]
 pub enum Take {
@@ -69,10 +68,6 @@ pub enum Take {
     First(usize),
     Last(usize),
 }
-
-/// Each topic's entries, for a file that has no usable index of its own.
-#[derive(Default)]
-pub struct ScannedIndex(HashMap<String, Vec<Entry>>);
 
 impl TopicDescription {
     /// `qos` is the YAML of the publishers' profiles.
@@ -95,11 +90,15 @@ impl TopicDescription {
             is_latched: profiles.map(|profiles| profiles.iter().any(is_latched)),
         }
     }
+
+    pub fn is_camera(&self) -> bool {
+        MessageKind::of(&self.type_name).is_some_and(MessageKind::is_camera)
+    }
 }
 
-impl From<Vec<Entry>> for Listing {
-    fn from(entries: Vec<Entry>) -> Self {
-        Self { entries, lost: Vec::new() }
+impl Entry {
+    pub fn of_row(time: Time, id: i64) -> Self {
+        Self { time, chunk: None, position: id.cast_unsigned() }
     }
 }
 
@@ -110,7 +109,7 @@ impl Take {
         self.of_sorted(&items).to_vec()
     }
 
-    fn of_sorted<T>(self, items: &[T]) -> &[T] {
+    pub fn of_sorted<T>(self, items: &[T]) -> &[T] {
         match self {
             Self::All => items,
             Self::First(count) => &items[..count.min(items.len())],
@@ -119,33 +118,9 @@ impl Take {
     }
 }
 
-impl ScannedIndex {
-    pub fn add(&mut self, topic: &str, entry: Entry) {
-        self.0.entry(topic.to_owned()).or_default().push(entry);
-    }
-
-    /// Call this after the last entry has been added.
-    pub fn sort(&mut self) {
-        self.0.values_mut().for_each(|entries| entries.sort_unstable());
-    }
-
-    pub fn has(&self, topic: &str) -> bool {
-        self.0.contains_key(topic)
-    }
-
-    pub fn span(&self) -> Option<RangeInclusive<Time>> {
-        let times = || self.0.values().flatten().map(|entry| entry.time);
-        Some(times().min()?..=times().max()?)
-    }
-
-    pub fn list(&self, topic: &str, interval: &RangeInclusive<Time>, take: Take) -> Vec<Entry> {
-        let entries = self.0.get(topic).map_or(&[][..], Vec::as_slice);
-        let entries = &entries[entries.partition_point(|entry| entry.time < *interval.start())..];
-        take.of_sorted(&entries[..entries.partition_point(|entry| entry.time <= *interval.end())]).to_vec()
-    }
-}
-
-/// After an error, `into` has what came before it.
-pub fn read_at_most(reader: impl Read, limit: u64, into: &mut Vec<u8>) -> std::io::Result<()> {
-    reader.take(limit.min(MAX_MESSAGE_BYTES)).read_to_end(into).map(drop)
+/// Reads all that a decoder gives, within the limit. After an error, `into` has what came before it.
+pub fn decompress(decoder: impl Read, into: &mut Vec<u8>) -> anyhow::Result<()> {
+    let length = decoder.take(MAX_DECODED_BYTES + 1).read_to_end(into)?;
+    ensure!(length as u64 <= MAX_DECODED_BYTES, "it unpacks to more than the limit of {} MiB", MAX_DECODED_BYTES >> 20);
+    Ok(())
 }

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use super::repeats::Repeats;
 use super::robot_memory::next_to_index;
-use crate::bag::Recording;
+use crate::bag::{Loss, Recording};
 use crate::blocking::off_thread;
 use crate::memory::{Memory, MemorySettings};
 use crate::search::{Ranker, Search};
@@ -65,10 +65,19 @@ impl BagIndex {
     async fn open(&self) -> anyhow::Result<Arc<Memory>> {
         let folder = cache::folder("bags")?;
         let path = folder.join(format!("{:016x}.sqlite", self.recording.fingerprint()));
-        // Its time of change shows that it is in use.
-        let _ = std::fs::File::open(&path).and_then(|file| file.set_modified(SystemTime::now()));
+        // Damage is found only while the bag is played, so it is stored with the keyframes.
+        let losses_path = path.with_extension("losses.json");
+        for path in [&path, &losses_path] {
+            // Its time of change shows that it is in use.
+            let _ = std::fs::File::open(path).and_then(|file| file.set_modified(SystemTime::now()));
+        }
         remove_unused(&folder)?;
-        if let Some(Ok(memory)) = path.exists().then(|| Memory::open(self.settings(&path), Some)) {
+        let losses = &self.recording.bag.losses;
+        if path.exists()
+            && let Ok(stored) = read_losses(&losses_path)
+            && let Ok(memory) = Memory::open(self.settings(&path), Some)
+        {
+            stored.into_iter().for_each(|loss| losses.add(loss));
             return Ok(Arc::new(memory));
         }
         // It gets its name only when it is whole.
@@ -76,6 +85,7 @@ impl BagIndex {
         let draft = draft.path().join("index.sqlite");
         self.fill(Memory::open(self.settings(&draft), Some)?).await?;
         std::fs::rename(draft, &path)?;
+        std::fs::write(losses_path, serde_json::to_vec(&losses.all())?)?;
         Ok(Arc::new(Memory::open(self.settings(&path), Some)?))
     }
 
@@ -102,6 +112,10 @@ impl BagIndex {
             model: self.ranker.as_ref().map(|ranker| ranker.name.clone()),
         }
     }
+}
+
+fn read_losses(path: &Path) -> anyhow::Result<Vec<Loss>> {
+    Ok(serde_json::from_slice(&std::fs::read(path)?)?)
 }
 
 fn remove_unused(folder: &Path) -> std::io::Result<()> {

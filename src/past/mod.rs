@@ -120,6 +120,13 @@ impl Past {
         Ok(played.cameras.recall(Some(&topic))?)
     }
 
+    /// Why frames of an interval, of one camera or of any, are missing though they were recorded.
+    /// Ask after reading the interval, as that is when damage shows.
+    pub fn unreadable(&self, camera: Option<&str>, interval: &Range<Time>) -> Option<String> {
+        let (_, cause) = self.recording()?.bag.lost_frames(camera, interval).into_iter().next()?;
+        Some(cause)
+    }
+
     pub async fn embed(&self, text: &str) -> anyhow::Result<Embedding> {
         let ranker = self.ranker.as_ref().context("no image-text model is set in memory.model")?;
         // A robot loads its model in the background, and no question should wait for that.

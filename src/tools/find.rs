@@ -70,7 +70,9 @@ impl Tool for Find {
         // The other half of the call's time is for reading the frames.
         let found = context.past.search(search.clone(), context.timeout / 2).await?;
 
-        let mut content = Content::default();
+        let interval = *search.interval.start()..*search.interval.end();
+        let mut content =
+            Content { stale: context.past.unreadable(search.camera.as_deref(), &interval), ..Content::default() };
         let mut hits = Vec::new();
         for (record, score) in &found.hits {
             let mut hit = describe(record, *score, &search, context);

@@ -61,9 +61,10 @@ impl Tool for LookBack {
         let past = context.past.recall(camera.as_deref(), &interval).await?;
         let mut result = describe_coverage(&past, &interval, context);
         let topic = past.newest.topic.clone();
+        let unreadable = context.past.unreadable(Some(&topic), &interval);
         let (chosen, left_out) = off_thread(move || choose(&past, &interval, count)).await?;
 
-        let mut content = Content::default();
+        let mut content = Content { stale: unreadable, ..Content::default() };
         let mut frames = Vec::new();
         for Keyframe { frame, placement, .. } in chosen {
             let age = seconds(now.since(frame.time));

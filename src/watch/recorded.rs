@@ -1,6 +1,7 @@
 //! A watch over a bag. Nothing is waiting to happen, so there is no budget: each keyframe gets a check of its own.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -31,6 +32,16 @@ struct State {
     kind: Option<PeriodKind>,
     text: String,
     evidence: Vec<Evidence>,
+}
+
+impl State {
+    fn blind(camera: String, since: Time, text: String) -> Self {
+        Self { camera, since, kind: Some(PeriodKind::Blind), text, evidence: Vec::new() }
+    }
+
+    fn blind_until(&self, end: Time) -> Option<RangeInclusive<Time>> {
+        (self.kind == Some(PeriodKind::Blind)).then_some(self.since..=end)
+    }
 }
 
 impl Watches {
@@ -73,15 +84,30 @@ impl Watches {
         };
         let mut current = BTreeMap::<String, State>::new();
         let mut has_verdict = false;
+        let mut blind_spans = Vec::new();
         while let Some((key, state)) = states.next().await {
             let state = state?;
             has_verdict |= state.kind != Some(PeriodKind::Blind);
             if current.get(&key).is_none_or(|old| old.kind != state.kind) {
                 let since = state.since;
-                current.insert(key, state).into_iter().for_each(|old| close(old, since));
+                if let Some(old) = current.insert(key.clone(), state) {
+                    blind_spans.extend(old.blind_until(since).map(|span| (key, span)));
+                    close(old, since);
+                }
             }
         }
-        current.into_values().for_each(|state| close(state, end));
+        for (key, state) in current {
+            let camera = state.camera.clone();
+            blind_spans.extend(state.blind_until(end).map(|span| (key.clone(), span)));
+            close(state, end);
+            // A lost stretch makes no camera stale if it is short, or at an end of the bag.
+            for (lost, text) in bag.lost_frames(Some(&camera), &(bag.start()..end + Duration::from_nanos(1))) {
+                let (from, to) = lost.into_inner();
+                if !blind_spans.iter().any(|(of, span)| *of == key && *span.start() <= to && from <= *span.end()) {
+                    close(State::blind(camera.clone(), from, text), to);
+                }
+            }
+        }
         if has_verdict { Ok(()) } else { Err(Failure::new(ErrorCode::NoEvidence, "no frame got a verdict")) }
     }
 }
@@ -109,17 +135,15 @@ fn happenings(Step { time, cameras, mut samples }: Step, lost: &mut BTreeSet<Str
 }
 
 async fn judge(with: &Dependencies, watch: &Definition, happening: Happening) -> Result<State, Failure> {
-    let blind =
-        |camera, since, text| State { camera, since, kind: Some(PeriodKind::Blind), text, evidence: Vec::new() };
     let keyframe = match happening {
-        Happening::Lost { camera, time, cause } => return Ok(blind(camera, time, cause)),
+        Happening::Lost { camera, time, cause } => return Ok(State::blind(camera, time, cause)),
         Happening::Changed(keyframe) => keyframe,
     };
     let (camera, since) = (keyframe.frame.topic.to_string(), keyframe.frame.time);
     let max_side = with.settings.borrow().style.max_side;
     let frame = match ScaledFrame::of(&keyframe, max_side).await {
         Ok(frame) => frame,
-        Err(fault) => return Ok(blind(camera, since, fault.to_string())),
+        Err(fault) => return Ok(State::blind(camera, since, fault.to_string())),
     };
     let mut retries = Retries::default();
     loop {
@@ -136,7 +160,7 @@ async fn judge(with: &Dependencies, watch: &Definition, happening: Happening) ->
                 });
             }
             Err(CheckError::NoVerdict(words)) => {
-                return Ok(blind(camera, since, format!("the model gave no verdict: {words:?}")));
+                return Ok(State::blind(camera, since, format!("the model gave no verdict: {words:?}")));
             }
             Err(CheckError::Adapted) => {}
             Err(CheckError::Model(error)) => match retries.after(&error) {

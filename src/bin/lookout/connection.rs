@@ -59,8 +59,15 @@ impl Connection {
         let mut connection = Self { transport, bag, wait_s: target.wait_s, signals, runtime: Some(runtime) };
         if connection.bag.is_none() {
             connection.find()?;
+        } else if !target.names_moment() && connection.has_stale_camera() {
+            terminal::note("a camera has no current frame at the end of the bag; --at names an earlier moment");
         }
         Ok(connection)
+    }
+
+    fn has_stale_camera(&self) -> bool {
+        let cameras = self.transport.status().map(|status| status.cameras).unwrap_or_default();
+        cameras.iter().any(|camera| camera.is_view && camera.stale.is_some())
     }
 
     /// The node's name, or the bag's.

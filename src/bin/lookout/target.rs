@@ -12,7 +12,10 @@ use lookout::engine::{Engine, EngineBuilder};
 use lookout::search::DEFAULT_MODEL;
 use lookout::sensors::absolute_topic;
 use lookout::time_spec::{TimeSpec, local_time};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::{Value, json};
+
+use crate::terminal;
 
 const DEFAULT_NODE: &str = "/lookout";
 /// In a bag, a tool may have hours of frames to read.
@@ -31,7 +34,7 @@ pub struct Target {
     /// Work on a recording, with no node: a rosbag2 folder, or an MCAP or SQLite file
     #[arg(long, global = true, value_name = "PATH")]
     pub bag: Option<PathBuf>,
-    /// The moment of the bag: seconds from its start, a time of day, RFC 3339 or Unix time [default: its end]
+    /// The moment of the bag: seconds from its start, a time of day, RFC 3339 or Unix time [default: its end, or its last frame]
     #[arg(long, global = true, value_name = "TIME", requires = "bag")]
     at: Option<TimeSpec>,
     /// The node's parameters, where the command does the work itself; may be repeated
@@ -49,6 +52,10 @@ impl Target {
 
     pub fn names_node(&self) -> bool {
         self.node.is_some()
+    }
+
+    pub fn names_moment(&self) -> bool {
+        self.at.is_some()
     }
 
     /// The node's data folder on this machine. If no node is named, it is the only one that has this file.
@@ -72,13 +79,29 @@ impl Target {
     }
 
     pub fn open_bag(&self) -> anyhow::Result<Option<Arc<Bag>>> {
-        let open = |path: &PathBuf| Bag::open(path).with_context(|| format!("cannot read the bag {}", path.display()));
-        Ok(self.bag.as_ref().map(open).transpose()?.map(Arc::new))
+        let Some(path) = &self.bag else { return Ok(None) };
+        // Each file of a bag stays open, and the usual soft limit is 1,024. If it stays that, the error says so.
+        let limit = getrlimit(Resource::Nofile);
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+        Ok(Some(Arc::new(Bag::open(path).with_context(|| format!("cannot read the bag {}", path.display()))?)))
+    }
+
+    /// The moment that `--at` names.
+    pub fn moment(&self, bag: &Bag) -> anyhow::Result<Option<Time>> {
+        self.at.map(|at| moment_in(bag, at)).transpose()
     }
 
     /// `forced` are parameters that the command needs, whatever was given.
     pub fn engine_for(&self, bag: Arc<Bag>, forced: &[(&str, Value)]) -> anyhow::Result<EngineBuilder> {
-        let at = self.at.map_or(Ok(bag.end()), |at| moment_in(&bag, at))?;
+        let named = self.moment(&bag)?;
+        let at = named.unwrap_or_else(|| bag.default_moment());
+        if named.is_none() && at < bag.end() {
+            terminal::note(&format!(
+                "the last frame, at {} s of {} s, counts as now; --at names another moment",
+                bag.offset_s(at),
+                bag.offset_s(bag.end())
+            ));
+        }
         Ok(Engine::builder_for_bag(self.config(forced)?, bag, at))
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::ensure;
 use lookout::bag::Bag;
-use lookout::engine::{Query, WatchRequest};
+use lookout::engine::{Engine, Query, WatchRequest};
 use lookout::events::{
     Alert, AlertKind, Incoming, Period, PeriodKind, Status, WatchStatus, WatchedCameraStatus, new_id,
 };
@@ -111,7 +111,9 @@ impl Watch {
                 };
             }
         };
-        let builder = target.engine_for(bag.clone(), &[])?;
+        // It runs to the very end, so that the time after a camera's last frame is listed as blind.
+        let until = target.moment(&bag)?.unwrap_or(bag.end());
+        let builder = Engine::builder_for_bag(target.config(&[])?, bag.clone(), until);
         let outcome = tokio::runtime::Runtime::new()?
             .block_on(async { anyhow::Ok(builder.start().await?.watch_bag(request, print).await?) });
         bag.notes().iter().for_each(|note| terminal::warn(note));

@@ -97,7 +97,7 @@ fn read_line(number: usize, text: &str, folder: &Path, bags: &mut HashMap<PathBu
             }
             let bag = &bags[&path];
             let at = line.at.map(|at| at.as_str().map_or_else(|| at.to_string(), str::to_owned).parse()).transpose()?;
-            let time = at.map_or(Ok(bag.end()), |at| moment_in(bag, at))?;
+            let time = at.map_or_else(|| Ok(bag.default_moment()), |at| moment_in(bag, at))?;
             (Subject::Moment(bag.clone(), time), format!("{} at {} s", path.display(), bag.offset_s(time)))
         }
         _ => bail!("give either images, or a bag and perhaps its moment in at"),

@@ -1,0 +1,121 @@
+//! The chunks of an MCAP file: runs of records, often compressed.
+
+use std::collections::VecDeque;
+use std::io::Cursor;
+use std::ops::{Range, RangeInclusive};
+use std::sync::Arc;
+
+use anyhow::{bail, ensure};
+use byteorder::{LittleEndian, ReadBytesExt};
+use bytes::Bytes;
+use mcap::records::op;
+use parking_lot::Mutex;
+
+use super::records::{RECORD_HEADER, RecordFile, records_in, time};
+use crate::bag::storage::decompress;
+use crate::clock::Time;
+use crate::frame::{MAX_DECODED_BYTES, check_decoded_bytes};
+
+/// Enough for a chunk's header, with the name of any compression.
+const MAX_HEADER: u64 = 80;
+const CACHED_BYTES: usize = 32 << 20;
+
+/// What the header of a chunk says.
+pub struct Chunk {
+    pub span: RangeInclusive<Time>,
+    /// Where its records are in the file. In a file that was cut short, this runs past the end.
+    pub data: Range<u64>,
+    compression: String,
+    unpacked_bytes: u64,
+    /// Zero if it has none.
+    crc: u32,
+    is_cut: bool,
+}
+
+/// The chunks that were unpacked last, as a moment's topics are read one after another. All files
+/// of a bag share one. Cloning it gives another handle to the same cache.
+#[derive(Clone, Default)]
+pub struct ChunkCache(Arc<Mutex<VecDeque<(ChunkKey, Bytes)>>>);
+
+/// The number of a file in its bag, and a position in that file.
+type ChunkKey = (usize, u64);
+
+impl Chunk {
+    pub fn at(file: &RecordFile, position: u64) -> anyhow::Result<Self> {
+        let header = file.header_at(position)?;
+        let body = position + RECORD_HEADER as u64;
+        let mut fields = Cursor::new(file.bytes_at(body, MAX_HEADER)?);
+        let span = time(fields.read_u64::<LittleEndian>()?)..=time(fields.read_u64::<LittleEndian>()?);
+        let unpacked_bytes = fields.read_u64::<LittleEndian>()?;
+        let crc = fields.read_u32::<LittleEndian>()?;
+        let name = (0..fields.read_u32::<LittleEndian>()?).map(|_| fields.read_u8()).collect::<Result<Vec<_>, _>>()?;
+        let packed_bytes = fields.read_u64::<LittleEndian>()?;
+
+        let start = body + fields.position();
+        let data = start..start.saturating_add(packed_bytes);
+        ensure!(header.opcode == op::CHUNK && data.end == header.end(position), "a chunk is damaged");
+        let compression = String::from_utf8_lossy(&name).into_owned();
+        Ok(Self { span, is_cut: data.end > file.length, data, compression, unpacked_bytes, crc })
+    }
+
+    /// Whether its records can be read straight from the file.
+    pub fn is_plain(&self) -> bool {
+        self.compression.is_empty()
+    }
+
+    /// Whether [`Self::unpack`] can compare it with a checksum.
+    pub fn has_checksum(&self) -> bool {
+        self.crc != 0 && !self.is_cut && self.unpacked_bytes <= MAX_DECODED_BYTES
+    }
+
+    /// Unpacks its records, or those that are there if the file ends within it. After an error,
+    /// `records` has the bytes that came before the fault was noticed.
+    pub fn unpack(&self, file: &RecordFile, records: &mut Vec<u8>) -> anyhow::Result<()> {
+        if self.is_cut {
+            return self
+                .decompress(file, records)
+                .or_else(|error| if records.is_empty() { Err(error) } else { Ok(()) });
+        }
+        check_decoded_bytes(self.unpacked_bytes)?;
+        self.decompress(file, records)?;
+        let in_whole_records: usize = records_in(records).map(|record| RECORD_HEADER + record.body.len()).sum();
+        ensure!(in_whole_records as u64 == self.unpacked_bytes, "its chunk is damaged");
+        if self.has_checksum() {
+            let mut crc = flate2::Crc::new();
+            crc.update(records);
+            ensure!(crc.sum() == self.crc, "its chunk does not match its checksum");
+        }
+        Ok(())
+    }
+
+    fn decompress(&self, file: &RecordFile, records: &mut Vec<u8>) -> anyhow::Result<()> {
+        let packed = file.bytes_at(self.data.start, self.data.end - self.data.start)?;
+        match self.compression.as_str() {
+            "" => *records = packed,
+            "zstd" => decompress(zstd::Decoder::with_buffer(&packed[..])?, records)?,
+            "lz4" => decompress(lz4::Decoder::new(&packed[..])?, records)?,
+            other => bail!("the compression {other:?} is unknown"),
+        }
+        Ok(())
+    }
+}
+
+impl ChunkCache {
+    pub fn get_or_unpack(&self, key: ChunkKey, chunk: &Chunk, file: &RecordFile) -> anyhow::Result<Bytes> {
+        let mut cache = self.0.lock();
+        let cached = cache.iter().position(|(cached, _)| *cached == key).and_then(|index| cache.remove(index));
+        let records = match cached {
+            Some((_, records)) => records,
+            None => {
+                let mut records = Vec::new();
+                chunk.unpack(file, &mut records)?;
+                records.into()
+            }
+        };
+        cache.push_front((key, records.clone()));
+        while cache.len() > 1 && cache.iter().map(|(_, records)| records.len()).sum::<usize>() > CACHED_BYTES {
+            cache.pop_back();
+        }
+        Ok(records)
+    }
+}

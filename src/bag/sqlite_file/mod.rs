@@ -1,0 +1,218 @@
+//! A `.db3` file, of any version of rosbag2.
+
+mod salvage;
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use anyhow::{Context, anyhow};
+use bytes::Bytes;
+use parking_lot::Mutex;
+use rusqlite::{Connection, OpenFlags, OptionalExtension};
+use url::Url;
+
+use super::losses::FileLosses;
+use super::storage::{Entry, Storage, Take, TopicDescription, Verify};
+use crate::clock::Time;
+use crate::frame::check_decoded_bytes;
+use crate::{cache, progress};
+use salvage::Salvage;
+
+/// SQLite's cache of pages. A bag can have thousands of files.
+const CACHED_KIB: i64 = 256;
+
+pub struct SqliteFile {
+    connection: Mutex<Connection>,
+    file: File,
+    /// All that the file describes, by id.
+    described: HashMap<i64, TopicDescription>,
+    topics: Vec<TopicDescription>,
+    span: Option<RangeInclusive<Time>>,
+    is_cut_short: bool,
+    /// It takes SQLite's place once that has met damage. It holds `None` if it has failed too.
+    salvage: OnceLock<Option<Salvage>>,
+    losses: FileLosses,
+}
+
+impl SqliteFile {
+    pub fn open(path: &Path, losses: FileLosses) -> anyhow::Result<Self> {
+        let logs: Vec<_> = ["-wal", "-journal"].into_iter().filter(|end| length(&beside(path, end)) > 0).collect();
+        let (connection, file) = if logs.is_empty() { open_unchanged(path)? } else { open_recovered(path, &logs)? };
+        // This fails if the file is shorter than its header says. The pragma makes SQLite read it regardless.
+        let span = span(&connection);
+        connection.pragma_update(None, "writable_schema", true)?;
+        let mut described = HashMap::new();
+        let listed = read_topics(&connection, &mut described);
+        if described.is_empty() {
+            listed.as_ref().map_err(|error| anyhow!("it is not a bag, or its list of topics is lost: {error}"))?;
+        }
+        connection.pragma_update(None, "cache_size", -CACHED_KIB)?;
+
+        let mut is_cut_short = !logs.is_empty();
+        let (topics, span, salvage) =
+            match listed.and(span).and_then(|span| Ok((in_use(&connection, &described)?, span))) {
+                Ok((topics, span)) => (topics, span, OnceLock::new()),
+                Err(_) => {
+                    let salvage = Salvage::new(&file, &described, &losses)?;
+                    is_cut_short |= !has_last_row(&connection, &salvage);
+                    let topics = described.values().filter(|topic| salvage.index.has(&topic.name)).cloned().collect();
+                    (topics, salvage.index.span(), Some(salvage).into())
+                }
+            };
+        Ok(Self { connection: Mutex::new(connection), file, described, topics, span, is_cut_short, salvage, losses })
+    }
+
+    /// For damage that shows only after the file has been opened.
+    fn start_salvage(&self) -> Option<Salvage> {
+        let salvage = Salvage::new(&self.file, &self.described, &self.losses);
+        let salvage = salvage.inspect_err(|error| self.losses.anywhere(error)).ok()?;
+        if let Some(span) = self.span.as_ref().filter(|_| !has_last_row(&self.connection.lock(), &salvage)) {
+            self.losses.between(salvage.last().map_or(*span.start(), |(_, time)| time), *span.end());
+        }
+        Some(salvage)
+    }
+
+    fn select(&self, topic: &str, interval: &RangeInclusive<Time>, take: Take) -> rusqlite::Result<Vec<Entry>> {
+        let (order, limit) = match take {
+            Take::All => ("ASC", -1),
+            Take::First(count) => ("ASC", count as i64),
+            Take::Last(count) => ("DESC", count as i64),
+        };
+        let is_in_use = self.topics.iter().any(|one| one.name == topic);
+        let connection = self.connection.lock();
+        let mut select = connection.prepare(&format!(
+            "SELECT timestamp, id FROM messages WHERE topic_id = ? AND timestamp BETWEEN ? AND ?
+             ORDER BY timestamp {order}, id {order} LIMIT ?"
+        ))?;
+        let mut entries = Vec::new();
+        for (&id, _) in self.described.iter().filter(|(_, one)| is_in_use && one.name == topic) {
+            let values = [id, interval.start().as_nanos(), interval.end().as_nanos(), limit];
+            for entry in
+                select.query_map(values, |row| Ok(Entry::of_row(Time::from_nanos(row.get(0)?), row.get(1)?)))?
+            {
+                entries.push(entry?);
+            }
+        }
+        Ok(take.apply(entries))
+    }
+}
+
+impl Storage for SqliteFile {
+    fn topics(&self) -> &[TopicDescription] {
+        &self.topics
+    }
+
+    fn span(&self) -> Option<RangeInclusive<Time>> {
+        self.span.clone()
+    }
+
+    fn is_cut_short(&self) -> bool {
+        self.is_cut_short
+    }
+
+    fn list(&self, topic: &str, interval: &RangeInclusive<Time>, take: Take) -> Vec<Entry> {
+        if !matches!(self.salvage.get(), Some(Some(_)))
+            && let Ok(entries) = self.select(topic, interval, take)
+        {
+            return entries;
+        }
+        let salvage = self.salvage.get_or_init(|| self.start_salvage());
+        salvage.as_ref().map(|salvage| salvage.index.list(topic, interval, take)).unwrap_or_default()
+    }
+
+    fn read(&self, entry: Entry, _: Verify) -> anyhow::Result<Bytes> {
+        let id = entry.position.cast_signed();
+        if let Some(Some(salvage)) = self.salvage.get() {
+            return Ok(salvage.read(&self.file, id)?.into());
+        }
+        let connection = self.connection.lock();
+        let length: i64 =
+            connection.query_row("SELECT length(data) FROM messages WHERE id = ?", [id], |row| row.get(0))?;
+        check_decoded_bytes(length.cast_unsigned())?;
+        let data: Vec<u8> = connection.query_row("SELECT data FROM messages WHERE id = ?", [id], |row| row.get(0))?;
+        Ok(data.into())
+    }
+}
+
+/// Without `immutable`, even a reader creates files beside the bag.
+fn open_unchanged(path: &Path) -> anyhow::Result<(Connection, File)> {
+    let url = Url::from_file_path(path).ok().context("its path is not absolute")?;
+    let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
+    Ok((Connection::open_with_flags(format!("{url}?immutable=1"), flags)?, File::open(path)?))
+}
+
+/// A recorder that was killed leaves its last messages in a log. Applying that writes, so it is done on a copy.
+fn open_recovered(path: &Path, logs: &[&str]) -> anyhow::Result<(Connection, File)> {
+    let _bar = progress::start(&format!("recovering a copy of {}, which was not closed", path.display()), 1);
+    let folder = tempfile::tempdir_in(cache::folder("bags")?)?;
+    let copy = folder.path().join("bag.db3");
+    for end in logs.iter().chain(&[""]) {
+        // `fs::copy` would carry a read-only mode over.
+        std::io::copy(&mut File::open(beside(path, end))?, &mut File::create(beside(&copy, end))?)?;
+    }
+    // If this fails, the file is damaged too, and is read as far as it goes.
+    let _ = Connection::open(&copy)?.pragma_update(None, "journal_mode", "DELETE");
+    open_unchanged(&copy)
+}
+
+fn beside(path: &Path, ending: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(ending);
+    name.into()
+}
+
+fn length(path: &Path) -> u64 {
+    path.metadata().map_or(0, |metadata| metadata.len())
+}
+
+fn span(connection: &Connection) -> rusqlite::Result<Option<RangeInclusive<Time>>> {
+    let select = "SELECT (SELECT min(timestamp) FROM messages), (SELECT max(timestamp) FROM messages)";
+    let (start, end): (Option<i64>, Option<i64>) = connection.query_row(select, [], |row| row.try_into())?;
+    Ok(start.zip(end).map(|(start, end)| Time::from_nanos(start)..=Time::from_nanos(end)))
+}
+
+/// By id. After an error, `into` has those that came before it. Definitions came with Iron, and the QoS with Foxy.
+fn read_topics(connection: &Connection, into: &mut HashMap<i64, TopicDescription>) -> rusqlite::Result<()> {
+    let definition = |type_name: &str| {
+        let select =
+            "SELECT encoded_message_definition FROM message_definitions WHERE topic_type = ? AND encoding = 'ros2msg'";
+        connection.query_row(select, [type_name], |row| row.get(0)).ok()
+    };
+    let mut select = connection.prepare("SELECT * FROM topics")?;
+    let topics = select.query_map([], |row| {
+        let text = |column: &str| row.get::<_, String>(column);
+        let type_name = text("type")?;
+        let qos = text("offered_qos_profiles").unwrap_or_default();
+        let topic = TopicDescription::new(
+            &text("name")?,
+            &type_name,
+            &text("serialization_format")?,
+            definition(&type_name),
+            &qos,
+        );
+        Ok((row.get("id")?, topic))
+    })?;
+    for topic in topics {
+        into.extend([topic?]);
+    }
+    Ok(())
+}
+
+/// The topics that have messages.
+fn in_use(connection: &Connection, topics: &HashMap<i64, TopicDescription>) -> rusqlite::Result<Vec<TopicDescription>> {
+    let mut in_use = Vec::new();
+    for (id, topic) in topics {
+        let select = "SELECT 1 FROM messages WHERE topic_id = ?";
+        in_use.extend(connection.query_row(select, [id], |_| Ok(topic.clone())).optional()?);
+    }
+    Ok(in_use)
+}
+
+/// Whether the salvage has the last message that was written. If SQLite cannot tell which that is, it is lost.
+fn has_last_row(connection: &Connection, salvage: &Salvage) -> bool {
+    let last = connection.query_row("SELECT max(id) FROM messages", [], |row| row.get::<_, Option<i64>>(0));
+    last.is_ok_and(|last| last == salvage.last().map(|(id, _)| id))
+}
