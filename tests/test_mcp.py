@@ -4,6 +4,7 @@ import base64
 import contextlib
 import json
 import re
+import subprocess
 
 import anyio
 import httpx2
@@ -171,3 +172,26 @@ async def test_a_bag_is_served_at_its_moment(command, model, tmp_path, mode):
         visit = await client.call_tool("look_back", {"seconds": 10, "frames": 1})
         assert colour_of(pictures(visit)[0]) == GREEN
     assert model.requests == []
+
+
+@pytest.mark.parametrize("step", ["before it begins", "after a call", "during a call"])
+def test_the_command_exits_cleanly_when_its_input_closes(node, model, step):
+    process = node.start_command("mcp", stdin=subprocess.PIPE)
+
+    def send(**message):
+        print(json.dumps({"jsonrpc": "2.0", **message}), file=process.stdin, flush=True)
+
+    if step != "before it begins":
+        client = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
+        send(id=0, method="initialize", params=client)
+        process.stdout.readline()
+        send(method="notifications/initialized")
+        send(id=1, method="tools/call", params={"name": "get_image"})
+        assert "img1" in process.stdout.readline()
+    if step == "during a call":
+        model.script(never())
+        send(id=2, method="tools/call", params={"name": "ask", "arguments": {"question": "Clear?"}})
+        wait_for(lambda: model.requests, "the question")
+    _, errors = process.communicate(timeout=30)
+    assert process.returncode == 0, errors
+    wait_for(lambda: all(request.hung_up for request in model.requests), "the cancellation")

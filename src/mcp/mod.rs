@@ -4,7 +4,9 @@
 //! the other end of its topics. So the access rules, the queue and the journal apply as to any query.
 
 mod backend;
+mod http;
 mod own_tools;
+mod stdio;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,7 +17,7 @@ use rmcp::model::{
     PaginatedRequestParams, ServerCapabilities, ServerConfig, SubscriptionFilter, Tool, ToolAnnotations,
 };
 use rmcp::service::{NotificationContext, RequestContext, SubscriptionContext};
-use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::Value;
 
 use crate::engine::Query;
@@ -41,12 +43,6 @@ impl Server {
     /// A server with a conversation of its own.
     pub fn new(backend: Arc<dyn Backend>) -> Self {
         Self { backend, conversation: format!("mcp-{}", new_id()) }
-    }
-
-    /// Serves on standard input and this output, until the assistant closes them.
-    pub async fn serve_stdio(self, output: tokio::fs::File) -> anyhow::Result<()> {
-        self.serve((tokio::io::stdin(), output)).await?.waiting().await?;
-        Ok(())
     }
 
     async fn call(&self, name: &str, arguments: Value, conversation: String) -> anyhow::Result<CallToolResult> {
@@ -101,9 +97,9 @@ impl ServerHandler for Server {
         call: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        // Over HTTP, each session has its own pictures. The newest protocol has no sessions.
-        let http = context.extensions.get::<axum::http::request::Parts>();
-        let session = http.and_then(|request| request.headers.get("mcp-session-id")?.to_str().ok());
+        // Over HTTP, each session has its own pictures.
+        let request = context.extensions.get::<axum::http::request::Parts>();
+        let session = request.and_then(|request| http::session_of(&request.headers));
         let conversation = format!("{}{:.64}", self.conversation, session.unwrap_or_default());
         let work = self.call(&call.name, call.arguments.unwrap_or_default().into(), conversation);
         let outcome = context

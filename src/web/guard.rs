@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use subtle::ConstantTimeEq;
 use url::{Host, Url};
 
-use super::link::{PageLink, random_digits};
+use super::link::{LINK_FILE, PageLink, random_digits};
 use crate::config::WebSettings;
 
 pub struct Guard {
@@ -34,6 +34,14 @@ impl Guard {
             *link = stored;
         }
         link.clone()
+    }
+
+    /// The disk may have been full at the start.
+    pub fn store_link_if_missing(&self) {
+        if !self.settings.folder.join(LINK_FILE).exists() {
+            // The first failure has been logged.
+            let _ = self.link().write(&self.settings.folder);
+        }
     }
 
     pub fn token(&self) -> String {

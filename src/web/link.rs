@@ -60,7 +60,7 @@ impl PageLink {
         Ok(link)
     }
 
-    fn write(&self, folder: &Path) -> io::Result<()> {
+    pub(super) fn write(&self, folder: &Path) -> io::Result<()> {
         private_file::replace(&folder.join(LINK_FILE), &serde_json::to_vec(self)?)
     }
 }

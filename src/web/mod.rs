@@ -3,11 +3,13 @@
 //! The server holds the state: this run's questions and alerts in the `Timeline`, what is unread in
 //! the `AlertGroups`, and the token in the [`PageLink`]. A browser asks for what has changed, in short
 //! requests, so it needs no connection of its own that could stall or use up its quota. The `Guard`
-//! admits each request. `page/` has the markup, the styles and the scripts.
+//! admits each request, and `connections` and `uploads` limit what clients can take.
+//! `page/` has the markup, the styles and the scripts.
 
 mod actions;
 mod alert_groups;
 mod assets;
+mod connections;
 mod guard;
 mod held_frames;
 mod link;
@@ -15,6 +17,7 @@ mod lost_cameras;
 mod pictures;
 mod state;
 mod timeline;
+mod uploads;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,13 +26,12 @@ use axum::extract::{DefaultBodyLimit, State};
 use axum::http::StatusCode;
 use axum::routing::{get, post};
 use axum::{Router, middleware};
-use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
-use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
 
 use crate::blocking::on_own_thread;
 use crate::config::WebSettings;
-use crate::engine::{Engine, MAX_QUERY_BYTES};
+use crate::engine::Engine;
 use crate::events::Listener;
 use crate::journal::{Filter, JournalError, JournalReader, Record};
 use crate::mcp;
@@ -41,6 +43,9 @@ use lost_cameras::LostCameras;
 use timeline::Timeline;
 
 const UPKEEP_INTERVAL: Duration = Duration::from_secs(10);
+
+/// Each read of the journal takes a thread and descriptors, and goes on if its browser leaves.
+static JOURNAL_READS: Semaphore = Semaphore::const_new(8);
 
 /// The page's server, bound to its port.
 pub struct Page {
@@ -83,14 +88,9 @@ impl Page {
     }
 
     /// Serves the page of the node with this name, until it is dropped.
-    pub async fn serve(self, node: String, engine: Engine) -> std::io::Result<()> {
+    pub async fn serve(self, node: String, engine: Engine) {
         let Self { listener, guard, timeline, alerts } = self;
-        let server = mcp::Server::new(Arc::new(engine.clone()));
-        // The guard checks the host and the origin, as for every other route.
-        let config = StreamableHttpServerConfig::default().disable_allowed_hosts();
-        let mcp =
-            StreamableHttpService::new(move || Ok(server.clone()), Arc::new(LocalSessionManager::default()), config);
-
+        let mcp = mcp::Server::new(Arc::new(engine.clone())).into_route();
         let site = Arc::new(Site {
             node,
             engine,
@@ -106,7 +106,7 @@ impl Page {
         site.alerts.add_earlier(earlier.unwrap_or_default().iter().rev().filter_map(Record::alert));
 
         let routes = Router::new()
-            .route_service("/mcp", mcp)
+            .route("/mcp", mcp)
             .route("/", get(assets::index))
             .route("/page/{name}", get(assets::script))
             .route("/api/state", get(state::state))
@@ -120,12 +120,10 @@ impl Page {
             .route("/api/forget-camera", post(actions::forget_camera))
             .route("/api/seen", post(actions::mark_seen))
             .with_state(site.clone())
-            .layer(DefaultBodyLimit::max(MAX_QUERY_BYTES))
+            .layer(DefaultBodyLimit::disable())
+            .layer(middleware::from_fn(uploads::receive))
             .layer(middleware::from_fn_with_state(guard, guard::admit));
-        tokio::select! {
-            outcome = axum::serve(listener, routes) => outcome,
-            () = site.keep_up() => Ok(()),
-        }
+        tokio::join!(connections::serve(listener, routes), site.keep_up());
     }
 }
 
@@ -135,6 +133,7 @@ impl Site {
         loop {
             tokio::time::sleep(UPKEEP_INTERVAL).await;
             self.frames.expire();
+            self.guard.store_link_if_missing();
             self.lost_cameras.update(&self.engine.status().cameras);
         }
     }
@@ -146,7 +145,12 @@ impl Site {
     ) -> Result<T, String> {
         let Some(path) = self.engine.journal_path().map(ToOwned::to_owned) else { return Ok(T::default()) };
         // Not `off_thread`: a slow disk must not take the workers that answers need.
-        match on_own_thread(move || JournalReader::open(&path).and_then(read)).await {
+        let permit = JOURNAL_READS.acquire().await;
+        let reading = on_own_thread(move || {
+            let _permit = permit;
+            JournalReader::open(&path).and_then(read)
+        });
+        match reading.await {
             Err(JournalError::Missing(_)) => Ok(T::default()),
             outcome => outcome.map_err(|error| format!("the journal cannot be read: {error}")),
         }

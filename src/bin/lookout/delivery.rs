@@ -1,6 +1,6 @@
 //! Tells when a query, its ending or its pictures have been lost on the link to the node.
 
-use std::collections::HashMap;
+use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use anyhow::ensure;
@@ -15,18 +15,25 @@ const PICTURE_WAIT: Duration = Duration::from_secs(20);
 /// On a poor link, an event can come later than a status. After this many statuses that show an idle
 /// node, it is taken to be lost.
 const MAX_IDLE_STATUSES: usize = 20;
+const MAX_PICTURE_BYTES: usize = 256 << 20;
 
 /// A query that has been sent, and whose ending has yet to come.
 pub struct Delivery {
     id: String,
-    sent: Instant,
+    pub sent: Instant,
     has_arrived: bool,
     idle_statuses: usize,
 }
 
-/// The files of the pictures that have come, by digest.
+/// The pictures that have come, oldest first. They are those of all the node's queries and watches.
 #[derive(Default)]
-pub struct Pictures(HashMap<String, Bytes>);
+pub struct Pictures(VecDeque<Picture>);
+
+struct Picture {
+    digest: String,
+    file: Bytes,
+    arrived: Instant,
+}
 
 impl Delivery {
     pub fn new(id: &str) -> Self {
@@ -61,12 +68,21 @@ impl Delivery {
 
 impl Pictures {
     pub fn add(&mut self, file: Vec<u8>) {
-        self.0.insert(Evidence::digest_of(&file), file.into());
+        let digest = Evidence::digest_of(&file);
+        self.0.retain(|picture| picture.digest != digest);
+        self.0.push_back(Picture { digest, file: file.into(), arrived: Instant::now() });
+        while self.0.iter().map(|picture| picture.file.len()).sum::<usize>() > MAX_PICTURE_BYTES {
+            self.0.pop_front();
+        }
+    }
+
+    pub fn drop_before(&mut self, time: Instant) {
+        self.0.retain(|picture| picture.arrived >= time);
     }
 
     /// The file of a picture of a query that has ended. It is `None` while it may still come.
     pub fn file_of(&self, picture: &Evidence, ended: Instant) -> anyhow::Result<Option<Bytes>> {
-        let file = self.0.get(&picture.digest).cloned();
+        let file = self.0.iter().find(|held| held.digest == picture.digest).map(|held| held.file.clone());
         ensure!(
             file.is_some() || ended.elapsed() < PICTURE_WAIT,
             "{} did not arrive; `lookout log` on the robot has it",

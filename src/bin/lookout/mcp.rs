@@ -1,8 +1,8 @@
 //! `lookout mcp`. It outlives the node, as an assistant starts it once and keeps it for days.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
-use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow};
@@ -12,9 +12,10 @@ use lookout::events::{EventKind, Incoming, Status, new_id};
 use lookout::mcp::{Backend, Ending, Server};
 use lookout::tools::ToolDescription;
 use parking_lot::Mutex;
+use tokio::runtime::Runtime;
 use tokio::sync::{oneshot, watch};
 
-use crate::connection::describe_absence;
+use crate::connection::{GRACE, describe_absence};
 use crate::delivery::{Delivery, Pictures};
 use crate::target::Target;
 use crate::terminal;
@@ -22,12 +23,23 @@ use crate::transport::{self, Transport};
 
 pub fn run(target: &Target) -> anyhow::Result<()> {
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
-    let backend: Arc<dyn Backend> = match target.open_bag()? {
-        Some(bag) => Arc::new(runtime.block_on(target.engine_for(bag, &[])?.start())?),
-        None => RemoteNode::start(target)?,
-    };
+    if let Some(bag) = target.open_bag()? {
+        let engine = runtime.block_on(target.engine_for(bag, &[])?.start())?;
+        return serve(runtime, Arc::new(engine));
+    }
+    let (node, relay) = RemoteNode::connect(target)?;
+    // The scope waits for the relay, which ends once the node has been dropped. A thread that is
+    // still inside the middleware when the process exits crashes it.
+    std::thread::scope(|scope| {
+        scope.spawn(|| relay.run());
+        serve(runtime, Arc::new(node))
+    })
+}
+
+fn serve(runtime: Runtime, backend: Arc<dyn Backend>) -> anyhow::Result<()> {
     let output = tokio::fs::File::from_std(terminal::output().try_clone()?);
     let outcome = runtime.block_on(Server::new(backend).serve_stdio(output));
+    // Neither a read of standard input nor work on a bag may keep the command from ending.
     runtime.shutdown_background();
     outcome
 }
@@ -36,7 +48,7 @@ pub fn run(target: &Target) -> anyhow::Result<()> {
 struct RemoteNode {
     commands: Sender<Command>,
     /// The node's last status, or why there is none.
-    status: watch::Sender<Result<Status, String>>,
+    status: watch::Receiver<Result<Status, String>>,
     patience: Duration,
     /// Asked for again only when the node's status names others.
     tools: Mutex<(String, Vec<ToolDescription>)>,
@@ -56,25 +68,23 @@ struct Pending {
 }
 
 impl RemoteNode {
-    fn start(target: &Target) -> anyhow::Result<Arc<Self>> {
-        let (commands, receiver) = channel();
-        let status = watch::Sender::new(Err("the node has not been found yet".into()));
-        let node = Arc::new(Self {
-            commands,
-            status,
-            patience: Duration::from_secs(target.wait_s.into()),
-            tools: Mutex::default(),
-        });
-        let weak = Arc::downgrade(&node);
-        let transport = transport::to_node(target, true)?;
-        std::thread::spawn(move || {
-            Relay { transport, pending: HashMap::new(), pictures: Pictures::default() }.run(&receiver, &weak)
-        });
-        Ok(node)
+    /// The relay must be run on a thread of its own.
+    fn connect(target: &Target) -> anyhow::Result<(Self, Relay)> {
+        let (commands, commands_for_relay) = channel();
+        let (status_for_relay, status) = watch::channel(Err("the node has not been found yet".into()));
+        let relay = Relay {
+            transport: transport::to_node(target, true)?,
+            commands: commands_for_relay,
+            status: status_for_relay,
+            pending: HashMap::new(),
+            pictures: Pictures::default(),
+        };
+        let patience = Duration::from_secs(target.wait_s.into());
+        Ok((Self { commands, status, patience, tools: Mutex::default() }, relay))
     }
 
     async fn wait_for_node(&self) -> anyhow::Result<Status> {
-        let _ = tokio::time::timeout(self.patience, self.status.subscribe().wait_for(Result::is_ok)).await;
+        let _ = tokio::time::timeout(self.patience, self.status.clone().wait_for(Result::is_ok)).await;
         self.status()
     }
 }
@@ -113,33 +123,42 @@ impl Backend for RemoteNode {
 
 struct Relay {
     transport: Box<dyn Transport>,
+    commands: Receiver<Command>,
+    status: watch::Sender<Result<Status, String>>,
     /// By id.
     pending: HashMap<String, Pending>,
-    /// Those that have come while a query was pending.
+    /// Those that have come since the oldest pending query was sent.
     pictures: Pictures,
 }
 
 impl Relay {
-    fn run(mut self, commands: &Receiver<Command>, node: &Weak<RemoteNode>) {
-        while let Some(node) = node.upgrade() {
-            let outcome = self.step(commands).map_err(|error| format!("{error:#}"));
-            if let Err(cause) = &outcome {
-                self.pending.drain().for_each(|(_, pending)| _ = pending.reply.send(Err(anyhow!(cause.clone()))));
-            }
-            let absence = || {
-                format!(
-                    "{} is not running, or cannot be reached; {}",
-                    self.transport.name(),
-                    describe_absence(&*self.transport)
-                )
-            };
-            node.status
-                .send_modify(|status| *status = outcome.and_then(|()| self.transport.status().ok_or_else(absence)));
+    /// Runs until the [`RemoteNode`] has been dropped.
+    fn run(mut self) {
+        while !self.status.is_closed() {
+            self.step();
+        }
+        // Unfinished calls have just been cancelled. A message that is published just before the
+        // process exits may never leave it, so this waits briefly for their endings.
+        let started = Instant::now();
+        while !self.pending.is_empty() && started.elapsed() < GRACE {
+            self.step();
         }
     }
 
-    fn step(&mut self, commands: &Receiver<Command>) -> anyhow::Result<()> {
-        for command in commands.try_iter() {
+    fn step(&mut self) {
+        let outcome = self.exchange().map_err(|error| format!("{error:#}"));
+        if let Err(cause) = &outcome {
+            self.pending.drain().for_each(|(_, pending)| _ = pending.reply.send(Err(anyhow!(cause.clone()))));
+        }
+        let absence = || {
+            let advice = describe_absence(&*self.transport);
+            format!("{} is not running, or cannot be reached; {advice}", self.transport.name())
+        };
+        self.status.send_modify(|status| *status = outcome.and_then(|()| self.transport.status().ok_or_else(absence)));
+    }
+
+    fn exchange(&mut self) -> anyhow::Result<()> {
+        for command in self.commands.try_iter() {
             match command {
                 Command::Cancel(id) => self.transport.cancel(&id)?,
                 Command::Ask(query, reply) => {
@@ -156,9 +175,8 @@ impl Relay {
                 None => _ = self.pending.insert(id, pending),
             }
         }
-        if self.pending.is_empty() {
-            self.pictures = Pictures::default();
-        }
+        let oldest = self.pending.values().map(|pending| pending.delivery.sent).min();
+        self.pictures.drop_before(oldest.unwrap_or_else(Instant::now));
         Ok(())
     }
 
