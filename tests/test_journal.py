@@ -6,12 +6,13 @@ import os
 import sqlite3
 import subprocess
 import threading
+from pathlib import Path
 
 import pytest
 from diagnostic_msgs.msg import DiagnosticArray
 from support import BUILD, wait_for
 from support.model import Reply, calling, never
-from support.node import stop
+from support.node import free_port, stop
 from support.pictures import noise, raw
 from support.robot import Robot
 
@@ -127,6 +128,23 @@ def test_a_bad_disk_costs_a_warning_and_no_answer(robot, start, options, cause):
     assert [node.ask()["text"] for _ in range(8)] == ["All clear."] * 8
     assert cause in journal_fault(node)
     assert "cannot write the journal" in node.console
+
+
+def test_a_node_that_starts_on_a_full_disk_recovers_once_there_is_room(robot, start):
+    if subprocess.run(["unshare", "-rm", "true"], check=False).returncode:
+        pytest.skip("needs a mount namespace")
+    camera = robot.publish("cam/image_raw", raw(noise()))
+    fill = 'mkdir lookout && mount -t tmpfs -o size=8m none lookout && fallocate -l 8m lookout/full && exec "$0" "$@"'
+    command = ["unshare", "-rm", "sh", "-c", fill, BUILD / "lookout_node"]
+    node = start({"memory.max_mb": 2, "web.port": free_port()}, command=command)
+    assert "cannot use the memory" in node.status["memory"]["fault"]
+
+    disk = Path(f"/proc/{node.process.pid}/cwd/lookout")
+    (disk / "full").unlink()
+    wait_for(lambda: node.status["memory"]["fault"] is None, "the memory")
+    camera.show(raw(noise(seed=1)))
+    wait_for(lambda: node.status["memory"]["keyframes"], "a keyframe")
+    wait_for(lambda: list(disk.rglob("link.json")), "the page's link")
 
 
 def test_a_journal_of_a_later_version_is_left_untouched(node, start):

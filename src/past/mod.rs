@@ -100,7 +100,7 @@ impl Past {
     pub fn outlasts_history(&self) -> bool {
         match &self.store {
             Store::HistoryOnly => false,
-            Store::Robot(robot) => robot.memory.as_ref().is_some_and(|memory| memory.settings.path.is_some()),
+            Store::Robot(robot) => robot.memory().is_some_and(|memory| memory.settings.path.is_some()),
             Store::Bag(_) => !self.sensors.cameras.status().is_empty(),
         }
     }
@@ -204,7 +204,7 @@ impl Past {
     fn memory(&self) -> Option<Arc<Memory>> {
         match &self.store {
             Store::HistoryOnly => None,
-            Store::Robot(robot) => robot.memory.clone(),
+            Store::Robot(robot) => robot.memory().cloned(),
             Store::Bag(index) => index.memory(),
         }
     }

@@ -1,7 +1,7 @@
 //! Fills a robot's memory with keyframes, and indexes them, in the background.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -30,19 +30,20 @@ const BYTES_TO_INDEX: usize = 32_000_000;
 const MAX_WAITING: usize = 16;
 /// How long the status shows that keyframes were lost.
 const FAULT_SHOWN_FOR: Duration = Duration::from_secs(60);
+const OPEN_RETRY: Duration = Duration::from_secs(5);
 const LOAD_RETRY: Duration = Duration::from_secs(300);
 const LOWEST_PRIORITY: i32 = 19;
 
 pub struct RobotMemory {
-    /// `None` if its file cannot be used.
-    pub memory: Option<Arc<Memory>>,
+    /// Empty for as long as its file cannot be used.
+    memory: OnceLock<Arc<Memory>>,
     sensors: SensorInput,
     ranker: Option<Arc<Ranker>>,
     waiting: mpsc::Sender<Keyframe>,
     repeats: Mutex<Repeats>,
     added: Notify,
-    /// What was wrong with the file at the start.
-    start_fault: Option<String>,
+    /// What was wrong with the file at the last try to open it.
+    file_fault: Mutex<Option<String>>,
     last_fault: Mutex<Option<(String, Time)>>,
 }
 
@@ -62,32 +63,36 @@ impl RobotMemory {
             drops_copies: is_on_disk,
             model: ranker.as_ref().map(|ranker| ranker.name.clone()),
         };
-        let for_rules = sensors.clone();
-        let (memory, start_fault) = on_own_thread(move || open(settings, &for_rules)).await;
-        start_fault.iter().for_each(|fault| tracing::error!("{fault}"));
         let (waiting, keyframes) = mpsc::channel(MAX_WAITING);
         let robot = Arc::new(Self {
-            memory: memory.map(Arc::new),
+            memory: OnceLock::new(),
             sensors: sensors.clone(),
             ranker,
             waiting,
             repeats: Mutex::default(),
             added: Notify::new(),
-            start_fault,
+            file_fault: Mutex::default(),
             last_fault: Mutex::default(),
         });
-        if let Some(memory) = robot.memory.clone() {
+        robot.try_open(&settings).await;
+        tasks.spawn_until_stopped({
             let robot = robot.clone();
-            tasks.spawn_until_stopped(async move {
-                tokio::join!(robot.keep_writing(&memory, keyframes), robot.keep_indexing(&memory, config.index_share));
-            });
-        }
+            async move {
+                let memory = robot.keep_opening(&settings).await;
+                tokio::join!(robot.keep_writing(memory, keyframes), robot.keep_indexing(memory, config.index_share));
+            }
+        });
         robot
+    }
+
+    /// `None` for as long as its file cannot be used.
+    pub fn memory(&self) -> Option<&Arc<Memory>> {
+        self.memory.get()
     }
 
     pub fn offer(&self, samples: &Samples) {
         let chosen = self.repeats.lock().choose(samples, &self.sensors.robot.transforms);
-        for keyframe in chosen.into_iter().filter(|_| self.memory.is_some()) {
+        for keyframe in chosen.into_iter().filter(|_| self.memory().is_some()) {
             if self.waiting.try_send(keyframe).is_err() {
                 self.note_fault("keyframes come faster than they can be stored, so some are lost".into());
             }
@@ -95,7 +100,7 @@ impl RobotMemory {
     }
 
     pub fn status(&self) -> MemoryStatus {
-        let records = self.memory.as_ref().map(|memory| memory.records());
+        let records = self.memory().map(|memory| memory.records());
         let records = || records.iter().flat_map(|records| records.values());
         let recent =
             self.last_fault.lock().clone().filter(|(_, time)| self.clock().now().since(*time) < FAULT_SHOWN_FOR);
@@ -103,7 +108,33 @@ impl RobotMemory {
         MemoryStatus {
             keyframes: records().count(),
             indexed: self.ranker.as_ref().map(|_| records().filter(|record| record.embedding.is_some()).count()),
-            fault: recent.map(|(fault, _)| fault).or(model_fault).or(self.start_fault.clone()),
+            fault: recent.map(|(fault, _)| fault).or(model_fault).or_else(|| self.file_fault.lock().clone()),
+        }
+    }
+
+    /// Logs a fault only when it is new, as this is tried again and again.
+    async fn try_open(&self, settings: &MemorySettings) {
+        let (settings, sensors) = (settings.clone(), self.sensors.clone());
+        let (memory, fault) = on_own_thread(move || open(settings, &sensors)).await;
+        let earlier = std::mem::replace(&mut *self.file_fault.lock(), fault.clone());
+        match fault {
+            Some(fault) if earlier.as_ref() != Some(&fault) => tracing::error!("{fault}"),
+            None if earlier.is_some() => tracing::info!("the memory can be used now"),
+            _ => {}
+        }
+        if let Some(memory) = memory {
+            self.memory.get_or_init(|| Arc::new(memory));
+        }
+    }
+
+    /// A disk that is full or not yet mounted at the start may be usable later.
+    async fn keep_opening(&self, settings: &MemorySettings) -> &Arc<Memory> {
+        loop {
+            if let Some(memory) = self.memory() {
+                return memory;
+            }
+            sleep(OPEN_RETRY).await;
+            self.try_open(settings).await;
         }
     }
 

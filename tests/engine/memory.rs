@@ -293,3 +293,18 @@ async fn what_is_dated_after_now_has_no_age() {
     assert_eq!((output.evidence[0].age_s, &result["results"][0]["age_s"]), (None, &json!("unknown")));
     assert_has(&output.evidence[0].caption, "of unknown age");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_file_that_cannot_be_opened_at_the_start_is_tried_again() {
+    let home = Home::new();
+    let obstacle = home.0.join("lookout/domain0/lookout/memory.sqlite");
+    std::fs::create_dir_all(&obstacle).unwrap();
+    let rig = start(&home, json!({})).await;
+    rig.robot.camera(FRONT, solid(BLUE));
+    pass(20.0).await;
+    assert_has(rig.engine.status().memory.unwrap().fault.unwrap(), "cannot use the memory");
+
+    std::fs::remove_dir(&obstacle).unwrap();
+    until("a keyframe to be indexed", || rig.engine.status().memory.unwrap().indexed == Some(1)).await;
+    assert_eq!(rig.engine.status().memory.unwrap().fault, None);
+}
