@@ -8,7 +8,7 @@ use std::time::Duration;
 
 const TRIM_INTERVAL: Duration = Duration::from_secs(5);
 
-/// Call this before any thread is started.
+/// Call this early: a thread that has an arena of its own by then keeps it.
 pub fn use_one_arena() {
     #[cfg(target_env = "gnu")]
     // SAFETY: it only sets a limit.

@@ -21,6 +21,10 @@ use crate::web::Page;
 /// Each step of shutdown may take this long, and the second twice as long, so that all are over within 3 s.
 const SHUTDOWN_STEP: Duration = Duration::from_millis(600);
 
+/// Only this variable keeps SigLIP on one thread, and so within `memory.index_share`. A running
+/// process cannot set it safely, as ROS's libraries may start threads before `main`.
+pub const MODEL_THREADS_VARIABLE: &str = "CANDLE_NUM_THREADS";
+
 /// The lookout node.
 #[derive(Default)]
 pub struct App {
@@ -42,18 +46,10 @@ impl App {
 
     /// Runs the node, with the process's `--ros-args`, until SIGINT or SIGTERM.
     ///
-    /// Call it from `main`, before any thread is started, as it sets up the whole process.
+    /// Call it from `main`, as it sets up the whole process. With `memory.model`, start the program
+    /// with `CANDLE_NUM_THREADS=1`, or indexing takes every core.
     pub fn run(self) -> ExitCode {
         allocator::use_one_arena();
-        #[cfg(feature = "siglip")]
-        #[allow(
-            unsafe_code,
-            reason = "only this variable stops candle spinning on all cores, past `memory.index_share`"
-        )]
-        // SAFETY: there is no other thread yet.
-        unsafe {
-            std::env::set_var("CANDLE_NUM_THREADS", "1");
-        }
         ros::start_logging();
         match self.run_on_runtime() {
             Ok(()) => ExitCode::SUCCESS,
@@ -80,12 +76,18 @@ impl App {
         let name = node.full_name();
         let remap = |topic: &str| node.remap(topic);
         let config = Config::read(node.parameters(), NodeContext { remap: &remap, ..NodeContext::named(&name) })?;
+        if cfg!(feature = "siglip")
+            && config.memory.model.is_some()
+            && std::env::var_os(MODEL_THREADS_VARIABLE).is_none()
+        {
+            tracing::warn!("set {MODEL_THREADS_VARIABLE}=1, or indexing takes more than memory.index_share");
+        }
         let page = match config.web().cloned() {
             Some(settings) => Some(Page::bind(settings).await.context("web.port: cannot listen")?),
             None => None,
         };
 
-        let builder = Engine::builder(config, clock, node.source()).listener(node.report_publisher()?);
+        let builder = Engine::builder(config, clock, node.source()).listener(node.report_publisher());
         let mut builder = page.iter().flat_map(Page::listeners).fold(builder, EngineBuilder::listener);
         builder.tools = self.tools;
         let engine = builder.start().await?;
@@ -119,7 +121,15 @@ impl App {
         let _ = timeout(SHUTDOWN_STEP * 2, engine.stop()).await;
         match failure {
             Some(ended) => ended.context("the ROS thread crashed")?,
-            None => timeout(SHUTDOWN_STEP, spinning).await.unwrap_or(Ok(Ok(())))?,
+            None => timeout(SHUTDOWN_STEP, spinning).await.unwrap_or_else(|_| exit_at_once())?,
         }
     }
+}
+
+/// For when the ROS thread is stuck. An ordinary exit would destroy the middleware's static objects
+/// under that thread, and crash.
+#[allow(unsafe_code)]
+fn exit_at_once() -> ! {
+    // SAFETY: it has no preconditions.
+    unsafe { libc::_exit(0) }
 }

@@ -1,6 +1,9 @@
 //! The lookout node.
 
-use std::process::ExitCode;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitCode};
+
+use lookout::app::{App, MODEL_THREADS_VARIABLE};
 
 const USAGE: &str = "\
 The lookout node. Start it with `ros2 launch lookout lookout.launch.py`, or directly:
@@ -11,7 +14,18 @@ fn main() -> ExitCode {
     match std::env::args().nth(1).as_deref() {
         Some("-h" | "--help") => println!("{USAGE}"),
         Some("-V" | "--version") => println!("lookout_node {}", env!("CARGO_PKG_VERSION")),
-        _ => return lookout::app::App::new().run(),
+        _ => return run(),
     }
     ExitCode::SUCCESS
+}
+
+fn run() -> ExitCode {
+    if cfg!(feature = "siglip")
+        && std::env::var_os(MODEL_THREADS_VARIABLE).is_none()
+        && let Ok(program) = std::env::current_exe()
+    {
+        // The process starts over with the variable set, and keeps its id. If that fails, `App` warns.
+        let _ = Command::new(program).args(std::env::args_os().skip(1)).env(MODEL_THREADS_VARIABLE, "1").exec();
+    }
+    App::new().run()
 }

@@ -83,8 +83,8 @@ impl Node {
     }
 
     /// Publishes the engine's reports.
-    pub fn report_publisher(&self) -> std::io::Result<Arc<dyn Listener>> {
-        Ok(Arc::new(ReportPublisher::new(&self.reports)?))
+    pub fn report_publisher(&self) -> Arc<dyn Listener> {
+        Arc::new(ReportPublisher::new(&self.reports))
     }
 
     /// Spins until `stop`. This blocks, so give it a thread.

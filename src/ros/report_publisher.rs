@@ -2,6 +2,7 @@
 
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::sync::{Arc, Weak};
+use std::thread::JoinHandle;
 
 use bytes::Bytes;
 use serde::Serialize;
@@ -20,14 +21,20 @@ pub struct ReportTopics {
     response: Publisher,
     events: Publisher,
     alerts: Publisher,
-    evidence: Publisher,
+    evidence: EvidencePublisher,
     markers: Option<Markers>,
 }
 
 /// Publishes on the topics, from any thread, for as long as they exist.
 pub struct ReportPublisher {
     topics: Weak<ReportTopics>,
-    pictures: SyncSender<CompressedImage>,
+}
+
+/// Pictures go out on a thread of their own, so that copying them does not hold up the question.
+/// Both fields are `Some` until it is dropped.
+struct EvidencePublisher {
+    pictures: Option<SyncSender<CompressedImage>>,
+    thread: Option<JoinHandle<()>>,
 }
 
 #[derive(Serialize)]
@@ -40,7 +47,7 @@ struct CompressedImage {
 impl ReportTopics {
     pub fn new(node: &Arc<Node>) -> anyhow::Result<Arc<Self>> {
         Ok(Arc::new(Self {
-            evidence: Publisher::new(node, "~/evidence", COMPRESSED_IMAGE, EVIDENCE)?,
+            evidence: EvidencePublisher::start(node)?,
             markers: Markers::new(node).inspect_err(|error| tracing::info!("~/markers is off: {error}")).ok(),
             response: Publisher::new(node, "~/response", STRING, DEEP)?,
             events: Publisher::new(node, "~/events", STRING, DEEP)?,
@@ -49,19 +56,38 @@ impl ReportTopics {
     }
 }
 
-impl ReportPublisher {
-    /// Pictures go out on a thread of their own, so that copying them does not hold up the question.
-    pub fn new(topics: &Arc<ReportTopics>) -> std::io::Result<Self> {
+impl EvidencePublisher {
+    fn start(node: &Arc<Node>) -> anyhow::Result<Self> {
+        let publisher = Publisher::new(node, "~/evidence", COMPRESSED_IMAGE, EVIDENCE)?;
         let (sender, pictures) = sync_channel::<CompressedImage>(MAX_WAITING_PICTURES);
-        let weak = Arc::downgrade(topics);
-        std::thread::Builder::new().name("evidence".into()).spawn(move || {
-            for picture in pictures {
-                if let Some(topics) = weak.upgrade().filter(|topics| topics.evidence.has_subscribers()) {
-                    publish(&topics.evidence, &picture);
-                }
+        let thread = std::thread::Builder::new().name("evidence".into()).spawn(move || {
+            for picture in pictures.iter().filter(|_| publisher.has_subscribers()) {
+                publish(&publisher, &picture);
             }
         })?;
-        Ok(Self { topics: Arc::downgrade(topics), pictures: sender })
+        Ok(Self { pictures: Some(sender), thread: Some(thread) })
+    }
+
+    /// False if too many pictures are waiting.
+    fn try_publish(&self, picture: CompressedImage) -> bool {
+        self.pictures.as_ref().is_some_and(|pictures| pictures.try_send(picture).is_ok())
+    }
+}
+
+/// A thread that is still inside the middleware when the process exits crashes it.
+impl Drop for EvidencePublisher {
+    fn drop(&mut self) {
+        self.pictures = None;
+        if let Some(thread) = self.thread.take() {
+            // A panic has been printed already.
+            let _ = thread.join();
+        }
+    }
+}
+
+impl ReportPublisher {
+    pub fn new(topics: &Arc<ReportTopics>) -> Self {
+        Self { topics: Arc::downgrade(topics) }
     }
 }
 
@@ -83,7 +109,7 @@ impl Listener for ReportPublisher {
                 let header =
                     Header { stamp: Stamp::from_nanos(evidence.stamp_ns), frame_id: without_nul(&evidence.frame_id) };
                 let picture = CompressedImage { header, format: evidence.format.clone(), data: image.data().clone() };
-                if self.pictures.try_send(picture).is_err() {
+                if !topics.evidence.try_publish(picture) {
                     tracing::warn!("{} was left off ~/evidence, which cannot keep up", evidence.id);
                 }
             }

@@ -1,7 +1,7 @@
 //! Message and service types, loaded by name from the libraries of the sourced packages.
 
 use std::collections::BTreeMap;
-use std::ffi::c_void;
+use std::ffi::{CStr, c_char, c_void};
 
 use bytes::Bytes;
 use libloading::Library;
@@ -14,22 +14,33 @@ use crate::message_json::{Field, Kind, Repeat};
 
 type Members = sys::rosidl_typesupport_introspection_c__MessageMembers;
 
+const INTROSPECTION: &CStr = c"rosidl_typesupport_introspection_c";
+/// What Cyclone asks a type for, and what Fast DDS, Zenoh and Connext do.
+const IMPLEMENTATIONS: [&CStr; 2] = [INTROSPECTION, c"rosidl_typesupport_fastrtps_c"];
+
 /// By package. A library is never unloaded, so what it holds lives as long as the process.
 static LIBRARIES: Mutex<BTreeMap<String, Library>> = Mutex::new(BTreeMap::new());
 
 pub(super) fn message_type(name: &str) -> Result<&'static sys::rosidl_message_type_support_t> {
-    // SAFETY: that is what a function of this name returns.
-    unsafe { load("message", name) }
+    // SAFETY: that is what a function of this name returns, and the dispatcher is the handle's own.
+    unsafe { load("message", name, |support: &sys::rosidl_message_type_support_t| support.func) }
 }
 
 pub(super) fn service_type(name: &str) -> Result<&'static sys::rosidl_service_type_support_t> {
-    // SAFETY: that is what a function of this name returns.
-    unsafe { load("service", name) }
+    // SAFETY: that is what a function of this name returns, and the dispatcher is the handle's own.
+    unsafe { load("service", name, |support: &sys::rosidl_service_type_support_t| support.func) }
 }
 
+/// Gives the implementation of a type that has this name, or null.
+type Dispatcher<T> = unsafe extern "C" fn(*const T, *const c_char) -> *const T;
+
+/// A type's dispatcher loads each implementation on first use, and stores it in a static table
+/// without a lock. It is called from many threads, by the middleware too. So that first use happens
+/// here, under the lock, and every later call only reads the table.
+///
 /// # Safety
-/// `T` is the type support struct of the category.
-unsafe fn load<T>(category: &str, name: &str) -> Result<&'static T> {
+/// `T` is the type support struct of the category, and `dispatcher_of` returns its `func`.
+unsafe fn load<T>(category: &str, name: &str, dispatcher_of: fn(&T) -> Option<Dispatcher<T>>) -> Result<&'static T> {
     // The name comes off the network, and must not lead to any library but a package's own.
     let is_word =
         |word: &&str| !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
@@ -51,15 +62,23 @@ unsafe fn load<T>(category: &str, name: &str) -> Result<&'static T> {
             libraries.insert(package.to_owned(), Library::new(file).map_err(missing)?);
         }
         let get = libraries[package].get::<unsafe extern "C" fn() -> *const T>(symbol.as_bytes()).map_err(missing)?;
-        get().as_ref().ok_or_else(|| RclError(format!("the type {name} has no type support")))
+        let support = get().as_ref().ok_or_else(|| RclError(format!("the type {name} has no type support")))?;
+        if let Some(dispatch) = dispatcher_of(support) {
+            for implementation in IMPLEMENTATIONS {
+                dispatch(support, implementation.as_ptr());
+                // One that is not installed leaves an error. It matters only if it is asked for later.
+                sys::rcutils_reset_error();
+            }
+        }
+        Ok(support)
     }
 }
 
 fn members_of(support: &'static sys::rosidl_message_type_support_t) -> Result<&'static Members> {
     // SAFETY: the handle's function returns null, or the static handle of the type support that is
-    // named. The data of an introspection handle is a static table of members.
+    // named. After `load`, it writes nothing. The data of an introspection handle is a static table of members.
     let members = unsafe {
-        let handle = support.func.map(|get| get(support, c"rosidl_typesupport_introspection_c".as_ptr()));
+        let handle = support.func.map(|get| get(support, INTROSPECTION.as_ptr()));
         let members = handle.and_then(|handle| handle.as_ref()?.data.cast::<Members>().as_ref());
         sys::rcutils_reset_error();
         members
