@@ -100,7 +100,7 @@ impl Past {
     pub fn outlasts_history(&self) -> bool {
         match &self.store {
             Store::HistoryOnly => false,
-            Store::Robot(robot) => robot.memory.as_ref().is_some_and(|memory| memory.settings.path.is_some()),
+            Store::Robot(robot) => robot.memory().is_some_and(|memory| memory.settings.path.is_some()),
             Store::Bag(_) => !self.sensors.cameras.status().is_empty(),
         }
     }
@@ -118,6 +118,13 @@ impl Past {
         let (played, steps) = recording.play(interval.start..=interval.end, Some(vec![topic.clone()]), history).await;
         steps.count().await;
         Ok(played.cameras.recall(Some(&topic))?)
+    }
+
+    /// Why frames of an interval, of one camera or of any, are missing though they were recorded.
+    /// Ask after reading the interval, as that is when damage shows.
+    pub fn unreadable(&self, camera: Option<&str>, interval: &Range<Time>) -> Option<String> {
+        let (_, cause) = self.recording()?.bag.lost_frames(camera, interval).into_iter().next()?;
+        Some(cause)
     }
 
     pub async fn embed(&self, text: &str) -> anyhow::Result<Embedding> {
@@ -197,7 +204,7 @@ impl Past {
     fn memory(&self) -> Option<Arc<Memory>> {
         match &self.store {
             Store::HistoryOnly => None,
-            Store::Robot(robot) => robot.memory.clone(),
+            Store::Robot(robot) => robot.memory().cloned(),
             Store::Bag(index) => index.memory(),
         }
     }
