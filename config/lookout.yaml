@@ -19,6 +19,7 @@
     image:
       format: png  # or jpeg, for thin links
       max_side: 1024  # 0 keeps every pixel
+      ignore_stamps: [""]  # cameras whose stamps are on a clock of their own
 
     history:
       seconds: 60.0

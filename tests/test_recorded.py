@@ -75,7 +75,7 @@ def test_the_three_forms_of_spots_depth_are_the_same(robot, start):
     y, x = np.argwhere(cv2.erode(np.uint8(millimetres > 0), np.ones((9, 9))))[5000].tolist()
     spot = {"x": (x + 0.5) / 0.424, "y": (y + 0.5) / 0.24}
     for form, frame in frames.items():
-        robot.publish(f"as_{form}/camera_info", camera_info(424, 240, 200, 200, x, y))
+        robot.publish(f"as_{form}/camera_info", camera_info(424, 240, 200, 200, 211.5, 119.5))
         robot.publish(f"as_{form}/image", frame, hz=5)
     node = start()
     wait_for(lambda: len(node.look()) == 3, "three pictures")

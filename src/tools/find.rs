@@ -71,8 +71,8 @@ impl Tool for Find {
         let found = context.past.search(search.clone(), context.timeout / 2).await?;
 
         let interval = *search.interval.start()..*search.interval.end();
-        let mut content =
-            Content { stale: context.past.unreadable(search.camera.as_deref(), &interval), ..Content::default() };
+        let unreadable = context.past.unreadable(search.camera.as_deref(), &interval);
+        let mut content = Content::default().with_doubt(&unreadable.into());
         let mut hits = Vec::new();
         for (record, score) in &found.hits {
             let mut hit = describe(record, *score, &search, context);
