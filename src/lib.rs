@@ -42,6 +42,7 @@ pub mod progress;
 pub mod ros;
 pub mod search;
 pub mod sensors;
+pub mod statement;
 mod tasks;
 mod text;
 pub mod time_spec;

@@ -4,11 +4,10 @@ use serde_json::Value;
 
 use super::{Fault, ModelError, OnText, Reply, ToolSpec, Usage, text_calls};
 use crate::message::{AssistantTurn, ToolCall};
+use crate::statement::{after_reasoning, may_open_reasoning};
 
 const MAX_TEXT_BYTES: usize = 64 << 10;
 const MAX_CALLS: usize = 32;
-const THINK_START: &str = "<think>";
-const THINK_END: &str = "</think>";
 
 /// Why a model stopped.
 #[derive(Debug, Clone)]
@@ -56,14 +55,15 @@ impl PartialReply {
     pub fn flush(&mut self, on_text: OnText<'_>) -> Result<(), ModelError> {
         let arguments: usize =
             self.calls.iter().map(|call| call.arguments.len() + call.name.len() + call.id.len()).sum();
-        if self.text.len() > MAX_TEXT_BYTES * 5 || self.answer().len() + arguments > MAX_TEXT_BYTES {
+        let answer_bytes = self.answer().len();
+        if self.text.len() > MAX_TEXT_BYTES * 5 || answer_bytes + arguments > MAX_TEXT_BYTES {
             return Err(ModelError::new(Fault::Oversized, format!("more than {} KiB", MAX_TEXT_BYTES >> 10)));
         }
         if self.calls.len() > MAX_CALLS {
             return Err(ModelError::new(Fault::Oversized, format!("more than {MAX_CALLS} tool calls at once")));
         }
-        let start = self.passed.map_or(self.text.len() - self.answer().len(), |(start, _)| start);
-        if !THINK_START.starts_with(&self.text[start..]) {
+        let start = self.passed.map_or(self.text.len() - answer_bytes, |(start, _)| start);
+        if !may_open_reasoning(&self.text[start..]) {
             self.pass_on(start, start + text_calls::prose_length(&self.text[start..]), on_text);
         }
         Ok(())
@@ -79,13 +79,7 @@ impl PartialReply {
 
     /// The text after any reasoning that a server left in it.
     pub fn answer(&self) -> &str {
-        let is_blank = |c: char| c.is_whitespace() || c.is_control();
-        let text = self.text.trim_start_matches(is_blank);
-        match text.split_once(THINK_END) {
-            Some((_, answer)) => answer.trim_start_matches(is_blank),
-            None if text.starts_with(THINK_START) => "",
-            None => text,
-        }
+        after_reasoning(&self.text)
     }
 
     /// Passes on any text that was held back, and has turned out to be no tool call.
@@ -152,6 +146,7 @@ mod tests {
     #[test]
     fn reasoning_in_the_text_is_held_back() {
         assert_eq!(assemble("\n<think>Is it red?</think>\n\nBlue."), ("Blue.".into(), "Blue.".into()));
+        assert_eq!(assemble("[THINK]Is it red?[/THINK]Yes"), ("Yes".into(), "Yes".into()));
         for text in ["{\"clear\": true}", "1 < 2 [", "[a]"] {
             assert_eq!(assemble(text), (text.into(), text.into()));
         }

@@ -1,0 +1,57 @@
+//! How a model says that it does not know. The patterns match the tokens of a `Statement`, each between spaces.
+//!
+//! No list of wordings is complete, so nothing counts as an answer merely because it is not matched here.
+//! These patterns catch a doubt that stands beside an answer, and give an excuse its proper error code.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+const PICTURE: &str = "(image|picture|photo|frame|video|feed)s?";
+const KNOW: &str = "(tell|say|know|answer|determined?|judge|confirm(ed)?|verify|assess|identify|discern|make out|read|\
+    count|see|seen|view|shown?|visible|legible|readable|sure|certain|confident|information)";
+const CLAUSE_END: &str = "[,.?]";
+
+/// It could not see, or does not know.
+pub static INABILITY: LazyLock<Regex> = LazyLock::new(|| {
+    let unable = r"(not|unable|impossible|insufficient|(hard|difficult|no way|too \S+) to|barely|hardly|no one can)";
+    let filler = r"( (be|able|possible|to|have|enough|quite|even|yet|100|\S+ly))*";
+    let looks = r"(is|s|was|are|appears|looks|seems)( (to be|too|all|very|\S+ly))*";
+    any_of(&[
+        format!("{unable}{filler} {KNOW}"),
+        format!("(not in|out of|outside( of)?)( the| this| my)? ({PICTURE}|view|sight|focus|field of view)"),
+        "not clear (whether|if|from|enough|what|which|how)|no (idea|clue|information|visibility|one knows)".into(),
+        format!("(see nothing|nothing (is visible|can be seen)|it {looks} dark) {CLAUSE_END}"),
+        format!("({PICTURE}|camera|lens|view) {looks} (dark|black|blank|blurry|blurred|covered|blocked|obstructed)"),
+        "too (dark|dim|bright|blurry|blurred|foggy)|pitch (black|dark)|(is|are) (hidden|obscured|occluded)".into(),
+        format!(
+            "(unknown|unclear|uncertain|unsure|undetermined|indeterminate|unreadable|illegible|overexposed|n a) \
+             ({CLAUSE_END}|whether|if|what|which|how|from|due|because|as)"
+        ),
+        // "I cannot", in other languages that models often answer in.
+        "no (lo )?(puedo|se puede|es posible)|ne (peux|sais) pas|impossible de|non (posso|riesco)|\
+         não (consigo|posso|é possível)|nicht (erkennen|sagen|feststellen|erkennbar)|无 法|わ か り ま せ ん"
+            .into(),
+    ])
+});
+
+/// It got no picture. "No picture on the wall" is something else.
+pub static NO_PICTURE: LazyLock<Regex> = LazyLock::new(|| {
+    let given = format!("({CLAUSE_END}|was|is|were|has|provided|attached|available|shared|here|to)");
+    any_of(&[format!("(no|not (see|have|receive|get) (an?|any)) {PICTURE} {given}")])
+});
+
+/// It answers, but only as a guess.
+pub static HEDGE: LazyLock<Regex> = LazyLock::new(|| {
+    any_of(&["maybe|perhaps|possibly|probably|presumably|likely|might|(may|could) be|i (think|believe|assume)|\
+              guess|guessing|assuming|unless"
+        .into()])
+});
+
+/// It looked and found none. "I do not see a person" reports a finding, and "I do not see the room" does not.
+pub static ABSENCE: LazyLock<Regex> =
+    LazyLock::new(|| any_of(&[r"not (see|show) (an?|any|anyone|anybody|anything (\S+ing|unusual|that))".into()]));
+
+fn any_of(patterns: &[String]) -> Regex {
+    Regex::new(&format!(" ({}) ", patterns.join("|"))).expect("the patterns are valid")
+}

@@ -1,0 +1,188 @@
+//! What a model's words say. Questions, exams and watches all read a verdict or an excuse here.
+//!
+//! The rule is to accept only what is said plainly. A reply that cannot be understood is no verdict,
+//! whatever its wording or language.
+
+mod doubt;
+mod reasoning;
+
+use unicode_normalization::UnicodeNormalization;
+
+pub(crate) use reasoning::{after_reasoning, may_open_reasoning};
+
+const NEGATIONS: [&str; 5] = ["not", "no", "never", "nor", "neither"];
+const CONTRASTS: [&str; 6] = ["but", "however", "although", "though", "except", "yet"];
+/// Words that a question and its answer need not share.
+const FUNCTION_WORDS: [&str; 24] = [
+    "the", "a", "an", "any", "is", "s", "are", "was", "were", "has", "have", "do", "does", "there", "it", "they", "i",
+    "you", "this", "that", "in", "on", "at", "to",
+];
+const NUMBER_WORDS: [&str; 13] =
+    ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve"];
+
+/// A model's words, without its reasoning. Case, markup and the way that an accent is encoded make no difference.
+#[derive(Debug, Clone)]
+pub struct Statement {
+    /// The words, with `,` at the end of each clause and `.` or `?` at the end of each sentence.
+    tokens: Vec<String>,
+}
+
+impl Statement {
+    /// Reads a text.
+    pub fn new(text: &str) -> Self {
+        // By way of upper case, "ß" and "ss" become the same.
+        let text = after_reasoning(text).nfkc().collect::<String>().to_uppercase().to_lowercase();
+        let text = text.replace('\u{2212}', "-").replace('’', "'");
+        let text = text.replace("can't", "cannot").replace("cannot", "can not").replace("n't", " not");
+        let padded: Vec<_> = format!(" {text} .").chars().chain([' ']).collect();
+        let spaced = padded.array_windows().map(|&[before, c, after]| match c {
+            '.' | ',' if before.is_ascii_digit() && after.is_ascii_digit() => c.to_string(),
+            '.' | '-' if !before.is_alphanumeric() && after.is_ascii_digit() => format!(" {c}"),
+            '.' | '!' | '\n' | '。' => " . ".into(),
+            '?' => " ? ".into(),
+            ',' | ';' | ':' | '(' | '—' | '–' | '、' => " , ".into(),
+            '-' if before == ' ' => " , ".into(),
+            // Chinese and Japanese have no spaces, so each of their characters counts as a word.
+            '\u{3040}'..='\u{9fff}' => format!(" {c} "),
+            _ if c.is_alphanumeric() => c.to_string(),
+            _ => " ".into(),
+        });
+        let spaced: String = spaced.collect();
+        Self { tokens: spaced.split_whitespace().skip_while(|token| is_mark(token)).map(str::to_owned).collect() }
+    }
+
+    /// The words, in lower case.
+    pub fn words(&self) -> Vec<&str> {
+        self.tokens().into_iter().filter(|token| !is_mark(token)).collect()
+    }
+
+    /// Whether it says that the model cannot tell, or does not see what it was asked about.
+    pub fn is_excuse(&self) -> bool {
+        let text = self.spaced();
+        doubt::INABILITY.is_match(&text) || doubt::NO_PICTURE.is_match(&text)
+    }
+
+    /// The same for words that explain an answer. There, "I do not see a person" is a reason and no excuse.
+    pub fn undermines_answer(&self) -> bool {
+        let text = self.spaced();
+        doubt::INABILITY.is_match(&doubt::ABSENCE.replace_all(&text, " ")) || doubt::NO_PICTURE.is_match(&text)
+    }
+
+    /// Whether any part of it is offered as a guess.
+    pub fn is_hedged(&self) -> bool {
+        doubt::HEDGE.is_match(&self.spaced())
+    }
+
+    /// Whether all of it is offered as a guess, as in "maybe 47".
+    pub fn opens_with_hedge(&self) -> bool {
+        doubt::HEDGE.find(&self.spaced()).is_some_and(|hedge| hedge.start() == 0)
+    }
+
+    /// Its yes or no, if it opens with one and nothing after that takes it back.
+    pub fn verdict(&self) -> Option<bool> {
+        let tokens = self.tokens();
+        let opening = match tokens.as_slice() {
+            ["answer", ",", rest @ ..] | ["the", "answer", "is", rest @ ..] | rest => rest,
+        };
+        let (first, rest) = opening.split_first()?;
+        let verdict = verdict_of(first)?;
+        // In "No idea" and "No one is at the desks", the "no" belongs to the next word.
+        let stands_alone = matches!(*rest.first()?, "," | "." | "there" | "it" | "the" | "i" | "they")
+            || (*first == "yes" && !matches!(rest[0], "?" | "and" | "or" | "no" | "if"));
+        let is_reversed = rest
+            .split(|token| is_mark(token))
+            .any(|clause| matches!(clause, [word] | [.., "or" | "actually" | "is", word] if verdict_of(word) == Some(!verdict)));
+        let is_doubted = self.undermines_answer() || self.is_hedged();
+        (stands_alone && !is_reversed && !is_doubted && (verdict || is_plain_reason_for_no(rest))).then_some(verdict)
+    }
+
+    /// Whether it affirms or denies a claim in the claim's own words, as "The door is not open" denies
+    /// "Is the door open?". The sentence may bring in words of the `context` before it has made the claim.
+    pub fn affirms(&self, claim: &Self, context: &Self) -> Option<bool> {
+        let is_content = |word: &&str| !FUNCTION_WORDS.contains(word);
+        let claim: Vec<_> = claim.words().into_iter().filter(is_content).collect();
+        let context = context.words();
+        let tokens = self.tokens();
+        let mut findings = tokens.split(|token| matches!(*token, "." | "and")).filter_map(|sentence| {
+            let is_known = |word: &&str| claim.contains(word) || context.contains(word) || NEGATIONS.contains(word);
+            let opening: Vec<_> = sentence.iter().copied().filter(is_content).take_while(is_known).collect();
+            let is_negated = |words: &[&str]| words.iter().any(|word| NEGATIONS.contains(word));
+            let makes_claim = !claim.is_empty() && claim.iter().all(|word| opening.contains(word));
+            (makes_claim && !sentence.contains(&"?")).then(|| is_negated(&opening) == is_negated(&claim))
+        });
+        let first = findings.next()?;
+        findings.all(|other| other == first).then_some(first)
+    }
+
+    /// Whether it has a phrase as whole words, and neither denies it nor offers it as one of several.
+    pub fn names(&self, phrase: &Self) -> bool {
+        let (tokens, phrase) = (self.tokens(), phrase.words());
+        let positions: Vec<_> = (0..tokens.len()).filter(|&at| !is_mark(tokens[at])).collect();
+        let is_asserted = |run: &[usize]| {
+            let before = tokens[..run[0]].iter().rfind(|token| !FUNCTION_WORDS.contains(token));
+            let is_denied = before.is_some_and(|word| NEGATIONS.contains(word) || *word == "or");
+            !is_denied && tokens.get(run[run.len() - 1] + 1) != Some(&"or")
+        };
+        let is_phrase = |run: &&[usize]| run.iter().map(|&at| tokens[at]).eq(phrase.iter().copied());
+        !phrase.is_empty() && positions.windows(phrase.len()).filter(is_phrase).any(is_asserted)
+    }
+
+    /// Its numbers, in order. Those in words count only if it has none in digits, and that in `img2` never does.
+    pub fn numbers(&self) -> Vec<f64> {
+        let in_digits: Vec<_> = self.tokens.iter().filter_map(|token| number_in_digits(token)).collect();
+        if !in_digits.is_empty() {
+            return in_digits;
+        }
+        let in_words = |&[before, word]: &[&str; 2]| match (before, word) {
+            ("no", "one") | (_, "none" | "nobody") => Some(0.0),
+            ("which" | "the" | "this" | "that" | "any", "one") => None,
+            _ => (0..).zip(NUMBER_WORDS).find(|(_, name)| *name == word).map(|(number, _)| f64::from(number)),
+        };
+        [vec!["."], self.tokens()].concat().array_windows().filter_map(in_words).collect()
+    }
+
+    fn tokens(&self) -> Vec<&str> {
+        self.tokens.iter().map(String::as_str).collect()
+    }
+
+    fn spaced(&self) -> String {
+        format!(" {} ", self.tokens.join(" "))
+    }
+}
+
+fn is_mark(token: &str) -> bool {
+    matches!(token, "," | "." | "?")
+}
+
+fn verdict_of(word: &str) -> Option<bool> {
+    match word {
+        "yes" | "true" => Some(true),
+        "no" | "false" => Some(false),
+        _ => None,
+    }
+}
+
+/// A "no" is often followed by an exception, as in "No, but a person stands by the door". It is also a
+/// word of other languages, in which an excuse would go unnoticed.
+fn is_plain_reason_for_no(reason: &[&str]) -> bool {
+    let has_exception =
+        reason.array_windows().any(|[word, next]| CONTRASTS.contains(word) && !NEGATIONS.contains(next));
+    let words: Vec<_> = reason.iter().filter(|token| !is_mark(token)).collect();
+    let is_english = |word: &&&str| {
+        (word.len() > 1 && FUNCTION_WORDS.contains(word))
+            || matches!(**word, "not" | "of" | "and" | "only" | "just" | "nothing" | "nobody" | "visible")
+    };
+    let is_brief = words.len() <= 3 && words.iter().all(|word| word.is_ascii());
+    !has_exception && (is_brief || words.iter().any(is_english))
+}
+
+/// A unit may follow it. A comma groups thousands where it can, and is a decimal comma elsewhere.
+fn number_in_digits(token: &str) -> Option<f64> {
+    let digits = token.trim_end_matches(|c: char| !c.is_ascii_digit());
+    let is_thousands = |group: &str| group.split('.').next().is_some_and(|whole| whole.len() == 3);
+    let has_thousands = !digits.starts_with("0,") && digits.split(',').skip(1).all(is_thousands);
+    digits.replace(',', if has_thousands { "" } else { "." }).parse().ok()
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,118 @@
+use super::*;
+
+#[track_caller]
+fn assert_verdicts(verdict: Option<bool>, replies: &[&str]) {
+    let wrong: Vec<_> = replies.iter().filter(|reply| Statement::new(reply).verdict() != verdict).collect();
+    assert!(wrong.is_empty(), "not read as {verdict:?}: {wrong:#?}");
+}
+
+#[test]
+fn a_plain_yes_or_no_is_a_verdict() {
+    let yes = [
+        " **Yes**, a person.",
+        "TRUE",
+        "Yes img3",
+        "Answer: yes",
+        "Yes - a worker with no hard hat is visible.",
+        "Yes, the robot cannot pass.",
+        "Yes, the worker is not wearing a helmet in the picture.",
+        "No one stands out at first. By the door, though…</think> Yes",
+        "[THINK]No, it is too dark.[/THINK]Yes",
+    ];
+    assert_verdicts(Some(true), &yes);
+    let no = [
+        "NO.",
+        "false",
+        "No there isn't.",
+        "No, the aisle appears empty.",
+        "No, no person is visible.",
+        "No. I don’t see anyone in the picture.",
+        "No, the image does not show a person.",
+        "No, there are no pictures on the wall.",
+        "No, there is a forklift but no person.",
+        "No, the gap is too small.",
+        "No, the image shows a black cat.",
+        "No, empty aisle.",
+    ];
+    assert_verdicts(Some(false), &no);
+}
+
+#[test]
+fn whatever_is_not_plainly_a_verdict_is_none() {
+    let replies = [
+        "",
+        "Not sure",
+        "Yesterday, yes",
+        "I think yes",
+        "Yes?",
+        "Yes and no.",
+        "Yes/No",
+        "No. Actually, yes.",
+        "Yes, probably.",
+        "No image was provided",
+        "No idea",
+        "No-one can say",
+        "No, it is too dark to see",
+        "No, the room is not visible.",
+        "No. The image is completely black.",
+        "No, I can't see anything.",
+        "No, I don't see an image.",
+        "No, the lens appears to be covered.",
+        "false (cannot be determined)",
+        "No one is at the desks, but a person stands by the door.",
+        "No, not at the desks, but a person stands by the door.",
+        "No puedo determinarlo",
+        "No, la imagen está demasiado oscura.",
+        "<think>No, wait",
+    ];
+    assert_verdicts(None, &replies);
+}
+
+#[test]
+fn an_excuse_is_told_from_a_finding() {
+    for excuse in [
+        "I cannot tell, the room is not visible",
+        "It's hard to say.",
+        "Unknown",
+        "N/A",
+        "There is not enough information.",
+        "The gauge is out of frame.",
+        "I don't see a label.",
+        "Das kann ich nicht erkennen.",
+    ] {
+        assert!(Statement::new(excuse).is_excuse(), "{excuse}");
+    }
+    for finding in ["The aisle is not clear.", "An unknown object blocks it.", "DO NOT ENTER", "A dark blue box"] {
+        assert!(!Statement::new(finding).is_excuse(), "{finding}");
+    }
+}
+
+#[test]
+fn a_claim_is_affirmed_only_in_its_own_words() {
+    let question = Statement::new("Is the door open?");
+    for (reply, finding) in [
+        ("The door is open.", Some(true)),
+        ("I had a look. The door isn't open at all.", Some(false)),
+        ("The door is behind the robot.", None),
+        ("Who knows if the door is open.", None),
+        ("Is the door open?", None),
+        ("The door is open. The door is not open.", None),
+    ] {
+        assert_eq!(Statement::new(reply).affirms(&question, &question), finding, "{reply}");
+    }
+}
+
+#[test]
+fn reasoning_is_left_out_in_each_familys_tags() {
+    for (text, answer) in [
+        ("[THINK]Is it?[/THINK]Yes", "Yes"),
+        ("◁think▷Is it?◁/think▷ Yes", "Yes"),
+        ("Is it?[/THINK]Yes", "Yes"),
+        ("<think></think>\n<think>Is it?</think>Yes", "Yes"),
+        ("<|channel|>analysis<|message|>Is it?<|end|><|start|>assistant<|channel|>final<|message|>Yes", "Yes"),
+        ("[THINK]Is it", ""),
+        ("[Thin] wall", "[Thin] wall"),
+    ] {
+        assert_eq!(after_reasoning(text), answer);
+    }
+}
