@@ -40,6 +40,8 @@ struct Conversation {
     exchanges: VecDeque<Exchange>,
     /// Scripts often give each question a new conversation. One with a follow-up is a real chat.
     is_chat: bool,
+    /// Whether any of its text has been dropped.
+    is_partial: bool,
 }
 
 struct Exchange {
@@ -64,12 +66,17 @@ impl Conversations {
         conversation.into_iter().flat_map(|conversation| &conversation.exchanges).flat_map(messages).collect()
     }
 
-    /// Says that a conversation was dropped to make room for others, if it was.
+    /// Says what a conversation has lost to the limits, if anything.
     pub fn describe_loss(&self, name: &str) -> Option<String> {
-        self.state.lock().forgotten.contains(&xxh3_64(name.as_bytes())).then(|| {
-            let limit = self.limits.count;
-            format!("this conversation's earlier questions were forgotten: conversation.max_count keeps {limit}")
-        })
+        let ConversationLimits { count, bytes } = self.limits;
+        let state = self.state.lock();
+        if state.forgotten.contains(&xxh3_64(name.as_bytes())) {
+            let cause = format!("conversation.max_count keeps {count}");
+            return Some(format!("this conversation's earlier questions were forgotten: {cause}"));
+        }
+        let is_partial = state.kept.iter().any(|conversation| conversation.name == name && conversation.is_partial);
+        is_partial
+            .then(|| format!("the start of this conversation was forgotten: conversation.max_bytes keeps {bytes}"))
     }
 
     pub fn contains(&self, name: &str) -> bool {
@@ -93,12 +100,14 @@ impl Conversations {
 
         // One long exchange is shortened, so that a follow-up to it still has something to follow.
         let room = self.limits.bytes.saturating_sub(OVERHEAD_BYTES);
+        conversation.is_partial |= question.len() + answer.len() > room;
         let question = shorten(question, room.saturating_sub(answer.len()).max(room / 2));
         let answer = shorten(answer, room.saturating_sub(question.len()));
         conversation.exchanges.push_back(Exchange { asked, question, answer });
         let size = |exchange: &Exchange| exchange.question.len() + exchange.answer.len() + OVERHEAD_BYTES;
         while conversation.exchanges.iter().map(size).sum::<usize>() > self.limits.bytes {
             conversation.exchanges.pop_front();
+            conversation.is_partial = true;
         }
         if state.kept.len() >= self.limits.count {
             state.forget_one();
@@ -128,7 +137,8 @@ impl State {
         let index = self.forgotten.iter().position(|&hash| hash == xxh3_64(name.as_bytes()));
         let was_forgotten = index.and_then(|index| self.forgotten.remove(index)).is_some();
         // The unnamed conversation is the one that people's plain questions share.
-        Conversation { name: name.to_owned(), exchanges: VecDeque::new(), is_chat: was_forgotten || name.is_empty() }
+        let is_chat = was_forgotten || name.is_empty();
+        Conversation { name: name.to_owned(), exchanges: VecDeque::new(), is_chat, is_partial: false }
     }
 
     /// Drops the least lately used conversation of one question, or else the least lately used of all.
