@@ -78,6 +78,13 @@ def test_an_error_aborts_the_goal(client, model):
         assert result.error_msg
 
 
+def test_a_model_that_cannot_tell_aborts_the_goal_with_its_words(client, model):
+    model.script(Reply("I cannot tell, the room is not visible"), Reply("false"))
+    status, result = Goal(client, schema='{"type": "boolean"}').ending()
+    assert (status, result.error_code, result.json) == (GoalStatus.STATUS_ABORTED, "cannot_tell", "")
+    assert "the room is not visible" in result.error_msg
+
+
 def test_a_goal_can_be_cancelled(client, model):
     model.script(never(), Reply("false"))
     goal = Goal(client)

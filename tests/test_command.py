@@ -226,6 +226,9 @@ def test_a_type_is_a_schema(node, model):
     model.script(Reply("true"))
     assert node.command("ask", "--schema", "boolean", "Clear?").stdout == "true\n"
     assert "does not match the schema" in node.command("ask", "--schema", "integer", "How many?").stderr
+    model.script(Reply("No idea."))
+    result = node.command("ask", "--schema", "boolean", "Clear?")
+    assert (result.returncode, result.stdout) == (1, "") and "cannot tell: No idea." in result.stderr
 
 
 @pytest.mark.parametrize(("typed", "meant"), [("wacth", "watch"), ("aks", "ask")])

@@ -66,6 +66,15 @@ def test_models_are_scored_with_tools_and_without(command, model, exam, tmp_path
     assert "missed line 5: How far?\n  expected 2.5 ± 0.1, got: 3 m\n" in failed.stdout
 
 
+@pytest.mark.parametrize("options", [[], ["--schema"]])
+def test_an_excuse_is_counted_apart_from_a_wrong_answer(command, model, exam, options):
+    replies = {"colour": '"Red"', "green?": "No, it is too dark", "How far": "3"}
+    model.script(lambda request: Reply(next(text for words, text in replies.items() if words in request.text)))
+    (run,) = command.lines(None, "eval", exam, "--tools", "without", *options)
+    assert (run["right"], run["cannot_tell"], run["questions"]) == (1, 2, 4)
+    assert ("response_format" in model.requests[0].body) == bool(options)
+
+
 def test_an_error_is_a_miss_unless_the_server_is_at_fault(command, model, exam):
     model.script(Reply("image input is not supported", status=500))
     assert command.lines(None, "eval", exam)[0]["right"] == 0
@@ -138,8 +147,14 @@ def test_the_simulators_exam_can_be_passed_with_the_tools_and_not_without(comman
 def test_smolvlms_scores(command, smolvlm, simulated_exam, tmp_path):
     questions = json.loads(sample("vqa/questions.json").read_text())
     vqa = write(tmp_path / "vqa.jsonl", [{**one, "image": str(sample("vqa") / one["image"])} for one in questions])
+    checkup = [json.loads(line) for line in sample("vision-checkup/exam.jsonl").read_text().splitlines()]
+    for one in checkup:
+        one["image"] = str(sample("vision-checkup") / one["image"])
+        if isinstance(one["expected"], float):
+            one["tolerance"] = 0
     command.parameters = {**smolvlm, "llm.temperature": 0, "llm.max_tokens": 60}
-    for exam in (simulated_exam, vqa):
-        result = command.run(None, "eval", exam)
-        print(result.stdout)
-        assert result.returncode == 0, result.stderr
+    for exam in (simulated_exam, vqa, write(tmp_path / "checkup.jsonl", checkup)):
+        for options in ([], ["--schema"]):
+            result = command.run(None, "eval", exam, "--tools", "with", *options)
+            print(result.stdout)
+            assert result.returncode == 0, result.stderr

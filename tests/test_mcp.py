@@ -12,7 +12,7 @@ from mcp.client.streamable_http import streamable_http_client
 from sensor_msgs.msg import BatteryState
 from support import BUILD, wait_for
 from support.bag import Recording
-from support.model import never
+from support.model import Reply, never
 from support.node import free_port, stop
 from support.pictures import BLUE, GREEN, RED, colour_of, pixels_of, raw, solid
 
@@ -108,6 +108,9 @@ async def test_an_assistant_sees_without_our_model_within_the_rules(start, robot
         node.wait_for_camera(camera)
         answer = await client.call_tool("ask", {"question": "Clear?"})
         assert (answer.content[-1].text, len(pictures(answer)), len(model.requests)) == ("All clear.", 1, 1)
+        model.script(Reply("I cannot tell."))
+        excuse = await client.call_tool("ask", {"question": "Clear?", "schema": {"type": "boolean"}})
+        assert excuse.is_error and "the model cannot tell" in excuse.content[-1].text
     wait_for(lambda: 'zoom {"left":500' in node.command("log").stdout, "the journal")
 
 

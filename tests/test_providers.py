@@ -5,6 +5,7 @@ import io
 import json
 import wave
 
+import jsonschema
 import pytest
 from support import schemas, wait_for
 from support.dialects import DIALECTS, SIGNATURE
@@ -85,7 +86,7 @@ def test_the_validation_can_fail(node, model, provider):
 
 
 def test_a_schema_gives_a_valid_answer_or_an_error(node, model):
-    model.script(Reply('{"blocked": "maybe"}'), Reply('```json\n{"blocked": true}\n```'))
+    model.script(Reply('{"is_blocked": true}'), Reply('```json\n{"blocked": true}\n```'))
     answer = node.ask(schema=BLOCKED)
     assert json.loads(answer["text"]) == answer["json"] == {"blocked": True}
     assert [delta["text"] for delta in node.events_of(answer["id"], "delta")] == [answer["text"]]
@@ -101,6 +102,45 @@ def test_a_schema_gives_a_valid_answer_or_an_error(node, model):
     model.script(Reply("It is blocked."))
     error = node.ask(schema=BLOCKED)
     assert (error["code"], node.events_of(error["id"], "delta")) == ("schema_mismatch", [])
+
+
+def enforced_schema(request):
+    """The schema that the server is asked to enforce, wherever its provider has it."""
+
+    def find(value):
+        if isinstance(value, dict):
+            for key in ("schema", "responseJsonSchema"):
+                if key in value:
+                    return json.loads(value[key]) if isinstance(value[key], str) else value[key]
+            return next(filter(None, map(find, value.values())), None)
+
+    return request.body.get("format") or find(request.body)
+
+
+@pytest.mark.parametrize("has_tools", [True, False], ids=["tools", "no tools"])
+def test_a_servers_grammar_lets_the_model_say_what_it_sees_or_that_it_cannot_tell(start, camera, model, has_tools):
+    node = start({"tools.enabled": has_tools})
+    gauge = {"$ref": "#/$defs/bar", "$defs": {"bar": {"type": "number", "minimum": 2.0}}}
+
+    def wanting_to_say(words, wanted):
+        def reply(request):
+            if request.tools:
+                return Reply(words)
+            is_allowed = jsonschema.Draft202012Validator(enforced_schema(request)).is_valid(wanted)
+            return Reply(json.dumps(wanted if is_allowed else {"answer": 2.0}))
+
+        model.script(reply)
+        return node.ask(schema=gauge)
+
+    assert wanting_to_say("It reads 3.1 bar.", {"answer": 3.1})["json"] == 3.1
+    low = wanting_to_say("It reads 0.15 bar.", {"answer": 0.15})
+    assert low["code"] == "schema_mismatch" and "0.15 is less than the minimum of 2" in low["message"]
+    excuse = wanting_to_say("Steam fills the room.", {"cannot_tell": "steam hides the gauge"})
+    assert (excuse["code"], excuse["message"]) == ("cannot_tell", "the model cannot tell: steam hides the gauge")
+
+    wait_for(lambda: "failed: cannot_tell" in node.console, "the log")
+    assert "0.15 " not in node.console and "steam" not in node.console.lower()
+    wait_for(lambda: 'model: {"cannot_tell": "steam' in node.command("log", excuse["id"]).stdout, "the journal")
 
 
 def test_audio_is_sent_or_refused_by_name(node, model, provider):

@@ -95,7 +95,7 @@ def test_a_filtered_reply_is_no_answer(node, model):
 )
 def test_a_schema_that_the_server_refuses_is_still_enforced(node, model, words):
     refusal = Reply(words, status=400)
-    model.script(Reply("Two."), lambda request: refusal if "response_format" in request.body else Reply("[1, 2]"))
+    model.script(Reply("Bays 1 and 2."), lambda request: refusal if "response_format" in request.body else Reply("[1, 2]"))
     assert (node.ask(schema={"type": "array"})["json"], len(model.requests)) == ([1, 2], 3)
     assert node.ask(schema={"type": "string"})["code"] == "schema_mismatch"
 
@@ -190,6 +190,34 @@ def test_without_a_count_of_tokens_the_test_picture_decides(node, model, colour,
     assert node.ask().get("code") == ending
 
 
+@pytest.mark.parametrize("count", ["true", "constant", "none"])
+def test_a_server_that_drops_pictures_only_beside_tools_is_found_out(start, camera, model, count):
+    def reply(request):
+        seen = [] if request.tools else request.files
+        if "What color" in request.text:
+            text = "Red." if seen else "I don't see an image."
+        else:
+            text = "true" if seen else "false"
+        tokens = {"true": len(request.text) // 4 + 64 * len(seen), "constant": 100, "none": 0}[count]
+        choice = {"message": {"content": text}, "finish_reason": "stop"}
+        return Reply(body=json.dumps({"choices": [choice], "usage": {"prompt_tokens": tokens}}).encode())
+
+    model.capabilities = None
+    model.script(reply)
+    node = start()
+    assert "fail  vision  the server drops the pictures of requests that offer tools" in node.command("doctor").stdout
+    error = node.ask("Is anyone there?", schema={"type": "boolean"})
+    assert error["code"] == "no_vision" and "tools.enabled" in error["message"]
+
+
+def test_reasoning_and_calls_that_a_server_leaves_in_the_text_are_no_answer(node, model):
+    call = {"type": "function", "function": {"name": "get_image", "parameters": {}}}
+    model.script(Reply(json.dumps(call)), Reply("[THINK]Is it red? It is.[/THINK]Yes"))
+    answer = node.ask()
+    assert (answer["text"], len(answer["evidence"])) == ("Yes", 2)
+    assert [delta["text"] for delta in node.events_of(answer["id"], "delta")] == ["Yes"]
+
+
 def test_pictures_give_way_when_they_alone_overflow(start, robot, model):
     node = start()
     for name in ("front", "rear"):
@@ -260,11 +288,12 @@ def test_bedrock_gets_a_cap_and_cache_points_and_is_waited_for(start, camera, mo
 @pytest.mark.parametrize("provider", ["anthropic"])
 def test_anthropic_is_asked_to_cache_and_gets_a_schema_that_it_takes(node, model):
     schema = {"type": "object", "properties": {"count": {"type": "integer", "minimum": 1}}}
-    model.script(calling(("get_image", {})), Reply('{"count": 0}'), Reply('{"count": 2}'))
+    model.script(calling(("get_image", {})), Reply("I count 2."), Reply('{"count": 2}'))
     assert node.ask(schema=schema)["json"] == {"count": 2}
     first, second, third = (request.body for request in model.requests)
     assert first["system"][0]["cache_control"] == second["cache_control"] and "cache_control" not in first
-    closed = {"type": "object", "properties": {"count": {"type": "integer"}}, "additionalProperties": False}
+    fields = {"count": {"type": "number"}, "cannot_tell": {"type": "string"}}
+    closed = {"type": "object", "properties": fields, "additionalProperties": False}
     assert third["output_config"]["format"]["schema"] == closed
 
 
@@ -273,7 +302,7 @@ def test_openai_gets_a_bare_value_inside_an_object(start, camera, model):
     model.script(Reply('{"answer": false}'))
     assert start({"tools.enabled": False}).ask(schema={"type": "boolean"})["json"] is False
     (request,) = model.requests
-    assert request.body["text"]["format"]["schema"]["properties"] == {"answer": {"type": "boolean"}}
+    assert request.body["text"]["format"]["schema"]["properties"]["answer"] == {"type": "boolean"}
 
 
 def test_extra_fields_are_merged_into_each_request(start, camera, model):

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::Settings;
 use super::deltas::Deltas;
 use super::transcript::Transcript;
-use crate::events::Summary;
+use crate::events::{QueryReporter, Summary};
 use crate::llm::{AdaptiveModel, Fault, ModelError, Remedy, Request, RequestShape, Retries, ToolSpec};
 use crate::message::AssistantTurn;
 use crate::text::milliseconds;
@@ -48,21 +48,29 @@ impl<'a> ModelCalls<'a> {
         self.shape.max_images.saturating_sub(self.settings.system.artifact.images.len()).max(1)
     }
 
-    /// Makes one call. Its text goes to `deltas`, if there are any.
+    /// Makes one call. Its text goes to `deltas`, if there are any, and is reported even if the call fails midway.
     pub async fn call(
         &mut self,
         transcript: &Transcript,
         deltas: Option<&Deltas<'_>>,
+        events: &QueryReporter,
         summary: &mut Summary,
     ) -> Result<AssistantTurn, ModelError> {
         let started = Instant::now();
-        let mut on_text = |text: &str| deltas.into_iter().for_each(|deltas| deltas.push(text));
+        let mut streamed = String::new();
+        let mut on_text = |text: &str| {
+            streamed.push_str(text);
+            if let Some(deltas) = deltas {
+                deltas.push(text);
+            }
+        };
         let call = self.model.call(self.request(transcript), self.time_left(), &mut on_text);
         let outcome = match deltas {
             Some(deltas) => deltas.publish_during(call).await,
             None => call.await,
         };
         self.spend(started.elapsed(), summary);
+        events.reply(outcome.as_ref().map_or(&streamed, |reply| &reply.turn.content.text));
         let reply = outcome?;
         summary.usage += reply.usage;
         summary.model_calls += 1;

@@ -56,7 +56,11 @@ impl<'a> Turn<'a> {
 
         let now = context.clock.now();
         let history = question.conversation.as_ref().map(|name| agent.conversations.recall(name, now));
-        let transcript = Transcript::new(scope.settings.system.clone(), history.unwrap_or_default());
+        let mut system = scope.settings.system.clone();
+        if schema.is_some() {
+            system.text = format!("{}\n\n{}", system.text, AnswerSchema::way_out()).trim_start().to_owned();
+        }
+        let transcript = Transcript::new(system, history.unwrap_or_default());
         let grounding = Grounding::default();
         let mut turn =
             Self { agent, scope, summary, question, attached, schema, transcript, model, grounding, captured: now };
@@ -66,31 +70,30 @@ impl<'a> Turn<'a> {
 
     pub async fn run(mut self) -> Result<Reply, Failure> {
         let max_steps = self.scope.settings.max_steps;
+        // An answer that the model has been asked to restate in the schema's form.
+        let mut misshapen: Option<String> = None;
         for step in 0..max_steps {
             let reply = self.call_model(step).await?;
+            let text = reply.content.text.clone();
             self.transcript.messages.push(Message::Assistant(reply.clone()));
             if !reply.calls.is_empty() && self.scope.settings.offers_tools {
                 self.call_tools(&reply.calls).await;
                 continue;
             }
             self.grounding.check()?;
-            let Some(schema) = &self.schema else { return Ok(self.finish(reply.content.text, None)) };
+            let Some(schema) = &self.schema else { return Ok(self.finish(text, None)) };
             self.grounding.check_coverage_for_program()?;
-            match schema.check(&reply.content.text).await? {
-                Ok(json) => {
-                    self.scope.events.event(EventKind::Delta { text: json.to_string(), step });
-                    return Ok(self.finish(json.to_string(), Some(json)));
-                }
-                Err(flaw) if self.model.is_concluding => {
-                    let cause = format!("the model's answer does not match the schema: {flaw}");
-                    return Err(Failure::new(ErrorCode::SchemaMismatch, cause));
-                }
-                Err(flaw) => {
-                    self.model.is_concluding = true;
-                    let correction = schema.correction(&reply.content.text, &flaw);
-                    self.transcript.messages.push(Message::Human(correction.into()));
-                }
+            let json = match &misshapen {
+                None => schema.read(&text).await?,
+                Some(first) => Some(schema.read_restated(&text, first, &self.question.text).await?),
+            };
+            if let Some(json) = json {
+                self.scope.events.event(EventKind::Delta { text: json.to_string(), step });
+                return Ok(self.finish(json.to_string(), Some(json)));
             }
+            misshapen = Some(text);
+            self.model.is_concluding = true;
+            self.transcript.messages.push(Message::Human(schema.request_to_restate().into()));
         }
         let remedy = "ask more narrowly, or raise tools.max_steps";
         let cause = format!("the model was still calling tools after {max_steps} steps; {remedy}");
@@ -133,7 +136,8 @@ impl<'a> Turn<'a> {
             // An answer that may yet be withheld, or fail its schema, must not leak out in pieces.
             let may_stream = self.grounding.is_grounded() && self.schema.is_none();
             let deltas = may_stream.then(|| Deltas::new(self.scope.events, step, self.grounding.notice()));
-            let error = match self.model.call(&self.transcript, deltas.as_ref(), self.summary).await {
+            let error = match self.model.call(&self.transcript, deltas.as_ref(), self.scope.events, self.summary).await
+            {
                 Ok(reply) => return Ok(reply),
                 // Another try would publish the start of the answer twice.
                 Err(error) if deltas.is_some_and(|deltas| deltas.has_published()) => return Err(error.into()),

@@ -72,6 +72,7 @@ pub struct Config {
     pub(crate) watch: WatchConfig,
     pub(crate) journal: Option<JournalSettings>,
     pub(crate) memory: MemoryConfig,
+    pub(crate) folder: PathBuf,
     web: Option<WebSettings>,
     pub(crate) parameters: Parameters,
 }
@@ -118,6 +119,7 @@ impl Config {
             watch: watch::read(&mut reader, node, has_named_cameras),
             journal: journal(&mut reader, node),
             memory: memory(&mut reader, node),
+            folder: data_folder(node),
             web: web(&mut reader, node),
             parameters: reader.refuse_misspelt_names().finish()?,
         })

@@ -1,5 +1,6 @@
 //! Puts an engine together from its configuration.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Context as _;
@@ -9,18 +10,19 @@ use tokio::sync::watch;
 use super::{Engine, Inner, sampling};
 use crate::agent::{Agent, Conversations, Queue};
 use crate::bag::{Bag, Recording};
-use crate::blocking::off_thread;
+use crate::blocking::{off_thread, on_own_thread};
 use crate::clock::{Clock, ManualClock, Time};
 use crate::config::Config;
 use crate::events::{Listener, Reporter, new_id};
 use crate::frame::Frame;
-use crate::journal::Journal;
+use crate::journal::{self, Journal, JournalReader};
 use crate::llm::{AdaptiveModel, Model};
 use crate::message::Image;
 use crate::past::Past;
 use crate::search::{Embedder, Ranker};
 use crate::sensors::{NoSource, SensorInput, Source};
 use crate::tasks::Tasks;
+use crate::tools::picture_ids::{self, PictureIds};
 use crate::tools::{self, PictureCache, Style, Tool, ToolRunner};
 use crate::watch::{self as watches, WatchTool, Watches, Webhook};
 
@@ -91,7 +93,9 @@ impl EngineBuilder {
 
         // Frames that the model has seen may take an eighth as much again as the history.
         let history = config.sensors.history;
-        let pictures = Arc::new(PictureCache::new(if history.window.is_zero() { 0 } else { history.max_bytes / 8 }));
+        let max_bytes = if history.window.is_zero() { 0 } else { history.max_bytes / 8 };
+        let ids = if is_live { resume_picture_ids(config.folder.clone()).await } else { PictureIds::default() };
+        let pictures = Arc::new(PictureCache::new(max_bytes, ids));
         let tasks = Tasks::new();
         let ranker = config.memory.model.clone().map(|name| Arc::new(Ranker::new(name, embedder)));
         let (sensors, past) = match input {
@@ -164,6 +168,14 @@ impl EngineBuilder {
         }
         Ok(Engine(engine))
     }
+}
+
+/// Releases that reserved no ids have left theirs only in the journal.
+async fn resume_picture_ids(folder: PathBuf) -> PictureIds {
+    let journal = folder.join(journal::FILE_NAME);
+    let in_journal =
+        move || JournalReader::open(&journal).and_then(|journal| journal.last_picture_number()).unwrap_or(0);
+    on_own_thread(move || PictureIds::resume(folder.join(picture_ids::FILE_NAME), in_journal)).await
 }
 
 /// The file's name tells the model what the photo shows.

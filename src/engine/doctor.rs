@@ -119,23 +119,41 @@ fn camera(status: &CameraStatus, any_live: bool) -> Finding {
 
 async fn vision(agent: &Agent, settings: &Settings) -> Finding {
     match ask(agent, settings, colour_test(), &[]).await {
-        Ok(reply) if passes_colour_test(&reply.turn.content.text) => {
-            Finding::new("vision", Level::Ok, "the model named the colour of a test picture")
-        }
+        Ok(reply) if passes_colour_test(&reply.turn.content.text) => {}
         Ok(reply) => {
             let said = format!("shown a red picture, the model said \"{:.100}\"", reply.turn.content.text);
-            Finding::new("vision", Level::Fail, format!("{said}; use a vision model, and give llama.cpp its --mmproj"))
+            let remedy = "use a vision model, and give llama.cpp its --mmproj";
+            return Finding::new("vision", Level::Fail, format!("{said}; {remedy}"));
         }
-        Err(error) => Finding::new("vision", Level::Fail, error),
+        Err(error) => return Finding::new("vision", Level::Fail, error),
+    }
+    if settings.offers_tools && is_blind_beside_tools(agent, settings).await {
+        let text =
+            "the server drops the pictures of requests that offer tools; update it, or set tools.enabled to false";
+        return Finding::new("vision", Level::Fail, text);
+    }
+    Finding::new("vision", Level::Ok, "the model named the colour of a test picture")
+}
+
+/// A reply without words, such as a call of the tool, shows nothing. Other errors are for the check of the tools.
+async fn is_blind_beside_tools(agent: &Agent, settings: &Settings) -> bool {
+    match ask(agent, settings, colour_test(), &[ping()]).await {
+        Ok(Reply { turn, .. }) => {
+            turn.calls.is_empty() && !turn.content.text.is_empty() && !passes_colour_test(&turn.content.text)
+        }
+        Err(error) => error.fault == Fault::NoVision,
     }
 }
 
-async fn tools(agent: &Agent, settings: &Settings) -> Finding {
+fn ping() -> ToolSpec {
     let parameters = json!({"type": "object", "properties": {}});
-    let ping = ToolSpec { name: "ping", description: "Checks the link.".into(), parameters };
+    ToolSpec { name: "ping", description: "Checks the link.".into(), parameters }
+}
+
+async fn tools(agent: &Agent, settings: &Settings) -> Finding {
     let remedy = "answers will rest on the attached frames alone; for zoom and the other tools, use a model trained for \
         tools (llama.cpp needs --jinja, vLLM --enable-auto-tool-choice)";
-    match ask(agent, settings, "Call the ping tool.".into(), &[ping]).await {
+    match ask(agent, settings, "Call the ping tool.".into(), &[ping()]).await {
         Ok(reply) if !reply.turn.calls.is_empty() => Finding::new("tools", Level::Ok, "the model called a test tool"),
         Err(error) if error.fault != Fault::NoTools => Finding::new("tools", Level::Fail, error),
         _ => Finding::new("tools", Level::Warn, format!("the model did not call a test tool, so {remedy}")),

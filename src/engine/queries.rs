@@ -147,7 +147,8 @@ fn end(events: &QueryReporter, outcome: Result<Reply, Failure>, summary: Summary
             EventKind::Answer(Answer { text, json, summary })
         }
         Err(Failure { code, message }) => {
-            tracing::warn!("query {id:?} failed: {message}");
+            let cause = if code.may_quote_model() { &code.to_string() } else { &message };
+            tracing::warn!("query {id:?} failed: {cause}");
             EventKind::Error(QueryError { code, message, summary })
         }
     });

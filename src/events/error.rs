@@ -17,6 +17,7 @@ pub enum ErrorCode {
     UnknownCamera,
     NoEvidence,
     UnreliableEvidence,
+    CannotTell,
     QueueFull,
     QueueTimeout,
     TooManyWatches,
@@ -48,6 +49,13 @@ pub enum ErrorCode {
     /// A code from a later version of lookout.
     #[serde(other)]
     Unknown,
+}
+
+impl ErrorCode {
+    /// Whether its message may quote the model, and so must stay out of logs.
+    pub(crate) fn may_quote_model(self) -> bool {
+        matches!(self, Self::CannotTell | Self::SchemaMismatch)
+    }
 }
 
 impl fmt::Display for ErrorCode {

@@ -123,10 +123,12 @@ pub enum Report {
     Picture { id: String, call_id: Option<String>, evidence: Evidence, image: Image },
     /// A recording is on its way to the model.
     Recording { id: String, call_id: Option<String>, audio: Audio },
+    /// The model has replied to a query. It is for the journal alone, as a reply may be withheld.
+    Reply { id: String, text: String },
     /// For `~/alerts`, with the picture of its evidence.
     Alert(Alert, Option<Image>),
     /// A watch has called the model.
-    Checked { watch: String, usage: Usage },
+    Checked { watch: String, reply: String, usage: Usage },
 }
 
 /// Something that a caller hears from an engine, directly or over the node's topics.
@@ -187,6 +189,12 @@ impl QueryReporter {
             evidence: evidence.clone(),
             image: image.clone(),
         });
+    }
+
+    pub fn reply(&self, text: &str) {
+        if !text.is_empty() {
+            self.reporter.report(&Report::Reply { id: self.id.clone(), text: text.to_owned() });
+        }
     }
 
     pub fn recording(&self, call_id: Option<&str>, audio: &Audio) {

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use rusqlite::{Connection, OpenFlags, Params};
+use serde_json::Value;
 
 use super::{Filter, JournalError, Record, VERSION};
 
@@ -55,6 +56,12 @@ impl JournalReader {
         self.headings(condition, [id], |_| true)?.into_iter().rev().map(|record| self.with_events(record)).collect()
     }
 
+    /// The highest number in the id of a stored picture, as the 7 of `img7`.
+    pub(crate) fn last_picture_number(&self) -> Result<u64, JournalError> {
+        let sql = "SELECT coalesce(max(CAST(substr(name, 4) AS INTEGER)), 0) FROM artifacts WHERE name LIKE 'img%'";
+        Ok(self.0.query_row(sql, [], |row| row.get::<_, i64>(0))?.unsigned_abs())
+    }
+
     /// The artifacts of a query, a watch or a tool call, each with the number of its record.
     pub fn artifacts(&self, id: &str) -> Result<Vec<(i64, Artifact)>, JournalError> {
         self.files("call_id = ?1 OR record IN (SELECT number FROM records WHERE id = ?1) ORDER BY rowid", id)
@@ -77,15 +84,18 @@ impl JournalReader {
         let mut select = self.0.prepare(&sql)?;
         let records = select.query_map(parameters, |row| {
             let (number, kind, id, time, text): (_, _, _, String, _) = row.try_into()?;
-            Ok(Record { number, kind, id, time: time.parse().unwrap_or_default(), text, events: Vec::new() })
+            let time = time.parse().unwrap_or_default();
+            Ok(Record { number, kind, id, time, text, events: Vec::new(), replies: Vec::new() })
         })?;
         Ok(records.filter(|record| record.as_ref().map_or(true, &is_wanted)).collect::<Result<_, _>>()?)
     }
 
     fn with_events(&self, record: Record) -> Result<Record, JournalError> {
         let mut select = self.0.prepare("SELECT json FROM events WHERE record = ? ORDER BY rowid")?;
-        let events = select.query_map([record.number], |row| row.get(0))?.collect::<Result<_, _>>()?;
-        Ok(Record { events, ..record })
+        let rows: Vec<Value> = select.query_map([record.number], |row| row.get(0))?.collect::<Result<_, _>>()?;
+        let (replies, events): (Vec<_>, _) = rows.into_iter().partition(|row| row["type"] == "reply");
+        let replies = replies.iter().filter_map(|reply| Some(reply["text"].as_str()?.to_owned())).collect();
+        Ok(Record { events, replies, ..record })
     }
 
     fn files(&self, condition: &str, value: &str) -> Result<Vec<(i64, Artifact)>, JournalError> {

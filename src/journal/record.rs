@@ -24,6 +24,8 @@ pub struct Record {
     pub text: String,
     /// What happened, as on `~/events` and `~/alerts`.
     pub events: Vec<Value>,
+    /// What the model said in each of its replies, those that were withheld included.
+    pub replies: Vec<String>,
 }
 
 /// Which records to read. The default is all queries and alerts.

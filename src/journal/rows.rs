@@ -73,6 +73,7 @@ impl RowMaker {
         let event = |kind, id, json: serde_json::Value, is_final| {
             Row::new(kind, id, Fields::Event { json: json.to_string(), is_final })
         };
+        let reply = |text: &str| json!({"type": "reply", "text": text});
         match report {
             Report::Asked { id, text, time } => {
                 self.open_queries.insert(id.clone());
@@ -96,6 +97,7 @@ impl RowMaker {
                     Fields::Artifact { call_id: call_id.clone(), name, digest, mime: audio.kind().mime().into() };
                 vec![Row { data: audio.data().clone(), ..Row::new("query", id, fields) }]
             }
+            Report::Reply { id, text } => vec![event("query", id, reply(text), false)],
             Report::Alert(alert, image) => {
                 let id = &alert.watch;
                 let pictures = alert.evidence.iter().zip(image);
@@ -104,10 +106,11 @@ impl RowMaker {
                 rows.push(event("alert", id, json!(alert), true));
                 rows
             }
-            Report::Checked { watch, usage } => {
+            Report::Checked { watch, reply: text, usage } => {
                 vec![
                     record("check", watch, now, ""),
                     event("check", watch, json!({"type": "check", "usage": usage}), false),
+                    event("check", watch, reply(text), false),
                 ]
             }
         }

@@ -11,6 +11,7 @@ CREATE TABLE records (
 CREATE INDEX records_by_id ON records (id);
 
 -- What happened, as the JSON of ~/events and ~/alerts. Deltas are left out.
+-- Each reply of the model is a row too, as {"type": "reply", "text": ...}.
 CREATE TABLE events (
     record INTEGER NOT NULL REFERENCES records ON DELETE CASCADE,
     json TEXT NOT NULL

@@ -14,7 +14,7 @@ use super::body::Media;
 use super::partial_reply::PartialReply;
 use super::providers::{Call, Protocol};
 use super::response::{json, receive, text};
-use super::vision::Vision;
+use super::vision::{RequestKind, Vision};
 use super::{Fault, Limits, Model, ModelError, ModelOptions, OnText, Provider, Reply, Request, Server};
 use crate::http;
 
@@ -37,7 +37,10 @@ pub struct Client {
 #[derive(Clone)]
 pub struct ServedModel {
     name: String,
+    /// What is known without a test.
     vision: Vision,
+    /// What tests have shown, where that is not known.
+    tested: HashMap<RequestKind, Vision>,
     is_on_ollama: bool,
     takes_temperature: bool,
     /// When it was found.
@@ -59,7 +62,29 @@ struct ListedModel {
 
 impl ServedModel {
     fn is_current(&self) -> bool {
-        self.since.elapsed() < if self.vision == Vision::Blind { RECHECK_BLIND_AFTER } else { RECHECK_AFTER }
+        let is_blind = self.tested.values().chain([&self.vision]).any(|vision| *vision == Vision::Blind);
+        self.since.elapsed() < if is_blind { RECHECK_BLIND_AFTER } else { RECHECK_AFTER }
+    }
+
+    fn vision_in(&self, kind: RequestKind) -> Vision {
+        *self.tested.get(&kind).unwrap_or(&self.vision)
+    }
+
+    fn check_vision(&self, kind: RequestKind) -> Result<(), ModelError> {
+        let name = &self.name;
+        let detail = match (self.vision_in(kind), kind) {
+            (Vision::Sees | Vision::Unknown, _) => return Ok(()),
+            _ if self.vision == Vision::Blind => name.clone(),
+            (_, RequestKind::Plain) => format!("the server drops the pictures for {name}"),
+            (_, RequestKind::WithSchema) => {
+                format!("the server drops the pictures for {name}, at least under a schema")
+            }
+            (_, RequestKind::WithTools) => format!(
+                "the server drops the pictures for {name}; if it does so only when tools are offered, which `lookout \
+                 doctor` tests, set tools.enabled to false"
+            ),
+        };
+        Err(ModelError::new(Fault::NoVision, detail))
     }
 }
 
@@ -81,8 +106,9 @@ impl Client {
             // Asking again costs little, and the model may just have been replaced.
             model.vision = self.ask_ollama(&model.name).await.unwrap_or(Vision::Blind);
         }
-        if has_pictures && model.vision == Vision::Blind {
-            return Err(ModelError::new(Fault::NoVision, model.name));
+        let kind = RequestKind::of(&request);
+        if has_pictures {
+            model.check_vision(kind)?;
         }
         let is_steadied = request.options.is_steady && request.options.temperature.is_none();
         let reply = match self.exchange(request, &model, on_text).await {
@@ -92,24 +118,20 @@ impl Client {
             }
             outcome => outcome,
         }?;
-        if has_pictures && model.vision == Vision::Unknown {
+        if has_pictures && model.vision_in(kind) == Vision::Unknown {
             // A test that fails proves nothing, and must not cost the answer. After a passing fault, it is repeated.
-            model.vision = self.judge_vision(&model, request, reply.usage).await.unwrap_or_else(|error| {
+            let vision = self.judge_vision(&model, request, reply.usage).await.unwrap_or_else(|error| {
                 let may_pass = matches!(error.fault, Fault::Busy | Fault::Loading | Fault::Unreachable | Fault::Cut);
                 if may_pass { Vision::Unknown } else { Vision::Sees }
             });
+            model.tested.insert(kind, vision);
             model.since = Instant::now();
         }
         self.served.lock().insert(request.options.model.clone(), model.clone());
-        if has_pictures && model.vision == Vision::Blind {
-            return Err(ModelError::new(Fault::NoVision, format!("the server drops the pictures for {}", model.name)));
+        if has_pictures {
+            model.check_vision(kind)?;
         }
-        let mut reply = reply.into_reply(request.tools, on_text)?;
-        if let Some(schema) = request.schema {
-            let text = &mut reply.turn.content.text;
-            *text = self.protocol.schema_dialect(&self.server).restore(schema, std::mem::take(text));
-        }
-        Ok(reply)
+        reply.into_reply(request.tools, on_text)
     }
 
     /// One request, and all that came back for it.
@@ -196,6 +218,7 @@ impl Client {
         let model = ServedModel {
             name,
             vision,
+            tested: HashMap::new(),
             is_on_ollama: from_ollama.is_some(),
             takes_temperature: true,
             since: Instant::now(),

@@ -34,6 +34,7 @@ pub(crate) use client::Client;
 pub use error::{Fault, ModelError};
 pub(crate) use providers::Provider;
 pub(crate) use retry::Retries;
+pub(crate) use schema::{ANSWER, CANNOT_TELL};
 pub(crate) use settings::{ApiKey, Server};
 pub use settings::{ModelOptions, Thinking};
 
@@ -64,7 +65,7 @@ pub struct Request<'a> {
     pub messages: &'a [Message],
     /// The tools that it may call.
     pub tools: &'a [ToolSpec],
-    /// A JSON Schema for the server to hold the answer to.
+    /// The answer's JSON Schema. The server holds the model to its shape, or to saying that it cannot tell.
     pub schema: Option<&'a Value>,
     /// Whether earlier messages have changed since the model signed its reasoning about them.
     pub edited: bool,

@@ -1,86 +1,146 @@
-//! Fits an answer's schema to what a provider accepts.
+//! Turns an answer's schema into the one that a server is asked to enforce.
 //!
-//! The prompt has the whole schema, and the answer is checked against that. So the server's copy may
-//! ask for less, but must never rule a right answer out.
+//! A server enforces a schema by ruling out tokens, so a model that would write 0.15 under a minimum of 2
+//! writes some other number. The server's copy therefore has only the answer's shape, and always lets the model
+//! say that it cannot tell. The prompt has the whole schema, and the answer is checked against that.
 
 use serde_json::{Map, Value, json};
 
-const WRAPPER: &str = "answer";
-/// The keywords that Anthropic takes and that hold no schema.
-const PLAIN_KEYWORDS: [&str; 6] = ["type", "enum", "const", "required", "description", "title"];
+/// The field in which a model says why it cannot tell.
+pub const CANNOT_TELL: &str = "cannot_tell";
+/// The field that holds an answer that is no object. OpenAI wants an object at the root. And a small model that
+/// is told to write JSON begins with a brace: forced to begin with a digit or a truth value, it picks one at random.
+pub const ANSWER: &str = "answer";
 
 /// The subsets of JSON Schema.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Dialect {
-    Any,
-    /// A local server's. It takes any schema, but a small model that is told to write JSON begins with
-    /// a brace. Forced to begin with a digit or a truth value instead, it picks one at random.
+    /// A local server's, which takes alternatives at the root.
     Grammar,
-    /// OpenAI's: the root must be an object.
+    /// OpenAI's and Gemini's: the root is one object.
     ObjectAtRoot,
-    /// Anthropic's: closed objects, no limits on numbers or lengths, and no recursion.
+    /// Anthropic's: the root is one object, and each object lists all of its fields.
     Closed,
 }
 
 impl Dialect {
-    /// The schema to send; `None` if the provider cannot express it.
+    /// The schema to send; `None` if the provider cannot express the answer's shape.
     pub fn fit(self, schema: &Value) -> Option<Value> {
-        match self {
-            // A reference would point to the wrong place inside the wrapper.
-            _ if self.wraps(schema) && has_reference(schema) => None,
-            _ if self.wraps(schema) => Some(
-                json!({"type": "object", "properties": {WRAPPER: schema}, "required": [WRAPPER], "additionalProperties": false}),
-            ),
-            Self::Closed => closed(schema, schema, &mut 1000),
-            _ => Some(schema.clone()),
+        let shape = Shaper { root: schema, closes_objects: self == Self::Closed, budget: 1000 }.shape(schema)?;
+        let mut answer = if shape["type"] == "object" { shape } else { object_of(ANSWER, shape) };
+        let reason = json!({"type": "string"});
+        if self == Self::Grammar {
+            return Some(json!({"anyOf": [answer, object_of(CANNOT_TELL, reason)]}));
+        }
+        // One object serves for both, so none of its fields can be required. One that lists no fields takes any.
+        answer.as_object_mut()?.shift_remove("required");
+        if answer.get("properties").is_some() || answer.get("additionalProperties").is_some() {
+            answer["properties"][CANNOT_TELL] = reason;
+        }
+        Some(answer)
+    }
+}
+
+fn object_of(field: &str, schema: Value) -> Value {
+    json!({"type": "object", "properties": {field: schema}, "required": [field], "additionalProperties": false})
+}
+
+/// Copies the types, fields and items of a schema, and nothing that limits a value. References are written out.
+struct Shaper<'a> {
+    root: &'a Value,
+    closes_objects: bool,
+    /// How many more parts may be visited. It ends a recursive schema.
+    budget: u32,
+}
+
+impl Shaper<'_> {
+    fn shape(&mut self, schema: &Value) -> Option<Value> {
+        self.budget = self.budget.checked_sub(1)?;
+        let given = schema.as_object()?;
+        let mut combinators =
+            ["$ref", "anyOf", "oneOf", "allOf"].into_iter().filter_map(|key| given.get_key_value(key));
+        match (combinators.next(), combinators.next()) {
+            (None, _) => self.typed(given),
+            (Some((keyword, parts)), None) if !given.contains_key("properties") => self.combined(keyword, parts),
+            // Fields are declared in several places, and any one of them alone would rule the others out.
+            _ => None,
         }
     }
 
-    /// The answer to the schema as it was given.
-    pub fn restore(self, schema: &Value, answer: String) -> String {
-        let wrapped =
-            serde_json::from_str::<Map<_, _>>(&answer).ok().filter(|fields| self.wraps(schema) && fields.len() == 1);
-        wrapped.and_then(|fields| Some(fields.get(WRAPPER)?.to_string())).unwrap_or(answer)
+    fn combined(&mut self, keyword: &str, parts: &Value) -> Option<Value> {
+        if keyword == "$ref" {
+            self.budget = self.budget.checked_sub(10)?;
+            return self.shape(self.root.pointer(parts.as_str()?.strip_prefix('#')?)?);
+        }
+        let mut shapes: Vec<_> = parts.as_array()?.iter().map(|part| self.shape(part)).collect::<Option<_>>()?;
+        shapes.dedup();
+        match shapes.len() {
+            1 => shapes.pop(),
+            _ => (keyword != "allOf").then(|| json!({"anyOf": shapes})),
+        }
     }
 
-    fn wraps(self, schema: &Value) -> bool {
-        schema["type"] != "object" && (self == Self::ObjectAtRoot || (self == Self::Grammar && !has_reference(schema)))
+    fn typed(&mut self, given: &Map<String, Value>) -> Option<Value> {
+        let mut shapes: Vec<_> = types(given)?.iter().map(|name| self.of_type(name, given)).collect::<Option<_>>()?;
+        if shapes.len() == 1 { shapes.pop() } else { Some(json!({"anyOf": shapes})) }
+    }
+
+    fn of_type(&mut self, name: &str, given: &Map<String, Value>) -> Option<Value> {
+        match name {
+            "object" => self.object(given),
+            "array" if given.contains_key("prefixItems") => None,
+            "array" => match given.get("items") {
+                Some(items) => Some(json!({"type": "array", "items": self.shape(items)?})),
+                None => (!self.closes_objects).then(|| json!({"type": "array"})),
+            },
+            // Without a decimal point, a reading of 2.5 would come out as 2 or 25.
+            "integer" => Some(json!({"type": "number"})),
+            _ => Some(json!({"type": name})),
+        }
+    }
+
+    fn object(&mut self, given: &Map<String, Value>) -> Option<Value> {
+        let other_fields = given.get("additionalProperties").filter(|schema| schema.is_object());
+        let is_map = other_fields.is_some() || !given.contains_key("properties");
+        if given.contains_key("patternProperties") || (is_map && self.closes_objects) {
+            return None;
+        }
+        let mut shape = json!({"type": "object"});
+        if let Some(fields) = given.get("properties") {
+            let fields = fields.as_object()?.iter().map(|(name, field)| Some((name, self.shape(field)?)));
+            shape["properties"] = fields.collect::<Option<_>>()?;
+        }
+        if let Some(required) = given.get("required") {
+            shape["required"] = required.clone();
+        }
+        if let Some(other_fields) = other_fields {
+            shape["additionalProperties"] = self.shape(other_fields)?;
+        } else if !is_map {
+            shape["additionalProperties"] = false.into();
+        }
+        Some(shape)
     }
 }
 
-fn has_reference(schema: &Value) -> bool {
-    schema.to_string().contains("\"$ref\"")
-}
-
-/// References are written out. `budget` counts the parts that may yet be visited, which ends a recursive schema.
-fn closed(schema: &Value, root: &Value, budget: &mut u32) -> Option<Value> {
-    *budget = budget.checked_sub(1)?;
-    let given = schema.as_object()?;
-    if let Some(reference) = given.get("$ref") {
-        *budget = budget.checked_sub(10)?;
-        return closed(root.pointer(reference.as_str()?.strip_prefix('#')?)?, root, budget);
-    }
-    if let Some(options) = given.get("anyOf").or(given.get("oneOf")) {
-        let options: Option<Vec<_>> = options.as_array()?.iter().map(|option| closed(option, root, budget)).collect();
-        return Some(json!({"anyOf": options?}));
-    }
-    let plain = given.iter().filter(|(keyword, _)| PLAIN_KEYWORDS.contains(&keyword.as_str()));
-    let mut fitted: Value = plain.map(|(keyword, value)| (keyword, value.clone())).collect();
-    let kind = ["type", "enum", "const"].into_iter().find_map(|keyword| given.get(keyword))?;
-    let is = |name: &str| kind == name || kind.as_array().is_some_and(|kinds| kinds.contains(&json!(name)));
-    if given.contains_key("type") && is("object") {
-        // Closing a map would leave it nothing to hold.
-        let is_map =
-            given.get("additionalProperties").is_some_and(Value::is_object) || given.contains_key("patternProperties");
-        let properties = given.get("properties")?.as_object().filter(|_| !is_map)?;
-        let properties = properties.iter().map(|(name, property)| Some((name, closed(property, root, budget)?)));
-        fitted["properties"] = properties.collect::<Option<_>>()?;
-        fitted["additionalProperties"] = false.into();
-    }
-    if given.contains_key("type") && is("array") {
-        fitted["items"] = closed(given.get("items").filter(|_| !given.contains_key("prefixItems"))?, root, budget)?;
-    }
-    Some(fitted)
+/// The types that a schema allows. A list of values counts as the types of those values: a model that sees a
+/// blue lamp must be able to say so, though only red and green are listed.
+fn types(given: &Map<String, Value>) -> Option<Vec<&str>> {
+    let type_of = |value: &Value| match value {
+        Value::Null => Some("null"),
+        Value::Bool(_) => Some("boolean"),
+        Value::Number(_) => Some("number"),
+        Value::String(_) => Some("string"),
+        Value::Array(_) | Value::Object(_) => None,
+    };
+    let mut types: Vec<_> = match (given.get("type"), given.get("enum")) {
+        (Some(Value::Array(names)), _) => names.iter().map(Value::as_str).collect::<Option<_>>()?,
+        (Some(name), _) => vec![name.as_str()?],
+        (None, Some(values)) => values.as_array()?.iter().map(type_of).collect::<Option<_>>()?,
+        (None, None) => vec![type_of(given.get("const")?)?],
+    };
+    types.sort_unstable();
+    types.dedup();
+    Some(types)
 }
 
 #[cfg(test)]
@@ -88,35 +148,45 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_bare_value_is_wrapped_and_unwrapped() {
-        let schema = json!({"type": "boolean"});
-        for dialect in [Dialect::ObjectAtRoot, Dialect::Grammar] {
-            assert_eq!(dialect.fit(&schema).unwrap()["properties"][WRAPPER], schema);
+    fn a_server_holds_the_model_to_the_shape_but_not_to_the_limits_and_leaves_the_way_out() {
+        let bar = json!({"type": "number", "minimum": 2.0});
+        let gauge = json!({"type": "object", "properties": {"bar": {"$ref": "#/$defs/bar"}}, "required": ["bar"], "$defs": {"bar": bar}});
+        for (schema, past_limits, misshapen) in [
+            (bar.clone(), json!({"answer": 0.15}), json!({"answer": "low"})),
+            (json!({"type": "integer", "multipleOf": 5}), json!({"answer": 2.5}), json!({"answer": true})),
+            (json!({"const": true}), json!({"answer": false}), json!({"answer": 0})),
+            (json!({"enum": ["red", "green", null]}), json!({"answer": "blue"}), json!({"answer": 1})),
+            (json!({"type": "string", "pattern": "^B", "maxLength": 2}), json!({"answer": "A-12"}), json!("B1")),
+            (json!({"type": "array", "items": bar, "minItems": 3}), json!({"answer": [1]}), json!({"answer": [[]]})),
+            (json!({"oneOf": [bar, {"type": "null"}]}), json!({"answer": 1}), json!({"answer": "1"})),
+            (json!({"allOf": [{"$ref": "#/$defs/a"}], "$defs": {"a": bar}}), json!({"answer": 1}), json!(1)),
+            (gauge, json!({"bar": 0.15}), json!({"psi": 2})),
+        ] {
+            for dialect in [Dialect::Grammar, Dialect::ObjectAtRoot, Dialect::Closed] {
+                let sent = dialect.fit(&schema).unwrap();
+                let replies = [&past_limits, &json!({"cannot_tell": "it is dark"}), &misshapen];
+                assert_eq!(replies.map(|reply| jsonschema::is_valid(&sent, reply)), [true, true, false], "{sent}");
+                assert!(dialect == Dialect::Grammar || sent["type"] == "object", "{sent}");
+            }
         }
-        for answer in [r#"{"answer": true}"#, "true"] {
-            assert_eq!(Dialect::ObjectAtRoot.restore(&schema, answer.into()), "true");
-        }
-        assert_eq!(
-            Dialect::ObjectAtRoot.restore(&json!({"type": "object"}), r#"{"answer":1}"#.into()),
-            r#"{"answer":1}"#
-        );
     }
 
     #[test]
-    fn objects_are_closed_and_limits_dropped_unless_that_loses_answers() {
-        let count = json!({"type": "integer", "minimum": 0});
-        let schema =
-            json!({"type": "object", "properties": {"minimum": {"$ref": "#/$defs/count"}}, "$defs": {"count": count}});
-        let fitted =
-            json!({"type": "object", "properties": {"minimum": {"type": "integer"}}, "additionalProperties": false});
-        assert_eq!(Dialect::Closed.fit(&schema), Some(fitted));
+    fn a_shape_that_would_rule_answers_out_is_not_sent() {
+        let number = json!({"type": "number"});
+        for map in [json!({"type": "object"}), json!({"type": "object", "additionalProperties": number})] {
+            assert_eq!(Dialect::Closed.fit(&map), None, "{map}");
+            let sent = Dialect::ObjectAtRoot.fit(&map).unwrap();
+            assert!(
+                [json!({"a": 1}), json!({"cannot_tell": "dark"})].iter().all(|one| jsonschema::is_valid(&sent, one))
+            );
+        }
         for schema in [
-            json!({"type": "object"}),
-            json!({"type": "object", "properties": {}, "additionalProperties": count}),
             json!({"type": "array", "items": {"$ref": "#"}}),
-            json!({"not": count}),
+            json!({"not": number}),
+            json!({"type": "object", "properties": {"a": number}, "oneOf": [{"properties": {"b": number}}]}),
         ] {
-            assert_eq!(Dialect::Closed.fit(&schema), None, "{schema}");
+            assert_eq!(Dialect::Grammar.fit(&schema), None, "{schema}");
         }
     }
 }

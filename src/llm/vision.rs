@@ -1,7 +1,8 @@
 //! Whether a model sees the pictures that it is sent. Some servers drop them, and let it answer anyway.
 //!
 //! Ollama is asked. Elsewhere, the first reply's count of tokens usually shows that the pictures were
-//! read. Only if it does not is the model shown a test picture. All of this happens once for each model.
+//! read. Only if it does not is the model shown a test picture. This happens once for each model and
+//! each [`RequestKind`], as a server may drop the pictures of only one kind.
 
 use serde::Deserialize;
 use serde_json::json;
@@ -10,6 +11,7 @@ use super::client::{Client, ServedModel};
 use super::response::json;
 use super::{ModelError, ModelOptions, Provider, Request, Usage};
 use crate::message::{Content, Image, Message};
+use crate::statement::Statement;
 
 /// No tokeniser needs more tokens than one for this many bytes of a prompt.
 const BYTES_PER_TOKEN: usize = 2;
@@ -21,6 +23,24 @@ pub enum Vision {
     Sees,
     Blind,
     Unknown,
+}
+
+/// Servers take another path through their code for each of these.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum RequestKind {
+    Plain,
+    WithTools,
+    WithSchema,
+}
+
+impl RequestKind {
+    pub fn of(request: &Request<'_>) -> Self {
+        match (request.tools, request.schema) {
+            ([], None) => Self::Plain,
+            ([], Some(_)) => Self::WithSchema,
+            _ => Self::WithTools,
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -47,11 +67,11 @@ pub fn passes_colour_test(reply: &str) -> bool {
 
 /// A reply with no colour and no excuse shows nothing. A model that thinks first may have run out of tokens.
 fn judge_colour_test(reply: &str) -> Vision {
-    const EXCUSES: [&str; 6] = ["no image", "no picture", "cannot", "can't", "don't see", "unable"];
     const GUESSES: [&str; 9] = ["blue", "green", "yellow", "purple", "brown", "black", "white", "grey", "gray"];
-    let reply = reply.to_lowercase();
-    let has = |wanted: &str| reply.split(|c: char| !c.is_alphabetic()).any(|word| word == wanted);
-    if EXCUSES.iter().any(|words| reply.contains(words)) {
+    let reply = Statement::new(reply);
+    let words = reply.words();
+    let has = |wanted: &str| words.contains(&wanted);
+    if reply.undermines_answer() {
         Vision::Blind
     } else if has("red") && !(has("green") && has("blue") && !has("rgb")) {
         Vision::Sees
@@ -88,21 +108,33 @@ impl Client {
             return Ok(Vision::Sees);
         }
         let options = ModelOptions { max_tokens: Some(32), ..request.options.clone() };
-        let test = async |content: Content| {
+        let any_text = json!({"type": "string"});
+        let test = async |content: Content, is_plain: bool| {
             let messages = [Message::Human(content)];
-            let reply = self.exchange(Request::new(&options, &messages), model, &mut |_| {}).await?;
+            let mut test = Request::new(&options, &messages);
+            if !is_plain {
+                test = Request { tools: request.tools, schema: request.schema.and(Some(&any_text)), ..test };
+            }
+            let reply = self.exchange(test, model, &mut |_| {}).await?;
             Ok::<_, ModelError>((judge_colour_test(reply.answer()), reply.usage.input_tokens))
         };
-        let with_picture = match test(colour_test()).await? {
+        let is_blind = match test(colour_test(), false).await? {
+            (Vision::Sees, _) => false,
             // Without a count, the reply is all that there is to go by.
-            (Vision::Blind, 0) => return Ok(Vision::Blind),
-            (Vision::Sees, _) | (_, 0) => return Ok(Vision::Sees),
-            // A count that is the same for every request shows nothing.
-            (_, tokens) if tokens == usage.input_tokens => return Ok(Vision::Sees),
-            (_, tokens) => tokens,
+            (vision, 0) => vision == Vision::Blind,
+            // A count that is the same for every request shows nothing. But a model that names the colour only
+            // in a plain request got no picture in the other.
+            (vision, tokens) if tokens == usage.input_tokens => {
+                vision == Vision::Blind
+                    && RequestKind::of(&request) != RequestKind::Plain
+                    && test(colour_test(), true).await?.0 == Vision::Sees
+            }
+            (_, with_picture) => {
+                let (_, without) = test(colour_test().text.into(), false).await?;
+                without > 0 && with_picture < without + TOKENS_PER_PICTURE
+            }
         };
-        let (_, without) = test(colour_test().text.into()).await?;
-        Ok(if without > 0 && with_picture < without + TOKENS_PER_PICTURE { Vision::Blind } else { Vision::Sees })
+        Ok(if is_blind { Vision::Blind } else { Vision::Sees })
     }
 }
 

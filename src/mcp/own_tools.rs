@@ -18,6 +18,7 @@ pub enum Outcome {
 struct Ask {
     question: String,
     cameras: Option<Vec<String>>,
+    schema: Option<Value>,
 }
 
 #[derive(Deserialize)]
@@ -35,6 +36,7 @@ pub fn describe(others: &[ToolDescription]) -> Vec<ToolDescription> {
         read_only,
     };
     let cameras = json!({"type": "array", "items": {"type": "string"}, "description": "Topics; default all"});
+    let schema = json!({"type": "object", "description": "A JSON Schema: the answer matches it, or is an error"});
     let mut tools = vec![
         tool(
             "get_status",
@@ -47,7 +49,7 @@ pub fn describe(others: &[ToolDescription]) -> Vec<ToolDescription> {
         tool(
             "ask",
             "Asks the robot's own vision model. To see for yourself, use get_image.",
-            json!({"question": {"type": "string"}, "cameras": cameras}),
+            json!({"question": {"type": "string"}, "cameras": cameras, "schema": schema}),
             &["question"],
             false,
         ),
@@ -67,8 +69,9 @@ pub fn call(name: &str, arguments: &Value, backend: &dyn Backend) -> anyhow::Res
             )
         }
         "ask" => {
-            let Ask { question, cameras } = Ask::deserialize(arguments).context("bad arguments")?;
-            Outcome::Query(Box::new(Query { text: Some(question), cameras, ..Query::default() }))
+            let Ask { question, cameras, schema } = Ask::deserialize(arguments).context("bad arguments")?;
+            let schema = schema.as_ref().map(serde_json::value::to_raw_value).transpose()?;
+            Outcome::Query(Box::new(Query { text: Some(question), cameras, schema, ..Query::default() }))
         }
         "cancel_watch" => {
             let CancelWatch { id } = CancelWatch::deserialize(arguments).context("bad arguments")?;

@@ -87,7 +87,7 @@ impl Listener for ReportPublisher {
                     tracing::warn!("{} was left off ~/evidence, which cannot keep up", evidence.id);
                 }
             }
-            Report::Asked { .. } | Report::Recording { .. } | Report::Checked { .. } => {}
+            Report::Asked { .. } | Report::Recording { .. } | Report::Reply { .. } | Report::Checked { .. } => {}
         }
     }
 }

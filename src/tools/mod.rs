@@ -16,6 +16,7 @@ mod look_back;
 mod navigation;
 mod picture;
 mod picture_cache;
+pub(crate) mod picture_ids;
 mod query_pictures;
 mod runner;
 mod topics;

@@ -2,30 +2,30 @@
 
 use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 
 use super::picture::Picture;
+use super::picture_ids::PictureIds;
 
 const MAX_PICTURES: usize = 256;
 
 /// Hands out picture ids, and keeps the latest pictures of each conversation within a budget.
 pub struct PictureCache {
     max_bytes: usize,
-    shown: AtomicU64,
+    ids: PictureIds,
     /// Newest first, each with its conversation.
     kept: Mutex<VecDeque<(String, Arc<Picture>)>>,
 }
 
 impl PictureCache {
     /// The last query's pictures are kept even if they pass `max_bytes`.
-    pub fn new(max_bytes: usize) -> Self {
-        Self { max_bytes, shown: AtomicU64::new(0), kept: Mutex::default() }
+    pub fn new(max_bytes: usize, ids: PictureIds) -> Self {
+        Self { max_bytes, ids, kept: Mutex::default() }
     }
 
     pub(super) fn next_id(&self) -> String {
-        format!("img{}", self.shown.fetch_add(1, Ordering::Relaxed) + 1)
+        self.ids.next()
     }
 
     /// A conversation's pictures, newest first.

@@ -17,10 +17,12 @@ use crate::frame::{Frame, Header};
 use crate::llm::{Fault, ModelError, Request};
 use crate::message::{Content, Message};
 use crate::sensors::CameraFrame;
+use crate::statement::Statement;
 use crate::text::list_some;
 use crate::tools::QueryPictures;
 
-/// The verdict comes first, so a model that goes on and on is not heard out.
+/// How much of a reply is kept. A model that has said yes and goes on for longer is not heard out. One that has
+/// said no is, as that may be the start of its reasoning.
 const ENOUGH_BYTES: usize = 300;
 
 /// The model's reply to a check.
@@ -42,7 +44,7 @@ pub struct Examined {
 /// Why there is no verdict.
 pub enum CheckError {
     Model(ModelError),
-    /// The model said this, which starts with neither yes nor no.
+    /// The model said this, which is not plainly yes or no.
     NoVerdict(String),
     /// The server takes fewer pictures, and the next check will have fewer.
     Adapted,
@@ -83,7 +85,9 @@ pub async fn check(
         let fault = if error.fault == Fault::Overflow { Fault::TooManyImages } else { error.fault };
         with.model.adapt(&mut shape, &request, fault).map_or(CheckError::Model(error), |_| CheckError::Adapted)
     })?;
-    let Some(holds) = starts_with_verdict(&words) else { return Err(CheckError::NoVerdict(words)) };
+    let verdict = Statement::new(&words).verdict();
+    let words = format!("{words:.ENOUGH_BYTES$}");
+    let Some(holds) = verdict else { return Err(CheckError::NoVerdict(words)) };
     Ok(Verdict { holds, frames: pictures.into_iter().flat_map(|picture| examined(picture, holds, &words)).collect() })
 }
 
@@ -158,13 +162,14 @@ async fn show(
     shown
 }
 
-/// The start of the model's reply.
+/// The model's reply, or as much of it as was heard.
 async fn ask(with: &Dependencies, watch: &str, request: Request<'_>, timeout: Duration) -> Result<String, ModelError> {
     let mut words = String::new();
     let enough = Notify::new();
     let mut listen = |text: &str| {
+        let was_short = words.len() <= ENOUGH_BYTES;
         words.push_str(text);
-        if words.len() > ENOUGH_BYTES && starts_with_verdict(&words).is_some() {
+        if was_short && words.len() > ENOUGH_BYTES && Statement::new(&words).verdict() == Some(true) {
             enough.notify_one();
         }
     };
@@ -175,17 +180,21 @@ async fn ask(with: &Dependencies, watch: &str, request: Request<'_>, timeout: Du
     };
     match outcome {
         Some(Ok(reply)) => {
-            with.reporter.report(&Report::Checked { watch: watch.to_owned(), usage: reply.usage });
             words = reply.turn.content.text;
+            with.reporter.report(&Report::Checked {
+                watch: watch.to_owned(),
+                reply: words.clone(),
+                usage: reply.usage,
+            });
         }
         Some(Err(error)) if error.fault != Fault::TokenLimit => return Err(error),
         _ => words.push('…'),
     }
-    Ok(format!("{words:.ENOUGH_BYTES$}"))
+    Ok(words)
 }
 
 fn examined(Shown { frames, picture }: Shown, holds: bool, words: &str) -> Vec<Examined> {
-    let is_named = split_words(words).any(|word| word.eq_ignore_ascii_case(&picture.evidence.id));
+    let is_named = Statement::new(words).words().contains(&picture.evidence.id.as_str());
     let one = |(frame, size): (Arc<ScaledFrame>, _)| {
         let finding = Finding {
             topic: frame.topic.clone(),
@@ -197,27 +206,4 @@ fn examined(Shown { frames, picture }: Shown, holds: bool, words: &str) -> Vec<E
         Examined { frame, size, is_named, finding }
     };
     frames.into_iter().map(one).collect()
-}
-
-fn split_words(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty())
-}
-
-fn starts_with_verdict(reply: &str) -> Option<bool> {
-    match split_words(reply).next()?.to_lowercase().as_str() {
-        "yes" => Some(true),
-        "no" => Some(false),
-        _ => None,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_whole_first_word_is_a_verdict() {
-        let replies = [" **Yes**, a person.", "NO.", "Not sure", "Yesterday, yes", "I think yes", ""];
-        assert_eq!(replies.map(starts_with_verdict), [Some(true), Some(false), None, None, None, None]);
-    }
 }

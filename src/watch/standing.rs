@@ -158,7 +158,7 @@ impl Watch {
     fn raise_alerts(&self, state: &mut WatchState) {
         let timestamp = |time| self.with.clock.timestamp(time);
         for Notice { kind, text, camera, frame_time, gap, picture } in state.take_notices() {
-            tracing::info!("watch {:?} is {}: {text:?}", self.definition.id, kind.name());
+            tracing::info!("watch {:?} is {}", self.definition.id, kind.name());
             let evidence = picture.as_ref().map(|picture| &picture.evidence);
             let alert = Alert {
                 watch: self.definition.id.clone(),

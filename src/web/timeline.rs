@@ -76,7 +76,7 @@ impl Listener for Timeline {
                 state.add("alert", &alert.watch, alert.time, &alert.condition, vec![json!(alert)]);
                 alert.evidence.iter().zip(image).for_each(|(evidence, image)| state.keep(&evidence.digest, image));
             }
-            Report::Recording { .. } | Report::Checked { .. } => {}
+            Report::Recording { .. } | Report::Reply { .. } | Report::Checked { .. } => {}
         }
     }
 }
@@ -85,7 +85,15 @@ impl State {
     fn add(&mut self, kind: &str, id: &str, time: Timestamp, text: &str, events: Vec<Value>) {
         self.revision += 1;
         let revision = self.revision;
-        let record = Record { number: revision, kind: kind.into(), id: id.into(), time, text: text.into(), events };
+        let record = Record {
+            number: revision,
+            kind: kind.into(),
+            id: id.into(),
+            time,
+            text: text.into(),
+            events,
+            replies: Vec::new(),
+        };
         let is_open = kind == "query";
         self.entries.push_back(Entry { record, progress: Progress::default(), is_open, step: 0, revision });
 

@@ -70,3 +70,45 @@ async fn conversations_of_one_question_go_first_and_a_loss_is_said() {
     assert_has(rig.model.last().text(), &warnings[0]);
     assert!(rig.answer(json!({"conversation": "begun"})).await.summary.warnings.is_empty());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_conversation_that_outgrows_its_bytes_says_so_to_the_operator_and_the_model() {
+    let (rig, _) = Rig::with_camera(json!({})).await;
+    let ask =
+        async |name: &str, text: &str| rig.answer(json!({"text": text, "conversation": name})).await.summary.warnings;
+    ask("long", "The code is 4711.").await;
+    loop {
+        let warnings = ask("long", &"Go on. ".repeat(100)).await;
+        if !rig.model.last().text().contains("4711") {
+            assert_has(&warnings[0], "the start of this conversation was forgotten");
+            assert_has(rig.model.last().text(), &warnings[0]);
+            break;
+        }
+        assert!(warnings.is_empty());
+    }
+    ask("one long question", &"word ".repeat(1000)).await;
+    assert_has(&ask("one long question", "And?").await[0], "conversation.max_bytes");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_picture_id_from_before_a_restart_never_means_a_new_picture() {
+    // An earlier release stored no ids, but its journal has them.
+    for (journal_mb, has_stored_ids) in [(0, true), (16, true), (16, false)] {
+        let home = Home::new();
+        let mut earlier_ids = Vec::new();
+        for _run in 0..3 {
+            let rig = Rig::build(json!({"journal.max_mb": journal_mb}), Some(&home), |builder| builder).await;
+            rig.robot.camera(FRONT, solid(RED));
+            let id = rig.answer(json!({"conversation": "chat"})).await.summary.evidence.remove(0).id;
+            for earlier in &earlier_ids {
+                let zoom = json!({"left": 0, "top": 0, "right": 500, "bottom": 500, "image": earlier});
+                assert_has(rig.call(json!({"conversation": "chat"}), "zoom", zoom).await, "no longer kept");
+            }
+            earlier_ids.push(id);
+            rig.engine.stop().await;
+            if !has_stored_ids {
+                std::fs::remove_file(rig.folder.join("picture-ids.json")).unwrap();
+            }
+        }
+    }
+}

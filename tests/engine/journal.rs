@@ -36,7 +36,7 @@ fn whole_queries(path: &Path) -> Vec<String> {
 
 fn files_beside(path: &Path) -> Vec<PathBuf> {
     let files = path.parent().unwrap().read_dir().unwrap().map(|entry| entry.unwrap().path());
-    files.filter(|file| file != path).collect()
+    files.filter(|file| file != path && !file.ends_with("picture-ids.json")).collect()
 }
 
 #[tokio::test(start_paused = true)]
@@ -73,11 +73,29 @@ async fn a_damaged_journal_is_set_aside_whole() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn each_reply_of_the_model_is_kept_even_if_it_is_withheld_or_cut_off() {
+    let home = Home::new();
+    let rig = start(&home).await;
+    rig.model.script([saying("It reads 0.15 bar."), saying("2.0"), saying("The gauge").then_stalling()]);
+    rig.error(json!({"schema": {"type": "number", "minimum": 2.0}})).await;
+    rig.error(json!({})).await;
+    rig.engine.stop().await;
+    let records = JournalReader::open(&rig.folder.join(FILE_NAME)).unwrap().select(&Filter::default(), 2).unwrap();
+    assert_eq!(records[0].replies, ["It reads 0.15 bar.", "2.0"]);
+    assert_eq!(records[1].replies, ["The gauge"]);
+}
+
+#[tokio::test(start_paused = true)]
 #[ignore = "needs LOOKOUT_SAMPLES"]
-async fn a_journal_of_version_1_opens_whole_and_takes_more() {
+async fn released_journals_open_whole_and_take_more() {
+    for sample in ["stored/journal-v1.sqlite", "stored/0.2.0/journal.sqlite"] {
+        opens_whole_and_takes_more(&Path::new(&std::env::var("LOOKOUT_SAMPLES").unwrap()).join(sample)).await;
+    }
+}
+
+async fn opens_whole_and_takes_more(sample: &Path) {
     let home = Home::new();
     let path = run(&home, &[]).await;
-    let sample = Path::new(&std::env::var("LOOKOUT_SAMPLES").unwrap()).join("stored/journal-v1.sqlite");
     std::fs::write(&path, std::fs::read(sample).unwrap()).unwrap();
     let count = |table: &str| -> usize {
         let sql = format!("SELECT count(*) FROM {table} AND records.kind != 'check'");

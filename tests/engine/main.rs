@@ -2,6 +2,7 @@
 //!
 //! They are one executable, so that the library is linked once.
 
+mod answers;
 mod cameras;
 mod conversations;
 mod frames;

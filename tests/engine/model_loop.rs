@@ -79,7 +79,7 @@ async fn a_refusal_of_tools_holds_for_ten_minutes() {
 #[tokio::test(start_paused = true)]
 async fn a_schema_that_the_server_refuses_is_left_to_the_prompt() {
     let (rig, _) = Rig::with_camera(json!({})).await;
-    rig.model.reply_with(|request| if request.has_schema { failing(Fault::NoSchema) } else { saying("maybe") });
+    rig.model.reply_with(|request| if request.has_schema { failing(Fault::NoSchema) } else { saying("Red.") });
     let events: Vec<_> = rig.send(json!({"schema": boolean()})).collect().await;
     assert!(matches!(events.last(), Some(EventKind::Error(error)) if error.code == ErrorCode::SchemaMismatch));
     assert_eq!((rig.model.count(), deltas(&events).len()), (3, 0));

@@ -76,7 +76,7 @@ impl Log {
         }
         if let (Some(id), Some(folder)) = (&self.id, &self.save) {
             for (record, artifact) in reader.artifacts(id)? {
-                // Picture ids start again with each run of the node. A copied journal could hold any name.
+                // In older journals, picture ids start again with each run. A copied journal could hold any name.
                 terminal::save(folder, &format!("{record}-{}", artifact.name.replace('/', "_")), &artifact.data)?;
             }
         }
@@ -163,9 +163,11 @@ fn details(record: &Record) -> Vec<String> {
             .chain(alert.evidence.iter().map(|picture| format!("  saw {}", picture.caption)))
             .collect();
     }
+    let replies = || record.replies.iter().map(|reply| format!("  model: {}", brief(reply, 10_000)));
     if record.kind == "check" {
         let usage = record.events.first().map(|event| event["usage"].to_string());
-        return vec![format!("{}  checked    {}", local_time(record.time), usage.unwrap_or_default())];
+        let heading = format!("{}  checked    {}", local_time(record.time), usage.unwrap_or_default());
+        return [heading].into_iter().chain(replies()).collect();
     }
     let mut lines = vec![format!("{}  {}", local_time(record.time), record.text)];
     for event in record.steps() {
@@ -174,6 +176,7 @@ fn details(record: &Record) -> Vec<String> {
         }
         lines.extend(ask::describe_step(&event, 10_000));
         if let Some(summary) = event.summary() {
+            lines.extend(replies());
             lines.extend(summary.evidence.iter().map(|picture| format!("  saw {}", picture.caption)));
             lines.extend(summary.warnings.iter().map(|warning| format!("  warning: {warning}")));
             lines.push(format!("  {:.0} ms, {}", summary.timings.total_ms, summary.usage));

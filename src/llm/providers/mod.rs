@@ -93,7 +93,7 @@ pub trait Protocol: Sync {
     fn takes_images_in_results(&self, model: &str) -> bool;
 
     fn schema_dialect(&self, _server: &Server) -> Dialect {
-        Dialect::Any
+        Dialect::ObjectAtRoot
     }
 
     /// Top-level fields that are null or an empty list are left out of the request.

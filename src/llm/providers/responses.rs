@@ -7,7 +7,6 @@ use serde_json::{Value, json};
 use super::{Call, Facts, Protocol, arguments_text, total};
 use crate::llm::framing::Framing;
 use crate::llm::partial_reply::{Finish, PartialReply};
-use crate::llm::schema::Dialect;
 use crate::llm::{Fault, Limits, ModelError, Server, ToolSpec, Usage};
 use crate::message::{AssistantTurn, Content, Message, Part};
 
@@ -41,10 +40,6 @@ impl Protocol for Responses {
 
     fn takes_images_in_results(&self, _model: &str) -> bool {
         true
-    }
-
-    fn schema_dialect(&self, _server: &Server) -> Dialect {
-        Dialect::ObjectAtRoot
     }
 
     fn body(&self, call: &Call<'_>) -> Value {

@@ -9,13 +9,11 @@ use bytes::Bytes;
 use lookout::bag::Bag;
 use lookout::clock::Time;
 use lookout::message::Image;
+use lookout::statement::Statement;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::target::moment_in;
-
-/// The typographer's, which models like to write.
-const MINUS: char = '\u{2212}';
 
 pub struct Item {
     pub line: usize,
@@ -125,11 +123,22 @@ impl Expected {
                 .ok()
                 .context("expected must be true, false, a number, a text or a list of texts")?,
         };
-        ensure!(!texts.is_empty() && texts.iter().all(|text| !words(text).is_empty()), "the expected text is empty");
-        Ok(match &texts[..] {
-            [only] if words(only) == ["yes"] || words(only) == ["no"] => Self::Verdict(words(only) == ["yes"]),
-            _ => Self::Words(texts),
-        })
+        let length = |text: &String| Statement::new(text).words().len();
+        ensure!(!texts.is_empty() && texts.iter().all(|text| length(text) > 0), "the expected text is empty");
+        let verdict = match &texts[..] {
+            [only] if length(only) == 1 => Statement::new(only).verdict(),
+            _ => None,
+        };
+        Ok(verdict.map_or(Self::Words(texts), Self::Verdict))
+    }
+
+    /// The schema under which a program would ask.
+    pub fn schema(&self) -> Value {
+        match self {
+            Self::Verdict(_) => json!({"type": "boolean"}),
+            Self::Words(_) => json!({"type": "string"}),
+            Self::Number { .. } => json!({"type": "number"}),
+        }
     }
 
     /// Goes after the question, so that the answer can be marked.
@@ -142,15 +151,16 @@ impl Expected {
     }
 
     pub fn is_met_by(&self, answer: &str) -> bool {
-        let said = words(answer);
+        let said = Statement::new(answer);
+        let is_plain = !said.undermines_answer() && !said.is_hedged();
         match self {
-            Self::Verdict(_) if is_excuse(answer) => false,
-            Self::Verdict(verdict) => said.first().is_some_and(|first| first == if *verdict { "yes" } else { "no" }),
-            Self::Words(texts) => {
-                texts.iter().map(|text| words(text)).any(|text| said.windows(text.len()).any(|run| run == text))
-            }
+            Self::Verdict(verdict) => said.verdict() == Some(*verdict),
+            Self::Words(texts) => texts.iter().map(|text| Statement::new(text)).any(|text| {
+                // An exam may expect the model to say that it cannot tell.
+                said.names(&text) && (is_plain || text.is_excuse())
+            }),
             Self::Number { value, tolerance } => {
-                first_number(answer).is_some_and(|number| (number - value).abs() <= tolerance + 1e-9)
+                is_plain && said.numbers().first().is_some_and(|number| (number - value).abs() <= tolerance + 1e-9)
             }
         }
     }
@@ -166,51 +176,8 @@ impl std::fmt::Display for Expected {
     }
 }
 
-/// A number's sign and decimals are part of it. Chinese and Japanese have no spaces, so each of their signs is a word.
-fn words(text: &str) -> Vec<String> {
-    let padded: Vec<_> = format!(" {} ", text.to_lowercase().replace(MINUS, "-")).chars().collect();
-    let spaced = padded.array_windows().map(|&[before, c, after]| match c {
-        '.' if before.is_ascii_digit() && after.is_ascii_digit() => c.to_string(),
-        '-' if !before.is_alphanumeric() && after.is_ascii_digit() => c.to_string(),
-        '\u{3040}'..='\u{9fff}' => format!(" {c} "),
-        _ if c.is_alphanumeric() => c.to_string(),
-        _ => " ".into(),
-    });
-    spaced.collect::<String>().split_whitespace().map(str::to_owned).collect()
-}
-
-/// Whether an answer that starts with "no" only says that there is none.
-fn is_excuse(answer: &str) -> bool {
-    let answer = answer.trim_start_matches(|c: char| !c.is_alphabetic()).to_lowercase();
-    let excuses = ["no image", "no picture", "no photo", "no idea", "no way to", "no one can tell", "no one knows"];
-    excuses.iter().any(|start| answer.starts_with(start))
-}
-
-/// A unit may follow it. The number in an id, such as `img2`, does not count.
-fn first_number(text: &str) -> Option<f64> {
-    const SMALL: [&str; 11] = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"];
-    let number = |token: &str| {
-        let digits = token.trim_end_matches(|c: char| !c.is_ascii_digit());
-        let has_thousands =
-            digits.split(',').skip(1).all(|group| group.split('.').next().is_some_and(|whole| whole.len() == 3));
-        digits.replace(',', if has_thousands { "" } else { "." }).parse().ok()
-    };
-    let in_digits =
-        text.replace(MINUS, "-").split(|c: char| !c.is_alphanumeric() && !".,-".contains(c)).find_map(number);
-    let said = [vec![String::new()], words(text)].concat();
-    in_digits.or_else(|| {
-        said.windows(2).find_map(|pair| match (pair[0].as_str(), pair[1].as_str()) {
-            ("no", "one") | (_, "none" | "nobody") => Some(0.0),
-            ("which" | "the" | "this" | "that" | "any", "one") => None,
-            (_, word) => (0..).zip(SMALL).find(|(_, name)| *name == word).map(|(number, _)| f64::from(number)),
-        })
-    })
-}
-
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]
@@ -218,7 +185,17 @@ mod tests {
         for (expected, tolerance, right, wrong) in [
             (json!(true), None, "**Yes**, it is.", "Yesterday, yes"),
             (json!("No"), None, "no", "Not sure"),
-            (json!(false), None, "No one is there.", "No image was provided."),
+            (json!(false), None, "No, no one is there.", "No image was provided."),
+            (json!(false), None, "FALSE", "No, it is too dark"),
+            (json!("TRUE"), None, "Yes.", "It is not true."),
+            (json!(true), None, "\"TRUE\"", "Yes, probably"),
+            (json!("left"), None, "Left, not right.", "I cannot tell if it is left or right"),
+            (json!("left"), None, "On the left", "Right, not on the left."),
+            (json!("left"), None, "LEFT", "Left or right"),
+            (json!("cannot tell"), None, "I can't tell.", "Left"),
+            (json!("Caf\u{e9}"), None, "CAFE\u{301}", "Cafe"),
+            (json!("Straße"), None, "STRASSE", "Strand"),
+            (json!(3), None, "3", "I cannot tell if there are 3."),
             (json!(1), None, "There is one.", "No one is there."),
             (json!(1), None, "1, by the door", "I can't tell which one."),
             (json!(1200), None, "1,200", "1,2"),

@@ -9,6 +9,7 @@ use anyhow::{Context, ensure};
 use lookout::engine::{Attachment, Engine, Question};
 use lookout::events::{ErrorCode, Summary};
 use lookout::llm::Usage;
+use lookout::statement::Statement;
 use serde_json::{Value, json};
 
 use crate::target::Target;
@@ -29,6 +30,9 @@ pub struct Eval {
     /// Whether the models get the tools
     #[arg(long, value_enum, default_value_t = Tools::Both)]
     tools: Tools,
+    /// Ask as a program does, under a schema of the expected answer's type
+    #[arg(long)]
+    schema: bool,
     /// Fail if any run gets a smaller share right, such as 0.8 or 80%
     #[arg(long, value_name = "SHARE", value_parser = share)]
     min_accuracy: Option<f64>,
@@ -56,6 +60,8 @@ struct Run {
 
 struct Marked {
     is_right: bool,
+    /// Whether the model said that it cannot tell. That is a miss, but no wrong answer.
+    cannot_tell: bool,
     /// Or the error in its place.
     answer: String,
     summary: Summary,
@@ -110,7 +116,12 @@ impl Eval {
         let bar =
             lookout::progress::start(&format!("asking {} {} questions", run.name(), items.len()), items.len() as u64);
         for item in bar.wrap_iter(items.iter()) {
-            let mut question = Question::new(format!("{}{}", item.question.trim(), item.expected.instruction()));
+            let mut question = Question::new(item.question.trim());
+            if self.schema {
+                question.schema = Some(item.expected.schema());
+            } else {
+                question.text += item.expected.instruction();
+            }
             let builder = match &item.subject {
                 Subject::Moment(bag, time) => Engine::builder_for_bag(target.config(&forced)?, bag.clone(), *time),
                 Subject::Pictures(paths) => {
@@ -126,12 +137,16 @@ impl Eval {
             let mut handle = engine.ask(question);
             let mut marked = match handle.ending().await {
                 Ok(answer) => {
-                    let is_right = item.expected.is_met_by(without_notice(&answer.text, &answer.summary));
-                    Marked { is_right, answer: answer.text, summary: answer.summary, saved: Vec::new() }
+                    let text = answer.json.as_ref().and_then(Value::as_str);
+                    let text = text.unwrap_or_else(|| without_notice(&answer.text, &answer.summary));
+                    let is_right = item.expected.is_met_by(text);
+                    let cannot_tell = !is_right && Statement::new(text).undermines_answer();
+                    Marked { is_right, cannot_tell, answer: answer.text, summary: answer.summary, saved: Vec::new() }
                 }
                 Err(error) if FATAL.contains(&error.code) => return Err(error).context(run.name()),
                 Err(error) => Marked {
                     is_right: false,
+                    cannot_tell: error.code == ErrorCode::CannotTell,
                     answer: format!("error: {error}"),
                     summary: error.summary,
                     saved: Vec::new(),
@@ -164,6 +179,10 @@ impl Run {
 
     fn right(&self) -> usize {
         self.results.iter().filter(|marked| marked.is_right).count()
+    }
+
+    fn cannot_tell(&self) -> usize {
+        self.results.iter().filter(|marked| marked.cannot_tell).count()
     }
 
     fn accuracy(&self) -> f64 {
@@ -227,6 +246,7 @@ impl Run {
             "model": self.model,
             "tools": self.has_tools,
             "right": self.right(),
+            "cannot_tell": self.cannot_tell(),
             "questions": items.len(),
             "accuracy": self.accuracy(),
             "by_tag": self.by_tag(items),
@@ -244,9 +264,10 @@ fn table(runs: &[Run], items: &[Item]) -> Vec<String> {
             run.by_tag(items).iter().map(|(tag, (right, all))| format!("\n  {tag}: {right} of {all}")).collect();
         let (right, percent) = (run.right(), run.accuracy() * 100.0);
         format!(
-            "{:width$}  {right} of {} ({percent:.0}%)  {:.1} s a question  {}{tags}",
+            "{:width$}  {right} of {} ({percent:.0}%)  {} cannot tell  {:.1} s a question  {}{tags}",
             run.name(),
             items.len(),
+            run.cannot_tell(),
             run.mean_s(),
             run.usage()
         )

@@ -1,0 +1,60 @@
+//! Picture ids. A conversation or an assistant may name one after a restart, so no run repeats those of another.
+
+use std::path::PathBuf;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use crate::private_file;
+
+/// The file's name in a node's data folder.
+pub const FILE_NAME: &str = "picture-ids.json";
+/// Ids are reserved this many at a time, so that the file is seldom written. A restart skips those left over.
+const BLOCK: u64 = 1000;
+
+/// Hands out `img1`, `img2` and so on. The default stores nothing, and so starts again with each run.
+#[derive(Default)]
+pub struct PictureIds {
+    file: Option<PathBuf>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    last: u64,
+    reserved: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    version: u32,
+    reserved: u64,
+}
+
+impl PictureIds {
+    /// Goes on after the ids that the file has reserved. Without a file, it goes on after `last_known`.
+    pub fn resume(file: PathBuf, last_known: impl FnOnce() -> u64) -> Self {
+        let stored = std::fs::read(&file).ok().and_then(|json| serde_json::from_slice::<Stored>(&json).ok());
+        let last = stored.map_or_else(last_known, |stored| stored.reserved);
+        Self { file: Some(file), state: Mutex::new(State { last, reserved: last }) }
+    }
+
+    pub(super) fn next(&self) -> String {
+        let mut state = self.state.lock();
+        if state.last == state.reserved {
+            if let Err(error) = self.store(state.last + BLOCK) {
+                tracing::warn!("cannot write {FILE_NAME} ({error}), so picture ids go on from the time of day");
+                // The next run will not know of these ids, but it will start at a later time.
+                state.last = state.last.max(jiff::Timestamp::now().as_millisecond().unsigned_abs() / 10);
+            }
+            state.reserved = state.last + BLOCK;
+        }
+        state.last += 1;
+        format!("img{}", state.last)
+    }
+
+    fn store(&self, reserved: u64) -> std::io::Result<()> {
+        let Some(file) = &self.file else { return Ok(()) };
+        private_file::replace(file, &serde_json::to_vec(&Stored { version: 1, reserved })?)
+    }
+}
