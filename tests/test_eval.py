@@ -68,10 +68,10 @@ def test_models_are_scored_with_tools_and_without(command, model, exam, tmp_path
 
 @pytest.mark.parametrize("options", [[], ["--schema"]])
 def test_an_excuse_is_counted_apart_from_a_wrong_answer(command, model, exam, options):
-    replies = {"colour": '"Red"', "green?": "No, it is too dark", "How far": "3"}
-    model.script(lambda request: Reply(next(text for words, text in replies.items() if words in request.text)))
+    write(exam, [{"question": "Which colour?", "image": "red.png", "expected": "red"}] * 3)
+    model.script(Reply('"Red"'), Reply('"Blue"'), Reply("I cannot tell if it is red or blue."))
     (run,) = command.lines(None, "eval", exam, "--tools", "without", *options)
-    assert (run["right"], run["cannot_tell"], run["questions"]) == (1, 2, 4)
+    assert (run["right"], run["cannot_tell"], run["questions"]) == (1, 1, 3)
     assert ("response_format" in model.requests[0].body) == bool(options)
 
 

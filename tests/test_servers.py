@@ -95,7 +95,9 @@ def test_a_filtered_reply_is_no_answer(node, model):
 )
 def test_a_schema_that_the_server_refuses_is_still_enforced(node, model, words):
     refusal = Reply(words, status=400)
-    model.script(Reply("Bays 1 and 2."), lambda request: refusal if "response_format" in request.body else Reply("[1, 2]"))
+    model.script(
+        Reply("Bays 1 and 2."), lambda request: refusal if "response_format" in request.body else Reply("[1, 2]")
+    )
     assert (node.ask(schema={"type": "array"})["json"], len(model.requests)) == ([1, 2], 3)
     assert node.ask(schema={"type": "string"})["code"] == "schema_mismatch"
 

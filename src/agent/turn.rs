@@ -57,8 +57,11 @@ impl<'a> Turn<'a> {
         let now = context.clock.now();
         let history = question.conversation.as_ref().map(|name| agent.conversations.recall(name, now));
         let mut system = scope.settings.system.clone();
-        if schema.is_some() {
-            system.text = format!("{}\n\n{}", system.text, AnswerSchema::way_out()).trim_start().to_owned();
+        // A small model answers worse the more text stands beside the question, so these go in the system message.
+        let loss = question.conversation.as_ref().and_then(|name| agent.conversations.describe_loss(name));
+        let notes = [schema.is_some().then(AnswerSchema::way_out), loss.map(|loss| format!("[{loss}]"))];
+        for note in notes.into_iter().flatten() {
+            system.text = format!("{}\n\n{note}", system.text).trim_start().to_owned();
         }
         let transcript = Transcript::new(system, history.unwrap_or_default());
         let grounding = Grounding::default();
@@ -113,7 +116,6 @@ impl<'a> Turn<'a> {
 
         let conversation = self.question.conversation.as_deref();
         if let Some(loss) = conversation.and_then(|name| self.agent.conversations.describe_loss(name)) {
-            first.content.text.insert_str(0, &format!("[{loss}]\n"));
             self.summary.warn(&loss);
         }
         first.content.text.extend(self.schema.as_ref().map(AnswerSchema::instruction));

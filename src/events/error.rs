@@ -52,9 +52,13 @@ pub enum ErrorCode {
 }
 
 impl ErrorCode {
-    /// Whether its message may quote the model, and so must stay out of logs.
+    /// Whether its message may quote the model, and so must stay out of logs. A server that cannot parse a reply
+    /// often quotes it in its own error.
     pub(crate) fn may_quote_model(self) -> bool {
-        matches!(self, Self::CannotTell | Self::SchemaMismatch)
+        matches!(
+            self,
+            Self::CannotTell | Self::SchemaMismatch | Self::ReplyGarbled | Self::ModelRejected | Self::ModelUnavailable
+        )
     }
 }
 

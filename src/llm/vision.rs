@@ -17,6 +17,8 @@ use crate::statement::Statement;
 const BYTES_PER_TOKEN: usize = 2;
 /// No model spends fewer on a picture. A placeholder for a dropped one does.
 const TOKENS_PER_PICTURE: u64 = 16;
+/// A chat template explains to the model how to call tools, in no more tokens than this.
+const TOOL_PREAMBLE_TOKENS: usize = 512;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Vision {
@@ -104,7 +106,8 @@ impl Client {
     ) -> Result<Vision, ModelError> {
         let texts = request.messages.iter().map(|message| message.content().to_string().len());
         let tools = request.tools.iter().map(|tool| tool.description.len() + tool.parameters.to_string().len());
-        if usage.input_tokens as usize > texts.chain(tools).sum::<usize>() / BYTES_PER_TOKEN {
+        let preamble = if request.tools.is_empty() { 0 } else { TOOL_PREAMBLE_TOKENS };
+        if usage.input_tokens as usize > texts.chain(tools).sum::<usize>() / BYTES_PER_TOKEN + preamble {
             return Ok(Vision::Sees);
         }
         let options = ModelOptions { max_tokens: Some(32), ..request.options.clone() };

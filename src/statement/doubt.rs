@@ -28,6 +28,7 @@ pub static INABILITY: LazyLock<Regex> = LazyLock::new(|| {
             "(unknown|unclear|uncertain|unsure|undetermined|indeterminate|unreadable|illegible|overexposed|n a) \
              ({CLAUSE_END}|whether|if|what|which|how|from|due|because|as)"
         ),
+        "guess|guessing|i (have to |will |am )?assum(e|ing)".into(),
         // "I cannot", in other languages that models often answer in.
         "no (lo )?(puedo|se puede|es posible)|ne (peux|sais) pas|impossible de|non (posso|riesco)|\
          não (consigo|posso|é possível)|nicht (erkennen|sagen|feststellen|erkennbar)|无 法|わ か り ま せ ん"
@@ -43,9 +44,8 @@ pub static NO_PICTURE: LazyLock<Regex> = LazyLock::new(|| {
 
 /// It answers, but only as a guess.
 pub static HEDGE: LazyLock<Regex> = LazyLock::new(|| {
-    any_of(&["maybe|perhaps|possibly|probably|presumably|likely|might|(may|could) be|i (think|believe|assume)|\
-              guess|guessing|assuming|unless"
-        .into()])
+    let adverbs = "maybe|perhaps|possibly|probably|presumably|likely";
+    any_of(&[format!("{adverbs}|might|(may|could) be|i (think|believe)|assuming|unless")])
 });
 
 /// It looked and found none. "I do not see a person" reports a finding, and "I do not see the room" does not.

@@ -170,9 +170,9 @@ fn is_plain_reason_for_no(reason: &[&str]) -> bool {
     let words: Vec<_> = reason.iter().filter(|token| !is_mark(token)).collect();
     let is_english = |word: &&&str| {
         (word.len() > 1 && FUNCTION_WORDS.contains(word))
-            || matches!(**word, "not" | "of" | "and" | "only" | "just" | "nothing" | "nobody" | "visible")
+            || matches!(**word, "not" | "of" | "and" | "only" | "just" | "nothing" | "nobody" | "visible" | "present")
     };
-    let is_brief = words.len() <= 3 && words.iter().all(|word| word.is_ascii());
+    let is_brief = words.len() <= 2 && words.iter().all(|word| word.is_ascii());
     !has_exception && (is_brief || words.iter().any(is_english))
 }
 

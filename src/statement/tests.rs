@@ -63,6 +63,7 @@ fn whatever_is_not_plainly_a_verdict_is_none() {
         "No, not at the desks, but a person stands by the door.",
         "No puedo determinarlo",
         "No, la imagen está demasiado oscura.",
+        "No, no veo nada.",
         "<think>No, wait",
     ];
     assert_verdicts(None, &replies);

@@ -50,6 +50,7 @@ async fn an_excuse_ends_in_cannot_tell_with_its_reason_under_every_schema() {
             r#"{"answer": false, "cannot_tell": "the room is elsewhere"}"#,
             r#""I can't see the room.""#,
             r#"{"open": false, "note": "the room is too dark"}"#,
+            r#"{"answer": false, "why": "the room is probably empty"}"#,
             "false (a guess, from the state of the room)",
         ] {
             let (ending, calls) = ask(&rig, &schema, excuse, made_up).await;
@@ -127,6 +128,7 @@ async fn a_plain_answer_in_another_form_needs_no_second_call() {
         (boolean(), "```json\n{\"answer\": true, \"cannot_tell\": \"\"}\n```", json!(true)),
         (gauge(), "**3.5**", json!(3.5)),
         (json!({"type": "integer"}), "Two.", json!(2)),
+        (json!({"type": "integer"}), r#"{"answer": 2.0}"#, json!(2)),
         (json!({"enum": ["open", "closed"]}), "Closed.", json!("closed")),
         (json!({"enum": ["open", "unknown"]}), r#""unknown""#, json!("unknown")),
         (json!({"type": ["number", "null"]}), r#"{"answer": null}"#, json!(null)),
@@ -146,6 +148,7 @@ async fn a_faithful_restatement_is_the_answer() {
     for (schema, first, value) in [
         (boolean(), "The door is not open.", json!(false)),
         (boolean(), r#"{"open": true}"#, json!(true)),
+        (boolean(), "It stands ajar [img1].\n\n```json\ntrue\n```", json!(true)),
         (gauge(), "In img1 it reads 3.1 bar.", json!(3.1)),
         (json!({"type": "string"}), "The sign says BAY 47.", json!("Bay 47")),
         (json!({"type": "array"}), "A pallet and a ladder.", json!(["pallet", "ladder"])),

@@ -17,7 +17,7 @@ use serde_json::Value;
 use crate::events::{ErrorCode, Failure};
 use crate::llm::CANNOT_TELL;
 use budget::{Metered, MeteredJson, with_large_stack, within_budget};
-use reply::{Written, leaves};
+use reply::{Outline, Written};
 
 /// Bounds the work of one `pattern` with look-arounds or back-references.
 const MAX_BACKTRACKS: usize = 10_000;
@@ -32,8 +32,7 @@ pub struct AnswerSchema(Arc<Compiled>);
 
 struct Compiled {
     source: Value,
-    /// The texts that it lists in `enum` and `const`.
-    options: Vec<String>,
+    outline: Outline,
     validator: Validator<MeteredJson>,
 }
 
@@ -57,9 +56,7 @@ impl AnswerSchema {
                 let cause = format!("the schema is not valid JSON Schema: {:.300}", error.to_string());
                 Failure::new(ErrorCode::BadQuery, cause)
             })?;
-            let listed = leaves(&source).into_iter().filter(|(keyword, _)| matches!(keyword, Some("enum" | "const")));
-            let options = listed.filter_map(|(_, value)| Some(value.as_str()?.to_owned())).collect();
-            Ok(Self(Arc::new(Compiled { source, options, validator })))
+            Ok(Self(Arc::new(Compiled { outline: Outline::of(&source), source, validator })))
         })
         .await
     }
@@ -69,7 +66,7 @@ impl AnswerSchema {
         format!("\nAnswer with JSON alone, matching this schema: {}", self.0.source)
     }
 
-    /// Goes in the system message. Beside the question, a small model would copy it in the place of an answer.
+    /// Tells the model how to say that it cannot tell, and not to bend a value to the schema.
     pub fn way_out() -> String {
         format!(
             "A program acts on your answer, so never guess. If the pictures and tools do not show the answer, reply \
@@ -119,10 +116,10 @@ impl AnswerSchema {
 impl Compiled {
     /// The reply's value, or its flaw. It fails if checking takes too much work.
     fn read(&self, written: &Written) -> Result<Result<Value, Flaw>, Failure> {
-        if let Some(reason) = written.excuse(&self.options) {
+        if let Some(reason) = written.excuse(&self.outline) {
             return Ok(Err(Flaw::Excuse(reason)));
         }
-        let forms = written.forms(&self.options, self.source["type"] == "object");
+        let forms = written.forms(&self.outline);
         let valid = within_budget(|| forms.iter().find(|form| self.validator.is_valid(Metered(form))));
         let too_hard = "the answer cannot be checked against the schema within the limit on work; simplify the schema";
         if let Some(value) = valid.ok_or_else(|| Failure::new(ErrorCode::SchemaMismatch, too_hard))? {

@@ -5,6 +5,40 @@ use serde_json::Value;
 use crate::llm::{ANSWER, CANNOT_TELL};
 use crate::statement::Statement;
 
+/// What reading a reply needs to know of its schema.
+pub struct Outline {
+    /// The texts that it lists in `enum` and `const`.
+    options: Vec<String>,
+    /// The schema as JSON.
+    text: String,
+    is_object: bool,
+}
+
+impl Outline {
+    pub fn of(schema: &Value) -> Self {
+        let listed = leaves(schema).into_iter().filter(|(keyword, _)| matches!(keyword, Some("enum" | "const")));
+        let options = listed.filter_map(|(_, value)| Some(value.as_str()?.to_owned())).collect();
+        Self { options, text: schema.to_string(), is_object: schema["type"] == "object" }
+    }
+
+    /// Whether it has a field or a type of this name.
+    fn has(&self, name: &str) -> bool {
+        self.text.contains(&Value::from(name).to_string())
+    }
+
+    /// The one listed text that differs from this only in case, or in the marks around it.
+    fn option_for(&self, text: &str) -> Option<Value> {
+        if self.options.iter().any(|option| option == text) {
+            return Some(text.into());
+        }
+        let plain = |text: &str| text.trim_matches(|c: char| c.is_whitespace() || "*`\".".contains(c)).to_lowercase();
+        let text = plain(text);
+        let mut matches = self.options.iter().filter(|option| plain(option) == text);
+        let first = matches.next()?;
+        matches.all(|other| other == first).then(|| first.as_str().into())
+    }
+}
+
 /// What the model wrote.
 pub enum Written {
     /// JSON alone, perhaps in a code fence.
@@ -22,42 +56,39 @@ impl Written {
     }
 
     /// The model's reason, if it says that it cannot tell. A doubt outweighs any value beside it.
-    /// `options` are the texts that the schema lists. If "unknown" is one of them, it is an answer.
-    pub fn excuse(&self, options: &[String]) -> Option<String> {
+    /// But if the schema lists "unknown" as a choice, that is an answer.
+    pub fn excuse(&self, schema: &Outline) -> Option<String> {
         match self {
-            Self::Words(text) if option_for(text, options).is_some() => None,
+            Self::Words(text) if schema.option_for(text).is_some() => None,
             Self::Words(text) => {
                 let words = Statement::new(text);
                 (words.verdict().is_none() && (words.is_excuse() || words.is_hedged())).then(|| text.clone())
             }
-            Self::Json(json) => declared_excuse(json).or_else(|| excuse_in_a_value(json, options)),
+            Self::Json(json) => declared_excuse(json).or_else(|| excuse_in_a_value(json, schema)),
         }
     }
 
     /// The same value in each form that the model may have meant, from the most literal on.
-    pub fn forms(&self, options: &[String], wants_object: bool) -> Vec<Value> {
-        let json = match self {
-            Self::Words(text) => return option_for(text, options).into_iter().chain(scalar_for(text)).collect(),
-            Self::Json(json) => json,
+    pub fn forms(&self, schema: &Outline) -> Vec<Value> {
+        let mut json = match self {
+            Self::Words(text) => return schema.option_for(text).into_iter().chain(scalar_for(text)).collect(),
+            // 3.0 is an integer to JSON Schema, but not to most programs.
+            Self::Json(json) if schema.has("integer") => with_leaves(json, &as_integer),
+            Self::Json(json) => json.clone(),
         };
-        let mut whole = json.clone();
         // `excuse` has found this field to be empty, if it is there.
-        if let Some(fields) = whole.as_object_mut() {
+        if let Some(fields) = json.as_object_mut().filter(|_| !schema.has(CANNOT_TELL)) {
             fields.shift_remove(CANNOT_TELL);
         }
-        let mut literal: Vec<_> = unwrapped(&whole).into_iter().chain([whole, json.clone()]).collect();
-        if wants_object && literal.len() > 2 {
-            literal.rotate_left(1);
+        let mut literal: Vec<_> = unwrapped(&json).into_iter().chain([json]).collect();
+        if schema.is_object {
+            literal.reverse();
         }
-        let with_options = |form| with_texts(form, &|text| option_for(text, options));
-        let with_scalars = |form| with_texts(form, &|text| option_for(text, options).or_else(|| scalar_for(text)));
-        let mended: Vec<_> = literal.iter().flat_map(|form| [with_options(form), with_scalars(form)]).collect();
-        let mut forms: Vec<Value> = Vec::new();
-        for form in literal.into_iter().chain(mended) {
-            if !forms.contains(&form) {
-                forms.push(form);
-            }
-        }
+        let as_option = |leaf: &Value| schema.option_for(leaf.as_str()?);
+        let as_scalar = |leaf: &Value| as_option(leaf).or_else(|| scalar_for(leaf.as_str()?));
+        let mended = literal.iter().flat_map(|form| [with_leaves(form, &as_option), with_leaves(form, &as_scalar)]);
+        let mut forms: Vec<_> = literal.iter().cloned().chain(mended).collect();
+        forms.dedup();
         forms
     }
 }
@@ -87,16 +118,9 @@ pub fn scalar_for(text: &str) -> Option<Value> {
     words.verdict().map(Value::Bool).or(number)
 }
 
-/// The one listed text that differs from this only in case, or in the marks around it.
-fn option_for(text: &str, options: &[String]) -> Option<Value> {
-    let plain = |text: &str| text.trim_matches(|c: char| c.is_whitespace() || "*`\".".contains(c)).to_lowercase();
-    if options.iter().any(|option| option == text) {
-        return Some(text.into());
-    }
-    let text = plain(text);
-    let mut matches = options.iter().filter(|option| plain(option) == text);
-    let first = matches.next()?;
-    matches.all(|other| other == first).then(|| first.as_str().into())
+fn as_integer(leaf: &Value) -> Option<Value> {
+    let number = leaf.as_f64().filter(|_| leaf.is_f64())?;
+    (number == number as i64 as f64).then(|| (number as i64).into())
 }
 
 /// The way out that the model is offered. Some models write the field beside every answer, and leave it empty.
@@ -110,14 +134,17 @@ fn declared_excuse(json: &Value) -> Option<String> {
 }
 
 /// An excuse that was put where a text was asked for, or into a remark beside the answer.
-fn excuse_in_a_value(json: &Value, options: &[String]) -> Option<String> {
+fn excuse_in_a_value(json: &Value, schema: &Outline) -> Option<String> {
     let leaves = leaves(json);
-    let is_excuse = |text: &&str| {
+    leaves.iter().find_map(|(name, leaf)| {
+        let text = leaf.as_str().filter(|text| schema.option_for(text).is_none())?;
         let words = Statement::new(text);
-        words.opens_with_hedge() || if leaves.len() == 1 { words.is_excuse() } else { words.undermines_answer() }
-    };
-    let texts = leaves.iter().filter_map(|(_, leaf)| leaf.as_str());
-    texts.filter(|text| option_for(text, options).is_none()).find(is_excuse).map(str::to_owned)
+        let is_excuse = if leaves.len() == 1 { words.is_excuse() } else { words.undermines_answer() };
+        // A description that was asked for may guess at a detail. No program would read any other remark.
+        let was_asked_for = leaves.len() == 1 || name.is_none_or(|name| schema.has(name));
+        let is_guess = if was_asked_for { words.opens_with_hedge() } else { words.is_hedged() };
+        (is_excuse || is_guess).then(|| text.to_owned())
+    })
 }
 
 /// The value in `{"answer": …}`. Only remarks may stand beside it.
@@ -126,12 +153,11 @@ fn unwrapped(json: &Value) -> Option<Value> {
     json.get(ANSWER).filter(|_| has_only_remarks).cloned()
 }
 
-/// A copy in which each text is replaced, if `replace` has a value for it.
-fn with_texts(value: &Value, replace: &dyn Fn(&str) -> Option<Value>) -> Value {
+/// A copy in which each leaf is replaced, if `replace` has a value for it.
+fn with_leaves(value: &Value, replace: &dyn Fn(&Value) -> Option<Value>) -> Value {
     match value {
-        Value::String(text) => replace(text).unwrap_or_else(|| value.clone()),
-        Value::Array(items) => items.iter().map(|item| with_texts(item, replace)).collect(),
-        Value::Object(fields) => fields.iter().map(|(name, field)| (name, with_texts(field, replace))).collect(),
-        _ => value.clone(),
+        Value::Array(items) => items.iter().map(|item| with_leaves(item, replace)).collect(),
+        Value::Object(fields) => fields.iter().map(|(name, field)| (name, with_leaves(field, replace))).collect(),
+        leaf => replace(leaf).unwrap_or_else(|| leaf.clone()),
     }
 }

@@ -72,7 +72,10 @@ fn is_said_in(restated: &Value, words: &Statement, question: &str) -> bool {
     leaves.iter().all(is_said) && !drops_a_number
 }
 
-/// The first object or list in a text.
+/// The JSON on the last lines of a text, or else its first object or list.
 fn json_within(text: &str) -> Option<Value> {
-    serde_json::Deserializer::from_str(&text[text.find(['{', '['])?..]).into_iter().next()?.ok()
+    let text = text.trim_end_matches(|c: char| c.is_whitespace() || c == '`');
+    let on_last_lines = text.match_indices('\n').find_map(|(at, _)| serde_json::from_str(&text[at..]).ok());
+    on_last_lines
+        .or_else(|| serde_json::Deserializer::from_str(&text[text.find(['{', '['])?..]).into_iter().next()?.ok())
 }
