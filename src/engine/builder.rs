@@ -1,6 +1,6 @@
 //! Puts an engine together from its configuration.
 
-use std::path::PathBuf;
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Context as _;
@@ -10,7 +10,7 @@ use tokio::sync::watch;
 use super::{Engine, Inner, sampling};
 use crate::agent::{Agent, Conversations, Queue};
 use crate::bag::{Bag, Recording};
-use crate::blocking::{off_thread, on_own_thread};
+use crate::blocking::off_thread;
 use crate::clock::{Clock, ManualClock, Time};
 use crate::config::Config;
 use crate::events::{Listener, Reporter, new_id};
@@ -94,7 +94,7 @@ impl EngineBuilder {
         // Frames that the model has seen may take an eighth as much again as the history.
         let history = config.sensors.history;
         let max_bytes = if history.window.is_zero() { 0 } else { history.max_bytes / 8 };
-        let ids = if is_live { resume_picture_ids(config.folder.clone()).await } else { PictureIds::default() };
+        let ids = if is_live { resume_picture_ids(&config.folder) } else { PictureIds::default() };
         let pictures = Arc::new(PictureCache::new(max_bytes, ids));
         let tasks = Tasks::new();
         let ranker = config.memory.model.clone().map(|name| Arc::new(Ranker::new(name, embedder)));
@@ -171,17 +171,15 @@ impl EngineBuilder {
 }
 
 /// Releases that reserved no ids have left theirs only in the journal.
-async fn resume_picture_ids(folder: PathBuf) -> PictureIds {
-    let journal = folder.join(journal::FILE_NAME);
-    let in_journal =
-        move || JournalReader::open(&journal).and_then(|journal| journal.last_picture_number()).unwrap_or(0);
-    on_own_thread(move || PictureIds::resume(folder.join(picture_ids::FILE_NAME), in_journal)).await
+fn resume_picture_ids(folder: &Path) -> PictureIds {
+    let in_journal = || JournalReader::open(&folder.join(journal::FILE_NAME))?.last_picture_number();
+    PictureIds::resume(folder.join(picture_ids::FILE_NAME), || in_journal().unwrap_or(0))
 }
 
 /// The file's name tells the model what the photo shows.
 async fn reference_photo(location: &str, style: Style) -> anyhow::Result<Image> {
     let photo = Image::load(location).await.with_context(|| format!("cannot use {location}"))?;
     let scaled = off_thread(move || tools::render(&Frame::compressed("png", photo.data().clone()), style)).await?;
-    let name = std::path::Path::new(location).file_stem().unwrap_or_default().to_string_lossy();
+    let name = Path::new(location).file_stem().unwrap_or_default().to_string_lossy();
     Ok(scaled.with_caption(format!("stored photo {name:?}, not live")))
 }
