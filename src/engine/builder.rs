@@ -1,5 +1,6 @@
 //! Puts an engine together from its configuration.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Context as _;
@@ -14,13 +15,14 @@ use crate::clock::{Clock, ManualClock, Time};
 use crate::config::Config;
 use crate::events::{Listener, Reporter, new_id};
 use crate::frame::Frame;
-use crate::journal::Journal;
+use crate::journal::{self, Journal, JournalReader};
 use crate::llm::{AdaptiveModel, Model};
 use crate::message::Image;
 use crate::past::Past;
 use crate::search::{Embedder, Ranker};
 use crate::sensors::{NoSource, SensorInput, Source};
 use crate::tasks::Tasks;
+use crate::tools::picture_ids::{self, PictureIds};
 use crate::tools::{self, PictureCache, Style, Tool, ToolRunner};
 use crate::watch::{self as watches, WatchTool, Watches, Webhook};
 
@@ -91,7 +93,9 @@ impl EngineBuilder {
 
         // Frames that the model has seen may take an eighth as much again as the history.
         let history = config.sensors.history;
-        let pictures = Arc::new(PictureCache::new(if history.window.is_zero() { 0 } else { history.max_bytes / 8 }));
+        let max_bytes = if history.window.is_zero() { 0 } else { history.max_bytes / 8 };
+        let ids = if is_live { resume_picture_ids(&config.folder) } else { PictureIds::default() };
+        let pictures = Arc::new(PictureCache::new(max_bytes, ids));
         let tasks = Tasks::new();
         let ranker = config.memory.model.clone().map(|name| Arc::new(Ranker::new(name, embedder)));
         let (sensors, past) = match input {
@@ -166,10 +170,16 @@ impl EngineBuilder {
     }
 }
 
+/// Releases that reserved no ids have left theirs only in the journal.
+fn resume_picture_ids(folder: &Path) -> PictureIds {
+    let in_journal = || JournalReader::open(&folder.join(journal::FILE_NAME))?.last_picture_number();
+    PictureIds::resume(folder.join(picture_ids::FILE_NAME), || in_journal().unwrap_or(0))
+}
+
 /// The file's name tells the model what the photo shows.
 async fn reference_photo(location: &str, style: Style) -> anyhow::Result<Image> {
     let photo = Image::load(location).await.with_context(|| format!("cannot use {location}"))?;
     let scaled = off_thread(move || tools::render(&Frame::compressed("png", photo.data().clone()), style)).await?;
-    let name = std::path::Path::new(location).file_stem().unwrap_or_default().to_string_lossy();
+    let name = Path::new(location).file_stem().unwrap_or_default().to_string_lossy();
     Ok(scaled.with_caption(format!("stored photo {name:?}, not live")))
 }
