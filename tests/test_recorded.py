@@ -116,12 +116,15 @@ def test_depth_pairs(robot, start, scene):
         result = node.call("measure_distance", x=x, y=y)
         if not patch.any():
             assert result["distance"] == "unknown"
+        elif "distance" in result:
+            is_edge = np.ptp(patch) > np.median(patch) * 0.04
+            assert is_edge, (x, y, result)
         elif patch.all():
             z = np.median(patch) / 1000
             point = [(u - 0.5 - lens["cx"]) / lens["fx"] * z, (v - 0.5 - lens["cy"]) / lens["fy"] * z, z]
             assert list(result["point_camera_m"].values()) == pytest.approx(point, abs=0.001)
             assert result["range_m"] == pytest.approx(math.hypot(*point), abs=0.001)
-        outcomes.append(bool(patch.all()))
+        outcomes.append("depth_m" in result)
     assert sum(outcomes) > 15
 
 

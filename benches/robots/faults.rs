@@ -40,6 +40,8 @@ pub enum Fault {
     /// Millimetres as floats, or metres as integers.
     DepthInWrongUnit,
     DepthScaledBy(f64),
+    /// Aligned depth has the `K` of the depth sensor.
+    DepthHasOtherCalibration,
     DepthHangs,
     DepthLags(f64),
     /// A second node publishes the odometry, at this rate.
@@ -63,11 +65,15 @@ pub enum Fault {
     ScannerIsSilent,
     ScannerLags(f64),
     ScannerRepeatsMessage,
+    /// Every range is `range_min`.
+    ScanIsClipped,
     /// It says that all is free.
     ScannerIsBlind,
     /// This many radians of its sweep are NaN.
     ScanHasGap(f64),
     CloudInMillimetres,
+    /// Its frame is optical, and its points have x forward.
+    CloudHasOtherAxes,
     CloudRepeatsMessage,
     /// A crate is carried away while the model thinks.
     ThingLeaves,
@@ -92,6 +98,7 @@ impl Fault {
             Self::SecondCalibration,
             Self::DepthInWrongUnit,
             Self::DepthScaledBy(random.pick(&[0.25, 0.5, 2.0, 4.0])),
+            Self::DepthHasOtherCalibration,
             Self::DepthHangs,
             Self::DepthLags(late_s),
             Self::SecondOdometry { hz: random.pick(&[1.0, 10.0, 60.0]), is_relayed: is_so },
@@ -108,9 +115,11 @@ impl Fault {
             Self::ScannerIsSilent,
             Self::ScannerLags(late_s),
             Self::ScannerRepeatsMessage,
+            Self::ScanIsClipped,
             Self::ScannerIsBlind,
             Self::ScanHasGap(random.within(0.1..0.9)),
             Self::CloudInMillimetres,
+            Self::CloudHasOtherAxes,
             Self::CloudRepeatsMessage,
             Self::ThingLeaves,
         ];
@@ -192,16 +201,22 @@ impl Fault {
                 camera.depth.get_or_insert(Depth::new(camera.mount, camera.optics, random));
             }
             Self::DepthScaledBy(_) | Self::ScannerIsBlind => {
-                // A level camera just above the scanner, with a wall or a crate in range of both.
+                // A level camera just above a scanner or a lidar, with a wall or a crate in range of both.
                 let scanner = Scanner { range_m: 12.0, ..Scanner::all_round(random) };
                 camera.mount = optical_mount(scanner.mount.translation + DVec3::Z * 0.03, 0.0, 0.0, 0.0);
                 camera.depth = Some(Depth::new(camera.mount, camera.optics, random));
                 world.put_crate_at(ahead_of(world.robot_at(QUESTIONS_S + 0.5)));
-                (design.scanners, design.lidar) = (vec![scanner], None);
+                let is_lidar = self != Self::ScannerIsBlind && random.chance(0.5);
+                design.lidar = is_lidar.then(|| Lidar { mount: scanner.mount, ..Lidar::new(random) });
+                design.scanners = if is_lidar { Vec::new() } else { vec![scanner] };
                 design.cameras.truncate(1);
+            }
+            Self::DepthHasOtherCalibration => {
+                camera.depth = Some(Depth { apart: None, ..Depth::new(camera.mount, camera.optics, random) })
             }
             Self::ScannerIsSilent => design.scanners = Scanner::front_and_rear(random),
             Self::ScanInDegrees
+            | Self::ScanIsClipped
             | Self::ScanInMillimetres
             | Self::ScannerLags(_)
             | Self::ScannerRepeatsMessage
@@ -210,7 +225,7 @@ impl Fault {
                     design.scanners.push(Scanner::all_round(random));
                 }
             }
-            Self::CloudInMillimetres | Self::CloudRepeatsMessage | Self::ThingLeaves => {
+            Self::CloudInMillimetres | Self::CloudHasOtherAxes | Self::CloudRepeatsMessage | Self::ThingLeaves => {
                 design.lidar.get_or_insert(Lidar::new(random));
                 if self == Self::ThingLeaves {
                     world.put_crate_at(ahead_of(

@@ -43,7 +43,7 @@ impl Sweep {
         // An odd step does not fall in with the number of rings.
         let step = (points.len() / CLOUD_POINTS) | 1;
         Self::new(
-            points.iter().copied().step_by(step).filter(|point| point.length() >= NEAREST_M).collect(),
+            points.iter().copied().step_by(step).filter(|point| is_optical || point.length() >= NEAREST_M).collect(),
             &[],
             is_optical,
         )

@@ -3,6 +3,8 @@
 use bytes::Bytes;
 use glam::Vec3;
 
+use super::conventions::names_optical_frame;
+use crate::doubt::Check;
 use crate::frame::Header;
 
 const FLOAT32: u8 = 7;
@@ -48,6 +50,18 @@ impl PointCloud {
         for row in self.data[..needed].chunks(row_step).map(|padded| &padded[..row]) {
             let all = row.chunks_exact(step).map(|point| Vec3::from_array(fields.map(|field| self.read(point, field))));
             points.extend(all.filter(|point| point.is_finite() && *point != Vec3::ZERO));
+        }
+        Ok(points)
+    }
+
+    /// The same, unless no sensor could have given them. A camera sees nothing behind itself, so such
+    /// points in an optical frame have the axes of another, as those of Gazebo's depth cameras do.
+    pub(crate) fn plausible_points(&self) -> Result<Vec<Vec3>, String> {
+        let points = self.points()?;
+        let frame = &self.header.frame_id;
+        let behind = || points.iter().filter(|point| point.z < 0.0).count();
+        if Check::Range.fails(names_optical_frame(frame) && behind() * 100 > points.len()) {
+            return Err(format!("it has points behind {frame}, so its axes are not those of that frame"));
         }
         Ok(points)
     }

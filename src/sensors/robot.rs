@@ -36,6 +36,8 @@ pub struct Robot {
     graph: Mutex<Arc<Graph>>,
     /// The stamp that each topic had when it was first read.
     first_stamps: Mutex<HashMap<String, i64>>,
+    /// The frame that each scan had when it was last read.
+    scan_frames: Mutex<HashMap<String, String>>,
 }
 
 impl Robot {
@@ -52,6 +54,7 @@ impl Robot {
             clock,
             graph: Mutex::default(),
             first_stamps: Mutex::default(),
+            scan_frames: Mutex::default(),
         }
     }
 
@@ -83,15 +86,20 @@ impl Robot {
         let mut doubt = Doubt::default();
         let reading = observed.inherit(&mut doubt);
         doubt.add(&reading.message.check(&topic.name));
-        // A read takes one message, so the graph must tell whether others send on the topic too.
-        let nodes = topic.nodes();
-        doubt.add(
-            &Check::Publishers.doubt_if(nodes.len() > 1, || {
-                describe_publishers(&format!("scanner {}", topic.name), nodes.len(), nodes)
-            }),
-        );
+        doubt.add(&self.check_scanners_on(topic, &reading.message.header.frame_id));
         let time = reading.time;
         Ok(Observation::new(reading, time, doubt))
+    }
+
+    /// A read takes one message, so only the graph and earlier reads show that other scanners share its topic.
+    fn check_scanners_on(&self, topic: &Topic, frame: &str) -> Doubt {
+        let earlier = self.scan_frames.lock().insert(topic.name.clone(), frame.to_owned());
+        let senders = match earlier.filter(|earlier| earlier != frame) {
+            Some(earlier) => vec![earlier, frame.to_owned()],
+            None => topic.nodes().to_vec(),
+        };
+        let scanner = format!("scanner {}", topic.name);
+        Check::Publishers.doubt_if(senders.len() > 1, || describe_publishers(&scanner, senders.len(), &senders))
     }
 
     /// One occupancy grid. Its stamp says when it was made, which may rightly be long ago.
@@ -180,6 +188,7 @@ impl Robot {
 
     pub(super) fn set_graph(&self, graph: Graph) {
         self.first_stamps.lock().retain(|topic, _| graph.find(topic).is_ok());
+        self.scan_frames.lock().retain(|topic, _| graph.find(topic).is_ok());
         *self.graph.lock() = Arc::new(graph);
     }
 }

@@ -61,7 +61,7 @@ impl Scan {
         } else if range == f64::INFINITY || range == self.range_max {
             // Drivers from before REP 117 report "no return" as `range_max` itself.
             Beam::Clear
-        } else if range > 0.0 && (self.range_min..self.range_max).contains(&range) {
+        } else if range > 0.0 && (self.range_min as f32..self.range_max as f32).contains(&(range as f32)) {
             Beam::Hit(range)
         } else {
             Beam::Invalid
@@ -109,7 +109,12 @@ impl Scan {
         let hits: Vec<_> =
             self.beams().filter_map(|(_, beam)| if let Beam::Hit(range) = beam { Some(range) } else { None }).collect();
         let unreal = hits.iter().filter(|&&range| !is_real_range(range)).count();
-        angles.and(&Check::Range.doubt_if(unreal * 2 > hits.len(), || {
+        // A real scan has noise. One that a renderer has clipped has the very same least range in every beam.
+        let clipped = hits.iter().filter(|&&range| range as f32 == self.range_min as f32).count();
+        let clipping = Check::Range.doubt_if(clipped * 2 > self.ranges.len(), || {
+            format!("most ranges of {topic} are exactly its range_min, so the scanner is covered or does not work")
+        });
+        angles.and(&clipping).and(&Check::Range.doubt_if(unreal * 2 > hits.len(), || {
             format!("most ranges of {topic} are beyond what a scanner can measure, so they may not be in metres")
         }))
     }

@@ -206,7 +206,14 @@ impl Driver {
                     ..encode_depth(&metres, optics.size, depth.is_float, unit_m)
                 })
             });
-            self.send_calibration(robot, &info_topic, &header, optics, baseline_m);
+            let has_other = depth.apart.is_none() && self.faults.contains(&Fault::DepthHasOtherCalibration);
+            self.send_calibration(
+                robot,
+                &info_topic,
+                &header,
+                optics.zoomed(if has_other { 0.63 } else { 1.0 }),
+                baseline_m,
+            );
         });
     }
 }

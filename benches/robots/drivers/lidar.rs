@@ -8,11 +8,15 @@ use lookout::frame::Header;
 use lookout::sensors::{MessageKind, PointCloud, PointField, SensorMessage};
 
 use crate::faults::{Fault, ONSET_S};
-use crate::robot::Robot;
+use crate::robot::{Robot, Scenario};
 
 const TOPIC: &str = "/points";
 const COLUMNS: u32 = 720;
 const LATENCY_S: f64 = 0.004;
+
+pub fn frame_of(scenario: &Scenario) -> &'static str {
+    if scenario.has(Fault::CloudHasOtherAxes) { "lidar_optical" } else { "lidar" }
+}
 
 pub fn start(robot: &Arc<Robot>) {
     let Some(lidar) = robot.scenario.design.lidar.clone() else { return };
@@ -41,7 +45,7 @@ pub fn start(robot: &Arc<Robot>) {
             let field =
                 |(index, name): (u32, &str)| PointField { name: name.into(), offset: index * 4, datatype: 7, count: 1 };
             SensorMessage::PointCloud(PointCloud {
-                header: Header { stamp_ns: scenario.stamp(seconds), frame_id: "lidar".into() },
+                header: Header { stamp_ns: scenario.stamp(seconds), frame_id: frame_of(scenario).into() },
                 width: COLUMNS,
                 height: lidar.rings,
                 fields: (0..).zip(["x", "y", "z"]).map(field).collect(),

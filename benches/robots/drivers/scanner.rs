@@ -63,6 +63,7 @@ pub fn read(robot: &Robot, topic: &str) -> Option<Scan> {
                 scan.ranges.iter_mut().for_each(|range| *range *= 1000.0);
                 scan.range_max *= 1000.0;
             }
+            Fault::ScanIsClipped => scan.ranges.fill(scan.range_min as f32),
             Fault::ScannerIsBlind => scan.ranges.fill(f32::INFINITY),
             Fault::ScanHasGap(radians) => {
                 let count = (radians / scanner.sweep * f64::from(scanner.beams)) as usize;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use glam::{DAffine3, DVec3};
 use lookout::sensors::{MessageKind, SensorMessage, StampedTransform};
 
-use crate::design::Design;
+use crate::design::{Design, optical_mount};
 use crate::faults::{Fault, ONSET_S};
 use crate::robot::{Robot, Scenario};
 
@@ -87,7 +87,12 @@ fn mounts(scenario: &Scenario) -> Vec<StampedTransform> {
         mounts[0].1.translation *= 1000.0;
     }
     mounts.extend(design.scanners.iter().map(|scanner| (scanner.topic[1..].to_owned(), scanner.mount)));
-    mounts.extend(design.lidar.iter().map(|lidar| ("lidar".to_owned(), lidar.mount)));
+    let axes = if scenario.has(Fault::CloudHasOtherAxes) {
+        optical_mount(DVec3::ZERO, 0.0, 0.0, 0.0)
+    } else {
+        DAffine3::IDENTITY
+    };
+    mounts.extend(design.lidar.iter().map(|lidar| (super::lidar::frame_of(scenario).to_owned(), lidar.mount * axes)));
     mounts.iter().map(|(frame, mount)| link("base_link", frame, body(design) * *mount, None)).collect()
 }
 

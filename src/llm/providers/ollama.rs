@@ -64,7 +64,7 @@ impl Protocol for Ollama {
             "think": call.request.options.thinking.map(|level| if level == Thinking::Off { json!(false) } else { json!(level.effort()) }),
             "options": options,
             "tools": call.request.tools.iter().map(chat_completions::tool).collect::<Vec<_>>(),
-            "messages": call.request.messages.iter().map(|each| message(call, each)).collect::<Vec<_>>(),
+            "messages": call.request.messages.iter().flat_map(|each| messages(call, each)).collect::<Vec<_>>(),
             "format": call.request.schema,
         })
     }
@@ -107,17 +107,34 @@ struct ReplyMessage {
     tool_calls: Option<Vec<chat_completions::CallFragment>>,
 }
 
-fn message(call: &Call<'_>, message: &Message) -> Value {
+/// Ollama puts a message's files side by side before its text, and some models then take two pictures
+/// of one size for one. So each file but the last goes in a message of its own, with its caption.
+fn messages(call: &Call<'_>, message: &Message) -> Vec<Value> {
+    let mut messages = Vec::new();
     let mut lines = Vec::new();
     let mut files = Vec::new();
+    let artifact = &message.content().artifact;
+    let mut files_left = artifact.images.len() + artifact.audios.len();
     for part in message.content().parts() {
         match part {
             Part::Text(text) => lines.push(text),
             Part::Image(image) => files.push(call.media.base64(image.data())),
             Part::Audio(audio) => files.push(call.media.base64(audio.data())),
         }
+        if !files.is_empty() && files_left > 1 {
+            files_left -= 1;
+            messages.push(one_message(
+                message,
+                std::mem::take(&mut lines).join("\n"),
+                json!(std::mem::take(&mut files)),
+            ));
+        }
     }
-    let text = lines.join("\n");
+    messages.push(one_message(message, lines.join("\n"), json!(files)));
+    messages
+}
+
+fn one_message(message: &Message, text: String, files: Value) -> Value {
     match message {
         Message::System(_) => json!({"role": "system", "content": text}),
         Message::Human(_) => json!({"role": "user", "content": text, "images": files}),

@@ -67,7 +67,7 @@ async fn measure_in(reading: &CloudReading, sight: &Sight<'_>, context: &Context
     let up = if names_optical_frame(sensor) { Vec3::Y } else { Vec3::Z };
     let (cloud, frame, lens, aim) = (reading.cloud.clone(), sight.colour.frame.clone(), sight.view.lens, sight.aim);
     let distance = off_thread(move || {
-        let data = RangeData::of_cloud(cloud.points()?, up);
+        let data = RangeData::of_cloud(cloud.plausible_points()?, up);
         let picture = LazyCell::new(|| frame.decode().ok().map(|decoded| decoded.into_picture().0));
         let looks_the_same =
             |point: Vec3| picture.as_ref().is_some_and(|pixels| look_alike(pixels, &lens, aim.ray, point.as_dvec3()));

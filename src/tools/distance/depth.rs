@@ -20,6 +20,8 @@ const MAX_RAY_GAP: f64 = 0.01;
 /// A camera that has moved and turned less than this still sees the same at each pixel.
 const UNMOVED_M: f64 = 0.005;
 const UNTURNED_RAD: f64 = 0.002;
+/// Two calibrations of one lens differ by less than this share.
+const SAME_FOCAL_LENGTH: f64 = 0.1;
 const MAX_OTHERS: usize = 4;
 
 /// The depth that is paired with a camera.
@@ -98,6 +100,13 @@ impl OwnDepth {
             Err(_) if has_same_shape => return Ok((sight.view, sight.spot)),
             Err(reason) => return Err(reason),
         };
+        let is_rectified = |frame: &CameraFrame| ImageTopic::parse(&frame.topic).is_rectified();
+        let must_match =
+            has_same_shape && self.alignment == Alignment::Named && is_rectified(depth) == is_rectified(colour);
+        let zoom = view.lens.width_in_radians() / sight.view.lens.width_in_radians();
+        doubt.add(&Check::Calibration.doubt_if(must_match && (zoom - 1.0).abs() > SAME_FOCAL_LENGTH, || {
+            format!("{} is aligned with {} by its name, but their focal lengths differ", depth.topic, colour.topic)
+        }));
         let ray = sight.aim.ray;
         if has_same_shape && view.lens.ray(sight.spot).is_some_and(|own| own.distance(ray) <= MAX_RAY_GAP) {
             Ok((view, sight.spot))

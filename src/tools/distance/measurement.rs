@@ -191,7 +191,7 @@ async fn viewpoint_of(
 /// A depth camera's hit, with the doubt that the robot's scanners and lidars have about it.
 async fn with_witnesses(hit: Hit, sight: &Sight<'_>, context: &Context) -> Hit {
     let at_the_spot = async {
-        let clouds = witnesses::lidar_clouds(&hit.source, sight.colour.moment(), context).await;
+        let clouds = witnesses::clouds_near(sight.colour.moment(), context).await;
         cloud::measure(sight, clouds, context).await.hit
     };
     let (overall, by_lidar) = futures::join!(witnesses::check_depth(&hit.source, context), at_the_spot);

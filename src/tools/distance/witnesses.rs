@@ -13,7 +13,7 @@ use super::sight::{Viewpoint, camera_in};
 use crate::clock::Time;
 use crate::doubt::{Check, Doubt};
 use crate::sensors::agreement::Sweep;
-use crate::sensors::conventions::{ImageTopic, device_of, names_optical_frame};
+use crate::sensors::conventions::names_optical_frame;
 use crate::sensors::{CameraFrame, CloudReading, Moment, Scan, Stamp};
 use crate::tools::{Context, off_thread};
 use crate::wait::MAX_DELAY;
@@ -53,22 +53,21 @@ impl Witness {
         match &self.data {
             Data::Scan(scan) => Some(Sweep::of_scan(scan)),
             Data::Cloud(reading) => {
-                Some(Sweep::of_cloud(&reading.cloud.points().ok()?, names_optical_frame(&self.frame_id)))
+                Some(Sweep::of_cloud(&reading.cloud.plausible_points().ok()?, names_optical_frame(&self.frame_id)))
             }
         }
     }
 }
 
-/// Each lidar's cloud that is nearest to a moment. A depth camera's own cloud only repeats its depth.
-pub async fn lidar_clouds(depth_topic: &str, moment: Moment, context: &Context) -> Vec<CloudReading> {
-    let device = format!("{}/", device_of(ImageTopic::parse(depth_topic).camera));
-    let is_lidar = |topic: &str| device == "/" || !topic.starts_with(&device);
-    let topics = context.robot.graph().clouds();
-    if !topics.iter().any(|cloud| is_lidar(&cloud.topic)) {
+/// The cloud of each lidar that is nearest to a moment. A depth camera's own cloud is among them, as
+/// it is in metres whatever the unit of its depth.
+pub async fn clouds_near(moment: Moment, context: &Context) -> Vec<CloudReading> {
+    let topics = context.robot.graph().clouds().len();
+    if topics == 0 {
         return Vec::new();
     }
-    let clouds = tokio::time::timeout(PATIENCE * 2, context.robot.clouds.nearest(moment, topics.len())).await;
-    clouds.unwrap_or_default().into_iter().filter(|cloud| is_lidar(&cloud.topic) && cloud.doubt.is_empty()).collect()
+    let clouds = tokio::time::timeout(PATIENCE * 2, context.robot.clouds.nearest(moment, topics)).await;
+    clouds.unwrap_or_default().into_iter().filter(|cloud| cloud.doubt.is_empty()).collect()
 }
 
 /// Doubts a depth camera that a scanner or a lidar contradicts. One that is itself in doubt is no witness.
@@ -83,7 +82,7 @@ pub async fn check_depth(depth_topic: &str, context: &Context) -> Doubt {
         Some(compare(depth_topic, scan, context).await)
     });
     let clouds = async {
-        let clouds = lidar_clouds(depth_topic, Moment::at(context.clock.now()), context).await;
+        let clouds = clouds_near(Moment::at(context.clock.now()), context).await;
         join_all(clouds.into_iter().map(|cloud| compare(depth_topic, Witness::of_cloud(cloud), context))).await
     };
     let (by_scans, by_clouds) = futures::join!(join_all(scans), clouds);
