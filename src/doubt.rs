@@ -19,6 +19,8 @@ const CAUSES_LISTED: usize = 8;
 pub enum Check {
     /// A picture has light to see by.
     Light,
+    /// A picture's bytes are in the order that its encoding says.
+    Colour,
     /// A distance or a scanner's sweep is one that a real sensor can give.
     Range,
     /// A calibration is one that a real lens can have.
@@ -45,8 +47,9 @@ pub enum Check {
 
 impl Check {
     /// All of them.
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 13] = [
         Self::Light,
+        Self::Colour,
         Self::Range,
         Self::Calibration,
         Self::Speed,

@@ -81,6 +81,8 @@ pub struct Lidar {
 
 /// Depth cameras give no reading beyond this.
 pub const DEPTH_RANGE_M: f64 = 7.0;
+/// Where a simulated sensor's view ends.
+pub const FAR_LIMIT_M: f32 = 10.0;
 
 impl Design {
     pub fn new(random: &mut Random) -> Self {

@@ -15,6 +15,12 @@ pub const QUESTIONS_S: f64 = 4.6;
 pub enum Fault {
     Dark,
     Overexposed,
+    /// YUYV, labelled as UYVY.
+    SwappedLuma,
+    /// Its stamps are a second early in every other half second.
+    StampsGoBack,
+    /// Depth and lidar give their far limit, in the place of no reading.
+    FarLimitAsReading,
     /// Its frames come this many seconds late, with true stamps.
     CameraLags(f64),
     /// Its frames are live, and their stamps are this many seconds off.
@@ -85,6 +91,9 @@ impl Fault {
         let all = [
             Self::Dark,
             Self::Overexposed,
+            Self::SwappedLuma,
+            Self::StampsGoBack,
+            Self::FarLimitAsReading,
             Self::CameraLags(late_s),
             Self::CameraClockIsOff(random.either_way(1.6..30.0)),
             Self::CameraFallsBehind,
@@ -151,9 +160,10 @@ impl Fault {
             Self::SecondCamera { .. } => !matches!(other, Self::CameraHangs | Self::CameraRepeatsMessage),
             Self::ClockIsSetBack => !other.needs_wall_clock(),
             // A late frame whose clock is ahead by as much is on time, for all that its message says.
-            Self::CameraClockIsOff(_) => {
-                !matches!(other, Self::CameraLags(_) | Self::DepthLags(_) | Self::CameraFallsBehind)
-            }
+            Self::CameraClockIsOff(_) => !matches!(
+                other,
+                Self::CameraLags(_) | Self::DepthLags(_) | Self::CameraFallsBehind | Self::StampsGoBack
+            ),
             _ => true,
         }
     }
@@ -170,6 +180,7 @@ impl Fault {
             Self::CameraLags(_)
                 | Self::CameraClockIsOff(_)
                 | Self::CameraFallsBehind
+                | Self::StampsGoBack
                 | Self::DepthLags(_)
                 | Self::OdometryLags(_)
                 | Self::ScannerLags(_)
@@ -192,6 +203,8 @@ impl Fault {
         match self {
             // Stamps on a clock of their own show no delay.
             Self::CameraClockIsOff(_) => camera.latency_s = 0.002,
+            Self::SwappedLuma => camera.encoding = "yuyv",
+            Self::FarLimitAsReading => world.move_walls_away(),
             Self::CameraFreezes => camera.has_noise = true,
             Self::DepthInWrongUnit
             | Self::DepthHangs

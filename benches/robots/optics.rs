@@ -99,7 +99,7 @@ impl Optics {
     }
 }
 
-pub const ENCODINGS: [&str; 6] = ["rgb8", "bgr8", "bgra8", "mono8", "bayer_grbg8", "png"];
+pub const ENCODINGS: [&str; 7] = ["rgb8", "bgr8", "bgra8", "mono8", "bayer_grbg8", "yuyv", "png"];
 
 pub fn grey([red, green, blue]: Colour) -> u8 {
     ((u32::from(red) * 299 + u32::from(green) * 587 + u32::from(blue) * 114) / 1000) as u8
@@ -114,6 +114,7 @@ pub fn encode(pixels: &[Colour], (width, height): (u32, u32), encoding: &str) ->
         "rgb8" => pixels.as_flattened().to_vec(),
         "bgr8" => pixels.iter().flat_map(|&[red, green, blue]| [blue, green, red]).collect(),
         "bgra8" => pixels.iter().flat_map(|&[red, green, blue]| [blue, green, red, 0]).collect(),
+        "yuyv" => pixels.as_chunks().0.iter().flat_map(|&pair| yuyv(pair)).collect(),
         "mono8" => pixels.iter().copied().map(grey).collect(),
         _ => (0..)
             .zip(pixels)
@@ -121,6 +122,15 @@ pub fn encode(pixels: &[Colour], (width, height): (u32, u32), encoding: &str) ->
             .collect(),
     };
     raw(encoding, (width, height), bytes)
+}
+
+/// Two pixels in limited-range BT.601, with the colour of the first.
+fn yuyv(pair: [Colour; 2]) -> [u8; 4] {
+    let [first, second] = pair.map(|colour| DVec3::from_array(colour.map(f64::from)));
+    let luma = |colour: DVec3| 16.0 + colour.dot(DVec3::new(0.257, 0.504, 0.098));
+    let u = 128.0 + first.dot(DVec3::new(-0.148, -0.291, 0.439));
+    let v = 128.0 + first.dot(DVec3::new(0.439, -0.368, -0.071));
+    [luma(first), u, luma(second), v].map(|value| value.round() as u8)
 }
 
 /// Zero is a hole. `unit_m` is what 1 stands for.

@@ -129,6 +129,11 @@ impl World {
         surface.thing.map_or(WALLS[surface.axis], |index| self.things[index].colour)
     }
 
+    /// Makes the room a hall, whose walls are beyond the range of every sensor.
+    pub fn move_walls_away(&mut self) {
+        self.room = Thing::new(DVec3::Z * 15.0, DVec3::new(80.0, 80.0, 30.0), [0; 3]);
+    }
+
     /// Puts a crate in the first thing's place, which is the one that can be carried away.
     pub fn put_crate_at(&mut self, place: DVec2) {
         self.things[0] = Thing::new(place.extend(0.9), DVec3::new(0.9, 0.9, 1.8), CRATES[0]);

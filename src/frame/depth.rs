@@ -50,6 +50,16 @@ impl DepthMap {
         inside.then(|| self.metres[y as usize * self.width as usize + x as usize]).filter(is_reading)
     }
 
+    /// All readings, row by row.
+    pub(crate) fn readings(&self) -> impl Iterator<Item = f32> + Clone {
+        self.metres.iter().copied().filter(is_reading)
+    }
+
+    /// Makes holes of the readings from a distance on.
+    pub(crate) fn forget_from(&mut self, limit: f32) {
+        self.metres.iter_mut().filter(|metres| **metres >= limit).for_each(|metres| *metres = f32::NAN);
+    }
+
     /// Whether something at a pixel is too close for the camera to measure.
     pub fn is_too_close(&self, x: u32, y: u32) -> bool {
         x < self.width && y < self.height && self.metres[y as usize * self.width as usize + x as usize] == TOO_CLOSE
@@ -57,7 +67,7 @@ impl DepthMap {
 
     /// Leaves out the nearest and farthest percent, so that a few stray readings cannot flatten the rest.
     pub(super) fn scale(&self) -> DepthScale {
-        let mut readings: Vec<f32> = self.metres.iter().copied().filter(is_reading).collect();
+        let mut readings: Vec<f32> = self.readings().collect();
         let has_too_close = self.metres.contains(&TOO_CLOSE);
         let Some(last) = readings.len().checked_sub(1) else { return DepthScale { range: None, has_too_close } };
         let near = *readings.select_nth_unstable_by(last / 100, f32::total_cmp).1;

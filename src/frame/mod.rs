@@ -232,6 +232,11 @@ impl Frame {
         }
     }
 
+    /// Whether its bytes show that YUYV is labelled as UYVY, or the reverse.
+    pub(crate) fn has_swapped_luma(&self) -> bool {
+        matches!(&self.layout, Layout::Raw(layout) if raw::has_swapped_luma(layout, &self.data.0))
+    }
+
     /// Whether it is a picture without the messages before it.
     pub(crate) fn stands_alone(&self) -> bool {
         !self.is_video_packet() || video::has_keyframe(&self.data.0)

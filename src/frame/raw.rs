@@ -42,6 +42,24 @@ pub fn decode(layout: &RawLayout, data: &Bytes, channel: Channel) -> Result<Deco
     Ok(Decoded::Colour(Pixels::new(width, height, rgb)))
 }
 
+/// Whether a packed YUV frame has its luma where its encoding says that the chroma is. Its "U" and
+/// "V" are then the brightness of two neighbours: nearly equal, and farther from grey than its "Y".
+pub fn has_swapped_luma(layout: &RawLayout, data: &Bytes) -> bool {
+    let luma_at = match Encoding::parse(&layout.encoding, Channel::Unstated) {
+        Ok(Encoding::Yuv(Yuv::Yuyv)) => 0,
+        Ok(Encoding::Yuv(Yuv::Uyvy)) => 1,
+        _ => return false,
+    };
+    let Ok((_, rows)) = sample_rows(layout, data, 8) else { return false };
+    let sum = |measure: &dyn Fn(&[u8; 4]) -> u8| {
+        rows.as_chunks().0.iter().map(|pair| usize::from(measure(pair))).sum::<usize>()
+    };
+    let from_grey = |at: usize| sum(&|pair| pair[at].abs_diff(128)) + sum(&|pair| pair[at + 2].abs_diff(128));
+    let chroma_at = 1 - luma_at;
+    let between_chromas = sum(&|pair| pair[chroma_at].abs_diff(pair[chroma_at + 2]));
+    from_grey(chroma_at) >= from_grey(luma_at) && between_chromas * 16 < from_grey(chroma_at)
+}
+
 /// Copies evenly spaced rows. Those of a mosaic or a luma plane have no colour without the rest of
 /// the frame, so they become grey.
 pub fn sample_rows(layout: &RawLayout, data: &Bytes, count: u32) -> Result<(RawLayout, Vec<u8>), FrameError> {

@@ -111,7 +111,7 @@ impl Client {
             model.check_vision(kind)?;
         }
         let is_steadied = request.options.is_steady && request.options.temperature.is_none();
-        let reply = match self.exchange(request, &model, on_text).await {
+        let mut reply = match self.exchange(request, &model, on_text).await {
             Err(error) if is_steadied && model.takes_temperature && error.detail.contains("temperature") => {
                 model.takes_temperature = false;
                 self.exchange(request, &model, on_text).await
@@ -131,6 +131,7 @@ impl Client {
         if has_pictures {
             model.check_vision(kind)?;
         }
+        reply.note_token_limit(request.options.max_tokens);
         reply.into_reply(request.tools, on_text)
     }
 

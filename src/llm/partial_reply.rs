@@ -82,6 +82,14 @@ impl PartialReply {
         after_reasoning(&self.text)
     }
 
+    /// Some servers cut a call off at the limit, and still say that it is complete. Its arguments may
+    /// then be valid JSON that lacks a field, so only the count of tokens tells.
+    pub fn note_token_limit(&mut self, max_tokens: Option<u32>) {
+        if !self.calls.is_empty() && max_tokens.is_some_and(|limit| self.usage.output_tokens >= limit.into()) {
+            self.finish = Some(Finish::Failed(Fault::TokenLimit, String::new()));
+        }
+    }
+
     /// Passes on any text that was held back, and has turned out to be no tool call.
     pub fn into_reply(mut self, tools: &[ToolSpec], on_text: OnText<'_>) -> Result<Reply, ModelError> {
         let mut text = self.answer().trim_end().to_owned();

@@ -102,6 +102,10 @@ impl Graph {
         self.other_robots.iter().any(|namespace| topic.starts_with(namespace))
     }
 
+    pub(crate) fn has_publisher(&self, topic: &str) -> bool {
+        self.topics.get(topic).is_some_and(|topic| topic.publishers.is_some())
+    }
+
     /// The nodes that publish a topic.
     pub(super) fn nodes_of(&self, topic: &str) -> &[String] {
         self.topics.get(topic).map_or(&[], Topic::nodes)

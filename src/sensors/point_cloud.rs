@@ -4,6 +4,7 @@ use bytes::Bytes;
 use glam::Vec3;
 
 use super::conventions::names_optical_frame;
+use super::range::far_limit;
 use crate::doubt::Check;
 use crate::frame::Header;
 
@@ -57,11 +58,17 @@ impl PointCloud {
     /// The same, unless no sensor could have given them. A camera sees nothing behind itself, so such
     /// points in an optical frame have the axes of another, as those of Gazebo's depth cameras do.
     pub(crate) fn plausible_points(&self) -> Result<Vec<Vec3>, String> {
-        let points = self.points()?;
+        let mut points = self.points()?;
         let frame = &self.header.frame_id;
         let behind = || points.iter().filter(|point| point.z < 0.0).count();
         if Check::Range.fails(names_optical_frame(frame) && behind() * 100 > points.len()) {
             return Err(format!("it has points behind {frame}, so its axes are not those of that frame"));
+        }
+        // A camera's limit is a plane, and a lidar's a sphere.
+        let is_optical = names_optical_frame(frame);
+        let range = |point: &Vec3| if is_optical { point.z } else { point.length() };
+        if let Some(limit) = far_limit(points.iter().map(range)) {
+            points.retain(|point| range(point) < limit);
         }
         Ok(points)
     }

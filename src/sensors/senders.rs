@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::lag::LagEstimator;
-use super::moment::{SAME_CLOCK, check_stamps, delay_on_wall_clock};
+use super::moment::{SAME_CLOCK, TRANSPORT_JITTER, check_stamps, delay_on_wall_clock};
 use super::rate::FrameRate;
 use super::{Arrival, Moment, Stamp};
 use crate::clock::Time;
@@ -12,6 +12,8 @@ use crate::frame::Header;
 use crate::text::list_some;
 
 const MAX_SENDERS: usize = 16;
+/// A stamp that goes back shows that some stamps around it are wrong, and not which. They are doubted for this long.
+const AFTER_GOING_BACK: Duration = Duration::from_secs(5);
 
 /// A message's arrival, with what the rest of the robot knows about its time.
 #[derive(Debug, Clone, Copy)]
@@ -54,6 +56,8 @@ struct Sender {
     last_stamp_ns: i64,
     has_advanced: bool,
     is_on_wall_clock: bool,
+    /// When its stamp last went back, while that was on the wall clock.
+    went_back: Option<Time>,
     lag: LagEstimator,
 }
 
@@ -118,6 +122,7 @@ impl Sender {
             last_stamp_ns: 0,
             has_advanced: false,
             is_on_wall_clock: false,
+            went_back: None,
             lag: LagEstimator::default(),
         }
     }
@@ -134,12 +139,18 @@ impl Sender {
             return Dated { moment: Moment::at(arrival.time), unproven_age: Duration::ZERO, doubt: Doubt::default() };
         }
 
+        if self.is_on_wall_clock && Time::from_nanos(previous).since(Time::from_nanos(stamp_ns)) > TRANSPORT_JITTER {
+            self.went_back = Some(arrival.time);
+        }
         let on_wall_clock = delay_on_wall_clock(stamp_ns, arrival, self.is_on_wall_clock && stamp_ns > previous);
         self.is_on_wall_clock = on_wall_clock.is_some();
         let proven = self.proven_lag(stamp_ns, arrival);
         let delay = on_wall_clock.or(delay_by_tf).unwrap_or_default().max(proven);
 
-        let doubt = check_stamps(topic, delay - proven);
+        let is_erratic = self.went_back.is_some_and(|time| arrival.time.since(time) < AFTER_GOING_BACK);
+        let doubt = check_stamps(topic, delay - proven).and(&Check::Stamps.doubt_if(is_erratic, || {
+            format!("the stamps on {topic} go backwards (to do without them, name the topic in image.ignore_stamps)")
+        }));
         let stamp = if self.is_on_wall_clock { Stamp::Wall(stamp_ns) } else { Stamp::Other(stamp_ns) };
         let age = if delivery.is_recorded { Duration::ZERO } else { delay };
         let unproven_age = if doubt.is_empty() { Duration::ZERO } else { age.saturating_sub(proven) };

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use glam::{DAffine3, Vec3A};
-use lookout::frame::{Frame, Header};
+use lookout::frame::{Frame, Header, Layout};
 use lookout::sensors::{MessageKind, SensorMessage};
 
-use crate::design::{Camera, DEPTH_RANGE_M};
+use crate::design::{Camera, DEPTH_RANGE_M, FAR_LIMIT_M};
 use crate::faults::{Fault, ONSET_S, QUESTIONS_S};
 use crate::optics::{Optics, encode, encode_depth, write_code};
 use crate::random::Random;
@@ -83,6 +83,8 @@ impl Driver {
 
     fn stamp(&self, scenario: &Scenario, seconds: f64) -> i64 {
         let off_s = self.figure(|fault| if let Fault::CameraClockIsOff(off_s) = fault { Some(off_s) } else { None });
+        let is_back = self.faults.contains(&Fault::StampsGoBack) && seconds.rem_euclid(1.0) >= 0.5;
+        let seconds = if is_back { seconds - 0.9 } else { seconds };
         if self.camera.has_own_clock {
             ((seconds + 86_400.0) * 1e9) as i64
         } else {
@@ -150,7 +152,11 @@ impl Driver {
             std::array::from_fn(|channel| levels[usize::from(colour[channel])].saturating_add(noise[channel] % 5))
         });
         write_code(&mut pixels, optics.size.0, number);
-        encode(&pixels, optics.size, self.camera.encoding)
+        let mut frame = encode(&pixels, optics.size, self.camera.encoding);
+        if let (true, Layout::Raw(layout)) = (self.faults.contains(&Fault::SwappedLuma), &mut frame.layout) {
+            layout.encoding = "uyvy".into();
+        }
+        frame
     }
 
     /// Makes something of the surface at each pixel, and of the pixel's ray.
@@ -192,8 +198,12 @@ impl Driver {
             let (mount, optics) = depth.apart.unwrap_or((self.camera.mount, self.optics_at(seconds)));
             robot.publish(&topic, 1, || {
                 let mut random = Random::new(robot.scenario.seed, &format!("depth noise {now}"));
+                let has_far_limit = robot.scenario.has(Fault::FarLimitAsReading);
                 let noise = if self.camera.has_noise { 0.003 } else { 0.0 };
                 let metres = self.cast(&robot.scenario.world, mount, optics, seconds, |surface, ray| {
+                    if has_far_limit {
+                        return (surface.distance as f32 * ray.z).min(FAR_LIMIT_M);
+                    }
                     let is_in_range = surface.distance < DEPTH_RANGE_M;
                     if is_in_range {
                         (surface.distance * (1.0 + random.within(-noise..noise))) as f32 * ray.z

@@ -7,6 +7,7 @@ use glam::{DVec2, Vec3A};
 use lookout::frame::Header;
 use lookout::sensors::{MessageKind, PointCloud, PointField, SensorMessage};
 
+use crate::design::FAR_LIMIT_M;
 use crate::faults::{Fault, ONSET_S};
 use crate::robot::{Robot, Scenario};
 
@@ -31,8 +32,9 @@ pub fn start(robot: &Arc<Robot>) {
             let scenario = &robot.scenario;
             let seconds = if scenario.has(Fault::CloudRepeatsMessage) { ONSET_S } else { now - LATENCY_S };
             let pose = (scenario.world.robot_at(seconds) * lidar.mount).as_affine3a();
+            let limit = if scenario.has(Fault::FarLimitAsReading) { FAR_LIMIT_M } else { f32::INFINITY };
             let point = |&beam: &Vec3A| {
-                beam * scenario.world.cast(pose.translation, pose.matrix3 * beam, seconds).distance as f32
+                beam * limit.min(scenario.world.cast(pose.translation, pose.matrix3 * beam, seconds).distance as f32)
             };
             let points: Vec<_> = beams.iter().map(point).collect();
             robot

@@ -105,6 +105,9 @@ impl ImageStream {
         }
         let Dated { moment, unproven_age, doubt } = self.senders.date(&frame.header, delivery);
         self.unproven_age = unproven_age;
+        let doubt = doubt.and(&Check::Colour.doubt_if(frame.has_swapped_luma(), || {
+            format!("the picture of camera {} is all green and magenta, as when YUYV and UYVY are mixed up", self.topic)
+        }));
         let topic = self.topic.clone();
         let new = CameraFrame { topic, frame: Arc::new(frame), time: moment.time, stamp: moment.stamp, doubt };
         if self.is_warming_up(&new.frame, arrival.time) {

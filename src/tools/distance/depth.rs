@@ -10,6 +10,7 @@ use crate::frame::{Decoded, DepthMap};
 use crate::sensors::conventions::ImageTopic;
 use crate::sensors::patch::depth_at;
 use crate::sensors::placement::optical_frame;
+use crate::sensors::range::far_limit;
 use crate::sensors::{Alignment, CameraFrame, Lens, Miss, RangeData, is_same_shape};
 use crate::tools::{Context, off_thread};
 
@@ -179,11 +180,18 @@ fn check_gap(depth: &CameraFrame, colour: &CameraFrame, context: &Context) -> Re
 
 pub async fn decode(depth: &CameraFrame) -> Result<DepthMap, String> {
     let frame = depth.frame.clone();
-    match off_thread(move || frame.decode()).await {
-        Ok(Decoded::Depth(map)) => Ok(map),
-        Ok(_) => Err(format!("{} does not hold depth", depth.topic)),
-        Err(fault) => Err(format!("the frame on {} is unusable, as {fault}", depth.topic)),
-    }
+    let topic = depth.topic.clone();
+    off_thread(move || match frame.decode() {
+        Ok(Decoded::Depth(mut map)) => {
+            if let Some(limit) = far_limit(map.readings()) {
+                map.forget_from(limit);
+            }
+            Ok(map)
+        }
+        Ok(_) => Err(format!("{topic} does not hold depth")),
+        Err(fault) => Err(format!("the frame on {topic} is unusable, as {fault}")),
+    })
+    .await
 }
 
 async fn through_tf(depth: &CameraFrame, sight: &Sight<'_>, context: &Context) -> Result<Hit, Unknown> {

@@ -177,9 +177,8 @@ async fn viewpoint_of(
 ) -> Result<Observation<Viewpoint>, String> {
     let view = Viewpoint::of(colour, &colour.topic, context).await;
     match (view, own_depth) {
-        (view, _) if has_calibration(colour, context) => view,
         // Aligned depth has the picture's intrinsics, and some drivers publish them only there.
-        (Err(missing), Ok(own)) if own.claims_alignment(colour) => {
+        (Err(missing), Ok(own)) if own.claims_alignment(colour) && !has_calibration(colour, context) => {
             Viewpoint::of(colour, &own.frame.topic, context).await.map_err(|_| missing)
         }
         // The intrinsics are subscribed to only if there is something to measure with.

@@ -174,8 +174,10 @@ fn origin_of(calibration: &Calibration, frame_id: &str, tf: &Transforms) -> DVec
     if offset == DVec3::ZERO || has_own_frame() { DVec3::ZERO } else { offset }
 }
 
+/// Whether a frame has a `camera_info` of its own, even if that has yet to be heard.
 pub fn has_calibration(frame: &CameraFrame, context: &Context) -> bool {
-    context.robot.camera_infos.has(&ImageTopic::parse(&frame.topic).camera_info())
+    let info = ImageTopic::parse(&frame.topic).camera_info();
+    context.robot.camera_infos.has(&info) || context.robot.graph().has_publisher(&info)
 }
 
 pub fn size_of(frame: &Frame) -> Result<(u32, u32), String> {
