@@ -42,6 +42,8 @@ pub enum Fault {
     CalibrationOfOtherSize(f64),
     /// It zooms by this factor while the model thinks.
     Zooms(f64),
+    /// `fy` is that of a sensor of another shape.
+    WrongPixelShape,
     SecondCalibration,
     /// Millimetres as floats, or metres as integers.
     DepthInWrongUnit,
@@ -59,6 +61,8 @@ pub enum Fault {
     MountInMillimetres,
     /// A tag's transforms come late, and out of order.
     LateTag,
+    /// The localiser is restarted, and sends the identity under a stamp near zero.
+    LocaliserHasNoFix,
     OdometryStops,
     OdometryRepeatsMessage,
     OdometryLags(f64),
@@ -104,6 +108,7 @@ impl Fault {
             Self::Neighbour { has_lookout: is_so },
             Self::CalibrationOfOtherSize(random.pick(&[0.25, 0.5, 0.667, 1.5, 2.0])),
             Self::Zooms(random.pick(&[0.7, 2.0, 4.0])),
+            Self::WrongPixelShape,
             Self::SecondCalibration,
             Self::DepthInWrongUnit,
             Self::DepthScaledBy(random.pick(&[0.25, 0.5, 2.0, 4.0])),
@@ -114,6 +119,7 @@ impl Fault {
             Self::SecondMount,
             Self::MountInMillimetres,
             Self::LateTag,
+            Self::LocaliserHasNoFix,
             Self::OdometryStops,
             Self::OdometryRepeatsMessage,
             Self::OdometryLags(late_s),
@@ -182,6 +188,7 @@ impl Fault {
                 | Self::CameraFallsBehind
                 | Self::StampsGoBack
                 | Self::DepthLags(_)
+                | Self::LocaliserHasNoFix
                 | Self::OdometryLags(_)
                 | Self::ScannerLags(_)
         )

@@ -11,8 +11,8 @@ const SAME_SHAPE: f64 = 0.02;
 const MAX_OFF_CENTRE: DVec2 = DVec2::new(0.09, 0.26);
 /// The focal length of a real lens, in widths of the sensor: from a fisheye to a long zoom.
 const FOCAL_LENGTHS: RangeInclusive<f64> = 0.1..=100.0;
-/// The shape of a real pixel. A 4:3 picture that is stretched to 16:9 stays within it.
-const PIXEL_ASPECTS: RangeInclusive<f64> = 0.7..=1.43;
+/// The shape of a real pixel, which is square, or nearly so in analogue video.
+const PIXEL_ASPECTS: RangeInclusive<f64> = 0.8..=1.25;
 /// The longest baseline of a real stereo pair, in metres.
 const MAX_BASELINE_M: f64 = 2.0;
 

@@ -96,9 +96,11 @@ impl Driver {
         let scale =
             self.figure(|fault| if let Fault::CalibrationOfOtherSize(scale) = fault { Some(scale) } else { None });
         let stated = Optics { centre: optics.centre * scale.unwrap_or(1.0), ..optics.zoomed(scale.unwrap_or(1.0)) };
-        robot.publish(topic, 1, || {
-            SensorMessage::Calibration(stated.calibration(&header.frame_id, header.stamp_ns, baseline_m))
-        });
+        let mut calibration = stated.calibration(&header.frame_id, header.stamp_ns, baseline_m);
+        if self.faults.contains(&Fault::WrongPixelShape) {
+            calibration.raw[1] *= 0.75;
+        }
+        robot.publish(topic, 1, || SensorMessage::Calibration(calibration));
     }
 
     fn send_pictures(mut self, robot: &Arc<Robot>, topic: String) {

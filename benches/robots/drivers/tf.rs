@@ -26,6 +26,9 @@ pub fn start(robot: &Arc<Robot>) {
         }
     });
     robot.every(10.0, 0.05, |robot, now| {
+        if robot.scenario.has(Fault::LocaliserHasNoFix) && now > ONSET_S {
+            return send(robot, 3, link("map", "odom", DAffine3::IDENTITY, Some(200_000_000)));
+        }
         let Design { odometry_origin, localiser_lead_s, .. } = robot.scenario.design;
         send(robot, 3, link("map", "odom", odometry_origin, Some(robot.scenario.stamp(now + localiser_lead_s))));
     });

@@ -164,11 +164,16 @@ impl Track {
 
     /// Goes on from the late transforms alone.
     fn restart(&mut self) {
-        // A clock is not set back every second or two. Those are two sources, each with a clock of its own.
-        let is_leap = self.restarted.replace(self.heard).is_some_and(|last| self.heard.since(last) < STALE_AFTER);
         let mut late = std::mem::take(&mut self.late);
         late.sort_by_key(|sample| sample.stamp_ns);
-        self.has_advanced = late[0].stamp_ns < late[LATE_IN_A_ROW - 1].stamp_ns;
+        let advances = late[0].stamp_ns < late[LATE_IN_A_ROW - 1].stamp_ns;
+        // A clock that is set back runs on. A stamp that stands is a placeholder's, as from a localiser that has no fix yet.
+        if self.has_advanced && !advances {
+            return;
+        }
+        // A clock is not set back every second or two. Those are two sources, each with a clock of its own.
+        let is_leap = self.restarted.replace(self.heard).is_some_and(|last| self.heard.since(last) < STALE_AFTER);
+        self.has_advanced = advances;
         self.wall_delay = None;
         self.samples.clear();
         for sample in late {
