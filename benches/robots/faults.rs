@@ -226,9 +226,16 @@ impl Fault {
                 camera.mount = optical_mount(scanner.mount.translation + DVec3::Z * 0.03, 0.0, 0.0, 0.0);
                 camera.depth = Some(Depth::new(camera.mount, camera.optics, random));
                 world.put_crate_at(ahead_of(world.robot_at(QUESTIONS_S + 0.5)));
-                let is_lidar = self != Self::ScannerIsBlind && random.chance(0.5);
-                design.lidar = is_lidar.then(|| Lidar { mount: scanner.mount, ..Lidar::new(random) });
-                design.scanners = if is_lidar { Vec::new() } else { vec![scanner] };
+                let has_lidar = random.chance(0.5);
+                let mount = DAffine3::from_translation(scanner.mount.translation);
+                // An odd number of rings puts one in the scanner's plane.
+                design.lidar = has_lidar.then(|| Lidar { mount, rings: 17, ..Lidar::new(random) });
+                design.scanners = vec![scanner];
+                match self {
+                    Self::ScannerIsBlind if has_lidar => camera.depth = None,
+                    _ if has_lidar => design.scanners.clear(),
+                    _ => {}
+                }
                 design.cameras.truncate(1);
             }
             Self::DepthHasOtherCalibration => {

@@ -189,6 +189,11 @@ pub fn is_derived_cloud(topic: &str) -> bool {
     topic.to_lowercase().split(['/', '_']).any(|word| words.contains(&word))
 }
 
+/// Whether a depth topic holds distances along each pixel's ray, as AirSim's does, and not along the axis (REP 118).
+pub fn is_radial_depth(topic: &str) -> bool {
+    topic.contains("DepthPerspective")
+}
+
 /// A confidence map rates a depth image, and shows no scene.
 pub fn is_confidence_map(camera: &str) -> bool {
     camera.contains("confidence")

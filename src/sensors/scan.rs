@@ -54,6 +54,10 @@ impl Scan {
         beams.filter(|(direction, _)| direction.is_finite())
     }
 
+    pub(crate) fn has_return(&self) -> bool {
+        self.ranges.iter().any(|&range| matches!(self.beam(range), Beam::Hit(_) | Beam::TooClose))
+    }
+
     fn beam(&self, range: f32) -> Beam {
         let range = f64::from(range);
         if range == f64::NEG_INFINITY {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use glam::DVec2;
 
 use super::{Coordinates, Mark};
-use crate::doubt::Doubt;
+use crate::doubt::{Check, Doubt};
 use crate::frame::{Canvas, FileFormat, Frame, FrameError, Legend, Pixels, Region};
 use crate::memory::AboutPicture;
 use crate::message::Image;
@@ -193,9 +193,12 @@ pub struct Rendering {
 }
 
 impl Rendering {
-    /// The whole frame is judged, as a zoom into a shadow is no fault of the camera.
-    pub fn check_light(&self, subject: Option<&str>) -> Doubt {
-        subject.filter(|_| self.legend.is_none()).map(|subject| check_light(subject, &self.full)).unwrap_or_default()
+    /// The doubt about the pixels of its `frame`. All of that is judged, as a zoom into a shadow is no fault of the camera.
+    pub fn check(&self, frame: &Frame, subject: Option<&str>) -> Doubt {
+        let Some(subject) = subject.filter(|_| self.legend.is_none()) else { return Doubt::default() };
+        check_light(subject, &self.full).and(&Check::Colour.doubt_if(frame.is_depth(), || {
+            format!("the picture of {subject} is depth that was squeezed into 8 bits, and shows neither distances nor the scene")
+        }))
     }
 }
 

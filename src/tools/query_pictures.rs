@@ -174,10 +174,10 @@ impl QueryPictures {
         let subject = origin.lit_subject();
         let render = off_thread(move || {
             let rendering = render_region(&frame, region, annotation.as_ref(), style)?;
-            Ok::<_, FrameError>((rendering.check_light(subject.as_deref()), rendering.image, rendering.legend))
+            Ok::<_, FrameError>((rendering.check(&frame, subject.as_deref()), rendering.image, rendering.legend))
         });
-        let (light, mut image, legend) = futures::join!(render, origin.place(&self.robot.transforms)).0?;
-        let doubt = light.and(&origin.doubt());
+        let (by_pixels, mut image, legend) = futures::join!(render, origin.place(&self.robot.transforms)).0?;
+        let doubt = by_pixels.and(&origin.doubt());
 
         let source = self.describe(&origin, image.size());
         let warning = doubt.describe().map(|causes| format!("in doubt: {causes}"));

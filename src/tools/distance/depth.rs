@@ -7,7 +7,7 @@ use glam::{DAffine3, DQuat, DVec2};
 use super::sight::{GAP_ALLOWED, Hit, SAME_MOMENT, Sight, Unknown, Viewpoint, camera_in, has_calibration, size_of};
 use crate::doubt::{Check, Doubt};
 use crate::frame::{Decoded, DepthMap};
-use crate::sensors::conventions::ImageTopic;
+use crate::sensors::conventions::{ImageTopic, is_radial_depth};
 use crate::sensors::patch::depth_at;
 use crate::sensors::placement::optical_frame;
 use crate::sensors::range::far_limit;
@@ -181,6 +181,9 @@ fn check_gap(depth: &CameraFrame, colour: &CameraFrame, context: &Context) -> Re
 pub async fn decode(depth: &CameraFrame) -> Result<DepthMap, String> {
     let frame = depth.frame.clone();
     let topic = depth.topic.clone();
+    if is_radial_depth(&topic) {
+        return Err(format!("{topic} holds distances along each ray, and not depth; use DepthPlanar"));
+    }
     off_thread(move || match frame.decode() {
         Ok(Decoded::Depth(mut map)) => {
             if let Some(limit) = far_limit(map.readings()) {

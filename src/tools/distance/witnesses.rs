@@ -89,7 +89,8 @@ pub async fn check_depth(depth_topic: &str, context: &Context) -> Doubt {
     by_scans.into_iter().flatten().chain(by_clouds).fold(Doubt::default(), |all, doubt| all.and(&doubt))
 }
 
-/// Doubts a scan that a depth camera contradicts.
+/// Doubts a scan that a depth camera contradicts. Clouds are costly, so they are asked only about a
+/// scan without a single return, which may be a blind scanner's.
 pub async fn check_scan(scan: Witness, context: &Context) -> Doubt {
     let is_depth = |topic: &String| context.cameras.current(Some(topic)).is_ok_and(|frame| frame.frame.is_depth());
     let depths = context.cameras.status().into_iter().map(|camera| camera.topic).filter(is_depth);
@@ -97,14 +98,37 @@ pub async fn check_scan(scan: Witness, context: &Context) -> Doubt {
     for topic in depths.take(MAX_WITNESSES) {
         doubt.add(&compare(&topic, scan.clone(), context).await);
     }
+    if matches!(&scan.data, Data::Scan(data) if !data.has_return()) {
+        for cloud in clouds_near(scan.moment, context).await.into_iter().map(Witness::of_cloud) {
+            let topic = cloud.topic.clone();
+            doubt.add(&disagreement(&scan.topic, &topic, cloud_contradicts(cloud, scan.clone(), context).await));
+        }
+    }
     doubt
 }
 
 async fn compare(depth_topic: &str, witness: Witness, context: &Context) -> Doubt {
     let other = witness.topic.clone();
-    Check::Witnesses.doubt_if(contradicts(depth_topic, witness, context).await == Some(true), || {
-        format!("{depth_topic} and {other} disagree about most of what both see, so one has a wrong scale or mount, or is blind")
+    disagreement(depth_topic, &other, contradicts(depth_topic, witness, context).await)
+}
+
+fn disagreement(one: &str, other: &str, is_contradicted: Option<bool>) -> Doubt {
+    Check::Witnesses.doubt_if(is_contradicted == Some(true), || {
+        format!(
+            "{one} and {other} disagree about most of what both see, so one has a wrong scale or mount, or is blind"
+        )
     })
+}
+
+/// `None` if the two cannot be compared.
+async fn cloud_contradicts(cloud: Witness, scan: Witness, context: &Context) -> Option<bool> {
+    let tf = &context.robot.transforms;
+    if tf.is_above_robot(&cloud.frame_id) || cloud.moment.apart_from(scan.moment) > MAX_DELAY {
+        return None;
+    }
+    let pose = tf.lookup_across((&cloud.frame_id, cloud.moment), (&scan.frame_id, scan.moment)).ok()?;
+    let into_scanner = pose.trusted()?.as_affine3a();
+    off_thread(move || Some(cloud.sweep()?.contradicts(&scan.sweep()?, into_scanner))).await
 }
 
 /// `None` if the two cannot be compared.
