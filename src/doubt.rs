@@ -19,8 +19,8 @@ const CAUSES_LISTED: usize = 8;
 pub enum Check {
     /// A picture has light to see by.
     Light,
-    /// A picture's bytes are in the order that its encoding says.
-    Colour,
+    /// A picture's bytes are laid out as its header says.
+    Layout,
     /// A distance or a scanner's sweep is one that a real sensor can give.
     Range,
     /// A calibration is one that a real lens can have.
@@ -49,7 +49,7 @@ impl Check {
     /// All of them.
     pub const ALL: [Self; 13] = [
         Self::Light,
-        Self::Colour,
+        Self::Layout,
         Self::Range,
         Self::Calibration,
         Self::Speed,

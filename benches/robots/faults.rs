@@ -2,7 +2,7 @@
 
 use glam::{DAffine3, DVec2, DVec3};
 
-use crate::design::{Depth, Design, Lidar, Scanner, Stamps, optical_mount};
+use crate::design::{Camera, Depth, Design, Lidar, Scanner, Stamps, optical_mount};
 use crate::random::Random;
 use crate::world::World;
 
@@ -17,6 +17,10 @@ pub enum Fault {
     Overexposed,
     /// YUYV, labelled as UYVY.
     SwappedLuma,
+    /// Its rows are padded, and its step does not say so.
+    HiddenPadding,
+    /// A camera that faces the other way sends its pictures too.
+    TwinCamera,
     /// Its stamps are a second early in every other half second.
     StampsGoBack,
     /// Depth and lidar give their far limit, in the place of no reading.
@@ -96,6 +100,8 @@ impl Fault {
             Self::Dark,
             Self::Overexposed,
             Self::SwappedLuma,
+            Self::HiddenPadding,
+            Self::TwinCamera,
             Self::StampsGoBack,
             Self::FarLimitAsReading,
             Self::CameraLags(late_s),
@@ -158,7 +164,8 @@ impl Fault {
     fn goes_with(self, other: Self) -> bool {
         match self {
             _ if std::mem::discriminant(&self) == std::mem::discriminant(&other) => false,
-            _ if self.needs_witness() => false,
+            _ if self.needs_witness() || self == Self::TwinCamera => false,
+            Self::HiddenPadding => other != Self::SwappedLuma,
             // One wrong source that is left alone has nothing to be compared with.
             Self::SecondOdometry { .. } => {
                 !matches!(other, Self::OdometryStops | Self::OdometryRepeatsMessage | Self::OdometryLags(_))
@@ -202,7 +209,7 @@ impl Fault {
                 | Self::ScannerRepeatsMessage
                 | Self::CloudRepeatsMessage
         );
-        if self.needs_wall_clock() || (is_repeat && design.clock == Stamps::Zero) {
+        if self.needs_wall_clock() || ((is_repeat || self == Self::TwinCamera) && design.clock == Stamps::Zero) {
             design.clock = Stamps::Wall;
             design.cameras[0].has_own_clock = false;
         }
@@ -211,6 +218,13 @@ impl Fault {
             // Stamps on a clock of their own show no delay.
             Self::CameraClockIsOff(_) => camera.latency_s = 0.002,
             Self::SwappedLuma => camera.encoding = "yuyv",
+            Self::HiddenPadding => camera.encoding = "bgr8",
+            Self::TwinCamera => {
+                let mount = DAffine3::from_rotation_z(std::f64::consts::PI) * camera.mount;
+                let twin = Camera { name: "two".into(), mount, depth: None, ..camera.clone() };
+                design.cameras.truncate(1);
+                design.cameras.push(twin);
+            }
             Self::FarLimitAsReading => world.move_walls_away(),
             Self::CameraFreezes => camera.has_noise = true,
             Self::DepthInWrongUnit

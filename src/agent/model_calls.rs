@@ -23,6 +23,8 @@ pub struct ModelCalls<'a> {
     schema: Option<Value>,
     spent: Duration,
     retries: Retries,
+    /// How many tools the last request offered, and how many tokens the server counted in it.
+    last_request: Option<(usize, u64)>,
     /// What was given up to make the request fit.
     pub losses: Vec<&'static str>,
 }
@@ -39,6 +41,7 @@ impl<'a> ModelCalls<'a> {
             schema,
             spent: Duration::ZERO,
             retries: Retries::default(),
+            last_request: None,
             losses: Vec::new(),
         }
     }
@@ -74,8 +77,24 @@ impl<'a> ModelCalls<'a> {
         let reply = outcome?;
         summary.usage += reply.usage;
         summary.model_calls += 1;
+        self.check_growth(transcript, reply.usage.input_tokens)?;
         self.retries = Retries::default();
         Ok(reply.turn)
+    }
+
+    /// A transcript only grows. A server that counts fewer tokens than last time has dropped messages
+    /// to fit its context, and says so in no other way.
+    fn check_growth(&mut self, transcript: &Transcript, tokens: u64) -> Result<(), ModelError> {
+        let tools = self.request(transcript).tools.len();
+        match self.last_request.replace((tools, tokens)) {
+            Some((last_tools, last)) if last_tools == tools && !transcript.edited && (1..last).contains(&tokens) => {
+                let detail = format!(
+                    "the server dropped messages: it counted {tokens} tokens, after {last} in a shorter request"
+                );
+                Err(ModelError::new(Fault::Overflow, detail))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Gets ready to try a failed call again, by changing the request or by waiting. It returns
@@ -86,6 +105,7 @@ impl<'a> ModelCalls<'a> {
         transcript: &mut Transcript,
         summary: &mut Summary,
     ) -> Result<(), ModelError> {
+        self.last_request = None;
         let mut shape = self.shape;
         let remedy = self.model.adapt(&mut shape, &self.request(transcript), error.fault);
         self.shape = shape;

@@ -66,13 +66,15 @@ pub fn decode(format: &str, data: &[u8], channel: Channel) -> Result<Decoded, Fr
                 let mosaic = rgb.into_iter().step_by(3).collect();
                 return decode_as(&original.replace("16", "8"), width, height, mosaic, channel);
             }
+            if is_red_and_blue_swapped(format) {
+                return decode_as("bgr8", width, height, rgb, channel);
+            }
             Ok(Decoded::Colour(Pixels::new(width, height, rgb.into())))
         }
         File::Lossless(kind, file) => {
             let image = read_lossless(kind, file)?;
             let (width, height) = (image.width(), image.height());
-            // For TIFF alone, image_transport hands RGB to OpenCV unconverted, which takes it for BGR.
-            let swapped = original.starts_with("rgb") && format.ends_with("; tiff compressed ");
+            let swapped = is_red_and_blue_swapped(format);
             let (encoding, samples) = match image {
                 DynamicImage::ImageLuma8(_) if is_mosaic(format) => (original, image.into_bytes()),
                 DynamicImage::ImageLuma16(_) if is_mosaic(format) || original == "16UC1" => {
@@ -110,6 +112,7 @@ pub fn decode(format: &str, data: &[u8], channel: Channel) -> Result<Decoded, Fr
 /// Whether a viewer would show the file as it decodes here. A Bayer mosaic or a turned file differs.
 pub fn is_plain_jpeg(format: &str, data: &[u8]) -> bool {
     !is_mosaic(format)
+        && !is_red_and_blue_swapped(format)
         && open_jpeg(data).is_ok_and(|(decoder, _)| {
             let orientation = decoder.exif().and_then(|exif| Orientation::from_exif_chunk(exif));
             orientation.is_none_or(|turn| turn == Orientation::NoTransforms)
@@ -124,6 +127,13 @@ pub fn embedded_jpeg(data: &[u8]) -> Option<&[u8]> {
     }
     let file = &data[..=data.iter().rposition(|&byte| byte != 0)?];
     read_jpeg_headers(file).is_ok().then_some(file)
+}
+
+/// Whether RGB was handed to OpenCV's encoder, which takes it for BGR. A format can say so at its
+/// end, and for TIFF image_transport does it without a word.
+fn is_red_and_blue_swapped(format: &str) -> bool {
+    format.contains("compressed rgb")
+        || (original_encoding(format).starts_with("rgb") && format.ends_with("; tiff compressed "))
 }
 
 /// The encoding that a format string such as `rgb8; jpeg compressed bgr8` starts with.

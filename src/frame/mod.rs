@@ -232,9 +232,15 @@ impl Frame {
         }
     }
 
-    /// Whether its bytes show that YUYV is labelled as UYVY, or the reverse.
-    pub(crate) fn has_swapped_luma(&self) -> bool {
-        matches!(&self.layout, Layout::Raw(layout) if raw::has_swapped_luma(layout, &self.data.0))
+    /// Says how its bytes contradict its header, if they do, though it can be decoded.
+    pub(crate) fn layout_misfit(&self) -> Option<&'static str> {
+        let Layout::Raw(layout) = &self.layout else { return None };
+        if raw::has_swapped_luma(layout, &self.data.0) {
+            Some("is all green and magenta, as when YUYV and UYVY are mixed up")
+        } else {
+            raw::has_hidden_padding(layout, &self.data.0)
+                .then_some("may be sheared, as its rows seem to be longer than its step")
+        }
     }
 
     /// Whether it is a picture without the messages before it.

@@ -60,6 +60,20 @@ pub fn has_swapped_luma(layout: &RawLayout, data: &Bytes) -> bool {
     from_grey(chroma_at) >= from_grey(luma_at) && between_chromas * 16 < from_grey(chroma_at)
 }
 
+/// Whether a frame's buffer is too long for its step, and just right for rows that are padded to a multiple of 32 bytes.
+pub fn has_hidden_padding(layout: &RawLayout, data: &Bytes) -> bool {
+    /// A buffer may be filled up to a whole page of memory.
+    const PAGE: usize = 4096;
+    let (step, rows) = (layout.step as usize, layout.height as usize);
+    let is_planar = matches!(
+        Encoding::parse(&layout.encoding, Channel::Unstated),
+        Ok(Encoding::Yuv(Yuv::Nv12 | Yuv::Nv21 | Yuv::Nv24))
+    );
+    let fits = |step: usize| data.len().is_multiple_of(step) && data.len() / step >= rows;
+    let mut padded_steps = ((step + 1).next_multiple_of(32)..step + 256).step_by(32);
+    !is_planar && data.len() > step * rows + PAGE && !fits(step) && padded_steps.any(fits)
+}
+
 /// Copies evenly spaced rows. Those of a mosaic or a luma plane have no colour without the rest of
 /// the frame, so they become grey.
 pub fn sample_rows(layout: &RawLayout, data: &Bytes, count: u32) -> Result<(RawLayout, Vec<u8>), FrameError> {

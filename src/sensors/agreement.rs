@@ -58,6 +58,11 @@ impl Sweep {
                 _ => {}
             }
         }
+        // A blind scanner is blind in a lidar's nearest rings too, which need not lie in its very plane.
+        if hits.is_empty() {
+            let tilted = |&end: &Vec3| [-1f32, 1.0].map(|degrees| end.with_z(end.length() * degrees.to_radians()));
+            clear.extend(clear.iter().flat_map(tilted).collect::<Vec<_>>());
+        }
         Self::new(hits, &clear, false)
     }
 

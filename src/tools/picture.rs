@@ -196,7 +196,7 @@ impl Rendering {
     /// The doubt about the pixels of its `frame`. All of that is judged, as a zoom into a shadow is no fault of the camera.
     pub fn check(&self, frame: &Frame, subject: Option<&str>) -> Doubt {
         let Some(subject) = subject.filter(|_| self.legend.is_none()) else { return Doubt::default() };
-        check_light(subject, &self.full).and(&Check::Colour.doubt_if(frame.is_depth(), || {
+        check_light(subject, &self.full).and(&Check::Layout.doubt_if(frame.is_depth(), || {
             format!("the picture of {subject} is depth that was squeezed into 8 bits, and shows neither distances nor the scene")
         }))
     }

@@ -19,6 +19,10 @@ pub fn start(robot: &Arc<Robot>) {
     let scenario = &robot.scenario;
     for (index, camera) in scenario.design.cameras.iter().enumerate() {
         let faults = if index == 0 { scenario.faults.clone() } else { Vec::new() };
+        if index == 1 && scenario.has(Fault::TwinCamera) {
+            robot.advertise(&camera.topic(), kind_of(camera));
+            continue;
+        }
         let driver = Driver { camera: camera.clone(), index: Some(index), faults, publisher: 1, rays: None };
         driver.clone().send_pictures(robot, camera.topic());
         driver.send_depth(robot);
@@ -54,6 +58,10 @@ pub fn start(robot: &Arc<Robot>) {
             _ => {}
         }
     }
+}
+
+fn kind_of(camera: &Camera) -> MessageKind {
+    if camera.encoding == "png" { MessageKind::CompressedImage } else { MessageKind::Image }
 }
 
 #[derive(Clone)]
@@ -104,9 +112,8 @@ impl Driver {
     }
 
     fn send_pictures(mut self, robot: &Arc<Robot>, topic: String) {
-        let kind = if self.camera.encoding == "png" { MessageKind::CompressedImage } else { MessageKind::Image };
         let info_topic = format!("/{}/color/camera_info", self.camera.name);
-        robot.advertise(&topic, kind);
+        robot.advertise(&topic, kind_of(&self.camera));
         robot.advertise(&info_topic, MessageKind::CameraInfo);
         let lag_s = self.figure(|fault| if let Fault::CameraLags(lag_s) = fault { Some(lag_s) } else { None });
         let mut last: Option<Frame> = None;
@@ -128,6 +135,10 @@ impl Driver {
                 };
                 SensorMessage::Frame(last.insert(frame).clone())
             });
+            if let Some(frame) = last.clone().filter(|_| self.faults.contains(&Fault::TwinCamera)) {
+                let header = Header { frame_id: "two_optical".into(), ..frame.header.clone() };
+                robot.publish("/two/color/image_raw", 1, || SensorMessage::Frame(Frame { header, ..frame }));
+            }
             self.send_calibration(robot, &info_topic, &header, self.optics_at(seconds), self.camera.baseline_m);
         });
     }
@@ -157,6 +168,14 @@ impl Driver {
         let mut frame = encode(&pixels, optics.size, self.camera.encoding);
         if let (true, Layout::Raw(layout)) = (self.faults.contains(&Fault::SwappedLuma), &mut frame.layout) {
             layout.encoding = "uyvy".into();
+        }
+        if self.faults.contains(&Fault::HiddenPadding) {
+            let step = optics.size.0 as usize * 3;
+            let padded = (step + 1).next_multiple_of(96);
+            let rows =
+                frame.data.0.chunks(step).flat_map(|row| row.iter().copied().chain(std::iter::repeat(0)).take(padded));
+            let bytes: Vec<_> = rows.chain(std::iter::repeat_n(0, padded * 13)).collect();
+            frame.data.0 = bytes.into();
         }
         frame
     }

@@ -37,6 +37,9 @@ const LAST_CHANCE: Duration = Duration::from_secs(1);
 /// Depth that is this near to its picture is used at once.
 const NEAR_ENOUGH: Duration = Duration::from_millis(50);
 
+/// The bytes of a raw picture of one colour repeat after this many, whatever the size of its pixels.
+const PLAIN_PERIOD: usize = 12;
+
 /// A frame, with its camera and its time.
 #[derive(Debug, Clone)]
 pub struct CameraFrame {
@@ -264,6 +267,18 @@ impl CameraFrame {
 
     pub(crate) fn moment(&self) -> Moment {
         Moment { time: self.time, stamp: self.stamp }
+    }
+
+    /// Whether two frames from different places have the same stamp and the same data. Two cameras
+    /// that show one plain colour do not count.
+    fn is_twin_of(&self, other: &Self) -> bool {
+        let (header, data) = (&self.frame.header, &self.frame.data.0);
+        let is_plain = || data.get(PLAIN_PERIOD..).is_none_or(|rest| data.starts_with(rest));
+        header.stamp_ns > 0
+            && header.stamp_ns == other.frame.header.stamp_ns
+            && header.frame_id != other.frame.header.frame_id
+            && *data == other.frame.data.0
+            && !is_plain()
     }
 
     /// How far apart two frames were taken.

@@ -245,7 +245,24 @@ impl Registry {
             return;
         }
         stream.receive(frame, delivery, self.limits.window, now);
+        self.find_twin(delivery.topic, now);
         self.fit_in_budget(now);
+    }
+
+    /// Notes that two cameras send the very same picture, as those of some simulator plugins do.
+    fn find_twin(&mut self, topic: &str, now: Time) {
+        let Some(new) = self.streams[topic].newest() else { return };
+        let twin = self
+            .streams
+            .values()
+            .flat_map(|stream| stream.history.frames().rev().take(3))
+            .find(|other| new.is_twin_of(other));
+        let Some(topics) = twin.map(|twin| [new.topic.clone(), twin.topic.clone()]) else { return };
+        for (topic, other) in topics.iter().zip(topics.iter().rev()) {
+            if let Some(stream) = self.streams.get_mut(&**topic) {
+                stream.twin = Some((now, other.clone()));
+            }
+        }
     }
 
     /// Depth must have the very frame that goes with a picture, and a second publisher shows only

@@ -27,6 +27,8 @@ pub struct ImageStream {
     pub rate: FrameRate,
     /// The doubt about the light in the last frame that was decoded, with that frame's time.
     pub light: Option<(Time, Doubt)>,
+    /// When another camera was last found to send the same picture, and which.
+    pub twin: Option<(Time, Arc<str>)>,
     pub last_fault: Option<String>,
     /// When the stream was first wanted.
     pub since: Time,
@@ -71,6 +73,7 @@ impl ImageStream {
             history: History::default(),
             rate: FrameRate::default(),
             light: None,
+            twin: None,
             last_fault: None,
             since: now,
             channel,
@@ -105,9 +108,10 @@ impl ImageStream {
         }
         let Dated { moment, unproven_age, doubt } = self.senders.date(&frame.header, delivery);
         self.unproven_age = unproven_age;
-        let doubt = doubt.and(&Check::Colour.doubt_if(frame.has_swapped_luma(), || {
-            format!("the picture of camera {} is all green and magenta, as when YUYV and UYVY are mixed up", self.topic)
-        }));
+        let misfit = frame.layout_misfit().map(|misfit| format!("the picture of camera {} {misfit}", self.topic));
+        let twin = self.twin.as_ref().filter(|(time, _)| now.since(*time) <= self.rate.stale_after());
+        let twin = twin.map(|(_, other)| format!("camera {} sends the very same pictures as {other}", self.topic));
+        let doubt = doubt.and(&Check::Layout.doubt(misfit)).and(&Check::Publishers.doubt(twin));
         let topic = self.topic.clone();
         let new = CameraFrame { topic, frame: Arc::new(frame), time: moment.time, stamp: moment.stamp, doubt };
         if self.is_warming_up(&new.frame, arrival.time) {
