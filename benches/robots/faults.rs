@@ -62,6 +62,8 @@ pub enum Fault {
         is_relayed: bool,
     },
     SecondMount,
+    /// Its mount is sent anew, with other values, while the model thinks.
+    MountIsReplaced,
     MountInMillimetres,
     /// A tag's transforms come late, and out of order.
     LateTag,
@@ -123,6 +125,7 @@ impl Fault {
             Self::DepthLags(late_s),
             Self::SecondOdometry { hz: random.pick(&[1.0, 10.0, 60.0]), is_relayed: is_so },
             Self::SecondMount,
+            Self::MountIsReplaced,
             Self::MountInMillimetres,
             Self::LateTag,
             Self::LocaliserHasNoFix,
@@ -164,7 +167,7 @@ impl Fault {
     fn goes_with(self, other: Self) -> bool {
         match self {
             _ if std::mem::discriminant(&self) == std::mem::discriminant(&other) => false,
-            _ if self.needs_witness() || self == Self::TwinCamera => false,
+            _ if self.needs_witness() || matches!(self, Self::TwinCamera | Self::MountIsReplaced) => false,
             Self::HiddenPadding => other != Self::SwappedLuma,
             // One wrong source that is left alone has nothing to be compared with.
             Self::SecondOdometry { .. } => {
@@ -218,6 +221,12 @@ impl Fault {
             // Stamps on a clock of their own show no delay.
             Self::CameraClockIsOff(_) => camera.latency_s = 0.002,
             Self::SwappedLuma => camera.encoding = "yuyv",
+            // Only the picture from before the change is measured, and no lidar needs a newer one.
+            Self::MountIsReplaced => {
+                camera.depth = Some(Depth { apart: None, offset_s: 0.0, is_float: false });
+                (design.scanners, design.lidar) = (Vec::new(), None);
+                design.cameras.truncate(1);
+            }
             Self::HiddenPadding => camera.encoding = "bgr8",
             Self::TwinCamera => {
                 let mount = DAffine3::from_rotation_z(std::f64::consts::PI) * camera.mount;

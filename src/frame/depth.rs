@@ -101,6 +101,13 @@ impl fmt::Debug for DepthMap {
     }
 }
 
+impl DepthScale {
+    /// The distance at the near end of the colours, if there is any reading.
+    pub(crate) fn near(self) -> Option<f32> {
+        self.range.map(|(near, _)| near)
+    }
+}
+
 impl fmt::Display for DepthScale {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.range {

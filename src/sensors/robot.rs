@@ -20,6 +20,7 @@ use super::{
 };
 use crate::clock::{Clock, Time};
 use crate::doubt::{Check, Doubt, Observation};
+use crate::wait::MAX_DELAY;
 
 /// The robot's topics, transforms, calibrations, scans and maps. It reaches only what the access
 /// rules allow, as every read needs a [`Topic`] from its [`Graph`].
@@ -119,6 +120,10 @@ impl Robot {
     ) -> Result<Observation<Reading<T>>, ReadError> {
         let mut reading = read().await?;
         let stamp_ns = stamp_of(&reading.message);
+        // A recorder writes a latched message again into each file of a bag, so only its stamp can date it.
+        if reading.latched && self.settings.cameras.is_recorded {
+            reading.time.take_if(|time| time.abs_diff(Time::from_nanos(stamp_ns)) > MAX_DELAY);
+        }
         let is_datable = !reading.latched && stamp_ns > 0 && !self.ignores_stamps(&topic.name);
         let mut doubt = Doubt::default();
         if let Some(arrived) = reading.time.filter(|_| is_datable) {

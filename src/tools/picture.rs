@@ -11,6 +11,7 @@ use crate::memory::AboutPicture;
 use crate::message::Image;
 use crate::sensors::light::check_light;
 use crate::sensors::placement::Placement;
+use crate::sensors::range::is_real_range;
 use crate::sensors::{CameraFrame, Cameras, RobotPose, SensorInput, Transforms};
 
 const ENLARGED_SIDE: u32 = 512;
@@ -195,7 +196,16 @@ pub struct Rendering {
 impl Rendering {
     /// The doubt about the pixels of its `frame`. All of that is judged, as a zoom into a shadow is no fault of the camera.
     pub fn check(&self, frame: &Frame, subject: Option<&str>) -> Doubt {
-        let Some(subject) = subject.filter(|_| self.legend.is_none()) else { return Doubt::default() };
+        let subject = match (subject, self.legend) {
+            (Some(subject), None) => subject,
+            (Some(subject), Some(Legend::Depth(scale))) => {
+                let is_unreal = scale.near().is_some_and(|metres| !is_real_range(metres.into()));
+                return Check::Range.doubt_if(is_unreal, || {
+                    format!("the distances of {subject} are none that a sensor can measure, so its unit may be wrong")
+                });
+            }
+            _ => return Doubt::default(),
+        };
         check_light(subject, &self.full).and(&Check::Layout.doubt_if(frame.is_depth(), || {
             format!("the picture of {subject} is depth that was squeezed into 8 bits, and shows neither distances nor the scene")
         }))

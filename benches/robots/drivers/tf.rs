@@ -7,7 +7,7 @@ use glam::{DAffine3, DVec3};
 use lookout::sensors::{MessageKind, SensorMessage, StampedTransform};
 
 use crate::design::{Design, optical_mount};
-use crate::faults::{Fault, ONSET_S};
+use crate::faults::{Fault, ONSET_S, QUESTIONS_S};
 use crate::robot::{Robot, Scenario};
 
 const LATENCY_S: f64 = 0.003;
@@ -38,12 +38,10 @@ pub fn start(robot: &Arc<Robot>) {
             Fault::SecondOdometry { hz, is_relayed } => robot.every(hz, 0.017, move |robot, now| {
                 send(robot, if is_relayed { 1 } else { 2 }, odometry(&robot.scenario, now, DVec3::new(3.0, 2.0, 0.0)));
             }),
-            Fault::SecondMount => {
-                let camera = &scenario.design.cameras[0];
-                let mount = body(&scenario.design) * DAffine3::from_rotation_z(1.5) * camera.mount;
-                let rival = link("base_link", &format!("{}_optical", camera.name), mount, None);
-                robot.latch("/tf_static", MessageKind::Tf, 2, SensorMessage::Transforms(vec![rival]));
-            }
+            Fault::SecondMount => robot.latch("/tf_static", MessageKind::Tf, 2, turned_mount(&scenario.design)),
+            Fault::MountIsReplaced => robot.every(0.1, QUESTIONS_S + 0.3, |robot, _| {
+                robot.publish("/tf_static", 1, || turned_mount(&robot.scenario.design));
+            }),
             Fault::LateTag => robot.every(4.0, 0.1, |robot, now| {
                 let late_s = (now * 7.0) % 3.0;
                 send(
@@ -97,6 +95,12 @@ fn mounts(scenario: &Scenario) -> Vec<StampedTransform> {
     };
     mounts.extend(design.lidar.iter().map(|lidar| (super::lidar::frame_of(scenario).to_owned(), lidar.mount * axes)));
     mounts.iter().map(|(frame, mount)| link("base_link", frame, body(design) * *mount, None)).collect()
+}
+
+/// The first camera's mount, as if it looked another way.
+fn turned_mount(design: &Design) -> SensorMessage {
+    let mount = body(design) * DAffine3::from_rotation_z(1.5) * design.cameras[0].mount;
+    SensorMessage::Transforms(vec![link("base_link", "one_optical", mount, None)])
 }
 
 fn link(parent: &str, child: &str, pose: DAffine3, stamp_ns: Option<i64>) -> StampedTransform {

@@ -68,7 +68,10 @@ pub async fn examine(engine: &Engine, robot: &Robot, is_verbose: bool) -> Score 
         pictures.extend(judge.ask_for_picture(index).await);
     }
     // The model thinks.
-    let changes_meanwhile = scenario.faults.iter().any(|fault| matches!(fault, Fault::Zooms(_) | Fault::ThingLeaves));
+    let changes_meanwhile = scenario
+        .faults
+        .iter()
+        .any(|fault| matches!(fault, Fault::Zooms(_) | Fault::ThingLeaves | Fault::MountIsReplaced));
     pass(if changes_meanwhile { 1.0 } else { judge.random.pick(&[0.0, 0.0, 0.7]) }).await;
     for picture in pictures {
         judge.ask_for_distances(picture).await;

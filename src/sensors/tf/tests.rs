@@ -153,6 +153,15 @@ fn a_static_rival_counts_for_as_long_as_its_publisher_runs() {
 }
 
 #[test]
+fn a_static_transform_that_is_replaced_still_holds_for_its_time() {
+    let tf = tree_in("/");
+    add(&tf, "odom", "base_link", 1.0, None);
+    tf.clock.advance_to(time(5.0));
+    add(&tf, "odom", "base_link", 2.0, None);
+    assert_eq!((x_at(&tf, 4.0), x_at(&tf, 5.0), x(&tf, "base_link")), (Some(1.0), Some(2.0), Some(2.0)));
+}
+
+#[test]
 fn only_a_frame_on_another_body_is_another_robots() {
     let tf = tree_in("/");
     for (parent, child) in [("base_footprint", "base_link"), ("base_footprint", "low"), ("base_link", "ur/base_link")] {

@@ -118,7 +118,10 @@ impl Track {
         let wall_delay = delay_on_wall_clock(stamp_ns, arrival, is_known).filter(|_| stamp_ns != newest.stamp_ns);
         let sample = Sample { stamp_ns, time: arrival.time - wall_delay.unwrap_or_default(), pose, is_leap: false };
         if self.role == Role::Static {
-            self.samples = [sample].into();
+            // It is kept beside the one that it replaces, which still holds for earlier pictures.
+            if self.sample_before(sample.time).pose != pose {
+                self.samples.insert(self.samples.partition_point(|other| other.time <= sample.time), sample);
+            }
         } else if stamp_ns < newest.stamp_ns {
             self.add_late(sample);
         } else {
@@ -276,6 +279,9 @@ impl Track {
 
     /// The link at a time, or as near to it as the track reaches.
     pub fn around(&self, time: Time) -> Rigid {
+        if self.role == Role::Static {
+            return self.sample_before(time).pose;
+        }
         let place = Place::of_time(time.clamp(self.samples[0].time, self.newest().time));
         match self.index_before(place) {
             Some(index) if index + 1 < self.samples.len() && self.is_smooth(index) => self.between(index, place),
@@ -286,7 +292,7 @@ impl Track {
     /// The link at a moment, if the track reaches it. `child` names the link in the doubt.
     pub fn at(&self, moment: Moment, child: &str) -> Option<(Rigid, Doubt)> {
         if self.role == Role::Static {
-            return Some((self.newest().pose, Doubt::default()));
+            return Some((self.sample_before(moment.time).pose, Doubt::default()));
         }
         // It has been restarted since, so its stamps are those of another run.
         if self.samples[0].time.since(moment.time) > STALE_AFTER {
@@ -361,7 +367,7 @@ impl Track {
     pub fn check_way(&self, from: Time, to: Time, child: &str) -> Doubt {
         let index_at = |time| self.index_before(Place::of_time(time)).unwrap_or(0);
         let mut steps = index_at(from.min(to))..index_at(from.max(to));
-        self.check_jump(steps.any(|index| !self.is_smooth(index)), child)
+        self.check_jump(self.role != Role::Static && steps.any(|index| !self.is_smooth(index)), child)
     }
 
     /// The doubts that hold for all of the track near a time.
