@@ -55,7 +55,9 @@ def drive():
     recording = Recording().stream(FRONT, lambda seconds: stamped(colours(seconds), seconds), 30)
     recording.stream("/tf", lambda seconds: stamped(transform("map", "base_link", x=seconds), seconds), 30, hz=20)
     depth = "/front/aligned_depth_to_color/image_raw"
-    recording.stream(depth, lambda s: stamped(raw(np.full((48, 64), 40 - s, np.float32), "32FC1"), s), 30)
+    # The sky is at the sensor's far limit. Without it, a wall that has no noise could be that limit.
+    is_sky = np.mgrid[:48, :64][0] < 8
+    recording.stream(depth, lambda s: stamped(raw(np.float32(np.where(is_sky, 100, 40 - s)), "32FC1"), s), 30)
     recording.stream("/battery", lambda seconds: BatteryState(voltage=30.0 - seconds), 20, hz=1)
     # These are recorded once, and late.
     recording.add("/tf_static", 3, transform("base_link", "camera_optical", rotation=OPTICAL), latched=True)
@@ -136,6 +138,12 @@ def test_what_is_latched_holds_at_any_time_and_what_is_old_does_not(command, bag
         assert command.ending["evidence"][0]["facing"] == "forward"
         assert command.call(bag, "get_pose", ["--at", at])["position_m"]["x"] == at
     assert "its last message is 10 s old" in command.call(bag, "read_topic", ["--at", 29], topic="/battery")
+
+
+def test_a_latched_message_is_no_younger_for_being_written_again(command, tmp_path):
+    recording = Recording().stream(FRONT, lambda _: raw(solid(RED)), 5)
+    recording.add("/battery", 4, stamped(BatteryState(voltage=24.0), -600), latched=True)
+    assert command.call(recording.mcap(tmp_path / "split.mcap"), "read_topic", topic="/battery")["age_s"] == "unknown"
 
 
 def test_the_whole_bag_is_the_past_and_can_be_measured_in(command, model, bag):

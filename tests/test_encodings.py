@@ -124,6 +124,8 @@ def test_nv24(see, padding):
         ("rgb8; png compressed bgr8", ".png", BGR),
         ("bgr16; png compressed bgr16", ".png", widened(BGR)),
         ("bgra8; png compressed bgr8", ".png", with_alpha(BGR, 0)),
+        # A node that hands OpenCV its RGB as it is says so in the second half.
+        ("rgb8; png compressed rgb8", ".png", RGB),
         ("bgr8; tiff compressed ", ".tiff", BGR),
         # image_transport does not reorder RGB for TIFF, as it does for JPEG and PNG.
         ("rgb8; tiff compressed ", ".tiff", RGB),
@@ -157,6 +159,19 @@ def test_jpeg_as_webcams_send_it(see, quirk):
     file = cv2.imencode(".jpg", BGR)[1].tobytes()
     expected = cv2.imdecode(np.frombuffer(quirk(file), np.uint8), cv2.IMREAD_COLOR)[..., ::-1]
     assert difference(see(compressed(quirk(file), "jpeg")), expected).max() <= 4
+
+
+@pytest.mark.parametrize(
+    ("message", "words"),
+    [
+        (compressed(cv2.imencode(".jpg", GREY)[1], "16UC1; jpeg compressed "), "squeezed into 8 bits"),
+        (raw(METRES * 1000, "32FC1"), "its unit may be wrong"),
+    ],
+    ids=["an 8-bit JPEG", "millimetres as floats"],
+)
+def test_depth_that_shows_no_true_distances_is_in_doubt(see, message, words):
+    see(message)
+    assert words in see.words
 
 
 def test_a_compressed_mosaic_is_demosaiced(see):

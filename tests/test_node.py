@@ -27,7 +27,8 @@ def test_parameters_are_listed_read_and_described(robot, start):
     assert (side.integer_value, seconds.double_value) == (640, 60.0)
     assert list(request(robot, srv.GetParameterTypes, "get_parameter_types", names=names).types) == [2, 3, 9, 0, 0]
     listed = request(robot, srv.ListParameters, "list_parameters", prefixes=["image"]).result
-    assert (listed.names, listed.prefixes) == (["image.format", "image.max_side", "image.turns"], ["image"])
+    assert listed.names == ["image.format", "image.ignore_stamps", "image.max_side", "image.turns"]
+    assert listed.prefixes == ["image"]
 
     everything = request(robot, srv.ListParameters, "list_parameters").result.names
     descriptors = request(robot, srv.DescribeParameters, "describe_parameters", names=everything).descriptors

@@ -15,6 +15,14 @@ def stream(*deltas, finish="stop"):
     return Reply(body=body.encode(), headers={"Content-Type": "text/event-stream"})
 
 
+def counted(message, finish="stop", **usage):
+    return Reply(body=json.dumps({"choices": [{"message": message, "finish_reason": finish}], "usage": usage}).encode())
+
+
+def tool_call(name):
+    return {"tool_calls": [{"id": "one", "function": {"name": name, "arguments": "{}"}}]}
+
+
 def test_mistral_gets_an_assistant_turn_between_results_and_images(node, model):
     def mistral(request):
         if ("tool", "user") in zip(request.roles, request.roles[1:], strict=False):
@@ -85,6 +93,21 @@ def test_an_overflow_that_is_not_the_conversations_costs_none_of_it(node, model)
     assert "Remember this." in model.requests[-1].text
 
 
+@pytest.mark.parametrize(("tokens", "code"), [(4100, None), (900, "context_overflow")])
+def test_a_server_that_counts_fewer_tokens_for_more_messages_has_dropped_some(node, model, tokens, code):
+    node.ask()
+    model.script(
+        counted(tool_call("list_topics"), prompt_tokens=4000), counted({"content": "No."}, prompt_tokens=tokens)
+    )
+    assert node.ask().get("code") == code
+
+
+@pytest.mark.parametrize(("tokens", "code"), [(255, None), (256, "token_limit")])
+def test_a_call_that_ends_at_the_token_limit_is_not_run(start, camera, model, tokens, code):
+    model.script(counted(tool_call("get_image"), "tool_calls", completion_tokens=tokens), Reply("Red."))
+    assert start({"llm.max_tokens": 256}).ask().get("code") == code
+
+
 def test_a_filtered_reply_is_no_answer(node, model):
     model.script(stream({"content": "The sign says"}, finish="content_filter: RECITATION"))
     assert node.ask()["code"] == "model_refused"
@@ -152,14 +175,15 @@ def test_ollama_may_not_ignore_the_picture(node, model):
 
 
 @pytest.mark.parametrize("provider", ["ollama"])
-def test_ollama_may_not_truncate_and_gets_numbered_captions_and_ids(node, robot, model):
+def test_ollama_may_not_truncate_and_gets_a_message_for_each_picture(node, robot, model):
     node.wait_for_camera(robot.publish("rear/image_raw", raw(solid(BLUE))))
     node.call("list_topics")
     body = model.requests[-1].body
     assert (body["truncate"], body["shift"], body["options"]) == (False, False, {"num_ctx": 16384})
     assert body["keep_alive"] == "24h"
-    _, question, call, result = body["messages"]
-    assert "Picture 2 of 2 is img2: camera " + robot.topic("rear") in question["content"]
+    _, front, rear, *_, call, result = body["messages"]
+    assert (len(front["images"]), len(rear["images"])) == (1, 1)
+    assert "img2: camera " + robot.topic("rear") in rear["content"]
     assert call["tool_calls"][0]["id"] == result["tool_call_id"]
 
 

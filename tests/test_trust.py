@@ -68,6 +68,21 @@ def test_growing_lag_makes_a_camera_stale(node, camera):
     assert "its frames lag by" in node.ask()["message"]
 
 
+@pytest.mark.parametrize("is_ignored", [False, True])
+def test_a_steady_lag_is_in_doubt_unless_the_stamps_are_ignored(start, camera, model, is_ignored):
+    def late(_):
+        frame = raw(solid(RED))
+        frame.header.stamp.sec = int(time.time()) - 12
+        return frame
+
+    camera.show_each(late)
+    node = start({"image.ignore_stamps": [camera.topic]} if is_ignored else {})
+    node.wait_for_seconds(2)
+    model.script(Reply("true"))
+    ending = node.ask(schema=BOOLEAN)
+    assert (ending.get("json"), ending.get("code")) == ((True, None) if is_ignored else (None, "unreliable_evidence"))
+
+
 def test_a_noisy_camera_that_repeats_a_frame_is_stale(node, camera):
     random = np.random.default_rng(0)
     frames = [raw(random.normal(120, 2, (48, 64, 3)).astype(np.uint8)) for _ in range(10)]

@@ -270,10 +270,10 @@ impl Fault {
             | Self::ScanInMillimetres
             | Self::ScannerLags(_)
             | Self::ScannerRepeatsMessage
-            | Self::ScanHasGap(_) => {
-                if design.scanners.is_empty() {
-                    design.scanners.push(Scanner::all_round(random));
-                }
+            | Self::ScanHasGap(_)
+                if design.scanners.is_empty() =>
+            {
+                design.scanners.push(Scanner::all_round(random))
             }
             Self::CloudInMillimetres | Self::CloudHasOtherAxes | Self::CloudRepeatsMessage | Self::ThingLeaves => {
                 design.lidar.get_or_insert(Lidar::new(random));

@@ -156,7 +156,7 @@ async fn a_cloud_is_subscribed_to_only_when_wanted_and_serves_only_a_picture_of_
 
     let refusal = measure_in(&earlier).await;
     assert_has(&refusal["reason"], "s from this picture");
-    let result = measure_in(&refusal["try_again_in"]).await;
+    let result = measure_in(&refusal["try_again_with_image"]).await;
     assert_depth(&result, 3.0, "/points");
     assert_eq!((&result["point_map_m"]["x"], &result["point_map_m"]["y"]), (&json!(1.0), &json!(5.0)));
     pass(70.0).await;
@@ -302,6 +302,18 @@ async fn aligned_depth_of_another_moment_is_moved_with_the_robot() {
     driver.hang();
     pass(0.17).await;
     assert_depth(&measure(&rig, 450, 500).await, 3.0, ALIGNED);
+}
+
+#[tokio::test(start_paused = true)]
+async fn ranges_along_the_ray_are_not_taken_for_depth() {
+    for (name, is_measured) in [("DepthPlanar", true), ("DepthPerspective", false)] {
+        let topic = format!("/eye/{name}");
+        let (rig, _camera) = with_camera("/eye", json!({"tools.depth_topics": [format!("/eye/image={topic}")]})).await;
+        rig.robot.camera(&topic, depth(&calibration("eye_optical", (64, 48), 64.0), CAMERA));
+        pass(2.0).await;
+        let result = measure(&rig, 500, 500).await;
+        assert_eq!(result["depth_m"].is_number(), is_measured, "{result}");
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -42,7 +42,7 @@ impl<'a> Judge<'a> {
                 continue;
             };
             // As a model would, it goes on in the newer picture that a result offers.
-            if result["try_again_in"].is_string() {
+            if result["try_again_with_image"].is_string() {
                 match self.judge_picture(shown.index, &output.content.artifact.images[1], &output.evidence[1]) {
                     Some(newer) => shown = newer,
                     None => return,
@@ -119,13 +119,6 @@ impl<'a> Judge<'a> {
         };
         let truth = shown.surface_at(world, centre);
         let is_right = truths.iter().any(|truth| (truth.distance - range).abs() <= truth.distance * SHARE + METRES);
-        if !is_right
-            && result["source"] == "/points"
-            && !self.is_in_lidars_view(shown.point_at(centre, truth.distance), shown.seconds, 0.0)
-        {
-            self.score.outside_lidars_view += 1;
-            return;
-        }
         let asked = || format!("{} of {} gave {result}", arguments(shown, target), shown.camera.name);
         self.verdict(is_right, || format!("{}, and the truth is {:.3} m", asked(), truth.distance));
 

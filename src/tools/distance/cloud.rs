@@ -38,7 +38,7 @@ pub async fn measure(sight: &Sight<'_>, clouds: Vec<CloudReading>, context: &Con
         let gap = reading.moment.apart_from(sight.colour.moment());
         let measured = if Check::Simultaneity.fails(gap > GAP_ALLOWED) {
             verdict.needs_new_picture |= reading.moment.time > sight.colour.time;
-            Err(format!("its nearest cloud is {:.1} s from this picture", gap.as_secs_f64()).into())
+            Err(format!("it has no cloud from within {:.1} s of this picture", gap.as_secs_f64()).into())
         } else {
             measure_in(&reading, sight, context).await
         };

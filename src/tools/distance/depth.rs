@@ -125,7 +125,9 @@ impl OwnDepth {
 
 fn describe_hole(miss: Miss) -> Unknown {
     match miss {
-        Miss::NoReading => "the depth camera has no reading at this spot (a hole)".to_owned().into(),
+        Miss::NoReading => {
+            "the depth camera has no reading at this spot (a hole, or only its far limit)".to_owned().into()
+        }
         other => other.into(),
     }
 }

@@ -41,8 +41,8 @@ pub struct Arguments {
 impl Tool for MeasureDistance {
     const NAME: &str = "measure_distance";
     const DESCRIPTION: &str = "The distance to a thing in a camera's picture. Give x and y of a spot on it, or a tight box \
-                               around it. range_m is in a straight line, depth_m along the camera's axis. Also its 3D \
-                               point on the robot (x forward, y left, z up), in the camera (x right, y down, z forward) \
+                               around it. range_m is straight from the camera, depth_m along its axis. Also its 3D \
+                               point on the robot (x forward, y left, z up), in the camera's optical frame \
                                and in the map. {positions}";
     const READ_ONLY: bool = true;
     type Arguments = Arguments;
@@ -63,7 +63,7 @@ impl Tool for MeasureDistance {
         let position = Position::read(x.zip(y), [left, top, right, bottom])?;
         let picture = context.pictures.find(image.as_deref())?;
         let target = position.locate(&picture, context)?;
-        let what = if target.corners.is_some() { "the measured box" } else { "a ring on the measured spot" };
+        let what = if target.corners.is_some() { "your box" } else { "a ring on your spot" };
         let annotation = Annotation { spot: target.spot, corners: target.corners, mark: None };
         let marked = context.pictures.show_part(
             &picture,
@@ -126,7 +126,7 @@ async fn content_of(
     if let Some(frame) = picture.origin.camera_frame().filter(|_| measurement.needs_new_picture)
         && let Ok(new) = context.pictures.show_current(Some(&frame.topic)).await
     {
-        result["try_again_in"] = json!(new.id);
+        result["try_again_with_image"] = json!(new.id);
         images.push(new);
     }
     images.into_iter().fold(Content::from(result.to_string()), Content::with_image).with_doubt(&measurement.doubt)
