@@ -21,6 +21,7 @@ from sim.world import Pose, patrol
 pytestmark = pytest.mark.heavy
 
 NEARBY = [(0, 0), *((dx * step, dy * step) for step in (3, 7) for dx, dy in [(-1, 0), (1, 0), (0, -1), (0, 1)])]
+BOX_MIDDLE = [(dx, dy) for dx in range(-15, 16, 5) for dy in range(-15, 16, 5)]
 # The topic, the size of its frame, and its source of distances.
 CAMERAS = {
     "camera": ("camera/color/image_raw", (640, 360), "camera/aligned_depth_to_color/image_raw"),
@@ -74,19 +75,28 @@ def test_a_past_frame_of_the_moving_robot_is_measured_within_two_percent(node, r
     truth.place("robot", pose)
     assert math.dist((past["pose"]["x"], past["pose"]["y"]), pose[:2]) < 0.002
 
-    errors = []
+    def measure(**target):
+        return node.call("measure_distance", {"conversation": "one", "cameras": []}, image=past["id"], **target)
+
+    errors, boxes = [], 0
     spots = [(x, y) for x in range(53, 1000, 97) for y in range(211, 900, 71)]
     for x, y in spots:
-        result = node.call("measure_distance", {"conversation": "one", "cameras": []}, x=x, y=y, image=past["id"])
-        if "range_m" in result and result["source"] == robot.topic(source):
+        result = measure(x=x, y=y)
+        if "give a box" in result.get("reason", ""):
+            result = measure(left=x - 30, top=y - 30, right=x + 30, bottom=y + 30)
+            if "range_m" in result:
+                boxes += result["source"] == robot.topic(source)
+                truths = [true_point(truth, name, x + dx, y + dy) for dx, dy in BOX_MIDDLE]
+                assert any(result["range_m"] == pytest.approx(far, rel=0.02) for far, _ in truths), (x, y, result)
+        elif "range_m" in result and result["source"] == robot.topic(source):
             # At an outline, the truth is that of either side: the depth may be a frame from the picture.
             truths = [true_point(truth, name, x + dx, y + dy) for dx, dy in NEARBY]
             errors.append(min(math.dist(result["point_map_m"].values(), point) / far for far, point in truths))
             assert any(result["range_m"] == pytest.approx(far, rel=0.02) for far, _ in truths), (x, y, result)
-    print(f"RESULT {source}: {len(errors)} of {len(spots)} measured, largest error {max(errors):.2%}")
+    print(f"RESULT {source}: {len(errors)} spots and {boxes} boxes of {len(spots)}, largest error {max(errors):.2%}")
     assert max(errors) < 0.02
     # The rolled camera looks into shelves, where much is too thin for the lidar's rings or hidden from it.
-    assert len(errors) > len(spots) / 3
+    assert len(errors) + boxes > len(spots) / 3
 
 
 def test_what_the_model_points_at_is_marked_on_the_map(simulator, node, robot, truth):

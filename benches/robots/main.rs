@@ -89,6 +89,7 @@ fn report(seeds: Range<u64>) -> bool {
     let measured = score.measured_spots as f64 / score.clear_spots as f64;
     println!("seeds {seeds:?}, of which {sound} are sound");
     println!("{} results right, {} refused, {} failures", score.right, score.refused, score.failures.len());
+    println!("{} distances were of what lay behind a thing outside the lidar's view", score.outside_lidars_view);
     println!("{} of {} clear spots measured ({:.2}%)", score.measured_spots, score.clear_spots, measured * 100.0);
     if !score.failures.is_empty() {
         println!("replay one with: cargo bench --bench robots -- --seed N");

@@ -43,7 +43,8 @@ pub fn decode(layout: &RawLayout, data: &Bytes, channel: Channel) -> Result<Deco
 }
 
 /// Whether a packed YUV frame has its luma where its encoding says that the chroma is. Its "U" and
-/// "V" are then the brightness of two neighbours: nearly equal, and farther from grey than its "Y".
+/// "V" are then the brightness of two neighbours: nearly equal, and far from grey. Its "Y" are nearer
+/// to grey, or differ far more from each other.
 pub fn has_swapped_luma(layout: &RawLayout, data: &Bytes) -> bool {
     let luma_at = match Encoding::parse(&layout.encoding, Channel::Unstated) {
         Ok(Encoding::Yuv(Yuv::Yuyv)) => 0,
@@ -57,7 +58,9 @@ pub fn has_swapped_luma(layout: &RawLayout, data: &Bytes) -> bool {
     let from_grey = |at: usize| sum(&|pair| pair[at].abs_diff(128)) + sum(&|pair| pair[at + 2].abs_diff(128));
     let chroma_at = 1 - luma_at;
     let between_chromas = sum(&|pair| pair[chroma_at].abs_diff(pair[chroma_at + 2]));
-    from_grey(chroma_at) >= from_grey(luma_at) && between_chromas * 16 < from_grey(chroma_at)
+    let between_lumas = sum(&|pair| pair[luma_at].abs_diff(pair[luma_at + 2]));
+    let luma_is_like_chroma = from_grey(luma_at) <= from_grey(chroma_at) || between_chromas * 16 < between_lumas;
+    luma_is_like_chroma && between_chromas * 16 < from_grey(chroma_at)
 }
 
 /// Whether a frame's buffer is too long for its step, and just right for rows that are padded to a multiple of 32 bytes.

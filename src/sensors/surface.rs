@@ -246,17 +246,19 @@ fn surface_through(corners: &[Return; 4], returns: &[Return]) -> Option<Vec3> {
     }
     let slope = moments.inverse() * sums;
     let plane = slope.extend(mean - slope.dot(centre));
-    // A floor seen at a slant also has a wide spread. Unlike an edge, its slope goes on past the corners.
-    let continues_it = |near: &&Return| {
-        let is_beyond = !(least - spread * 0.3..=most + spread * 0.3).contains(&near.nearness);
-        is_beyond && (plane.dot(near.offset.extend(1.0)) - near.nearness).abs() < spread * 0.06 + near.nearness * 0.002
+    // A floor seen at a slant also has a wide spread. Unlike an edge, it goes on past the corners, both across and up.
+    let is_on_it = |near: &&Return| {
+        (plane.dot(near.offset.extend(1.0)) - near.nearness).abs() < spread * 0.06 + near.nearness * 0.002
     };
+    let goes_on = [0, 1].into_iter().all(|axis| {
+        let (low, high) = extent(corners.map(|corner| corner.offset[axis]));
+        let is_beyond = |near: &&Return| (near.offset[axis] - centre[axis]).abs() > high - low;
+        returns.iter().filter(is_beyond).filter(is_on_it).count() >= 3
+    });
     let is_flat = corners
         .iter()
         .all(|corner| (plane.dot(corner.offset.extend(1.0)) / corner.nearness - 1.0).abs() < SAME_SURFACE / 4.0);
-    (spread <= most * SAME_SURFACE.max(NOISE_M * least)
-        || (is_flat && returns.iter().filter(continues_it).count() >= 3))
-        .then_some(plane)
+    (spread <= most * SAME_SURFACE.max(NOISE_M * least) || (is_flat && goes_on)).then_some(plane)
 }
 
 fn extent(values: [f32; 4]) -> (f32, f32) {

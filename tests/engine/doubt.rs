@@ -69,6 +69,17 @@ async fn a_dim_scene_a_plain_wall_thermal_and_depth_are_in_no_doubt() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn yuyv_that_is_labelled_uyvy_is_in_doubt() {
+    let (pale_grey, deep_blue) = ([200, 128, 200, 128], [100, 190, 100, 90]);
+    for pair in [pale_grey, deep_blue] {
+        for (encoding, is_in_doubt) in [("yuyv", false), ("uyvy", true)] {
+            let rig = showing(FRONT, raw(encoding, 64, 48, pair.repeat(32 * 48)), json!({})).await;
+            assert_eq!(rig.engine.status().cameras[0].doubt.is_some(), is_in_doubt, "{pair:?} as {encoding}");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_covered_lens_is_never_clear() {
     let rig = Rig::start(json!({"watch.conditions": ["a person is there"]})).await;
     let camera = rig.robot.camera(FRONT, solid(RED));

@@ -155,7 +155,7 @@ async fn a_cloud_is_subscribed_to_only_when_wanted_and_serves_only_a_picture_of_
     assert!(!rig.robot.is_subscribed("/points"));
 
     let refusal = measure_in(&earlier).await;
-    assert_has(&refusal["reason"], "s from this picture");
+    assert_has(&refusal["reason"], "it has no cloud from within");
     let result = measure_in(&refusal["try_again_with_image"]).await;
     assert_depth(&result, 3.0, "/points");
     assert_eq!((&result["point_map_m"]["x"], &result["point_map_m"]["y"]), (&json!(1.0), &json!(5.0)));
@@ -302,6 +302,42 @@ async fn aligned_depth_of_another_moment_is_moved_with_the_robot() {
     driver.hang();
     pass(0.17).await;
     assert_depth(&measure(&rig, 450, 500).await, 3.0, ALIGNED);
+}
+
+#[test]
+fn nothing_lies_between_a_bar_and_the_wall_behind_it() {
+    const PIXEL: f32 = 0.013;
+    // Both are seen at a slant, so each row of depth has a slope of its own. The bar fills one row.
+    let reading = |(column, row): (i32, i32)| {
+        let ray = glam::Vec3::new(column as f32 * PIXEL, row as f32 * PIXEL, 1.0);
+        ray * if row == 0 { 2.8 } else { 3.2 } / (1.0 + ray.x * 1.5)
+    };
+    let pixels = (-20..=20).flat_map(|column| (-20..=20).map(move |row| (column, row)));
+    let data = RangeData::of_depth(pixels.map(reading).collect(), PIXEL);
+    let at_row =
+        |row: f32| data.distance(glam::Affine3A::IDENTITY, glam::Vec3::new(PIXEL / 2.0, row * PIXEL, 1.0).normalize());
+    assert_eq!(at_row(0.5), Err(Miss::Edge));
+    assert!((at_row(5.5).unwrap() - 3.18).abs() < 0.01);
+}
+
+#[tokio::test(start_paused = true)]
+async fn another_cameras_depth_is_checked_against_that_cameras_lens() {
+    for (focal, is_true) in [(64.0, true), (40.0, false)] {
+        let (rig, _camera) = with_camera("/eye", json!({})).await;
+        let info = calibration("depth_optical", (64, 48), 64.0);
+        publish_info(&rig, "/rs/color/camera_info", &info);
+        publish_info(&rig, "/rs/aligned_depth_to_color/camera_info", &calibration("depth_optical", (64, 48), focal));
+        rig.robot.camera("/rs/color/image", in_frame("depth_optical", solid(BLUE)));
+        rig.robot.camera(ALIGNED, depth(&info, CAMERA + DVec3::Y * 0.1));
+        pass(2.0).await;
+        let result =
+            rig.call(json!({"cameras": ["/eye/image"]}), "measure_distance", json!({"x": 500, "y": 500})).await;
+        if is_true {
+            assert_depth(&result, 3.0, ALIGNED);
+        } else {
+            assert_has(&result["reason"], "their focal lengths differ");
+        }
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -61,6 +61,7 @@ pub fn read(robot: &Robot, topic: &str) -> Option<Scan> {
             Fault::ScanInDegrees => scan.angle_increment = scan.angle_increment.to_degrees(),
             Fault::ScanInMillimetres => {
                 scan.ranges.iter_mut().for_each(|range| *range *= 1000.0);
+                scan.range_min *= 1000.0;
                 scan.range_max *= 1000.0;
             }
             Fault::ScanIsClipped => scan.ranges.fill(scan.range_min as f32),

@@ -119,6 +119,14 @@ impl<'a> Judge<'a> {
         };
         let truth = shown.surface_at(world, centre);
         let is_right = truths.iter().any(|truth| (truth.distance - range).abs() <= truth.distance * SHARE + METRES);
+        // A lidar cannot know of a thing that lies wholly outside its view, and gives what is behind it.
+        if !is_right
+            && result["source"] == "/points"
+            && !self.is_in_lidars_view(shown.point_at(centre, truth.distance), shown.seconds, 0.0)
+        {
+            self.score.outside_lidars_view += 1;
+            return;
+        }
         let asked = || format!("{} of {} gave {result}", arguments(shown, target), shown.camera.name);
         self.verdict(is_right, || format!("{}, and the truth is {:.3} m", asked(), truth.distance));
 

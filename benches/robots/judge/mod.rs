@@ -29,6 +29,8 @@ pub struct Score {
     pub failures: Vec<String>,
     pub right: usize,
     pub refused: usize,
+    /// Wrong distances of things that lay wholly outside the view of the lidar that gave them.
+    pub outside_lidars_view: usize,
     /// On sound robots: the spots that a sensor saw clearly, and those of them that were measured.
     pub clear_spots: usize,
     pub measured_spots: usize,
@@ -39,6 +41,7 @@ impl AddAssign for Score {
         self.failures.append(&mut other.failures);
         self.right += other.right;
         self.refused += other.refused;
+        self.outside_lidars_view += other.outside_lidars_view;
         self.clear_spots += other.clear_spots;
         self.measured_spots += other.measured_spots;
     }

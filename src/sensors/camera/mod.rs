@@ -203,6 +203,11 @@ impl Cameras {
         self.registry.lock().depth_for(frame, self.clock.now())
     }
 
+    /// The nearest frame of the camera that a depth frame's topic is aligned with by its name.
+    pub(crate) fn aligned_by_name_with(&self, depth: &CameraFrame) -> Option<CameraFrame> {
+        self.registry.lock().aligned_by_name_with(depth, self.clock.now())
+    }
+
     /// Waits for the depth that goes with a frame, if that may still be on its way.
     pub(crate) async fn wait_for_depth(&self, frame: &CameraFrame) {
         let is_behind = || {

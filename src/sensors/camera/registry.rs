@@ -372,6 +372,15 @@ impl Registry {
         Some((source, depths.min_by_key(|depth| depth.apart_from(frame)).cloned()))
     }
 
+    pub fn aligned_by_name_with(&self, depth: &CameraFrame, now: Time) -> Option<CameraFrame> {
+        let is_it = |source: &DepthSource| {
+            let is_its_camera = |camera: &Camera| camera.topics.iter().any(|topic| **topic == *depth.topic);
+            source.alignment == Alignment::Named && self.find(&source.topic).is_ok_and(is_its_camera)
+        };
+        let camera = self.cameras.iter().find(|camera| camera.depth.as_ref().is_some_and(is_it))?;
+        self.stream(camera, now).history.frames().min_by_key(|frame| frame.apart_from(depth)).cloned()
+    }
+
     pub fn depths_near(&self, frame: &CameraFrame) -> Vec<CameraFrame> {
         let depths = self.streams.values().filter(|stream| shows_depth(stream));
         let mut nearest: Vec<_> = depths

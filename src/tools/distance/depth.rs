@@ -82,9 +82,7 @@ impl OwnDepth {
         doubt: &mut Doubt,
     ) -> Result<(Viewpoint, DVec2), String> {
         let (colour, depth) = (sight.colour, &self.frame);
-        let shape =
-            |frame: &CameraFrame| size_of(&frame.frame).map(|(width, height)| DVec2::new(width.into(), height.into()));
-        let has_same_shape = is_same_shape(shape(colour)?, shape(depth)?);
+        let has_same_shape = have_same_shape(colour, depth)?;
         if has_same_shape && self.alignment == Alignment::Vouched {
             return Ok((sight.view, sight.spot));
         }
@@ -101,13 +99,7 @@ impl OwnDepth {
             Err(_) if has_same_shape => return Ok((sight.view, sight.spot)),
             Err(reason) => return Err(reason),
         };
-        let is_rectified = |frame: &CameraFrame| ImageTopic::parse(&frame.topic).is_rectified();
-        let must_match =
-            has_same_shape && self.alignment == Alignment::Named && is_rectified(depth) == is_rectified(colour);
-        let zoom = view.lens.width_in_radians() / sight.view.lens.width_in_radians();
-        doubt.add(&Check::Calibration.doubt_if(must_match && (zoom - 1.0).abs() > SAME_FOCAL_LENGTH, || {
-            format!("{} is aligned with {} by its name, but their focal lengths differ", depth.topic, colour.topic)
-        }));
+        doubt.add(&check_aligned_lens(depth, &view.lens, context).await);
         let ray = sight.aim.ray;
         if has_same_shape && view.lens.ray(sight.spot).is_some_and(|own| own.distance(ray) <= MAX_RAY_GAP) {
             Ok((view, sight.spot))
@@ -121,6 +113,24 @@ impl OwnDepth {
             Err(format!("only one of {} and {} is rectified, so they differ at this spot", colour.topic, depth.topic))
         }
     }
+}
+
+/// Doubts the lens of a depth frame if its name says that it is aligned with a camera that has another one.
+async fn check_aligned_lens(depth: &CameraFrame, lens: &Lens, context: &Context) -> Doubt {
+    let Some(colour) = context.cameras.aligned_by_name_with(depth) else { return Doubt::default() };
+    let is_rectified = |frame: &CameraFrame| ImageTopic::parse(&frame.topic).is_rectified();
+    let must_match = have_same_shape(&colour, depth) == Ok(true) && is_rectified(depth) == is_rectified(&colour);
+    let view = Viewpoint::of(&colour, &colour.topic, context).await;
+    let zoom = view.map_or(1.0, |view| lens.width_in_radians() / view.regardless().lens.width_in_radians());
+    Check::Calibration.doubt_if(must_match && (zoom - 1.0).abs() > SAME_FOCAL_LENGTH, || {
+        format!("{} is aligned with {} by its name, but their focal lengths differ", depth.topic, colour.topic)
+    })
+}
+
+fn have_same_shape(a: &CameraFrame, b: &CameraFrame) -> Result<bool, String> {
+    let shape =
+        |frame: &CameraFrame| size_of(&frame.frame).map(|(width, height)| DVec2::new(width.into(), height.into()));
+    Ok(is_same_shape(shape(a)?, shape(b)?))
 }
 
 fn describe_hole(miss: Miss) -> Unknown {
@@ -205,6 +215,7 @@ async fn through_tf(depth: &CameraFrame, sight: &Sight<'_>, context: &Context) -
     let optical = tf.wait_for(|tf| optical_frame(&depth.frame.header.frame_id, tf)).await?;
     let lens = sight.lens_in(&optical, depth.moment(), tf).await?.inherit(&mut doubt);
     let view = Viewpoint::of(depth, &depth.topic, context).await?.inherit(&mut doubt);
+    doubt.add(&check_aligned_lens(depth, &view.lens, context).await);
     let distance = along_ray(depth, view.lens, DAffine3::from_translation(-view.origin) * lens, sight).await?;
     Ok(Hit { distance, source: depth.topic.to_string(), gap: depth.apart_from(sight.colour), doubt })
 }
