@@ -21,7 +21,7 @@ from sim.world import Pose, patrol
 pytestmark = pytest.mark.heavy
 
 NEARBY = [(0, 0), *((dx * step, dy * step) for step in (3, 7) for dx, dy in [(-1, 0), (1, 0), (0, -1), (0, 1)])]
-BOX_MIDDLE = [(dx, dy) for dx in range(-15, 16, 5) for dy in range(-15, 16, 5)]
+BOX_MIDDLE = [(dx, dy) for dx in range(-15, 16) for dy in range(-15, 16)]
 # The topic, the size of its frame, and its source of distances.
 CAMERAS = {
     "camera": ("camera/color/image_raw", (640, 360), "camera/aligned_depth_to_color/image_raw"),
