@@ -37,10 +37,15 @@ def test_the_client_in_the_docs_works(node, robot, model):
     script = ROOT / "examples/ask.py"
     assert script.read_text().split("rclpy.init()")[1] in (ROOT / "docs/interface.md").read_text()
     command = [sys.executable, script, "--ros-args", "-r", f"__ns:={robot.namespace}"]
+
+    def last_line():
+        """Fast DDS writes its own log to stdout too."""
+        return subprocess.check_output(command, text=True, timeout=60).splitlines()[-1]
+
     model.script(Reply("true"))
-    assert subprocess.check_output(command, text=True, timeout=60) == "True\n"
+    assert last_line() == "True"
     model.script(Reply("Bad key", status=401))
-    assert subprocess.check_output(command, text=True, timeout=60).startswith("cannot tell: the model server refused")
+    assert last_line().startswith("cannot tell: the model server refused")
 
 
 def test_a_goal_has_feedback_and_a_result_with_evidence(client, node, robot, camera, model):
