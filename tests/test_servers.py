@@ -193,9 +193,8 @@ def test_ollama_may_not_truncate_and_gets_a_message_for_each_picture(node, robot
 )
 def test_a_server_that_drops_pictures_is_found_out_once(node, model, tokens_per_picture, reply, ending, tests):
     def count(request):
-        usage = {"prompt_tokens": len(request.text) // 4 + tokens_per_picture * len(request.files)}
-        choice = {"message": {"content": reply}, "finish_reason": "stop"}
-        return Reply(body=json.dumps({"choices": [choice], "usage": usage}).encode())
+        tokens = len(request.text) // 4 + tokens_per_picture * len(request.files)
+        return counted({"content": reply}, prompt_tokens=tokens)
 
     model.capabilities = None
     model.script(count)
@@ -225,8 +224,7 @@ def test_a_server_that_drops_pictures_only_beside_tools_is_found_out(start, came
         else:
             text = "true" if seen else "false"
         tokens = {"true": len(request.text) // 4 + 64 * len(seen), "constant": 100, "none": 0}[count]
-        choice = {"message": {"content": text}, "finish_reason": "stop"}
-        return Reply(body=json.dumps({"choices": [choice], "usage": {"prompt_tokens": tokens}}).encode())
+        return counted({"content": text}, prompt_tokens=tokens)
 
     model.capabilities = None
     model.script(reply)

@@ -4,6 +4,7 @@
 
 use glam::{Affine3A, Mat3, Vec2, Vec3};
 
+use super::range::median;
 use super::{Miss, RangeData};
 use crate::doubt::Check;
 
@@ -59,14 +60,15 @@ impl RangeData {
         let (inside, outside): (Vec<_>, Vec<_>) =
             self.points.iter().filter_map(near).partition(|near| near.place.abs().max_element() <= 1.0);
 
-        let distance = median(&inside).ok_or(Miss::NoReadingInBox)?;
+        let distance_of = |readings: &[Near]| median(readings.iter().map(|near| near.distance));
+        let distance = distance_of(&inside).ok_or(Miss::NoReadingInBox)?;
         let thickness = distance * (half_size.min_element() * 4.0).clamp(*THICKNESS.start(), *THICKNESS.end());
         let nearer = inside.iter().filter(|near| near.distance < distance - thickness).count();
         if Check::Target.fails(nearer * SPECKS > inside.len()) {
             return Err(Miss::SeveralThings);
         }
         // Readings that are no nearer than their surroundings may all be from behind a thin thing that has none.
-        let stands_out = median(&outside).is_some_and(|behind| behind > distance + thickness);
+        let stands_out = distance_of(&outside).is_some_and(|behind| behind > distance + thickness);
         let is_plain = || {
             let steps = || (-4..=4).map(|step| step as f32 / 4.0);
             let rays: Vec<_> =
@@ -87,11 +89,4 @@ fn fills_box(inside: &[Near]) -> bool {
     let has_quadrant = |quadrant| inside.iter().any(|near| (near.place.x > 0.0, near.place.y > 0.0) == quadrant);
     let has_other_row = inside.iter().any(|near| (near.row - inside[0].row).abs() > ROW_GAP);
     has_other_row && [(false, false), (false, true), (true, false), (true, true)].into_iter().all(has_quadrant)
-}
-
-/// The lower median, which is a real reading.
-fn median(readings: &[Near]) -> Option<f32> {
-    let mut distances: Vec<_> = readings.iter().map(|near| near.distance).collect();
-    let middle = distances.len().checked_sub(1)? / 2;
-    Some(*distances.select_nth_unstable_by(middle, f32::total_cmp).1)
 }

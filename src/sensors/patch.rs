@@ -3,6 +3,7 @@
 use glam::DVec2;
 
 use super::Miss;
+use super::range::median;
 use crate::doubt::Check;
 use crate::frame::DepthMap;
 
@@ -50,11 +51,4 @@ pub fn depth_at(map: &DepthMap, spot: DVec2) -> Result<f32, Miss> {
         return Err(Miss::Edge);
     }
     Ok(depth)
-}
-
-/// The lower median, which is one of the values.
-fn median(values: impl Iterator<Item = f32>) -> Option<f32> {
-    let mut values: Vec<_> = values.collect();
-    values.sort_by(f32::total_cmp);
-    values.get(values.len().checked_sub(1)? / 2).copied()
 }

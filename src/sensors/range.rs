@@ -16,6 +16,13 @@ pub fn is_real_range(metres: f64) -> bool {
     REAL_RANGES_M.contains(&metres)
 }
 
+/// The lower median, which is a real reading and not a mean of two surfaces.
+pub fn median(readings: impl Iterator<Item = f32>) -> Option<f32> {
+    let mut readings: Vec<_> = readings.collect();
+    let middle = readings.len().checked_sub(1)? / 2;
+    Some(*readings.select_nth_unstable_by(middle, f32::total_cmp).1)
+}
+
 /// The value that a sensor gives to all that is out of its range, if it has one.
 ///
 /// Simulators write their far limit in the place of "no reading". It shows as the largest value,

@@ -5,6 +5,7 @@
 //! it. A box says where the thing is, and so takes all the returns on it.
 
 use std::cell::LazyCell;
+use std::time::Duration;
 
 use glam::{DVec2, DVec3, Vec3};
 
@@ -40,7 +41,7 @@ pub async fn measure(sight: &Sight<'_>, clouds: Vec<CloudReading>, context: &Con
             verdict.needs_new_picture |= reading.moment.time > sight.colour.time;
             Err(format!("it has no cloud from within {:.1} s of this picture", gap.as_secs_f64()).into())
         } else {
-            measure_in(&reading, sight, context).await
+            measure_in(&reading, gap, sight, context).await
         };
         match measured {
             Ok(hit) if verdict.hit.as_ref().is_none_or(|other| hit.distance < other.distance) => {
@@ -53,7 +54,12 @@ pub async fn measure(sight: &Sight<'_>, clouds: Vec<CloudReading>, context: &Con
     verdict
 }
 
-async fn measure_in(reading: &CloudReading, sight: &Sight<'_>, context: &Context) -> Result<Hit, Unknown> {
+async fn measure_in(
+    reading: &CloudReading,
+    gap: Duration,
+    sight: &Sight<'_>,
+    context: &Context,
+) -> Result<Hit, Unknown> {
     let sensor = &reading.cloud.header.frame_id;
     let tf = &context.robot.transforms;
     if tf.is_above_robot(sensor) {
@@ -80,7 +86,6 @@ async fn measure_in(reading: &CloudReading, sight: &Sight<'_>, context: &Context
         }
         Ok::<_, Unknown>(distance)
     });
-    let gap = reading.moment.apart_from(sight.colour.moment());
     Ok(Hit { distance: distance.await?, source: reading.topic.clone(), gap, doubt })
 }
 

@@ -117,12 +117,14 @@ impl OwnDepth {
 
 /// Doubts the lens of a depth frame if its name says that it is aligned with a camera that has another one.
 async fn check_aligned_lens(depth: &CameraFrame, lens: &Lens, context: &Context) -> Doubt {
-    let Some(colour) = context.cameras.aligned_by_name_with(depth) else { return Doubt::default() };
     let is_rectified = |frame: &CameraFrame| ImageTopic::parse(&frame.topic).is_rectified();
-    let must_match = have_same_shape(&colour, depth) == Ok(true) && is_rectified(depth) == is_rectified(&colour);
+    let must_match = |colour: &CameraFrame| {
+        have_same_shape(colour, depth) == Ok(true) && is_rectified(depth) == is_rectified(colour)
+    };
+    let Some(colour) = context.cameras.aligned_by_name_with(depth).filter(must_match) else { return Doubt::default() };
     let view = Viewpoint::of(&colour, &colour.topic, context).await;
     let zoom = view.map_or(1.0, |view| lens.width_in_radians() / view.regardless().lens.width_in_radians());
-    Check::Calibration.doubt_if(must_match && (zoom - 1.0).abs() > SAME_FOCAL_LENGTH, || {
+    Check::Calibration.doubt_if((zoom - 1.0).abs() > SAME_FOCAL_LENGTH, || {
         format!("{} is aligned with {} by its name, but their focal lengths differ", depth.topic, colour.topic)
     })
 }
