@@ -35,7 +35,8 @@
 
     watch:
       conditions: [""]  # such as "a person is in the aisle"
-      calls_per_hour: 600
+      calls_per_hour: 600  # for all watches; `lookout watch --list` says how often that lets them look
+      detections: [""]  # such as "front/image_raw=front/detections"
       webhook_env: ""  # the name of the variable that holds the URL, never the URL
 
     journal:

@@ -1,11 +1,13 @@
 //! Times as people write them.
 
+use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
 use jiff::civil::{self, DateTime};
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
+use serde::{Deserialize, Serialize};
 
 /// A time that may need a reference to mean anything.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -105,6 +107,63 @@ impl TimeSpec {
     }
 }
 
+/// A part of each day, such as `22:00-06:00`. It includes its start and not its end.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Hours {
+    from: civil::Time,
+    to: civil::Time,
+}
+
+/// Text that is no [`Hours`].
+#[derive(Debug, thiserror::Error)]
+#[error("{0:?} is not a part of the day; write two different local times on the 24-hour clock, as in 22:00-06:00")]
+pub struct HoursError(String);
+
+impl Hours {
+    /// Whether a time of day lies in them.
+    pub fn contains(self, time: civil::Time) -> bool {
+        if self.from < self.to { (self.from..self.to).contains(&time) } else { !(self.to..self.from).contains(&time) }
+    }
+}
+
+impl FromStr for Hours {
+    type Err = HoursError;
+
+    fn from_str(text: &str) -> Result<Self, HoursError> {
+        let time_of = |text: &str| {
+            let (hour, minute) = text.trim().split_once([':', '.']).unwrap_or((text.trim(), "00"));
+            match (hour.parse().ok()?, minute.parse().ok().filter(|_| minute.len() == 2)?) {
+                (24, 0) => Some(civil::Time::midnight()),
+                (hour, minute) => civil::Time::new(hour, minute, 0, 0).ok(),
+            }
+        };
+        let ends = text.split_once(['-', '–', '—']).or_else(|| text.split_once(" to "));
+        let hours = ends.and_then(|(from, to)| Some(Self { from: time_of(from)?, to: time_of(to)? }));
+        hours.filter(|hours| hours.from != hours.to).ok_or_else(|| HoursError(text.chars().take(40).collect()))
+    }
+}
+
+impl TryFrom<String> for Hours {
+    type Error = HoursError;
+
+    fn try_from(text: String) -> Result<Self, HoursError> {
+        text.parse()
+    }
+}
+
+impl fmt::Display for Hours {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{}", self.from.strftime("%H:%M"), self.to.strftime("%H:%M"))
+    }
+}
+
+impl From<Hours> for String {
+    fn from(hours: Hours) -> Self {
+        hours.to_string()
+    }
+}
+
 /// The date and time in the local time zone, to the second.
 pub fn local_time(time: Timestamp) -> String {
     time.to_zoned_datetime(TimeZone::system()).strftime("%F %T").to_string()
@@ -120,6 +179,22 @@ mod tests {
         for now in ["2026-03-01 23:00", "2026-03-02 05:55", "2026-03-02 09:00"] {
             let night = TimeSpec::interval("22:00".parse().ok(), "06:00".parse().ok(), None, local(now));
             assert_eq!(night, (Some(local("2026-03-01 22:00")), Some(local("2026-03-02 06:00"))), "{now}");
+        }
+    }
+
+    #[test]
+    fn hours_may_span_midnight() {
+        for text in ["22:00-06:00", "22-6", " 22.00 – 6:00 ", "22:00 to 06:00"] {
+            let night: Hours = text.parse().unwrap();
+            assert_eq!(
+                [21, 22, 0, 5, 6].map(|hour| night.contains(civil::time(hour, 0, 0, 0))),
+                [false, true, true, true, false]
+            );
+        }
+        let evening: Hours = "18:30-24:00".parse().unwrap();
+        assert_eq!([18, 23, 0].map(|hour| evening.contains(civil::time(hour, 0, 0, 0))), [false, true, false]);
+        for text in ["", "22:00", "8:00-8:00", "10pm-6am", "25:00-06:00", "8.5-9", "8-12, 13-17"] {
+            assert!(text.parse::<Hours>().is_err(), "{text}");
         }
     }
 

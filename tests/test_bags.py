@@ -16,6 +16,7 @@ from sensor_msgs.msg import BatteryState
 from std_msgs.msg import String
 from support import ROOT, sample
 from support.bag import START_S, Recording
+from support.judge import is_check
 from support.model import Reply
 from support.pictures import (
     BLUE,
@@ -324,7 +325,7 @@ def test_watch_lists_when_it_held_and_when_it_was_blind(command, model, tmp_path
     model.script(lambda request: Reply("Yes, green." if GREEN in request.colours else "No."))
     periods = [(p["type"], p["from_offset_s"], p["to_offset_s"]) for p in command.lines(bag, "watch", "it is green")]
     assert periods == [("held", 10, 11), ("blind", 13.9, 17), ("held", 19, 24.9)]
-    assert len(model.requests) == 5
+    assert sum(map(is_check, model.requests)) == 5
     assert (
         command.run(bag, "watch", "green", "--at", 12).stdout
         == f"2027-01-15 08:00:10  held   10.0 to 11.0 s  {FRONT}: Yes, green.\n"

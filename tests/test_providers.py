@@ -289,4 +289,5 @@ def test_a_watch_is_steady_where_the_model_takes_a_temperature(node, model, prov
     node.ask(None, watch="it is red")
     assert wait_for(lambda: node.alerts, "an alert")[0]["type"] == "triggered"
     node.ask()
-    assert [has_temperature(request) for request in model.requests] == [True, False, False][provider == "anthropic" :]
+    _, *after_the_test = model.requests
+    assert [has_temperature(request) for request in after_the_test] == [True, False, False][provider == "anthropic" :]

@@ -48,7 +48,8 @@ def test_the_log_is_filtered_and_totalled(node, inspection):
 def test_the_calls_of_watches_count_in_the_totals(node, model):
     model.script(Reply("Yes."))
     node.ending(node.send(watch="smoke"))
-    wait_for(lambda: "queries: 1, alerts: 1, model calls: 1," in node.command("log").stderr, "the totals")
+    # One call tests the model, and one checks the frame.
+    wait_for(lambda: "queries: 1, alerts: 1, model calls: 2," in node.command("log").stderr, "the totals")
     assert "queries: 0, alerts: 1," in node.command("log", "--text", "triggered").stderr
 
 

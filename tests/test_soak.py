@@ -3,9 +3,11 @@
 import collections
 import os
 import random
+from functools import partial
 
 import pytest
 from support import wait_for
+from support.judge import is_table, table_judge
 from support.model import Reply, calling
 from support.pictures import noise, raw
 
@@ -33,17 +35,22 @@ def plug_in(robot, number):
     return camera
 
 
-def is_check(request):
-    return "yes or no" in request.text
+def at_random(_picture):
+    return random.choice(["yes [100, 100, 400, 900]", "no", "no", "cannot tell", "bananas"])
 
 
 def fickle(request):
-    if is_check(request):
-        return Reply(random.choice(["Yes.", "No."]))
+    if is_table(request):
+        return table_judge(at_random)(request)
     if "tool" not in request.roles and random.random() < 0.3:
         return calling(random.choice(CALLS))
     faults = [Reply("Busy", status=503), Reply("The way", end="cut"), Reply("Nonsense", status=400)]
     return random.choice(faults) if random.random() < 0.05 else Reply("The way is clear for several metres.")
+
+
+def is_steady(node, is_triggered):
+    (watch,) = node.status["watches"]
+    return not watch["blind"] and watch["triggered"] == is_triggered and watch["clear"] != is_triggered
 
 
 def test_every_query_ends_once_and_nothing_grows(robot, start, model):
@@ -52,8 +59,7 @@ def test_every_query_ends_once_and_nothing_grows(robot, start, model):
     model.script(fickle)
     # Small limits, so that all that is bounded is full by the end of the warm-up.
     limits = {"history.max_mb": 12, "journal.max_mb": 16, "memory.max_mb": 2, "conversation.max_bytes": 2000}
-    # Random verdicts cost many calls to trace, so with the default budget the watch might never catch up.
-    node = start({**limits, "watch.conditions": ["a person is in the aisle"], "watch.calls_per_hour": 40_000})
+    node = start({**limits, "watch.conditions": ["a person is in the aisle"]})
     codes, samples = collections.Counter(), []
 
     for batch in range(QUESTIONS // BATCH):
@@ -72,18 +78,18 @@ def test_every_query_ends_once_and_nothing_grows(robot, start, model):
         codes.update(node.ending(id, 60).get("code", "answer") for id in ids)
 
         journal_mb = min(node.journal_files()).stat().st_size / 1e6
-        request_mb = max((request.size for request in model.requests if not is_check(request)), default=0) / 1e6
+        request_mb = max((request.size for request in model.requests if not is_table(request)), default=0) / 1e6
         waiting = sum(camera["waiting"] for camera in node.status["watches"][0]["cameras"])
         stored_mb = sum(file.stat().st_size for file in node.home.rglob("memory.sqlite*")) / 1e6
         files = {"journal_mb": journal_mb, "stored_mb": stored_mb}
-        samples.append({**node.resources(), **files, "request_mb": request_mb, "keyframes": waiting})
+        samples.append({**node.resources(), **files, "request_mb": request_mb, "waiting": waiting})
         model.requests.clear()
 
     wait_for(lambda: len(node.responses) == QUESTIONS, "a response for each question")
     # Whatever the watch has been through, it follows a model that is steady again.
-    for verdict, state in [("Yes.", "triggered"), ("No.", "clear")]:
-        model.script(Reply(verdict))
-        wait_for(lambda state=state: node.status["watches"][0][state], f"the watch to be {state}", 120)
+    for verdict, is_triggered in [("yes", True), ("no", False)]:
+        model.script(table_judge(lambda _picture, verdict=verdict: verdict))
+        wait_for(partial(is_steady, node, is_triggered), f"the watch to follow a steady {verdict}", 120)
     kinds = {"triggered", "cleared", "blind", "resumed"}
     wait_for(lambda: kinds <= {alert["type"] for alert in node.alerts}, "each kind of alert")
     third = len(samples) // 3
@@ -93,7 +99,7 @@ def test_every_query_ends_once_and_nothing_grows(robot, start, model):
     print(
         f"\n{QUESTIONS} questions: {dict(codes)}; alerts: {dict(collections.Counter(a['type'] for a in node.alerts))}"
     )
-    for key in ("memory_mb", "threads", "descriptors", "request_mb", "journal_mb", "stored_mb", "keyframes"):
+    for key in ("memory_mb", "threads", "descriptors", "request_mb", "journal_mb", "stored_mb", "waiting"):
         print(f"{key:12} peak in the middle third {middle[key]:7.2f}, in the last {last[key]:7.2f}")
 
     assert codes["answer"] > QUESTIONS * 0.75
@@ -101,9 +107,7 @@ def test_every_query_ends_once_and_nothing_grows(robot, start, model):
     # Pools of threads and connections rise and fall with how many calls happen to overlap.
     assert last["threads"] <= middle["threads"] + 4
     assert last["descriptors"] <= middle["descriptors"] + 4
-    # Keyframes pile up while a check waits for questions or for the model. They have a limit of their own.
-    keyframes_mb = max(last["keyframes"] - middle["keyframes"], 0) * 320 * 240 * 3 / 2**20
-    assert last["memory_mb"] - keyframes_mb <= middle["memory_mb"] * 1.15
+    assert last["memory_mb"] <= middle["memory_mb"] * 1.15
     assert last["request_mb"] <= middle["request_mb"] * 1.1
     assert last["journal_mb"] <= limits["journal.max_mb"]
     assert 0 < last["stored_mb"] <= limits["memory.max_mb"] and node.status["memory"]["fault"] is None

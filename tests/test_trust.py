@@ -123,7 +123,7 @@ def test_a_watch_notices_a_person_on_a_thermal_camera(robot, start, model):
     camera = robot.publish("cam/image_raw", raw(room, "mono16"))
     model.script(lambda request: Reply("Yes." if np.ptp(request.pictures[-1]) > 3 else "No."))
     node = start({"watch.conditions": ["a person is there"]})
-    wait_for(lambda: model.requests, "the first check")
+    wait_for(lambda: any(watch["clear"] for watch in node.status["watches"]), "the first verdict")
     room[20:40, 30:40] = 30715
     camera.show(raw(room, "mono16"))
     assert wait_for(lambda: node.alerts, "the alert")[0]["type"] == "triggered"

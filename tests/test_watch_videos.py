@@ -1,4 +1,4 @@
-"""What a watch catches in labelled videos, with a real small model. It takes a quarter of an hour."""
+"""What a watch catches in labelled videos, in real time, with a real small model. It takes four minutes."""
 
 import json
 import os
@@ -13,11 +13,15 @@ from support.video import read_video
 
 pytestmark = [
     pytest.mark.heavy,
+    # What is caught in real time depends on the machine's speed.
     pytest.mark.skipif(not os.environ.get("LOOKOUT_BENCHMARK"), reason="runs only with LOOKOUT_BENCHMARK=1"),
 ]
 
 FPS = 5
-VIDEOS = {"people_one_by_one": "a person is in view", "cars_overhead": "a car is in view"}
+# What docs/watches.md advises for a local model.
+BUDGET = 100_000
+# Each video's condition, and the labelled intervals in which this model finds it when it is shown every second.
+VIDEOS = {"people_one_by_one": ("a person is in view", 6), "cars_overhead": ("a car is in view", 2)}
 
 
 def read_labelled(name):
@@ -31,8 +35,7 @@ class Player:
 
     def __init__(self, robot, frames):
         self.frames, self.index, self.random = frames, 0, np.random.default_rng(0)
-        self.camera = robot.publish("cam/image_raw", self.frame(0), hz=FPS)
-        self.camera.show_each(self.frame)
+        robot.publish("cam/image_raw", self.frame(0), hz=FPS).show_each(self.frame)
 
     def frame(self, _):
         pixels = self.frames[self.index]
@@ -46,48 +49,30 @@ class Player:
             self.index = index
             time.sleep(max(0, started + (self.index + 1) / FPS - time.monotonic()))
 
-    def step(self, node):
-        """Holds each second's frame until it has had its verdict, so that no check has two."""
-        for index in range(0, len(self.frames), FPS):
-            self.index = index
-            self.camera.wait_for_frames(3)
-            wait_for_verdicts(node)
-
-
-def wait_for_verdicts(node):
-    seen = len(node.statuses)
-
-    def is_done():
-        cameras = node.status["watches"][0]["cameras"]
-        return len(node.statuses) > seen and cameras and not cameras[0]["waiting"] and cameras[0]["calls"]
-
-    wait_for(is_done, "the verdicts", 600)
-
 
 @pytest.mark.parametrize("name", VIDEOS)
-@pytest.mark.parametrize("mode", ["single frames", "batches"])
-def test_the_alerts_against_the_labels(smolvlm, robot, start, name, mode):
+def test_a_small_model_finds_in_real_time_what_it_finds_in_single_frames(smolvlm, robot, start, name):
+    condition, findable = VIDEOS[name]
     frames, labels = read_labelled(name)
     player = Player(robot, frames)
-    budget = {"watch.calls_per_hour": 100_000} if mode == "single frames" else {}
-    node = start({**smolvlm, **budget})
+    node = start({**smolvlm, "watch.calls_per_hour": BUDGET})
     node.ending(node.send("This loads the model."), 150)
-    node.ask(None, watch=VIDEOS[name])
-    wait_for(lambda: node.status["watches"], "the watch")
-    wait_for_verdicts(node)
-    player.step(node) if mode == "single frames" else player.play()
-    wait_for_verdicts(node)
+    node.ask(None, watch=condition)
+    wait_for(lambda: any(watch["clear"] for watch in node.status["watches"]), "the first verdict", 120)
+    player.play()
+    statuses = len(node.statuses)
+    wait_for(lambda: len(node.statuses) > statuses and node.status["watches"][0]["clear"], "the last verdict", 120)
 
-    triggers = [alert for alert in node.alerts if alert["type"] == "triggered" and alert["frame_time"]]
+    (watch,) = node.status["watches"]
+    triggers = [alert for alert in node.alerts if alert["type"] == "triggered"]
     seen_at = [float(alert["evidence"][0]["frame_id"]) for alert in triggers]
     hits = sum(any(start <= at < end for at in seen_at) for start, end in labels["visible"])
     false = sum(not any(start <= at < end for start, end in labels["visible"] + labels["marginal"]) for at in seen_at)
     delays = [datetime.fromisoformat(a["time"]) - datetime.fromisoformat(a["frame_time"]) for a in triggers]
     print(
-        f"\nRESULT {name}, {mode}: {hits} hits, {len(labels['visible']) - hits} misses, {false} false alerts, "
-        f"{len(triggers)} alerts at {seen_at}, {node.status['watches'][0]['calls']} calls, "
-        f"longest delay {max(delays, default=None)}",
+        f"\nRESULT {name}: {hits} of {len(labels['visible'])}, {false} false, alerts at {seen_at}, "
+        f"{watch['calls']} calls, longest delay {max(delays, default=None)}. {watch['pace']}",
         *(alert["text"] for alert in node.alerts if alert["type"] == "blind"),
         sep="\nRESULT   blind: ",
     )
-    assert false == 0
+    assert (hits >= findable, false, watch["frames_per_call"]) == (True, 0, 1)

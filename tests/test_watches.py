@@ -5,21 +5,20 @@ tests/engine has what a watch covers and when it is blind, on controlled time.
 
 import base64
 import json
+import re
 import signal
 
 import pytest
 from std_msgs.msg import Bool
 from support import wait_for
+from support.judge import is_check, table_judge
 from support.model import Reply, calling
 from support.node import stop
-from support.pictures import GREEN, RED, raw, solid
+from support.pictures import GREEN, RED, noise, raw, solid
 from support.webhook import Webhook
+from vision_msgs.msg import Detection2D, Detection2DArray, ObjectHypothesisWithPose
 
 CONDITION = "the light is green"
-
-
-def is_check(request):
-    return "yes or no" in request.text
 
 
 def judge(request):
@@ -42,7 +41,9 @@ def webhook():
 
 def test_a_watch_is_acknowledged_listed_and_cancelled(node, camera, model):
     model.script(judge)
-    assert node.ask_plainly(f'{{"watch": "{CONDITION}", "id": "light"}}') == f"Watch light has started: {CONDITION}"
+    started, pace = node.ask_plainly(f'{{"watch": "{CONDITION}", "id": "light"}}').splitlines()
+    assert started == f"Watch light has started: {CONDITION}"
+    assert pace.startswith("Whatever stays in view for 7.5 s is examined.") and pace.endswith("would make that 1 s.")
     assert wait_for(lambda: node.status["watches"], "the list")[0]["condition"] == CONDITION
     evidence = node.listen_to_evidence()
     camera.show(raw(solid(GREEN)))
@@ -51,13 +52,46 @@ def test_a_watch_is_acknowledged_listed_and_cancelled(node, camera, model):
     assert (alert["camera"], alert["frame_time"]) == (camera.topic, alert["evidence"][0]["time"])
     wait_for(lambda: model.requests[-1].files[0] in [bytes(picture.data) for picture in evidence], "the frame")
     listed = node.command("watch", "--list").stdout
-    assert f"  {camera.topic}  100.0% of" in listed
+    assert re.search(rf"  {camera.topic}  [\d.]+% of \d+ s covered, every 7.\d s in motion", listed)
     assert "examined at 64x48 after" in listed
 
     node.cancel("light")
     expect(node, "triggered", "ended")
     wait_for(lambda: node.events_of("light", "watch_ended") and not node.status["watches"], "the watch to end")
     assert node.ask(None, watch=CONDITION, cameras=["/absent"])["code"] == "unknown_camera"
+
+
+def test_the_command_says_the_pace_and_the_terms(node, robot, model):
+    model.script(table_judge())
+    for number in range(3):
+        node.wait_for_camera(robot.publish(f"cam{number}/image_raw", raw(solid(RED))))
+    said = node.command("watch", "--detach", "--for-s", 5, "--hours", "0-23:59", "someone is loitering").stderr
+    assert "for 3.8 s is examined. A watch.calls_per_hour of 2200 would make that 1 s." in said
+    assert all(words in said for words in ["held for 5 s", "hours 00:00-23:59", "give it in for_s"])
+
+
+def test_a_detectors_box_is_cut_from_the_full_frame(start, robot, model):
+    """The camera moves, so nothing but the detector can point at the speck."""
+    visitor = Detection2D(results=[ObjectHypothesisWithPose(), ObjectHypothesisWithPose()], id="7")
+    visitor.results[1].hypothesis.class_id, visitor.results[1].hypothesis.score = "person", 0.9
+    box = visitor.bbox
+    box.center.position.x, box.center.position.y, box.size_x, box.size_y = 503.0, 305.0, 6.0, 10.0
+
+    def frame(number):
+        pixels = (noise(8, 6, number) | (128, 0, 0)).astype("uint8").repeat(80, 0).repeat(80, 1)
+        pixels[300:310, 500:506] = GREEN
+        return raw(pixels)
+
+    robot.publish("front/image_raw", frame(0)).show_each(frame)
+    model.script(table_judge())
+    node = start({"watch.detections": ["front/image_raw=front/detections"], "watch.conditions": [CONDITION]})
+    wait_for(lambda: any(watch["clear"] for watch in node.status["watches"]), "a no for the whole frame")
+    assert "detections has no publisher" in node.status["watch_faults"][0]
+
+    robot.publish("front/detections", Detection2DArray(detections=[visitor]))
+    (seen,) = expect(node, "triggered")["evidence"]
+    assert "close-up" in seen["caption"] and seen["size"] == [448, 448]
+    assert [round(side / 10) for side in seen["mark"]["box"]] == [49, 48, 51, 52]
 
 
 def test_the_model_can_start_a_watch_once(node, model):
@@ -77,7 +111,7 @@ def test_a_configured_watch_uses_its_own_model_and_goes_blind_with_the_node(star
     node = start({"watch.conditions": [CONDITION], "watch.model": "cheap"})
     wait_for(lambda: any(watch["triggered"] for watch in node.status["watches"]), "the watch")
     node.ask()
-    assert [request.body["model"] for request in model.requests] == ["cheap", "scripted"]
+    assert [request.body["model"] for request in model.requests] == ["cheap", "cheap", "scripted"]
     node.process.send_signal(signal.SIGTERM)
     wait_for(lambda: node.alerts and node.alerts[-1]["text"] == "the node is shutting down", "the last alert")
 
@@ -112,7 +146,7 @@ def test_a_watch_outlives_a_kill_and_its_gap_is_announced(node, start, camera, m
     camera.show(raw(solid(GREEN)))
 
     again = start(home=node.home)
-    assert expect(again, "blind", "resumed", "triggered")["watch"] == "light"
+    assert expect(again, "blind", "triggered", "resumed")["watch"] == "light"
     assert "restarted" in again.alerts[0]["text"]
     assert again.alerts[0]["gap"]["from"] < again.alerts[0]["gap"]["to"]
 

@@ -26,8 +26,9 @@ use serde_json::Value;
 use crate::events::{Failure, QueryReporter, Summary};
 use crate::llm::{AdaptiveModel, ModelOptions};
 use crate::message::Content;
+use crate::past::Past;
 use crate::sensors::SensorInput;
-use crate::tools::{Context, Coordinates, Style, ToolRunner};
+use crate::tools::{Context, Coordinates, PictureCache, QueryPictures, Style, ToolRunner};
 pub use conversation::{ConversationLimits, Conversations};
 pub use grounding::refuse_doubt;
 pub use query::{MAX_QUERY_BYTES, Query, Refusal};
@@ -47,8 +48,7 @@ pub struct Settings {
     /// The system message, with its reference photos.
     pub system: Content,
     pub model: ModelOptions,
-    /// The same for the checks of watches.
-    pub watch_model: ModelOptions,
+    pub watch: WatchSettings,
     /// The time for all model calls of one query.
     pub model_timeout: Duration,
     /// The time for one tool call.
@@ -61,6 +61,52 @@ pub struct Settings {
     pub offers_tools: bool,
     /// `None` follows the model's family.
     pub coordinates: Option<Coordinates>,
+}
+
+/// The `watch.` parameters that can change.
+#[derive(Debug, Clone)]
+pub struct WatchSettings {
+    pub model: ModelOptions,
+    /// The model calls that all watches together may make in an hour.
+    pub calls_per_hour: u32,
+    /// The length of a checked frame's longer side, unless the camera's is less.
+    pub min_side: u32,
+    /// `None` is what the model is shown to manage.
+    pub frames_per_call: Option<usize>,
+    /// How old the frame behind `clear` may be, once the view has changed.
+    pub max_age: Duration,
+}
+
+impl Settings {
+    /// What tools can read under these settings.
+    pub fn context(
+        &self,
+        sensors: &SensorInput,
+        past: &Arc<Past>,
+        cache: &Arc<PictureCache>,
+        conversation: Option<String>,
+    ) -> Context {
+        let bag = past.recording().map(|recording| recording.bag.clone());
+        Context {
+            cameras: sensors.cameras.clone(),
+            robot: sensors.robot.clone(),
+            clock: sensors.clock.clone(),
+            pictures: Arc::new(QueryPictures::new(cache.clone(), sensors, bag, self.style, conversation)),
+            past: past.clone(),
+            max_pictures: self.max_images,
+            timeout: self.tool_timeout,
+            coordinates: self.coordinates.unwrap_or_default(),
+        }
+    }
+
+    /// How a model gives positions.
+    pub async fn coordinates_of(&self, options: &ModelOptions, model: &AdaptiveModel) -> Coordinates {
+        match (self.coordinates, options.model.as_str()) {
+            (Some(given), _) => given,
+            (None, "") => Coordinates::of_model(&model.default_name().await.unwrap_or_default()),
+            (None, name) => Coordinates::of_model(name),
+        }
+    }
 }
 
 /// Answers questions.

@@ -11,10 +11,11 @@ use serde_json::value::RawValue;
 use super::request::{MAX_LIST, MAX_NAME_BYTES, MAX_TEXT_BYTES, too_long};
 use super::{Attachment, Caller, Question, Request, Task, ToolRequest, WatchRequest};
 use crate::events::{ErrorCode, Failure};
+use crate::time_spec::Hours;
 
 /// The largest query, with its images and audio.
 pub const MAX_QUERY_BYTES: usize = 32 << 20;
-const FIELDS: [&str; 16] = [
+const FIELDS: [&str; 18] = [
     "text",
     "watch",
     "doctor",
@@ -31,9 +32,11 @@ const FIELDS: [&str; 16] = [
     "schema",
     "timeout_s",
     "lease_s",
+    "for_s",
+    "hours",
 ];
 const QUOTES: [char; 12] = ['"', '\'', '`', '\\', '“', '”', '„', '‘', '’', '‚', '«', '»'];
-/// The longest `timeout_s` or `lease_s`: a day.
+/// The longest `timeout_s`, `lease_s` or `for_s`: a day.
 const MAX_SECONDS: f64 = 86_400.0;
 
 /// A query as JSON. docs/interface.md describes the fields.
@@ -70,6 +73,10 @@ pub struct Query {
     pub timeout_s: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lease_s: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub for_s: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hours: Option<Hours>,
 }
 
 /// A query that cannot become a request.
@@ -133,17 +140,22 @@ impl Query {
         let caller = if is_stateless || question.schema.is_some() { Caller::Program } else { Caller::Person };
         let has_extras = !question.images.is_empty() || !question.audios.is_empty() || question.schema.is_some();
         let lease = duration("lease_s", self.lease_s)?;
+        let (must_last, hours) = (duration("for_s", self.for_s)?, self.hours);
         let (doctor, tools) = (self.doctor == Some(true), self.tools == Some(true));
         let asks = [self.text.is_some(), self.watch.is_some(), self.tool.is_some(), doctor, tools];
         let task = match (self.watch, self.tool) {
-            (None, _) if lease.is_some() => return Err(malformed("only a watch takes a lease_s")),
+            (None, _) if lease.is_some() || must_last.is_some() || hours.is_some() => {
+                return Err(malformed("only a watch takes lease_s, for_s or hours"));
+            }
             (_, None) if self.arguments.is_some() => return Err(malformed("only a tool takes arguments")),
             (_, None) if self.allow_doubt.is_some() => return Err(malformed("only a tool takes allow_doubt")),
             _ if asks.iter().filter(|is_asked| **is_asked).count() > 1 => {
                 return Err(malformed("give only one of text, watch, doctor, tool and tools"));
             }
             (Some(_), _) if has_extras => return Err(malformed("a watch takes no images, audios or schema")),
-            (Some(condition), _) => Task::Watch(WatchRequest { condition, cameras: question.cameras, lease }),
+            (Some(condition), _) => {
+                Task::Watch(WatchRequest { condition, cameras: question.cameras, duration: must_last, hours, lease })
+            }
             (_, Some(_)) if has_extras || question.cameras.is_some() => {
                 return Err(malformed("a tool takes no cameras, images, audios or schema, only its arguments"));
             }

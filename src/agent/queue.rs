@@ -92,11 +92,6 @@ impl Queue {
         Ok(Place { queue: self.clone(), signals })
     }
 
-    /// How many requests may run at once.
-    pub fn parallel(&self) -> usize {
-        self.limits.parallel
-    }
-
     pub fn contains(&self, id: &str) -> bool {
         self.state.borrow().entries.iter().any(|entry| entry.id.as_deref() == Some(id))
     }
@@ -115,16 +110,6 @@ impl Queue {
         let entries = &self.state.borrow().entries;
         let running = entries.iter().filter(|entry| entry.is_running).count();
         (entries.len() - running, running)
-    }
-
-    /// Waits until no query is waiting or running.
-    pub async fn until_idle(&self) {
-        let _ = self.state.subscribe().wait_for(|state| state.entries.is_empty()).await;
-    }
-
-    /// Waits until one is.
-    pub async fn until_busy(&self) {
-        let _ = self.state.subscribe().wait_for(|state| !state.entries.is_empty()).await;
     }
 
     fn change(&self, edit: impl FnOnce(&mut Vec<Entry>)) {

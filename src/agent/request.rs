@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::events::{ErrorCode, Failure};
 use crate::message::{MediaError, decode_inline};
+use crate::time_spec::Hours;
 use crate::tools::HeldFrame;
 
 pub const MAX_TEXT_BYTES: usize = 16 << 10;
@@ -109,6 +110,10 @@ pub struct WatchRequest {
     pub condition: String,
     /// The cameras to watch. `None` watches all.
     pub cameras: Option<Vec<String>>,
+    /// How long the condition must hold before it raises an alert. `None` is one frame.
+    pub duration: Option<Duration>,
+    /// The local hours in which to watch. `None` is all day.
+    pub hours: Option<Hours>,
     /// Ties the watch to its caller: it ends unless it is renewed this often, and is not stored.
     pub lease: Option<Duration>,
 }

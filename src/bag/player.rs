@@ -87,8 +87,12 @@ impl Player {
         let is_played = |topic: &str| {
             topics.iter().any(|played| ImageTopic::parse(played).camera == ImageTopic::parse(topic).camera)
         };
-        wanted.retain(|one| one.kind == MessageKind::Tf || (one.kind.is_camera() && is_played(&one.topic)));
-        wanted.sort_by_key(|one| one.kind != MessageKind::Tf);
+        wanted.retain(|one| match one.kind {
+            MessageKind::Tf | MessageKind::Detections => true,
+            kind => kind.is_camera() && is_played(&one.topic),
+        });
+        // TF decides how frames are turned, and a detection needs its frame.
+        wanted.sort_by_key(|one| (one.kind != MessageKind::Tf, one.kind == MessageKind::Detections));
         wanted.dedup_by(|a, b| a.topic == b.topic);
         let mut next = now + SAMPLE_INTERVAL;
         if cameras.iter().all(|camera| camera.stale.is_some()) {

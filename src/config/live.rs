@@ -82,7 +82,6 @@ pub fn read(reader: &mut Reader<'_>, fixed: &BTreeMap<String, Parameter>) -> Set
         if model.temperature.is_some() && fixed["llm.provider"].value == Provider::Anthropic.to_string() {
             reader.fault("llm.temperature", "Anthropic's API takes no temperature; leave it unset");
         }
-        let watch_model = reader.optional_text("watch.model").unwrap_or_else(|| model.model.clone());
         let max_images = reader.count("llm.max_images", 8, 1..=500) as usize;
         if photos >= max_images {
             reader.fault("prompt.images", "the reference photos leave no room for a camera within llm.max_images");
@@ -90,7 +89,7 @@ pub fn read(reader: &mut Reader<'_>, fixed: &BTreeMap<String, Parameter>) -> Set
         let formats = [("png", FileFormat::Png), ("jpeg", FileFormat::Jpeg), ("jpg", FileFormat::Jpeg)];
         Settings {
             system: reader.optional_text("prompt.system").unwrap_or_else(|| SYSTEM_PROMPT.into()).into(),
-            watch_model: ModelOptions { model: watch_model, is_steady: true, ..model.clone() },
+            watch: super::watch::settings(reader, &model),
             model,
             model_timeout: reader.seconds("llm.timeout_s", 120.0, 0.1),
             tool_timeout: reader.seconds("tools.timeout_s", 15.0, 0.1),

@@ -102,10 +102,10 @@ impl Config {
         let fixed = reader.read_so_far();
         let sensors = sensors::read(&mut reader, node);
         let has_named_cameras = !sensors.cameras.topics.is_empty();
+        let settings = live::read(&mut reader, &fixed);
         Ok(Self {
             sensors,
             server,
-            settings: live::read(&mut reader, &fixed),
             prompt_images,
             queue: QueueLimits {
                 capacity: reader.count("queue.capacity", 128, 1..=1000) as usize,
@@ -116,7 +116,8 @@ impl Config {
                 count: reader.count("conversation.max_count", 64, 1..=10_000) as usize,
                 bytes: reader.count("conversation.max_bytes", 4000, 0..=1_000_000) as usize,
             },
-            watch: watch::read(&mut reader, node, has_named_cameras),
+            watch: watch::read(&mut reader, node, &settings.watch, has_named_cameras),
+            settings,
             journal: journal(&mut reader, node),
             memory: memory(&mut reader, node),
             folder: data_folder(node),
@@ -139,7 +140,7 @@ impl Config {
     pub(crate) fn store_nothing(&mut self) {
         self.journal = None;
         self.memory.max_bytes = 0;
-        self.watch = WatchConfig { conditions: Vec::new(), file: None, webhook: None, ..self.watch.clone() };
+        self.watch = WatchConfig { watches: Vec::new(), file: None, webhook: None, ..self.watch.clone() };
     }
 
     /// Where to serve the operator's page, if anywhere.

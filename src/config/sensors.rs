@@ -12,7 +12,7 @@ pub fn read(reader: &mut Reader<'_>, node: NodeContext<'_>) -> SensorSettings {
         cameras: CameraSelection {
             namespace: node.namespace().to_owned(),
             topics: allowed_cameras(reader, node, &access),
-            depth_topics: depth_topics(reader, node),
+            depth_topics: pairs(reader, "tools.depth_topics", "colour_topic=depth_topic", node),
             ignores_depth: !reader.flag("tools.depth", true),
             uses_sim_time: reader.flag("use_sim_time", false),
             is_recorded: false,
@@ -23,6 +23,7 @@ pub fn read(reader: &mut Reader<'_>, node: NodeContext<'_>) -> SensorSettings {
         },
         robot_frame: reader.optional_text("tools.robot_frame"),
         turns: turns(reader, node),
+        detections: pairs(reader, "watch.detections", "camera_topic=detections_topic", node),
         ignored_stamps: topics(reader, "image.ignore_stamps", node),
         own_tf: tf_in(node.namespace()),
         shared_tf: tf_in("/"),
@@ -62,12 +63,13 @@ fn allowed_cameras(reader: &mut Reader<'_>, node: NodeContext<'_>, access: &Acce
     allowed
 }
 
-fn depth_topics(reader: &mut Reader<'_>, node: NodeContext<'_>) -> Vec<(String, String)> {
+/// A list of pairs of topics. `form` shows how one is written.
+fn pairs(reader: &mut Reader<'_>, name: &str, form: &str, node: NodeContext<'_>) -> Vec<(String, String)> {
     let mut pairs = Vec::new();
-    for entry in reader.list("tools.depth_topics") {
-        match entry.split_once('=').and_then(|(colour, depth)| resolve(colour, node).zip(resolve(depth, node))) {
+    for entry in reader.list(name) {
+        match entry.split_once('=').and_then(|(first, second)| resolve(first, node).zip(resolve(second, node))) {
             Some(pair) => pairs.push(pair),
-            None => reader.fault("tools.depth_topics", format!("expected \"colour_topic=depth_topic\", not {entry:?}")),
+            None => reader.fault(name, format!("expected {form:?}, not {entry:?}")),
         }
     }
     pairs

@@ -4,20 +4,46 @@ use url::Url;
 
 use super::server::describe_empty_variable;
 use super::{NodeContext, Reader, data_folder, sensors};
+use crate::agent::{WatchRequest, WatchSettings};
+use crate::llm::ModelOptions;
 use crate::watch::{FILE_NAME, MAX_WATCHES, WatchConfig, WebhookConfig};
 
-pub(super) fn read(reader: &mut Reader<'_>, node: NodeContext<'_>, has_named_cameras: bool) -> WatchConfig {
+/// The parameters that are fixed at the start.
+pub(super) fn read(
+    reader: &mut Reader<'_>,
+    node: NodeContext<'_>,
+    settings: &WatchSettings,
+    has_named_cameras: bool,
+) -> WatchConfig {
     let conditions = reader.list("watch.conditions");
     if conditions.len() > MAX_WATCHES {
         reader.fault("watch.conditions", format!("at most {MAX_WATCHES} watches can stand at once"));
     }
-    WatchConfig {
-        calls_per_hour: reader.count("watch.calls_per_hour", 600, 1..=100_000),
-        conditions,
+    let hours = reader.optional_text("watch.hours").map(|hours| hours.parse()).transpose();
+    let common = WatchRequest {
         cameras: Some(sensors::topics(reader, "watch.cameras", node)).filter(|topics| !topics.is_empty()),
+        duration: Some(reader.seconds("watch.for_s", 0.0, 0.0)).filter(|duration| !duration.is_zero()),
+        hours: hours.map_err(|error| reader.fault("watch.hours", error)).unwrap_or_default(),
+        ..WatchRequest::default()
+    };
+    WatchConfig {
+        watches: conditions.into_iter().map(|condition| WatchRequest { condition, ..common.clone() }).collect(),
+        calls_per_hour: settings.calls_per_hour,
         has_named_cameras,
         file: Some(data_folder(node).join(FILE_NAME)),
         webhook: webhook(reader, node),
+    }
+}
+
+/// The parameters that can change. `model` is that of questions.
+pub(super) fn settings(reader: &mut Reader<'_>, model: &ModelOptions) -> WatchSettings {
+    let name = reader.optional_text("watch.model").unwrap_or_else(|| model.model.clone());
+    WatchSettings {
+        model: ModelOptions { model: name, ..model.clone() },
+        calls_per_hour: reader.count("watch.calls_per_hour", 600, 1..=100_000),
+        min_side: reader.count("watch.min_side", 448, 64..=4096),
+        frames_per_call: Some(reader.count("watch.frames_per_call", 0, 0..=500) as usize).filter(|&frames| frames > 0),
+        max_age: reader.seconds("watch.max_age_s", 3.0, 0.0),
     }
 }
 

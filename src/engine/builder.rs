@@ -1,5 +1,6 @@
 //! Puts an engine together from its configuration.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -24,7 +25,7 @@ use crate::sensors::{NoSource, SensorInput, Source};
 use crate::tasks::Tasks;
 use crate::tools::picture_ids::{self, PictureIds};
 use crate::tools::{self, PictureCache, Style, Tool, ToolRunner};
-use crate::watch::{self as watches, WatchTool, Watches, Webhook};
+use crate::watch::{self as watches, Store, WatchTool, Watches, Webhook};
 
 /// An [`Engine`] that has yet to start.
 pub struct EngineBuilder {
@@ -83,6 +84,12 @@ impl EngineBuilder {
         if !is_live {
             config.store_nothing();
         }
+        let store = Store::open(config.watch.file.clone());
+        if let Some(calls) = store.changed_budget(config.watch.calls_per_hour) {
+            tracing::info!("watch.calls_per_hour is {calls}, as it was last set while the node ran");
+            let change = BTreeMap::from([("watch.calls_per_hour".to_owned(), calls.into())]);
+            config.settings = config.parameters.change(&change).context("the stored budget of the watches")?;
+        }
         for location in &config.prompt_images {
             let photo = reference_photo(location, config.settings.style).await.context("prompt.images")?;
             config.settings.system.artifact.images.push(photo);
@@ -117,7 +124,7 @@ impl EngineBuilder {
             }
         };
         let clock = sensors.clock.clone();
-        let bag = past.recording().map(|recording| recording.bag.clone());
+        let past = Arc::new(past);
 
         let journal =
             config.journal.map(|settings| Journal::start(settings, clock.clone()).map(Arc::new)).transpose()?;
@@ -128,18 +135,19 @@ impl EngineBuilder {
 
         let settings = watch::Sender::new(Arc::new(config.settings));
         let queue = Arc::new(Queue::new(config.queue));
-        let watches = Watches::start(watches::Dependencies {
+        let for_watches = Arc::new(watches::Dependencies {
             config: config.watch,
             settings: settings.subscribe(),
             clock: clock.clone(),
             model: model.clone(),
             sensors: sensors.clone(),
-            bag,
+            past: past.clone(),
             pictures: pictures.clone(),
             reporter: reporter.clone(),
             queue: queue.clone(),
             tasks: tasks.clone(),
         });
+        let watches = Watches::start(for_watches.clone(), store);
 
         let mut tools = ToolRunner::default();
         tools::add_built_in(&mut tools);
@@ -156,8 +164,9 @@ impl EngineBuilder {
             settings,
             queue,
             watches,
+            for_watches,
             pictures,
-            past: Arc::new(past),
+            past,
             reporter,
             journal,
             webhook,

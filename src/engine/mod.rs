@@ -44,8 +44,9 @@ use crate::past::Past;
 use crate::sensors::{Cameras, Source};
 use crate::tasks::Tasks;
 pub use crate::tools::HeldFrame;
-use crate::tools::{Context, Coordinates, PictureCache, QueryPictures, ToolDescription};
-use crate::watch::{Watches, Webhook};
+use crate::tools::{Context, Coordinates, PictureCache, ToolDescription};
+pub use crate::watch::BagPace;
+use crate::watch::{Dependencies, Watches, Webhook, watch_recording};
 pub use builder::EngineBuilder;
 use builder::Input;
 pub use doctor::{Finding, Level};
@@ -65,6 +66,7 @@ struct Inner {
     agent: Agent,
     queue: Arc<Queue>,
     watches: Arc<Watches>,
+    for_watches: Arc<Dependencies>,
     pictures: Arc<PictureCache>,
     past: Arc<Past>,
     reporter: Reporter,
@@ -93,11 +95,16 @@ impl Engine {
     }
 
     /// Looks through the engine's bag, up to its moment. It tells each period in which a condition
-    /// held, and each in which it could not be judged.
-    pub async fn watch_bag(&self, request: WatchRequest, tell: impl FnMut(Period)) -> Result<(), Failure> {
+    /// held, and each in which it could not be judged. It returns the watch's last status.
+    pub async fn watch_bag(
+        &self,
+        request: WatchRequest,
+        pace: BagPace,
+        tell: impl FnMut(Period),
+    ) -> Result<WatchStatus, Failure> {
         let recording =
             self.0.past.recording().ok_or_else(|| Failure::new(ErrorCode::BadQuery, "the engine has no bag"))?;
-        self.0.watches.over_recording(recording, request, self.0.queue.parallel(), tell).await
+        watch_recording(self.0.for_watches.clone(), recording, request, pace, tell).await
     }
 
     /// Takes a request. Whatever it holds, it ends in one answer or one error.
@@ -169,7 +176,7 @@ impl Engine {
             waiting,
             running,
             watches: self.watches(),
-            watch_faults: watches.fault().into_iter().chain(webhook.as_ref().and_then(|hook| hook.fault())).collect(),
+            watch_faults: watches.faults().into_iter().chain(webhook.as_ref().and_then(|hook| hook.fault())).collect(),
             doubt: agent.sensors.doubt().describe(),
             limits: agent.sensors.limits_reached(),
             journal: journal.as_ref().map(|journal| journal.status()),
@@ -227,33 +234,12 @@ impl Inner {
     }
 
     fn context(&self, settings: &Settings, conversation: Option<String>) -> Context {
-        let cameras = self.agent.sensors.cameras.clone();
-        let pictures = QueryPictures::new(
-            self.pictures.clone(),
-            &self.agent.sensors,
-            self.past.recording().map(|recording| recording.bag.clone()),
-            settings.style,
-            conversation,
-        );
-        Context {
-            cameras,
-            robot: self.agent.sensors.robot.clone(),
-            clock: self.clock.clone(),
-            pictures: Arc::new(pictures),
-            past: self.past.clone(),
-            max_pictures: settings.max_images,
-            timeout: settings.tool_timeout,
-            coordinates: settings.coordinates.unwrap_or_default(),
-        }
+        settings.context(&self.agent.sensors, &self.past, &self.pictures, conversation)
     }
 
     /// How the engine's own model gives positions.
     async fn coordinates_of_model(&self, settings: &Settings) -> Coordinates {
-        match (settings.coordinates, settings.model.model.as_str()) {
-            (Some(given), _) => given,
-            (None, "") => Coordinates::of_model(&self.agent.model.default_name().await.unwrap_or_default()),
-            (None, name) => Coordinates::of_model(name),
-        }
+        settings.coordinates_of(&settings.model, &self.agent.model).await
     }
 
     fn describe_tools(&self) -> Vec<ToolDescription> {

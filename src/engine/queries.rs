@@ -2,6 +2,7 @@
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::FutureExt;
 use serde_json::json;
@@ -83,12 +84,12 @@ async fn run(engine: Arc<Inner>, request: Request, events: QueryReporter, place:
         format!("the query had no answer within its timeout_s of {timeout:?}")
     };
     let work = async {
-        // Starting a watch needs no model, so it does not wait behind questions.
+        // A watch starts at once, and does not wait behind questions.
         if !matches!(request.task, Task::Watch(_)) {
             place.wait_for_turn().await?;
         }
         summary.timings.queue_ms = milliseconds(received.elapsed());
-        perform(&engine, request.task, &events, &mut summary).await
+        perform(&engine, request.task, timeout, &events, &mut summary).await
     };
     let outcome = tokio::select! {
         biased;
@@ -107,7 +108,13 @@ async fn run(engine: Arc<Inner>, request: Request, events: QueryReporter, place:
     end(&events, outcome, summary);
 }
 
-async fn perform(engine: &Inner, task: Task, events: &QueryReporter, summary: &mut Summary) -> Result<Reply, Failure> {
+async fn perform(
+    engine: &Inner,
+    task: Task,
+    timeout: Option<Duration>,
+    events: &QueryReporter,
+    summary: &mut Summary,
+) -> Result<Reply, Failure> {
     let settings = engine.settings();
     match task {
         Task::Question(question) => {
@@ -127,8 +134,11 @@ async fn perform(engine: &Inner, task: Task, events: &QueryReporter, summary: &m
             "nothing more happens in a bag; `lookout watch --bag` looks through it",
         )),
         Task::Watch(watch) => {
-            let text = engine.watches.add(&events.id, watch).await?;
-            Ok(Reply { text, json: Some(json!({"watch": events.id})) })
+            let started = engine.watches.add(&events.id, watch, timeout).await?;
+            Ok(Reply {
+                text: started.acknowledgement,
+                json: Some(json!({"watch": events.id, "status": started.status})),
+            })
         }
         Task::Doctor => {
             let findings =

@@ -11,7 +11,6 @@ use tokio::time::MissedTickBehavior;
 use super::Inner;
 use crate::blocking::on_own_thread;
 use crate::sensors::keyframes::{SAMPLE_INTERVAL, Sampler};
-use crate::watch::Scaler;
 
 pub(super) async fn run(engine: Arc<Inner>) {
     tokio::select! {
@@ -25,21 +24,19 @@ async fn keep_sampling(engine: &Inner) {
     let sensors = &engine.agent.sensors;
     let keeps_past = engine.past.wants_keyframes();
     let mut sampler = Sampler::new(sensors.clone());
-    let mut scaler = Scaler::default();
     let mut rounds = tokio::time::interval(SAMPLE_INTERVAL);
     rounds.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         rounds.tick().await;
         sensors.robot.catch_up(Duration::ZERO).await;
-        let round = engine.watches.begin_round();
-        let watched = round.topics();
+        let watched = engine.watches.topics();
         let views = if keeps_past { sensors.cameras.select(None).unwrap_or_default() } else { Vec::new() };
         let topics: BTreeSet<_> = views.into_iter().map(|camera| camera.topic).chain(watched.clone()).collect();
         let samples;
         (samples, sampler) = on_own_thread(move || (sampler.sample(&topics, &watched), sampler)).await;
 
         engine.past.remember(&samples);
-        round.finish(&samples, &mut scaler).await;
+        engine.watches.take_samples(samples);
         if !keeps_past {
             engine.watches.until_any().await;
         }

@@ -3,13 +3,17 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::text::rounded;
 use crate::tools::Evidence;
 
 /// A change in a watch's state.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Alert {
-    /// The watch's id.
+    /// The watch's id. If it is about several, this is the first.
     pub watch: String,
+    /// The ids of all watches that it is about. One cause of blindness raises one alert, however many it affects.
+    #[serde(default)]
+    pub watches: Vec<String>,
     /// The change.
     #[serde(rename = "type")]
     pub kind: AlertKind,
@@ -17,19 +21,45 @@ pub struct Alert {
     pub condition: String,
     /// The model's words, or why the watch is blind or has ended.
     pub text: String,
-    /// The camera that it is about; `None` if it is about the whole watch.
+    /// The camera that it is about; `None` if it is about several, or about the whole watch.
     #[serde(default)]
     pub camera: Option<String>,
+    /// All cameras that it is about.
+    #[serde(default)]
+    pub cameras: Vec<String>,
     /// When the frame was taken on which the model gave its verdict.
     #[serde(default)]
     pub frame_time: Option<Timestamp>,
-    /// The time that the watch has not covered, or has not been able to narrow a yes down in.
+    /// The time that the watch has not covered.
     #[serde(default)]
     pub gap: Option<Gap>,
-    /// The picture that held that frame.
+    /// That frame's picture. Its mark has the thing's box, and its place on the map.
     pub evidence: Vec<Evidence>,
     /// When the alert was raised.
     pub time: Timestamp,
+}
+
+impl Alert {
+    /// Whether it is about the watch with this id.
+    pub fn is_about(&self, id: &str) -> bool {
+        self.watch == id || self.watches.iter().any(|watch| watch == id)
+    }
+
+    /// Where the thing is, in words, if that was measured.
+    pub fn describe_place(&self) -> Option<String> {
+        let mark = self.evidence.first()?.mark.as_ref()?;
+        let [x, y, _] = mark.point_m?.map(|metres| rounded(metres, 1));
+        Some(format!("at {x:.1}, {y:.1} in {}", mark.frame.as_ref()?))
+    }
+
+    /// Says how many watches it is about besides the first, if there are any.
+    pub fn describe_other_watches(&self) -> Option<String> {
+        match self.watches.len() {
+            0 | 1 => None,
+            2 => Some("and 1 other watch".into()),
+            all => Some(format!("and {} other watches", all - 1)),
+        }
+    }
 }
 
 /// An interval that a watch has not covered, in whole or in part.
@@ -45,9 +75,9 @@ pub struct Gap {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum AlertKind {
-    /// The condition has come to hold on a camera.
+    /// A new incident has begun: the condition has come to hold.
     Triggered,
-    /// It holds on none any more.
+    /// Every incident is over.
     Cleared,
     /// There is a new reason why the watch cannot see, or could not.
     Blind,
@@ -90,6 +120,9 @@ pub struct Period {
     pub text: String,
     /// That frame's picture.
     pub evidence: Vec<Evidence>,
+    /// Whether a robot would have raised `triggered` for it. It does not for a thing that it has only looked back at.
+    #[serde(default)]
+    pub alert: bool,
 }
 
 /// The kinds of [`Period`].

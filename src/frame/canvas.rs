@@ -32,15 +32,6 @@ impl Canvas {
         Self { size: Size::new(width, height), pixels: pixels.rgb().as_chunks().0.to_vec() }
     }
 
-    /// Copies in a picture that lies wholly inside the canvas, with its top left corner at this place.
-    pub fn paste(&mut self, (left, top): (u32, u32), picture: &Pixels) {
-        let width = picture.size().0 as usize;
-        let rows = self.pixels.chunks_mut(self.size.width as usize).skip(top as usize);
-        for (row, source) in rows.zip(picture.rgb().as_chunks().0.chunks(width)) {
-            row[left as usize..][..width].copy_from_slice(source);
-        }
-    }
-
     /// Draws a straight line.
     pub fn line(&mut self, from: (i32, i32), to: (i32, i32), width: u32, colour: Colour) {
         self.add(&Line::new(from.into(), to.into()).into_styled(PrimitiveStyle::with_stroke(rgb(colour), width)));

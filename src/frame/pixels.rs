@@ -6,6 +6,7 @@ use std::ops::Range;
 use bytes::Bytes;
 use fast_image_resize::images::{TypedImage, TypedImageRef};
 use fast_image_resize::{FilterType, ResizeAlg, ResizeOptions, Resizer, pixels::U8x3};
+use glam::DVec2;
 use image::{ExtendedColorType, codecs::jpeg::JpegEncoder};
 
 use super::{Frame, RawLayout};
@@ -63,6 +64,29 @@ impl Region {
     /// All of a picture of this size.
     pub fn whole((width, height): (u32, u32)) -> Self {
         Self { left: 0, top: 0, width, height }
+    }
+
+    /// The smallest region that holds both.
+    pub(crate) fn union(self, other: Self) -> Self {
+        let (left, top) = (self.left.min(other.left), self.top.min(other.top));
+        let right = (self.left + self.width).max(other.left + other.width);
+        let bottom = (self.top + self.height).max(other.top + other.height);
+        Self { left, top, width: right - left, height: bottom - top }
+    }
+
+    /// Its top left and its bottom right.
+    pub(crate) fn corners(self) -> [DVec2; 2] {
+        let top_left = DVec2::new(self.left.into(), self.top.into());
+        [top_left, top_left + DVec2::new(self.width.into(), self.height.into())]
+    }
+
+    pub(crate) fn centre(self) -> DVec2 {
+        let [top_left, bottom_right] = self.corners();
+        top_left.midpoint(bottom_right)
+    }
+
+    pub(crate) fn longest_side(self) -> u32 {
+        self.width.max(self.height)
     }
 }
 

@@ -37,6 +37,16 @@ impl Turn {
         (0..self.0).fold((region, self.size(frame)), turn_back).0
     }
 
+    /// Where a region of a frame of this size lies in the turned picture.
+    pub(crate) fn region_in_picture(self, region: Region, frame: (u32, u32)) -> Region {
+        self.reversed().region_in_frame(region, self.size(frame))
+    }
+
+    /// The turn that undoes this one.
+    pub(crate) fn reversed(self) -> Self {
+        Self::nearest(-self.degrees())
+    }
+
     /// Turns a picture.
     pub fn apply(self, pixels: &Pixels) -> Pixels {
         let source: &[Colour] = pixels.rgb().as_chunks().0;

@@ -85,6 +85,7 @@ impl Card<'_> {
         json!({
             "kind": alert.kind,
             "condition": alert.condition,
+            "others": alert.describe_other_watches(),
             "text": alert.text,
             "camera": alert.camera,
             "time": time(alert.frame_time.unwrap_or(alert.time)),

@@ -60,7 +60,11 @@ pub fn describe(node: &str, status: &Status, stamp: Stamp) -> DiagnosticArray {
     add("limits", state(limits.as_deref(), WARN, "none reached"), Vec::new());
     for watch in &status.watches {
         let values = vec![("triggered", watch.triggered.to_string()), ("calls", watch.calls.to_string())];
-        add(&format!("watch {}", watch.id), state(watch.blind.as_deref(), WARN, "watching"), values);
+        add(
+            &format!("watch {}", watch.id),
+            state(watch.blind.as_deref(), WARN, if watch.off { "outside its hours" } else { "watching" }),
+            values,
+        );
     }
     if !status.watch_faults.is_empty() {
         add("watches", (WARN, &status.watch_faults.join("; ")), Vec::new());

@@ -25,6 +25,8 @@ pub struct SensorSettings {
     pub robot_frame: Option<String>,
     /// Camera topics, each with the turn that the user gave it.
     pub turns: Vec<(String, Turn)>,
+    /// Camera topics, each with the topic of a detector that runs on it.
+    pub detections: Vec<(String, String)>,
     /// The topics whose stamps say nothing of a message's age.
     pub ignored_stamps: Vec<String>,
     /// The names of `tf` and `tf_static` in the node's namespace, after remapping.
@@ -111,6 +113,7 @@ impl SensorInput {
         wanted.extend(self.tf_subscriptions(&graph));
         wanted.extend(self.robot.costmaps.subscriptions(&graph));
         wanted.extend(self.robot.clouds.subscriptions(&graph));
+        wanted.extend(self.robot.detectors.subscriptions(&graph));
         wanted
     }
 
@@ -138,6 +141,9 @@ impl SensorInput {
             }
             SensorMessage::Map(map) => self.robot.costmaps.receive_grid(topic, map, arrival),
             SensorMessage::MapUpdate(update) => self.robot.costmaps.receive_update(topic, update, arrival),
+            SensorMessage::Detections(detections) => {
+                self.robot.detectors.receive(topic, detections, &self.cameras, arrival.time);
+            }
             SensorMessage::Scan(_) => {}
         }
     }
@@ -145,7 +151,8 @@ impl SensorInput {
     /// Whether the source may pass over this camera's next frames, for up to [`LONGEST_SKIP`](super::LONGEST_SKIP).
     /// Ask after each frame. A large raw frame costs a copy, and most are never looked at.
     pub fn may_skip_frames(&self, topic: &str) -> bool {
-        self.cameras.begin_skip(topic)
+        // A detection may come for any frame.
+        self.robot.detectors.topics_of(topic).next().is_none() && self.cameras.begin_skip(topic)
     }
 
     /// Reports something that puts every answer in doubt, or that it has passed.

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use glam::{DAffine2, DQuat, DVec2, DVec3};
 use serde::Deserialize;
 
-use super::{Calibration, Map, MapUpdate, PointCloud, PointField, Scan, StampedTransform};
+use super::{Calibration, Detection, Detections, Map, MapUpdate, PointCloud, PointField, Scan, StampedTransform};
 use crate::cdr::{self, CdrError, Header, Stamp};
 use crate::frame::{self, Frame, RawLayout};
 
@@ -22,6 +22,7 @@ pub enum MessageKind {
     Scan,
     Map,
     MapUpdate,
+    Detections,
 }
 
 /// A message from a sensor.
@@ -35,10 +36,11 @@ pub enum SensorMessage {
     Scan(Scan),
     Map(Map),
     MapUpdate(MapUpdate),
+    Detections(Detections),
 }
 
 impl MessageKind {
-    const ALL: [Self; 10] = [
+    const ALL: [Self; 11] = [
         Self::Image,
         Self::CompressedImage,
         Self::FoxgloveVideo,
@@ -49,6 +51,7 @@ impl MessageKind {
         Self::Scan,
         Self::Map,
         Self::MapUpdate,
+        Self::Detections,
     ];
 
     /// The kind with this ROS type, if there is one.
@@ -74,6 +77,7 @@ impl MessageKind {
             Self::Scan => "sensor_msgs/msg/LaserScan",
             Self::Map => "nav_msgs/msg/OccupancyGrid",
             Self::MapUpdate => "map_msgs/msg/OccupancyGridUpdate",
+            Self::Detections => "vision_msgs/msg/Detection2DArray",
         }
     }
 }
@@ -101,6 +105,7 @@ impl SensorMessage {
             MessageKind::Scan => Self::Scan(cdr::decode::<LaserScan>(bytes)?.into()),
             MessageKind::Map => Self::Map(cdr::decode::<OccupancyGrid>(bytes)?.into()),
             MessageKind::MapUpdate => Self::MapUpdate(cdr::decode::<OccupancyGridUpdate>(bytes)?.into()),
+            MessageKind::Detections => Self::Detections(cdr::decode::<Detection2DArray>(bytes)?.into()),
         })
     }
 }
@@ -309,6 +314,47 @@ struct OccupancyGridUpdate<'a> {
 impl From<OccupancyGridUpdate<'_>> for MapUpdate {
     fn from(update: OccupancyGridUpdate<'_>) -> Self {
         Self { corner: (update.x, update.y), size: (update.width, update.height), cells: signed(update.data) }
+    }
+}
+
+#[derive(Deserialize)]
+struct Detection2DArray {
+    header: Header,
+    detections: Vec<Detection2D>,
+}
+
+#[derive(Deserialize)]
+struct Detection2D {
+    _header: Header,
+    results: Vec<ObjectHypothesisWithPose>,
+    centre: [f64; 2],
+    _theta: f64,
+    size: [f64; 2],
+    _id: String,
+}
+
+#[derive(Deserialize)]
+struct ObjectHypothesisWithPose {
+    class_id: String,
+    score: f64,
+    _pose: [f64; 7],
+    _covariance: [[f64; 6]; 6],
+}
+
+impl From<Detection2DArray> for Detections {
+    fn from(message: Detection2DArray) -> Self {
+        let detection = |Detection2D { results, centre, size, .. }| {
+            let best = results.into_iter().max_by(|a, b| a.score.total_cmp(&b.score));
+            Detection {
+                class: best.map(|best| best.class_id).unwrap_or_default(),
+                centre: centre.into(),
+                size: size.into(),
+            }
+        };
+        Self {
+            stamp_ns: message.header.stamp.as_nanos(),
+            found: message.detections.into_iter().map(detection).collect(),
+        }
     }
 }
 

@@ -15,6 +15,7 @@ mod camera_info;
 mod clouds;
 pub(crate) mod conventions;
 mod costmap;
+pub(crate) mod detections;
 mod graph;
 mod input;
 pub(crate) mod keyframes;
@@ -48,6 +49,7 @@ pub(crate) use camera::{Alignment, CameraSelection, HistoryLimits, Recollection}
 pub use camera::{CameraError, CameraFrame, CameraStatus, Cameras};
 pub(crate) use clouds::CloudReading;
 pub use conventions::absolute_topic;
+pub use detections::{Detection, Detections};
 pub use graph::{Graph, Topic, TopicError};
 pub use input::SensorInput;
 pub(crate) use input::SensorSettings;

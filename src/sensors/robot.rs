@@ -11,6 +11,7 @@ use super::camera_info::CameraInfos;
 use super::clouds::Clouds;
 use super::conventions::{ImageTopic, is_bag_player};
 use super::costmap::Costmaps;
+use super::detections::Detectors;
 use super::moment::{check_stamps, delay_on_wall_clock};
 use super::senders::{Delivery, describe_publishers};
 use super::upright::Turns;
@@ -30,6 +31,7 @@ pub struct Robot {
     pub(crate) camera_infos: CameraInfos,
     pub(crate) costmaps: Costmaps,
     pub(crate) clouds: Clouds,
+    pub(crate) detectors: Detectors,
     pub(crate) turns: Turns,
     source: Arc<dyn Source>,
     settings: Arc<SensorSettings>,
@@ -43,12 +45,13 @@ pub struct Robot {
 
 impl Robot {
     pub(super) fn new(source: Arc<dyn Source>, settings: Arc<SensorSettings>, clock: Arc<dyn Clock>) -> Self {
-        let SensorSettings { robot_frame, cameras, history, turns, .. } = &*settings;
+        let SensorSettings { robot_frame, cameras, history, turns, detections, .. } = &*settings;
         Self {
             transforms: Transforms::new(robot_frame.clone(), &cameras.namespace, history.window, clock.clone()),
             camera_infos: CameraInfos::new(clock.clone()),
             costmaps: Costmaps::new(clock.clone()),
             clouds: Clouds::new(clock.clone()),
+            detectors: Detectors::new(detections.clone()),
             turns: Turns::new(turns.clone()),
             source,
             settings,

@@ -38,6 +38,7 @@ use crate::sensors::{Cameras, Robot};
 use crate::text::rounded;
 pub(crate) use arguments::mend as mend_arguments;
 pub(crate) use coordinates::Coordinates;
+pub(crate) use distance::{can_measure, place_in_map};
 pub use evidence::{Evidence, Mark};
 pub use find::limits_of_search;
 pub use picture::{HeldFrame, Style, render};

@@ -46,6 +46,8 @@ struct View {
     /// Goes first in the caption.
     detail: Option<String>,
     searched_for: Option<String>,
+    /// Whether it goes to the model only later, so that its caption must not give an age.
+    is_for_later: bool,
 }
 
 impl QueryPictures {
@@ -88,6 +90,27 @@ impl QueryPictures {
         let shown =
             self.show(Origin::of_camera(frame.clone(), Box::new(placement), &self.cameras), View::default()).await;
         shown.inspect_err(|fault| self.cameras.discard(&frame, fault))
+    }
+
+    /// A picture of a region of a frame, for a watch. It comes with its evidence, and with all that TF has said of the frame.
+    pub(crate) async fn show_for_later(
+        &self,
+        frame: CameraFrame,
+        placement: Placement,
+        region: Region,
+        detail: Option<String>,
+    ) -> Result<(Image, Evidence, Placement), FrameError> {
+        let placement = placement.caught_up(&frame, &self.robot.transforms).await;
+        let origin = Origin::of_camera(frame, Box::new(placement.clone()), &self.cameras);
+        let image =
+            self.show(origin, View { region: Some(region), detail, is_for_later: true, ..View::default() }).await?;
+        let evidence = self.mark_shown(&image).expect("it was made just now");
+        Ok((image, evidence, placement))
+    }
+
+    /// An id for a picture that is made elsewhere.
+    pub(crate) fn next_id(&self) -> String {
+        self.cache.next_id()
     }
 
     /// A picture of what a search has found.
@@ -158,13 +181,13 @@ impl QueryPictures {
     ) -> Result<Image, FrameError> {
         self.show(
             picture.origin.clone(),
-            View { region: Some(region), annotation, detail: Some(detail), searched_for: None },
+            View { region: Some(region), annotation, detail: Some(detail), ..View::default() },
         )
         .await
     }
 
     async fn show(&self, mut origin: Origin, view: View) -> Result<Image, FrameError> {
-        let View { region, annotation, detail, searched_for } = view;
+        let View { region, annotation, detail, searched_for, is_for_later } = view;
         let id = self.cache.next_id();
         let style = self.style;
         let frame = origin.frame().clone();
@@ -179,7 +202,7 @@ impl QueryPictures {
         let (by_pixels, mut image, legend) = futures::join!(render, origin.place(&self.robot.transforms)).0?;
         let doubt = by_pixels.and(&origin.doubt());
 
-        let source = self.describe(&origin, image.size());
+        let source = self.describe(&origin, image.size(), is_for_later);
         let warning = doubt.describe().map(|causes| format!("in doubt: {causes}"));
         let words: Vec<_> =
             [detail, Some(source), legend.map(|legend| legend.to_string()), warning].into_iter().flatten().collect();
@@ -198,12 +221,13 @@ impl QueryPictures {
         Ok(image)
     }
 
-    fn describe(&self, origin: &Origin, (width, height): (u32, u32)) -> String {
+    fn describe(&self, origin: &Origin, (width, height): (u32, u32), is_for_later: bool) -> String {
         let frame = match origin {
             Origin::Camera { colour, .. } | Origin::Memory { colour, .. } => colour,
             Origin::File { about, .. } => return format!("{about}, {width}x{height}"),
         };
-        let mut words = format!("camera {}, {}, {width}x{height}", frame.topic, self.describe_time(frame.time));
+        let time = if is_for_later { String::new() } else { format!("{}, ", self.describe_time(frame.time)) };
+        let mut words = format!("camera {}, {time}{width}x{height}", frame.topic);
         words.extend(origin.facing().map(|facing| format!(", facing {facing}")));
         match origin {
             Origin::Camera { placement, .. } => {

@@ -1,172 +1,143 @@
-//! A watch over a bag. Nothing is waiting to happen, so there is no budget: each keyframe gets a check of its own.
+//! A watch over a bag. It drives the same monitor as a robot does, on the bag's time, and tells periods in the place of alerts.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::{FutureExt, StreamExt, stream};
+use futures::StreamExt;
 
-use super::check::{CheckError, check};
-use super::frames::ScaledFrame;
-use super::standing::Definition;
-use super::{Dependencies, Watches};
+use super::Dependencies;
+use super::check::Checker;
+use super::definition::Definition;
+use super::monitor::{Budget, Call, CameraInput, Limits, Monitor, Outcome};
+use super::periods::Periods;
 use crate::agent::WatchRequest;
 use crate::bag::{Recording, Step};
 use crate::clock::Time;
-use crate::events::{ErrorCode, Failure, Period, PeriodKind, new_id};
+use crate::events::{ErrorCode, Failure, Period, WatchStatus, new_id};
 use crate::llm::Retries;
-use crate::sensors::keyframes::Keyframe;
-use crate::tools::Evidence;
+use crate::sensors::Transforms;
+use crate::sensors::keyframes::SAMPLE_INTERVAL;
 
-/// What happened on a camera, in the order of the bag.
-enum Happening {
-    Changed(Box<Keyframe>),
-    Lost { camera: String, time: Time, cause: String },
+/// More calls an hour than any bag can use.
+const NO_BUDGET: u32 = 1_000_000_000;
+/// Without a budget, frames still wait this long for others to share their call, as each call takes real time.
+const BATCHING: Duration = Duration::from_secs(8);
+
+/// How closely a bag is watched.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum BagPace {
+    /// A frame for each second in which a view changes, however many calls that takes.
+    Thorough,
+    /// As the robot would: within `watch.calls_per_hour`, and with the bag going on while the model thinks.
+    AsOnRobot,
 }
 
-/// The state of a camera from some time on. Without a kind, the condition does not hold.
-struct State {
-    camera: String,
-    since: Time,
-    kind: Option<PeriodKind>,
-    text: String,
-    evidence: Vec<Evidence>,
-}
-
-impl State {
-    fn blind(camera: String, since: Time, text: String) -> Self {
-        Self { camera, since, kind: Some(PeriodKind::Blind), text, evidence: Vec::new() }
+/// Tells each period in which the condition held, or could not be judged, as soon as it has ended. It returns
+/// the watch's last status.
+pub async fn watch_recording(
+    with: Arc<Dependencies>,
+    recording: &Arc<Recording>,
+    mut request: WatchRequest,
+    pace: BagPace,
+    tell: impl FnMut(Period),
+) -> Result<WatchStatus, Failure> {
+    request.validate()?;
+    let names = request.cameras.take();
+    let cameras = with.sensors.cameras.select(names.as_deref());
+    if cameras.map_err(|error| Failure::new(ErrorCode::UnknownCamera, error))?.is_empty() {
+        return Err(Failure::new(ErrorCode::NoEvidence, with.sensors.cameras.describe_absence()));
     }
+    let (start, end) = (recording.first_usable(recording.bag.start()), with.clock.now());
+    let limits = match pace {
+        BagPace::Thorough => Limits { calls_per_hour: NO_BUDGET, ..with.limits() },
+        BagPace::AsOnRobot => with.limits(),
+    };
+    let budget = Budget::full(limits.calls_per_hour, start);
+    let mut monitor = Monitor::new(limits, names.is_some() || with.config.has_named_cameras, budget, start);
+    monitor.add(Definition::new(new_id(), request), start);
+    let mut replay = Replay { monitor, checker: Checker::new(with.clone()), pace, now: start, under_way: None };
+    let mut periods = Periods::new(&recording.bag, tell);
 
-    fn blind_until(&self, end: Time) -> Option<RangeInclusive<Time>> {
-        (self.kind == Some(PeriodKind::Blind)).then_some(self.since..=end)
+    let (sensors, steps) = recording.play(start..=end, names, Duration::ZERO).await;
+    let tf = &sensors.robot.transforms;
+    let mut steps = std::pin::pin!(steps);
+    while let Some(Step { time, cameras, samples }) = steps.next().await {
+        // The last few steps all have the time of the end.
+        replay.now = replay.now.max(time);
+        let cameras = cameras.into_iter().map(|camera| CameraInput { is_view: true, ..camera.into() }).collect();
+        replay.monitor.take_round(with.round(cameras, samples, replay.now), replay.now);
+        replay.make_calls(tf, false).await?;
+        periods.take(&mut replay.monitor);
+        replay.now = replay.now + SAMPLE_INTERVAL;
     }
-}
+    while replay.monitor.waiting().next().is_some() {
+        replay.make_calls(tf, true).await?;
+        replay.now = replay.now + SAMPLE_INTERVAL;
+    }
+    periods.take(&mut replay.monitor);
+    periods.finish(end);
 
-impl Watches {
-    /// Tells each period in which the condition held, or could not be judged, as soon as it has ended.
-    pub async fn over_recording(
-        &self,
-        recording: &Arc<Recording>,
-        mut request: WatchRequest,
-        parallel: usize,
-        mut tell: impl FnMut(Period),
-    ) -> Result<(), Failure> {
-        request.validate()?;
-        let with = &*self.with;
-        let cameras = with.sensors.cameras.select(request.cameras.as_deref());
-        if cameras.map_err(|error| Failure::new(ErrorCode::UnknownCamera, error))?.is_empty() {
-            return Err(Failure::new(ErrorCode::NoEvidence, with.sensors.cameras.describe_absence()));
-        }
-        let (bag, end) = (&recording.bag, with.clock.now());
-        let (_, steps) =
-            recording.play(recording.first_usable(bag.start())..=end, request.cameras, Duration::ZERO).await;
-        let watch = Definition { id: new_id(), condition: request.condition, cameras: None, is_configured: false };
-        let mut lost = BTreeSet::new();
-        let happenings = steps.flat_map(|step| stream::iter(happenings(step, &mut lost)));
-        let judged = happenings.map(|(key, happening)| judge(with, &watch, happening).map(|state| (key, state)));
-        let mut states = std::pin::pin!(judged.buffered(parallel));
-
-        let mut close = |state: State, to: Time| {
-            let State { camera, since, kind: Some(kind), text, evidence } = state else { return };
-            let (from_offset_s, to_offset_s) = (bag.offset_s(since), bag.offset_s(to));
-            tell(Period {
-                kind,
-                camera,
-                from: since.as_timestamp(),
-                to: to.as_timestamp(),
-                from_offset_s,
-                to_offset_s,
-                text,
-                evidence,
-            });
+    let status = replay.monitor.status(replay.now).remove(0);
+    if !replay.monitor.has_had_verdict() {
+        let cause = if status.off {
+            "no frame got a verdict, as the bag lies outside the watch's hours"
+        } else {
+            "no frame got a verdict"
         };
-        let mut current = BTreeMap::<String, State>::new();
-        let mut has_verdict = false;
-        let mut blind_spans = Vec::new();
-        while let Some((key, state)) = states.next().await {
-            let state = state?;
-            has_verdict |= state.kind != Some(PeriodKind::Blind);
-            if current.get(&key).is_none_or(|old| old.kind != state.kind) {
-                let since = state.since;
-                if let Some(old) = current.insert(key.clone(), state) {
-                    blind_spans.extend(old.blind_until(since).map(|span| (key, span)));
-                    close(old, since);
-                }
-            }
-        }
-        for (key, state) in current {
-            let camera = state.camera.clone();
-            blind_spans.extend(state.blind_until(end).map(|span| (key.clone(), span)));
-            close(state, end);
-            // A lost stretch makes no camera stale if it is short, or at an end of the bag.
-            for (lost, text) in bag.lost_frames(Some(&camera), &(bag.start()..end + Duration::from_nanos(1))) {
-                let (from, to) = lost.into_inner();
-                if !blind_spans.iter().any(|(of, span)| *of == key && *span.start() <= to && from <= *span.end()) {
-                    close(State::blind(camera.clone(), from, text), to);
-                }
-            }
-        }
-        if has_verdict { Ok(()) } else { Err(Failure::new(ErrorCode::NoEvidence, "no frame got a verdict")) }
+        return Err(Failure::new(ErrorCode::NoEvidence, cause));
     }
+    Ok(status)
 }
 
-/// Each goes with its camera's key, as a camera can change its topic. `lost` holds the keys of those without a picture.
-fn happenings(Step { time, cameras, mut samples }: Step, lost: &mut BTreeSet<String>) -> Vec<(String, Happening)> {
-    let mut happenings = Vec::new();
-    for camera in cameras {
-        let mut sample = samples.remove(&camera.topic).unwrap_or_default();
-        let fault = sample.fault.map(|fault| format!("the frames of {} are unusable, as {fault}", camera.topic));
-        let cause = fault.or(camera.stale).or(camera.doubt);
-        // A camera that comes back gets a check even if nothing has changed.
-        if cause.is_none() && lost.remove(&camera.key) && sample.keyframes.is_empty() {
-            sample.keyframes.extend(sample.newest);
-        }
-        happenings.extend(
-            sample.keyframes.into_iter().map(|keyframe| (camera.key.clone(), Happening::Changed(Box::new(keyframe)))),
-        );
-        if let Some(cause) = cause.filter(|_| lost.insert(camera.key.clone())) {
-            let time = time - Duration::from_secs_f64(camera.age_s.unwrap_or(0.0));
-            happenings.push((camera.key, Happening::Lost { camera: camera.topic, time, cause }));
-        }
-    }
-    happenings
+struct Replay {
+    monitor: Monitor,
+    checker: Checker,
+    pace: BagPace,
+    now: Time,
+    /// A call that has been made, with its outcome, how long it took and when it began. The monitor hears of it once
+    /// that much of the bag has passed.
+    under_way: Option<(Call, Outcome, Duration, Time)>,
 }
 
-async fn judge(with: &Dependencies, watch: &Definition, happening: Happening) -> Result<State, Failure> {
-    let keyframe = match happening {
-        Happening::Lost { camera, time, cause } => return Ok(State::blind(camera, time, cause)),
-        Happening::Changed(keyframe) => keyframe,
-    };
-    let (camera, since) = (keyframe.frame.topic.to_string(), keyframe.frame.time);
-    let max_side = with.settings.borrow().style.max_side;
-    let frame = match ScaledFrame::of(&keyframe, max_side).await {
-        Ok(frame) => frame,
-        Err(fault) => return Ok(State::blind(camera, since, fault.to_string())),
-    };
-    let mut retries = Retries::default();
-    loop {
-        match check(with, watch, vec![frame.clone()]).await {
-            Ok(mut verdict) => {
-                let finding = verdict.frames.remove(0).finding;
-                let kind = finding.holds.then_some(PeriodKind::Held);
-                return Ok(State {
-                    camera,
-                    since,
-                    kind,
-                    text: finding.words,
-                    evidence: vec![finding.picture.evidence],
-                });
+impl Replay {
+    /// Makes the calls that are due. Unlike a robot's watch, it gives up if the model keeps failing.
+    async fn make_calls(&mut self, tf: &Transforms, is_at_end: bool) -> Result<(), Failure> {
+        loop {
+            self.checker.take_orders(&mut self.monitor, tf);
+            if let Some((call, outcome, took, _)) =
+                self.under_way.take_if(|(_, _, took, began)| *began + *took <= self.now)
+            {
+                let error = if let Outcome::Failed(error, _) = &outcome { Some(error.clone()) } else { None };
+                self.monitor.end_call(call, outcome, took, self.now);
+                if let Some(error) = error.filter(|_| self.monitor.is_model_failing()) {
+                    return Err(error.into());
+                }
             }
-            Err(CheckError::NoVerdict(words)) => {
-                return Ok(State::blind(camera, since, format!("the model gave no verdict: {words:?}")));
+            if self.pace == BagPace::Thorough && !is_at_end && !self.is_worth_a_call() {
+                return Ok(());
             }
-            Err(CheckError::Adapted) => {}
-            Err(CheckError::Model(error)) => match retries.after(&error) {
-                Some(delay) => tokio::time::sleep(delay).await,
-                None => return Err(error.into()),
-            },
+            let Some(call) = self.monitor.next_call(false, self.now) else { return Ok(()) };
+            self.checker.take_orders(&mut self.monitor, tf);
+            // Nothing is waiting to happen, so a slow call gets all of `llm.timeout_s`.
+            let call = Call { usual_time: None, ..call };
+            let (outcome, took) = self.make_with_retries(&call).await;
+            let took = if self.pace == BagPace::Thorough { Duration::ZERO } else { took };
+            self.under_way = Some((call, outcome, took, self.now));
+        }
+    }
+
+    fn is_worth_a_call(&self) -> bool {
+        self.monitor.has_full_call()
+            || self.monitor.waiting().any(|shot| shot.is_urgent || self.now.since(shot.picked_at) >= BATCHING)
+    }
+
+    async fn make_with_retries(&self, call: &Call) -> (Outcome, Duration) {
+        let mut retries = Retries::default();
+        loop {
+            let (outcome, took) = self.checker.make(call, || false).await;
+            let delay = if let Outcome::Failed(error, _) = &outcome { retries.after(error) } else { None };
+            let Some(delay) = delay else { return (outcome, took) };
+            tokio::time::sleep(delay).await;
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The tool with which the model starts a watch.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -20,6 +21,10 @@ pub struct Arguments {
     condition: String,
     /// Topic; default all
     camera: Option<String>,
+    /// Alert only once it has held for this many seconds
+    for_s: Option<f64>,
+    /// Only in these local hours, as "22:00-06:00"
+    hours: Option<String>,
 }
 
 impl Tool for WatchTool {
@@ -37,14 +42,17 @@ impl Tool for WatchTool {
             Some(name) => Some(context.cameras.select(Some(&[name]))?.into_iter().map(|camera| camera.topic).collect()),
             None => None,
         };
-        let mut request = WatchRequest { condition: arguments.condition, cameras, lease: None };
-        request.validate().map_err(|failure| anyhow::anyhow!(failure.message))?;
-        for standing in self.0.all().iter().map(|watch| &watch.definition) {
-            if standing.condition == request.condition && standing.cameras == request.cameras {
-                return Ok(format!("Watch {} is standing already: {}", standing.id, standing.condition).into());
-            }
+        let mut request = WatchRequest {
+            condition: arguments.condition,
+            cameras,
+            duration: arguments.for_s.filter(|seconds| *seconds != 0.0).map(Duration::try_from_secs_f64).transpose()?,
+            hours: arguments.hours.filter(|hours| !hours.trim().is_empty()).map(|hours| hours.parse()).transpose()?,
+            lease: None,
+        };
+        request.validate()?;
+        if let Some(id) = self.0.find_like(&request) {
+            return Ok(format!("Watch {id} is standing already: {}", request.condition).into());
         }
-        let started = self.0.add(&new_id(), request).await;
-        Ok(started.map_err(|failure| anyhow::anyhow!(failure.message))?.into())
+        Ok(self.0.add(&new_id(), request, Some(context.timeout)).await?.acknowledgement.into())
     }
 }

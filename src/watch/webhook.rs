@@ -187,6 +187,9 @@ fn body(node: &str, alert: &Alert, image: Option<&Image>, dropped: usize) -> Val
     let time = alert.frame_time.unwrap_or(alert.time).strftime("%F %T UTC");
     let mut text =
         format!("{node}: \"{}\" is {}{camera} at {time}: {}", alert.condition, alert.kind.name(), alert.text);
+    text.extend(
+        alert.describe_place().into_iter().chain(alert.describe_other_watches()).map(|words| format!(" ({words})")),
+    );
     if dropped > 0 {
         text += &format!(" ({dropped} other alerts could not be posted)");
     }

@@ -83,5 +83,8 @@ fn covers(standing: &WatchStatus, new: &WatchRequest) -> bool {
         (Some(watched), Some(wanted)) => wanted.iter().all(|camera| watched.contains(camera)),
         (Some(_), None) => false,
     };
-    has_cameras && standing.condition.to_lowercase() == new.condition.to_lowercase()
+    let for_s = new.duration.map(|duration| duration.as_secs_f64());
+    has_cameras
+        && (standing.for_s, standing.hours) == (for_s, new.hours)
+        && standing.condition.to_lowercase() == new.condition.to_lowercase()
 }

@@ -23,7 +23,8 @@ async fn still_room(parameters: Value, visits: &[(f64, f64)]) -> (Rig, Camera) {
 /// The result, and the ages of the frames that show the visitor.
 async fn look_back(rig: &Rig, arguments: Value) -> (Value, Vec<f64>) {
     let output = rig.engine.tools("").call("look_back", &arguments).await;
-    let seen = output.content.artifact.images.iter().zip(&output.evidence).filter(|(image, _)| shows_visitor(image));
+    let seen =
+        output.content.artifact.images.iter().zip(&output.evidence).filter(|(image, _)| find_visitor(image).is_some());
     let ages = seen.map(|(_, evidence)| evidence.age_s.unwrap()).collect();
     (serde_json::from_str(&output.content.text).expect(&output.content.text), ages)
 }

@@ -29,8 +29,8 @@ async fn a_watch_comes_back_with_its_gap_and_its_state() {
     let second = start(&home, json!({})).await;
     second.robot.camera(FRONT, solid(RED));
     assert!(second.engine.watches()[0].blind.is_some());
-    second.expect(&["blind", "resumed", "cleared"]).await;
-    let gap = second.alerts()[0].gap.unwrap();
+    // The stop was announced, so the restart is no second cause.
+    let gap = second.expect(&["cleared", "resumed"]).await.gap.unwrap();
     assert_eq!(gap.from, stopped.gap.unwrap().from);
     assert!((100.0..101.0).contains(&(seconds(gap.to.unwrap()) - seconds(gap.from))), "{gap:?}");
 }
@@ -40,7 +40,7 @@ async fn watches_that_were_cancelled_tied_or_taken_out_of_the_parameters_do_not(
     let home = Home::new();
     let first = start(&home, json!({"watch.conditions": ["smoke", "fire"]})).await;
     first.robot.camera(FRONT, solid(RED));
-    first.answer(json!({"watch": "a", "id": "kept", "cameras": ["front"]})).await;
+    first.answer(json!({"watch": "a", "id": "kept", "cameras": ["front"], "for_s": 2.5})).await;
     first.answer(json!({"watch": "b", "id": "cancelled"})).await;
     first.answer(json!({"watch": "c", "id": "tied", "lease_s": 60})).await;
     first.engine.cancel("cancelled");
@@ -50,9 +50,9 @@ async fn watches_that_were_cancelled_tied_or_taken_out_of_the_parameters_do_not(
     second.robot.camera(FRONT, solid(RED));
     second.robot.camera(REAR, solid(RED));
     assert_eq!(ids(&second), ["watch-1", "kept"]);
-    until("both to resume", || second.alert_kinds().iter().filter(|kind| **kind == "resumed").count() == 2).await;
+    assert_eq!(second.expect(&["resumed"]).await.watches, ["watch-1", "kept"]);
     let cameras: Vec<_> = second.engine.watches().iter().map(|watch| watch.cameras.len()).collect();
-    assert_eq!(cameras, [2, 1]);
+    assert_eq!((cameras, second.engine.watches()[1].for_s), (vec![2, 1], Some(2.5)));
 }
 
 #[tokio::test(start_paused = true)]
@@ -90,4 +90,71 @@ async fn a_condition_that_still_holds_after_a_restart_is_not_cleared_by_another_
             assert!(rig.engine.watches()[0].triggered && !rig.alert_kinds().contains(&"cleared"), "{}", rig.story());
         }
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_camera_that_died_before_the_restart_is_still_missed() {
+    let home = Home::new();
+    let first = start(&home, json!({})).await;
+    first.robot.camera(FRONT, solid(RED));
+    let rear = first.robot.camera(REAR, solid(RED));
+    first.watch().await;
+    until("the first verdicts", || first.watch_status().clear).await;
+    rear.unplug();
+    first.expect(&["blind"]).await;
+    first.engine.stop().await;
+
+    let second = start(&home, json!({})).await;
+    second.robot.camera(FRONT, solid(RED));
+    assert_has(second.expect(&["blind"]).await.text, "camera /rear/image_raw is gone");
+    assert!(!second.watch_status().clear);
+    second.robot.camera(REAR, solid(RED));
+    second.expect(&["blind", "resumed"]).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn ten_restarts_spend_no_more_than_one_run() {
+    let home = Home::new();
+    let mut calls = 0;
+    for _ in 0..10 {
+        let rig = start(&home, json!({"watch.conditions": [VISITOR], "watch.calls_per_hour": 6})).await;
+        rig.robot.camera(FRONT, solid(RED));
+        pass(6.0).await;
+        rig.engine.stop().await;
+        calls += rig.model.count();
+    }
+    assert_eq!(calls, 3);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_budget_that_was_set_at_run_time_holds_until_another_is_configured() {
+    let home = Home::new();
+    let first = start(&home, json!({})).await;
+    first.engine.set_parameters(&[("watch.calls_per_hour".into(), json!(2200))].into()).unwrap();
+    first.engine.stop().await;
+    for (parameters, budget) in
+        [(json!({}), 2200), (json!({}), 2200), (json!({"watch.calls_per_hour": 900}), 900), (json!({}), 600)]
+    {
+        let rig = start(&home, parameters).await;
+        assert_eq!(rig.engine.parameters()["watch.calls_per_hour"].value, budget);
+        rig.engine.stop().await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_file_of_the_first_release_opens() {
+    let home = Home::new();
+    let first = start(&home, json!({})).await;
+    first.engine.stop().await;
+    let watch = json!({
+        "id": "night", "condition": VISITOR, "cameras": null, "is_configured": false,
+        "examined_until": "2027-01-02T07:16:37.495349026Z", "triggered": true,
+    });
+    std::fs::create_dir_all(&first.folder).unwrap();
+    std::fs::write(first.folder.join("watches.json"), json!({"version": 1, "watches": [watch]}).to_string()).unwrap();
+
+    let second = start(&home, json!({})).await;
+    second.robot.camera(FRONT, solid(RED));
+    second.expect(&["blind", "cleared", "resumed"]).await;
+    assert_eq!(second.alerts()[0].gap.unwrap().from.to_string(), watch["examined_until"]);
 }

@@ -1,6 +1,7 @@
 """Watches and alerts in the operator's page."""
 
 import re
+from datetime import datetime, timedelta
 
 import pytest
 from playwright.sync_api import expect
@@ -70,6 +71,26 @@ def test_a_double_click_cancels_one_watch_which_can_be_restarted(page, node, rob
     expect(page.locator(".watch > header .badge")).to_have_text(["watching", "watching"])
     expect(page.locator(".coverage")).to_have_text([re.compile(r"^rear, 100% of [\d.]+ s covered")] * 2)
     assert [alert["type"] for alert in node.alerts] == ["ended"]
+
+
+def test_the_page_says_the_pace_and_keeps_a_watchs_terms_over_a_restart(page, node):
+    page.get_by_text("How long and when").click()
+    page.get_by_label("Seconds that it must hold").fill("5")
+    page.get_by_label("Hours").fill("10pm-6am")
+    watch(page, "someone is loitering")
+    expect(page.locator("#problem")).to_contain_text("as in 22:00-06:00")
+    later = datetime.now().astimezone() + timedelta(hours=2)
+    hours = f"{later:%H}:00-{later:%H}:30"
+    page.get_by_label("Hours").fill(hours)
+    watch(page, "someone is loitering")
+    expect(page.locator("#watch-pace")).to_have_text(re.compile(r"for 7.5 s is examined.* of 4400 would make that 1 s"))
+
+    page.get_by_role("button", name="Cancel").click()
+    expect(page.locator(".watch > header .badge")).to_have_text("ended")
+    node.events.clear()
+    page.get_by_role("button", name="Restart").click()
+    expect(page.locator(".watch > header .badge")).to_have_text("off")
+    expect(page.locator(".watch .terms")).to_contain_text(f"For 5 s. In the hours {hours}. The model sees single")
 
 
 def test_a_blind_watch_says_why_and_how_much_it_has_lost(page, camera):

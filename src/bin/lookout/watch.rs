@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use anyhow::ensure;
 use lookout::bag::Bag;
-use lookout::engine::{Engine, Query, WatchRequest};
+use lookout::engine::{BagPace, Engine, Query, Task};
 use lookout::events::{
     Alert, AlertKind, Incoming, Period, PeriodKind, Status, WatchStatus, WatchedCameraStatus, new_id,
 };
-use lookout::time_spec::local_time;
+use lookout::time_spec::{Hours, local_time};
+use serde::Deserialize;
 
 use crate::connection::Connection;
 use crate::target::Target;
@@ -25,6 +26,15 @@ pub struct Watch {
     /// Watch only this camera; may be repeated
     #[arg(long, value_name = "TOPIC", requires = "condition")]
     camera: Vec<String>,
+    /// Raise an alert only once the condition has held for this long
+    #[arg(long, value_name = "SECONDS", requires = "condition")]
+    for_s: Option<f64>,
+    /// Watch only in these hours of the robot's day, such as 22:00-06:00
+    #[arg(long, requires = "condition")]
+    hours: Option<Hours>,
+    /// With --bag, look only as often as the robot would, by its budget and the model's speed
+    #[arg(long, requires = "condition")]
+    as_on_robot: bool,
     /// The watch's id, which also names its topic. The default is a random one
     #[arg(long, requires = "condition")]
     id: Option<String>,
@@ -47,6 +57,7 @@ impl Watch {
         if let Some(bag) = target.open_bag()? {
             return self.look_through(target, bag);
         }
+        ensure!(!self.as_on_robot, "--as-on-robot needs --bag");
         let mut connection = Connection::open(target, false)?;
         if self.list {
             return self.print_list(&fresh_status(&mut connection)?);
@@ -68,17 +79,12 @@ impl Watch {
         }
 
         let id = self.id.clone().unwrap_or_else(new_id);
-        let cameras = Some(self.camera.clone()).filter(|cameras| !cameras.is_empty());
         let is_taken = |status: Status| status.watches.iter().any(|watch| watch.id == id);
         ensure!(self.id.is_none() || !is_taken(fresh_status(&mut connection)?), "a watch {id:?} is standing already");
-        let query = Query {
-            id: Some(id.clone()),
-            watch: Some(self.condition.join(" ")),
-            cameras,
-            lease_s: (!self.detach).then_some(LEASE_S),
-            ..Query::default()
-        };
-        ask::outcome(connection.query(query, |incoming| self.show(incoming, Some(&id)))?)?;
+        let query = Query { id: Some(id.clone()), lease_s: (!self.detach).then_some(LEASE_S), ..self.query() };
+        let answer = ask::outcome(connection.query(query, |incoming| self.show(incoming, Some(&id)))?)?;
+        let status = answer.and_then(|json| WatchStatus::deserialize(&json["status"]).ok());
+        status.iter().flat_map(WatchStatus::notes).for_each(|note| terminal::note(&note));
         if self.detach {
             connection
                 .transport
@@ -92,13 +98,23 @@ impl Watch {
         self.print_alerts(&mut connection, Some(&id)).inspect_err(|_| connection.cancel(&id))
     }
 
+    fn query(&self) -> Query {
+        Query {
+            watch: Some(self.condition.join(" ")),
+            cameras: Some(self.camera.clone()).filter(|cameras| !cameras.is_empty()),
+            for_s: self.for_s,
+            hours: self.hours,
+            ..Query::default()
+        }
+    }
+
     fn look_through(&self, target: &Target, bag: Arc<Bag>) -> anyhow::Result<()> {
         ensure!(
             !self.condition.is_empty() && !self.detach && self.id.is_none(),
             "with --bag, give a condition, and neither --id nor --detach"
         );
-        let cameras = Some(self.camera.clone()).filter(|cameras| !cameras.is_empty());
-        let request = WatchRequest { condition: self.condition.join(" "), cameras, lease: None };
+        let Task::Watch(request) = self.query().into_request()?.task else { unreachable!("the query has a `watch`") };
+        let pace = if self.as_on_robot { BagPace::AsOnRobot } else { BagPace::Thorough };
         let mut kinds = Vec::new();
         let mut printed = Ok(());
         let print = |period: Period| {
@@ -115,13 +131,15 @@ impl Watch {
         let until = target.moment(&bag)?.unwrap_or(bag.end());
         let builder = Engine::builder_for_bag(target.config(&[])?, bag.clone(), until);
         let outcome = tokio::runtime::Runtime::new()?
-            .block_on(async { anyhow::Ok(builder.start().await?.watch_bag(request, print).await?) });
+            .block_on(async { anyhow::Ok(builder.start().await?.watch_bag(request, pace, print).await?) });
         bag.notes().iter().for_each(|note| terminal::warn(note));
-        outcome.and(printed)?;
+        let status = outcome?;
+        printed?;
+        [Some(&status.pace), status.advice.as_ref()].into_iter().flatten().for_each(|note| terminal::note(note));
         if kinds.is_empty() {
-            terminal::note("The model saw it in no keyframe.");
+            terminal::note("The model saw it in no frame.");
         } else if !kinds.contains(&PeriodKind::Held) {
-            terminal::note("The model saw it in no keyframe, but it may have held while the watch was blind.");
+            terminal::note("The model saw it in no frame, but it may have held while the watch was blind.");
         }
         Ok(())
     }
@@ -140,7 +158,7 @@ impl Watch {
 
     fn show(&self, incoming: Incoming, id: Option<&str>) -> anyhow::Result<()> {
         let Incoming::Alert(alert) = incoming else { return Ok(()) };
-        if id.is_some_and(|id| id != alert.watch) {
+        if id.is_some_and(|id| !alert.is_about(id)) {
             return Ok(());
         }
         if self.json {
@@ -160,6 +178,7 @@ impl Watch {
                 continue;
             }
             terminal::line(&summary(watch))?;
+            watch.notes().iter().try_for_each(|note| terminal::line(&format!("  {note}")))?;
             watch.cameras.iter().try_for_each(|camera| terminal::line(&describe_camera(camera)))?;
         }
         Ok(())
@@ -170,11 +189,14 @@ fn describe_camera(camera: &WatchedCameraStatus) -> String {
     let state = match (&camera.blind, camera.holds) {
         (Some(cause), _) => format!("blind: {}", terminal::brief(cause, 400)),
         (None, Some(true)) => "holds".into(),
-        (None, Some(false)) => "clear".into(),
+        (None, Some(false)) => "last seen clear".into(),
         (None, None) => "no verdict yet".into(),
     };
-    let mut figures =
-        format!("{:.1}% of {} s covered, {} calls", camera.coverage * 100.0, camera.coverage_over_s, camera.calls);
+    let WatchedCameraStatus { interval_s, coverage, coverage_over_s, calls, .. } = camera;
+    let mut figures = format!(
+        "{:.1}% of {coverage_over_s} s covered, every {interval_s} s in motion, {calls} calls",
+        coverage * 100.0
+    );
     if let (Some((width, height)), Some(delay)) = (camera.size, camera.delay_s) {
         figures += &format!(", examined at {width}x{height} after {delay} s");
     }
@@ -190,6 +212,7 @@ fn describe_period(period: &Period) -> String {
 
 fn summary(watch: &WatchStatus) -> String {
     let state = match (&watch.blind, watch.triggered) {
+        _ if watch.off => "outside its hours".into(),
         (Some(cause), _) => format!("blind: {cause}"),
         (None, true) => "triggered".into(),
         (None, false) => "watching".into(),
@@ -200,7 +223,8 @@ fn summary(watch: &WatchStatus) -> String {
 pub fn describe(alert: &Alert) -> String {
     let condition = terminal::brief(&alert.condition, 100);
     let text = terminal::brief(&alert.text, 400);
-    let mut particulars: Vec<_> = alert.camera.iter().cloned().collect();
+    let mut particulars: Vec<_> = alert.describe_other_watches().into_iter().chain(alert.camera.clone()).collect();
+    particulars.extend(alert.describe_place());
     particulars.extend(alert.frame_time.map(|time| format!("seen at {}", local_time(time))));
     particulars.extend(alert.gap.map(|gap| format!("from {}", local_time(gap.from))));
     particulars.extend(alert.gap.and_then(|gap| gap.to).map(|to| format!("to {}", local_time(to))));

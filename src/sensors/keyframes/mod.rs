@@ -11,6 +11,7 @@ mod thumbnail;
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
+use super::detections::Detected;
 use super::placement::Placement;
 use super::{CameraFrame, SensorInput};
 use crate::frame::FrameError;
@@ -47,6 +48,10 @@ pub struct Sample {
     pub keyframes: Vec<Keyframe>,
     /// The newest frame that was decoded, whether or not anything changed in it.
     pub newest: Option<Keyframe>,
+    /// The same frame's [fine](Thumbnail::fine) thumbnail, if the camera is watched.
+    pub fine: Option<Thumbnail>,
+    /// What its detectors see, if it is watched.
+    pub detected: Detected,
     /// Why its frames do not decode, if several in a row have not.
     pub fault: Option<FrameError>,
 }
@@ -70,13 +75,14 @@ impl Sampler {
         self.selectors.retain(|topic, _| topics.contains(topic));
         let unwatched_rest = LONGEST_REST * topics.len().div_ceil(CAMERAS_AT_FULL_PACE) as u32;
         let sample = |topic: &String| {
-            let longest_rest = if watched.contains(topic) { LONGEST_REST } else { unwatched_rest };
-            (topic.clone(), self.sample_camera(topic, topics.len() as u32, longest_rest))
+            let is_watched = watched.contains(topic);
+            let longest_rest = if is_watched { LONGEST_REST } else { unwatched_rest };
+            (topic.clone(), self.sample_camera(topic, is_watched, topics.len() as u32, longest_rest))
         };
         topics.iter().map(sample).collect()
     }
 
-    fn sample_camera(&mut self, topic: &str, camera_count: u32, longest_rest: Duration) -> Sample {
+    fn sample_camera(&mut self, topic: &str, is_watched: bool, camera_count: u32, longest_rest: Duration) -> Sample {
         let SensorInput { cameras, robot, clock, .. } = &self.sensors;
         let selector = self.selectors.entry(topic.to_owned()).or_default();
         let keep = |keyframe: &mut Keyframe| {
@@ -85,8 +91,10 @@ impl Sampler {
         };
         let now = clock.now();
         if let Some(frame) = cameras.current(Some(topic)).ok().filter(|frame| selector.wants(frame, now)) {
-            match Thumbnail::of_frame(&frame.frame) {
-                Ok(thumbnail) => {
+            match if is_watched { Thumbnail::fine(&frame.frame) } else { Thumbnail::of_frame(&frame.frame) } {
+                Ok(made) => {
+                    let thumbnail = made.coarse();
+                    selector.fine = is_watched.then_some(made);
                     cameras.note_light(&frame, &thumbnail);
                     let mut comparison = selector.add(frame.clone(), thumbnail);
                     comparison.last_still.iter_mut().for_each(keep);
@@ -101,6 +109,9 @@ impl Sampler {
         }
         let mut sample = selector.select(now);
         sample.keyframes.iter_mut().for_each(keep);
+        if is_watched {
+            sample.detected = robot.detectors.take(topic, now);
+        }
         sample
     }
 }

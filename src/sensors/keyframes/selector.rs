@@ -14,6 +14,8 @@ const MAX_BAD_FRAMES: usize = 5;
 
 #[derive(Default)]
 pub struct Selector {
+    /// The newest sample's fine thumbnail, if it has one.
+    pub fine: Option<Thumbnail>,
     /// The last keyframe's scene, and when that was selected.
     reference: Option<(Thumbnail, Time)>,
     newest: Option<Keyframe>,
@@ -70,7 +72,9 @@ impl Selector {
         Sample {
             keyframes: if is_time { self.take_keyframes(now) } else { Vec::new() },
             newest: self.newest.clone(),
+            fine: self.fine.clone(),
             fault: self.last_fault.clone().filter(|_| self.bad_frames >= MAX_BAD_FRAMES),
+            ..Sample::default()
         }
     }
 

@@ -8,6 +8,8 @@ use crate::sensors::light::check_light;
 const SIDE: u32 = 64;
 /// The rows of a raw frame that go into its thumbnail. The rest would add little but cost.
 const ROWS: u32 = 256;
+/// A fine thumbnail's cell covers this many pixels a side, unless the frame is very large or very small.
+const FINE_CELL: u32 = 8;
 /// The step in a colour that counts as change on a clean camera.
 const MIN_THRESHOLD: i16 = 10;
 /// The same on the noisiest camera.
@@ -31,7 +33,22 @@ impl From<Pixels> for Thumbnail {
 
 impl Thumbnail {
     pub fn of_frame(frame: &Frame) -> Result<Self, FrameError> {
-        let size = size_to_fit(frame.check()?, SIDE);
+        Self::with_side(frame, SIDE)
+    }
+
+    /// A thumbnail in which a small or distant thing still shows.
+    pub fn fine(frame: &Frame) -> Result<Self, FrameError> {
+        let (width, height) = frame.check()?;
+        Self::with_side(frame, (width.max(height) / FINE_CELL).clamp(SIDE, ROWS))
+    }
+
+    /// A fine thumbnail as an ordinary one.
+    pub fn coarse(&self) -> Self {
+        Self { pixels: self.pixels.fit(SIDE), shows_light: self.shows_light }
+    }
+
+    fn with_side(frame: &Frame, side: u32) -> Result<Self, FrameError> {
+        let size = size_to_fit(frame.check()?, side);
         let (pixels, legend) = frame.decode_some_rows(ROWS)?.into_picture();
         Ok(Self { pixels: frame.turn.apply(&pixels.resize(size)), shows_light: legend.is_none() })
     }
@@ -48,10 +65,27 @@ impl Thumbnail {
         self.pixels.rgb().as_chunks().0
     }
 
+    /// Whether it has no edge anywhere, as when the lens is covered or misted over.
+    pub fn is_blank(&self) -> bool {
+        let cells = self.cells();
+        let is_edge =
+            |(a, b): &(&Colour, &Colour)| a.iter().zip(*b).any(|(a, b)| i16::from(a.abs_diff(*b)) > MIN_THRESHOLD);
+        let columns = self.pixels.size().0 as usize;
+        let across = cells.chunks(columns).flat_map(|row| row.iter().zip(&row[1..]));
+        let down = cells.iter().zip(&cells[columns..]);
+        self.shows_light && across.chain(down).filter(is_edge).nth(MIN_CELLS - 1).is_none()
+    }
+
     /// The share of the cells that differ from `earlier`; zero if the scene is the same.
     pub fn change_since(&self, earlier: &Self) -> f32 {
+        self.changed_cells(earlier).len() as f32 / self.cells().len() as f32
+    }
+
+    /// The cells that differ from `earlier`, by their index in [`Self::cells`].
+    pub fn changed_cells(&self, earlier: &Self) -> Vec<usize> {
+        let all = 0..self.cells().len();
         if self.pixels.size() != earlier.pixels.size() {
-            return 1.0;
+            return all.collect();
         }
         let steps: Vec<i16> = self
             .pixels
@@ -64,12 +98,13 @@ impl Thumbnail {
         // median distance from that is the noise.
         let exposure = median(steps.clone());
         if exposure.abs() > MIN_THRESHOLD {
-            return 1.0;
+            return all.collect();
         }
         let noise = median(steps.iter().map(|step| (step - exposure).abs()).collect());
         let threshold = (noise * 8 + 4).clamp(MIN_THRESHOLD, MAX_THRESHOLD);
-        let cells = steps.chunks(3).filter(|cell| cell.iter().any(|step| (step - exposure).abs() > threshold)).count();
-        if cells < MIN_CELLS { 0.0 } else { cells as f32 / self.cells().len() as f32 }
+        let has_changed = |cell: &usize| steps[cell * 3..][..3].iter().any(|step| (step - exposure).abs() > threshold);
+        let changed: Vec<_> = all.filter(has_changed).collect();
+        if changed.len() < MIN_CELLS { Vec::new() } else { changed }
     }
 }
 

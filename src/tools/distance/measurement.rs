@@ -52,15 +52,26 @@ impl Measurement {
                 if picture.origin.camera_frame().is_some() { "is from memory" } else { "is not from a camera" };
             return Self::unknown(format!("{} {source}, so it has no depth", picture.id));
         };
+        Self::in_frame(colour, pinned.clone(), placement, (target, picture.full_size), context).await
+    }
+
+    /// `pinned` is depth that was kept with the frame. The target comes with the size of the upright frame.
+    pub async fn in_frame(
+        colour: &CameraFrame,
+        pinned: Option<CameraFrame>,
+        placement: &Placement,
+        (target, size): (Target, (u32, u32)),
+        context: &Context,
+    ) -> Self {
         let SensorInput { cameras, robot, .. } = context.past.sensors_for(colour.time).await;
         let context = &Context { cameras, robot, ..context.clone() };
         context.cameras.wait_for_depth(colour).await;
-        let own_depth = depth::own(colour, pinned.clone(), context);
+        let own_depth = depth::own(colour, pinned, context);
 
         let mut measurement = Self { doubt: colour.doubt.clone(), ..Self::unknown("") };
         let found = async {
             let view = viewpoint_of(colour, &own_depth, context).await?.inherit(&mut measurement.doubt);
-            let sight = Sight::new(colour, view, target, picture.full_size)?;
+            let sight = Sight::new(colour, view, target, size)?;
             let hit = measurement.find_hit(&sight, own_depth, context).await?;
             measurement.doubt.add(&hit.doubt);
             measurement.doubt.add(&Check::Range.doubt_if(!is_real_range(hit.distance), || {

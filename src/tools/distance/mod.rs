@@ -12,6 +12,7 @@ mod sight;
 pub(super) mod witnesses;
 
 use anyhow::bail;
+use glam::{DVec2, DVec3};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -19,6 +20,8 @@ use serde_json::{Value, json};
 use super::picture::{Annotation, Picture};
 use super::{Context, Tool};
 use crate::message::{Content, Image};
+use crate::sensors::CameraFrame;
+use crate::sensors::placement::Placement;
 use measurement::Measurement;
 pub use point_at::PointAt;
 use sight::Target;
@@ -48,14 +51,7 @@ impl Tool for MeasureDistance {
     type Arguments = Arguments;
 
     fn available(&self, context: &Context) -> bool {
-        let cameras = context.cameras.status();
-        let newest = cameras.iter().filter_map(|camera| context.cameras.past(Some(&camera.topic)).ok()?.pop());
-        let has_clouds = has_clouds(context);
-        newest.into_iter().any(|frame| {
-            has_clouds
-                || frame.frame.is_depth()
-                || context.cameras.depth_for(&frame).is_some_and(|(_, depth)| depth.is_some())
-        })
+        can_measure(context)
     }
 
     async fn call(&self, arguments: Arguments, context: &Context) -> anyhow::Result<Content> {
@@ -75,6 +71,31 @@ impl Tool for MeasureDistance {
         let result = measurement.describe(&picture, context);
         Ok(content_of(result, marked?, &measurement, &picture, context).await)
     }
+}
+
+/// Whether the robot has anything to measure with.
+pub(crate) fn can_measure(context: &Context) -> bool {
+    let cameras = context.cameras.status();
+    let mut newest = cameras.iter().filter_map(|camera| context.cameras.past(Some(&camera.topic)).ok()?.pop());
+    let has_clouds = has_clouds(context);
+    newest.any(|frame| {
+        has_clouds
+            || frame.frame.is_depth()
+            || context.cameras.depth_for(&frame).is_some_and(|(_, depth)| depth.is_some())
+    })
+}
+
+/// Where the thing in a box is in the map, with the name of the map's frame. The corners are in the pixels of the upright frame.
+pub(crate) async fn place_in_map(
+    frame: CameraFrame,
+    placement: Placement,
+    corners: [DVec2; 2],
+    context: &Context,
+) -> Option<(String, DVec3)> {
+    let size = frame.frame.turn.size(frame.frame.check().ok()?);
+    let target = Target { spot: corners[0].midpoint(corners[1]), corners: Some(corners) };
+    let measurement = Measurement::in_frame(&frame, None, &placement, (target, size), context).await;
+    measurement.found.ok()?.in_map
 }
 
 /// A spot or a box, in the model's own units.
@@ -102,7 +123,7 @@ impl Position {
     }
 
     /// The box's corners in the pixels of the whole upright frame.
-    fn corners(self, picture: &Picture, context: &Context) -> anyhow::Result<Option<[glam::DVec2; 2]>> {
+    fn corners(self, picture: &Picture, context: &Context) -> anyhow::Result<Option<[DVec2; 2]>> {
         let locate = |x, y| picture.locate(x, y, context.coordinates);
         self.bounds.map(|[left, top, right, bottom]| Ok([locate(left, top)?, locate(right, bottom)?])).transpose()
     }

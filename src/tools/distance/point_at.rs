@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{MeasureDistance, Measurement, Position, content_of};
+use super::{Measurement, Position, can_measure, content_of};
 use crate::message::Content;
 use crate::text::rounded;
 use crate::tools::camera::Zoom;
@@ -47,7 +47,7 @@ impl Tool for PointAt {
         let position = Position::read(x.zip(y), [left, top, right, bottom])?;
         let picture = context.pictures.find(image.as_deref())?;
         let target = position.locate(&picture, context)?;
-        let measurement = if MeasureDistance.available(context) {
+        let measurement = if can_measure(context) {
             Measurement::take(&picture, target, context).await
         } else {
             Measurement::unknown("the robot has no depth camera or point cloud")

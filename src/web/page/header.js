@@ -23,7 +23,7 @@ export function update({ status, lost_cameras: lost }, views, groups) {
   const unread = groups.reduce((sum, group) => sum + (group.alerts?.unread ?? 0), 0);
   const counts = {
     unread,
-    triggered: count(status.watches, (watch) => watch.triggered),
+    triggered: count(status.watches, (watch) => watch.triggered && !watch.off),
     blind: count(status.watches, (watch) => watch.blind),
   };
   const news = Object.entries(counts).filter(([, number]) => number).map(([what, number]) => `${number} ${what}`);

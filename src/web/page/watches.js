@@ -38,6 +38,9 @@ export function update(state, groups, views) {
     markUnread(node);
   });
   sort();
+  // All watches share their calls, so the pace is said once, for the slowest camera.
+  const slowest = ({ cameras }) => Math.max(0, ...cameras.map((camera) => camera.interval_s));
+  setText(byId("watch-pace"), state.status.watches.toSorted((a, b) => slowest(b) - slowest(a))[0]?.pace ?? "");
   const choices = [{ topic: "", name: "All" }, ...views];
   reconcile(
     byId("watch-camera"),
@@ -68,6 +71,7 @@ function create({ key, condition }) {
     "watch card",
     make("header", "", make("p", "condition", condition), make("span", "badge")),
     make("p", "cause"),
+    make("small", "terms"),
     make("div", "actions", make("small", "coverage"), seen, makeButton("quiet toggle", "", () => toggle(node))),
     details,
   );
@@ -89,7 +93,8 @@ function loadAlerts(load) {
 }
 
 function describe(node, { status, alerts }, views) {
-  setBadge(node, !status ? "ended" : status.triggered ? "triggered" : status.blind ? "blind" : "watching");
+  setBadge(node, status ? stateOf(status) : "ended");
+  setText(node.querySelector(".terms"), status ? describeTerms(status) : "");
   setText(node.querySelector(".cause"), withNames(status?.blind ?? "", views));
   setText(node.querySelector(".coverage"), status ? describeCoverage(status.cameras, views) : "");
   setText(
@@ -114,6 +119,12 @@ function describe(node, { status, alerts }, views) {
   button.setAttribute("aria-disabled", node.restsUntil > Date.now());
 }
 
+const stateOf = ({ off, triggered, blind }) => (off ? "off" : triggered ? "triggered" : blind ? "blind" : "watching");
+
+function describeTerms({ for_s: seconds, hours, advice }) {
+  return [seconds && `For ${seconds} s.`, hours && `In the hours ${hours}.`, advice].filter(Boolean).join(" ");
+}
+
 function setBadge(node, state) {
   const badge = node.querySelector(":scope > header .badge");
   setText(badge, state);
@@ -130,9 +141,9 @@ function describeCoverage(cameras, views) {
 }
 
 function describeCamera(camera, views) {
-  const { topic, blind, delay_s: delay } = camera;
+  const { topic, blind, delay_s: delay, interval_s: interval } = camera;
   const state = blind ? ", blind now" : delay === null ? "" : `, verdicts after ${duration(delay)}`;
-  return `${withNames(topic, views)}: ${covered(camera)}${state}`;
+  return `${withNames(topic, views)}: ${covered(camera)}, every ${interval} s in motion${state}`;
 }
 
 function describeAlert({ type, frame_time: frameTime, time, camera }, views) {
@@ -170,8 +181,9 @@ function toggle(node) {
   if (node.restsUntil > Date.now()) return;
   node.restsUntil = Date.now() + REST_MS;
   const { id, condition, status } = node.group;
+  const { chosen_cameras: cameras, for_s, hours } = node.lastStatus;
   if (status) attempt("Not cancelled", () => post("cancel", id));
-  else attempt("Not restarted", () => sendQuery(id, { watch: condition, cameras: node.lastStatus.chosen_cameras }));
+  else attempt("Not restarted", () => sendQuery(id, { watch: condition, cameras, for_s, hours }));
 }
 
 for (const input of ["pointerdown", "keydown", "scroll"]) panel.addEventListener(input, () => (lastInput = Date.now()));
@@ -179,6 +191,11 @@ byId("watch").onsubmit = async (event) => {
   event.preventDefault();
   const input = byId("condition");
   const query = { watch: input.value, cameras: byId("watch-camera").value || null };
+  // Terms that are folded away must not apply unseen.
+  if (event.target.querySelector("details").open) {
+    query.for_s = Number(byId("watch-for").value);
+    query.hours = byId("watch-hours").value.trim() || null;
+  }
   input.value = "";
   if (!(await attempt("Not watching", () => sendQuery(ownPrefix + randomId(), query)))) input.value ||= query.watch;
 };

@@ -1,6 +1,7 @@
 //! An engine between a simulated robot and a scripted model.
 
 mod embedder;
+mod judge;
 mod model;
 mod pictures;
 mod robot;
@@ -20,6 +21,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 pub use embedder::*;
+pub use judge::*;
 pub use model::*;
 pub use pictures::*;
 pub use robot::*;
@@ -51,10 +53,8 @@ pub struct Reports(pub Mutex<Vec<Report>>);
 
 impl Listener for Reports {
     fn on_report(&self, report: &Report) {
-        match report {
-            Report::Event(_) => self.0.lock().push(report.clone()),
-            Report::Alert(alert, _) => self.0.lock().push(Report::Alert(alert.clone(), None)),
-            _ => {}
+        if matches!(report, Report::Event(_) | Report::Alert(..) | Report::Checked { .. }) {
+            self.0.lock().push(report.clone());
         }
     }
 }

@@ -48,6 +48,14 @@ impl Scripted {
         Self { word_delay_s, ..self }
     }
 
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub fn then_failing(self, fault: Fault) -> Self {
+        Self { fault: Some(fault), ..self }
+    }
+
     pub fn then_stalling(self) -> Self {
         Self { stalls: true, ..self }
     }

@@ -1,14 +1,13 @@
-//! Moving cameras with visitors, and a model that never errs about them.
+//! Moving cameras with visitors.
 
 use std::time::Duration;
 
 use image::{Rgb, RgbImage, imageops};
 use lookout::clock::Time;
-use lookout::events::{Alert, AlertKind};
-use lookout::message::Image;
+use lookout::events::{Alert, AlertKind, Report, WatchStatus};
 use serde_json::json;
 
-use super::{Camera, Colour, GREEN, Rig, START, Scripted, Seen, frame_of, pixels_of, random, saying};
+use super::{Camera, GREEN, Rig, START, frame_of, pixels_of, random};
 
 pub const VISITOR: &str = "a visitor is in view";
 
@@ -21,13 +20,13 @@ pub struct Visit {
 }
 
 impl Visit {
-    /// A visit of 2 s every 25 s, to a camera and at an offset that are random.
-    pub fn schedule(cameras: usize, seconds: u32) -> Vec<Self> {
+    /// A visit of this length every `period_s`, to a camera and at an offset that are random.
+    pub fn schedule(count: u32, cameras: usize, length_s: f64, period_s: f64) -> Vec<Self> {
         let visit = |number| {
-            let from = f64::from(number * 25 + 10) + random(number, 1, 999) as f64 / 1000.0;
-            Self { camera: random(number, 2, cameras as u64 - 1) as usize, from, to: from + 2.0 }
+            let from = 10.0 + f64::from(number) * period_s + random(number, 1, 2999) as f64 / 1000.0;
+            Self { camera: random(number, 2, cameras as u64 - 1) as usize, from, to: from + length_s }
         };
-        (0..seconds / 25).map(visit).collect()
+        (0..count).map(visit).collect()
     }
 
     /// The alert whose frame lies within this visit, and is its evidence.
@@ -38,12 +37,6 @@ impl Visit {
             let is_of_frame = evidence.camera == topic && alert.camera == topic && evidence.time == alert.frame_time;
             is_of_frame && alert.frame_time.is_some_and(|time| (self.from..self.to).contains(&seconds(time)))
         })
-    }
-
-    /// Whether an alert that could not be traced to its frame has this visit in its interval.
-    pub fn is_told_untraced(&self, alerts: &[Alert]) -> bool {
-        let intervals = alerts.iter().filter(|alert| alert.kind == AlertKind::Triggered).filter_map(|alert| alert.gap);
-        intervals.into_iter().any(|gap| seconds(gap.from) < self.to && self.from <= seconds(gap.to.unwrap()))
     }
 }
 
@@ -73,33 +66,6 @@ pub fn visited(mut picture: RgbImage) -> RgbImage {
     picture
 }
 
-pub fn shows_visitor(image: &Image) -> bool {
-    let is_green = |pixel: Colour| pixel.iter().zip(GREEN).all(|(&value, green)| value.abs_diff(green) < 25);
-    pixels_of(image).pixels().any(|pixel| is_green(pixel.0))
-}
-
-pub fn is_check(seen: &Seen) -> bool {
-    seen.question().contains("yes or no")
-}
-
-/// Says only yes or no.
-pub fn judge(seen: &Seen) -> Scripted {
-    let pictures = &seen.messages.last().unwrap().content().artifact.images;
-    saying(if !is_check(seen) {
-        "An answer."
-    } else if pictures.iter().any(shows_visitor) {
-        "Yes."
-    } else {
-        "No."
-    })
-}
-
-/// Also names the picture.
-pub fn naming_judge(seen: &Seen) -> Scripted {
-    let picture = seen.images().into_iter().find(|image| is_check(seen) && shows_visitor(image));
-    picture.map_or_else(|| judge(seen), |image| saying(&format!("Yes, {}.", image.caption)))
-}
-
 impl Rig {
     /// Cameras of this size that pan along a wall, by a third of their width a second.
     pub fn moving_cameras(&self, count: usize, (width, height): (u32, u32), visits: &[Visit]) -> Vec<Camera> {
@@ -122,8 +88,22 @@ impl Rig {
     }
 
     /// Starts the watch `visitor`, on all cameras.
-    pub async fn watch(&self) {
-        self.answer(json!({"watch": VISITOR, "id": "visitor"})).await;
+    /// It returns the acknowledgement.
+    pub async fn watch(&self) -> String {
+        self.answer(json!({"watch": VISITOR, "id": "visitor"})).await.text
+    }
+
+    /// The first watch's status.
+    pub fn watch_status(&self) -> WatchStatus {
+        self.engine.watches().remove(0)
+    }
+
+    pub fn alert_picture(&self, alert: &Alert) -> RgbImage {
+        let picture = |report: &Report| match report {
+            Report::Alert(other, image) if other.evidence == alert.evidence => image.as_ref().map(pixels_of),
+            _ => None,
+        };
+        self.reports.0.lock().iter().find_map(picture).unwrap()
     }
 
     /// Asks twice a second, as a script does.

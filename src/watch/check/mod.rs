@@ -1,0 +1,207 @@
+//! Carries out what the monitor decides: it makes the pictures, and the calls to the model.
+//!
+//! The [`Checker`] holds the `Prepared` pictures of the waiting shots. For each call it fills in a
+//! `Form`, with those or with the `eye_test`, has the `Asker` send it, and turns the answers into findings.
+
+mod ask;
+mod eye_test;
+mod form;
+mod pictures;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+use parking_lot::Mutex;
+
+use super::Dependencies;
+use super::monitor::{Call, CauseKind, Check, Finding, Monitor, Outcome, Shot, Task, Verdict};
+use crate::agent::Settings;
+use crate::blocking::off_thread;
+use crate::events::Report;
+use crate::llm::ModelError;
+use crate::message::Content;
+use crate::sensors::Transforms;
+use crate::text::rounded;
+use crate::tools::{Context, Style};
+use ask::{Asker, Heard};
+use form::{Answer, Form};
+use pictures::{Pending, Prepared};
+
+pub struct Checker {
+    with: Arc<Dependencies>,
+    /// By the id of the whole frame's shot.
+    pictures: Mutex<BTreeMap<u64, Pending>>,
+    asker: Asker,
+}
+
+impl Checker {
+    pub fn new(with: Arc<Dependencies>) -> Self {
+        Self { with, pictures: Mutex::default(), asker: Asker::default() }
+    }
+
+    /// Starts on the pictures that the monitor has ordered, and drops those that it no longer waits for.
+    pub fn take_orders(&self, monitor: &mut Monitor, tf: &Transforms) {
+        let mut pictures = self.pictures.lock();
+        for order in monitor.take_orders() {
+            pictures.insert(order.whole.0, pictures::prepare(order, self.context(), tf));
+        }
+        pictures.retain(|whole, _| monitor.waiting().any(|shot| shot.whole == *whole));
+    }
+
+    /// Makes a call, and returns its outcome with the time that the model took.
+    pub async fn make(&self, call: &Call, pay_for_copy: impl Fn() -> bool) -> (Outcome, Duration) {
+        let settings = self.with.settings();
+        let outcome = match &call.task {
+            Task::Test(count) => self.test(call, *count, &settings, pay_for_copy).await,
+            Task::Check(check) => self.check(call, check, &settings, pay_for_copy).await,
+        };
+        outcome
+            .unwrap_or_else(|error| Some((Outcome::Failed(error, Vec::new()), Duration::ZERO)))
+            .unwrap_or((Outcome::Withdrawn, Duration::ZERO))
+    }
+
+    async fn test(
+        &self,
+        call: &Call,
+        count: usize,
+        settings: &Settings,
+        pay_for_copy: impl Fn() -> bool,
+    ) -> Result<Option<(Outcome, Duration)>, ModelError> {
+        let (width, format) = (settings.watch.min_side, settings.style.format);
+        let mut form = Form {
+            pictures: off_thread(move || eye_test::pictures(count, width, format)).await,
+            conditions: eye_test::conditions(),
+            is_plain: false,
+            coordinates: Some(settings.coordinates_of(&settings.watch.model, &self.with.model).await),
+        };
+        let system = self.fit_to_provider(&mut form, settings).await?;
+        let heard = self.asker.ask(&self.with, settings, (call, &form, system), pay_for_copy).await;
+        Ok(heard.map(|Heard { text, error, took }| match error {
+            Some(error) => (Outcome::Failed(error, Vec::new()), took),
+            None => (Outcome::Tested(eye_test::mark(count, &form.read(&text))), took),
+        }))
+    }
+
+    async fn check(
+        &self,
+        call: &Call,
+        check: &Check,
+        settings: &Settings,
+        pay_for_copy: impl Fn() -> bool,
+    ) -> Result<Option<(Outcome, Duration)>, ModelError> {
+        let mut shown = Vec::new();
+        // By their ids, the shots are in the order of time, and each frame is before its close-ups.
+        let mut shots: Vec<_> = check.shots.iter().collect();
+        shots.sort_by_key(|shot| shot.id);
+        for shot in shots {
+            match self.picture_of(shot).await {
+                Ok(prepared) => shown.push((shot, prepared)),
+                // The other shots stay in the queue for the next call.
+                Err(cause) => return Ok(Some((Outcome::Unusable(shot.clone(), cause), Duration::ZERO))),
+            }
+        }
+        let coordinates = match check.wants_boxes && !check.is_plain {
+            true => Some(settings.coordinates_of(&settings.watch.model, &self.with.model).await),
+            false => None,
+        };
+        let mut form = Form {
+            pictures: shown.iter().map(|(_, prepared)| prepared.picture.image.clone()).collect(),
+            conditions: check.conditions.iter().map(|(_, condition)| condition.clone()).collect(),
+            is_plain: check.is_plain,
+            coordinates,
+        };
+        let system = self.fit_to_provider(&mut form, settings).await?;
+        for ((_, Prepared { picture, .. }), image) in shown.iter_mut().zip(&form.pictures) {
+            picture.image = image.clone();
+            picture.evidence.describe_file(image);
+            let taken = picture.evidence.time.map(|time| self.with.clock.time_of(time));
+            picture.evidence.age_s = taken.map(|time| rounded(self.with.clock.now().since(time).as_secs_f64(), 3));
+            let (evidence, image) = (picture.evidence.clone(), image.clone());
+            self.with.reporter.report(&Report::Picture { id: call.watch.clone(), call_id: None, evidence, image });
+        }
+
+        let Some(heard) = self.asker.ask(&self.with, settings, (call, &form, system), pay_for_copy).await else {
+            return Ok(None);
+        };
+        let answers = form.read(&heard.text);
+        let context = self.context();
+        let mut findings = Vec::new();
+        for shot in &check.shots {
+            let Some(picture) = shown.iter().position(|(other, _)| other.id == shot.id) else { continue };
+            for (index, (watch, condition)) in
+                check.conditions.iter().enumerate().filter(|(_, (watch, _))| shot.watches.contains(watch))
+            {
+                let missing = || Answer { words: format!("{:.300}", heard.text), ..Answer::default() };
+                let answer = answers.get(&(picture, index)).cloned().unwrap_or_else(missing);
+                findings.push(finding(shot, &shown[picture].1, (*watch, condition), answer, &context));
+            }
+        }
+        let mut findings = join_all(findings).await;
+        let outcome = match heard.error {
+            None => Outcome::Answered(findings, !answers.is_empty()),
+            Some(error) => {
+                // A no may be the start of reasoning that would have ended otherwise.
+                findings.retain(|finding| finding.verdict == Verdict::Yes);
+                Outcome::Failed(error, findings)
+            }
+        };
+        Ok(Some((outcome, heard.took)))
+    }
+
+    async fn picture_of(&self, shot: &Shot) -> Result<Prepared, String> {
+        let pending = self.pictures.lock().get(&shot.whole).cloned().ok_or("it was dropped")?;
+        let prepared = pending.await.get(&shot.id).cloned().ok_or("lookout hit a bug")?;
+        prepared.map_err(|fault| fault.to_string())
+    }
+
+    /// Keeps the pictures within the provider's limits, and returns the system message with the photos that there is room for.
+    async fn fit_to_provider(&self, form: &mut Form, settings: &Settings) -> Result<Content, ModelError> {
+        let shape = self.with.model.shape(&settings.watch.model.model, settings.max_images);
+        let mut system = settings.system.clone();
+        system.artifact.images.truncate(shape.max_images.saturating_sub(form.pictures.len()));
+        for image in system.artifact.images.iter_mut().chain(&mut form.pictures) {
+            self.with.model.fit(image, shape.max_images, shape.max_side).await?;
+        }
+        Ok(system)
+    }
+
+    /// What pictures are made and measured with.
+    fn context(&self) -> Context {
+        let Dependencies { sensors, past, pictures, .. } = &*self.with;
+        let settings = self.with.settings();
+        let style = Style { max_side: settings.watch.min_side, ..settings.style };
+        Settings { style, ..Settings::clone(&settings) }.context(sensors, past, pictures, None)
+    }
+}
+
+/// A yes gets its box drawn and its place measured.
+async fn finding(
+    shot: &Shot,
+    prepared: &Prepared,
+    (watch, condition): (u64, &String),
+    answer: Answer,
+    context: &Context,
+) -> Finding {
+    let Answer { holds, words, corners } = answer;
+    let verdict = match (holds, prepared.picture.evidence.doubt.describe()) {
+        (Some(true), _) => Verdict::Yes,
+        (_, Some(doubt)) => Verdict::Unknown(CauseKind::CameraInDoubt, doubt),
+        (Some(false), None) => Verdict::No,
+        (None, None) => Verdict::Unknown(CauseKind::NoVerdict, format!("the model gave no verdict: {words:?}")),
+    };
+    // Without a box from the model, a close-up still has the box that it was cut out for.
+    let of_subject = || Some((prepared.corners_of(shot.subject?), "what was looked at closely"));
+    let (picture, point) = match corners.map(|corners| (corners, condition.as_str())).or_else(of_subject) {
+        Some((corners, label)) if verdict == Verdict::Yes => prepared.marked(corners, label, context).await,
+        _ => (prepared.picture.clone(), None),
+    };
+    Finding {
+        words,
+        picture: Some(picture),
+        viewpoint: prepared.viewpoint(),
+        point,
+        ..Finding::new(shot.id, watch, verdict)
+    }
+}

@@ -1,0 +1,105 @@
+//! What a watch is for, and what its wording gives away.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use regex::{Regex, RegexBuilder};
+use serde::{Deserialize, Serialize};
+
+use crate::agent::WatchRequest;
+use crate::time_spec::Hours;
+
+static DURATION: LazyLock<Regex> = LazyLock::new(|| {
+    let unit = r"s|secs?|seconds?|mins?|minutes?|h|hrs?|hours?";
+    let words = r"seconds|minutes?|an hour|too long|long time|longer than|a while|loiter\w*|linger\w*";
+    any_of(&format!(r"(for|than|over|least) \d[\d.,]* ?({unit})|{words}"))
+});
+static TIME_OF_DAY: LazyLock<Regex> = LazyLock::new(|| {
+    let words = r"(at|by|during the) night|overnight|tonight|midnight|noon|in the (morning|afternoon|evening)";
+    any_of(&format!(
+        r"\d\d?:\d\d|\d\d? ?([ap]\.?m|o'clock)|{words}|(after|outside|out of|during) (\w+ )?hours|night shift"
+    ))
+});
+static ABSENCE: LazyLock<Regex> = LazyLock::new(|| {
+    any_of(
+        r"no|not|\w+n['’]t|none|nobody|nothing|missing|absent|gone|empty|clear|free|un(attended|manned|occupied)|alone",
+    )
+});
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Definition {
+    pub id: String,
+    pub condition: String,
+    /// `None` is all cameras.
+    pub cameras: Option<Vec<String>>,
+    /// How long the condition must hold before it raises an alert, in seconds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub for_s: Option<f64>,
+    /// `None` is all day.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hours: Option<Hours>,
+    /// Whether it comes from `watch.conditions`.
+    pub is_configured: bool,
+}
+
+impl Definition {
+    pub fn new(id: impl Into<String>, request: WatchRequest) -> Self {
+        let WatchRequest { condition, cameras, duration, hours, .. } = request;
+        let for_s = duration.map(|duration| duration.as_secs_f64());
+        Self { id: id.into(), condition, cameras, for_s, hours, is_configured: false }
+    }
+
+    /// Whether both watch for the same, in the same way.
+    pub fn is_like(&self, other: &Self) -> bool {
+        *self == Self { id: self.id.clone(), is_configured: self.is_configured, ..other.clone() }
+    }
+
+    pub fn duration(&self) -> Duration {
+        self.for_s.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).unwrap_or_default()
+    }
+
+    /// Tells the user if the condition asks of one picture what no picture shows.
+    pub fn advice(&self) -> Option<String> {
+        let (what, field) = match (DURATION.is_match(&self.condition), TIME_OF_DAY.is_match(&self.condition)) {
+            (false, false) => return None,
+            (true, false) => ("how long something has lasted", "for_s"),
+            (false, true) => ("the time of day", "hours"),
+            (true, true) => ("how long something has lasted, or the time of day", "for_s and hours"),
+        };
+        Some(format!(
+            "The model sees single pictures, and cannot judge {what}. Leave that out of the condition, and give it in {field}."
+        ))
+    }
+
+    /// Whether the condition may be about something that is not there. Only English is recognised.
+    pub fn speaks_of_absence(&self) -> bool {
+        ABSENCE.is_match(&self.condition)
+    }
+}
+
+fn any_of(words: &str) -> Regex {
+    RegexBuilder::new(&format!(r"\b({words})\b")).case_insensitive(true).build().expect("the patterns are valid")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_condition_that_speaks_of_time_gets_advice() {
+        for (condition, field) in [
+            ("Stood for 5 s in hall B, after 22:00", Some("for_s and hours.")),
+            ("a door is open for more than two minutes", Some("in for_s.")),
+            ("someone is loitering", Some("in for_s.")),
+            ("a person is there after 10 pm", Some("in hours.")),
+            ("A light is on outside working hours", Some("in hours.")),
+            ("a second person is in aisle 5", None),
+            ("a long pipe lies over 2 shelves", None),
+        ] {
+            let advice =
+                Definition::new("", WatchRequest { condition: condition.into(), ..Default::default() }).advice();
+            assert_eq!(advice.is_some(), field.is_some(), "{condition}");
+            assert!(advice.unwrap_or_default().ends_with(field.unwrap_or_default()), "{condition}");
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! Turns what the sensors and the parameters say into what the monitor takes.
+
+use std::time::Duration;
+
+use jiff::tz::TimeZone;
+
+use super::Dependencies;
+use super::monitor::{CameraInput, Limits, Round};
+use crate::clock::Time;
+use crate::sensors::CameraStatus;
+use crate::sensors::keyframes::Samples;
+
+impl Dependencies {
+    pub(super) fn limits(&self) -> Limits {
+        let settings = self.settings();
+        let watch = &settings.watch;
+        let max_images = self.model.shape(&watch.model.model, settings.max_images).max_images;
+        Limits {
+            model: watch.model.model.clone(),
+            calls_per_hour: watch.calls_per_hour,
+            min_side: watch.min_side,
+            max_age: watch.max_age,
+            frames_per_call: watch.frames_per_call,
+            max_pictures: max_images.saturating_sub(settings.system.artifact.images.len()).max(1),
+        }
+    }
+
+    pub(super) fn round(&self, mut cameras: Vec<CameraInput>, mut samples: Samples, now: Time) -> Round {
+        for camera in &mut cameras {
+            let sample = samples.remove(&camera.topic).unwrap_or_default();
+            let fault = sample.fault.map(|fault| format!("the frames of {} are unusable, as {fault}", camera.topic));
+            camera.lost = fault.or(camera.lost.take());
+            camera.newest = sample.newest.map(|newest| newest.frame).zip(sample.fine);
+            camera.detected = sample.detected;
+        }
+        let absence = if cameras.iter().any(|camera| camera.is_view) {
+            String::new()
+        } else {
+            self.sensors.cameras.describe_absence()
+        };
+        Round { cameras, absence, time_of_day: self.clock.timestamp(now).to_zoned_datetime(TimeZone::system()).time() }
+    }
+}
+
+impl From<CameraStatus> for CameraInput {
+    fn from(CameraStatus { key, topic, stale, doubt, age_s, rate_hz, is_view, .. }: CameraStatus) -> Self {
+        let period = rate_hz.and_then(|hz| Duration::try_from_secs_f64(1.0 / hz).ok()).unwrap_or_default();
+        Self { key, topic, is_view, has_sent: age_s.is_some(), period, lost: stale, doubt, ..Self::default() }
+    }
+}

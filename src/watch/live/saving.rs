@@ -1,0 +1,102 @@
+//! Carries the watches and their budget over a restart.
+
+use std::time::Duration;
+
+use super::{State, Watches};
+use crate::events::new_id;
+use crate::watch::Dependencies;
+use crate::watch::definition::Definition;
+use crate::watch::monitor::{Budget, Monitor, Progress};
+use crate::watch::store::{Contents, StoredBudget, StoredWatch};
+
+/// After a kill, the announced gap starts at most this much too early.
+const SAVE_INTERVAL: Duration = Duration::from_secs(30);
+/// Each call is saved, so that a node which keeps crashing keeps to its budget. This spares the disk when there are many.
+const LEAST_SAVE_INTERVAL: Duration = Duration::from_secs(1);
+
+/// A monitor with the configured watches, and with those that were stored.
+pub fn restore(with: &Dependencies, Contents { watches: mut stored, budget }: Contents) -> Monitor {
+    let (clock, now, limits) = (&with.clock, with.clock.now(), with.limits());
+    let progress_of = |stored: StoredWatch| Progress {
+        examined_until: clock.time_of(stored.examined_until),
+        is_triggered: stored.triggered,
+        found_cameras: stored.found_cameras,
+        is_stop_announced: stored.is_stop_announced,
+    };
+    let mut watches = Vec::new();
+    for (number, request) in (1..).zip(&with.config.watches) {
+        let definition =
+            Definition { is_configured: true, ..Definition::new(format!("watch-{number}"), request.clone()) };
+        if let Some(advice) = definition.advice() {
+            tracing::warn!("watch.conditions, number {number}: {advice}");
+        }
+        let is_same =
+            |old: &mut StoredWatch| old.definition.is_configured && old.definition.condition == definition.condition;
+        let earlier = stored.extract_if(.., is_same).next();
+        watches.push((definition, earlier.map(progress_of)));
+    }
+    // The configured watches that are left over are no longer in the parameters.
+    for old in stored.into_iter().filter(|old| !old.definition.is_configured) {
+        let mut definition = old.definition.clone();
+        match watches.iter().find(|(other, _)| other.id == definition.id) {
+            // It is a configured watch that was cancelled, and started again by hand.
+            Some((other, _)) if other.is_like(&definition) => continue,
+            Some(_) => definition.id = new_id(),
+            None => {}
+        }
+        watches.push((definition, Some(progress_of(old))));
+    }
+
+    let budget = match budget {
+        Some(StoredBudget { calls_saved, time, .. }) => {
+            Budget::holding(calls_saved.max(0.0), limits.calls_per_hour, clock.time_of(time).min(now))
+        }
+        None => Budget::full(limits.calls_per_hour, now),
+    };
+    let mut monitor = Monitor::new(limits, with.config.has_named_cameras, budget, now);
+    monitor.restore(watches, now);
+    monitor
+}
+
+impl Watches {
+    pub(super) async fn keep_saving(&self) {
+        let mut settings = self.with.settings.clone();
+        loop {
+            self.save().await;
+            tokio::time::sleep(LEAST_SAVE_INTERVAL).await;
+            tokio::select! {
+                () = self.needs_saving.notified() => {}
+                Ok(()) = settings.changed() => {}
+                () = tokio::time::sleep(SAVE_INTERVAL - LEAST_SAVE_INTERVAL) => {}
+            }
+        }
+    }
+
+    pub(super) async fn save(&self) {
+        self.store.save(|| self.contents()).await;
+    }
+
+    fn contents(&self) -> Contents {
+        let Dependencies { clock, config, .. } = &*self.with;
+        self.update(|State { monitor, leases, .. }, now| {
+            let to_store = |(definition, progress): (&Definition, Progress)| StoredWatch {
+                definition: definition.clone(),
+                examined_until: clock.timestamp(progress.examined_until),
+                triggered: progress.is_triggered,
+                found_cameras: progress.found_cameras,
+                is_stop_announced: progress.is_stop_announced,
+            };
+            let lasting = monitor.progress().filter(|(definition, _)| !leases.contains_key(&definition.id));
+            let budget = monitor.budget();
+            let is_as_new =
+                budget.calls_per_hour == config.calls_per_hour && budget.saved(now) >= budget.capacity().into();
+            let stored_budget = StoredBudget {
+                calls_per_hour: budget.calls_per_hour,
+                configured: config.calls_per_hour,
+                calls_saved: budget.saved(now),
+                time: clock.timestamp(now),
+            };
+            Contents { watches: lasting.map(to_store).collect(), budget: (!is_as_new).then_some(stored_budget) }
+        })
+    }
+}

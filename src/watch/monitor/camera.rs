@@ -1,0 +1,162 @@
+//! Follows one camera's view, for all watches: whether it has changed since its last frame was picked, and where.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use super::close_up::{CloseUp, changed_boxes, close_ups};
+use crate::clock::Time;
+use crate::frame::Region;
+use crate::sensors::CameraFrame;
+use crate::sensors::detections::{Boxes, Detected};
+use crate::sensors::keyframes::{SAMPLE_INTERVAL, Thumbnail};
+
+/// A view that has not changed for this long is still.
+const STILL_AFTER: Duration = Duration::from_secs(2);
+/// The stated interval allows for the lateness of this many picks.
+const PICKS_REMEMBERED: usize = 16;
+
+/// A camera as it is in one round of sampling.
+#[derive(Clone, Default)]
+pub struct CameraInput {
+    /// Stays the same when the camera falls back on another of its topics.
+    pub key: String,
+    pub topic: String,
+    /// The names by which watches have chosen it.
+    pub names: Vec<String>,
+    /// Whether a watch on all cameras includes it.
+    pub is_view: bool,
+    pub has_sent: bool,
+    /// The time between its frames, if that is known.
+    pub period: Duration,
+    /// Why it has no current picture.
+    pub lost: Option<String>,
+    /// Why its pictures may hide what is there.
+    pub doubt: Option<String>,
+    /// Its newest frame, with a fine thumbnail.
+    pub newest: Option<(CameraFrame, Thumbnail)>,
+    pub detected: Detected,
+}
+
+#[derive(Default)]
+pub struct Camera {
+    pub input: CameraInput,
+    /// The time of the first frame since it was last lost, or its doubt came or went. Older verdicts say nothing of it now.
+    pub steady_since: Option<Time>,
+    /// The time of the last frame in which its view had changed.
+    pub changed_at: Option<Time>,
+    /// Whether its view has changed since its last frame was picked.
+    pub has_changed: bool,
+    /// Whether that change should not wait for the sweep: it broke a stillness, or a detector has found something new.
+    pub is_urgent: bool,
+    /// When its last frame was picked.
+    pub picked_at: Option<Time>,
+    /// That frame's time and thumbnail.
+    reference: Option<(Time, Thumbnail)>,
+    /// The thumbnail of the last picked frame that left no close-up unsent. A small thing that has come since is still new.
+    closely_seen: Option<Thumbnail>,
+    /// The close-ups of what has changed since then, and of the latest new detections, until they are sent.
+    of_change: Vec<CloseUp>,
+    of_detections: Vec<CloseUp>,
+    /// The time between the last two frames that were sampled.
+    sample_gap: Duration,
+    /// By how much the last picks came after their time, as no frame had come sooner.
+    lateness: VecDeque<Duration>,
+    /// Whether it has ever sent more than one plain colour, which is all that a test pattern has.
+    is_real: bool,
+}
+
+impl Camera {
+    pub fn update(&mut self, mut input: CameraInput, min_side: u32) {
+        input.newest.take_if(|_| input.lost.is_some());
+        if let Some((_, thumbnail)) = &input.newest {
+            self.is_real |= thumbnail.cells().iter().any(|cell| *cell != thumbnail.cells()[0]);
+            let is_blank = self.is_real && thumbnail.is_blank();
+            let blank = || format!("the picture of camera {} is blank, as if its lens were covered", input.topic);
+            input.doubt = input.doubt.take().or_else(|| is_blank.then(blank));
+        }
+        if input.lost.is_some() || input.doubt.is_some() != self.input.doubt.is_some() {
+            self.interrupt();
+        }
+        let previous = std::mem::replace(&mut self.input, input).newest.map(|(frame, _)| frame.time);
+        let Some((frame, thumbnail)) = self.input.newest.clone() else { return };
+        if previous != Some(frame.time) || self.steady_since.is_none() {
+            self.sample_gap = frame.time.since(previous.unwrap_or(frame.time));
+            self.steady_since.get_or_insert(frame.time);
+            self.compare(&frame, &thumbnail, min_side);
+        }
+        if let Some(new) = self.input.detected.new.take() {
+            self.of_detections = close_ups(&new, min_side);
+            (self.has_changed, self.is_urgent) = (true, true);
+        }
+        // No verdict can stand for the present until the model has seen all that is known to be new.
+        if self.has_changed || self.has_close_ups() {
+            self.changed_at = Some(frame.time);
+        }
+    }
+
+    /// Forgets its view, as anything may have happened unseen.
+    pub fn interrupt(&mut self) {
+        (self.steady_since, self.reference) = (None, None);
+        self.take_close_ups();
+    }
+
+    fn compare(&mut self, frame: &CameraFrame, thumbnail: &Thumbnail, min_side: u32) {
+        let Some((_, reference)) = &self.reference else {
+            (self.has_changed, self.is_urgent) = (true, true);
+            return;
+        };
+        if thumbnail.changed_cells(reference).is_empty() {
+            return;
+        }
+        self.has_changed = true;
+        self.is_urgent |= self.changed_at.is_none_or(|time| frame.time.since(time) >= STILL_AFTER);
+        let cells = thumbnail.changed_cells(self.closely_seen.as_ref().unwrap_or(reference));
+        self.of_change =
+            changed_boxes(frame, thumbnail, &cells).map_or_else(Vec::new, |boxes| close_ups(&boxes, min_side));
+    }
+
+    /// Whether this long has passed since its last frame was picked. Rounds come a little early or late, so the nearest counts.
+    pub fn has_waited(&self, interval: Duration, now: Time) -> bool {
+        self.picked_at.is_none_or(|time| now.since(time) + SAMPLE_INTERVAL / 2 >= interval)
+    }
+
+    /// Notes that its newest frame goes to the model. `interval` is how soon after the last one that was meant to happen.
+    pub fn note_pick(&mut self, interval: Duration, now: Time) {
+        let Some((frame, thumbnail)) = self.input.newest.clone() else { return };
+        if self.of_change.is_empty() {
+            self.closely_seen = Some(thumbnail.clone());
+        }
+        if let Some((last, _)) = self.reference.replace((frame.time, thumbnail)).filter(|_| !self.is_urgent) {
+            self.lateness.truncate(PICKS_REMEMBERED - 1);
+            self.lateness.push_front(frame.time.since(last).saturating_sub(interval).min(self.sample_gap));
+        }
+        (self.has_changed, self.is_urgent, self.picked_at) = (false, false, Some(now));
+    }
+
+    /// The real time between its picked frames, if they are meant to be this far apart.
+    pub fn real_interval(&self, planned: Duration) -> Duration {
+        (planned + self.lateness.iter().max().copied().unwrap_or_default()).max(self.input.period)
+    }
+
+    pub fn has_close_ups(&self) -> bool {
+        self.close_up_count() > 0
+    }
+
+    pub fn close_up_count(&self) -> usize {
+        self.of_detections.len() + self.of_change.len()
+    }
+
+    pub fn take_close_ups(&mut self) -> Vec<CloseUp> {
+        self.of_detections.drain(..).chain(self.of_change.drain(..)).collect()
+    }
+
+    /// A new close-up of a small thing that was last seen here. If a detector sees anything, the nearest box says where it is now.
+    pub fn follow(&self, last_seen: Region, min_side: u32) -> Option<CloseUp> {
+        let distance = |region: &&Region| region.centre().distance(last_seen.centre()) as u32;
+        let (frame, region) = match &self.input.detected.current {
+            Some(Boxes { frame, regions }) => (frame, *regions.iter().min_by_key(distance)?),
+            None => (&self.input.newest.as_ref()?.0, last_seen),
+        };
+        close_ups(&Boxes { frame: frame.clone(), regions: vec![region] }, min_side).pop()
+    }
+}

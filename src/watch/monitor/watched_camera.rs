@@ -1,0 +1,190 @@
+//! What one watch knows of one of its cameras: its last verdict, and how much of its time has had one.
+
+use std::time::Duration;
+
+use super::blindness::{Cause, CauseKind};
+use super::camera::Camera;
+use super::pace::SHORTEST_INTERVAL;
+use super::queue::Shot;
+use super::{Verdict, WatchNumber};
+use crate::clock::Time;
+use crate::frame::Region;
+use crate::text::rounded;
+
+/// Time for a camera to be found and send its first frame, at 0.2 Hz.
+pub const FIRST_FRAME: Duration = Duration::from_secs(7);
+/// A camera that came after the watch began belongs to it for good once it has been live for this long.
+const PROBATION: Duration = Duration::from_secs(60);
+/// If it goes before then, it was a passing topic. Its loss counts as blindness for this long.
+const MISSED_FOR: Duration = Duration::from_secs(10);
+
+pub struct WatchedCamera {
+    pub topic: String,
+    /// Whether the watch is blind for as long as this camera is lost.
+    pub is_expected: bool,
+    pub lost: Option<String>,
+    /// Where the thing is, while only a close-up shows it. The whole frame's no then says nothing of it.
+    pub small_thing: Option<Region>,
+    pub calls: u64,
+    /// The size at which its last whole frame was examined, and how long that had waited.
+    pub size: Option<(u32, u32)>,
+    pub delay: Option<Duration>,
+    last: Option<Examined>,
+    doubt: Option<String>,
+    steady_since: Option<Time>,
+    changed_at: Option<Time>,
+    joined: Time,
+    has_sent: bool,
+    /// The times of the first frame that the watch got, and of the last.
+    live: Option<(Time, Time)>,
+    covered: Duration,
+    covered_until: Time,
+}
+
+struct Examined {
+    whole: u64,
+    time: Time,
+    verdict: Verdict,
+}
+
+impl WatchedCamera {
+    pub fn new(topic: &str, is_expected: bool, now: Time) -> Self {
+        Self {
+            topic: topic.to_owned(),
+            is_expected,
+            lost: None,
+            small_thing: None,
+            calls: 0,
+            size: None,
+            delay: None,
+            last: None,
+            doubt: None,
+            steady_since: None,
+            changed_at: None,
+            joined: now,
+            has_sent: false,
+            live: None,
+            covered: Duration::ZERO,
+            covered_until: now,
+        }
+    }
+
+    /// Takes the camera as it is in this round; `None` if it is no longer there.
+    pub fn update(&mut self, camera: Option<&Camera>, now: Time) {
+        let Some(Camera { input, steady_since, changed_at, .. }) = camera else {
+            let remedy = "if that is for good, cancel the watch and start it again";
+            self.lost = Some(format!("camera {} is gone; {remedy}", self.topic));
+            self.steady_since = None;
+            return;
+        };
+        self.topic.clone_from(&input.topic);
+        self.lost.clone_from(&input.lost);
+        self.doubt.clone_from(&input.doubt);
+        (self.steady_since, self.changed_at) = (*steady_since, *changed_at);
+        self.has_sent |= input.has_sent;
+        if let Some((frame, _)) = &input.newest {
+            let first = self.live.map_or(now, |(first, _)| first);
+            self.live = Some((first, frame.time));
+            self.is_expected |= now.since(first) >= PROBATION;
+        }
+        self.count_coverage(now);
+    }
+
+    /// Takes the model's answer for a shot, and returns whether that is now the camera's verdict.
+    pub fn record(&mut self, shot: &Shot, watch: WatchNumber, verdict: &Verdict, now: Time) -> bool {
+        let for_same_frame = self.last.as_ref().filter(|last| last.whole == shot.whole).map(|last| &last.verdict);
+        let counts = match (verdict, for_same_frame) {
+            (Verdict::Yes, _) => true,
+            (Verdict::Unknown(..), None) => true,
+            // What a close-up has shown, or could not rule out, stands for its frame.
+            (_, Some(_)) => false,
+            (Verdict::No, None) => {
+                shot.subject.is_none() && (self.small_thing.is_none() || shot.followed.contains(&watch))
+            }
+        };
+        if !counts {
+            return false;
+        }
+        if !matches!(verdict, Verdict::Unknown(..)) {
+            self.small_thing = shot.subject;
+        }
+        self.last = Some(Examined { whole: shot.whole, time: shot.time, verdict: verdict.clone() });
+        self.count_coverage(now);
+        true
+    }
+
+    /// Forgets its verdict. The time until the next is not covered.
+    pub fn forget_verdict(&mut self) {
+        (self.last, self.small_thing) = (None, None);
+    }
+
+    /// Its last verdict and that frame's time, unless the camera has been interrupted since.
+    pub fn verdict(&self) -> Option<(&Verdict, Time)> {
+        let last = self.last.as_ref()?;
+        (last.time >= self.steady_since?).then_some((&last.verdict, last.time))
+    }
+
+    pub fn holds(&self) -> Option<bool> {
+        match self.verdict()?.0 {
+            Verdict::Yes => Some(true),
+            Verdict::No => Some(false),
+            Verdict::Unknown(..) => None,
+        }
+    }
+
+    /// Whether its view is still that of the frame that got the last verdict.
+    pub fn is_unchanged(&self) -> bool {
+        self.verdict().is_some_and(|(_, time)| self.changed_at.is_none_or(|changed| changed <= time))
+    }
+
+    /// Whether it has a no that stands for the present.
+    pub fn is_clear(&self, max_age: Duration, now: Time) -> bool {
+        matches!(self.verdict(), Some((Verdict::No, time)) if now.since(time) < max_age || self.is_unchanged())
+    }
+
+    /// Whether the watch answers for this camera. It does not for a topic that was found, and has
+    /// never sent a frame or has come and gone.
+    pub fn counts(&self, now: Time) -> bool {
+        self.is_expected || self.lost.is_none() || (self.has_sent && now.since(self.last_frame()) < MISSED_FOR)
+    }
+
+    pub fn is_in_doubt(&self) -> bool {
+        self.doubt.is_some()
+    }
+
+    /// Whether it is too new to have shown that it works.
+    pub fn is_starting(&self, now: Time) -> bool {
+        !self.has_sent && now.since(self.joined) < FIRST_FRAME
+    }
+
+    /// The time of its last frame, or else when the watch first knew of it.
+    pub fn last_frame(&self) -> Time {
+        self.live.map_or(self.joined, |(_, last)| last)
+    }
+
+    /// Why it is not being watched, if it is not.
+    pub fn cause_of_blindness(&self) -> Option<Cause> {
+        let (kind, text, since) = match (&self.lost, &self.doubt, self.verdict()) {
+            (Some(lost), _, _) => (CauseKind::CameraLost, lost, self.last_frame()),
+            (_, Some(doubt), _) => (CauseKind::CameraInDoubt, doubt, self.last_frame()),
+            (_, _, Some((Verdict::Unknown(kind, text), time))) => (*kind, text, time),
+            _ => return None,
+        };
+        Some(Cause { kind, camera: Some(self.topic.clone()), text: text.clone(), since })
+    }
+
+    /// The share of its time that had a verdict, and the length of that time.
+    pub fn coverage(&self, now: Time) -> (f64, Duration) {
+        let time = now.since(self.joined);
+        let share = if time.is_zero() { 0.0 } else { self.covered.div_duration_f64(time) };
+        (rounded(share.min(1.0), 4), time)
+    }
+
+    /// A yes or a no covers the second after its frame, and any further time for which the view stays the same.
+    fn count_coverage(&mut self, now: Time) {
+        let Some((Verdict::Yes | Verdict::No, time)) = self.verdict().filter(|_| self.doubt.is_none()) else { return };
+        let until = if self.is_unchanged() { now } else { now.min(time + SHORTEST_INTERVAL) };
+        self.covered += until.since(time.max(self.covered_until));
+        self.covered_until = self.covered_until.max(until);
+    }
+}
