@@ -85,8 +85,9 @@ def test_a_kill_in_the_middle_of_writing_leaves_a_sound_file(robot, start):
         assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
 
 
-def test_alerts_and_the_cost_of_checks_are_recorded(node, model, tmp_path):
+def test_alerts_and_the_cost_of_checks_are_recorded(start, camera, model, tmp_path):
     model.script(Reply("Yes."))
+    node = start({"watch.frames_per_call": 1})
     node.ask(None, watch="it is red", id="red")
     records = wait_for(lambda: len(found := log(node, "red")) == 3 and found, "the alert")
     assert [record["kind"] for record in records] == ["query", "check", "alert"]

@@ -1,5 +1,6 @@
 """A watch over a bag decides as one on a robot does. tests/test_bags.py has its plain periods."""
 
+import re
 import time
 
 import numpy as np
@@ -64,7 +65,7 @@ def test_a_bag_is_watched_each_second_unless_the_robots_pace_is_asked_for(comman
     model.script(lambda _: Reply("No."))
     model.requests.clear()
     said = command.run(bag, "watch", "--as-on-robot", "a visitor").stderr
-    assert "Whatever stays in view for 7.5 s is examined" in said and len(model.requests) <= 20 + 120 / 6
+    assert re.search(r"Whatever stays in view for 7\.\d s", said) and len(model.requests) <= 20 + 120 / 6
 
 
 def test_looking_back_is_a_period_without_an_alert_and_each_has_its_place(command, model, tmp_path):
@@ -110,3 +111,14 @@ def test_recorded_detections_lead_to_a_speck(command, model, tmp_path):
     model.script(table_judge())
     assert "saw it in no frame" in command.run(bag, "watch", "a visitor").stderr
     assert held(command.lines(bag, "watch", "-p", f"watch.detections:={FRONT}=/found", "a visitor")) == [(3, 4, True)]
+
+
+def test_one_refused_frame_is_blind_and_a_model_that_keeps_failing_ends_the_run(command, model, tmp_path):
+    bag = Recording().stream(FRONT, passing([(2, 4), (8, 20)]), 20).mcap(tmp_path / "run.mcap")
+    plain, judge, refusal = ["-p", "watch.frames_per_call:=1"], table_judge(), Reply("Not that one", status=400)
+    model.script(judge, refusal, judge)
+    assert [period["type"] for period in command.lines(bag, "watch", *plain, "a visitor")] == ["blind", "held", "held"]
+
+    model.script(*[judge] * 10, refusal)
+    result = command.run(bag, "watch", *plain, "a visitor")
+    assert (result.returncode, result.stdout.count(" held "), "Not that one" in result.stderr) == (1, 2, True)

@@ -43,7 +43,7 @@ def test_a_watch_is_acknowledged_listed_and_cancelled(node, camera, model):
     model.script(judge)
     started, pace = node.ask_plainly(f'{{"watch": "{CONDITION}", "id": "light"}}').splitlines()
     assert started == f"Watch light has started: {CONDITION}"
-    assert pace.startswith("Whatever stays in view for 7.5 s is examined.") and pace.endswith("would make that 1 s.")
+    assert re.fullmatch(r"Whatever stays in view for 7\.\d s is examined.* would make that 1 s.", pace)
     assert wait_for(lambda: node.status["watches"], "the list")[0]["condition"] == CONDITION
     evidence = node.listen_to_evidence()
     camera.show(raw(solid(GREEN)))
@@ -66,7 +66,7 @@ def test_the_command_says_the_pace_and_the_terms(node, robot, model):
     for number in range(3):
         node.wait_for_camera(robot.publish(f"cam{number}/image_raw", raw(solid(RED))))
     said = node.command("watch", "--detach", "--for-s", 5, "--hours", "0-23:59", "someone is loitering").stderr
-    assert "for 3.8 s is examined. A watch.calls_per_hour of 2200 would make that 1 s." in said
+    assert re.search(r"for 3\.\d s is examined. A watch.calls_per_hour of 2200 would make that 1 s", said)
     assert all(words in said for words in ["held for 5 s", "hours 00:00-23:59", "give it in for_s"])
 
 

@@ -43,20 +43,21 @@ const ONE: Scenario = Scenario {
     is_moving: true,
     has_detectors: false,
     watches: 1,
-    visits: 50,
+    visits: 100,
     length_s: 2.0,
-    period_s: 25.0,
+    period_s: 15.0,
     height: 90,
 };
 const FOUR: Scenario = Scenario { name: "four moving cameras", cameras: 4, length_s: 4.0, ..ONE };
-const DETECTORS: Scenario = Scenario { name: "detectors", has_detectors: true, length_s: 1.0, height: 40, ..FOUR };
+const DETECTORS: Scenario =
+    Scenario { name: "detectors", has_detectors: true, visits: 50, period_s: 25.0, length_s: 1.0, height: 40, ..FOUR };
 const SCENARIOS: [Scenario; 6] = [
     ONE,
     FOUR,
     Scenario { name: "sixteen watches", watches: 16, ..FOUR },
     DETECTORS,
     Scenario { name: "busy detectors", period_s: 8.0, ..DETECTORS },
-    Scenario { name: "a still camera", is_moving: false, visits: 20, length_s: 5.0, height: 25, ..ONE },
+    Scenario { name: "a still camera", is_moving: false, visits: 20, period_s: 25.0, length_s: 5.0, height: 25, ..ONE },
 ];
 
 fn main() {
@@ -135,6 +136,17 @@ async fn run(scenario: Scenario, pictures: Arc<Pictures>, judge: Arc<Mutex<Detec
     println!("  caught {}, of which {} within 3 s", delays.len(), delays.iter().filter(|delay| **delay <= 3.0).count());
     let caught = findable.iter().filter_map(|visit| delay_of(visit)).count();
     println!("  the judge finds {} in the whole frames, of which the watch caught {caught}", findable.len());
+    for visit in findable.iter().filter(|visit| delay_of(visit).is_none()) {
+        let found = scene.frames_of(visit).filter(|file| judge.lock().find_person(file).is_some()).count();
+        println!(
+            "    missed at {:.1} s; the judge finds it in {found} of {} frames",
+            visit.from,
+            scene.frames_of(visit).count()
+        );
+    }
+    for alert in alerts.iter().filter(is_false) {
+        println!("    false at {:.1} s: {}", seconds(alert.frame_time.unwrap()), alert.evidence[0].caption);
+    }
     let false_alerts = alerts.iter().filter(is_false).count();
     let repeats = count(AlertKind::Triggered) - delays.len() - false_alerts;
     println!("  {false_alerts} false alerts, {repeats} repeated, {} blind", count(AlertKind::Blind));

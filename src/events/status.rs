@@ -137,11 +137,12 @@ pub struct WatchedCameraStatus {
     pub holds: Option<bool>,
     /// Why it is not being watched, if it is not.
     pub blind: Option<String>,
-    /// The time between the frames that get a verdict while its view moves, in seconds. Whatever stays in view this long is examined.
+    /// The time between the frames that get a verdict while its view moves, in seconds.
+    /// Whatever stays in view this long is examined.
     #[serde(default)]
     pub interval_s: f64,
-    /// The share of its time in the watch that had a verdict, from 0 to 1. A verdict covers a second, and any further time
-    /// for which the view stays the same.
+    /// The share of its time in the watch that had a verdict, from 0 to 1.
+    /// A verdict covers a second, and any further time for which the view stays the same.
     pub coverage: f64,
     /// How long that time is. It begins again when the node does.
     pub coverage_over_s: u64,

@@ -163,7 +163,8 @@ impl Boxes {
     }
 }
 
-/// The frame with this stamp. If that is no longer kept it is the next one that is, which most likely still shows the thing.
+/// The frame with this stamp.
+/// If that is no longer kept it is the next one that is, which most likely still shows the thing.
 fn frame_of(stamp_ns: i64, camera: &str, cameras: &Cameras) -> Option<CameraFrame> {
     let newest = cameras.current(Some(camera)).ok()?;
     // An older frame can seem to match only if the detector's stamps are zero, or on another clock.

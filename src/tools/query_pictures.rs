@@ -92,7 +92,8 @@ impl QueryPictures {
         shown.inspect_err(|fault| self.cameras.discard(&frame, fault))
     }
 
-    /// A picture of a region of a frame, for a watch. It comes with its evidence, and with all that TF has said of the frame.
+    /// A picture of a region of a frame, for a watch.
+    /// It comes with its evidence, and with all that TF has said of the frame.
     pub(crate) async fn show_for_later(
         &self,
         frame: CameraFrame,

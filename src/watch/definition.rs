@@ -67,7 +67,8 @@ impl Definition {
             (true, true) => ("how long something has lasted, or the time of day", "for_s and hours"),
         };
         Some(format!(
-            "The model sees single pictures, and cannot judge {what}. Leave that out of the condition, and give it in {field}."
+            "The model sees single pictures, and cannot judge {what}. Leave that out of the condition, \
+             and give it in {field}."
         ))
     }
 

@@ -43,8 +43,20 @@ impl Dependencies {
 }
 
 impl From<CameraStatus> for CameraInput {
-    fn from(CameraStatus { key, topic, stale, doubt, age_s, rate_hz, is_view, .. }: CameraStatus) -> Self {
+    fn from(
+        CameraStatus { key, topic, stale, doubt, age_s, rate_hz, is_view, is_receiving, .. }: CameraStatus,
+    ) -> Self {
         let period = rate_hz.and_then(|hz| Duration::try_from_secs_f64(1.0 / hz).ok()).unwrap_or_default();
-        Self { key, topic, is_view, has_sent: age_s.is_some(), period, lost: stale, doubt, ..Self::default() }
+        Self {
+            key,
+            topic,
+            is_view,
+            is_receiving,
+            has_sent: age_s.is_some(),
+            period,
+            lost: stale,
+            doubt,
+            ..Self::default()
+        }
     }
 }

@@ -2,7 +2,8 @@
 //!
 //! All decisions are made by the `Monitor`, a state machine without input or output. The `Checker` makes the
 //! pictures and the model calls that it asks for. Two drivers join them: [`Watches`] on a robot, and
-//! [`watch_recording`] over a bag. The [`Store`] keeps the watches over a restart, and a [`Webhook`] may post their alerts.
+//! [`watch_recording`] over a bag.
+//! The [`Store`] keeps the watches over a restart, and a [`Webhook`] may post their alerts.
 
 mod check;
 mod definition;

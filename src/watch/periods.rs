@@ -29,7 +29,7 @@ impl<'a, Tell: FnMut(Period)> Periods<'a, Tell> {
     pub fn take(&mut self, monitor: &mut Monitor) {
         monitor.take_notices();
         self.waiting.extend(monitor.take_stretches());
-        // Where a loss has the time of a frame, it is the last frame before that loss.
+        // A loss is dated by the camera's last frame, so it goes after the verdict on that frame.
         self.waiting.sort_by_key(|stretch| (stretch.from, stretch.kind == Some(PeriodKind::Blind)));
         let is_in_order = |stretch: &mut Stretch| {
             monitor.waiting().all(|shot| shot.camera != stretch.key || shot.time > stretch.from)

@@ -1,9 +1,11 @@
-//! A watch over a bag. It drives the same monitor as a robot does, on the bag's time, and tells periods in the place of alerts.
+//! A watch over a bag.
+//! It drives the same monitor as a robot does, on the bag's time, and tells periods in the place of alerts.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::StreamExt;
+use futures::{Stream, StreamExt};
+use tokio::time::Instant;
 
 use super::Dependencies;
 use super::check::Checker;
@@ -22,6 +24,9 @@ use crate::sensors::keyframes::SAMPLE_INTERVAL;
 const NO_BUDGET: u32 = 1_000_000_000;
 /// Without a budget, frames still wait this long for others to share their call, as each call takes real time.
 const BATCHING: Duration = Duration::from_secs(8);
+
+/// After this many failed calls in a row, the rest of the bag would only be blind.
+const MAX_FAILURES: usize = 3;
 
 /// How closely a bag is watched.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -55,27 +60,14 @@ pub async fn watch_recording(
     let budget = Budget::full(limits.calls_per_hour, start);
     let mut monitor = Monitor::new(limits, names.is_some() || with.config.has_named_cameras, budget, start);
     monitor.add(Definition::new(new_id(), request), start);
-    let mut replay = Replay { monitor, checker: Checker::new(with.clone()), pace, now: start, under_way: None };
+    let mut replay =
+        Replay { with: with.clone(), monitor, checker: Checker::new(with.clone()), pace, now: start, under_way: None };
     let mut periods = Periods::new(&recording.bag, tell);
 
     let (sensors, steps) = recording.play(start..=end, names, Duration::ZERO).await;
-    let tf = &sensors.robot.transforms;
-    let mut steps = std::pin::pin!(steps);
-    while let Some(Step { time, cameras, samples }) = steps.next().await {
-        // The last few steps all have the time of the end.
-        replay.now = replay.now.max(time);
-        let cameras = cameras.into_iter().map(|camera| CameraInput { is_view: true, ..camera.into() }).collect();
-        replay.monitor.take_round(with.round(cameras, samples, replay.now), replay.now);
-        replay.make_calls(tf, false).await?;
-        periods.take(&mut replay.monitor);
-        replay.now = replay.now + SAMPLE_INTERVAL;
-    }
-    while replay.monitor.waiting().next().is_some() {
-        replay.make_calls(tf, true).await?;
-        replay.now = replay.now + SAMPLE_INTERVAL;
-    }
-    periods.take(&mut replay.monitor);
-    periods.finish(end);
+    let outcome = replay.play(steps, &sensors.robot.transforms, |monitor| periods.take(monitor)).await;
+    periods.finish(if outcome.is_ok() { end } else { replay.now.min(end) });
+    outcome?;
 
     let status = replay.monitor.status(replay.now).remove(0);
     if !replay.monitor.has_had_verdict() {
@@ -90,6 +82,7 @@ pub async fn watch_recording(
 }
 
 struct Replay {
+    with: Arc<Dependencies>,
     monitor: Monitor,
     checker: Checker,
     pace: BagPace,
@@ -100,6 +93,33 @@ struct Replay {
 }
 
 impl Replay {
+    /// `after_step` gets the monitor whenever that may have something to tell.
+    async fn play(
+        &mut self,
+        steps: impl Stream<Item = Step>,
+        tf: &Transforms,
+        mut after_step: impl FnMut(&mut Monitor),
+    ) -> Result<(), Failure> {
+        let mut steps = std::pin::pin!(steps.fuse());
+        loop {
+            let step = steps.next().await;
+            let is_at_end = step.is_none();
+            if let Some(Step { time, cameras, samples }) = step {
+                // The last few steps all have the time of the end.
+                self.now = self.now.max(time);
+                let cameras =
+                    cameras.into_iter().map(|camera| CameraInput { is_view: true, ..camera.into() }).collect();
+                self.monitor.take_round(self.with.round(cameras, samples, self.now), self.now);
+            } else if self.monitor.waiting().next().is_none() {
+                return Ok(());
+            }
+            let outcome = self.make_calls(tf, is_at_end).await;
+            after_step(&mut self.monitor);
+            outcome?;
+            self.now = self.now + SAMPLE_INTERVAL;
+        }
+    }
+
     /// Makes the calls that are due. Unlike a robot's watch, it gives up if the model keeps failing.
     async fn make_calls(&mut self, tf: &Transforms, is_at_end: bool) -> Result<(), Failure> {
         loop {
@@ -109,7 +129,7 @@ impl Replay {
             {
                 let error = if let Outcome::Failed(error, _) = &outcome { Some(error.clone()) } else { None };
                 self.monitor.end_call(call, outcome, took, self.now);
-                if let Some(error) = error.filter(|_| self.monitor.is_model_failing()) {
+                if let Some(error) = error.filter(|_| self.monitor.failures() >= MAX_FAILURES) {
                     return Err(error.into());
                 }
             }
@@ -133,10 +153,11 @@ impl Replay {
 
     async fn make_with_retries(&self, call: &Call) -> (Outcome, Duration) {
         let mut retries = Retries::default();
+        let deadline = Instant::now() + self.with.settings().model_timeout;
         loop {
             let (outcome, took) = self.checker.make(call, || false).await;
             let delay = if let Outcome::Failed(error, _) = &outcome { retries.after(error) } else { None };
-            let Some(delay) = delay else { return (outcome, took) };
+            let Some(delay) = delay.filter(|delay| Instant::now() + *delay < deadline) else { return (outcome, took) };
             tokio::time::sleep(delay).await;
         }
     }

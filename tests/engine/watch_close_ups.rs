@@ -57,6 +57,40 @@ async fn a_speck_in_a_still_scene_is_told_at_once_and_followed_until_it_goes() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_passer_by_or_a_second_speck_erases_no_speck() {
+    for model in [judge, plain_judge] {
+        let (rig, camera, scene) = still_scene(json!({}), model, VISITOR).await;
+        let first = with_speck(&scene, (1500, 200));
+        for picture in [&first, &visited(first.clone()), &first, &with_speck(&first, (300, 900)), &first] {
+            camera.show(frame_of(picture));
+            pass(20.0).await;
+            assert!(!rig.watch_status().clear && rig.alert_kinds() == ["triggered"], "{}", rig.story());
+        }
+        camera.show(frame_of(&scene));
+        rig.expect(&["triggered", "cleared"]).await;
+        camera.hang();
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_close_up_that_got_no_verdict_is_sent_again() {
+    let (rig, camera, scene) = still_scene(json!({}), judge, VISITOR).await;
+    rig.model.script([saying("Hmm.")]);
+    camera.show(frame_of(&with_speck(&scene, (1500, 700))));
+    rig.expect(&["blind"]).await;
+    rig.model.reply_with(judge);
+    rig.expect(&["blind", "triggered", "resumed"]).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn sixteen_watches_share_the_close_up_of_a_speck() {
+    let (rig, camera, scene) = still_scene(json!({"watch.conditions": vec![VISITOR; 15]}), judge, VISITOR).await;
+    camera.show(frame_of(&with_speck(&scene, (1500, 700))));
+    pass(70.0).await;
+    assert_eq!((checked_pictures(&rig.model.last()).len(), rig.watch_status().cameras[0].interval_s), (2, 2.0));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_clock_in_the_picture_hides_no_speck() {
     let (rig, camera, scene) = still_scene(json!({}), judge, VISITOR).await;
     let came = rig.clock.now() + std::time::Duration::from_secs(100);

@@ -18,7 +18,8 @@ const FOCAL: f64 = 80.0;
 const WALL_M: f64 = 6.0;
 const WORKER_M: f64 = 3.0;
 
-/// A robot that turns on the spot at (10, 20), in a round room. Workers stand 3 m from it, at these bearings in degrees.
+/// A robot that turns on the spot at (10, 20), in a round room.
+/// Workers stand 3 m from it, at these bearings in degrees.
 #[derive(Clone, Default)]
 struct Room(Arc<Mutex<Layout>>);
 
@@ -109,7 +110,7 @@ async fn an_alert_has_the_thing_boxed_and_its_place_on_the_map() {
 
     let image = rig.alert_picture(&alert);
     let [left, top, ..] = alert.evidence[0].mark.as_ref().unwrap().r#box.unwrap();
-    assert_eq!(image.get_pixel((left * 0.096) as u32, (top * 0.072) as u32 + 10).0, [255, 0, 255]);
+    assert_eq!(image.get_pixel((left * 0.096) as u32 - 4, (top * 0.072) as u32 + 10).0, [255, 0, 255]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -152,6 +153,47 @@ async fn one_who_steps_into_an_empty_view_is_new_and_one_out_of_view_is_forgotte
 }
 
 #[tokio::test(start_paused = true)]
+async fn two_yeses_in_a_row_that_lie_far_apart_are_two_incidents() {
+    let (rig, room) = Room::watched(true, judge).await;
+    room.place_workers(&[0.0, 180.0]).await;
+    room.place_workers(&[2.0, 180.0]).await;
+    // It has just been seen to move, so the next frame follows a second later.
+    room.0.lock().workers[0] = 4.0;
+    pass(0.3).await;
+    room.0.lock().yaw_deg = 180.0;
+    pass(4.0).await;
+    assert_eq!(rig.alert_kinds(), ["triggered", "triggered"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lens_that_is_covered_before_for_s_has_passed_costs_no_calls() {
+    let (rig, camera) = Rig::with_camera(json!({})).await;
+    rig.model.reply_with(judge);
+    camera.show(solid(GREEN));
+    rig.answer(json!({"watch": VISITOR, "for_s": 5})).await;
+    camera.show(solid([2; 3]));
+    pass(100.0).await;
+    assert!(rig.model.count() < 8 && rig.alert_kinds() == ["blind"], "{}", rig.model.count());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_yes_that_comes_just_after_the_hours_does_not_swallow_the_next_days_alert() {
+    let (rig, camera) = Rig::with_camera(json!({"watch.frames_per_call": 1})).await;
+    rig.model.reply_with(|seen| judge(seen).after(4.0));
+    // It is off for one minute of the day.
+    rig.answer(json!({"watch": VISITOR, "hours": format!("{}-{}", local_time_after(2), local_time_after(1))})).await;
+    pass(58.0 - rig.clock.now().since(START).as_secs_f64()).await;
+    camera.show(solid(GREEN));
+    assert!(seconds(rig.expect(&["triggered"]).await.time) > 60.0);
+    assert!(seconds(rig.expect(&["triggered"; 2]).await.time) > 120.0);
+}
+
+fn local_time_after(minutes: u64) -> String {
+    let time: Time = START + std::time::Duration::from_secs(minutes * 60);
+    time.as_timestamp().to_zoned_datetime(TimeZone::system()).strftime("%H:%M").to_string()
+}
+
+#[tokio::test(start_paused = true)]
 async fn for_s_passes_over_a_brief_visit_but_is_not_clear_during_it() {
     let (rig, camera) = Rig::with_camera(json!({})).await;
     rig.model.reply_with(judge);
@@ -169,13 +211,11 @@ async fn for_s_passes_over_a_brief_visit_but_is_not_clear_during_it() {
 
 #[tokio::test(start_paused = true)]
 async fn outside_its_hours_a_watch_makes_no_check_wakes_nobody_and_is_not_clear() {
-    let local = |minutes: u64| {
-        let time: Time = START + std::time::Duration::from_secs(minutes * 60);
-        time.as_timestamp().to_zoned_datetime(TimeZone::system()).strftime("%H:%M").to_string()
-    };
     let (rig, camera) = Rig::with_camera(json!({"watch.frames_per_call": 1})).await;
     rig.model.reply_with(judge);
-    let answer = rig.answer(json!({"watch": VISITOR, "hours": format!("{}-{}", local(1), local(2))})).await;
+    let answer = rig
+        .answer(json!({"watch": VISITOR, "hours": format!("{}-{}", local_time_after(1), local_time_after(2))}))
+        .await;
     assert_has(answer.text, "so not now");
     camera.show(solid(GREEN));
     pass(30.0).await;
@@ -188,6 +228,7 @@ async fn outside_its_hours_a_watch_makes_no_check_wakes_nobody_and_is_not_clear(
     camera.hang();
     pass(20.0).await;
     assert!(rig.alerts().is_empty() && rig.watch_status().blind.is_none());
+    assert!(rig.watch_status().cameras[0].coverage > 0.95);
 }
 
 #[tokio::test(start_paused = true)]

@@ -114,7 +114,8 @@ async fn a_check_that_gets_no_reply_delays_its_alert_by_five_seconds() {
 
 #[tokio::test(start_paused = true)]
 async fn a_frame_on_which_the_model_always_hangs_or_chokes_holds_up_no_other() {
-    for trouble in [never(), failing(Fault::Busy), failing(Fault::Filtered)] {
+    // An error of the server is first taken for an outage, and the frame is kept for a minute.
+    for (trouble, most_s) in [(never(), 15.0), (failing(Fault::Filtered), 15.0), (failing(Fault::Busy), 80.0)] {
         let (rig, camera) = Rig::with_camera(json!({})).await;
         rig.model.reply_with(move |seen| if seen.colours().contains(&BLUE) { trouble.clone() } else { judge(seen) });
         rig.watch().await;
@@ -124,7 +125,7 @@ async fn a_frame_on_which_the_model_always_hangs_or_chokes_holds_up_no_other() {
         camera.show(solid(GREEN));
         until("the alert", || rig.watch_status().triggered).await;
         assert!(
-            rig.alert_kinds().contains(&"blind") && seconds(rig.alerts().pop().unwrap().time) - came < 15.0,
+            rig.alert_kinds().contains(&"blind") && seconds(rig.alerts().pop().unwrap().time) - came < most_s,
             "{}",
             rig.story()
         );

@@ -123,9 +123,11 @@ async fn a_slow_model_or_a_slow_camera_lengthens_the_stated_interval() {
     pass(30.0).await;
     assert_has(rig.watch_status().pace, "No budget would make that 1 s, as a call takes 2.0 s.");
     assert!((2.0..3.0).contains(&rig.watch_status().cameras[0].interval_s));
-    camera.set_rate(0.2);
-    pass(90.0).await;
-    assert!(rig.watch_status().cameras[0].interval_s >= 5.0);
+    for (hz, least_s) in [(0.5, 4.0), (0.2, 5.0)] {
+        camera.set_rate(hz);
+        pass(90.0).await;
+        assert!(rig.watch_status().cameras[0].interval_s >= least_s);
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -143,14 +145,23 @@ async fn still_cameras_leave_their_share_to_one_that_moves() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn visits_during_an_outage_of_the_model_are_told_after_it() {
+async fn visits_while_the_model_is_unreachable_are_told_afterwards() {
+    tells_the_visits_during_an_outage(Fault::Unreachable).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn visits_while_the_model_is_overloaded_are_told_afterwards() {
+    tells_the_visits_during_an_outage(Fault::Busy).await;
+}
+
+async fn tells_the_visits_during_an_outage(fault: Fault) {
     let rig = Rig::start(json!({})).await;
     let visits = [32.0, 43.0, 54.0].map(|from| Visit { camera: 0, from, to: from + 3.0 });
     rig.moving_cameras(1, SMALL, &visits);
     rig.model.reply_with(judge);
     rig.watch().await;
     pass(25.0).await;
-    rig.model.script([failing(Fault::Unreachable)]);
+    rig.model.script([failing(fault)]);
     pass(37.0).await;
     rig.expect(&["blind"]).await;
     rig.model.reply_with(judge);

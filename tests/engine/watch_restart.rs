@@ -113,6 +113,19 @@ async fn a_camera_that_died_before_the_restart_is_still_missed() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_trigger_is_not_cleared_after_a_restart_while_its_camera_is_covered() {
+    let home = Home::new();
+    for colour in [GREEN, [2; 3]] {
+        let rig = start(&home, json!({"watch.conditions": [VISITOR]})).await;
+        rig.robot.camera(FRONT, solid(colour));
+        rig.robot.camera(REAR, solid(RED));
+        pass(120.0).await;
+        rig.engine.stop().await;
+        assert!(rig.watch_status().triggered, "{}", rig.story());
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn ten_restarts_spend_no_more_than_one_run() {
     let home = Home::new();
     let mut calls = 0;

@@ -215,6 +215,16 @@ async fn frames_that_do_not_decode_are_blindness() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_camera_that_has_sent_only_unusable_frames_is_blindness() {
+    let (rig, _front) = Rig::with_camera(json!({})).await;
+    rig.robot.camera(REAR, raw("rgb8", 64, 48, vec![0; 48]));
+    rig.model.reply_with(judge);
+    rig.watch().await;
+    pass(120.0).await;
+    assert!(!rig.watch_status().clear && rig.alert_kinds() == ["blind"], "{}", rig.story());
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_pause_of_the_node_is_a_gap() {
     let (rig, _front) = watching().await;
     tokio::time::advance(std::time::Duration::from_secs(20)).await;

@@ -54,7 +54,7 @@ def table_judge(sees=sees_green):
     def reply(request):
         if not is_table(request):
             return Reply(sees(request.pictures[-1]) if is_check(request) else "An answer.")
-        ids = re.search(r"Judge each of the pictures (.*) by itself", request.text)[1].split(", ")
+        ids = re.search(r"Pictures to judge: (.*)\. Which", request.text)[1].split(", ")
         conditions = re.findall(r"^([A-Z]): (.*)", request.text, re.MULTILINE)
         answer = (lambda picture, _: sees(picture)) if is_check(request) else sees_shape
         lines = (

@@ -83,6 +83,9 @@ pub struct CameraStatus {
     /// A name that stays the same when the camera falls back on another of its topics.
     #[serde(skip)]
     pub(crate) key: String,
+    /// Whether its messages are coming, even if they give no current frame.
+    #[serde(skip)]
+    pub(crate) is_receiving: bool,
 }
 
 /// Why a camera cannot be used.

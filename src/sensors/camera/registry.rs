@@ -462,6 +462,7 @@ impl Registry {
                 facing: None,
                 is_view: views.iter().any(|view| std::ptr::eq(*view, camera)),
                 key: camera.key.clone(),
+                is_receiving: stream.is_receiving(now),
             }
         };
         cameras.into_iter().map(describe).collect()

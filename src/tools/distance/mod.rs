@@ -85,7 +85,8 @@ pub(crate) fn can_measure(context: &Context) -> bool {
     })
 }
 
-/// Where the thing in a box is in the map, with the name of the map's frame. The corners are in the pixels of the upright frame.
+/// Where the thing in a box is in the map, with the name of the map's frame.
+/// The corners are in the pixels of the upright frame.
 pub(crate) async fn place_in_map(
     frame: CameraFrame,
     placement: Placement,

@@ -31,6 +31,8 @@ pub struct Heard {
     pub text: String,
     pub error: Option<ModelError>,
     pub took: Duration,
+    /// Whether the model spent all its tokens on thinking. The next request allows it more.
+    pub needs_more_tokens: bool,
 }
 
 pub struct Asker {
@@ -45,14 +47,13 @@ impl Default for Asker {
 
 impl Asker {
     /// If the reply is slow to come and `pay_for_copy` agrees, the request is sent again, and the first reply counts.
-    /// It returns `None` if the model needs more tokens, which the next request will allow.
     pub async fn ask(
         &self,
         with: &Dependencies,
         settings: &Settings,
         (call, form, system): (&Call, &Form, Content),
         pay_for_copy: impl Fn() -> bool,
-    ) -> Option<Heard> {
+    ) -> Heard {
         let cap = self.token_cap.load(Ordering::Relaxed);
         let answers = (form.pictures.len() * form.conditions.len()) as u32;
         let stated = &settings.watch.model;
@@ -80,9 +81,9 @@ impl Asker {
             heard.text.is_empty() && heard.error.as_ref().is_some_and(|error| error.fault == Fault::TokenLimit);
         if has_only_thought && stated.max_tokens.is_none() && cap < LAST_TOKEN_CAP {
             self.token_cap.store(cap * 4, Ordering::Relaxed);
-            return None;
+            return Heard { needs_more_tokens: true, ..heard };
         }
-        Some(heard)
+        heard
     }
 }
 
@@ -98,7 +99,7 @@ async fn send(with: &Dependencies, watch: &str, request: Request<'_>, timeout: D
             bill.usage.take_if(|_| !has_run && bill.reply.is_empty());
         }
     }
-    Heard { text: bill.reply.clone(), error: outcome.err(), took: started.elapsed() }
+    Heard { text: bill.reply.clone(), error: outcome.err(), took: started.elapsed(), needs_more_tokens: false }
 }
 
 /// Records a call however it ends, as one that is dropped midway is paid for too. Its tokens are then unknown.

@@ -13,6 +13,12 @@ use crate::tools::Coordinates;
 /// How much of an answer is kept for an alert.
 const MAX_WORDS_CHARS: usize = 300;
 
+/// The caption of a close-up begins with this.
+pub const CLOSE_UP: &str = "a close-up of a part of";
+const ABOUT_CLOSE_UPS: &str = "\n\nA close-up is a small part of a picture, enlarged. Use it to judge that \
+    picture. On its own line, say yes only for a thing that you see in it, with positions in the close-up. If a \
+    condition is about something being absent, say no there.";
+
 /// Where an answer begins: at a picture's id that opens a line, at a condition's letter, or at both.
 static LABEL: LazyLock<Regex> = LazyLock::new(|| {
     let letter = r#"[A-Z])["*]*:"#;
@@ -47,6 +53,13 @@ pub struct Answer {
 /// The answers that a reply holds, by the index of the picture and of the condition.
 pub type Answers = HashMap<(usize, usize), Answer>;
 
+impl Answer {
+    /// No verdict, with the words that were said in its place.
+    pub fn none(words: &str) -> Self {
+        Self { words: format!("{words:.MAX_WORDS_CHARS$}"), ..Self::default() }
+    }
+}
+
 impl Form {
     pub fn messages(&self, mut system: Content) -> [Message; 2] {
         let mut pictures = self.pictures.clone();
@@ -73,24 +86,25 @@ impl Form {
         let pattern: Vec<_> = ('A'..).take(self.conditions.len()).map(|letter| format!("{letter}: ANSWER")).collect();
         let yes = match self.coordinates {
             Some(coordinates) => format!(
-                "yes [left, top, right, bottom], a few words on what you see\n  The box is tight around the thing; leave \
-                 it out if there is nothing to point at. {}",
+                "yes [left, top, right, bottom], a few words on what you see\n  The box is tight around the thing; \
+                 leave it out if there is nothing to point at. {}",
                 coordinates.words()
             ),
             None => "yes, a few words on what you see".into(),
         };
+        let has_close_up = self.pictures.iter().any(|picture| picture.caption.contains(CLOSE_UP));
         format!(
-            "Judge each of the pictures {} by itself. Which of these conditions hold in it?\n\n{}\n\n\
+            "Pictures to judge: {}. Which of these conditions hold in each?\n\n{}\n\n\
              Write one line for each picture, with an answer for every condition, and nothing else:\n\n{} {}\n\n\
              Each ANSWER is one of:\n- no\n- {yes}\n- cannot tell, a few words on why\n  This is for a picture that is \
              too dark, blurred or blocked to judge, and for something that may be the thing but cannot be made out.\n\n\
-             A close-up shows a part of another picture in more detail. Say yes for it only if something in it shows that \
-             the condition holds in the whole scene. What lies outside it does not matter. If a condition says how long or \
-             when, leave that part aside.",
+             Say no for a condition that is about a place which the picture does not show. If a condition says how long \
+             or at what time, leave that part aside.{}",
             ids.join(", "),
             conditions.join("\n"),
             ids[0],
             pattern.join("; "),
+            if has_close_up { ABOUT_CLOSE_UPS } else { "" },
         )
     }
 
@@ -118,7 +132,7 @@ impl Form {
             let new = self.read_answer(text, picture);
             let known = answers.entry((picture, condition)).or_insert_with(|| new.clone());
             if known.holds != new.holds {
-                *known = Answer { words: format!("{}; {}", known.words, new.words), ..Answer::default() };
+                *known = Answer::none(&format!("{}; {}", known.words, new.words));
             }
         }
         answers
@@ -130,7 +144,7 @@ impl Form {
         let corners = self.read_box(text, self.pictures[picture].size());
         // A no with a box has seen something after all.
         let holds = Statement::new(words).verdict().filter(|&holds| holds || corners.is_none());
-        Answer { holds, words: format!("{words:.MAX_WORDS_CHARS$}"), corners }
+        Answer { holds, corners, ..Answer::none(words) }
     }
 
     fn read_box(&self, text: &str, size: (u32, u32)) -> Option<[DVec2; 2]> {

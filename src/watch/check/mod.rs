@@ -16,17 +16,17 @@ use futures::future::join_all;
 use parking_lot::Mutex;
 
 use super::Dependencies;
-use super::monitor::{Call, CauseKind, Check, Finding, Monitor, Outcome, Shot, Task, Verdict};
+use super::monitor::{Call, CauseKind, Check, Finding, Monitor, Outcome, Picture, Shot, Task, Verdict, WatchNumber};
 use crate::agent::Settings;
 use crate::blocking::off_thread;
 use crate::events::Report;
 use crate::llm::ModelError;
-use crate::message::Content;
+use crate::message::{Content, Image};
 use crate::sensors::Transforms;
 use crate::text::rounded;
 use crate::tools::{Context, Style};
-use ask::{Asker, Heard};
-use form::{Answer, Form};
+use ask::Asker;
+use form::{Answer, Answers, Form};
 use pictures::{Pending, Prepared};
 
 pub struct Checker {
@@ -57,9 +57,7 @@ impl Checker {
             Task::Test(count) => self.test(call, *count, &settings, pay_for_copy).await,
             Task::Check(check) => self.check(call, check, &settings, pay_for_copy).await,
         };
-        outcome
-            .unwrap_or_else(|error| Some((Outcome::Failed(error, Vec::new()), Duration::ZERO)))
-            .unwrap_or((Outcome::Withdrawn, Duration::ZERO))
+        outcome.unwrap_or_else(|error| (Outcome::Failed(error, Vec::new()), Duration::ZERO))
     }
 
     async fn test(
@@ -68,7 +66,7 @@ impl Checker {
         count: usize,
         settings: &Settings,
         pay_for_copy: impl Fn() -> bool,
-    ) -> Result<Option<(Outcome, Duration)>, ModelError> {
+    ) -> Result<(Outcome, Duration), ModelError> {
         let (width, format) = (settings.watch.min_side, settings.style.format);
         let mut form = Form {
             pictures: off_thread(move || eye_test::pictures(count, width, format)).await,
@@ -78,10 +76,12 @@ impl Checker {
         };
         let system = self.fit_to_provider(&mut form, settings).await?;
         let heard = self.asker.ask(&self.with, settings, (call, &form, system), pay_for_copy).await;
-        Ok(heard.map(|Heard { text, error, took }| match error {
-            Some(error) => (Outcome::Failed(error, Vec::new()), took),
-            None => (Outcome::Tested(eye_test::mark(count, &form.read(&text))), took),
-        }))
+        let outcome = match heard.error {
+            _ if heard.needs_more_tokens => Outcome::Withdrawn,
+            Some(error) => Outcome::Failed(error, Vec::new()),
+            None => Outcome::Tested(eye_test::mark(count, &form.read(&heard.text))),
+        };
+        Ok((outcome, heard.took))
     }
 
     async fn check(
@@ -90,7 +90,7 @@ impl Checker {
         check: &Check,
         settings: &Settings,
         pay_for_copy: impl Fn() -> bool,
-    ) -> Result<Option<(Outcome, Duration)>, ModelError> {
+    ) -> Result<(Outcome, Duration), ModelError> {
         let mut shown = Vec::new();
         // By their ids, the shots are in the order of time, and each frame is before its close-ups.
         let mut shots: Vec<_> = check.shots.iter().collect();
@@ -99,55 +99,66 @@ impl Checker {
             match self.picture_of(shot).await {
                 Ok(prepared) => shown.push((shot, prepared)),
                 // The other shots stay in the queue for the next call.
-                Err(cause) => return Ok(Some((Outcome::Unusable(shot.clone(), cause), Duration::ZERO))),
+                Err(cause) => return Ok((Outcome::Unusable(shot.clone(), cause), Duration::ZERO)),
             }
         }
-        let coordinates = match check.wants_boxes && !check.is_plain {
-            true => Some(settings.coordinates_of(&settings.watch.model, &self.with.model).await),
-            false => None,
-        };
+        let coordinates = settings.coordinates_of(&settings.watch.model, &self.with.model).await;
         let mut form = Form {
             pictures: shown.iter().map(|(_, prepared)| prepared.picture.image.clone()).collect(),
             conditions: check.conditions.iter().map(|(_, condition)| condition.clone()).collect(),
             is_plain: check.is_plain,
-            coordinates,
+            coordinates: check.wants_boxes.then_some(coordinates),
         };
         let system = self.fit_to_provider(&mut form, settings).await?;
-        for ((_, Prepared { picture, .. }), image) in shown.iter_mut().zip(&form.pictures) {
-            picture.image = image.clone();
-            picture.evidence.describe_file(image);
-            let taken = picture.evidence.time.map(|time| self.with.clock.time_of(time));
-            picture.evidence.age_s = taken.map(|time| rounded(self.with.clock.now().since(time).as_secs_f64(), 3));
-            let (evidence, image) = (picture.evidence.clone(), image.clone());
-            self.with.reporter.report(&Report::Picture { id: call.watch.clone(), call_id: None, evidence, image });
+        for ((_, prepared), image) in shown.iter_mut().zip(&form.pictures) {
+            self.note_sent(&mut prepared.picture, image, &call.watch);
         }
 
-        let Some(heard) = self.asker.ask(&self.with, settings, (call, &form, system), pay_for_copy).await else {
-            return Ok(None);
-        };
+        let heard = self.asker.ask(&self.with, settings, (call, &form, system), pay_for_copy).await;
         let answers = form.read(&heard.text);
-        let context = self.context();
-        let mut findings = Vec::new();
-        for shot in &check.shots {
-            let Some(picture) = shown.iter().position(|(other, _)| other.id == shot.id) else { continue };
-            for (index, (watch, condition)) in
-                check.conditions.iter().enumerate().filter(|(_, (watch, _))| shot.watches.contains(watch))
-            {
-                let missing = || Answer { words: format!("{:.300}", heard.text), ..Answer::default() };
-                let answer = answers.get(&(picture, index)).cloned().unwrap_or_else(missing);
-                findings.push(finding(shot, &shown[picture].1, (*watch, condition), answer, &context));
-            }
-        }
-        let mut findings = join_all(findings).await;
+        let mut findings = self.findings(check, &shown, &answers, &heard.text).await;
         let outcome = match heard.error {
-            None => Outcome::Answered(findings, !answers.is_empty()),
+            _ if heard.needs_more_tokens => Outcome::Withdrawn,
             Some(error) => {
                 // A no may be the start of reasoning that would have ended otherwise.
                 findings.retain(|finding| finding.verdict == Verdict::Yes);
                 Outcome::Failed(error, findings)
             }
+            None => Outcome::Answered { findings, was_readable: !answers.is_empty() },
         };
-        Ok(Some((outcome, heard.took)))
+        Ok((outcome, heard.took))
+    }
+
+    /// Brings a picture's evidence up to date as it goes to the model, and reports it.
+    fn note_sent(&self, picture: &mut Picture, sent: &Image, watch: &str) {
+        let Dependencies { clock, reporter, .. } = &*self.with;
+        picture.image = sent.clone();
+        picture.evidence.describe_file(sent);
+        let age = picture.evidence.time.map(|taken| clock.now().since(clock.time_of(taken)));
+        picture.evidence.age_s = age.map(|age| rounded(age.as_secs_f64(), 3));
+        let Picture { evidence, image } = picture.clone();
+        reporter.report(&Report::Picture { id: watch.to_owned(), call_id: None, evidence, image });
+    }
+
+    /// One finding for each shot and each of its watches. Where an answer is missing, it quotes the whole reply.
+    async fn findings(
+        &self,
+        check: &Check,
+        shown: &[(&Shot, Prepared)],
+        answers: &Answers,
+        reply: &str,
+    ) -> Vec<Finding> {
+        let context = self.context();
+        let mut findings = Vec::new();
+        for (picture, (shot, prepared)) in shown.iter().enumerate() {
+            for (index, (watch, condition)) in check.conditions.iter().enumerate() {
+                if shot.watches.contains(watch) {
+                    let answer = answers.get(&(picture, index)).cloned().unwrap_or_else(|| Answer::none(reply));
+                    findings.push(finding(shot, prepared, (*watch, condition), answer, &context));
+                }
+            }
+        }
+        join_all(findings).await
     }
 
     async fn picture_of(&self, shot: &Shot) -> Result<Prepared, String> {
@@ -156,7 +167,8 @@ impl Checker {
         prepared.map_err(|fault| fault.to_string())
     }
 
-    /// Keeps the pictures within the provider's limits, and returns the system message with the photos that there is room for.
+    /// Keeps the pictures within the provider's limits, and returns the system message
+    /// with the photos that there is room for.
     async fn fit_to_provider(&self, form: &mut Form, settings: &Settings) -> Result<Content, ModelError> {
         let shape = self.with.model.shape(&settings.watch.model.model, settings.max_images);
         let mut system = settings.system.clone();
@@ -180,7 +192,7 @@ impl Checker {
 async fn finding(
     shot: &Shot,
     prepared: &Prepared,
-    (watch, condition): (u64, &String),
+    (watch, condition): (WatchNumber, &String),
     answer: Answer,
     context: &Context,
 ) -> Finding {
@@ -192,7 +204,7 @@ async fn finding(
         (None, None) => Verdict::Unknown(CauseKind::NoVerdict, format!("the model gave no verdict: {words:?}")),
     };
     // Without a box from the model, a close-up still has the box that it was cut out for.
-    let of_subject = || Some((prepared.corners_of(shot.subject?), "what was looked at closely"));
+    let of_subject = || Some((prepared.corners_of(shot.cut?.subject), "what was looked at closely"));
     let (picture, point) = match corners.map(|corners| (corners, condition.as_str())).or_else(of_subject) {
         Some((corners, label)) if verdict == Verdict::Yes => prepared.marked(corners, label, context).await,
         _ => (prepared.picture.clone(), None),

@@ -9,6 +9,7 @@ use futures::future::{BoxFuture, Shared};
 use glam::{DVec2, DVec3};
 use tokio_util::task::AbortOnDropHandle;
 
+use super::form::CLOSE_UP;
 use crate::blocking::off_thread;
 use crate::frame::{Canvas, Frame, FrameError, Pixels, Region};
 use crate::message::Image;
@@ -20,6 +21,9 @@ use crate::watch::monitor::{Order, Picture, Viewpoint};
 
 /// An alert waits this long for its place to be measured, and then goes without.
 const MEASURING: Duration = Duration::from_secs(1);
+
+/// A box is drawn this many pixels outside the thing, so that its line hides none of a small one.
+const OUTLINE_GAP: f64 = 4.0;
 
 /// The pictures of one order, by the ids of their shots. It can be awaited any number of times.
 pub type Pending = Shared<BoxFuture<'static, Arc<HashMap<u64, Result<Prepared, FrameError>>>>>;
@@ -46,7 +50,7 @@ pub fn prepare(Order { whole: (id, frame), close_ups }: Order, context: Context,
         let mut pictures = HashMap::from([(id, whole.clone())]);
         for (id, placement, part) in close_ups {
             let close_up = match &whole {
-                Ok(whole) => Prepared::make(part.frame, placement, Some((part.window, whole)), &context).await,
+                Ok(whole) => Prepared::make(part.frame, placement, Some((part.cut.window, whole)), &context).await,
                 Err(fault) => Err(fault.clone()),
             };
             pictures.insert(id, close_up);
@@ -66,7 +70,7 @@ impl Prepared {
     ) -> Result<Self, FrameError> {
         let full_size = frame.frame.turn.size(frame.frame.check()?);
         let window = part.map_or(Region::whole(full_size), |(window, _)| window);
-        let detail = part.map(|(_, whole)| format!("a close-up of a part of {}", whole.picture.evidence.id));
+        let detail = part.map(|(_, whole)| format!("{CLOSE_UP} {}", whole.picture.evidence.id));
         let (image, evidence, placement) =
             context.pictures.show_for_later(frame.clone(), placement, window, detail).await?;
         let file = part.map_or(&image, |(_, whole)| &whole.picture.image).data().clone();
@@ -93,8 +97,8 @@ impl Prepared {
         let drawing = off_thread(move || {
             let pixels = pixels_of(&Frame::compressed("", image.data().clone()))?;
             let size = DVec2::new(pixels.size().0.into(), pixels.size().1.into());
-            let [top_left, bottom_right] =
-                corners.map(|corner| (corner * size).to_array().map(|pixels| pixels as i32).into());
+            let [top_left, bottom_right] = [corners[0] * size - OUTLINE_GAP, corners[1] * size + OUTLINE_GAP]
+                .map(|corner| (corner.x as i32, corner.y as i32));
             let mut canvas = Canvas::over(&pixels);
             canvas.frame(top_left, bottom_right);
             Some(Image::encode(&canvas.finish(), image.kind()))
@@ -120,7 +124,8 @@ impl Prepared {
         if !tools::can_measure(context) {
             return None;
         }
-        // The camera's calibration is for the frame as it was published, so the small copy is given that size and that way up.
+        // The camera's calibration is for the frame as it was published, so the small copy
+        // is given that size and that way up.
         let (small, full_size) = (self.stand_in.frame.clone(), self.full_size);
         let restored = off_thread(move || {
             let pixels = small.turn.reversed().apply(&pixels_of(&small)?).resize(small.turn.size(full_size));

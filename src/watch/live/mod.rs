@@ -220,7 +220,8 @@ impl Watches {
         self.save().await;
     }
 
-    /// Changes the state, and does what the monitor then asks for. Alerts are raised under the lock, which keeps their order.
+    /// Changes the state, and does what the monitor then asks for.
+    /// Alerts are raised under the lock, which keeps their order.
     fn update<T>(&self, change: impl FnOnce(&mut State, Time) -> T) -> T {
         let mut state = self.state.lock();
         let now = self.with.clock.now();

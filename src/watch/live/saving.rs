@@ -11,7 +11,8 @@ use crate::watch::store::{Contents, StoredBudget, StoredWatch};
 
 /// After a kill, the announced gap starts at most this much too early.
 const SAVE_INTERVAL: Duration = Duration::from_secs(30);
-/// Each call is saved, so that a node which keeps crashing keeps to its budget. This spares the disk when there are many.
+/// Each call is saved, so that a node which keeps crashing keeps to its budget.
+/// This spares the disk when there are many.
 const LEAST_SAVE_INTERVAL: Duration = Duration::from_secs(1);
 
 /// A monitor with the configured watches, and with those that were stored.

@@ -25,6 +25,8 @@ pub struct Ability {
     pub gives_boxes: bool,
     /// The number of pictures in the test that is due.
     pub next_test: Option<usize>,
+    /// Whether the first series of tests is over. An error in a later one changes nothing.
+    pub is_known: bool,
     most: usize,
     /// `watch.frames_per_call`, which takes the place of the tests.
     stated: Option<usize>,
@@ -34,7 +36,15 @@ pub struct Ability {
 impl Ability {
     /// `most` is the number of pictures that a request has room for.
     pub fn untested(most: usize, stated: Option<usize>) -> Self {
-        let mut ability = Self { pictures: 1, gives_boxes: true, next_test: None, most, stated, checks_until_test: 0 };
+        let mut ability = Self {
+            pictures: 1,
+            gives_boxes: true,
+            next_test: None,
+            is_known: false,
+            most,
+            stated,
+            checks_until_test: 0,
+        };
         ability.test_again();
         ability
     }
@@ -49,6 +59,7 @@ impl Ability {
             self.checks_until_test = CHECKS_AFTER_ERROR;
         }
         match result {
+            TestResult::Error if self.is_known => {}
             TestResult::Passed { gives_boxes } => {
                 self.gives_boxes = gives_boxes;
                 if tested == FIRST_TEST && self.most > FIRST_TEST {
@@ -61,6 +72,7 @@ impl Ability {
             _ if tested / 2 <= FIRST_TEST => self.pictures = FIRST_TEST,
             _ => self.next_test = Some(tested / 2),
         }
+        self.is_known |= self.next_test.is_none();
     }
 
     /// Notes that the server refused a check of this many pictures as too large.

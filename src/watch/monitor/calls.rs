@@ -17,8 +17,11 @@ const PAUSES: ExponentialBuilder = ExponentialBuilder::new()
     .with_max_delay(Duration::from_secs(30))
     .without_max_times();
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
-/// A server that answers with an error this often in a row may be choking on these very pictures.
-const MAX_TRIES: usize = 3;
+/// A server that answers with an error this often in a row, which takes a minute,
+/// may be choking on these very pictures.
+const TRIES_OF_CHECK: usize = 8;
+/// The same for the first test, which holds up all checks.
+const TRIES_OF_TEST: usize = 3;
 
 /// A call that is to be made now.
 pub struct Call {
@@ -46,8 +49,11 @@ pub struct Check {
 
 pub enum Outcome {
     Tested(TestResult),
-    /// There is a finding for each shot and each of its watches. The flag says whether the reply had the form that was asked for.
-    Answered(Vec<Finding>, bool),
+    /// There is a finding for each shot and each of its watches.
+    Answered {
+        findings: Vec<Finding>,
+        was_readable: bool,
+    },
     /// The findings are any yeses that came before the error.
     Failed(ModelError, Vec<Finding>),
     /// This shot has no picture, for this reason, so the call was not made.
@@ -125,8 +131,9 @@ impl Monitor {
         self.budget.spend(now) && self.count_call(&call.task).is_some()
     }
 
-    pub fn is_model_failing(&self) -> bool {
-        self.model.fault.is_some()
+    /// How many calls in a row have failed.
+    pub fn failures(&self) -> usize {
+        self.model.failures
     }
 
     /// Whether the waiting pictures fill a call.
@@ -136,7 +143,7 @@ impl Monitor {
     }
 
     fn is_call_due(&self, now: Time) -> bool {
-        // An urgent call leaves the sweep one.
+        // An urgent call must leave a call in the budget for the sweep.
         let can_hurry = self.budget.saved(now) >= 2.0;
         let longest_wait = self.pace().call_interval();
         self.has_full_call()
@@ -144,11 +151,12 @@ impl Monitor {
     }
 
     fn next_check(&mut self, now: Time) -> Option<Check> {
+        self.drop_backlog(now);
         self.top_up(now);
         let shots = self.queue.begin_call(self.ability.pictures, self.pace().call_interval());
         let asking = self.watches.iter().filter(|watch| shots.iter().any(|shot| shot.watches.contains(&watch.number)));
         let conditions: Vec<_> = asking.map(|watch| (watch.number, watch.definition.condition.clone())).collect();
-        let (is_plain, wants_boxes) = (self.ability.is_plain(), self.ability.gives_boxes);
+        let (is_plain, wants_boxes) = (self.ability.is_plain(), self.ability.gives_boxes && !self.ability.is_plain());
         (!conditions.is_empty()).then_some(Check { shots, conditions, is_plain, wants_boxes })
     }
 
@@ -184,7 +192,7 @@ impl Monitor {
                 self.model.note_time(took, true);
                 self.note_test(&call.task, result);
             }
-            Outcome::Answered(findings, was_readable) => {
+            Outcome::Answered { findings, was_readable } => {
                 self.model.forget_fault();
                 self.model.note_time(took, false);
                 self.ability.note_check(was_readable);
@@ -211,24 +219,20 @@ impl Monitor {
         }
     }
 
-    fn record_all(&mut self, findings: Vec<Finding>, now: Time) {
-        let whole_of =
-            |finding: &Finding| self.queue.shots().find(|shot| shot.id == finding.shot).map(|shot| shot.whole);
-        let is_yes = |shot, watch| {
-            findings.iter().any(|other| other.shot == shot && other.watch == watch && other.verdict == Verdict::Yes)
+    fn record_all(&mut self, mut findings: Vec<Finding>, now: Time) {
+        // A whole frame's yes goes before the answers for its close-ups, as it is the better picture for an alert.
+        // Any other answer for it goes after them.
+        let place = |finding: &Finding| {
+            let shot = self.queue.shots().find(|shot| shot.id == finding.shot)?;
+            let rank = match (shot.cut, &finding.verdict) {
+                (None, Verdict::Yes) => 0,
+                (Some(_), _) => 1,
+                (None, _) => 2,
+            };
+            Some((shot.whole, rank))
         };
-        // Where the whole frame shows the thing too, that is the better picture, and its close-ups add nothing.
-        let is_needless = |finding: &Finding| {
-            whole_of(finding).is_some_and(|whole| whole != finding.shot && is_yes(whole, finding.watch))
-        };
-        let needless: Vec<_> = findings.iter().map(is_needless).collect();
-        for (finding, is_needless) in findings.into_iter().zip(needless) {
-            if is_needless {
-                self.queue.settle(finding.shot, finding.watch);
-            } else {
-                self.record(finding, now);
-            }
-        }
+        findings.sort_by_cached_key(place);
+        findings.into_iter().for_each(|finding| self.record(finding, now));
     }
 
     fn note_failure(&mut self, task: &Task, error: &ModelError, yeses: Vec<Finding>, took: Duration, now: Time) {
@@ -243,20 +247,25 @@ impl Monitor {
         if error.fault == Fault::Timeout {
             self.model.note_time(took, matches!(task, Task::Test(_)));
         }
-        let may_be_the_call = match error.fault {
+        let tries = match task {
+            Task::Check(_) => TRIES_OF_CHECK,
+            Task::Test(_) if self.ability.is_known => 1,
+            Task::Test(_) => TRIES_OF_TEST,
+        };
+        let may_be_its_pictures = match error.fault {
             Fault::Unreachable
             | Fault::Loading
             | Fault::Unauthorized
             | Fault::Quota
             | Fault::UnknownModel
             | Fault::NoVision => false,
-            Fault::Busy | Fault::Cut | Fault::Garbled => self.model.failures + 1 >= MAX_TRIES,
+            Fault::Busy | Fault::Cut | Fault::Garbled => self.model.failures + 1 >= tries,
             _ => true,
         };
         // Pictures wait out a fault of the server. If the fault may be their own, they must not hold up the others.
         match task {
-            Task::Test(_) if may_be_the_call => self.note_test(task, TestResult::Error),
-            Task::Check(check) if may_be_the_call || !yeses.is_empty() => {
+            Task::Test(_) if may_be_its_pictures => self.note_test(task, TestResult::Error),
+            Task::Check(check) if may_be_its_pictures || !yeses.is_empty() => {
                 self.model.note_fault(error, now);
                 let no_verdict = Verdict::Unknown(CauseKind::ModelFault, error.to_string());
                 let asked = check.shots.iter().flat_map(|shot| shot.watches.iter().map(|watch| (shot.id, *watch)));

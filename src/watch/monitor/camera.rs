@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use super::close_up::{CloseUp, changed_boxes, close_ups};
+use super::close_up::{CloseUp, MAX_CLOSE_UPS, changed_boxes, close_ups};
 use crate::clock::Time;
 use crate::frame::Region;
 use crate::sensors::CameraFrame;
@@ -28,6 +28,8 @@ pub struct CameraInput {
     pub has_sent: bool,
     /// The time between its frames, if that is known.
     pub period: Duration,
+    /// Whether its messages are coming, even if they give no picture.
+    pub is_receiving: bool,
     /// Why it has no current picture.
     pub lost: Option<String>,
     /// Why its pictures may hide what is there.
@@ -40,9 +42,11 @@ pub struct CameraInput {
 #[derive(Default)]
 pub struct Camera {
     pub input: CameraInput,
-    /// The time of the first frame since it was last lost, or its doubt came or went. Older verdicts say nothing of it now.
+    /// The time of the first frame since it was last lost, or its doubt came or went.
+    /// Older verdicts say nothing of it now.
     pub steady_since: Option<Time>,
-    /// The time of the last frame in which its view had changed.
+    /// No verdict on a frame before this time stands for the present: the view has
+    /// changed since, or a close-up is still unsent.
     pub changed_at: Option<Time>,
     /// Whether its view has changed since its last frame was picked.
     pub has_changed: bool,
@@ -52,8 +56,9 @@ pub struct Camera {
     pub picked_at: Option<Time>,
     /// That frame's time and thumbnail.
     reference: Option<(Time, Thumbnail)>,
-    /// The thumbnail of the last picked frame that left no close-up unsent. A small thing that has come since is still new.
-    closely_seen: Option<Thumbnail>,
+    /// What changes are compared with to find the close-ups. It falls behind `reference` while the budget has no
+    /// room for them, so that a small thing which came in that time still gets its own.
+    close_up_reference: Option<Thumbnail>,
     /// The close-ups of what has changed since then, and of the latest new detections, until they are sent.
     of_change: Vec<CloseUp>,
     of_detections: Vec<CloseUp>,
@@ -61,16 +66,17 @@ pub struct Camera {
     sample_gap: Duration,
     /// By how much the last picks came after their time, as no frame had come sooner.
     lateness: VecDeque<Duration>,
-    /// Whether it has ever sent more than one plain colour, which is all that a test pattern has.
-    is_real: bool,
+    /// Whether any of its pictures has had more than one colour.
+    /// Otherwise it is a test pattern, and is blank on purpose.
+    has_shown_detail: bool,
 }
 
 impl Camera {
     pub fn update(&mut self, mut input: CameraInput, min_side: u32) {
         input.newest.take_if(|_| input.lost.is_some());
         if let Some((_, thumbnail)) = &input.newest {
-            self.is_real |= thumbnail.cells().iter().any(|cell| *cell != thumbnail.cells()[0]);
-            let is_blank = self.is_real && thumbnail.is_blank();
+            self.has_shown_detail |= thumbnail.cells().iter().any(|cell| *cell != thumbnail.cells()[0]);
+            let is_blank = self.has_shown_detail && thumbnail.is_blank();
             let blank = || format!("the picture of camera {} is blank, as if its lens were covered", input.topic);
             input.doubt = input.doubt.take().or_else(|| is_blank.then(blank));
         }
@@ -85,7 +91,8 @@ impl Camera {
             self.compare(&frame, &thumbnail, min_side);
         }
         if let Some(new) = self.input.detected.new.take() {
-            self.of_detections = close_ups(&new, min_side);
+            self.of_detections.splice(..0, close_ups(&new, min_side));
+            self.of_detections.truncate(MAX_CLOSE_UPS);
             (self.has_changed, self.is_urgent) = (true, true);
         }
         // No verdict can stand for the present until the model has seen all that is known to be new.
@@ -110,21 +117,23 @@ impl Camera {
         }
         self.has_changed = true;
         self.is_urgent |= self.changed_at.is_none_or(|time| frame.time.since(time) >= STILL_AFTER);
-        let cells = thumbnail.changed_cells(self.closely_seen.as_ref().unwrap_or(reference));
+        let cells = thumbnail.changed_cells(self.close_up_reference.as_ref().unwrap_or(reference));
         self.of_change =
             changed_boxes(frame, thumbnail, &cells).map_or_else(Vec::new, |boxes| close_ups(&boxes, min_side));
     }
 
-    /// Whether this long has passed since its last frame was picked. Rounds come a little early or late, so the nearest counts.
+    /// Whether this long has passed since its last frame was picked.
+    /// Rounds come a little early or late, so the nearest counts.
     pub fn has_waited(&self, interval: Duration, now: Time) -> bool {
         self.picked_at.is_none_or(|time| now.since(time) + SAMPLE_INTERVAL / 2 >= interval)
     }
 
-    /// Notes that its newest frame goes to the model. `interval` is how soon after the last one that was meant to happen.
+    /// Notes that its newest frame goes to the model.
+    /// `interval` is how soon after the last one that was meant to happen.
     pub fn note_pick(&mut self, interval: Duration, now: Time) {
         let Some((frame, thumbnail)) = self.input.newest.clone() else { return };
         if self.of_change.is_empty() {
-            self.closely_seen = Some(thumbnail.clone());
+            self.close_up_reference = Some(thumbnail.clone());
         }
         if let Some((last, _)) = self.reference.replace((frame.time, thumbnail)).filter(|_| !self.is_urgent) {
             self.lateness.truncate(PICKS_REMEMBERED - 1);
@@ -135,7 +144,9 @@ impl Camera {
 
     /// The real time between its picked frames, if they are meant to be this far apart.
     pub fn real_interval(&self, planned: Duration) -> Duration {
-        (planned + self.lateness.iter().max().copied().unwrap_or_default()).max(self.input.period)
+        let period = self.input.period.max(Duration::from_nanos(1));
+        let in_whole_periods = period.mul_f64(planned.div_duration_f64(period).ceil());
+        in_whole_periods.max(planned + self.lateness.iter().max().copied().unwrap_or_default())
     }
 
     pub fn has_close_ups(&self) -> bool {
@@ -150,13 +161,15 @@ impl Camera {
         self.of_detections.drain(..).chain(self.of_change.drain(..)).collect()
     }
 
-    /// A new close-up of a small thing that was last seen here. If a detector sees anything, the nearest box says where it is now.
-    pub fn follow(&self, last_seen: Region, min_side: u32) -> Option<CloseUp> {
+    /// New close-ups of a small thing: of where it was last seen, and of the nearest thing that a detector sees now.
+    pub fn follow(&self, last_seen: Region, min_side: u32) -> Vec<CloseUp> {
         let distance = |region: &&Region| region.centre().distance(last_seen.centre()) as u32;
-        let (frame, region) = match &self.input.detected.current {
-            Some(Boxes { frame, regions }) => (frame, *regions.iter().min_by_key(distance)?),
-            None => (&self.input.newest.as_ref()?.0, last_seen),
-        };
-        close_ups(&Boxes { frame: frame.clone(), regions: vec![region] }, min_side).pop()
+        let detected = self.input.detected.current.iter();
+        let nearest =
+            detected.filter_map(|Boxes { frame, regions }| Some((frame, *regions.iter().min_by_key(distance)?)));
+        let in_place = self.input.newest.iter().map(|(frame, _)| (frame, last_seen));
+        let boxes =
+            nearest.chain(in_place).map(|(frame, region)| Boxes { frame: frame.clone(), regions: vec![region] });
+        boxes.flat_map(|boxes| close_ups(&boxes, min_side)).collect()
     }
 }

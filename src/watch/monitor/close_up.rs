@@ -6,20 +6,32 @@ use crate::sensors::detections::Boxes;
 use crate::sensors::keyframes::Thumbnail;
 
 /// Of several changes or new detections in one frame, this many get a close-up: the largest.
-const MAX_CLOSE_UPS: usize = 2;
+pub const MAX_CLOSE_UPS: usize = 3;
 /// If more of the picture than this has changed, the camera has moved, and no one part is of interest.
 const MOST_CHANGE_WHEN_STILL: f64 = 0.25;
 /// Bounds the work of grouping when change is scattered, as in rain.
 const MAX_GROUPS: usize = 32;
 
-/// A part of a frame. Regions are in the pixels of the upright picture.
+/// A part of a frame.
 #[derive(Clone)]
 pub struct CloseUp {
     pub frame: CameraFrame,
+    pub cut: Cut,
+}
+
+/// Where a close-up lies, in the pixels of the upright picture.
+#[derive(Debug, Clone, Copy)]
+pub struct Cut {
     /// What is cut out.
     pub window: Region,
     /// What it is cut out for: a change, or a detector's box.
     pub subject: Region,
+}
+
+impl Cut {
+    pub fn shows(self, region: Region) -> bool {
+        self.window.union(region) == self.window
+    }
 }
 
 /// The close-ups of some boxes. A thing that is large enough to be seen in the whole frame gets none.
@@ -27,7 +39,9 @@ pub fn close_ups(Boxes { frame, regions }: &Boxes, min_side: u32) -> Vec<CloseUp
     let Some(size) = upright_size(frame) else { return Vec::new() };
     let mut subjects = group(regions, min_side / 8);
     subjects.sort_by_key(|subject| std::cmp::Reverse(subject.width * subject.height));
-    let close_up = |subject| Some(CloseUp { frame: frame.clone(), window: window(subject, size, min_side)?, subject });
+    let close_up = |subject| {
+        Some(CloseUp { frame: frame.clone(), cut: Cut { window: window(subject, size, min_side)?, subject } })
+    };
     subjects.into_iter().filter_map(close_up).take(MAX_CLOSE_UPS).collect()
 }
 

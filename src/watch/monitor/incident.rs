@@ -15,6 +15,8 @@ use crate::clock::Time;
 pub const FORGOTTEN_AFTER: Duration = Duration::from_secs(300);
 /// Two measured points this near are of one thing.
 const SAME_PLACE_M: f64 = 1.0;
+/// Two yeses in a row are of one thing, unless it would have had to move faster than this.
+const FASTEST_M_S: f64 = 3.0;
 /// A camera that has moved no more than this has the same picture.
 const UNMOVED: Tolerance = Tolerance { metres: 0.1, degrees: 3.0 };
 /// One that has moved no more than this still sees what was in the middle of its picture.
@@ -55,7 +57,7 @@ pub struct Incident {
     pub since: Time,
     pub is_announced: bool,
     last_seen: Time,
-    /// The cameras whose last verdict was a yes for it.
+    /// The cameras that have had a yes for it, and have not had a no since.
     in_view_of: BTreeSet<String>,
     /// Where the thing last was in the map, if that could be measured.
     point: Option<DVec3>,
@@ -71,7 +73,9 @@ impl Incidents {
         let has_appeared = last_empty.zip(look.viewpoint).is_some_and(|(then, now)| then.is_near(now, &UNMOVED));
         let is_known =
             |incident: &Incident| incident.is_at(look, point) && !(has_appeared && incident.in_view_of.is_empty());
-        let lasting = self.open.iter().position(|incident| incident.in_view_of.contains(look.camera));
+        let may_be_it = |(_, incident): &(usize, &Incident)| incident.can_have_moved_to(point, look.time);
+        let lasting = self.in_view_of(look.camera).filter(may_be_it).max_by_key(|(_, incident)| incident.last_seen);
+        let lasting = lasting.map(|(index, _)| index);
         let index = lasting.or_else(|| self.open.iter().position(is_known)).unwrap_or_else(|| self.begin(look.time));
         self.open[index].add(look, point);
         &mut self.open[index]
@@ -103,14 +107,18 @@ impl Incidents {
 
     /// When the incident in a camera's view began, if it has yet to last long enough to be announced.
     pub fn unannounced_since(&self, camera: &str) -> Option<Time> {
-        let in_view = self.open.iter().find(|incident| incident.in_view_of.contains(camera));
-        in_view.filter(|incident| !incident.is_announced).map(|incident| incident.since)
+        let (_, latest) = self.in_view_of(camera).max_by_key(|(_, incident)| incident.last_seen)?;
+        (!latest.is_announced).then_some(latest.since)
+    }
+
+    fn in_view_of(&self, camera: &str) -> impl Iterator<Item = (usize, &Incident)> {
+        self.open.iter().enumerate().filter(move |(_, incident)| incident.in_view_of.contains(camera))
     }
 
     fn begin(&mut self, time: Time) -> usize {
-        let oldest_out_of_view = self.open.iter().position(|incident| incident.in_view_of.is_empty());
-        if let Some(index) = oldest_out_of_view.filter(|_| self.open.len() >= MAX_INCIDENTS) {
-            self.open.remove(index);
+        if self.open.len() >= MAX_INCIDENTS {
+            self.open.sort_by_key(|incident| incident.last_seen);
+            self.open.remove(0);
         }
         self.open.push(Incident {
             since: time,
@@ -134,6 +142,11 @@ impl Incident {
             self.viewpoints.push(viewpoint);
             self.viewpoints.drain(..self.viewpoints.len().saturating_sub(MAX_VIEWPOINTS));
         }
+    }
+
+    fn can_have_moved_to(&self, point: Option<DVec3>, time: Time) -> bool {
+        let reach_m = SAME_PLACE_M + FASTEST_M_S * time.since(self.last_seen).as_secs_f64();
+        self.point.zip(point).is_none_or(|(last, new)| last.distance(new) <= reach_m)
     }
 
     /// Whether a yes is in this incident's place. Measured points decide, and otherwise where the cameras looked.

@@ -1,4 +1,5 @@
-//! The state machine of the watches. It does no input or output and reads no clock, so it serves a robot and a bag alike.
+//! The state machine of the watches.
+//! It does no input or output and reads no clock, so it serves a robot and a bag alike.
 //!
 //! Its driver gives the [`Monitor`] each [`Round`] of sampling, asks it for the next [`Call`], and brings
 //! back that call's [`Outcome`]. The monitor in turn gives [`Order`]s for the pictures that it has

@@ -57,9 +57,31 @@ impl Monitor {
     }
 
     fn calls_for_frame(&self, key: &str, watches: &[&Watch]) -> f64 {
-        let followed = watches.iter().filter(|watch| watch.cameras[key].small_thing.is_some()).count();
-        calls_for_picture(watches.len(), self.ability.pictures)
-            + followed as f64 * calls_for_picture(1, self.ability.pictures)
+        let calls_for = |watches: usize| calls_for_picture(watches, self.ability.pictures);
+        let of_close_ups =
+            self.with_followed(key, watches, Vec::new()).into_iter().map(|(_, asking)| calls_for(asking.len()));
+        calls_for(watches.len()) + of_close_ups.sum::<f64>()
+    }
+
+    /// Adds the close-ups of the small things that some watches are following.
+    /// Each comes with the watches that it is for.
+    fn with_followed(
+        &self,
+        key: &str,
+        watches: &[&Watch],
+        mut parts: Vec<(CloseUp, Vec<WatchNumber>)>,
+    ) -> Vec<(CloseUp, Vec<WatchNumber>)> {
+        for watch in watches {
+            let places = watch.cameras[key].places_to_follow().iter();
+            for new in places.flat_map(|place| self.cameras[key].follow(*place, self.limits.min_side)) {
+                match parts.iter_mut().find(|(part, _)| part.cut.shows(new.cut.subject)) {
+                    Some((_, asking)) if asking.contains(&watch.number) => {}
+                    Some((_, asking)) => asking.push(watch.number),
+                    None => parts.push((new, vec![watch.number])),
+                }
+            }
+        }
+        parts
     }
 
     /// The watches that want a camera examined now.
@@ -79,7 +101,8 @@ impl Monitor {
 
     pub(super) fn pick_frames(&mut self, now: Time) {
         let (interval, longest) = (self.sweep_interval(now), self.longest_interval(now));
-        // Still cameras are examined again together, so that one call serves them all. That takes at most a quarter of the budget.
+        // Still cameras are examined again together, so that one call serves them all.
+        // That takes at most a quarter of the budget.
         let recheck_interval = RECHECK_INTERVAL.max(longest * 4);
         if now.since(self.last_recheck) >= recheck_interval {
             self.last_recheck = now;
@@ -124,11 +147,8 @@ impl Monitor {
     }
 
     fn pick_changed(&mut self, key: &str, interval: Duration, now: Time) {
-        let watches = self.watches_on(key);
-        // A small thing that has moved shows only in the close-up of its new place, so that one cannot be put off.
-        let is_following = watches.iter().any(|watch| watch.cameras[key].small_thing.is_some());
-        let takes_close_ups = is_following || self.can_afford_more(key, now);
-        let watches = watches.iter().map(|watch| watch.number).collect();
+        let takes_close_ups = self.can_afford_more(key, now);
+        let watches = self.watches_on(key).iter().map(|watch| watch.number).collect();
         let Some(camera) = self.cameras.get_mut(key) else { return };
         let close_ups = if takes_close_ups { camera.take_close_ups() } else { Vec::new() };
         let is_urgent = camera.is_urgent;
@@ -155,47 +175,35 @@ impl Monitor {
     fn enqueue(&mut self, key: &str, watches: Vec<WatchNumber>, close_ups: Vec<CloseUp>, is_urgent: bool, now: Time) {
         let camera = &self.cameras[key];
         let Some((frame, _)) = camera.input.newest.clone() else { return };
-        let asking = || self.watches.iter().filter(|watch| watches.contains(&watch.number));
-        // Shown a close-up alone, a model would say that anything outside it is missing.
-        let can_judge = |watch: &&Watch| !(self.ability.is_plain() && watch.definition.speaks_of_absence());
-        let judges: Vec<_> = asking().filter(can_judge).map(|watch| watch.number).collect();
-        let mut parts: Vec<_> =
-            close_ups.into_iter().filter(|_| !judges.is_empty()).map(|part| (part, judges.clone())).collect();
-        let mut followed = Vec::new();
-        for (watch, last_seen) in asking().filter_map(|watch| Some((watch.number, watch.cameras[key].small_thing?))) {
-            followed.push(watch);
-            let Some(new) = camera.follow(last_seen, self.limits.min_side) else { continue };
-            match parts.iter_mut().find(|(part, _)| part.window.union(new.subject) == part.window) {
-                Some((_, asked_for)) => asked_for.extend((!asked_for.contains(&watch)).then_some(watch)),
-                None => parts.push((new, vec![watch])),
-            }
+        // After a change of the camera's size or of `watch.min_side`, a place may have no close-up any more.
+        for watched in self.watches.iter_mut().filter_map(|watch| watch.cameras.get_mut(key)) {
+            watched
+                .small_things
+                .retain(|place| camera.follow(*place, self.limits.min_side).iter().any(|part| part.cut.shows(*place)));
         }
+        let asking: Vec<_> = self.watches.iter().filter(|watch| watches.contains(&watch.number)).collect();
+        // Shown a close-up alone, a model would say that anything outside it is missing.
+        let can_judge = |watch: &&&Watch| !(self.ability.is_plain() && watch.definition.speaks_of_absence());
+        let judges: Vec<_> = asking.iter().filter(can_judge).map(|watch| watch.number).collect();
+        let new = close_ups.into_iter().filter(|_| !judges.is_empty()).map(|part| (part, judges.clone()));
+        let parts = self.with_followed(key, &asking, new.collect());
 
         let (camera, doubt) = (key.to_owned(), camera.input.doubt.clone());
         let id = self.next_number();
-        let whole = Shot {
-            id,
-            whole: id,
-            camera,
-            time: frame.time,
-            picked_at: now,
-            subject: None,
-            watches,
-            followed,
-            doubt,
-            is_urgent,
-        };
+        let whole =
+            Shot { id, whole: id, camera, time: frame.time, picked_at: now, cut: None, watches, doubt, is_urgent };
         let mut order = Order { whole: (id, frame), close_ups: Vec::new() };
         for (close_up, watches) in parts {
             let id = self.next_number();
-            self.queue.push(Shot { id, subject: Some(close_up.subject), watches, ..whole.clone() });
+            self.queue.push(Shot { id, cut: Some(close_up.cut), watches, ..whole.clone() });
             order.close_ups.push((id, close_up));
         }
         self.queue.push(whole);
         self.orders.push(order);
     }
 
-    /// Gives up on the oldest frames of a backlog that is too long to be worked off. Their time is announced as not covered.
+    /// Gives up on the oldest frames of a backlog that is too long to be worked off.
+    /// Their time is announced as not covered.
     pub(super) fn drop_backlog(&mut self, now: Time) {
         let per_call = self.ability.pictures;
         let by_speed = CATCHING_UP.div_duration_f64(self.pace().latency);
@@ -203,6 +211,8 @@ impl Monitor {
         let max_calls = by_speed.min(self.budget.capacity().into()).max(4.0 * self.calls_per_sweep(now).max(1.0));
         let max_shots =
             (MAX_BACKLOG_PIXELS / (self.limits.min_side as usize).pow(2)).max(4 * self.cameras.len().max(per_call));
+        // The oldest frames are those of the call that is under way, so only a lack of memory drops any during it.
+        let max_calls = if self.model.is_busy() { f64::INFINITY } else { max_calls };
         while self.queue.calls_needed(per_call) > max_calls || self.queue.shots().count() > max_shots {
             let Some(oldest) = self.queue.shots().next().cloned() else { return };
             let verdict = match self.model.fault() {

@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::WatchNumber;
+use super::close_up::Cut;
 use crate::clock::Time;
-use crate::frame::Region;
 
 /// A picture that has been picked for a check: a whole frame, or a close-up.
 #[derive(Debug, Clone)]
@@ -18,12 +18,10 @@ pub struct Shot {
     /// When the whole frame was taken, and when it was picked.
     pub time: Time,
     pub picked_at: Time,
-    /// For a close-up, what it was cut out for.
-    pub subject: Option<Region>,
+    /// `None` for a whole frame.
+    pub cut: Option<Cut>,
     /// The watches that have yet to get their answer.
     pub watches: Vec<WatchNumber>,
-    /// Those for which the frame has a close-up of the small thing that they last saw.
-    pub followed: Vec<WatchNumber>,
     /// Why a no for it would be no verdict.
     pub doubt: Option<String>,
     pub is_urgent: bool,
@@ -52,7 +50,7 @@ impl Queue {
         self.shots.iter().filter(move |shot| shot.camera == camera && shot.watches.contains(&watch))
     }
 
-    /// The calls that it would take to answer all but what is being asked now.
+    /// The calls that the waiting shots will take, after the one that is under way.
     pub fn calls_needed(&self, pictures_per_call: usize) -> f64 {
         let (asked_shots, asked_watches) = &self.asked;
         let calls_for = |shot: &Shot| {

@@ -66,16 +66,16 @@ impl Monitor {
     ) -> WatchedCameraStatus {
         let (coverage, over) = camera.coverage(self.last_round);
         let interval = self.cameras.get(key).map_or(interval, |camera| camera.real_interval(interval));
-        let is_missed = !watch.is_off && !camera.is_starting(now);
+        let is_wanted = !watch.is_off && !camera.is_starting(now);
         WatchedCameraStatus {
             topic: camera.topic.clone(),
-            holds: camera.holds(),
-            blind: watch.blindness.describe_for(&camera.topic).or_else(|| camera.lost.clone().filter(|_| is_missed)),
+            holds: camera.holds().filter(|_| !watch.is_off),
+            blind: watch.blindness.describe_for(&camera.topic).or_else(|| camera.lost.clone().filter(|_| is_wanted)),
             // It is a promise, so it is rounded up.
             interval_s: interval.as_millis().div_ceil(100) as f64 / 10.0,
             coverage,
             coverage_over_s: over.as_secs(),
-            waiting: self.queue.waiting_for(watch.number, key).filter(|shot| shot.subject.is_none()).count(),
+            waiting: self.queue.waiting_for(watch.number, key).filter(|shot| shot.cut.is_none()).count(),
             size: camera.size,
             delay_s: camera.delay.map(|delay| rounded(delay.as_secs_f64(), 1)),
             calls: camera.calls,

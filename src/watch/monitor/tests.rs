@@ -163,7 +163,7 @@ impl World {
                 findings.push(Finding::new(shot.id, watch, verdict.clone()));
             }
         }
-        Outcome::Answered(findings, true)
+        Outcome::Answered { findings, was_readable: true }
     }
 }
 
@@ -208,9 +208,14 @@ fn worlds(is_sound: bool) -> impl Strategy<Value = World> {
     })
 }
 
-proptest! {
-    #[test]
-    fn clear_needs_a_no_for_every_camera_that_is_young_or_of_the_present_view(world in worlds(false)) {
+/// A sound world has no lost camera, and a model that never fails.
+fn for_random_worlds(is_sound: bool, property: impl Fn(World)) {
+    proptest!(|(world in worlds(is_sound))| property(world));
+}
+
+#[test]
+fn clear_needs_a_no_for_every_camera_that_is_young_or_of_the_present_view() {
+    for_random_worlds(false, |world| {
         let record = world.run(1000);
         for (round, statuses) in record.statuses.iter().enumerate() {
             for (watch, _) in (1..).zip(statuses).filter(|(_, status)| status.clear) {
@@ -219,55 +224,84 @@ proptest! {
                     let &(_, taken, is_no) = last.unwrap();
                     let since = || record.truth[taken..=round].iter().map(|truth| truth[camera]);
                     let is_young = time_of(round).since(time_of(taken)) < MAX_AGE;
-                    prop_assert!(is_no && (is_young || record.truth[taken][camera].scene == now.scene), "round {round}");
-                    prop_assert!(since().all(|truth| !truth.spell.is_lost && !truth.spell.is_doubted), "round {round}");
+                    assert!(is_no && (is_young || record.truth[taken][camera].scene == now.scene), "round {round}");
+                    assert!(since().all(|truth| !truth.spell.is_lost && !truth.spell.is_doubted), "round {round}");
                 }
             }
         }
-    }
+    });
+}
 
-    #[test]
-    fn alerts_tell_the_status_and_come_in_order(world in worlds(false)) {
+#[test]
+fn alerts_tell_the_status_and_come_in_order() {
+    for_random_worlds(false, |world| {
         let record = world.run(1000);
         for (round, watch) in (0..990).flat_map(|round| (0..world.watches).map(move |watch| (round, watch))) {
             let status = &record.statuses[round][watch];
             let last_of = |kinds: [AlertKind; 2], until| record.alerts(watch, until).rfind(|kind| kinds.contains(kind));
-            let is_told_triggered = last_of([AlertKind::Triggered, AlertKind::Cleared], round) == Some(AlertKind::Triggered);
-            prop_assert_eq!(status.triggered, is_told_triggered);
+            let is_told_triggered =
+                last_of([AlertKind::Triggered, AlertKind::Cleared], round) == Some(AlertKind::Triggered);
+            assert_eq!(status.triggered, is_told_triggered);
             let is_told_blind = last_of([AlertKind::Blind, AlertKind::Resumed], round) == Some(AlertKind::Blind);
-            let is_told_soon = record.alerts(watch, round + 4).skip(record.alerts(watch, round).count()).any(|kind| kind == AlertKind::Blind);
-            prop_assert!(if status.blind.is_some() { is_told_blind || is_told_soon } else { !is_told_blind }, "round {round}");
-            prop_assert!(status.blind.is_some() || record.truth[round].iter().all(|truth| !truth.spell.is_lost && !truth.spell.is_doubted));
+            let is_told_soon = record
+                .alerts(watch, round + 4)
+                .skip(record.alerts(watch, round).count())
+                .any(|kind| kind == AlertKind::Blind);
+            assert!(
+                if status.blind.is_some() { is_told_blind || is_told_soon } else { !is_told_blind },
+                "round {round}"
+            );
+            assert!(
+                status.blind.is_some()
+                    || record.truth[round].iter().all(|truth| !truth.spell.is_lost && !truth.spell.is_doubted)
+            );
         }
-        prop_assert!(record.answers.values().all(|answers| answers.is_sorted_by_key(|(_, taken, _)| *taken)));
-    }
+        assert!(record.answers.values().all(|answers| answers.is_sorted_by_key(|(_, taken, _)| *taken)));
+    });
+}
 
-    #[test]
-    fn calls_and_memory_are_bounded(world in worlds(false)) {
+#[test]
+fn calls_and_memory_are_bounded() {
+    for_random_worlds(false, |world| {
         let record = world.run(3000);
         let budget = Budget::full(world.calls_per_hour, START);
         for (first, began) in record.calls.iter().enumerate() {
             for (calls, round) in (1..).zip(&record.calls[first..]) {
                 let earned = time_of(*round).since(time_of(*began)).div_duration_f64(budget.period());
-                prop_assert!(f64::from(calls) <= f64::from(budget.capacity()) + earned + 1e-6);
+                assert!(f64::from(calls) <= f64::from(budget.capacity()) + earned + 1e-6);
             }
         }
-        prop_assert!(record.most_waiting < 170);
-    }
+        assert!(record.most_waiting < 170);
+    });
+}
 
-    #[test]
-    fn a_sound_model_examines_whatever_stays_for_the_stated_interval(world in worlds(true)) {
+#[test]
+fn a_sound_model_examines_whatever_stays_for_the_stated_interval() {
+    for_random_worlds(true, |world| {
         let record = world.run(4000);
         // The tests and the first checks tell the model's speed, and a small budget takes long to pay for them.
         let settled = record.calls[4];
-        let stated = record.statuses[settled..].iter().flat_map(|statuses| &statuses[0].cameras).map(|camera| camera.interval_s);
+        let stated =
+            record.statuses[settled..].iter().flat_map(|statuses| &statuses[0].cameras).map(|camera| camera.interval_s);
         let rounds = (stated.fold(0.0, f64::max) / SAMPLE_INTERVAL.as_secs_f64()) as usize;
         for ((_, camera), answers) in &record.answers {
-            for [(_, before, _), (_, after, _)] in answers.array_windows().filter(|[(_, before, _), _]| *before > settled) {
-                let unseen = |truth: &&Vec<Truth>| ![*before, *after].iter().any(|seen| record.truth[*seen][*camera].scene == truth[*camera].scene);
-                prop_assert!(record.truth[*before..*after].iter().filter(unseen).count() < rounds, "{before} to {after}, with {rounds} stated");
+            for [(_, before, _), (_, after, _)] in
+                answers.array_windows().filter(|[(_, before, _), _]| *before > settled)
+            {
+                let unseen = |truth: &&Vec<Truth>| {
+                    ![*before, *after].iter().any(|seen| record.truth[*seen][*camera].scene == truth[*camera].scene)
+                };
+                assert!(
+                    record.truth[*before..*after].iter().filter(unseen).count() < rounds,
+                    "{before} to {after}, with {rounds} stated"
+                );
             }
         }
-        prop_assert!(record.notices.iter().all(|(round, notice)| notice.kind != AlertKind::Blind || *round < settled + 4 * rounds));
-    }
+        assert!(
+            record
+                .notices
+                .iter()
+                .all(|(round, notice)| notice.kind != AlertKind::Blind || *round < settled + 4 * rounds)
+        );
+    });
 }

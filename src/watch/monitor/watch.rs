@@ -73,7 +73,7 @@ impl Watch {
         self.cameras.retain(|key, watched| {
             let camera = all.get(key).filter(is_chosen);
             let was_lost = watched.lost.is_some();
-            watched.update(camera, now);
+            watched.update(camera, self.is_off, now);
             match &watched.lost {
                 None => watched.is_expected |= now.since(*self.first_frame.get_or_insert(now)) < SAME_START,
                 Some(cause) if !was_lost && !self.is_off => {
@@ -93,11 +93,13 @@ impl Watch {
 
     /// Switches it off or on, by its hours. Nothing that it has seen outlasts the time in which it did not look.
     pub fn set_off(&mut self, is_off: bool, now: Time) {
-        if is_off && !self.is_off {
-            self.incidents = Incidents::default();
-            for (key, camera) in &mut self.cameras {
-                camera.forget_verdict();
+        for (key, camera) in &mut self.cameras {
+            if is_off && !self.is_off {
                 self.stretches.push(Stretch::new(key, &camera.topic, now, None));
+            } else if self.is_off && !is_off {
+                // This waits until it comes on again, as its last frames get their verdicts only after it has gone off.
+                camera.forget_verdict();
+                self.incidents = Incidents::default();
             }
         }
         self.is_off = is_off;
@@ -107,10 +109,10 @@ impl Watch {
     pub fn record(&mut self, shot: &Shot, finding: Finding, now: Time) -> Option<Notice> {
         let Finding { verdict, words, picture, viewpoint, point, .. } = finding;
         let camera = self.cameras.get_mut(&shot.camera)?;
-        if let (None, Some(picture)) = (shot.subject, &picture) {
+        if let (None, Some(picture)) = (shot.cut, &picture) {
             (camera.size, camera.delay) = (Some(picture.evidence.size), Some(now.since(shot.time)));
         }
-        if !camera.record(shot, self.number, &verdict, now) {
+        if !camera.record(shot, &verdict, now) {
             return None;
         }
         let look = Look { camera: &shot.camera, time: shot.time, viewpoint };
@@ -149,12 +151,11 @@ impl Watch {
         Some(Notice { cameras, frame_time: Some(shot.time), picture, ..Notice::new(kind, vec![self.name()], words) })
     }
 
-    /// After a restart there is no incident to end, so every camera that can be seen must have been examined too.
+    /// Whether all that was announced is known to be over. That cannot be said while any camera lacks a no.
     fn is_all_over(&self, now: Time) -> bool {
-        let is_examined = |camera: &WatchedCamera| camera.verdict().is_some() && camera.holds() != Some(true);
         !self.incidents.is_any_announced()
             && !self.is_any_starting(now)
-            && self.counted(now).all(|camera| camera.lost.is_some() || is_examined(camera))
+            && self.counted(now).all(|camera| camera.holds() == Some(false))
     }
 
     /// Whether a camera whose view has not changed must be examined all the same. A verdict from before
@@ -165,11 +166,12 @@ impl Watch {
         match camera.verdict() {
             None => true,
             Some((Verdict::Unknown(..), time)) if !camera.is_in_doubt() => now.since(time) >= retry_after,
+            Some((_, time)) if camera.is_in_doubt() => time < recheck_before,
             Some((_, time)) => {
                 time < recheck_before
                     // `cleared` comes only with a frame.
-                    || (self.is_triggered && camera.holds() == Some(false) && self.is_all_over(now))
-                    || (camera.small_thing.is_some() && !camera.is_unchanged())
+                    || (self.is_triggered && self.is_all_over(now))
+                    || (!camera.places_to_follow().is_empty() && !camera.is_unchanged())
                     || self.incidents.unannounced_since(key).is_some_and(may_have_lasted)
             }
         }

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use super::Verdict;
 use super::blindness::{Cause, CauseKind};
 use super::camera::Camera;
+use super::close_up::MAX_CLOSE_UPS;
 use super::pace::SHORTEST_INTERVAL;
 use super::queue::Shot;
-use super::{Verdict, WatchNumber};
 use crate::clock::Time;
 use crate::frame::Region;
 use crate::text::rounded;
@@ -23,8 +24,12 @@ pub struct WatchedCamera {
     /// Whether the watch is blind for as long as this camera is lost.
     pub is_expected: bool,
     pub lost: Option<String>,
-    /// Where the thing is, while only a close-up shows it. The whole frame's no then says nothing of it.
-    pub small_thing: Option<Region>,
+    /// Where close-ups have shown the thing, or could not rule it out. A whole frame may be too coarse to show it, so
+    /// its no counts only once a close-up of each place has had one too.
+    pub small_things: Vec<Region>,
+    /// Whether the last whole frame got a yes.
+    /// While that is so, no close-up is needed to know that the condition holds.
+    is_plain_to_see: bool,
     pub calls: u64,
     /// The size at which its last whole frame was examined, and how long that had waited.
     pub size: Option<(u32, u32)>,
@@ -35,10 +40,14 @@ pub struct WatchedCamera {
     changed_at: Option<Time>,
     joined: Time,
     has_sent: bool,
+    is_receiving: bool,
     /// The times of the first frame that the watch got, and of the last.
     live: Option<(Time, Time)>,
     covered: Duration,
     covered_until: Time,
+    /// The time outside the watch's hours, which needs no covering.
+    off_time: Duration,
+    last_update: Time,
 }
 
 struct Examined {
@@ -53,7 +62,8 @@ impl WatchedCamera {
             topic: topic.to_owned(),
             is_expected,
             lost: None,
-            small_thing: None,
+            small_things: Vec::new(),
+            is_plain_to_see: false,
             calls: 0,
             size: None,
             delay: None,
@@ -63,59 +73,76 @@ impl WatchedCamera {
             changed_at: None,
             joined: now,
             has_sent: false,
+            is_receiving: false,
             live: None,
             covered: Duration::ZERO,
             covered_until: now,
+            off_time: Duration::ZERO,
+            last_update: now,
         }
     }
 
     /// Takes the camera as it is in this round; `None` if it is no longer there.
-    pub fn update(&mut self, camera: Option<&Camera>, now: Time) {
+    pub fn update(&mut self, camera: Option<&Camera>, is_off: bool, now: Time) {
         let Some(Camera { input, steady_since, changed_at, .. }) = camera else {
             let remedy = "if that is for good, cancel the watch and start it again";
             self.lost = Some(format!("camera {} is gone; {remedy}", self.topic));
-            self.steady_since = None;
+            (self.steady_since, self.is_receiving) = (None, false);
             return;
         };
         self.topic.clone_from(&input.topic);
         self.lost.clone_from(&input.lost);
         self.doubt.clone_from(&input.doubt);
         (self.steady_since, self.changed_at) = (*steady_since, *changed_at);
-        self.has_sent |= input.has_sent;
+        self.has_sent |= input.has_sent || input.is_receiving;
+        self.is_receiving = input.is_receiving;
         if let Some((frame, _)) = &input.newest {
             let first = self.live.map_or(now, |(first, _)| first);
             self.live = Some((first, frame.time));
             self.is_expected |= now.since(first) >= PROBATION;
         }
+        if is_off {
+            self.off_time += now.since(self.last_update);
+            self.covered_until = now;
+        }
+        self.last_update = now;
         self.count_coverage(now);
     }
 
     /// Takes the model's answer for a shot, and returns whether that is now the camera's verdict.
-    pub fn record(&mut self, shot: &Shot, watch: WatchNumber, verdict: &Verdict, now: Time) -> bool {
-        let for_same_frame = self.last.as_ref().filter(|last| last.whole == shot.whole).map(|last| &last.verdict);
-        let counts = match (verdict, for_same_frame) {
-            (Verdict::Yes, _) => true,
-            (Verdict::Unknown(..), None) => true,
-            // What a close-up has shown, or could not rule out, stands for its frame.
-            (_, Some(_)) => false,
-            (Verdict::No, None) => {
-                shot.subject.is_none() && (self.small_thing.is_none() || shot.followed.contains(&watch))
+    pub fn record(&mut self, shot: &Shot, verdict: &Verdict, now: Time) -> bool {
+        match shot.cut {
+            None => self.is_plain_to_see = *verdict == Verdict::Yes,
+            // A camera in doubt cannot show that a thing has gone.
+            Some(_) if shot.doubt.is_some() && *verdict != Verdict::Yes => {}
+            Some(cut) => {
+                self.small_things.retain(|place| !cut.shows(*place));
+                self.small_things.extend((*verdict != Verdict::No).then_some(cut.subject));
+                self.small_things.drain(..self.small_things.len().saturating_sub(MAX_CLOSE_UPS));
             }
+        }
+        // What a close-up has shown, or could not rule out, stands for its frame. Only a yes outranks it.
+        let has_one_for_frame = self.last.as_ref().is_some_and(|last| last.whole == shot.whole);
+        let counts = match verdict {
+            Verdict::Yes => true,
+            Verdict::Unknown(..) => !has_one_for_frame,
+            Verdict::No => !has_one_for_frame && shot.cut.is_none() && self.small_things.is_empty(),
         };
-        if !counts {
-            return false;
+        if counts {
+            self.last = Some(Examined { whole: shot.whole, time: shot.time, verdict: verdict.clone() });
+            self.count_coverage(now);
         }
-        if !matches!(verdict, Verdict::Unknown(..)) {
-            self.small_thing = shot.subject;
-        }
-        self.last = Some(Examined { whole: shot.whole, time: shot.time, verdict: verdict.clone() });
-        self.count_coverage(now);
-        true
+        counts
+    }
+
+    /// The places of which its next frame needs close-ups.
+    pub fn places_to_follow(&self) -> &[Region] {
+        if self.is_plain_to_see { &[] } else { &self.small_things }
     }
 
     /// Forgets its verdict. The time until the next is not covered.
     pub fn forget_verdict(&mut self) {
-        (self.last, self.small_thing) = (None, None);
+        self.last = None;
     }
 
     /// Its last verdict and that frame's time, unless the camera has been interrupted since.
@@ -143,9 +170,12 @@ impl WatchedCamera {
     }
 
     /// Whether the watch answers for this camera. It does not for a topic that was found, and has
-    /// never sent a frame or has come and gone.
+    /// never sent anything or has come and gone.
     pub fn counts(&self, now: Time) -> bool {
-        self.is_expected || self.lost.is_none() || (self.has_sent && now.since(self.last_frame()) < MISSED_FOR)
+        self.is_expected
+            || self.lost.is_none()
+            || self.is_receiving
+            || (self.has_sent && now.since(self.last_frame()) < MISSED_FOR)
     }
 
     pub fn is_in_doubt(&self) -> bool {
@@ -175,7 +205,7 @@ impl WatchedCamera {
 
     /// The share of its time that had a verdict, and the length of that time.
     pub fn coverage(&self, now: Time) -> (f64, Duration) {
-        let time = now.since(self.joined);
+        let time = now.since(self.joined).saturating_sub(self.off_time);
         let share = if time.is_zero() { 0.0 } else { self.covered.div_duration_f64(time) };
         (rounded(share.min(1.0), 4), time)
     }
