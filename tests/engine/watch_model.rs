@@ -113,6 +113,14 @@ async fn a_check_that_gets_no_reply_delays_its_alert_by_five_seconds() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_model_that_never_answers_is_blindness_after_half_a_minute() {
+    let (rig, _camera) = Rig::with_camera(json!({})).await;
+    rig.model.script([never()]);
+    rig.watch().await;
+    assert!(seconds(rig.expect(&["blind"]).await.time) < 33.0);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_frame_on_which_the_model_always_hangs_or_chokes_holds_up_no_other() {
     // An error of the server is first taken for an outage, and the frame is kept for a minute.
     for (trouble, most_s) in [(never(), 15.0), (failing(Fault::Filtered), 15.0), (failing(Fault::Busy), 80.0)] {

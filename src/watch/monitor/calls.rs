@@ -66,10 +66,11 @@ pub enum Outcome {
 #[derive(Default)]
 pub struct ModelState {
     /// How long a call takes, on a running average.
-    pub latency: Option<Duration>,
+    latency: Option<Duration>,
     /// Whether that is still the time of a test, which the first check's time replaces.
     is_latency_of_test: bool,
-    is_busy: bool,
+    /// When the call that is under way began.
+    busy_since: Option<Time>,
     /// Why the last call failed, and when to try again.
     fault: Option<(String, Time)>,
     failures: usize,
@@ -81,7 +82,16 @@ impl ModelState {
     }
 
     pub fn is_busy(&self) -> bool {
-        self.is_busy
+        self.busy_since.is_some()
+    }
+
+    pub fn is_timed(&self) -> bool {
+        self.latency.is_some()
+    }
+
+    /// How long a call takes. Until the first has ended, it is as long as that one has taken so far.
+    pub fn expected_latency(&self, now: Time) -> Duration {
+        self.latency.unwrap_or_else(|| now.since(self.busy_since.unwrap_or(now)))
     }
 
     pub fn forget_fault(&mut self) {
@@ -111,7 +121,7 @@ impl Monitor {
     pub fn next_call(&mut self, has_questions: bool, now: Time) -> Option<Call> {
         let is_pausing = self.model.fault.as_ref().is_some_and(|(_, until)| now < *until);
         let saved = self.budget.saved(now);
-        if self.model.is_busy || is_pausing || saved < 1.0 || self.stopped.is_some() || self.watches.is_empty() {
+        if self.model.is_busy() || is_pausing || saved < 1.0 || self.stopped.is_some() || self.watches.is_empty() {
             return None;
         }
         let task = match self.ability.next_test {
@@ -121,7 +131,8 @@ impl Monitor {
             }
             None => return None,
         };
-        self.model.is_busy = self.budget.spend(now);
+        self.budget.spend(now);
+        self.model.busy_since = Some(now);
         let watch = self.count_call(&task)?;
         Some(Call { task, watch, usual_time: self.model.latency })
     }
@@ -181,7 +192,7 @@ impl Monitor {
 
     /// Takes the outcome of the call that was under way. `took` is how long the model needed for it.
     pub fn end_call(&mut self, call: Call, outcome: Outcome, took: Duration, now: Time) {
-        self.model.is_busy = false;
+        self.model.busy_since = None;
         self.queue.end_call();
         if self.stopped.is_some() {
             return;

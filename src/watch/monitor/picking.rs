@@ -27,7 +27,7 @@ const MAX_BACKLOG_PIXELS: usize = 32_000_000;
 
 impl Monitor {
     pub(super) fn pace(&self) -> Pace {
-        Pace { budget: self.budget, latency: self.model.latency.unwrap_or_default() }
+        Pace { budget: self.budget, latency: self.model.expected_latency(self.last_round) }
     }
 
     /// The calls that one frame from each camera takes, if all watches are on and all views move.
@@ -230,6 +230,7 @@ impl Monitor {
         // While all is well, a frame can wait for the rest of its own sweep and for a part of the one before.
         let pace = self.pace();
         let usual_wait = (pace.call_interval().max(self.longest_interval(now)) + pace.latency) * 2;
+        let usual_wait = if self.model.is_timed() { usual_wait } else { Duration::ZERO };
         oldest.is_some_and(|shot| now.since(shot.picked_at) > usual_wait + OVERDUE)
     }
 

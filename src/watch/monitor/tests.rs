@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::*;
@@ -210,7 +211,9 @@ fn worlds(is_sound: bool) -> impl Strategy<Value = World> {
 
 /// A sound world has no lost camera, and a model that never fails.
 fn for_random_worlds(is_sound: bool, property: impl Fn(World)) {
-    proptest!(|(world in worlds(is_sound))| property(world));
+    // The seed is fixed so that a failure repeats. `PROPTEST_CASES` tries more worlds.
+    let config = ProptestConfig { rng_seed: RngSeed::Fixed(0), ..ProptestConfig::default() };
+    proptest!(config, |(world in worlds(is_sound))| property(world));
 }
 
 #[test]
