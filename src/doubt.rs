@@ -157,6 +157,18 @@ impl From<Option<String>> for Doubt {
     }
 }
 
+impl FromIterator<String> for Doubt {
+    fn from_iter<I: IntoIterator<Item = String>>(causes: I) -> Self {
+        Self::default().and(&Self(causes.into_iter().collect()))
+    }
+}
+
+impl AsRef<[String]> for Doubt {
+    fn as_ref(&self) -> &[String] {
+        self.causes()
+    }
+}
+
 impl fmt::Display for Doubt {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&list_some(&self.0, "; ", CAUSES_LISTED))

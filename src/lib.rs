@@ -24,15 +24,11 @@ pub mod config;
 pub mod doubt;
 pub mod engine;
 pub mod events;
-pub mod frame;
 #[doc(hidden)]
 pub mod html;
-mod http;
 pub mod journal;
-pub mod llm;
 pub mod mcp;
 mod memory;
-pub mod message;
 mod message_json;
 mod past;
 mod private_file;
@@ -43,7 +39,6 @@ pub mod progress;
 pub mod ros;
 pub mod search;
 pub mod sensors;
-pub mod statement;
 mod tasks;
 mod text;
 pub mod time_spec;
@@ -52,3 +47,6 @@ mod wait;
 mod watch;
 #[doc(hidden)]
 pub mod web;
+
+pub use lookout_frame as frame;
+pub use lookout_llm::{self as llm, message, statement};

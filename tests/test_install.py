@@ -87,11 +87,15 @@ def test_from_cargo_install(source, start, camera, tmp_path):
     if not os.environ.get("LOOKOUT_TEST_CARGO_INSTALL"):
         pytest.skip("compiles lookout again: set LOOKOUT_TEST_CARGO_INSTALL=1")
     if source == "git":
-        origin = ["--git", ROOT.as_uri()]
+        origin = ["--locked", "--git", ROOT.as_uri()]
     else:
         run("cargo", "package", "--locked", "--no-verify", "--allow-dirty", cwd=ROOT)
-        with tarfile.open(max((BUILD.parent / "package").glob("lookout-*.crate"))) as crate:
-            crate.extractall(tmp_path / "crate")
-        origin = ["--path", next((tmp_path / "crate").iterdir())]
-    run("cargo", "install", "--locked", "--root", tmp_path, *origin, cwd=tmp_path)
+        for path in (BUILD.parent / "package").glob("lookout-*.crate"):
+            with tarfile.open(path) as crate:
+                crate.extractall(tmp_path / "crate")
+        folders = {folder.name.rpartition("-")[0]: folder for folder in sorted((tmp_path / "crate").iterdir())}
+        origin = ["--path", folders.pop("lookout")]
+        # The other crates are in no registry, so their packages stand in for it.
+        origin += [f"--config=patch.crates-io.{name}.path='{folder}'" for name, folder in folders.items()]
+    run("cargo", "install", "--root", tmp_path, *origin, cwd=tmp_path)
     assert_answers(start(command=[tmp_path / "bin/lookout_node"]), tmp_path / "bin/lookout")

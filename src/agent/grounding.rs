@@ -75,7 +75,7 @@ impl Grounding {
 
     pub fn add_tool_result(&mut self, outcome: &Outcome) {
         self.has_other_observation |= outcome.is_observation;
-        self.doubt.add(&outcome.result.content.doubt);
+        self.doubt.add(&outcome.result.content.doubt.iter().cloned().collect());
     }
 
     pub fn is_grounded(&self) -> bool {

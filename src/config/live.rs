@@ -77,7 +77,11 @@ pub fn read(reader: &mut Reader<'_>, fixed: &BTreeMap<String, Parameter>) -> Set
             temperature: reader.optional_number("llm.temperature", 0.0..=2.0),
             is_steady: false,
             thinking: thinking(reader),
-            context_tokens: reader.count("llm.context_tokens", 16_384, 512..=10_000_000),
+            context_tokens: reader.count(
+                "llm.context_tokens",
+                ModelOptions::default().context_tokens,
+                512..=10_000_000,
+            ),
         };
         if model.temperature.is_some() && fixed["llm.provider"].value == Provider::Anthropic.to_string() {
             reader.fault("llm.temperature", "Anthropic's API takes no temperature; leave it unset");

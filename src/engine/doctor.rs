@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::agent::{Agent, Settings};
-use crate::llm::vision::{colour_test, passes_colour_test};
 use crate::llm::{Fault, ModelError, Reply, Request, ToolSpec};
+use crate::llm::{colour_test, passes_colour_test};
 use crate::message::{Content, Image, Message};
 use crate::sensors::{CameraStatus, SensorInput};
 use crate::tools::{Coordinates, mend_arguments};

@@ -86,7 +86,7 @@ pub(super) async fn perform(
     if result.is_error {
         return Err(Failure::new(ErrorCode::ToolFailed, result.content.text.trim_start_matches("error: ")));
     }
-    let mut doubt = engine.agent.sensors.doubt().and(&result.content.doubt);
+    let mut doubt = engine.agent.sensors.doubt().and(&result.content.doubt.iter().cloned().collect());
     for image in &result.content.artifact.images {
         let Some(evidence) = context.pictures.mark_shown(image) else { continue };
         events.picture(Some(&result.call_id), &evidence, image);

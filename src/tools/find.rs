@@ -72,7 +72,7 @@ impl Tool for Find {
 
         let interval = *search.interval.start()..*search.interval.end();
         let unreadable = context.past.unreadable(search.camera.as_deref(), &interval);
-        let mut content = Content::default().with_doubt(&unreadable.into());
+        let mut content = Content::default().with_doubt(unreadable.as_slice());
         let mut hits = Vec::new();
         for (record, score) in &found.hits {
             let mut hit = describe(record, *score, &search, context);

@@ -64,7 +64,7 @@ impl Tool for LookBack {
         let unreadable = context.past.unreadable(Some(&topic), &interval);
         let (chosen, left_out) = off_thread(move || choose(&past, &interval, count)).await?;
 
-        let mut content = Content::default().with_doubt(&unreadable.into());
+        let mut content = Content::default().with_doubt(unreadable.as_slice());
         let mut frames = Vec::new();
         for Keyframe { frame, placement, .. } in chosen {
             let age = seconds(now.since(frame.time));

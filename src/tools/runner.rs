@@ -96,7 +96,7 @@ impl ToolRunner {
             }
         }
         let mut content = outcome.unwrap_or_else(|error| format!("error: {error:#}").into());
-        content.text = with_doubt(std::mem::take(&mut content.text), &content.doubt);
+        content.text = with_doubt(std::mem::take(&mut content.text), &content.doubt.iter().cloned().collect());
         if content.text.len() > MAX_RESULT_BYTES {
             content.text.truncate(content.text.floor_char_boundary(MAX_RESULT_BYTES));
             content.text.push_str("… (cut off: the result is too long)");

@@ -15,7 +15,7 @@ use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
 use crate::events::{Alert, Listener, Report};
-use crate::http;
+use crate::llm::client_for;
 use crate::message::Image;
 
 /// Past this many waiting alerts, the oldest are dropped.
@@ -73,8 +73,7 @@ impl Webhook {
     pub fn start(config: WebhookConfig) -> reqwest::Result<Arc<Self>> {
         let outbox = watch::Sender::default();
         let fault = Arc::<Mutex<_>>::default();
-        let poster =
-            Poster { http: http::client_for(&config.url)?, config, outbox: outbox.clone(), fault: fault.clone() };
+        let poster = Poster { http: client_for(&config.url)?, config, outbox: outbox.clone(), fault: fault.clone() };
         Ok(Arc::new(Self { outbox, fault, _task: AbortOnDropHandle::new(tokio::spawn(poster.run())) }))
     }
 

@@ -6,6 +6,7 @@ use url::{Host, Url};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// A client that follows no redirect, and uses no proxy for a server on this machine.
 pub fn client_for(url: &Url) -> reqwest::Result<reqwest::Client> {
     // A redirect would carry the secrets and the pictures to a server that nobody named.
     let mut http =

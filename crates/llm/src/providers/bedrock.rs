@@ -5,11 +5,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Call, Facts, Protocol, arguments_object, arguments_text, total, without_nulls};
-use crate::llm::framing::Framing;
-use crate::llm::partial_reply::{Finish, PartialReply, append};
-use crate::llm::schema::Dialect;
-use crate::llm::{Fault, Limits, Server, Thinking, ToolSpec, Usage};
+use crate::framing::Framing;
 use crate::message::{AssistantTurn, Content, Message, Part, ToolCall};
+use crate::partial_reply::{Finish, PartialReply, append};
+use crate::schema::Dialect;
+use crate::{Fault, Limits, Server, Thinking, ToolSpec, Usage};
 
 /// Without a cap, each call reserves the model's maximum from the quota. Not every model takes the larger one.
 const DEFAULT_MAX_TOKENS: u32 = 4096;

@@ -5,10 +5,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Call, Facts, Protocol, arguments_text, total};
-use crate::llm::framing::Framing;
-use crate::llm::partial_reply::{Finish, PartialReply};
-use crate::llm::{Fault, Limits, ModelError, Server, ToolSpec, Usage};
+use crate::framing::Framing;
 use crate::message::{AssistantTurn, Content, Message, Part};
+use crate::partial_reply::{Finish, PartialReply};
+use crate::{Fault, Limits, ModelError, Server, ToolSpec, Usage};
 
 pub struct Responses;
 

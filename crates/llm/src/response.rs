@@ -99,7 +99,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::llm::{Provider, Reply};
+    use crate::{Provider, Reply};
 
     async fn read(provider: Provider, chunks: &[&[u8]]) -> Result<Reply, ModelError> {
         let chunks: Vec<_> = chunks.iter().map(|chunk| Ok(Bytes::copy_from_slice(chunk))).collect();

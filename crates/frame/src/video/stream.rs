@@ -8,7 +8,7 @@ use h264_reader::nal::sps::{ChromaFormat, FrameMbsFlags, SeqParameterSet};
 use h264_reader::nal::{Nal, RefNal, UnitType};
 
 use super::{Format, VideoFrame};
-use crate::frame::{FrameError, check_decoded_bytes, check_size};
+use crate::{FrameError, check_decoded_bytes, check_size};
 
 /// A frame that needs more than this would take too long to decode.
 const MAX_PACKETS: usize = 1000;

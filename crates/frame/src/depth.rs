@@ -51,12 +51,12 @@ impl DepthMap {
     }
 
     /// All readings, row by row.
-    pub(crate) fn readings(&self) -> impl Iterator<Item = f32> + Clone {
+    pub fn readings(&self) -> impl Iterator<Item = f32> + Clone {
         self.metres.iter().copied().filter(is_reading)
     }
 
     /// Makes holes of the readings from a distance on.
-    pub(crate) fn forget_from(&mut self, limit: f32) {
+    pub fn forget_from(&mut self, limit: f32) {
         self.metres.iter_mut().filter(|metres| **metres >= limit).for_each(|metres| *metres = f32::NAN);
     }
 
@@ -103,7 +103,7 @@ impl fmt::Debug for DepthMap {
 
 impl DepthScale {
     /// The distance at the near end of the colours, if there is any reading.
-    pub(crate) fn near(self) -> Option<f32> {
+    pub fn near(self) -> Option<f32> {
         self.range.map(|(near, _)| near)
     }
 }

@@ -5,10 +5,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Call, Facts, Protocol, arguments_object, arguments_text, total, without_nulls};
-use crate::llm::framing::Framing;
-use crate::llm::partial_reply::{Finish, PartialReply};
-use crate::llm::{Fault, Limits, Server, Thinking, ToolSpec, Usage};
+use crate::framing::Framing;
 use crate::message::{AssistantTurn, Content, Message, Part, ToolResult};
+use crate::partial_reply::{Finish, PartialReply};
+use crate::{Fault, Limits, Server, Thinking, ToolSpec, Usage};
 
 pub struct Gemini;
 

@@ -8,10 +8,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use tokio::task::spawn_blocking;
 use tokio::time::Instant;
 
 use super::{Fault, Model, ModelError, OnText, Reply, Request};
-use crate::blocking::off_thread;
 use crate::message::{Image, Message};
 
 /// How long a refusal is taken to hold. The server may be given another model at any time.
@@ -43,9 +43,11 @@ struct Learnt {
 /// What a request to a model may hold.
 #[derive(Debug, Clone, Copy)]
 pub struct RequestShape {
+    /// Whether it may list tools.
     pub offers_tools: bool,
     /// Whether the server is asked to enforce the schema. If not, only the prompt has it.
     pub sends_schema: bool,
+    /// The most pictures.
     pub max_images: usize,
     /// The longest side of a picture.
     pub max_side: u32,
@@ -63,6 +65,7 @@ pub enum Remedy {
 }
 
 impl AdaptiveModel {
+    /// Wraps a model. `server` names its server in messages.
     pub fn new(model: Arc<dyn Model>, server: String) -> Self {
         Self { model, server, learnt: Mutex::default() }
     }
@@ -162,7 +165,8 @@ impl AdaptiveModel {
         let bytes = limits.image_bytes.min(limits.request_bytes / max_images.min(limits.images).max(1));
         if !image.fits(max_side, bytes) {
             let original = image.clone();
-            let shrunk = off_thread(move || original.shrink(max_side, bytes)).await;
+            let shrunk =
+                spawn_blocking(move || original.shrink(max_side, bytes)).await.expect("scaling does not panic");
             *image = shrunk.map_err(|error| {
                 ModelError::new(Fault::Rejected, format!("a picture cannot be made to fit: {error}"))
             })?;

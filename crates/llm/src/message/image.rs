@@ -3,10 +3,10 @@
 use std::fmt;
 
 use bytes::Bytes;
+use tokio::task::spawn_blocking;
 
 use super::MediaError;
-use crate::blocking::off_thread;
-use crate::frame::{FileFormat, Pixels, check_size, decode_photo};
+use lookout_frame::{FileFormat, Pixels, check_size, decode_photo};
 
 /// An encoded image. Cloning it shares the file.
 #[derive(Clone)]
@@ -29,7 +29,7 @@ impl Image {
     /// Reads a path or URL; see [`super::load`].
     pub async fn load(location: &str) -> Result<Self, MediaError> {
         let file = super::load(location).await?;
-        off_thread(move || Self::from_bytes(&file)).await
+        spawn_blocking(move || Self::from_bytes(&file)).await.expect("decoding a picture does not panic")
     }
 
     /// Makes a PNG from grey, RGB or RGBA samples, row by row. Alpha is ignored.
@@ -52,7 +52,7 @@ impl Image {
     }
 
     /// Wraps a file that is known to be of this type and size.
-    pub(crate) fn from_file(kind: FileFormat, size: (u32, u32), data: Bytes) -> Self {
+    pub fn from_file(kind: FileFormat, size: (u32, u32), data: Bytes) -> Self {
         Self { id: None, caption: String::new(), kind, size, data }
     }
 
@@ -72,7 +72,8 @@ impl Image {
         self.size
     }
 
-    pub(crate) fn longest_side(&self) -> u32 {
+    /// The width or the height, whichever is larger.
+    pub fn longest_side(&self) -> u32 {
         self.size.0.max(self.size.1)
     }
 
@@ -82,12 +83,12 @@ impl Image {
     }
 
     /// Whether no side is longer than `max_side`, and the file no larger than `max_bytes`.
-    pub(crate) fn fits(&self, max_side: u32, max_bytes: usize) -> bool {
+    pub fn fits(&self, max_side: u32, max_bytes: usize) -> bool {
         self.longest_side() <= max_side && self.data.len() <= max_bytes
     }
 
     /// A copy that [fits](Self::fits). To save bytes, it turns to JPEG first and then gives up pixels.
-    pub(crate) fn shrink(&self, max_side: u32, max_bytes: usize) -> Result<Self, MediaError> {
+    pub fn shrink(&self, max_side: u32, max_bytes: usize) -> Result<Self, MediaError> {
         let original = decode_photo(&self.data)?;
         let mut side = max_side.min(self.longest_side());
         let mut kind = self.kind;
@@ -104,7 +105,8 @@ impl Image {
         }
     }
 
-    pub(crate) fn encode(pixels: &Pixels, kind: FileFormat) -> Self {
+    /// Writes pixels as a file of this type.
+    pub fn encode(pixels: &Pixels, kind: FileFormat) -> Self {
         Self::from_file(kind, pixels.size(), pixels.encode(kind))
     }
 }

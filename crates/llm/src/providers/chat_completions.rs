@@ -6,11 +6,11 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::{Call, Facts, Protocol, arguments_object, arguments_text, total};
-use crate::llm::framing::Framing;
-use crate::llm::partial_reply::{Finish, PartialReply};
-use crate::llm::schema::Dialect;
-use crate::llm::{Fault, Limits, Server, Thinking, ToolSpec, Usage};
+use crate::framing::Framing;
 use crate::message::{AssistantTurn, Content, Message, Part};
+use crate::partial_reply::{Finish, PartialReply};
+use crate::schema::Dialect;
+use crate::{Fault, Limits, Server, Thinking, ToolSpec, Usage};
 
 pub struct ChatCompletions;
 

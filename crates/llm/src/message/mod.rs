@@ -10,10 +10,8 @@ mod source;
 use std::fmt;
 
 pub use self::image::Image;
-use crate::doubt::Doubt;
 pub use audio::{Audio, AudioType};
-pub(crate) use source::decode_inline;
-pub use source::{MediaError, load};
+pub use source::{MediaError, decode_inline, load};
 
 /// One turn of a conversation.
 #[derive(Debug, Clone)]
@@ -35,10 +33,10 @@ pub struct Content {
     pub text: String,
     /// What goes with them.
     pub artifact: Artifact,
-    /// For a tool's result: why its reading may be wrong.
-    pub(crate) doubt: Doubt,
+    /// For a tool's result: the reasons why its reading may be wrong. They are not sent to the model.
+    pub doubt: Vec<String>,
     /// For a tool's result: whether it shows nothing of the world, though its tool can.
-    pub(crate) observes_nothing: bool,
+    pub observes_nothing: bool,
 }
 
 /// Images and audio.
@@ -135,20 +133,20 @@ impl Content {
     /// before the answer, and is an error under a schema.
     #[must_use]
     pub fn with_stale_reading(self, cause: impl Into<String>) -> Self {
-        self.with_doubt(&Doubt::because(cause)).without_observation()
+        self.with_doubt([cause.into()]).without_observation()
     }
 
     /// Marks a tool's result as one that may be wrong. A person gets the doubt as a notice before
     /// the answer, and a program as an error.
     #[must_use]
-    pub fn with_doubt(mut self, doubt: &Doubt) -> Self {
-        self.doubt.add(doubt);
+    pub fn with_doubt(mut self, causes: impl AsRef<[String]>) -> Self {
+        self.doubt.extend_from_slice(causes.as_ref());
         self
     }
 
     /// Marks a result of an observing tool as one that shows nothing of the world.
     #[must_use]
-    pub(crate) fn without_observation(mut self) -> Self {
+    pub fn without_observation(mut self) -> Self {
         self.observes_nothing = true;
         self
     }

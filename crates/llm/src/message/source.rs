@@ -8,7 +8,7 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio_util::io::StreamReader;
 use url::Url;
 
-use crate::frame::FrameError;
+use lookout_frame::FrameError;
 
 /// The largest image or audio file that is read.
 const MAX_FILE_BYTES: usize = 32 << 20;

@@ -5,11 +5,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Call, Facts, Protocol, arguments_object, arguments_text, total, without_nulls};
-use crate::llm::framing::Framing;
-use crate::llm::partial_reply::{Finish, PartialReply, append};
-use crate::llm::schema::Dialect;
-use crate::llm::{Fault, Limits, Server, Thinking, ToolSpec};
+use crate::framing::Framing;
 use crate::message::{AssistantTurn, Content, Message, Part, ToolCall};
+use crate::partial_reply::{Finish, PartialReply, append};
+use crate::schema::Dialect;
+use crate::{Fault, Limits, Server, Thinking, ToolSpec};
 
 const VERSION: (&str, &str) = ("anthropic-version", "2026-10-21");
 /// The field is required, and thinking counts against it.

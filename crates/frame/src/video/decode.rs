@@ -5,7 +5,7 @@ use openh264::formats::YUVSource;
 use yuv::{YuvPlanarImage, YuvRange, YuvStandardMatrix};
 
 use super::{Format, VideoFrame};
-use crate::frame::{FrameError, Pixels};
+use crate::{FrameError, Pixels};
 
 /// A decoder part of the way through the packets of one keyframe.
 pub struct Position {
@@ -16,7 +16,7 @@ pub struct Position {
 }
 
 impl VideoFrame {
-    pub(in crate::frame) fn decode(&self) -> Result<Pixels, FrameError> {
+    pub(crate) fn decode(&self) -> Result<Pixels, FrameError> {
         let mut shared = self.decoder.lock();
         let on_the_way = shared.take().filter(|at| at.keyframe == self.keyframe && at.packets <= self.packets.len());
         let mut at = match on_the_way {

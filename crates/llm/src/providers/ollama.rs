@@ -5,11 +5,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Call, Facts, Protocol, arguments_object, arguments_text, chat_completions, total, without_nulls};
-use crate::llm::framing::Framing;
-use crate::llm::partial_reply::{Finish, PartialReply};
-use crate::llm::schema::Dialect;
-use crate::llm::{Fault, Limits, Server, Thinking, Usage};
+use crate::framing::Framing;
 use crate::message::{Message, Part, ToolCall};
+use crate::partial_reply::{Finish, PartialReply};
+use crate::schema::Dialect;
+use crate::{Fault, Limits, Server, Thinking, Usage};
 
 /// By default, Ollama unloads a model after five idle minutes, and the next question waits for it.
 const KEEP_LOADED: &str = "24h";

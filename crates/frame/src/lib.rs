@@ -1,8 +1,10 @@
-//! The one way to decode, crop, scale, turn and encode a picture.
+//! Decodes, crops, scales, turns and encodes the pictures that ROS cameras send. It needs no ROS.
 //!
-//! A [`Frame`] holds a camera's message as it arrived. [`Frame::check`] is cheap enough to run on
-//! arrival. [`Frame::decode`] does the work, only for frames that someone wants to see, and gives
-//! [`Pixels`] or a [`DepthMap`]. `Pixels` can be cropped, scaled and written as a [`FileFormat`].
+//! A [`Frame`] holds a camera's message as it arrived: raw in any of the ROS encodings, compressed, or H.264.
+//! [`Frame::check`] is cheap enough to run on each. [`Frame::decode`] does the work, and gives [`Pixels`] or a
+//! [`DepthMap`]. `Pixels` can be cropped, scaled, drawn on with a [`Canvas`], and written in a [`FileFormat`].
+//!
+//! `examples/to_png.rs` turns the bytes of a raw frame into a PNG.
 
 mod bayer;
 mod canvas;
@@ -22,16 +24,16 @@ mod zstd;
 use bytes::Bytes;
 use encoding::Encoding;
 
-pub(crate) use canvas::{Canvas, Colour};
+pub use canvas::{Canvas, Colour};
 pub use depth::{DepthMap, DepthScale};
 pub use limits::{MAX_DECODED_BYTES, MAX_PIXELS, MAX_SIDE};
-pub(crate) use limits::{check_decoded_bytes, check_size};
-pub(crate) use photo::decode_photo;
-pub(crate) use pixels::size_to_fit;
+pub use limits::{check_decoded_bytes, check_size};
+pub use photo::decode_photo;
+pub use pixels::size_to_fit;
 pub use pixels::{FileFormat, Pixels, Region};
 pub use turn::Turn;
 pub use video::VideoFrame;
-pub(crate) use video::VideoStream;
+pub use video::VideoStream;
 
 /// When and where a message was taken, as its publisher states it.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -215,7 +217,7 @@ impl Frame {
 
     /// A small frame of some evenly spaced rows, for cheap comparisons. A compressed frame cannot
     /// be cut without decoding it, and is returned whole.
-    pub(crate) fn sample_rows(&self, count: u32) -> Self {
+    pub fn sample_rows(&self, count: u32) -> Self {
         let Layout::Raw(layout) = &self.layout else { return self.clone() };
         match raw::sample_rows(layout, &self.data.0, count) {
             Ok((layout, data)) => Self { channel: self.channel, ..Self::raw(layout, data) },
@@ -224,7 +226,7 @@ impl Frame {
     }
 
     /// Decodes about `count` evenly spaced rows where that keeps the colours, and otherwise all.
-    pub(crate) fn decode_some_rows(&self, count: u32) -> Result<Decoded, FrameError> {
+    pub fn decode_some_rows(&self, count: u32) -> Result<Decoded, FrameError> {
         let sample = self.sample_rows(count);
         match (&self.layout, &sample.layout) {
             (Layout::Raw(whole), Layout::Raw(part)) if whole.encoding == part.encoding => sample.decode(),
@@ -233,7 +235,7 @@ impl Frame {
     }
 
     /// Says how its bytes contradict its header, if they do, though it can be decoded.
-    pub(crate) fn layout_misfit(&self) -> Option<&'static str> {
+    pub fn layout_misfit(&self) -> Option<&'static str> {
         let Layout::Raw(layout) = &self.layout else { return None };
         if raw::has_swapped_luma(layout, &self.data.0) {
             Some("is all green and magenta, as when YUYV and UYVY are mixed up")
@@ -244,12 +246,12 @@ impl Frame {
     }
 
     /// Whether it is a picture without the messages before it.
-    pub(crate) fn stands_alone(&self) -> bool {
+    pub fn stands_alone(&self) -> bool {
         !self.is_video_packet() || video::has_keyframe(&self.data.0)
     }
 
     /// Whether it is an H.264 packet, which is a picture only together with the earlier ones.
-    pub(crate) fn is_video_packet(&self) -> bool {
+    pub fn is_video_packet(&self) -> bool {
         matches!(&self.layout, Layout::Compressed(format) if video::is_h264(format))
     }
 

@@ -67,7 +67,7 @@ impl Region {
     }
 
     /// The smallest region that holds both.
-    pub(crate) fn union(self, other: Self) -> Self {
+    pub fn union(self, other: Self) -> Self {
         let (left, top) = (self.left.min(other.left), self.top.min(other.top));
         let right = (self.left + self.width).max(other.left + other.width);
         let bottom = (self.top + self.height).max(other.top + other.height);
@@ -75,17 +75,19 @@ impl Region {
     }
 
     /// Its top left and its bottom right.
-    pub(crate) fn corners(self) -> [DVec2; 2] {
+    pub fn corners(self) -> [DVec2; 2] {
         let top_left = DVec2::new(self.left.into(), self.top.into());
         [top_left, top_left + DVec2::new(self.width.into(), self.height.into())]
     }
 
-    pub(crate) fn centre(self) -> DVec2 {
+    /// The point in its middle.
+    pub fn centre(self) -> DVec2 {
         let [top_left, bottom_right] = self.corners();
         top_left.midpoint(bottom_right)
     }
 
-    pub(crate) fn longest_side(self) -> u32 {
+    /// Its width or its height, whichever is larger.
+    pub fn longest_side(self) -> u32 {
         self.width.max(self.height)
     }
 }

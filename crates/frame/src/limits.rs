@@ -16,6 +16,7 @@ pub const MAX_DECODED_BYTES: u64 = 256 << 20;
 /// A PNG's colour profile is decompressed as soon as the file is opened.
 const MAX_PNG_METADATA_BYTES: u64 = 16 << 20;
 
+/// Returns a size, unless it is empty or past the limits.
 pub fn check_size(width: u32, height: u32) -> Result<(u32, u32), FrameError> {
     if width == 0 || height == 0 {
         Err(FrameError::Empty { width, height })
@@ -26,6 +27,7 @@ pub fn check_size(width: u32, height: u32) -> Result<(u32, u32), FrameError> {
     }
 }
 
+/// Refuses more than [`MAX_DECODED_BYTES`].
 pub fn check_decoded_bytes(bytes: u64) -> Result<(), FrameError> {
     if bytes > MAX_DECODED_BYTES { Err(FrameError::TooManyBytes(bytes)) } else { Ok(()) }
 }

@@ -1,9 +1,14 @@
-//! Vision models behind one trait.
+//! Talks to vision models in six wire protocols, with pictures and audio in any message, tool results included.
 //!
-//! A [`Model`] turns a [`Request`] into a [`Reply`], streaming the text as it comes. `Client` is the
-//! model that speaks HTTP: it owns the transport and the stream framing, and leaves each provider
-//! only the mapping to and from its JSON. `AdaptiveModel` wraps a model and works around what its
-//! server refuses. `Retries` says which other failures are worth another try.
+//! A [`Model`] turns a [`Request`], which is a list of [`message`]s, into a [`Reply`]. It streams the text as it comes.
+//!
+//! - [`Client`] is the model that speaks HTTP to a [`Server`]. It owns the transport and the framing of the stream.
+//!   Each file in `providers` only maps requests and replies to one [`Provider`]'s JSON.
+//! - [`AdaptiveModel`] wraps a model, and works around what its server refuses.
+//! - [`Retries`] says which other failures are worth another try.
+//! - A [`statement`] is a model's words, read for a plain yes or no, a number or an excuse.
+//!
+//! `examples/describe.rs` asks a local server about a picture.
 
 mod adaptive;
 mod arrange;
@@ -11,14 +16,17 @@ mod body;
 mod client;
 mod error;
 mod framing;
+mod http;
+pub mod message;
 mod partial_reply;
 mod providers;
 mod response;
 mod retry;
 mod schema;
 mod settings;
+pub mod statement;
 mod text_calls;
-pub(crate) mod vision;
+mod vision;
 
 use std::fmt;
 use std::iter::Sum;
@@ -29,14 +37,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::message::{AssistantTurn, Message};
-pub(crate) use adaptive::{AdaptiveModel, Remedy, RequestShape};
-pub(crate) use client::Client;
+pub use adaptive::{AdaptiveModel, Remedy, RequestShape};
+pub use client::Client;
 pub use error::{Fault, ModelError};
-pub(crate) use providers::Provider;
-pub(crate) use retry::Retries;
-pub(crate) use schema::{ANSWER, CANNOT_TELL};
-pub(crate) use settings::{ApiKey, Server};
-pub use settings::{ModelOptions, Thinking};
+pub use http::client_for;
+pub use providers::Provider;
+pub use retry::Retries;
+pub use schema::{ANSWER, CANNOT_TELL};
+pub use settings::{ApiKey, ModelOptions, Server, Thinking};
+pub use vision::{colour_test, passes_colour_test};
 
 /// Receives the answer's text, piece by piece.
 pub type OnText<'a> = &'a mut (dyn FnMut(&str) + Send);

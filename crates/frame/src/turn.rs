@@ -38,12 +38,12 @@ impl Turn {
     }
 
     /// Where a region of a frame of this size lies in the turned picture.
-    pub(crate) fn region_in_picture(self, region: Region, frame: (u32, u32)) -> Region {
+    pub fn region_in_picture(self, region: Region, frame: (u32, u32)) -> Region {
         self.reversed().region_in_frame(region, self.size(frame))
     }
 
     /// The turn that undoes this one.
-    pub(crate) fn reversed(self) -> Self {
+    pub fn reversed(self) -> Self {
         Self::nearest(-self.degrees())
     }
 

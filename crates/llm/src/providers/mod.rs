@@ -19,14 +19,20 @@ use super::schema::Dialect;
 use super::{Limits, Request, Server};
 use crate::message::{Message, ToolCall};
 
-/// The values of `llm.provider`.
+/// A wire protocol. It prints as its name in lower case, such as `openai-compatible`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Provider {
+    /// Chat Completions, as llama.cpp, vLLM and most other servers speak it.
     OpenAiCompatible,
+    /// OpenAI's Responses.
     OpenAi,
+    /// Anthropic's Messages.
     Anthropic,
+    /// Google's Gemini API.
     Gemini,
+    /// Ollama's own.
     Ollama,
+    /// Amazon Bedrock's Converse.
     Bedrock,
 }
 

@@ -50,6 +50,20 @@ pub enum Thinking {
     High,
 }
 
+impl Default for ModelOptions {
+    /// The server's only model, with the server's own settings.
+    fn default() -> Self {
+        Self {
+            model: String::new(),
+            max_tokens: None,
+            temperature: None,
+            is_steady: false,
+            thinking: None,
+            context_tokens: 16_384,
+        }
+    }
+}
+
 impl Thinking {
     /// The name that most providers have for it.
     pub(super) fn effort(self) -> &'static str {
@@ -70,6 +84,11 @@ pub struct ApiKey {
 }
 
 impl Server {
+    /// A server of this protocol at this address, with no key.
+    pub fn new(provider: Provider, base_url: Url) -> Self {
+        Self { provider, base_url, key: None, is_providers_own: false, extra_body: Map::new() }
+    }
+
     /// The server, without the parts of its URL that may be private.
     pub fn origin(&self) -> String {
         self.base_url.origin().ascii_serialization()
