@@ -12,41 +12,31 @@
 
 mod agent;
 #[cfg(feature = "ros")]
-mod allocator;
-#[cfg(feature = "ros")]
 pub mod app;
 pub mod bag;
 mod blocking;
 mod cache;
-mod cdr;
 pub mod clock;
+mod command;
 pub mod config;
 pub mod doubt;
 pub mod engine;
 pub mod events;
-#[doc(hidden)]
-pub mod html;
 pub mod journal;
-pub mod mcp;
-mod memory;
-mod message_json;
 mod past;
 mod private_file;
-#[doc(hidden)]
-pub mod progress;
+mod progress;
 #[cfg(feature = "ros")]
-#[doc(hidden)]
-pub mod ros;
-pub mod search;
+mod ros;
 pub mod sensors;
 mod tasks;
 mod text;
 pub mod time_spec;
 pub mod tools;
-mod wait;
 mod watch;
-#[doc(hidden)]
-pub mod web;
+mod web;
 
+pub use command::run_command;
 pub use lookout_frame as frame;
 pub use lookout_llm::{self as llm, message, statement};
+pub use past::search;

@@ -9,10 +9,11 @@
 use super::Question;
 use super::first_message::FirstMessage;
 use crate::doubt::Doubt;
+use crate::events::Evidence;
 use crate::events::{ErrorCode, Failure};
 use crate::sensors::CameraStatus;
 use crate::text::list_some;
-use crate::tools::{Evidence, Outcome};
+use crate::tools::Outcome;
 
 #[derive(Default)]
 pub struct Grounding {

@@ -12,11 +12,11 @@ use super::schema::AnswerSchema;
 use super::transcript::Transcript;
 use super::{Agent, QueryScope, Question, Reply, run_tool_calls};
 use crate::clock::Time;
+use crate::events::Evidence;
 use crate::events::{ErrorCode, EventKind, Failure, Summary};
 use crate::llm::RequestShape;
 use crate::message::{Artifact, AssistantTurn, Message, ToolCall};
 use crate::text::list_some;
-use crate::tools::Evidence;
 
 /// Frames that are older than this when the first call is tried again are captured anew.
 const RECAPTURE_AFTER: Duration = Duration::from_secs(1);

@@ -12,11 +12,11 @@ use super::{Bag, EARLIEST, Listed, Loss};
 use crate::clock::{Clock, ManualClock, Time};
 use crate::frame::{Channel, Frame};
 use crate::sensors::conventions::ImageTopic;
+use crate::sensors::wait::MAX_DELAY;
 use crate::sensors::{
     Arrival, CameraFrame, CameraStatus, MessageKind, Publishers, Qos, SensorInput, SensorMessage, SensorSettings,
     Subscription, TopicInfo,
 };
-use crate::wait::MAX_DELAY;
 
 /// How long the sensors seem to have been running: enough for a silent topic to be given up.
 const LEAD_IN: Duration = Duration::from_secs(2);

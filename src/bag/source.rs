@@ -10,8 +10,8 @@ use super::storage::{Take, Verify};
 use super::{Bag, Listed, definitions};
 use crate::blocking::off_thread;
 use crate::clock::{Clock, Time};
-use crate::message_json;
 use crate::sensors::conventions::{grid_updates_topic, is_costmap_name};
+use crate::sensors::message_json;
 use crate::sensors::{AccessPolicy, MessageKind, ReadError, Reading, SensorInput, SensorMessage, Source, Topic};
 
 /// A live read waits this long for a message, so an older one is not the topic's present.

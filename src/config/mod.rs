@@ -172,7 +172,7 @@ fn memory(reader: &mut Reader<'_>, node: NodeContext<'_>) -> MemoryConfig {
         reader.fault("memory.max_mb", "expected 0, or at least 2");
     }
     MemoryConfig {
-        path: data_folder(node).join(crate::memory::FILE_NAME),
+        path: data_folder(node).join(crate::past::memory::FILE_NAME),
         max_bytes,
         model: reader.optional_text("memory.model"),
         index_share: reader.number("memory.index_share", 0.25, 0.01..=1.0),

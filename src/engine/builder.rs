@@ -20,7 +20,7 @@ use crate::journal::{self, Journal, JournalReader};
 use crate::llm::{AdaptiveModel, Model};
 use crate::message::Image;
 use crate::past::Past;
-use crate::search::{Embedder, Ranker};
+use crate::past::search::{Embedder, Ranker};
 use crate::sensors::{NoSource, SensorInput, Source};
 use crate::tasks::Tasks;
 use crate::tools::picture_ids::{self, PictureIds};

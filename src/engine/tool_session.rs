@@ -4,9 +4,10 @@ use serde_json::Value;
 
 use super::{Engine, Inner, Request, Task, ToolRequest};
 use crate::agent::{QueryScope, Reply, refuse_doubt, run_tool_calls};
+use crate::events::Evidence;
 use crate::events::{ErrorCode, Failure, QueryReporter, Summary};
 use crate::message::{Content, ToolCall};
-use crate::tools::{Context, Evidence, ToolDescription};
+use crate::tools::{Context, ToolDescription};
 
 /// With no model's limit to keep to, a call may return this many pictures.
 const MAX_PICTURES: usize = 20;

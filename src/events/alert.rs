@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::Evidence;
 use crate::text::rounded;
-use crate::tools::Evidence;
 
 /// A change in a watch's state.
 #[derive(Debug, Clone, Serialize, Deserialize)]

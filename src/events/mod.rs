@@ -7,6 +7,7 @@
 
 mod alert;
 mod error;
+mod evidence;
 mod status;
 
 use std::sync::{Arc, Weak};
@@ -19,9 +20,9 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use crate::llm::Usage;
 use crate::message::{Audio, Image};
-use crate::tools::Evidence;
 pub use alert::{Alert, AlertKind, Gap, Period, PeriodKind};
 pub use error::{ErrorCode, Failure};
+pub use evidence::{Evidence, Mark};
 pub use status::{JournalStatus, MemoryStatus, ModelStatus, Status, WatchStatus, WatchedCameraStatus};
 
 /// A step in the life of a query.

@@ -7,9 +7,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use crate::events::Evidence;
 use crate::events::{EventKind, Report};
 use crate::message::Image;
-use crate::tools::Evidence;
 
 /// One row for the journal. It belongs to the newest record of its kind and id.
 #[derive(Debug, Clone, Serialize, Deserialize)]

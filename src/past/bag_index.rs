@@ -13,8 +13,8 @@ use super::repeats::Repeats;
 use super::robot_memory::next_to_index;
 use crate::bag::{Loss, Recording};
 use crate::blocking::off_thread;
-use crate::memory::{Memory, MemorySettings};
-use crate::search::{Ranker, Search};
+use crate::past::memory::{Memory, MemorySettings};
+use crate::past::search::{Ranker, Search};
 use crate::{cache, progress};
 
 /// Its pictures are only for the image-text model. What is shown comes from the bag.

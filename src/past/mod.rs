@@ -2,10 +2,13 @@
 //!
 //! On a robot, that is the history and perhaps a `RobotMemory`. In a recording, it is the bag itself,
 //! with a `BagIndex` to search it. [`Past`] is the same front for both, as the tools use it.
+//! `memory` keeps keyframes on disk, and `search` finds them by description, time and place.
 
 mod bag_index;
+pub mod memory;
 mod repeats;
 mod robot_memory;
+pub mod search;
 
 use std::ops::Range;
 use std::path::PathBuf;
@@ -20,8 +23,8 @@ use crate::blocking::off_thread;
 use crate::clock::Time;
 use crate::events::MemoryStatus;
 use crate::frame::Frame;
-use crate::memory::{AboutPicture, Embedding, Memory, Record};
-use crate::search::{Found, Ranker, Search};
+use crate::past::memory::{AboutPicture, Embedding, Memory, Record};
+use crate::past::search::{Found, Ranker, Search};
 use crate::sensors::keyframes::Samples;
 use crate::sensors::placement::Placement;
 use crate::sensors::{CameraFrame, Recollection, SensorInput};

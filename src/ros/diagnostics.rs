@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use super::without_nul;
-use crate::cdr::{Header, Stamp};
 use crate::events::Status;
+use crate::sensors::cdr::{Header, Stamp};
 
 pub const TYPE: &str = "diagnostic_msgs/msg/DiagnosticArray";
 const OK: u8 = 0;

@@ -12,8 +12,8 @@ use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use tracing_subscriber::util::SubscriberInitExt;
 
 use super::rcl::{Node, Publisher, QosProfile, RclError};
-use crate::cdr::{self, Stamp};
 use crate::clock::Time;
+use crate::sensors::cdr::{self, Stamp};
 
 /// The target of log lines that must not reach `/rosout`, which anyone on the domain can read.
 pub const CONSOLE_ONLY: &str = "lookout::console";

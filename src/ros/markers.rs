@@ -8,8 +8,8 @@ use serde::Serialize;
 
 use super::rcl::{Node, Publisher, QosProfile, RclError};
 use super::{publish, without_nul};
-use crate::cdr::{Header, Stamp};
-use crate::tools::Evidence;
+use crate::events::Evidence;
+use crate::sensors::cdr::{Header, Stamp};
 
 /// Each message has the latest marks, so that a viewer which starts late shows them too.
 const MARKS_KEPT: usize = 32;

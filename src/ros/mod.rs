@@ -29,7 +29,7 @@ use std::sync::{Arc, Weak};
 
 use serde::Serialize;
 
-use crate::cdr;
+use crate::sensors::cdr;
 pub use client::{Interest, NodeClient};
 pub use listing::{DISCOVERY, list_nodes};
 pub(crate) use logging::{CONSOLE_ONLY, start_logging};

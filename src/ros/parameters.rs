@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 
 use super::rcl::{Node, Publisher, QosProfile, RclError, Service};
 use super::{publish, without_nul};
-use crate::cdr::{self, Stamp};
 use crate::clock::Time;
 use crate::config;
 use crate::engine::Engine;
+use crate::sensors::cdr::{self, Stamp};
 
 pub struct ParameterServices {
     node_name: String,

@@ -11,8 +11,8 @@ use serde_json::json;
 use super::markers::Markers;
 use super::rcl::{Node, Publisher};
 use super::{COMPRESSED_IMAGE, DEEP, EVIDENCE, STRING, publish, publish_text, without_nul};
-use crate::cdr::{Header, Stamp};
 use crate::events::{Listener, Report};
+use crate::sensors::cdr::{Header, Stamp};
 
 const MAX_WAITING_PICTURES: usize = 256;
 

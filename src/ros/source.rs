@@ -23,7 +23,7 @@ use super::{SpinWaker, graph};
 use crate::blocking::off_thread;
 use crate::clock::{Clock, Time};
 use crate::frame::Payload;
-use crate::message_json;
+use crate::sensors::message_json;
 use crate::sensors::{
     LONGEST_SKIP, MessageKind, ReadError, Reading, SensorInput, SensorMessage, Source, Subscription, Topic,
 };

@@ -7,9 +7,9 @@ use serde_json::json;
 
 use super::rcl::{Node, Publisher, QosProfile, RclError, Subscription};
 use super::{STRING, diagnostics, publish, publish_text};
-use crate::cdr::{self, Stamp};
 use crate::clock::Time;
 use crate::engine::Engine;
+use crate::sensors::cdr::{self, Stamp};
 
 const INTERVAL: Duration = Duration::from_secs(1);
 

@@ -12,7 +12,7 @@ use super::moment::TRANSPORT_JITTER;
 use super::{Calibration, Moment};
 use crate::clock::{Clock, Time};
 use crate::doubt::{Check, Observation};
-use crate::wait::{self, MAX_DELAY};
+use crate::sensors::wait::{self, MAX_DELAY};
 
 /// A lens that zooms has a new calibration for each frame. This is half a minute of that.
 const MAX_PERIODS: usize = 1000;

@@ -12,7 +12,7 @@ use super::senders::{Dated, Delivery, Senders};
 use super::{Graph, MessageKind, Moment, PointCloud, Qos, Subscription};
 use crate::clock::{Clock, Time};
 use crate::doubt::{Check, Doubt};
-use crate::wait::{self, MAX_DELAY};
+use crate::sensors::wait::{self, MAX_DELAY};
 
 const MAX_TOPICS: usize = 4;
 /// How long clouds stay subscribed to after they were last wanted.

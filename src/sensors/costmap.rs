@@ -15,7 +15,7 @@ use tokio::sync::Notify;
 use super::conventions::{costmap_raw_topic, grid_of_updates, grid_updates_topic, is_costmap_name};
 use super::{Arrival, Graph, Map, MapUpdate, MessageKind, ReadError, Subscription, Topic};
 use crate::clock::{Clock, Time};
-use crate::wait;
+use crate::sensors::wait;
 
 /// How long a read waits for news. Nav2 publishes its global costmap once a second by default.
 const WAIT: Duration = Duration::from_secs(4);

@@ -5,8 +5,8 @@ use glam::{DAffine2, DQuat, DVec2, DVec3};
 use serde::Deserialize;
 
 use super::{Calibration, Detection, Detections, Map, MapUpdate, PointCloud, PointField, Scan, StampedTransform};
-use crate::cdr::{self, CdrError, Header, Stamp};
 use crate::frame::{self, Frame, RawLayout};
+use crate::sensors::cdr::{self, CdrError, Header, Stamp};
 
 /// The types of [`SensorMessage`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

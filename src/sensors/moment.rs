@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::Arrival;
 use crate::clock::Time;
 use crate::doubt::{Check, Doubt};
-use crate::wait::MAX_DELAY;
+use crate::sensors::wait::MAX_DELAY;
 
 /// Times that are farther apart than this are plainly on different clocks, as when one of them is a
 /// simulator's, a recording's or a device's uptime. Nearer ones could as well show a delay.

@@ -21,7 +21,7 @@ use super::{
 };
 use crate::clock::{Clock, Time};
 use crate::doubt::{Check, Doubt, Observation};
-use crate::wait::MAX_DELAY;
+use crate::sensors::wait::MAX_DELAY;
 
 /// The robot's topics, transforms, calibrations, scans and maps. It reaches only what the access
 /// rules allow, as every read needs a [`Topic`] from its [`Graph`].

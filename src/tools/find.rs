@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 use super::look_back::LookBack;
 use super::{Context, Tool, seconds};
 use crate::clock::Time;
-use crate::memory::Record;
 use crate::message::Content;
-use crate::search::{Found, Search};
+use crate::past::memory::Record;
+use crate::past::search::{Found, Search};
 use crate::text::rounded;
 use crate::time_spec::{TimeSpec, local_time};
 

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use super::{Context, Tool, seconds};
 use crate::doubt::Doubt;
 use crate::message::Content;
-use crate::message_json::hides_bytes;
 use crate::sensors::conventions::is_description;
+use crate::sensors::message_json::hides_bytes;
 use crate::sensors::{MessageKind, Reading, STALE_AFTER, Topic};
 use crate::text::list_some;
 

@@ -7,7 +7,7 @@ use minijinja::{Environment, context};
 use serde_json::{Value, json};
 
 use super::{Fallible, Shared};
-use crate::html::CARD_STYLE;
+use crate::web::html::CARD_STYLE;
 
 macro_rules! files {
     ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("page/", $name)))),*] };

@@ -4,7 +4,8 @@
 //! the `AlertGroups`, and the token in the [`PageLink`]. A browser asks for what has changed, in short
 //! requests, so it needs no connection of its own that could stall or use up its quota. The `Guard`
 //! admits each request, and `connections` and `uploads` limit what clients can take.
-//! `page/` has the markup, the styles and the scripts.
+//! `page/` has the markup, the styles and the scripts. `html` draws the cards of the page and of reports,
+//! and `mcp` serves the tools to assistants.
 
 mod actions;
 mod alert_groups;
@@ -12,8 +13,10 @@ mod assets;
 mod connections;
 mod guard;
 mod held_frames;
+pub mod html;
 mod link;
 mod lost_cameras;
+pub mod mcp;
 mod pictures;
 mod state;
 mod timeline;
@@ -34,7 +37,6 @@ use crate::config::WebSettings;
 use crate::engine::Engine;
 use crate::events::Listener;
 use crate::journal::{Filter, JournalError, JournalReader, Record};
-use crate::mcp;
 use alert_groups::{AlertGroups, MAX_UNREAD};
 use guard::Guard;
 use held_frames::HeldFrames;

@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 
 use super::timeline::Entry;
 use super::{Fallible, Shared};
-use crate::html::card::Card;
 use crate::journal::{Filter, Record};
+use crate::web::html::card::Card;
 
 const PAGE_LENGTH: usize = 20;
 

@@ -10,9 +10,9 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::events::{Event, EventKind, Listener, Report};
-use crate::html::card::Progress;
 use crate::journal::Record;
 use crate::message::Image;
+use crate::web::html::card::Progress;
 
 /// Of questions, and of alerts. Neither pushes the other out.
 const MAX_RECORDS: usize = 200;

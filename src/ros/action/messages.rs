@@ -3,10 +3,10 @@
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::cdr::{Header, Stamp};
 use crate::engine::{Caller, Query, Refusal, Request};
 use crate::events::{ErrorCode, EventKind, Failure};
 use crate::ros::without_nul;
+use crate::sensors::cdr::{Header, Stamp};
 use crate::tools;
 
 pub type GoalId = [u8; 16];

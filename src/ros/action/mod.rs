@@ -14,10 +14,10 @@ use futures::StreamExt;
 use super::parameters::serve;
 use super::publish;
 use super::rcl::{Node, Publisher, QosProfile, RclError, RequestId, Service};
-use crate::cdr::{self, Stamp};
 use crate::clock::Time;
 use crate::engine::{Engine, QueryHandle};
 use crate::events::{ErrorCode, EventKind};
+use crate::sensors::cdr::{self, Stamp};
 use messages::{AskResult, Feedback, Goal, GoalId, GoalInfo, cancel_code, status};
 
 const TYPE: &str = "lookout_interfaces/action/Ask";

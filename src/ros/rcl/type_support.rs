@@ -10,7 +10,7 @@ use r2r_rcl as sys;
 
 use super::topics::SerializedMessage;
 use super::{RclError, Result, check, slice, string};
-use crate::message_json::{Field, Kind, Repeat};
+use crate::sensors::message_json::{Field, Kind, Repeat};
 
 type Members = sys::rosidl_typesupport_introspection_c__MessageMembers;
 

@@ -26,7 +26,7 @@ use crate::blocking::off_thread;
 use crate::clock::{Clock, Time};
 use crate::doubt::Doubt;
 use crate::frame::{Frame, FrameError};
-use crate::wait::{self, MAX_DELAY};
+use crate::sensors::wait::{self, MAX_DELAY};
 pub use coverage::Coverage;
 pub use discovery::{Alignment, CameraSelection, DepthSource, ImageTopicInfo};
 pub use history::HistoryLimits;

@@ -22,7 +22,7 @@ use tokio::sync::Notify;
 use super::{Arrival, Moment};
 use crate::clock::{Clock, Time};
 use crate::doubt::{Check, Doubt, Observation};
-use crate::wait;
+use crate::sensors::wait;
 use rigid::Rigid;
 use track::Role;
 use tree::{Path, Tree};

@@ -8,8 +8,8 @@ use super::rigid::{Rigid, Tolerance};
 use crate::clock::Time;
 use crate::doubt::{Check, Doubt};
 use crate::sensors::moment::{SAME_CLOCK, TRANSPORT_JITTER, delay_on_wall_clock};
+use crate::sensors::wait::MAX_DELAY;
 use crate::sensors::{Arrival, Moment, Stamp};
-use crate::wait::MAX_DELAY;
 
 /// Transforms that are closer together than this, and hardly differ, add nothing but memory.
 const SPACING: Duration = Duration::from_millis(15);

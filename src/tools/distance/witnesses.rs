@@ -14,9 +14,9 @@ use crate::clock::Time;
 use crate::doubt::{Check, Doubt};
 use crate::sensors::agreement::Sweep;
 use crate::sensors::conventions::names_optical_frame;
+use crate::sensors::wait::MAX_DELAY;
 use crate::sensors::{CameraFrame, CloudReading, Moment, Scan, Stamp};
 use crate::tools::{Context, off_thread};
-use crate::wait::MAX_DELAY;
 
 /// A witness that is silent for this long is done without.
 const PATIENCE: Duration = Duration::from_secs(1);

@@ -11,12 +11,13 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::form::CLOSE_UP;
 use crate::blocking::off_thread;
+use crate::events::Mark;
 use crate::frame::{Canvas, Frame, FrameError, Pixels, Region};
 use crate::message::Image;
 use crate::sensors::placement::Placement;
 use crate::sensors::{CameraFrame, Transforms};
 use crate::text::rounded;
-use crate::tools::{self, Context, Mark};
+use crate::tools::{self, Context};
 use crate::watch::monitor::{Order, Picture, Viewpoint};
 
 /// An alert waits this long for its place to be measured, and then goes without.

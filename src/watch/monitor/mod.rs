@@ -32,11 +32,11 @@ use glam::DVec3;
 
 use super::definition::Definition;
 use crate::clock::Time;
+use crate::events::Evidence;
 use crate::events::{AlertKind, PeriodKind};
 use crate::message::Image;
 use crate::sensors::CameraFrame;
 use crate::text::list_some;
-use crate::tools::Evidence;
 use ability::Ability;
 pub use ability::TestResult;
 pub use blindness::CauseKind;

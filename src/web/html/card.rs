@@ -5,11 +5,12 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{markdown, render};
+use crate::events::Evidence;
 use crate::events::{Alert, AlertKind, EventKind, Summary};
 use crate::journal::Record;
 use crate::text::rounded;
 use crate::time_spec::local_time;
-use crate::tools::{Evidence, limits_of_search};
+use crate::tools::limits_of_search;
 
 /// What is known of a running query besides its record, which has no deltas and no pictures yet.
 #[derive(Clone, Default)]

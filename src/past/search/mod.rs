@@ -16,7 +16,7 @@ use glam::DVec2;
 
 use crate::clock::Time;
 use crate::frame::Pixels;
-use crate::memory::{Embedding, Record};
+use crate::past::memory::{Embedding, Record};
 use crate::sensors::conventions::{ImageTopic, is_map_frame};
 pub(crate) use ranker::Ranker;
 

@@ -2,19 +2,19 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::engine::Query;
+use crate::events::{Answer, ErrorCode, Event, EventKind, Incoming};
+use crate::message::{Audio, Image, MediaError};
 use anyhow::{Context, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
-use lookout::engine::Query;
-use lookout::events::{Answer, ErrorCode, Event, EventKind, Incoming};
-use lookout::message::{Audio, Image, MediaError};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::connection::Connection;
-use crate::delivery::Pictures;
-use crate::target::Target;
-use crate::terminal;
+use crate::command::connection::Connection;
+use crate::command::delivery::Pictures;
+use crate::command::target::Target;
+use crate::command::terminal;
 
 #[derive(clap::Args)]
 pub struct Ask {
@@ -193,8 +193,5 @@ fn load_all(locations: &[String]) -> anyhow::Result<Vec<Bytes>> {
 }
 
 fn load(location: &str) -> anyhow::Result<Bytes> {
-    Ok(tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?
-        .block_on(lookout::message::load(location))?)
+    Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(crate::message::load(location))?)
 }

@@ -4,8 +4,9 @@ use async_trait::async_trait;
 use bytes::Bytes;
 
 use crate::engine::{Engine, Query};
+use crate::events::Evidence;
 use crate::events::{EventKind, Status};
-use crate::tools::{Evidence, ToolDescription};
+use crate::tools::ToolDescription;
 
 /// An engine, wherever it runs.
 #[async_trait]

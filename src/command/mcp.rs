@@ -5,21 +5,21 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::{Duration, Instant};
 
+use crate::engine::Query;
+use crate::events::{EventKind, Incoming, Status, new_id};
+use crate::tools::ToolDescription;
+use crate::web::mcp::{Backend, Ending, Server};
 use anyhow::{Context, anyhow};
 use async_trait::async_trait;
-use lookout::engine::Query;
-use lookout::events::{EventKind, Incoming, Status, new_id};
-use lookout::mcp::{Backend, Ending, Server};
-use lookout::tools::ToolDescription;
 use parking_lot::Mutex;
 use tokio::runtime::Runtime;
 use tokio::sync::{oneshot, watch};
 
-use crate::connection::{GRACE, describe_absence};
-use crate::delivery::{Delivery, Pictures};
-use crate::target::Target;
-use crate::terminal;
-use crate::transport::{self, Transport};
+use crate::command::connection::{GRACE, describe_absence};
+use crate::command::delivery::{Delivery, Pictures};
+use crate::command::target::Target;
+use crate::command::terminal;
+use crate::command::transport::{self, Transport};
 
 pub fn run(target: &Target) -> anyhow::Result<()> {
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;

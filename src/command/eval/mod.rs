@@ -5,15 +5,15 @@ mod exam;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use crate::engine::{Attachment, Engine, Question};
+use crate::events::{ErrorCode, Summary};
+use crate::llm::Usage;
+use crate::statement::Statement;
 use anyhow::{Context, ensure};
-use lookout::engine::{Attachment, Engine, Question};
-use lookout::events::{ErrorCode, Summary};
-use lookout::llm::Usage;
-use lookout::statement::Statement;
 use serde_json::{Value, json};
 
-use crate::target::Target;
-use crate::terminal;
+use crate::command::target::Target;
+use crate::command::terminal;
 use exam::{Item, Subject};
 
 /// These say nothing of the model, and would end every other question too.
@@ -114,7 +114,7 @@ impl Eval {
         let client = config.client()?;
         let mut run = Run { model: config.model_name().to_owned(), has_tools, results: Vec::new() };
         let bar =
-            lookout::progress::start(&format!("asking {} {} questions", run.name(), items.len()), items.len() as u64);
+            crate::progress::start(&format!("asking {} {} questions", run.name(), items.len()), items.len() as u64);
         for item in bar.wrap_iter(items.iter()) {
             let mut question = Question::new(item.question.trim());
             if self.schema {

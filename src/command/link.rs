@@ -1,10 +1,10 @@
 //! `lookout link`. It reads the node's data folder, so it runs on the robot.
 
+use crate::web::{LINK_FILE, PageLink};
 use anyhow::Context;
-use lookout::web::{LINK_FILE, PageLink};
 
-use crate::target::Target;
-use crate::terminal;
+use crate::command::target::Target;
+use crate::command::terminal;
 
 #[derive(clap::Args)]
 pub struct Link {

@@ -2,17 +2,18 @@
 
 use std::path::PathBuf;
 
+use crate::engine::Query;
+use crate::events::Evidence;
+use crate::events::{Answer, EventKind, Incoming};
+use crate::time_spec::{TimeSpec, local_time};
+use crate::tools::limits_of_search;
 use anyhow::{Context, bail, ensure};
-use lookout::engine::Query;
-use lookout::events::{Answer, EventKind, Incoming};
-use lookout::time_spec::{TimeSpec, local_time};
-use lookout::tools::{Evidence, limits_of_search};
 use serde_json::{Value, json};
 
-use crate::connection::Connection;
-use crate::delivery::Pictures;
-use crate::target::{Target, refuse_length};
-use crate::{ask, terminal};
+use crate::command::connection::Connection;
+use crate::command::delivery::Pictures;
+use crate::command::target::{Target, refuse_length};
+use crate::command::{ask, terminal};
 
 /// The command waits for a bag's whole index.
 const NO_HURRY_S: f64 = 86_400.0;

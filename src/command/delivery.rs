@@ -3,10 +3,10 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
+use crate::events::Evidence;
+use crate::events::Incoming;
 use anyhow::ensure;
 use bytes::Bytes;
-use lookout::events::Incoming;
-use lookout::tools::Evidence;
 
 /// How long a query may take to reach the node, photos and all.
 const QUERY_WAIT: Duration = Duration::from_secs(60);

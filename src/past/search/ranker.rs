@@ -9,7 +9,7 @@ use tokio::sync::OnceCell;
 use super::Embedder;
 use crate::blocking::off_thread;
 use crate::frame::decode_photo;
-use crate::memory::{Embedding, Memory};
+use crate::past::memory::{Embedding, Memory};
 
 pub struct Ranker {
     /// A name on Hugging Face, or a folder.

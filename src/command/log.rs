@@ -4,16 +4,16 @@ use std::fs::File;
 use std::io::BufWriter;
 use std::path::{Path, PathBuf};
 
+use crate::config::{NodeContext, data_folder};
+use crate::events::EventKind;
+use crate::journal::{self, Filter, JournalReader, Record, Totals};
+use crate::time_spec::{TimeSpec, local_time};
+use crate::web::html::write_report;
 use anyhow::{Context, ensure};
-use lookout::config::{NodeContext, data_folder};
-use lookout::events::EventKind;
-use lookout::html::write_report;
-use lookout::journal::{self, Filter, JournalReader, Record, Totals};
-use lookout::time_spec::{TimeSpec, local_time};
 
-use crate::target::{Target, node_of_folder};
-use crate::terminal::{self, brief};
-use crate::{ask, watch};
+use crate::command::target::{Target, node_of_folder};
+use crate::command::terminal::{self, brief};
+use crate::command::{ask, watch};
 
 const DEFAULT_COUNT: usize = 20;
 

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::Duration;
 
-use lookout::engine::{Engine, EngineBuilder};
-use lookout::events::{Incoming, Listener, Report, Status};
+use crate::engine::{Engine, EngineBuilder};
+use crate::events::{Incoming, Listener, Report, Status};
 use tokio::runtime::Runtime;
 
 const SPIN: Duration = Duration::from_millis(50);
@@ -102,12 +102,12 @@ pub fn how_to_start() -> String {
 pub use without_ros::{list_nodes, to_node};
 
 #[cfg(feature = "ros")]
-pub use {crate::over_ros::to_node, lookout::ros::list_nodes};
+pub use {crate::command::over_ros::to_node, crate::ros::list_nodes};
 
 #[cfg(not(feature = "ros"))]
 mod without_ros {
     use super::{Status, Transport};
-    use crate::target::Target;
+    use crate::command::target::Target;
 
     const CAUSE: &str = "this lookout was built without ROS, so it works only on a recording; give one with --bag";
 

@@ -1,10 +1,10 @@
 //! `lookout list`.
 
+use crate::events::Status;
 use anyhow::ensure;
-use lookout::events::Status;
 use serde_json::json;
 
-use crate::{terminal, transport};
+use crate::command::{terminal, transport};
 
 #[derive(clap::Args)]
 pub struct List {

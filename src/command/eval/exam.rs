@@ -4,16 +4,16 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::bag::Bag;
+use crate::clock::Time;
+use crate::message::Image;
+use crate::statement::Statement;
 use anyhow::{Context, bail, ensure};
 use bytes::Bytes;
-use lookout::bag::Bag;
-use lookout::clock::Time;
-use lookout::message::Image;
-use lookout::statement::Statement;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::target::moment_in;
+use crate::command::target::moment_in;
 
 pub struct Item {
     pub line: usize,

@@ -4,20 +4,20 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use crate::bag::Bag;
+use crate::engine::{MAX_QUERY_BYTES, Query};
+use crate::events::Evidence;
+use crate::events::{Event, Incoming, Status, new_id};
 use anyhow::{Context, bail, ensure};
 use futures::FutureExt;
-use lookout::bag::Bag;
-use lookout::engine::{MAX_QUERY_BYTES, Query};
-use lookout::events::{Event, Incoming, Status, new_id};
-use lookout::tools::Evidence;
 use serde_json::Value;
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use crate::delivery::{Delivery, Pictures};
-use crate::target::Target;
-use crate::terminal;
-use crate::transport::{self, LocalTransport, Transport};
+use crate::command::delivery::{Delivery, Pictures};
+use crate::command::target::Target;
+use crate::command::terminal;
+use crate::command::transport::{self, LocalTransport, Transport};
 
 /// How long to wait for the node to confirm a cancellation.
 pub const GRACE: Duration = Duration::from_secs(2);

@@ -1,13 +1,13 @@
 //! `lookout chat`.
 
-use lookout::engine::Query;
-use lookout::events::new_id;
+use crate::engine::Query;
+use crate::events::new_id;
 use rustyline::error::ReadlineError;
 
-use crate::ask::{View, outcome};
-use crate::connection::{Connection, Interrupted};
-use crate::target::Target;
-use crate::terminal;
+use crate::command::ask::{View, outcome};
+use crate::command::connection::{Connection, Interrupted};
+use crate::command::target::Target;
+use crate::command::terminal;
 
 const HELP: &str = "Type a question, and press Enter.
   /new    forget the earlier questions

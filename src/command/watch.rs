@@ -2,18 +2,16 @@
 
 use std::sync::Arc;
 
+use crate::bag::Bag;
+use crate::engine::{BagPace, Engine, Query, Task};
+use crate::events::{Alert, AlertKind, Incoming, Period, PeriodKind, Status, WatchStatus, WatchedCameraStatus, new_id};
+use crate::time_spec::{Hours, local_time};
 use anyhow::ensure;
-use lookout::bag::Bag;
-use lookout::engine::{BagPace, Engine, Query, Task};
-use lookout::events::{
-    Alert, AlertKind, Incoming, Period, PeriodKind, Status, WatchStatus, WatchedCameraStatus, new_id,
-};
-use lookout::time_spec::{Hours, local_time};
 use serde::Deserialize;
 
-use crate::connection::Connection;
-use crate::target::Target;
-use crate::{ask, terminal};
+use crate::command::connection::Connection;
+use crate::command::target::Target;
+use crate::command::{ask, terminal};
 
 /// A watch that is tied to this command ends this long after the command is killed.
 const LEASE_S: f64 = 10.0;

@@ -2,12 +2,12 @@
 
 use std::time::Instant;
 
-use lookout::events::{Incoming, Status};
-use lookout::ros::{DISCOVERY, Interest, NodeClient};
+use crate::events::{Incoming, Status};
+use crate::ros::{DISCOVERY, Interest, NodeClient};
 
-use crate::target::Target;
-use crate::terminal;
-use crate::transport::Transport;
+use crate::command::target::Target;
+use crate::command::terminal;
+use crate::command::transport::Transport;
 
 struct RosTransport {
     client: NodeClient,

@@ -4,18 +4,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::bag::Bag;
+use crate::clock::Time;
+use crate::config::{Config, NodeContext, Section, data_folder, parameters_for};
+use crate::engine::{Engine, EngineBuilder};
+use crate::past::search::DEFAULT_MODEL;
+use crate::sensors::absolute_topic;
+use crate::time_spec::{TimeSpec, local_time};
 use anyhow::{Context, bail, ensure};
-use lookout::bag::Bag;
-use lookout::clock::Time;
-use lookout::config::{Config, NodeContext, Section, data_folder, parameters_for};
-use lookout::engine::{Engine, EngineBuilder};
-use lookout::search::DEFAULT_MODEL;
-use lookout::sensors::absolute_topic;
-use lookout::time_spec::{TimeSpec, local_time};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::{Value, json};
 
-use crate::terminal;
+use crate::command::terminal;
 
 const DEFAULT_NODE: &str = "/lookout";
 /// In a bag, a tool may have hours of frames to read.

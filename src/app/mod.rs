@@ -1,5 +1,7 @@
 //! The lookout node: an engine in a ROS graph, with the operator's page.
 
+mod allocator;
+
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,7 +12,6 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::allocator;
 use crate::clock::{Clock, SystemClock};
 use crate::config::{Config, NodeContext};
 use crate::engine::{Engine, EngineBuilder};

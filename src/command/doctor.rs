@@ -1,11 +1,11 @@
 //! `lookout doctor`. The node checks its own cameras and model; this checks that it can be reached.
 
+use crate::engine::{Finding, Level, Query};
 use anyhow::ensure;
-use lookout::engine::{Finding, Level, Query};
 
-use crate::connection::{Connection, Interrupted};
-use crate::target::Target;
-use crate::{ask, terminal};
+use crate::command::connection::{Connection, Interrupted};
+use crate::command::target::Target;
+use crate::command::{ask, terminal};
 
 pub fn run(target: &Target) -> anyhow::Result<()> {
     let findings = match examine(target) {

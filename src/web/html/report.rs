@@ -7,10 +7,11 @@ use serde_json::json;
 
 use super::card::Card;
 use super::{CARD_STYLE, render};
+use crate::events::Evidence;
 use crate::frame::{FileFormat, Frame};
 use crate::journal::{JournalReader, Record, Totals};
 use crate::time_spec::local_time;
-use crate::tools::{self, Evidence, Style};
+use crate::tools::{self, Style};
 
 /// As JPEG, a round of a hundred questions is small enough to mail.
 const PICTURES: Style = Style { format: FileFormat::Jpeg, max_side: 1920 };

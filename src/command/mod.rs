@@ -62,7 +62,8 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
-fn main() -> ExitCode {
+/// Runs the `lookout` command on the arguments of this process.
+pub fn run_command() -> ExitCode {
     let Arguments { target, command } = Arguments::try_parse().unwrap_or_else(|error| with_suggestion(error).exit());
     terminal::show_notices();
     match run(command, &target) {

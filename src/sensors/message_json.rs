@@ -43,7 +43,7 @@ pub enum JsonError {
 }
 
 pub fn to_json(fields: &[Field], message: &[u8]) -> Result<Value, JsonError> {
-    let (big_endian, body) = crate::cdr::split_header(message).map_err(|_| JsonError::Encapsulation)?;
+    let (big_endian, body) = crate::sensors::cdr::split_header(message).map_err(|_| JsonError::Encapsulation)?;
     let mut json = Value::Null;
     for (max_items, max_chars) in DETAIL {
         json = Cursor { body, at: 0, big_endian, max_items, max_chars }.message(fields)?;
