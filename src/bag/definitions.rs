@@ -7,7 +7,7 @@ use re_ros_msg::MessageSchema;
 use re_ros_msg::message_spec::{ArraySize, BuiltInType, ComplexType, MessageSpecification, Type, message_package};
 
 use super::storage::TopicDescription;
-use crate::sensors::message_json::{Field, Kind, Repeat};
+use lookout_cdr::json::{Field, Kind, Repeat};
 
 /// A definition that names itself, or that doubles at each level, ends here.
 const MAX_FIELDS: usize = 10_000;

@@ -11,8 +11,8 @@ use super::{Bag, Listed, definitions};
 use crate::blocking::off_thread;
 use crate::clock::{Clock, Time};
 use crate::sensors::conventions::{grid_updates_topic, is_costmap_name};
-use crate::sensors::message_json;
 use crate::sensors::{AccessPolicy, MessageKind, ReadError, Reading, SensorInput, SensorMessage, Source, Topic};
+use lookout_cdr::json as message_json;
 
 /// A live read waits this long for a message, so an older one is not the topic's present.
 const LONGEST_SILENCE: Duration = Duration::from_secs(6);

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::rcl::{self, Publisher, QosProfile, Subscription, WaitSet};
 use super::{COMPRESSED_IMAGE, DEEP, EVIDENCE, STRING, listing, read_text, without_nul};
 use crate::events::{Incoming, Status};
-use crate::sensors::cdr::{self, Header};
+use lookout_cdr::{self as cdr, Header};
 
 const SPIN: Duration = Duration::from_millis(50);
 /// The node reports its status every second. This much silence means that it, or the link, is gone.

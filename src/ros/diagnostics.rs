@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::without_nul;
 use crate::events::Status;
-use crate::sensors::cdr::{Header, Stamp};
+use lookout_cdr::{Header, Stamp};
 
 pub const TYPE: &str = "diagnostic_msgs/msg/DiagnosticArray";
 const OK: u8 = 0;

@@ -9,8 +9,8 @@ pub fn publishers(node: &Node, topic: &str, type_name: &str) -> Option<Publisher
     let mut all = node.publishers(topic).ok()?;
     all.retain(|publisher| publisher.type_name == type_name);
     let qos = Qos {
-        reliable: all.iter().all(|publisher| publisher.qos.reliable),
-        latched: all.iter().all(|publisher| publisher.qos.latched),
+        reliable: all.iter().all(|publisher| publisher.reliable),
+        latched: all.iter().all(|publisher| publisher.latched),
     };
     let mut nodes: Vec<_> =
         all.into_iter().map(|publisher| publisher.node.unwrap_or_else(|| "unknown".into())).collect();

@@ -13,7 +13,7 @@ use tracing_subscriber::util::SubscriberInitExt;
 
 use super::rcl::{Node, Publisher, QosProfile, RclError};
 use crate::clock::Time;
-use crate::sensors::cdr::{self, Stamp};
+use lookout_cdr::{self as cdr, Stamp};
 
 /// The target of log lines that must not reach `/rosout`, which anyone on the domain can read.
 pub const CONSOLE_ONLY: &str = "lookout::console";

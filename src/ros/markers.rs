@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::rcl::{Node, Publisher, QosProfile, RclError};
 use super::{publish, without_nul};
 use crate::events::Evidence;
-use crate::sensors::cdr::{Header, Stamp};
+use lookout_cdr::{Header, Stamp};
 
 /// Each message has the latest marks, so that a viewer which starts late shows them too.
 const MARKS_KEPT: usize = 32;

@@ -18,7 +18,6 @@ mod name_conflict;
 mod node;
 mod parameters;
 mod queries;
-mod rcl;
 mod reads;
 mod report_publisher;
 mod source;
@@ -29,10 +28,12 @@ use std::sync::{Arc, Weak};
 
 use serde::Serialize;
 
-use crate::sensors::cdr;
+use crate::sensors::Qos;
 pub use client::{Interest, NodeClient};
 pub use listing::{DISCOVERY, list_nodes};
 pub(crate) use logging::{CONSOLE_ONLY, start_logging};
+use lookout_cdr as cdr;
+use lookout_rcl as rcl;
 pub(crate) use node::Node;
 use rcl::{GuardCondition, Publisher, QosProfile};
 
@@ -41,6 +42,10 @@ const COMPRESSED_IMAGE: &str = "sensor_msgs/msg/CompressedImage";
 /// Deep enough that a burst of queries, or of deltas, is not overwritten before it is read.
 const DEEP: QosProfile = QosProfile::reliable(2000);
 const EVIDENCE: QosProfile = QosProfile::reliable(32);
+
+fn profile_for(Qos { reliable, latched }: Qos, depth: usize) -> QosProfile {
+    QosProfile { reliable, latched, ..QosProfile::best_effort(depth) }
+}
 
 /// All text that is sent goes through here, as a ROS string ends at its first NUL.
 fn without_nul(text: &str) -> String {

@@ -19,6 +19,7 @@ use super::status::StatusPublisher;
 use super::watch_topics::WatchTopics;
 use super::{SpinWaker, command_line, logging};
 use crate::clock::Clock;
+use crate::config::{Section, parameters_for};
 use crate::engine::Engine;
 use crate::events::Listener;
 use crate::sensors::Source;
@@ -53,7 +54,9 @@ impl Node {
     pub fn create(clock: &Arc<dyn Clock>) -> anyhow::Result<Self> {
         let inner = rcl::Node::new("lookout", command_line::read()?).context("cannot create the ROS node")?;
         let rosout = logging::attach(&inner)?;
-        let parameters = crate::config::parameters_for(inner.arguments.sections(), &inner.full_name())?;
+        let sections = inner.arguments.parameter_sections().into_iter();
+        let sections = sections.map(|(nodes, parameters)| Section { nodes, parameters }).collect();
+        let parameters = parameters_for(sections, &inner.full_name())?;
         let uses_sim_time = parameters.get("use_sim_time") == Some(&Value::Bool(true));
         let wait_set = WaitSet::new(&inner)?;
         let (source, sensors) = source::create(&inner, SpinWaker(wait_set.guard_condition()), clock, uses_sim_time);

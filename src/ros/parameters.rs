@@ -12,7 +12,7 @@ use super::{publish, without_nul};
 use crate::clock::Time;
 use crate::config;
 use crate::engine::Engine;
-use crate::sensors::cdr::{self, Stamp};
+use lookout_cdr::{self as cdr, Stamp};
 
 pub struct ParameterServices {
     node_name: String,

@@ -8,7 +8,7 @@ use tokio::sync::oneshot;
 
 use super::arrival::{ArrivalEstimator, PauseDetector};
 use super::graph;
-use super::rcl::{Node, QosProfile, Subscription};
+use super::rcl::{Node, Subscription};
 use crate::clock::Time;
 use crate::sensors::{ReadError, Topic};
 
@@ -89,6 +89,6 @@ impl Read {
 fn subscribe(node: &Arc<Node>, topic: &Topic) -> Result<(Subscription, bool), ReadError> {
     let publishers = graph::publishers(node, &topic.name, &topic.kind);
     let qos = publishers.ok_or_else(|| ReadError::failed(topic, "it has no publisher"))?.qos;
-    let subscription = Subscription::new(node, &topic.name, &topic.kind, QosProfile::new(qos, 1));
+    let subscription = Subscription::new(node, &topic.name, &topic.kind, super::profile_for(qos, 1));
     Ok((subscription.map_err(|error| ReadError::failed(topic, error))?, qos.latched))
 }

@@ -12,7 +12,7 @@ use super::markers::Markers;
 use super::rcl::{Node, Publisher};
 use super::{COMPRESSED_IMAGE, DEEP, EVIDENCE, STRING, publish, publish_text, without_nul};
 use crate::events::{Listener, Report};
-use crate::sensors::cdr::{Header, Stamp};
+use lookout_cdr::{Header, Stamp};
 
 const MAX_WAITING_PICTURES: usize = 256;
 

@@ -17,16 +17,16 @@ use serde_json::Value;
 use tokio::sync::{Mutex, Semaphore, oneshot};
 
 use super::arrival::{ArrivalEstimator, PauseDetector};
-use super::rcl::{self, Node, QosProfile};
+use super::rcl::{self, Node};
 use super::reads::{ReadRequest, Reads, Taken};
 use super::{SpinWaker, graph};
 use crate::blocking::off_thread;
 use crate::clock::{Clock, Time};
 use crate::frame::Payload;
-use crate::sensors::message_json;
 use crate::sensors::{
     LONGEST_SKIP, MessageKind, ReadError, Reading, SensorInput, SensorMessage, Source, Subscription, Topic,
 };
+use lookout_cdr::json as message_json;
 
 const MAX_READS: usize = 8;
 /// How often the subscriptions are brought in step.
@@ -268,7 +268,8 @@ impl SensorSubscriptions {
 
 fn subscribe(node: &Arc<Node>, Subscription { topic, kind, qos }: &Subscription) -> Option<Standing> {
     tracing::info!("subscribing to {topic} ({})", if qos.reliable { "reliable" } else { "best effort" });
-    let subscription = rcl::Subscription::new(node, topic, kind.type_name(), QosProfile::new(*qos, depth_for(*kind)));
+    let subscription =
+        rcl::Subscription::new(node, topic, kind.type_name(), super::profile_for(*qos, depth_for(*kind)));
     let subscription = subscription.inspect_err(|error| tracing::warn!("cannot subscribe to {topic}: {error}")).ok()?;
     Some(Standing { subscription, arrivals: ArrivalEstimator::default(), has_warned: false, skip_until: None })
 }

@@ -9,7 +9,7 @@ use super::rcl::{Node, Publisher, QosProfile, RclError, Subscription};
 use super::{STRING, diagnostics, publish, publish_text};
 use crate::clock::Time;
 use crate::engine::Engine;
-use crate::sensors::cdr::{self, Stamp};
+use lookout_cdr::{self as cdr, Stamp};
 
 const INTERVAL: Duration = Duration::from_secs(1);
 
@@ -25,7 +25,7 @@ pub struct StatusPublisher {
 
 impl StatusPublisher {
     pub fn new(node: &Arc<Node>, uses_sim_time: bool) -> Result<Self, RclError> {
-        let any_clock = QosProfile::new(crate::sensors::Qos { reliable: false, latched: false }, 1);
+        let any_clock = QosProfile::best_effort(1);
         let subscribe = || Subscription::new(node, "/clock", "rosgraph_msgs/msg/Clock", any_clock);
         Ok(Self {
             node: node.clone(),

@@ -8,9 +8,9 @@ use super::{Context, Tool, seconds};
 use crate::doubt::Doubt;
 use crate::message::Content;
 use crate::sensors::conventions::is_description;
-use crate::sensors::message_json::hides_bytes;
 use crate::sensors::{MessageKind, Reading, STALE_AFTER, Topic};
 use crate::text::list_some;
+use lookout_cdr::json::hides_bytes;
 
 const MAX_LISTED: usize = 100;
 /// The types whose infinities have the meanings of REP 117.

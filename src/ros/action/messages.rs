@@ -6,8 +6,8 @@ use serde_json::value::RawValue;
 use crate::engine::{Caller, Query, Refusal, Request};
 use crate::events::{ErrorCode, EventKind, Failure};
 use crate::ros::without_nul;
-use crate::sensors::cdr::{Header, Stamp};
 use crate::tools;
+use lookout_cdr::{Header, Stamp};
 
 pub type GoalId = [u8; 16];
 

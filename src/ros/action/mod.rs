@@ -17,7 +17,7 @@ use super::rcl::{Node, Publisher, QosProfile, RclError, RequestId, Service};
 use crate::clock::Time;
 use crate::engine::{Engine, QueryHandle};
 use crate::events::{ErrorCode, EventKind};
-use crate::sensors::cdr::{self, Stamp};
+use lookout_cdr::{self as cdr, Stamp};
 use messages::{AskResult, Feedback, Goal, GoalId, GoalInfo, cancel_code, status};
 
 const TYPE: &str = "lookout_interfaces/action/Ask";

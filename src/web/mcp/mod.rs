@@ -4,13 +4,13 @@
 //! the other end of its topics. So the access rules, the queue and the journal apply as to any query.
 
 mod backend;
-mod http;
 mod own_tools;
 mod stdio;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::http::HeaderMap;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
@@ -99,7 +99,7 @@ impl ServerHandler for Server {
     ) -> Result<CallToolResponse, ErrorData> {
         // Over HTTP, each session has its own pictures.
         let request = context.extensions.get::<axum::http::request::Parts>();
-        let session = request.and_then(|request| http::session_of(&request.headers));
+        let session = request.and_then(|request| session_of(&request.headers));
         let conversation = format!("{}{:.64}", self.conversation, session.unwrap_or_default());
         let work = self.call(&call.name, call.arguments.unwrap_or_default().into(), conversation);
         let outcome = context
@@ -131,6 +131,11 @@ impl ServerHandler for Server {
         }
         Ok(())
     }
+}
+
+/// The session of a request over HTTP. The newest protocol has no sessions.
+pub fn session_of(headers: &HeaderMap) -> Option<&str> {
+    headers.get("mcp-session-id")?.to_str().ok()
 }
 
 /// Cancels a query whose caller has gone.

@@ -1,0 +1,157 @@
+//! The node, and what it knows of the graph.
+
+use std::cell::UnsafeCell;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use r2r_rcl as sys;
+
+use super::{Arguments, Result, allocator, c_string, check, log_failure, slice, string};
+
+/// A ROS node with a context of its own. A process should make only one, as logging is global.
+pub struct Node {
+    /// Boxed, as the node points to it.
+    context: Box<UnsafeCell<sys::rcl_context_t>>,
+    /// rcl does not allow two threads to create, finalise or query through one node at once.
+    handle: Mutex<Box<sys::rcl_node_t>>,
+    pub arguments: Arguments,
+    pub name: String,
+    pub namespace: String,
+    /// The name of its logger, such as `robot7.lookout`.
+    pub logger: String,
+}
+
+// SAFETY: rcl's objects are tied to no thread, and the node's handle is behind a lock. The context
+// is only read, until it is dropped.
+unsafe impl Send for Node {}
+// SAFETY: as above.
+unsafe impl Sync for Node {}
+
+/// A publisher in the graph.
+pub struct PublisherInfo {
+    /// The full name of its node. It is `None` until discovery has brought it.
+    pub node: Option<String>,
+    pub type_name: String,
+    /// Whether it is reliable, rather than best effort.
+    pub reliable: bool,
+    /// Whether it keeps its last messages for new subscriptions.
+    pub latched: bool,
+}
+
+impl Node {
+    /// Joins the graph. The arguments may change its name and namespace.
+    pub fn new(default_name: &str, arguments: Arguments) -> Result<Arc<Self>> {
+        let name = c_string(default_name)?;
+        let words = arguments.pointers();
+        // SAFETY: each object is zero-initialised before its `init`, and is boxed if rcl keeps its
+        // address. The strings outlive the calls.
+        unsafe {
+            let mut context = Box::new(UnsafeCell::new(sys::rcl_get_zero_initialized_context()));
+            let mut options = sys::rcl_get_zero_initialized_init_options();
+            check(sys::rcl_init_options_init(&mut options, allocator()))?;
+            let started = check(sys::rcl_init(words.len() as _, words.as_ptr(), &options, context.get()));
+            log_failure(sys::rcl_init_options_fini(&mut options));
+            started?;
+            check(sys::rcl_logging_configure(&context.get_mut().global_arguments, &allocator()))?;
+
+            let mut handle = Box::new(sys::rcl_get_zero_initialized_node());
+            // Distributions differ in whether rcl makes the publisher, so lookout makes its own.
+            let options = sys::rcl_node_options_t { enable_rosout: false, ..sys::rcl_node_get_default_options() };
+            check(sys::rcl_node_init(&mut *handle, name.as_ptr(), c"".as_ptr(), context.get(), &options))?;
+            Ok(Arc::new(Self {
+                name: string(sys::rcl_node_get_name(&*handle)),
+                namespace: string(sys::rcl_node_get_namespace(&*handle)),
+                logger: string(sys::rcl_node_get_logger_name(&*handle)),
+                handle: Mutex::new(handle),
+                context,
+                arguments,
+            }))
+        }
+    }
+
+    pub fn full_name(&self) -> String {
+        full_name(&self.namespace, &self.name)
+    }
+
+    /// What an absolute topic name becomes under the node's remapping rules.
+    pub fn remap(&self, topic: &str) -> String {
+        self.arguments.remap(topic, &self.name, &self.namespace)
+    }
+
+    /// The level that `--log-level` gives the node: 10 is debug, 50 fatal.
+    pub fn log_level(&self) -> i32 {
+        let logger = c_string(&self.logger).unwrap_or_default();
+        // SAFETY: the name is a C string that outlives the call.
+        unsafe { sys::rcutils_logging_get_logger_effective_level(logger.as_ptr()) }
+    }
+
+    /// False after `--disable-rosout-logs`.
+    pub fn is_rosout_enabled(&self) -> bool {
+        // SAFETY: it has no preconditions.
+        unsafe { sys::rcl_logging_rosout_enabled() }
+    }
+
+    /// Each topic with its types.
+    pub fn topics(&self) -> Result<Vec<(String, Vec<String>)>> {
+        let strings = |array: &sys::rcutils_string_array_t| {
+            // SAFETY: rcl's arrays have their stated sizes, and hold C strings.
+            unsafe { slice(array.data, array.size).iter().map(|&text| string(text)).collect::<Vec<_>>() }
+        };
+        // SAFETY: the list has an array of types for each name. It is freed once, after it is read.
+        self.with_handle(|node| unsafe {
+            let mut list = sys::rmw_get_zero_initialized_names_and_types();
+            check(sys::rcl_get_topic_names_and_types(node, &mut allocator(), false, &mut list))?;
+            let types = slice(list.types, list.names.size).iter().map(strings);
+            let topics = strings(&list.names).into_iter().zip(types).collect();
+            log_failure(sys::rcl_names_and_types_fini(&mut list));
+            Ok(topics)
+        })
+    }
+
+    /// The publishers of a topic, by its absolute name.
+    pub fn publishers(&self, topic: &str) -> Result<Vec<PublisherInfo>> {
+        use sys::rmw_qos_durability_policy_e::RMW_QOS_POLICY_DURABILITY_TRANSIENT_LOCAL as LATCHED;
+        use sys::rmw_qos_reliability_policy_e::RMW_QOS_POLICY_RELIABILITY_RELIABLE as RELIABLE;
+        let topic = c_string(topic)?;
+        // SAFETY: the list has its stated size, and its names are C strings. It is freed once, after it is read.
+        self.with_handle(|node| unsafe {
+            let mut list = sys::rmw_get_zero_initialized_topic_endpoint_info_array();
+            check(sys::rcl_get_publishers_info_by_topic(node, &mut allocator(), topic.as_ptr(), false, &mut list))?;
+            let describe = |info: &sys::rmw_topic_endpoint_info_t| {
+                let name = string(info.node_name);
+                PublisherInfo {
+                    node: (name != "_NODE_NAME_UNKNOWN_").then(|| full_name(&string(info.node_namespace), &name)),
+                    type_name: string(info.topic_type),
+                    reliable: info.qos_profile.reliability == RELIABLE,
+                    latched: info.qos_profile.durability == LATCHED,
+                }
+            };
+            let publishers = slice(list.info_array, list.size).iter().map(describe).collect();
+            log_failure(sys::rmw_topic_endpoint_info_array_fini(&mut list, &mut allocator()));
+            Ok(publishers)
+        })
+    }
+
+    pub(crate) fn with_handle<T>(&self, call: impl FnOnce(*mut sys::rcl_node_t) -> T) -> T {
+        call(&mut **self.handle.lock())
+    }
+
+    pub(crate) fn context(&self) -> *mut sys::rcl_context_t {
+        self.context.get()
+    }
+}
+
+fn full_name(namespace: &str, name: &str) -> String {
+    format!("{}/{name}", namespace.trim_end_matches('/'))
+}
+
+impl Drop for Node {
+    fn drop(&mut self) {
+        // SAFETY: every entity holds an `Arc` of the node, so all have been finalised by now.
+        unsafe {
+            log_failure(sys::rcl_node_fini(&mut **self.handle.get_mut()));
+            log_failure(sys::rcl_shutdown(self.context.get()));
+            log_failure(sys::rcl_context_fini(self.context.get()));
+        }
+    }
+}

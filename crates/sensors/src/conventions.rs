@@ -1,0 +1,282 @@
+//! What the name of a topic says, by the conventions of ROS, `image_transport`, `image_proc`, Nav2
+//! and the camera vendors. All such knowledge is in this file.
+
+use lookout_frame::Channel;
+
+/// The sub-topics that `image_transport` adds to an image topic.
+const TRANSPORTS: [&str; 7] = ["compressed", "compressedDepth", "zstd", "ffmpeg", "foxglove", "h264", "theora"];
+
+/// The forms in which drivers and `image_proc` publish one camera, the best for a model first.
+/// Rectified colour leads, as depth and `camera_info` describe its pixels.
+const FORMS: [&str; 14] = [
+    "image_rect_color",
+    "color/rect/image",
+    "color/raw/image",
+    "gray/rect/image",
+    "gray/raw/image",
+    "image_color",
+    "image_raw_color",
+    "image_raw",
+    "image",
+    "image_rect_raw",
+    "image_rect",
+    "image_mono",
+    "image_rect_gray",
+    "image_raw_gray",
+];
+
+/// The folders in which a ZED repeats its left sensor, each also with `_raw` and `_gray`.
+const ZED_STREAMS: [&str; 3] = ["rgb", "left", "stereo"];
+
+/// Resolves a topic as people type it: a name without its leading slash lies under `namespace`.
+pub fn absolute_topic(name: &str, namespace: &str) -> String {
+    let name = name.trim().trim_end_matches('/');
+    if name.starts_with('/') { name.to_owned() } else { format!("{}/{name}", namespace.trim_end_matches('/')) }
+}
+
+/// An image topic's name, taken apart.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct ImageTopic<'a> {
+    /// The name without its transport: `/front/image_raw` for `/front/image_raw/compressed`.
+    pub base: &'a str,
+    /// What all topics of the same camera share: `/front`.
+    pub camera: &'a str,
+    /// The transport, such as `compressed`. It is empty for a raw topic.
+    pub transport: &'a str,
+    /// Among the topics of one camera, the lowest rank is the best to subscribe to.
+    pub rank: (usize, usize, usize),
+}
+
+impl<'a> ImageTopic<'a> {
+    /// Takes an absolute topic name apart.
+    pub fn parse(name: &'a str) -> Self {
+        let strip = |name: &'a str, endings: &[&str]| {
+            let parent = |ending: &str| name.strip_suffix(ending)?.strip_suffix('/');
+            endings.iter().enumerate().find_map(|(index, ending)| Some((parent(ending)?, index)))
+        };
+        let (base, transport_rank) = strip(name, &TRANSPORTS).map_or((name, 0), |(base, index)| (base, index + 1));
+        let transport = name[base.len()..].trim_start_matches('/');
+        let (camera, form) = strip(base, &FORMS).unwrap_or((base, FORMS.len()));
+        if !camera.contains("/zed") {
+            // `image_proc`'s `image_rect` is grey, but an OAK's is in colour, and its depth is aligned with that.
+            let form = if base.ends_with("/rgb/image_rect") { 1 } else { form };
+            return Self { base, camera, transport, rank: (0, form, transport_rank) };
+        }
+        let camera = camera.trim_end_matches("_gray").trim_end_matches("_raw");
+        let (camera, stream) = strip(camera, &ZED_STREAMS).unwrap_or((camera, 0));
+        Self { base, camera, transport, rank: (stream, form, transport_rank) }
+    }
+
+    /// `image_transport` advertises every transport for every topic. Subscribing to one that does
+    /// not suit the pictures makes the driver log an error for each frame.
+    pub fn has_usable_transport(&self) -> bool {
+        match self.transport {
+            "" | "zstd" => true,
+            "compressed" | "ffmpeg" | "foxglove" | "h264" => self.channel() != Channel::Depth,
+            "compressedDepth" => self.channel() == Channel::Depth,
+            _ => false,
+        }
+    }
+
+    /// Whether the name says that lens distortion has been removed.
+    pub fn is_rectified(&self) -> bool {
+        ["image_rect", "/rect/", "/depth/depth_registered", "/stereo/image_raw"]
+            .iter()
+            .any(|word| self.base.contains(word))
+    }
+
+    /// Whether another camera is this one, or a depth camera on its device.
+    pub fn shares_device_with(&self, camera: &str) -> bool {
+        let is_depth = ImageTopic::parse(camera).channel() == Channel::Depth;
+        camera == self.camera || (is_depth && is_on_device(self.base, camera))
+    }
+
+    /// The topic on which, by convention, the camera's calibration is published.
+    pub fn camera_info(&self) -> String {
+        format!("{}/camera_info", self.base.rsplit_once('/').map_or("", |(folder, _)| folder))
+    }
+
+    /// The last word that names a kind of sensor decides: `/depth_camera/ir/image` is infrared.
+    pub fn channel(&self) -> Channel {
+        let name = self.base.to_ascii_lowercase();
+        if is_warped_colour(&name) {
+            return Channel::Unstated;
+        }
+        // OAK cameras publish depth as `stereo/image_raw`.
+        if name.contains("depth_to_") || name.contains("depth_aligned") || name.ends_with("/stereo/image_raw") {
+            return Channel::Depth;
+        }
+        let kind = |word: &str| match word.trim_end_matches(|c: char| c.is_ascii_digit()) {
+            "depth" => Some(Channel::Depth),
+            "ir" | "infra" | "infrared" | "amplitude" | "intensity" | "confidence" => Some(Channel::Intensity),
+            "thermal" | "temperature" | "lwir" | "tir" | "lepton" | "boson" => Some(Channel::Thermal),
+            "color" | "colour" | "rgb" => Some(Channel::Unstated),
+            _ => None,
+        };
+        // `depth_camera` names a device, whose `image_raw` is its colour picture.
+        let name = name.replace("depth_cam", "cam");
+        name.rsplit(['/', '_']).find_map(kind).unwrap_or_default()
+    }
+}
+
+/// A Kinect also publishes its colour picture as its depth camera would see it.
+fn is_warped_colour(name: &str) -> bool {
+    ["rgb_to_depth", "color_to_depth"].iter().any(|word| name.contains(word))
+}
+
+/// Whether a camera only repeats the view of another on the same device: in infrared, warped or smaller.
+pub fn repeats_view(camera: &str, other: &str) -> bool {
+    let is_main = |stream: &str| matches!(stream, "color" | "colour" | "rgb");
+    let Some((device, _)) = other.rsplit_once('/').filter(|(_, stream)| is_main(stream)) else { return false };
+    let Some(stream) = camera.strip_prefix(device).filter(|stream| stream.starts_with('/')) else { return false };
+    let is_beside_it = stream.matches('/').count() == 1;
+    camera == format!("{other}/preview")
+        || (is_beside_it && (is_warped_colour(stream) || ImageTopic::parse(stream).channel() == Channel::Intensity))
+}
+
+/// Whether a frame's name says that it is optical. Spot's are, under names of their own.
+pub fn names_optical_frame(frame: &str) -> bool {
+    frame.to_lowercase().contains("optical") || frame.ends_with("_fisheye") || frame.ends_with("_image_sensor")
+}
+
+/// Whether a frame's name has the side to which it looks. `leftward` is the y of that direction.
+pub fn names_side(frame: &str, leftward: f64) -> bool {
+    !frame.contains("link") && frame.contains(if leftward > 0.0 { "left" } else { "right" })
+}
+
+/// The usual names of a robot's body, the likeliest first.
+pub const BODY_FRAMES: [&str; 4] = ["base_link", "base_footprint", "body", "base"];
+
+/// A frame's name without the prefix that says whose it is.
+pub fn last_word(frame: &str) -> &str {
+    frame.rsplit('/').next().unwrap_or(frame)
+}
+
+/// Whether a frame is fixed in the world (REP 105).
+pub fn is_map_frame(frame: &str) -> bool {
+    matches!(last_word(frame), "map" | "world")
+}
+
+/// Whether a link is the one by which a localiser corrects the odometry (REP 105).
+pub fn is_localiser_link(parent: &str, child: &str) -> bool {
+    is_map_frame(parent) && (is_map_frame(child) || last_word(child).contains("odom"))
+}
+
+/// Whether a frame's name says that its z axis points down: north-east-down, or forward-right-down (REP 103).
+pub fn names_downward_frame(frame: &str) -> bool {
+    frame.to_lowercase().split(['/', '_']).any(|word| matches!(word, "ned" | "frd"))
+}
+
+/// Whether a node plays a bag, and so sends the stamps of another time.
+pub fn is_bag_player(node: &str) -> bool {
+    last_word(node).starts_with("rosbag2_player")
+}
+
+/// Whether a scan topic is another before its filters. It then shows the robot's own body as obstacles.
+pub fn is_unfiltered_scan(topic: &str, other: &str) -> bool {
+    topic.strip_prefix(other).is_some_and(|ending| ["_raw", "/raw", "_unfiltered"].contains(&ending))
+}
+
+/// Whether a topic describes how the robot is built, and so would read the same on a dead one.
+pub fn is_description(topic: &str) -> bool {
+    let name = last_word(topic);
+    name.contains("robot_description") || name == "tf_static"
+}
+
+/// Whether a point cloud's name says that a mapper or a filter made it. Such a cloud is old, or lacks things.
+pub fn is_derived_cloud(topic: &str) -> bool {
+    let words = ["map", "costmap", "octomap", "rtabmap", "voxel", "obstacles", "ground", "clearing", "debug", "submap"];
+    topic.to_lowercase().split(['/', '_']).any(|word| words.contains(&word))
+}
+
+/// Whether a depth topic holds distances along each pixel's ray, as AirSim's does, and not along the axis (REP 118).
+pub fn is_radial_depth(topic: &str) -> bool {
+    topic.contains("DepthPerspective")
+}
+
+/// A confidence map rates a depth image, and shows no scene.
+pub fn is_confidence_map(camera: &str) -> bool {
+    camera.contains("confidence")
+}
+
+/// Whether a depth topic's name says that it is aligned with a camera. Drivers align depth with
+/// their main colour stream, and not with the device's other streams.
+pub fn names_alignment(depth: &str, camera: &str) -> bool {
+    let is_main_stream = !camera.ends_with("/left") && !camera.ends_with("/preview");
+    is_main_stream && ["depth_to_color", "depth_to_rgb", "depth_registered"].iter().any(|word| depth.contains(word))
+}
+
+/// The folder of a depth camera's device: `/cam` for `/cam/aligned_depth_to_color`.
+pub fn device_of(depth: &str) -> &str {
+    let mut folder = depth;
+    while let Some((parent, word)) = folder.rsplit_once('/')
+        && (matches!(word, "depth" | "depth_image" | "depth_registered" | "stereo") || word.contains("depth_to_"))
+    {
+        folder = parent;
+    }
+    folder
+}
+
+/// Whether an image topic belongs to the device of a depth camera. It then lies in that device's
+/// folder, with only the names of streams in between.
+pub fn is_on_device(topic: &str, depth: &str) -> bool {
+    let is_stream = |word: &str| matches!(word, "color" | "colour" | "rgb" | "left" | "preview");
+    match ImageTopic::parse(topic).camera.strip_prefix(device_of(depth)) {
+        Some("") => true,
+        Some(below) => below.strip_prefix('/').is_some_and(|words| words.split('/').all(is_stream)),
+        None => false,
+    }
+}
+
+/// The topics of a lookout, under its name. They hold what other operators asked and were shown.
+pub const LOOKOUT_TOPICS: [&str; 9] =
+    ["markers", "query", "cancel", "renew", "response", "events", "evidence", "alerts", "status"];
+
+/// Nav2 publishes its costmaps, and their layers, under `global_costmap` and `local_costmap`.
+pub fn is_costmap_name(topic: &str) -> bool {
+    topic.contains("costmap")
+}
+
+/// Beside each costmap, Nav2 publishes it in its own message type.
+pub fn costmap_raw_topic(grid: &str) -> String {
+    format!("{grid}_raw")
+}
+
+/// The topic with the changed parts of a grid.
+pub fn grid_updates_topic(grid: &str) -> String {
+    format!("{grid}_updates")
+}
+
+/// The grid that a topic of updates belongs to.
+pub fn grid_of_updates(updates: &str) -> &str {
+    updates.strip_suffix("_updates").unwrap_or(updates)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn forms_and_transports_share_a_camera() {
+        for name in ["/a/image_raw", "/a/image_raw/compressed", "/a/image_rect_color", "/a/image/theora"] {
+            assert_eq!(ImageTopic::parse(name).camera, "/a", "{name}");
+        }
+        assert_eq!(ImageTopic::parse("/a/debug_view/compressed").camera, "/a/debug_view");
+    }
+
+    #[test]
+    fn names_tell_depth_from_brightness() {
+        for (name, channel) in [
+            ("/camera/aligned_depth_to_color/image_raw", Channel::Depth),
+            ("/device_0/sensor_0/Depth_0/image/data", Channel::Depth),
+            ("/rgbd_camera/depth_image", Channel::Depth),
+            ("/depth_camera/depth/image_raw", Channel::Depth),
+            ("/depth_camera/image_raw", Channel::Unstated),
+            ("/camera/infra1/image_rect_raw", Channel::Intensity),
+            ("/lepton3/image_raw", Channel::Thermal),
+            ("/stairs/image_raw", Channel::Unstated),
+        ] {
+            assert_eq!(ImageTopic::parse(name).channel(), channel, "{name}");
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! Keeps Nav2's costmaps current.
+//!
+//! Nav2 latches a costmap once, at start. After that it sends whole grids only while someone
+//! subscribes, or else only the changed rectangles, on `<topic>_updates`. Reading the latched
+//! message would give the start-up grid. So the updates are followed all the time, which costs
+//! nothing if there are none, and the grid while it is wanted or is being updated.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use super::conventions::{costmap_raw_topic, grid_of_updates, grid_updates_topic, is_costmap_name};
+use super::{Arrival, Graph, Map, MapUpdate, MessageKind, ReadError, Subscription, Topic};
+use crate::clock::{Clock, Time};
+use crate::wait;
+
+/// How long a read waits for news. Nav2 publishes its global costmap once a second by default.
+const WAIT: Duration = Duration::from_secs(4);
+/// News that is older than this does not show that a grid is current.
+const FRESH: Duration = Duration::from_secs(2);
+/// Updates are kept this many deep, for a whole grid that was sent before them but comes later.
+const UPDATES_KEPT: usize = 16;
+
+/// A grid, and what is known of how current it is.
+pub struct CostmapReading {
+    pub map: Map,
+    /// When the publisher last sent a grid or an update. It is `None` if all is latched.
+    pub refreshed: Option<Time>,
+    /// Whether the publisher has just shown that it is running.
+    pub is_current: bool,
+    /// Whether the cells outside the updates are still those of the latched grid.
+    pub has_latched_cells: bool,
+}
+
+pub struct Costmaps {
+    clock: Arc<dyn Clock>,
+    grids: Mutex<HashMap<String, Grid>>,
+    changed: Notify,
+}
+
+#[derive(Default)]
+struct Grid {
+    map: Option<Map>,
+    /// Whether `map` began as the first grid of its subscription, which may have been latched.
+    began_latched: bool,
+    /// The latest updates, with when each was sent.
+    updates: VecDeque<(Option<i64>, MapUpdate)>,
+    refreshed: Option<Time>,
+    wanted_until: Option<Time>,
+}
+
+impl Graph {
+    /// Whether a grid holds Nav2's costs, rather than the probability that a cell is occupied.
+    pub fn is_costmap(&self, grid: &Topic) -> bool {
+        let raw = self.find(&costmap_raw_topic(&grid.name));
+        is_costmap_name(&grid.name) || raw.is_ok_and(|raw| raw.kind == "nav2_msgs/msg/Costmap")
+    }
+
+    /// Whether a grid must be read from [`Costmaps`], as its latched message may be out of date.
+    pub fn is_changing_grid(&self, grid: &Topic) -> bool {
+        self.is_costmap(grid) || updates_of(&grid.name, self).is_some()
+    }
+}
+
+fn updates_of(grid: &str, graph: &Graph) -> Option<Subscription> {
+    graph.subscription(&grid_updates_topic(grid), MessageKind::MapUpdate)
+}
+
+impl Costmaps {
+    pub fn new(clock: Arc<dyn Clock>) -> Self {
+        Self { clock, grids: Mutex::default(), changed: Notify::new() }
+    }
+
+    /// Waits for the publisher to send something new, and returns the grid as it then stands.
+    pub async fn read(&self, topic: &Topic) -> Result<CostmapReading, ReadError> {
+        self.grids.lock().entry(topic.name.clone()).or_default().wanted_until = Some(self.clock.now() + WAIT * 2);
+        let is_current = || self.grids.lock().get(&topic.name).is_some_and(|grid| grid.is_current(self.clock.now()));
+        let is_current = wait::until(is_current, &self.changed, WAIT, &*self.clock).await;
+
+        let grids = self.grids.lock();
+        let silent = || ReadError::Silent { topic: topic.name.clone(), waited: WAIT };
+        let grid = grids.get(&topic.name).ok_or_else(silent)?;
+        let map = grid.map.clone().ok_or_else(silent)?;
+        Ok(CostmapReading { map, refreshed: grid.refreshed, is_current, has_latched_cells: grid.began_latched })
+    }
+
+    pub(super) fn subscriptions(&self, graph: &Graph) -> Vec<Subscription> {
+        let now = self.clock.now();
+        let mut grids = self.grids.lock();
+        // A costmap's layers have topics too. They are followed only once a tool has read them.
+        let is_main = |topic: &&Topic| graph.is_own(topic) && !topic.name.ends_with("_layer");
+        for topic in graph.topics().filter(is_main).filter(|topic| updates_of(&topic.name, graph).is_some()) {
+            grids.entry(topic.name.clone()).or_default();
+        }
+        grids.retain(|topic, _| graph.subscription(topic, MessageKind::Map).is_some());
+
+        let mut wanted = Vec::new();
+        for (topic, grid) in grids.iter_mut() {
+            wanted.extend(updates_of(topic, graph));
+            if !grid.updates.is_empty() || grid.wanted_until.is_some_and(|until| until > now) {
+                wanted.extend(graph.subscription(topic, MessageKind::Map));
+            } else {
+                *grid = Grid::default();
+            }
+        }
+        wanted
+    }
+
+    pub(super) fn receive_grid(&self, topic: &str, mut map: Map, arrival: Arrival) {
+        if let Some(grid) = self.grids.lock().get_mut(topic) {
+            let later = grid.updates.iter().filter(|(sent, _)| *sent > arrival.sent_ns);
+            later.for_each(|(_, update)| map.apply(update));
+            grid.began_latched = grid.map.replace(map).is_none();
+            if !grid.began_latched {
+                grid.refreshed = Some(arrival.time);
+            }
+        }
+        self.changed.notify_waiters();
+    }
+
+    pub(super) fn receive_update(&self, topic: &str, update: MapUpdate, arrival: Arrival) {
+        if let Some(grid) = self.grids.lock().get_mut(grid_of_updates(topic)) {
+            if let Some(map) = &mut grid.map {
+                map.apply(&update);
+            }
+            if grid.updates.len() == UPDATES_KEPT {
+                grid.updates.pop_front();
+            }
+            grid.updates.push_back((arrival.sent_ns, update));
+            grid.refreshed = Some(arrival.time);
+        }
+        self.changed.notify_waiters();
+    }
+}
+
+impl Grid {
+    fn is_current(&self, now: Time) -> bool {
+        self.map.is_some() && self.refreshed.is_some_and(|time| now.since(time) <= FRESH)
+    }
+}

@@ -1,0 +1,216 @@
+//! The side of the sensors that a [`Source`] writes to.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::camera::ImageTopicInfo;
+use super::{
+    AccessPolicy, Arrival, CameraSelection, Cameras, Graph, HistoryLimits, MessageKind, Qos, Robot, SensorMessage,
+    Source, StampedTransform, Subscription, TopicInfo, absolute_topic,
+};
+use crate::clock::Clock;
+use crate::doubt::Doubt;
+use lookout_frame::{Frame, Turn};
+
+const MAX_OTHER_ROBOTS: usize = 4096;
+
+/// What the sensors are told at the start.
+#[derive(Debug, Clone)]
+pub struct SensorSettings {
+    pub cameras: CameraSelection,
+    pub history: HistoryLimits,
+    pub access: AccessPolicy,
+    pub robot_frame: Option<String>,
+    /// Camera topics, each with the turn that the user gave it.
+    pub turns: Vec<(String, Turn)>,
+    /// Camera topics, each with the topic of a detector that runs on it.
+    pub detections: Vec<(String, String)>,
+    /// The topics whose stamps say nothing of a message's age.
+    pub ignored_stamps: Vec<String>,
+    /// The names of `tf` and `tf_static` in the node's namespace, after remapping.
+    pub own_tf: [String; 2],
+    /// The same of `/tf` and `/tf_static`.
+    pub shared_tf: [String; 2],
+}
+
+/// Takes topics and messages from a source. Cloning it gives another handle to the same sensors.
+#[derive(Clone)]
+pub struct SensorInput {
+    pub cameras: Arc<Cameras>,
+    pub robot: Arc<Robot>,
+    pub clock: Arc<dyn Clock>,
+    pub settings: Arc<SensorSettings>,
+    state: Arc<Mutex<State>>,
+}
+
+#[derive(Default)]
+struct State {
+    has_own_tf: bool,
+    tf_subscriptions: Vec<Subscription>,
+    /// Each with a slash at its end. One stays when its lookout stops, as the robot is still there.
+    other_robots: BTreeSet<String>,
+    doubt: Doubt,
+}
+
+impl SensorSettings {
+    /// What was stored may be from either TF topic, so a rule against one holds for it.
+    pub fn may_read_stored_tf(&self) -> bool {
+        let topics = [&self.own_tf[0], &self.shared_tf[0]];
+        topics.iter().any(|topic| self.access.allows(topic)) && !topics.iter().any(|topic| self.access.forbids(topic))
+    }
+}
+
+impl SensorInput {
+    pub fn new(settings: SensorSettings, clock: &Arc<dyn Clock>, source: Arc<dyn Source>) -> Self {
+        let settings = Arc::new(settings);
+        Self {
+            cameras: Arc::new(Cameras::new(settings.cameras.clone(), settings.history, clock.clone())),
+            robot: Arc::new(Robot::new(source, settings.clone(), clock.clone())),
+            clock: clock.clone(),
+            settings,
+            state: Arc::default(),
+        }
+    }
+
+    /// Says which topics exist now. Those that the access rules exclude are dropped here.
+    pub fn set_topics(&self, topics: Vec<TopicInfo>) {
+        // Robots that share a domain often keep TF in their namespace. /tf is then another robot's.
+        let is_own_tf = |topic: &TopicInfo| topic.publishers.is_some() && self.settings.own_tf.contains(&topic.name);
+        let mut state = self.state.lock();
+        if !state.has_own_tf && topics.iter().any(is_own_tf) {
+            state.has_own_tf = true;
+            self.robot.transforms.clear();
+        }
+        let other_robots = state.other_robots.iter().cloned().collect();
+        self.robot.set_graph(Graph::new(topics, &self.settings.access, &self.settings.cameras.namespace, other_robots));
+    }
+
+    /// Says that a lookout runs in a namespace. If that lies under ours, its sensors are another
+    /// robot's, and from the next [topics](Self::set_topics) on they are used only when named.
+    pub fn note_lookout_in(&self, namespace: &str) {
+        let [own, other] =
+            [self.settings.cameras.namespace.as_str(), namespace].map(|namespace| absolute_topic("", namespace));
+        let other_robots = &mut self.state.lock().other_robots;
+        if other != own && other.starts_with(&own) && other_robots.len() < MAX_OTHER_ROBOTS {
+            other_robots.insert(other);
+        }
+    }
+
+    /// The topics to follow now. The answer changes with time, so ask a few times a second.
+    pub fn subscriptions(&self) -> Vec<Subscription> {
+        let graph = self.robot.graph();
+        let is_other_robots = |topic: &str, frame_id: Option<&str>| {
+            graph.is_other_robots(topic) || frame_id.is_some_and(|frame| self.robot.transforms.is_on_other_robot(frame))
+        };
+        let mut wanted = self.cameras.follow(graph.topics().filter_map(ImageTopicInfo::of).collect(), &is_other_robots);
+        self.robot.turns.keep_only(|topic| wanted.iter().any(|subscription| subscription.topic == topic));
+
+        let calibrations = self.cameras.calibration_topics(!graph.clouds().is_empty());
+        self.robot.camera_infos.keep_only(&calibrations);
+        wanted.extend(calibrations.iter().filter_map(|topic| graph.subscription(topic, MessageKind::CameraInfo)));
+        wanted.extend(self.tf_subscriptions(&graph));
+        wanted.extend(self.robot.costmaps.subscriptions(&graph));
+        wanted.extend(self.robot.clouds.subscriptions(&graph));
+        wanted.extend(self.robot.detectors.subscriptions(&graph));
+        wanted
+    }
+
+    /// Files a message of one of the [subscriptions](Self::subscriptions).
+    pub fn receive(&self, topic: &str, message: SensorMessage, arrival: Arrival) {
+        let graph = self.robot.graph();
+        let delivery = |stamp_ns| self.robot.delivery(topic, &graph, stamp_ns, arrival);
+        match message {
+            SensorMessage::Frame(frame) => {
+                let delivery = delivery(frame.header.stamp_ns);
+                let turn = self.robot.turns.update(topic, &frame.header.frame_id, &self.robot.transforms, arrival.time);
+                let is_other_robots = |frame_id: &str| self.robot.transforms.is_on_other_robot(frame_id);
+                self.cameras.receive(Frame { turn, ..frame }, delivery, is_other_robots);
+            }
+            SensorMessage::Calibration(calibration) => {
+                self.cameras.note_calibration(topic, &calibration.frame_id);
+                self.robot.camera_infos.receive(topic, calibration, arrival.time);
+            }
+            SensorMessage::PointCloud(cloud) => {
+                let delivery = delivery(cloud.header.stamp_ns);
+                self.robot.clouds.receive(cloud, delivery);
+            }
+            SensorMessage::Transforms(transforms) => {
+                self.receive_transforms(topic, transforms, self.robot.arrival_of(graph.nodes_of(topic), arrival));
+            }
+            SensorMessage::Map(map) => self.robot.costmaps.receive_grid(topic, map, arrival),
+            SensorMessage::MapUpdate(update) => self.robot.costmaps.receive_update(topic, update, arrival),
+            SensorMessage::Detections(detections) => {
+                self.robot.detectors.receive(topic, detections, &self.cameras, arrival.time);
+            }
+            SensorMessage::Scan(_) => {}
+        }
+    }
+
+    /// Whether the source may pass over this camera's next frames, for up to [`LONGEST_SKIP`](super::LONGEST_SKIP).
+    /// Ask after each frame. A large raw frame costs a copy, and most are never looked at.
+    pub fn may_skip_frames(&self, topic: &str) -> bool {
+        // A detection may come for any frame.
+        self.robot.detectors.topics_of(topic).next().is_none() && self.cameras.begin_skip(topic)
+    }
+
+    /// Reports something that puts every answer in doubt, or that it has passed.
+    pub fn set_doubt(&self, doubt: Option<String>) {
+        self.state.lock().doubt = doubt.into();
+    }
+
+    pub fn doubt(&self) -> Doubt {
+        self.state.lock().doubt.clone()
+    }
+
+    /// The caps on cameras and TF frames that have been reached, in words.
+    pub fn limits_reached(&self) -> Vec<String> {
+        [self.cameras.limit_reached(), self.robot.transforms.limit_reached()].into_iter().flatten().collect()
+    }
+
+    /// The patterns of `access.forbidden` that have excluded no topic, and so may be misspelt.
+    pub fn unused_access_patterns(&self) -> Vec<String> {
+        self.settings.access.unused_patterns(self.robot.graph().excluded())
+    }
+
+    /// The topics of the moving transforms and of the static ones.
+    pub fn tf_topics(&self) -> &[String; 2] {
+        if self.state.lock().has_own_tf { &self.settings.own_tf } else { &self.settings.shared_tf }
+    }
+
+    fn tf_subscriptions(&self, graph: &Graph) -> Vec<Subscription> {
+        let [tf, tf_static] = self.tf_topics();
+        let mut wanted = Vec::new();
+        if let Some(moving) = graph.subscription(tf, MessageKind::Tf) {
+            wanted.push(Subscription { qos: Qos { latched: false, ..moving.qos }, ..moving });
+        }
+        // A topic that is left out for one round is subscribed to anew in the next.
+        let is_left_out = !self.settings.cameras.is_recorded && self.robot.transforms.wants_static_again();
+        if let Some(fixed) = graph.subscription(tf_static, MessageKind::Tf).filter(|_| !is_left_out) {
+            // One volatile publisher must not cost the transforms that the others have latched.
+            wanted.push(Subscription { qos: Qos { reliable: true, latched: true }, ..fixed.clone() });
+            wanted.push(fixed);
+            wanted.dedup();
+        }
+        let mut state = self.state.lock();
+        if wanted.iter().any(|subscription| !state.tf_subscriptions.contains(subscription)) {
+            self.robot.transforms.expect_more();
+        }
+        state.tf_subscriptions.clone_from(&wanted);
+        wanted
+    }
+
+    fn receive_transforms(&self, topic: &str, transforms: Vec<StampedTransform>, arrival: Arrival) {
+        let [tf, tf_static] = self.tf_topics();
+        if topic != tf && topic != tf_static {
+            return;
+        }
+        for mut transform in transforms {
+            if topic == tf_static {
+                transform.stamp_ns = None;
+            }
+            self.robot.transforms.add(&transform, arrival);
+        }
+    }
+}

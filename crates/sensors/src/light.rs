@@ -1,0 +1,39 @@
+//! Whether a picture has light to see by.
+
+use crate::doubt::{Check, Doubt};
+use lookout_frame::{Colour, Pixels};
+
+/// The picture is judged in a grid of this many cells a side.
+const CELLS: u32 = 24;
+/// A cell is the mean of this many pixels a side, so that a dark sensor's noise does not pass for light.
+const SAMPLES: u32 = 4;
+/// No colour of a black cell is brighter than this. Many cameras give 16 for no light at all.
+const BLACK: u32 = 18;
+/// Every colour of a burnt-out cell is at least this bright.
+const WHITE: u32 = 250;
+/// With this share of its cells lost, a picture shows no more than a lamp or a clock that the driver has drawn.
+const LOST_PERCENT: usize = 95;
+
+/// Doubts a picture that is black or burnt out nearly all over. `subject` names it, as in "camera /front".
+pub fn check_light(subject: &str, pixels: &Pixels) -> Doubt {
+    let cells: Vec<_> = (0..CELLS * CELLS).map(|cell| mean_of_cell(pixels, cell % CELLS, cell / CELLS)).collect();
+    let black = cells.iter().filter(|cell| cell.iter().all(|&value| value <= BLACK)).count();
+    let white = cells.iter().filter(|cell| cell.iter().all(|&value| value >= WHITE)).count();
+    Check::Light.doubt_if(black.max(white) * 100 >= cells.len() * LOST_PERCENT, || {
+        let state = if black > white { "too dark" } else { "too overexposed" };
+        format!("the picture of {subject} is {state} to show anything")
+    })
+}
+
+fn mean_of_cell(pixels: &Pixels, column: u32, row: u32) -> [u32; 3] {
+    let (width, height) = pixels.size();
+    let colours: &[Colour] = pixels.rgb().as_chunks().0;
+    let place = |cell: u32, sample: u32, side: u32| (cell * SAMPLES + sample) * side / (CELLS * SAMPLES);
+    let mut sum = [0; 3];
+    for sample in 0..SAMPLES * SAMPLES {
+        let (x, y) = (place(column, sample % SAMPLES, width), place(row, sample / SAMPLES, height));
+        let colour = colours[(y * width + x) as usize];
+        sum = std::array::from_fn(|channel| sum[channel] + u32::from(colour[channel]));
+    }
+    sum.map(|total| total / (SAMPLES * SAMPLES))
+}

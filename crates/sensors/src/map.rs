@@ -1,0 +1,164 @@
+//! Occupancy grids, with the robot in them.
+
+use glam::{DAffine2, DVec2};
+
+use super::obstacles::NearestObstacles;
+use super::top_view::{FREE, OBSTACLE, TopView, UNKNOWN};
+use lookout_frame::{Colour, Header, Pixels, size_to_fit};
+
+/// The occupancy, in percent, from which `map_server` calls a cell occupied.
+const OCCUPIED: i8 = 65;
+/// The cost of a cell with an obstacle in it. In a Nav2 costmap, 1 to 99 only mean "near one".
+const LETHAL: i8 = 100;
+/// A larger map is shown only around the robot, or doorways would vanish.
+const MAX_EXTENT_M: f64 = 50.0;
+const OVERVIEW_SIDE: u32 = 640;
+
+/// The fields of a `nav_msgs/OccupancyGrid`.
+#[derive(Debug, Clone)]
+pub struct Map {
+    /// The message's header.
+    pub header: Header,
+    /// Columns and rows.
+    pub size: (u32, u32),
+    /// The side of a cell, in metres.
+    pub resolution: f64,
+    /// Where the corner of the first cell lies in the map's frame, and how the grid is turned.
+    pub origin: DAffine2,
+    /// Occupancy in percent, row by row; negative is unknown.
+    pub cells: Vec<i8>,
+}
+
+/// The fields of a `map_msgs/OccupancyGridUpdate`: a rectangle of a [`Map`] that has changed.
+#[derive(Debug, Clone)]
+pub struct MapUpdate {
+    /// Its first column and row.
+    pub corner: (i32, i32),
+    /// Its columns and rows.
+    pub size: (u32, u32),
+    /// Its cells, row by row.
+    pub cells: Vec<i8>,
+}
+
+/// The map's fields contradict each other.
+#[derive(Debug, thiserror::Error)]
+#[error("the map is empty or malformed: {cells} cells for {}x{} at {resolution} m", size.0, size.1)]
+pub struct MapError {
+    cells: usize,
+    size: (u32, u32),
+    resolution: f64,
+}
+
+impl Map {
+    /// A picture with x to the right and y up. With the robot's pose in the map's frame, it also
+    /// gives the nearest obstacles.
+    pub fn analyse(
+        &self,
+        robot: Option<DAffine2>,
+        is_costmap: bool,
+    ) -> Result<(Option<NearestObstacles>, Pixels), MapError> {
+        self.check()?;
+        let columns = self.size.0 as usize;
+        let least_obstacle = if is_costmap { LETHAL } else { OCCUPIED };
+        let from_cells = self.origin * DAffine2::from_scale(DVec2::splat(self.resolution));
+        let mut view = self.draw_cells(from_cells, robot, least_obstacle);
+        let to_robot = robot.map(|pose| pose.inverse());
+        let mut obstacles = NearestObstacles::default();
+        // Cells smaller than a pixel are drawn one by one, or thin walls would have gaps.
+        let cells_are_small = self.resolution * view.pixels_per_metre() < 1.5;
+
+        for (index, &cell) in self.cells.iter().enumerate().filter(|(_, cell)| **cell >= 0) {
+            let centre =
+                from_cells.transform_point2(DVec2::new((index % columns) as f64, (index / columns) as f64) + 0.5);
+            let is_obstacle = cell >= least_obstacle;
+            if is_obstacle && cells_are_small {
+                view.canvas.dot(view.pixel(centre), 0, OBSTACLE);
+            }
+            let Some(point) = to_robot.map(|to_robot| to_robot.transform_point2(centre)) else { continue };
+            if is_obstacle {
+                obstacles.add_obstacle(point);
+            }
+            // A side counts as seen if the map knows cells within two metres of the robot.
+            if point.length_squared() < 4.0 {
+                obstacles.add_beam(point, true);
+            }
+        }
+        if let Some(pose) = robot {
+            let to_cells = from_cells.inverse() * pose;
+            obstacles.follow_paths(0.0..0.0, |point| {
+                self.cell_at(to_cells.transform_point2(point)).is_some_and(|cell| cell >= 0)
+            });
+            view.draw_robot(pose, obstacles.points());
+        }
+        Ok((robot.map(|_| obstacles), view.finish()))
+    }
+
+    /// The whole grid as a small picture, first row first. A pixel shows the fullest of its cells,
+    /// so that thin walls stay.
+    pub fn overview(&self) -> Result<Pixels, MapError> {
+        self.check()?;
+        let (width, height) = size_to_fit(self.size, OVERVIEW_SIDE);
+        let scale = |index: usize, from: u32, to: u32| index * to as usize / from as usize;
+        let mut fullest = vec![-1; (width * height) as usize];
+        for (row, cells) in self.cells.chunks(self.size.0 as usize).enumerate() {
+            let pixels = &mut fullest[scale(row, self.size.1, height) * width as usize..];
+            for (column, &cell) in cells.iter().enumerate() {
+                let pixel = &mut pixels[scale(column, self.size.0, width)];
+                *pixel = cell.max(*pixel);
+            }
+        }
+        let rgb: Vec<u8> = fullest.into_iter().flat_map(|cell| colour_of(Some(cell), OCCUPIED)).collect();
+        Ok(Pixels::new(width, height, rgb.into()))
+    }
+
+    fn check(&self) -> Result<(), MapError> {
+        let is_sound = (1e-4..1e3).contains(&self.resolution) && self.origin.is_finite();
+        if !is_sound || self.cells.is_empty() || self.cells.len() != self.size.0 as usize * self.size.1 as usize {
+            return Err(MapError { cells: self.cells.len(), size: self.size, resolution: self.resolution });
+        }
+        Ok(())
+    }
+
+    /// Overwrites the cells of an update. One that does not fit the grid is for another, and is ignored.
+    pub fn apply(&mut self, update: &MapUpdate) {
+        let (Ok(left), Ok(top)) = (usize::try_from(update.corner.0), usize::try_from(update.corner.1)) else { return };
+        let columns = self.size.0 as usize;
+        let width = update.size.0 as usize;
+        if width == 0 || left + width > columns || update.cells.len() != width * update.size.1 as usize {
+            return;
+        }
+        for (row, new) in self.cells.chunks_exact_mut(columns).skip(top).zip(update.cells.chunks(width)) {
+            row[left..left + width].copy_from_slice(new);
+        }
+    }
+
+    fn draw_cells(&self, from_cells: DAffine2, robot: Option<DAffine2>, least_obstacle: i8) -> TopView {
+        let size = DVec2::new(f64::from(self.size.0), f64::from(self.size.1));
+        let corners =
+            [DVec2::ZERO, DVec2::X, DVec2::Y, DVec2::ONE].map(|corner| from_cells.transform_point2(corner * size));
+        let points = corners.into_iter().chain(robot.map(|pose| pose.translation));
+        let (low, high) = points.fold((DVec2::MAX, DVec2::MIN), |(low, high), point| (low.min(point), high.max(point)));
+        let (centre, extent) = match robot {
+            Some(pose) if (high - low).max_element() > MAX_EXTENT_M => (pose.translation, DVec2::splat(MAX_EXTENT_M)),
+            _ => (low.midpoint(high), high - low + (high - low).max_element() * 0.06),
+        };
+
+        let to_cells = from_cells.inverse();
+        TopView::new(centre, extent, |point| colour_of(self.cell_at(to_cells.transform_point2(point)), least_obstacle))
+    }
+
+    /// The cell at a place that is given in columns and rows.
+    fn cell_at(&self, place: DVec2) -> Option<i8> {
+        let inside =
+            place.cmpge(DVec2::ZERO).all() && place.cmplt(DVec2::new(self.size.0.into(), self.size.1.into())).all();
+        inside.then(|| self.cells[place.y as usize * self.size.0 as usize + place.x as usize])
+    }
+}
+
+fn colour_of(cell: Option<i8>, least_obstacle: i8) -> Colour {
+    match cell {
+        Some(cell) if cell >= least_obstacle => OBSTACLE,
+        Some(0..) => FREE,
+        _ => UNKNOWN,
+    }
+}

@@ -1,0 +1,175 @@
+//! Where a camera is on the robot: where it looks, and where the robot stood.
+
+use glam::{DAffine3, DVec3};
+use serde::{Deserialize, Serialize};
+
+use super::conventions::{names_optical_frame, names_side};
+use super::{CameraFrame, Pose, TfError, Transforms};
+use crate::doubt::{Check, Doubt, Observation};
+use crate::text::rounded;
+
+const LARGEST_ROBOT_M: f64 = 30.0;
+
+/// Where the robot stood.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct RobotPose {
+    /// The map's frame, or else the top of the robot's TF tree.
+    pub frame: String,
+    /// In metres.
+    pub x: f64,
+    /// In metres.
+    pub y: f64,
+    /// Its heading, anticlockwise from the frame's x axis.
+    pub yaw_deg: f64,
+}
+
+/// What TF says of a camera at the time of one frame. Each part is `None` where it cannot tell.
+#[derive(Debug, Clone, Default)]
+pub struct Placement {
+    /// Takes points from the camera's optical frame into the robot's.
+    pub on_robot: Option<Pose>,
+    /// The map's frame, and what takes points from the robot's frame into it.
+    pub in_map: Option<Observation<(String, DAffine3)>>,
+    /// Takes the robot's axes into those by which a person names directions: forward, left and up.
+    pub level: DAffine3,
+}
+
+impl RobotPose {
+    /// Where the robot is now, unless TF cannot tell or is in doubt.
+    pub fn now(tf: &Transforms) -> Option<Self> {
+        robot_in_map(tf, |robot, map| tf.lookup(robot, map))?.trusted().map(Self::new)
+    }
+
+    fn new((frame, pose): &(String, DAffine3)) -> Self {
+        let yaw_deg = rounded(pose.x_axis.truncate().to_angle().to_degrees(), 1);
+        Self { frame: frame.clone(), x: rounded(pose.translation.x, 3), y: rounded(pose.translation.y, 3), yaw_deg }
+    }
+}
+
+impl Placement {
+    pub fn of(frame: &CameraFrame, tf: &Transforms) -> Self {
+        Self { on_robot: camera_on_robot(frame, tf).ok(), in_map: robot_in_map_at(frame, tf), level: level_of_body(tf) }
+    }
+
+    /// Asks TF again, as more may have come. Where it no longer reaches back to the frame, what it said stays.
+    pub fn updated(self, frame: &CameraFrame, tf: &Transforms) -> Self {
+        let Self { on_robot, in_map, level } = Self::of(frame, tf);
+        Self { on_robot: on_robot.or(self.on_robot), in_map: in_map.or(self.in_map), level }
+    }
+
+    /// The same, once TF has caught up with the frame.
+    pub async fn caught_up(self, frame: &CameraFrame, tf: &Transforms) -> Self {
+        tf.catch_up(&frame.frame.header.frame_id, frame.moment()).await;
+        self.updated(frame, tf)
+    }
+
+    /// The camera's axes, as forward, left and up on the robot.
+    pub fn levelled(&self) -> Option<DAffine3> {
+        self.on_robot.as_ref()?.trusted().map(|pose| self.level * *pose)
+    }
+
+    /// Which way the camera looks, seen from the robot.
+    pub fn facing(&self) -> Option<String> {
+        self.levelled().map(|pose| describe_direction(pose.z_axis))
+    }
+
+    /// A pose that is in doubt is left out. The picture is as good without it.
+    pub fn robot_pose(&self) -> Option<RobotPose> {
+        self.in_map.as_ref()?.trusted().map(RobotPose::new)
+    }
+
+    /// The doubt that the picture inherits, as it is turned upright by the camera's mount.
+    pub fn doubt(&self) -> Doubt {
+        self.on_robot.as_ref().map(|pose| pose.doubt.clone()).unwrap_or_default()
+    }
+}
+
+/// Takes the axes of the robot's body into forward, left and up.
+pub fn level_of_body(tf: &Transforms) -> DAffine3 {
+    if tf.is_body_inverted() { DAffine3::from_scale(DVec3::new(1.0, -1.0, -1.0)) } else { DAffine3::IDENTITY }
+}
+
+/// Takes points from a frame's camera into the robot, or says why TF cannot tell.
+pub fn camera_on_robot(frame: &CameraFrame, tf: &Transforms) -> Result<Pose, String> {
+    let optical = optical_frame(&frame.frame.header.frame_id, tf)?;
+    let pose = tf.lookup_at(&optical, &tf.robot_frame(), frame.moment()).map_err(|error| error.to_string())?;
+    Ok(check_mount(&optical, pose))
+}
+
+/// Doubts a sensor that is fixed farther from the body than a robot is large, as when millimetres are taken for metres.
+pub fn check_mount(sensor: &str, pose: Pose) -> Pose {
+    let metres = pose.trusted().filter(|_| pose.time.is_none()).map_or(0.0, |pose| pose.translation.length());
+    pose.doubting(
+        &Check::Range.doubt_if(metres > LARGEST_ROBOT_M, || format!("TF fixes {sensor} {metres:.0} m from the robot")),
+    )
+}
+
+/// The map's frame, and what takes points from the robot into it at a frame's time.
+pub fn robot_in_map_at(frame: &CameraFrame, tf: &Transforms) -> Option<Observation<(String, DAffine3)>> {
+    robot_in_map(tf, |robot, map| tf.lookup_at(robot, map, frame.moment()))
+}
+
+/// Which way a camera looks now, seen from the robot.
+pub fn facing_now(frame_id: &str, tf: &Transforms) -> Option<String> {
+    let pose = tf.lookup(&optical_frame(frame_id, tf).ok()?, &tf.robot_frame()).ok()?;
+    Some(describe_direction((level_of_body(tf) * *pose.trusted()?).z_axis))
+}
+
+fn robot_in_map(
+    tf: &Transforms,
+    lookup: impl Fn(&str, &str) -> Result<Pose, TfError>,
+) -> Option<Observation<(String, DAffine3)>> {
+    let robot = tf.robot_frame();
+    let map = Some(tf.reference_for(&robot)).filter(|map| *map != robot)?;
+    Some(lookup(&robot, &map).ok()?.map(|pose| (map, pose)))
+}
+
+/// The optical frame, whose z axis looks out and whose y axis points down the picture.
+///
+/// An image should carry that frame, but simulators often give the camera's link, whose x axis looks
+/// out. Without a name that tells, a frame is taken for optical only if its axes fit that better
+/// than they fit a link.
+pub fn optical_frame(frame_id: &str, tf: &Transforms) -> Result<String, String> {
+    if tf.is_empty() {
+        return Err("there is no TF".into());
+    }
+    if names_optical_frame(frame_id) {
+        return Ok(frame_id.to_owned());
+    }
+    if let [child] =
+        tf.children(frame_id).into_iter().filter(|child| names_optical_frame(child)).collect::<Vec<_>>().as_slice()
+    {
+        return Ok(child.clone());
+    }
+    let robot = tf.robot_frame();
+    // This asks only what kind of frame it is. Any doubt comes with the pose that is then looked up.
+    let in_frame = |reference: &str| tf.lookup(frame_id, reference).map(Pose::regardless);
+    let parent = tf.parent(frame_id);
+    // Without a robot's frame, the top of the tree serves, such as a lidar's frame.
+    let pose = in_frame(&robot)
+        .map(|pose| level_of_body(tf) * pose)
+        .or_else(|error| in_frame(&tf.reference_for(frame_id)).map_err(|_| error.to_string()))?;
+    let is_optical_in_parent = parent
+        .and_then(|parent| in_frame(&parent).ok())
+        .is_some_and(|pose| pose.z_axis.x > 0.99 && pose.y_axis.z < -0.99);
+    let is_level = pose.x_axis.z.abs() < 0.35 && pose.z_axis.z < 0.7;
+    // An optical frame that looks to the side has the same axes as a link that looks ahead and is rolled.
+    let looks_along_robot = pose.x_axis.x.abs() < 0.7;
+    if is_optical_in_parent || (is_level && (looks_along_robot || names_side(frame_id, pose.z_axis.y))) {
+        return Ok(frame_id.to_owned());
+    }
+    Err(format!("{frame_id} does not seem to be an optical frame"))
+}
+
+/// A unit vector in the robot's frame, in words.
+pub fn describe_direction(direction: DVec3) -> String {
+    const HEADINGS: [&str; 8] =
+        ["forward", "forward-left", "left", "backward-left", "backward", "backward-right", "right", "forward-right"];
+    let heading = HEADINGS[(direction.truncate().to_angle().to_degrees() / 45.0).round().rem_euclid(8.0) as usize];
+    let vertical = if direction.z < 0.0 { "down" } else { "up" };
+    match direction.z.abs().min(1.0).asin().to_degrees() {
+        70.0.. => vertical.to_owned(),
+        25.0.. => format!("{heading} and {vertical}"),
+        _ => heading.to_owned(),
+    }
+}

@@ -1,0 +1,202 @@
+//! The sensors other than cameras, as tools see them.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use super::camera_info::CameraInfos;
+use super::clouds::Clouds;
+use super::conventions::{ImageTopic, is_bag_player};
+use super::costmap::Costmaps;
+use super::detections::Detectors;
+use super::moment::{check_stamps, delay_on_wall_clock};
+use super::senders::{Delivery, describe_publishers};
+use super::upright::Turns;
+use super::{
+    Arrival, Graph, Map, MessageKind, ReadError, Reading, Scan, SensorMessage, SensorSettings, Source, Topic,
+    Transforms,
+};
+use crate::clock::{Clock, Time};
+use crate::doubt::{Check, Doubt, Observation};
+use crate::wait::MAX_DELAY;
+
+/// The robot's topics, transforms, calibrations, scans and maps. It reaches only what the access
+/// rules allow, as every read needs a [`Topic`] from its [`Graph`].
+pub struct Robot {
+    /// The transforms that have been heard.
+    pub transforms: Transforms,
+    pub camera_infos: CameraInfos,
+    pub costmaps: Costmaps,
+    pub clouds: Clouds,
+    pub detectors: Detectors,
+    pub turns: Turns,
+    source: Arc<dyn Source>,
+    settings: Arc<SensorSettings>,
+    clock: Arc<dyn Clock>,
+    graph: Mutex<Arc<Graph>>,
+    /// The stamp that each topic had when it was first read.
+    first_stamps: Mutex<HashMap<String, i64>>,
+    /// The frame that each scan had when it was last read.
+    scan_frames: Mutex<HashMap<String, String>>,
+}
+
+impl Robot {
+    pub(super) fn new(source: Arc<dyn Source>, settings: Arc<SensorSettings>, clock: Arc<dyn Clock>) -> Self {
+        let SensorSettings { robot_frame, cameras, history, turns, detections, .. } = &*settings;
+        Self {
+            transforms: Transforms::new(robot_frame.clone(), &cameras.namespace, history.window, clock.clone()),
+            camera_infos: CameraInfos::new(clock.clone()),
+            costmaps: Costmaps::new(clock.clone()),
+            clouds: Clouds::new(clock.clone()),
+            detectors: Detectors::new(detections.clone()),
+            turns: Turns::new(turns.clone()),
+            source,
+            settings,
+            clock,
+            graph: Mutex::default(),
+            first_stamps: Mutex::default(),
+            scan_frames: Mutex::default(),
+        }
+    }
+
+    /// The topics that may be read.
+    pub fn graph(&self) -> Arc<Graph> {
+        self.graph.lock().clone()
+    }
+
+    /// One message of any type, as compact JSON.
+    pub async fn read_json(&self, topic: &Topic) -> Result<Observation<Reading<Value>>, ReadError> {
+        let stamp_of = |json: &Value| {
+            let part = |name: &str| json["header"]["stamp"][name].as_i64().unwrap_or(0);
+            part("sec").saturating_mul(1_000_000_000).saturating_add(part("nanosec"))
+        };
+        self.observe(topic, || self.source.read_json(topic), stamp_of).await
+    }
+
+    /// One laser scan.
+    pub async fn read_scan(&self, topic: &Topic) -> Result<Observation<Reading<Scan>>, ReadError> {
+        let read = || async {
+            match self.source.read_message(topic, MessageKind::Scan).await? {
+                Reading { message: SensorMessage::Scan(message), time, latched } => {
+                    Ok(Reading { message, time, latched })
+                }
+                _ => Err(ReadError::failed(topic, "it holds no scan")),
+            }
+        };
+        let observed = self.observe(topic, read, |scan| scan.header.stamp_ns).await?;
+        let mut doubt = Doubt::default();
+        let reading = observed.inherit(&mut doubt);
+        doubt.add(&reading.message.check(&topic.name));
+        doubt.add(&self.check_scanners_on(topic, &reading.message.header.frame_id));
+        let time = reading.time;
+        Ok(Observation::new(reading, time, doubt))
+    }
+
+    /// A read takes one message, so only the graph and earlier reads show that other scanners share its topic.
+    fn check_scanners_on(&self, topic: &Topic, frame: &str) -> Doubt {
+        let earlier = self.scan_frames.lock().insert(topic.name.clone(), frame.to_owned());
+        let senders = match earlier.filter(|earlier| earlier != frame) {
+            Some(earlier) => vec![earlier, frame.to_owned()],
+            None => topic.nodes().to_vec(),
+        };
+        let scanner = format!("scanner {}", topic.name);
+        Check::Publishers.doubt_if(senders.len() > 1, || describe_publishers(&scanner, senders.len(), &senders))
+    }
+
+    /// One occupancy grid. Its stamp says when it was made, which may rightly be long ago.
+    pub async fn read_map(&self, topic: &Topic) -> Result<Reading<Map>, ReadError> {
+        match self.source.read_message(topic, MessageKind::Map).await? {
+            Reading { message: SensorMessage::Map(message), time, latched } => Ok(Reading { message, time, latched }),
+            _ => Err(ReadError::failed(topic, "it holds no map")),
+        }
+    }
+
+    /// Reads a message, and dates it by its stamp.
+    async fn observe<T, F: Future<Output = Result<Reading<T>, ReadError>>>(
+        &self,
+        topic: &Topic,
+        read: impl Fn() -> F,
+        stamp_of: impl Fn(&T) -> i64,
+    ) -> Result<Observation<Reading<T>>, ReadError> {
+        let mut reading = read().await?;
+        let stamp_ns = stamp_of(&reading.message);
+        // A recorder writes a latched message again into each file of a bag, so only its stamp can date it.
+        if reading.latched && self.settings.cameras.is_recorded {
+            reading.time.take_if(|time| time.abs_diff(Time::from_nanos(stamp_ns)) > MAX_DELAY);
+        }
+        let is_datable = !reading.latched && stamp_ns > 0 && !self.ignores_stamps(&topic.name);
+        let mut doubt = Doubt::default();
+        if let Some(arrived) = reading.time.filter(|_| is_datable) {
+            let has_advanced = *self.first_stamps.lock().entry(topic.name.clone()).or_insert(stamp_ns) != stamp_ns;
+            if let Some(delay) = self.delay_of(topic, stamp_ns, arrived) {
+                reading.time = Some(arrived - delay);
+                doubt = check_stamps(&topic.name, delay);
+            } else if has_advanced || self.transforms.has_clock() {
+                // The stamp is on a clock of its own, or it stopped long ago. The next message tells which.
+                let next = read().await?;
+                let has_stopped = next.time > reading.time && stamp_of(&next.message) == stamp_ns;
+                doubt = Check::Age.doubt_if(has_stopped, || format!("{} is stale: it repeats one message", topic.name));
+                reading = next;
+            }
+        }
+        let time = reading.time;
+        Ok(Observation::new(reading, time, doubt))
+    }
+
+    /// TF's clock goes first, as it is the robot's own. This computer's may differ from that.
+    fn delay_of(&self, topic: &Topic, stamp_ns: i64, arrived: Time) -> Option<Duration> {
+        let sent_ns = Time::from_timestamp(self.clock.timestamp(arrived)).as_nanos();
+        let sent_ns = Some(sent_ns).filter(|_| self.follows_wall_clock(topic.nodes()));
+        let arrival = Arrival { time: arrived, sent_ns, publisher: 0, sequence: None };
+        self.transforms.delay_of(stamp_ns, arrived).or_else(|| delay_on_wall_clock(stamp_ns, arrival, false))
+    }
+
+    /// A message's arrival as its stamp should be compared with it.
+    pub(super) fn arrival_of(&self, nodes: &[String], arrival: Arrival) -> Arrival {
+        Arrival { sent_ns: arrival.sent_ns.filter(|_| self.follows_wall_clock(nodes)), ..arrival }
+    }
+
+    /// Gathers what tells the time of a message that has just come.
+    pub(super) fn delivery<'a>(
+        &self,
+        topic: &'a str,
+        graph: &'a Graph,
+        stamp_ns: i64,
+        arrival: Arrival,
+    ) -> Delivery<'a> {
+        let nodes = graph.nodes_of(topic);
+        Delivery {
+            topic,
+            nodes,
+            arrival: self.arrival_of(nodes, arrival),
+            delay_by_tf: self.transforms.delay_of(stamp_ns, arrival.time),
+            ignores_stamp: self.ignores_stamps(topic),
+            is_recorded: self.settings.cameras.is_recorded,
+        }
+    }
+
+    /// Simulated and recorded time may run at any speed, and from any start.
+    fn follows_wall_clock(&self, nodes: &[String]) -> bool {
+        let selection = &self.settings.cameras;
+        !selection.uses_sim_time && !selection.is_recorded && !nodes.iter().any(|node| is_bag_player(node))
+    }
+
+    fn ignores_stamps(&self, topic: &str) -> bool {
+        let camera = ImageTopic::parse(topic).camera;
+        self.settings.ignored_stamps.iter().any(|named| ImageTopic::parse(named).shares_device_with(camera))
+    }
+
+    /// Brings the cameras up to date, and keeps them so for this long.
+    pub async fn catch_up(&self, period: Duration) {
+        self.source.catch_up(period).await;
+    }
+
+    pub(super) fn set_graph(&self, graph: Graph) {
+        self.first_stamps.lock().retain(|topic, _| graph.find(topic).is_ok());
+        self.scan_frames.lock().retain(|topic, _| graph.find(topic).is_ok());
+        *self.graph.lock() = Arc::new(graph);
+    }
+}

@@ -1,0 +1,127 @@
+//! Where sensor messages come from.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use super::{MessageKind, SensorInput, SensorMessage, Topic};
+use crate::clock::Time;
+
+/// Feeds an engine with sensor messages.
+///
+/// Cameras and TF are followed all the time: the source pushes them into the [`SensorInput`].
+/// Other topics are read only when a tool asks.
+#[async_trait]
+pub trait Source: Send + Sync {
+    /// Called once, when the engine starts.
+    fn connect(&self, input: SensorInput);
+
+    /// Hands on each camera's newest frame, and skips none for this long. Only a source that
+    /// [skips frames](SensorInput::may_skip_frames) has anything to do.
+    async fn catch_up(&self, _period: Duration) {}
+
+    /// One message of any type, as compact JSON.
+    async fn read_json(&self, topic: &Topic) -> Result<Reading<serde_json::Value>, ReadError>;
+
+    /// One message of a sensor's topic.
+    async fn read_message(&self, topic: &Topic, kind: MessageKind) -> Result<Reading<SensorMessage>, ReadError>;
+}
+
+/// A topic that exists.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct TopicInfo {
+    /// Its absolute name.
+    pub name: String,
+    /// Its message type, such as `sensor_msgs/msg/Image`.
+    pub type_name: String,
+    /// Its publishers, if it has any. A source need look them up only for a [`MessageKind`].
+    pub publishers: Option<Publishers>,
+}
+
+/// The publishers of a topic.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Publishers {
+    /// The full names of their nodes.
+    pub nodes: Vec<String>,
+    /// The most that a subscription can ask for and still hear them all.
+    pub qos: Qos,
+}
+
+/// The parts of a topic's quality of service that decide whether two ends match.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Qos {
+    /// Reliable, rather than best effort.
+    pub reliable: bool,
+    /// Transient local: a new subscription gets the last messages.
+    pub latched: bool,
+}
+
+/// A topic that the engine wants to follow.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Subscription {
+    /// Its absolute name.
+    pub topic: String,
+    /// Its type.
+    pub kind: MessageKind,
+    /// What to ask of its publishers.
+    pub qos: Qos,
+}
+
+/// When a message came, and from whom.
+#[derive(Debug, Clone, Copy)]
+pub struct Arrival {
+    /// When it was sent, on the engine's clock. Time spent in queues must not make it look newer.
+    pub time: Time,
+    /// When it was sent, on the publisher's own wall clock, if that is known.
+    pub sent_ns: Option<i64>,
+    /// Tells the publishers of a topic apart.
+    pub publisher: u128,
+    /// Its number among its publisher's messages, if that is known. A gap shows that one was lost.
+    pub sequence: Option<u64>,
+}
+
+/// A message, with how old it is.
+#[derive(Debug, Clone)]
+pub struct Reading<T> {
+    /// The message.
+    pub message: T,
+    /// When it was new. It is `None` for a latched message whose stamp does not tell.
+    pub time: Option<Time>,
+    /// Whether the publisher kept it from earlier, rather than sent it just now.
+    pub latched: bool,
+}
+
+/// Why a topic gave no message.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages say it")]
+pub enum ReadError {
+    #[error("{topic} is silent: no message came in {} s", waited.as_secs())]
+    Silent { topic: String, waited: Duration },
+    #[error("{topic} is silent at this moment of the recording: its last message is {} s old", age.as_secs())]
+    Old { topic: String, age: Duration },
+    #[error("{topic} cannot be read: {cause}")]
+    Failed { topic: String, cause: String },
+}
+
+impl ReadError {
+    /// A failure to read a topic.
+    pub fn failed(topic: &Topic, cause: impl ToString) -> Self {
+        Self::Failed { topic: topic.name.clone(), cause: cause.to_string() }
+    }
+}
+
+/// The source of an engine without sensors. It has no topic, so nothing can be asked of it.
+pub struct NoSource;
+
+#[async_trait]
+impl Source for NoSource {
+    fn connect(&self, _: SensorInput) {}
+
+    async fn read_json(&self, topic: &Topic) -> Result<Reading<serde_json::Value>, ReadError> {
+        Err(ReadError::failed(topic, "there is no robot"))
+    }
+
+    async fn read_message(&self, topic: &Topic, _: MessageKind) -> Result<Reading<SensorMessage>, ReadError> {
+        Err(ReadError::failed(topic, "there is no robot"))
+    }
+}
