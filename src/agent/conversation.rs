@@ -24,11 +24,11 @@ pub struct ConversationLimits {
 
 pub struct Conversations {
     limits: ConversationLimits,
-    state: Mutex<State>,
+    state: Mutex<KeptConversations>,
 }
 
 #[derive(Default)]
-struct State {
+struct KeptConversations {
     /// The most lately used first.
     kept: VecDeque<Conversation>,
     /// Hashes of the names, oldest first.
@@ -95,7 +95,7 @@ impl Conversations {
         }
     }
 
-    fn add(&self, state: &mut State, name: &str, asked: Time, question: &str, answer: &str) {
+    fn add(&self, state: &mut KeptConversations, name: &str, asked: Time, question: &str, answer: &str) {
         let mut conversation = state.take(name);
 
         // One long exchange is shortened, so that a follow-up to it still has something to follow.
@@ -123,7 +123,7 @@ impl Conversations {
     }
 }
 
-impl State {
+impl KeptConversations {
     fn contains(&self, name: &str) -> bool {
         self.kept.iter().any(|conversation| conversation.name == name)
     }

@@ -15,10 +15,10 @@ const INTERVAL: Duration = Duration::from_millis(50);
 pub struct Deltas<'a> {
     events: &'a QueryReporter,
     step: usize,
-    state: Mutex<State>,
+    state: Mutex<DeltaState>,
 }
 
-struct State {
+struct DeltaState {
     /// Goes before the first piece.
     notice: String,
     pending: String,
@@ -27,7 +27,7 @@ struct State {
 
 impl<'a> Deltas<'a> {
     pub fn new(events: &'a QueryReporter, step: usize, notice: String) -> Self {
-        Self { events, step, state: Mutex::new(State { notice, pending: String::new(), pieces: 0 }) }
+        Self { events, step, state: Mutex::new(DeltaState { notice, pending: String::new(), pieces: 0 }) }
     }
 
     pub fn push(&self, piece: &str) {

@@ -13,7 +13,7 @@ use crate::events::Evidence;
 use crate::events::{ErrorCode, Failure};
 use crate::sensors::CameraStatus;
 use crate::text::list_some;
-use crate::tools::Outcome;
+use crate::tools::ToolOutcome;
 
 #[derive(Default)]
 pub struct Grounding {
@@ -74,7 +74,7 @@ impl Grounding {
         self.note_staleness(topic, status.map_or_else(gone, |status| status.stale.clone()));
     }
 
-    pub fn add_tool_result(&mut self, outcome: &Outcome) {
+    pub fn add_tool_result(&mut self, outcome: &ToolOutcome) {
         self.has_other_observation |= outcome.is_observation;
         self.doubt.add(&outcome.result.content.doubt.iter().cloned().collect());
     }

@@ -1,7 +1,7 @@
 //! From a question to its answer.
 //!
-//! A [`Request`] is typed, and [`Query`] is its JSON form. The `Queue` decides when a request may
-//! run. The `Agent` then answers it in a `Turn`, the loop of model and tools: the turn captures the
+//! A [`Request`] is typed, and [`Query`] is its JSON form. The `QueryQueue` decides when a request may
+//! run. The `Agent` then answers it in a `QuestionTurn`, the loop of model and tools: the turn captures the
 //! `FirstMessage`, grows a `Transcript` through `ModelCalls` and tool calls, and lets `Grounding`
 //! decide whether the answer may be given. `Conversations` keeps it for follow-up questions.
 
@@ -32,10 +32,10 @@ use crate::tools::{Context, Coordinates, PictureCache, QueryPictures, Style, Too
 pub use conversation::{ConversationLimits, Conversations};
 pub use grounding::refuse_doubt;
 pub use query::{MAX_QUERY_BYTES, Query, Refusal};
-pub use queue::{Place, Queue, QueueLimits};
+pub use queue::{QueryQueue, QueueLimits, QueueTicket};
 pub use request::{Attachment, Caller, Question, Request, Spot, Task, ToolRequest, WatchRequest};
 pub use tool_calls::run_tool_calls;
-use turn::Turn;
+use turn::QuestionTurn;
 
 /// The default of `prompt.system`.
 pub const SYSTEM_PROMPT: &str = "You are the eyes of a robot, answering its operator. Answer briefly, from the pictures and \
@@ -126,7 +126,7 @@ pub struct QueryScope<'a> {
 }
 
 /// An answer's text, and its JSON if it has any.
-pub struct Reply {
+pub struct AnswerBody {
     pub text: String,
     pub json: Option<Value>,
 }
@@ -138,7 +138,7 @@ impl Agent {
         question: Question,
         scope: QueryScope<'_>,
         summary: &mut Summary,
-    ) -> Result<Reply, Failure> {
-        Turn::begin(self, question, scope, summary).await?.run().await
+    ) -> Result<AnswerBody, Failure> {
+        QuestionTurn::begin(self, question, scope, summary).await?.run().await
     }
 }

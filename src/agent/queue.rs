@@ -27,19 +27,19 @@ pub struct QueueLimits {
     pub max_wait: Duration,
 }
 
-pub struct Queue {
+pub struct QueryQueue {
     limits: QueueLimits,
-    state: watch::Sender<State>,
+    state: watch::Sender<QueueState>,
 }
 
 #[derive(Default)]
-struct State {
+struct QueueState {
     /// In the order of arrival.
-    entries: Vec<Entry>,
+    entries: Vec<QueueEntry>,
     last_started: Option<Caller>,
 }
 
-struct Entry {
+struct QueueEntry {
     /// `None` once the query has ended, so that its sender may use the id again.
     id: Option<String>,
     conversation: Option<String>,
@@ -56,18 +56,18 @@ struct Signals {
 }
 
 /// A query's place in the queue. Dropping it lets the next one run.
-pub struct Place {
-    queue: Arc<Queue>,
+pub struct QueueTicket {
+    queue: Arc<QueryQueue>,
     signals: Arc<Signals>,
 }
 
-impl Queue {
+impl QueryQueue {
     pub fn new(limits: QueueLimits) -> Self {
         Self { limits, state: watch::Sender::default() }
     }
 
-    pub fn join(self: &Arc<Self>, id: &str, request: &Request) -> Result<Place, Failure> {
-        let entry = Entry {
+    pub fn join(self: &Arc<Self>, id: &str, request: &Request) -> Result<QueueTicket, Failure> {
+        let entry = QueueEntry {
             id: Some(id.to_owned()),
             conversation: request.conversation().map(str::to_owned),
             caller: request.caller,
@@ -89,7 +89,7 @@ impl Queue {
             let cause = "the queue is full; ask again when earlier queries have ended";
             return Err(Failure::new(ErrorCode::QueueFull, cause));
         }
-        Ok(Place { queue: self.clone(), signals })
+        Ok(QueueTicket { queue: self.clone(), signals })
     }
 
     pub fn contains(&self, id: &str) -> bool {
@@ -112,7 +112,7 @@ impl Queue {
         (entries.len() - running, running)
     }
 
-    fn change(&self, edit: impl FnOnce(&mut Vec<Entry>)) {
+    fn change(&self, edit: impl FnOnce(&mut Vec<QueueEntry>)) {
         self.state.send_modify(|state| {
             edit(&mut state.entries);
             while let Some(index) = state.next_to_start(self.limits.parallel) {
@@ -125,7 +125,7 @@ impl Queue {
     }
 }
 
-impl State {
+impl QueueState {
     fn next_to_start(&self, parallel: usize) -> Option<usize> {
         let running = |caller| self.entries.iter().filter(|entry| entry.is_running && entry.caller == caller).count();
         let is_full = running(Caller::Person) + running(Caller::Program) >= parallel;
@@ -145,7 +145,7 @@ impl State {
     }
 }
 
-impl Place {
+impl QueueTicket {
     /// Waits until the query may run.
     pub async fn wait_for_turn(&self) -> Result<(), Failure> {
         let wait = self.queue.limits.max_wait;
@@ -169,12 +169,12 @@ impl Place {
         });
     }
 
-    fn is(&self, entry: &Entry) -> bool {
+    fn is(&self, entry: &QueueEntry) -> bool {
         Arc::ptr_eq(&entry.signals, &self.signals)
     }
 }
 
-impl Drop for Place {
+impl Drop for QueueTicket {
     fn drop(&mut self) {
         self.queue.change(|entries| entries.retain(|entry| !self.is(entry)));
     }

@@ -6,21 +6,21 @@ use super::QueryScope;
 use crate::events::{EventKind, Summary};
 use crate::message::ToolCall;
 use crate::text::milliseconds;
-use crate::tools::{Outcome, ToolRunner};
+use crate::tools::{ToolOutcome, ToolRunner};
 
 pub async fn run_tool_calls(
     tools: &ToolRunner,
     calls: &[ToolCall],
     scope: QueryScope<'_>,
     summary: &mut Summary,
-) -> Vec<Outcome> {
+) -> Vec<ToolOutcome> {
     let started = Instant::now();
     for call in calls {
         let arguments = call.parsed_arguments().unwrap_or_else(|_| call.arguments.as_str().into());
         scope.events.event(EventKind::ToolCall { call_id: call.id.clone(), name: call.name.clone(), arguments });
     }
     let outcomes = tools.run(calls, scope.context).await;
-    for Outcome { result, duration, .. } in &outcomes {
+    for ToolOutcome { result, duration, .. } in &outcomes {
         let artifact = &result.content.artifact;
         scope.events.event(EventKind::ToolResult {
             call_id: result.call_id.clone(),

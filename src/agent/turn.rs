@@ -10,7 +10,7 @@ use super::grounding::Grounding;
 use super::model_calls::ModelCalls;
 use super::schema::AnswerSchema;
 use super::transcript::Transcript;
-use super::{Agent, QueryScope, Question, Reply, run_tool_calls};
+use super::{Agent, AnswerBody, QueryScope, Question, run_tool_calls};
 use crate::clock::Time;
 use crate::events::Evidence;
 use crate::events::{ErrorCode, EventKind, Failure, Summary};
@@ -21,7 +21,7 @@ use crate::text::list_some;
 /// Frames that are older than this when the first call is tried again are captured anew.
 const RECAPTURE_AFTER: Duration = Duration::from_secs(1);
 
-pub struct Turn<'a> {
+pub struct QuestionTurn<'a> {
     agent: &'a Agent,
     scope: QueryScope<'a>,
     summary: &'a mut Summary,
@@ -34,7 +34,7 @@ pub struct Turn<'a> {
     captured: Time,
 }
 
-impl<'a> Turn<'a> {
+impl<'a> QuestionTurn<'a> {
     pub async fn begin(
         agent: &'a Agent,
         mut question: Question,
@@ -71,7 +71,7 @@ impl<'a> Turn<'a> {
         Ok(turn)
     }
 
-    pub async fn run(mut self) -> Result<Reply, Failure> {
+    pub async fn run(mut self) -> Result<AnswerBody, Failure> {
         let max_steps = self.scope.settings.max_steps;
         // An answer that the model has been asked to restate in the schema's form.
         let mut misshapen: Option<String> = None;
@@ -181,7 +181,7 @@ impl<'a> Turn<'a> {
         }
     }
 
-    fn finish(self, text: String, json: Option<Value>) -> Reply {
+    fn finish(self, text: String, json: Option<Value>) -> AnswerBody {
         if let Some(name) = &self.question.conversation {
             // Only an answer shows that it was the conversation that did not fit.
             if self.transcript.dropped_exchanges > 0 {
@@ -192,7 +192,7 @@ impl<'a> Turn<'a> {
             self.agent.conversations.remember(name, self.captured, &question, &text);
         }
         let notice = if json.is_none() { self.grounding.notice() } else { String::new() };
-        Reply { text: notice + &text, json }
+        AnswerBody { text: notice + &text, json }
     }
 }
 

@@ -15,7 +15,7 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::clock::{Clock, SystemClock};
 use crate::config::{Config, NodeContext};
 use crate::engine::{Engine, EngineBuilder};
-use crate::ros::{self, CONSOLE_ONLY, Node};
+use crate::ros::{self, CONSOLE_ONLY, LookoutNode};
 use crate::tools::{Tool, ToolRunner};
 use crate::web::Page;
 
@@ -73,7 +73,7 @@ impl App {
         let mut interrupt = signal(SignalKind::interrupt())?;
         let mut terminate = signal(SignalKind::terminate())?;
         let clock: Arc<dyn Clock> = Arc::new(SystemClock::default());
-        let node = Node::create(&clock)?;
+        let node = LookoutNode::create(&clock)?;
         let name = node.full_name();
         let remap = |topic: &str| node.remap(topic);
         let config = Config::read(node.parameters(), NodeContext { remap: &remap, ..NodeContext::named(&name) })?;

@@ -84,7 +84,7 @@ fn without_zstd(path: &Path) -> PathBuf {
 /// The parts that a folder's metadata names, but that are not there.
 fn missing_files(folder: &Path, found: &[PathBuf]) -> impl Iterator<Item = String> {
     #[derive(Deserialize)]
-    struct Metadata {
+    struct BagMetadata {
         rosbag2_bagfile_information: Information,
     }
     #[derive(Deserialize)]
@@ -93,7 +93,7 @@ fn missing_files(folder: &Path, found: &[PathBuf]) -> impl Iterator<Item = Strin
     }
     let text = std::fs::read_to_string(folder.join(METADATA)).unwrap_or_default();
     let named =
-        serde_saphyr::from_str::<Metadata>(&text).map(|all| all.rosbag2_bagfile_information.relative_file_paths);
+        serde_saphyr::from_str::<BagMetadata>(&text).map(|all| all.rosbag2_bagfile_information.relative_file_paths);
     let name = |path: &PathBuf| without_zstd(path).file_name().unwrap_or_default().display().to_string();
     let found: Vec<_> = found.iter().map(name).collect();
     named.unwrap_or_default().into_iter().map(move |path| name(&path)).filter(move |name| !found.contains(name))

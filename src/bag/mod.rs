@@ -32,9 +32,9 @@ use crate::sensors::MessageKind;
 use crate::sensors::conventions::{ImageTopic, LOOKOUT_TOPICS};
 use crate::text::rounded;
 pub(crate) use losses::{Loss, Losses};
-pub(crate) use player::Step;
+pub(crate) use player::PlaybackRound;
 pub(crate) use recording::Recording;
-use storage::{Entry, Storage, Take, TopicDescription, Verify};
+use storage::{IndexEntry, Storage, Take, TopicDescription, Verify};
 
 const MAX_NOTES: usize = 8;
 const EARLIEST: Time = Time::from_nanos(i64::MIN);
@@ -57,7 +57,7 @@ pub struct Bag {
 /// A message that has been listed, but not read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Listed {
-    entry: Entry,
+    entry: IndexEntry,
     part: usize,
 }
 

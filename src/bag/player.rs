@@ -14,14 +14,14 @@ use crate::blocking::off_thread;
 use crate::clock::{Clock, ManualClock, Time};
 use crate::progress;
 use crate::sensors::conventions::ImageTopic;
-use crate::sensors::keyframes::{KEYFRAME_INTERVAL, SAMPLE_INTERVAL, Sampler, Samples};
+use crate::sensors::keyframes::{CameraSamples, KEYFRAME_INTERVAL, SAMPLE_INTERVAL, Sampler};
 use crate::sensors::{CameraStatus, MessageKind, SensorInput, Subscription};
 
 /// One round of sampling.
-pub struct Step {
+pub struct PlaybackRound {
     pub time: Time,
     pub cameras: Vec<CameraStatus>,
-    pub samples: Samples,
+    pub samples: CameraSamples,
 }
 
 struct Player {
@@ -45,7 +45,7 @@ impl Recording {
         interval: RangeInclusive<Time>,
         cameras: Option<Vec<String>>,
         history: Duration,
-    ) -> (SensorInput, impl Stream<Item = Step> + use<>) {
+    ) -> (SensorInput, impl Stream<Item = PlaybackRound> + use<>) {
         let recording = self.clone();
         let interval = self.bag.start().max(*interval.start())..=*interval.end();
         let start = *interval.start();
@@ -70,7 +70,7 @@ impl Recording {
 }
 
 impl Player {
-    fn step(&mut self) -> Option<Step> {
+    fn step(&mut self) -> Option<PlaybackRound> {
         let now = self.clock.now();
         let end = *self.interval.end();
         // The last change may need a second more to be selected.
@@ -104,7 +104,7 @@ impl Player {
             let messages = self.messages(subscription, if is_tf { self.tf_fed_until } else { now }, next.min(end));
             self.recording.feed(&self.sensors, subscription, messages);
         }
-        Some(Step { time: now.min(end), cameras, samples })
+        Some(PlaybackRound { time: now.min(end), cameras, samples })
     }
 
     /// While no camera is live, time can skip to this. A bag's times can have years between them.

@@ -6,13 +6,13 @@ use std::ops::RangeInclusive;
 use anyhow::ensure;
 
 use super::losses::FileLosses;
-use super::storage::{Entry, Take, TopicDescription};
+use super::storage::{IndexEntry, Take, TopicDescription};
 use crate::clock::Time;
 
 const MAX_MESSAGES: usize = 20_000_000;
 
 /// Each topic's entries, oldest first.
-pub struct ScannedIndex(HashMap<String, Vec<Entry>>);
+pub struct ScannedIndex(HashMap<String, Vec<IndexEntry>>);
 
 /// Refuses a file of which a scan has found this many messages, if they would take too much memory.
 pub fn check_count(messages: usize) -> anyhow::Result<()> {
@@ -26,7 +26,7 @@ pub fn check_count(messages: usize) -> anyhow::Result<()> {
 impl ScannedIndex {
     /// The entries and the topics are both by the file's own ids.
     pub fn new(
-        entries: HashMap<i64, Vec<Entry>>,
+        entries: HashMap<i64, Vec<IndexEntry>>,
         topics: &HashMap<i64, TopicDescription>,
         losses: &FileLosses,
     ) -> Self {
@@ -52,7 +52,7 @@ impl ScannedIndex {
         Some(times().min()?..=times().max()?)
     }
 
-    pub fn list(&self, topic: &str, interval: &RangeInclusive<Time>, take: Take) -> Vec<Entry> {
+    pub fn list(&self, topic: &str, interval: &RangeInclusive<Time>, take: Take) -> Vec<IndexEntry> {
         let entries = self.0.get(topic).map_or(&[][..], Vec::as_slice);
         let entries = &entries[entries.partition_point(|entry| entry.time < *interval.start())..];
         take.of_sorted(&entries[..entries.partition_point(|entry| entry.time <= *interval.end())]).to_vec()

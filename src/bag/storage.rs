@@ -24,9 +24,9 @@ pub trait Storage: Send + Sync {
     fn is_cut_short(&self) -> bool;
 
     /// A topic's messages in an interval, oldest first.
-    fn list(&self, topic: &str, interval: &RangeInclusive<Time>, take: Take) -> Vec<Entry>;
+    fn list(&self, topic: &str, interval: &RangeInclusive<Time>, take: Take) -> Vec<IndexEntry>;
 
-    fn read(&self, entry: Entry, verify: Verify) -> anyhow::Result<Bytes>;
+    fn read(&self, entry: IndexEntry, verify: Verify) -> anyhow::Result<Bytes>;
 }
 
 /// When to compare a message's chunk with its checksum, which means reading all of the chunk.
@@ -52,7 +52,7 @@ pub struct TopicDescription {
 
 /// Where a message is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Entry {
+pub struct IndexEntry {
     /// When it was recorded.
     pub time: Time,
     /// The position of its MCAP chunk, if it is in one.
@@ -96,7 +96,7 @@ impl TopicDescription {
     }
 }
 
-impl Entry {
+impl IndexEntry {
     pub fn of_row(time: Time, id: i64) -> Self {
         Self { time, chunk: None, position: id.cast_unsigned() }
     }

@@ -11,13 +11,13 @@ use bytes::Bytes;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::command::connection::Connection;
+use crate::command::connection::EngineConnection;
 use crate::command::delivery::Pictures;
-use crate::command::target::Target;
+use crate::command::target::TargetOptions;
 use crate::command::terminal;
 
 #[derive(clap::Args)]
-pub struct Ask {
+pub struct AskCommand {
     /// The question
     #[arg(required_unless_present = "audio")]
     question: Vec<String>,
@@ -53,8 +53,8 @@ pub struct Ask {
     save: Option<PathBuf>,
 }
 
-impl Ask {
-    pub fn run(self, target: &Target) -> anyhow::Result<()> {
+impl AskCommand {
+    pub fn run(self, target: &TargetOptions) -> anyhow::Result<()> {
         let (images, audios) = (load_all(&self.image)?, load_all(&self.audio)?);
         let query = Query {
             text: Some(self.question.join(" ")),
@@ -70,8 +70,8 @@ impl Ask {
         if let Some(folder) = &self.save {
             std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
         }
-        let mut connection = Connection::open(target, self.save.is_some())?;
-        let mut view = View { is_quiet: self.json, ..View::default() };
+        let mut connection = EngineConnection::open(target, self.save.is_some())?;
+        let mut view = QueryPrinter { is_quiet: self.json, ..QueryPrinter::default() };
         let ending = view.follow(&mut connection, query)?;
         if self.json {
             terminal::json(&ending)?;
@@ -112,15 +112,15 @@ pub fn describe_step(event: &EventKind, most: usize) -> Option<String> {
 
 /// Shows a query as it unfolds: the answer on standard output, and the rest on standard error.
 #[derive(Default)]
-pub struct View {
+pub struct QueryPrinter {
     is_quiet: bool,
     /// What has been printed of the current step's text.
     printed: String,
     pictures: Pictures,
 }
 
-impl View {
-    pub fn follow(&mut self, connection: &mut Connection, query: Query) -> anyhow::Result<Event> {
+impl QueryPrinter {
+    pub fn follow(&mut self, connection: &mut EngineConnection, query: Query) -> anyhow::Result<Event> {
         let ending = connection.query(query, |incoming| self.show(incoming));
         if let Ok(Event { kind: EventKind::Answer(Answer { text, summary, .. }), .. }) = &ending {
             // If the deltas added up to something else, the whole answer is printed after them.

@@ -4,9 +4,9 @@ use crate::engine::Query;
 use crate::events::new_id;
 use rustyline::error::ReadlineError;
 
-use crate::command::ask::{View, outcome};
-use crate::command::connection::{Connection, Interrupted};
-use crate::command::target::Target;
+use crate::command::ask::{QueryPrinter, outcome};
+use crate::command::connection::{EngineConnection, Interrupted};
+use crate::command::target::TargetOptions;
 use crate::command::terminal;
 
 const HELP: &str = "Type a question, and press Enter.
@@ -22,13 +22,13 @@ pub struct Chat {
     camera: Vec<String>,
 }
 
-enum Command {
+enum ChatInput {
     Exit,
     Help,
     New,
 }
 
-impl Command {
+impl ChatInput {
     fn parse(text: &str) -> Option<Self> {
         match text {
             "exit" | "quit" | "/exit" | "/quit" | "exit()" | ":q" => Some(Self::Exit),
@@ -40,8 +40,8 @@ impl Command {
 }
 
 impl Chat {
-    pub fn run(self, target: &Target) -> anyhow::Result<()> {
-        let mut connection = Connection::open(target, false)?;
+    pub fn run(self, target: &TargetOptions) -> anyhow::Result<()> {
+        let mut connection = EngineConnection::open(target, false)?;
         let mut conversation = new_id();
         let mut editor = rustyline::DefaultEditor::new()?;
         terminal::note(&format!("Connected to {}. /help lists the commands; Ctrl-D leaves.", connection.name()));
@@ -54,10 +54,10 @@ impl Chat {
             };
             editor.add_history_entry(&line)?;
             let text = line.trim().to_lowercase();
-            match Command::parse(&text) {
-                Some(Command::Exit) => return Ok(()),
-                Some(Command::Help) => terminal::note(HELP),
-                Some(Command::New) => {
+            match ChatInput::parse(&text) {
+                Some(ChatInput::Exit) => return Ok(()),
+                Some(ChatInput::Help) => terminal::note(HELP),
+                Some(ChatInput::New) => {
                     conversation = new_id();
                     terminal::note("A new conversation begins.");
                 }
@@ -69,14 +69,14 @@ impl Chat {
     }
 
     /// An error ends only the question, unless there is nowhere left to print to.
-    fn ask(&self, connection: &mut Connection, question: String, conversation: &str) -> anyhow::Result<()> {
+    fn ask(&self, connection: &mut EngineConnection, question: String, conversation: &str) -> anyhow::Result<()> {
         let query = Query {
             text: Some(question),
             conversation: Some(format!("chat-{conversation}")),
             cameras: Some(self.camera.clone()).filter(|cameras| !cameras.is_empty()),
             ..Query::default()
         };
-        match connection.find().and_then(|_| View::default().follow(connection, query)).and_then(outcome) {
+        match connection.find().and_then(|_| QueryPrinter::default().follow(connection, query)).and_then(outcome) {
             Ok(_) => {}
             Err(error) if error.is::<Interrupted>() => terminal::note("stopped"),
             Err(error) if terminal::is_closed_pipe(&error) => return Err(error),
@@ -88,5 +88,5 @@ impl Chat {
 
 /// A question may start with a topic's name, but is longer than one word.
 fn is_meant_as_command(line: &str) -> bool {
-    line.starts_with('/') && line.split_once(' ').is_none_or(|(first, _)| Command::parse(first).is_some())
+    line.starts_with('/') && line.split_once(' ').is_none_or(|(first, _)| ChatInput::parse(first).is_some())
 }

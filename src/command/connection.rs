@@ -15,7 +15,7 @@ use tokio::runtime::Runtime;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::command::delivery::{Delivery, Pictures};
-use crate::command::target::Target;
+use crate::command::target::TargetOptions;
 use crate::command::terminal;
 use crate::command::transport::{self, LocalTransport, Transport};
 
@@ -27,7 +27,7 @@ pub const GRACE: Duration = Duration::from_secs(2);
 #[error("interrupted")]
 pub struct Interrupted;
 
-pub struct Connection {
+pub struct EngineConnection {
     pub transport: Box<dyn Transport>,
     pub bag: Option<Arc<Bag>>,
     wait_s: u32,
@@ -36,13 +36,13 @@ pub struct Connection {
     runtime: Option<Runtime>,
 }
 
-impl Connection {
-    pub fn open(target: &Target, wants_pictures: bool) -> anyhow::Result<Self> {
+impl EngineConnection {
+    pub fn open(target: &TargetOptions, wants_pictures: bool) -> anyhow::Result<Self> {
         Self::open_with(target, wants_pictures, &[])
     }
 
     /// `forced` are parameters that a bag's engine gets, whatever was given.
-    pub fn open_with(target: &Target, wants_pictures: bool, forced: &[(&str, Value)]) -> anyhow::Result<Self> {
+    pub fn open_with(target: &TargetOptions, wants_pictures: bool, forced: &[(&str, Value)]) -> anyhow::Result<Self> {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
         let bag = target.open_bag()?;
         let name = target.bag.as_ref().map_or_else(|| target.node(), |path| path.display().to_string());
@@ -174,7 +174,7 @@ pub fn describe_absence(transport: &dyn Transport) -> String {
 }
 
 /// Work on a bag that is still going on must not keep the command from ending.
-impl Drop for Connection {
+impl Drop for EngineConnection {
     fn drop(&mut self) {
         self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
     }

@@ -1,17 +1,17 @@
 //! `lookout doctor`. The node checks its own cameras and model; this checks that it can be reached.
 
-use crate::engine::{Finding, Level, Query};
+use crate::engine::{Diagnosis, Level, Query};
 use anyhow::ensure;
 
-use crate::command::connection::{Connection, Interrupted};
-use crate::command::target::Target;
+use crate::command::connection::{EngineConnection, Interrupted};
+use crate::command::target::TargetOptions;
 use crate::command::{ask, terminal};
 
-pub fn run(target: &Target) -> anyhow::Result<()> {
+pub fn run(target: &TargetOptions) -> anyhow::Result<()> {
     let findings = match examine(target) {
         Ok(findings) => findings,
         Err(error) if error.is::<Interrupted>() => return Err(error),
-        Err(error) => vec![Finding::new("node", Level::Fail, format!("{error:#}"))],
+        Err(error) => vec![Diagnosis::new("node", Level::Fail, format!("{error:#}"))],
     };
     findings.iter().try_for_each(|finding| terminal::line(&finding.to_string()))?;
     let failed = findings.iter().filter(|finding| finding.level == Level::Fail).count();
@@ -19,12 +19,12 @@ pub fn run(target: &Target) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn examine(target: &Target) -> anyhow::Result<Vec<Finding>> {
-    let mut connection = Connection::open(target, false)?;
+fn examine(target: &TargetOptions) -> anyhow::Result<Vec<Diagnosis>> {
+    let mut connection = EngineConnection::open(target, false)?;
     let (subject, state) = if connection.bag.is_some() { ("bag", "opens") } else { ("node", "is running") };
-    terminal::line(&Finding::new(subject, Level::Ok, format!("{} {state}", connection.name())).to_string())?;
+    terminal::line(&Diagnosis::new(subject, Level::Ok, format!("{} {state}", connection.name())).to_string())?;
     let ending = connection.query(Query { doctor: Some(true), ..Query::default() }, |_| Ok(()))?;
-    let notes = connection.bag.iter().flat_map(|bag| bag.notes()).map(|note| Finding::new("bag", Level::Warn, note));
+    let notes = connection.bag.iter().flat_map(|bag| bag.notes()).map(|note| Diagnosis::new("bag", Level::Warn, note));
     let findings: Vec<_> = serde_json::from_value(ask::outcome(ending)?.unwrap_or_default())?;
     Ok(notes.chain(findings).collect())
 }

@@ -10,16 +10,16 @@ use crate::tools::limits_of_search;
 use anyhow::{Context, bail, ensure};
 use serde_json::{Value, json};
 
-use crate::command::connection::Connection;
+use crate::command::connection::EngineConnection;
 use crate::command::delivery::Pictures;
-use crate::command::target::{Target, refuse_length};
+use crate::command::target::{TargetOptions, refuse_length};
 use crate::command::{ask, terminal};
 
 /// The command waits for a bag's whole index.
 const NO_HURRY_S: f64 = 86_400.0;
 
 #[derive(clap::Args)]
-pub struct Find {
+pub struct FindCommand {
     /// What to look for, such as "a pallet jack". Without it, pictures are spread over the time and the place
     text: Vec<String>,
     /// Only from this time on: "10m ago", a time of day, RFC 3339 or, in a bag, seconds from its start
@@ -48,15 +48,15 @@ pub struct Find {
     save: Option<PathBuf>,
 }
 
-impl Find {
-    pub fn run(self, target: &Target) -> anyhow::Result<()> {
+impl FindCommand {
+    pub fn run(self, target: &TargetOptions) -> anyhow::Result<()> {
         if target.bag.is_some() {
             [self.from, self.to].into_iter().flatten().try_for_each(refuse_length)?;
         }
         // No vision model is called, so a key that is missing for one must not matter.
         let forced =
             [("tools.timeout_s", json!(NO_HURRY_S)), ("llm.provider", Value::Null), ("llm.api_key_env", Value::Null)];
-        let mut connection = Connection::open_with(target, self.save.is_some(), &forced)?;
+        let mut connection = EngineConnection::open_with(target, self.save.is_some(), &forced)?;
         let bag = connection.bag.as_ref();
         // A time of day is in this machine's zone, which need not be the robot's.
         let now = bag.map_or_else(jiff::Timestamp::now, |bag| bag.end().as_timestamp());

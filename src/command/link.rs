@@ -3,18 +3,18 @@
 use crate::web::{LINK_FILE, PageLink};
 use anyhow::Context;
 
-use crate::command::target::Target;
+use crate::command::target::TargetOptions;
 use crate::command::terminal;
 
 #[derive(clap::Args)]
-pub struct Link {
+pub struct LinkCommand {
     /// Replace the token. Every earlier link stops working at once
     #[arg(long)]
     new: bool,
 }
 
-impl Link {
-    pub fn run(self, target: &Target) -> anyhow::Result<()> {
+impl LinkCommand {
+    pub fn run(self, target: &TargetOptions) -> anyhow::Result<()> {
         let folder = target.folder_with(LINK_FILE)?;
         let mut link = PageLink::read(&folder).with_context(|| {
             format!(

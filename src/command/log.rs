@@ -11,14 +11,14 @@ use crate::time_spec::{TimeSpec, local_time};
 use crate::web::html::write_report;
 use anyhow::{Context, ensure};
 
-use crate::command::target::{Target, node_of_folder};
+use crate::command::target::{TargetOptions, node_of_folder};
 use crate::command::terminal::{self, brief};
 use crate::command::{ask, watch};
 
 const DEFAULT_COUNT: usize = 20;
 
 #[derive(clap::Args)]
-pub struct Log {
+pub struct LogCommand {
     /// Show this query, watch or tool call in full
     #[arg(conflicts_with_all = ["from", "to", "conversation", "text"])]
     id: Option<String>,
@@ -51,8 +51,8 @@ pub struct Log {
     file: Option<PathBuf>,
 }
 
-impl Log {
-    pub fn run(self, target: &Target) -> anyhow::Result<()> {
+impl LogCommand {
+    pub fn run(self, target: &TargetOptions) -> anyhow::Result<()> {
         let path = match &self.file {
             Some(file) => file.clone(),
             None => journal_of(target)?,
@@ -130,7 +130,7 @@ impl Log {
 }
 
 /// Unless a node is named, the default one's journal is read if there is one.
-fn journal_of(target: &Target) -> anyhow::Result<PathBuf> {
+fn journal_of(target: &TargetOptions) -> anyhow::Result<PathBuf> {
     let default = data_folder(NodeContext::named(&target.node())).join(journal::FILE_NAME);
     match target.folder_with(journal::FILE_NAME) {
         Err(choice) if default.exists() => {

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use crate::engine::Query;
 use crate::events::{EventKind, Incoming, Status, new_id};
 use crate::tools::ToolDescription;
-use crate::web::mcp::{Backend, Ending, Server};
+use crate::web::mcp::{Backend, Ending, McpServer};
 use anyhow::{Context, anyhow};
 use async_trait::async_trait;
 use parking_lot::Mutex;
@@ -17,11 +17,11 @@ use tokio::sync::{oneshot, watch};
 
 use crate::command::connection::{GRACE, describe_absence};
 use crate::command::delivery::{Delivery, Pictures};
-use crate::command::target::Target;
+use crate::command::target::TargetOptions;
 use crate::command::terminal;
 use crate::command::transport::{self, Transport};
 
-pub fn run(target: &Target) -> anyhow::Result<()> {
+pub fn run(target: &TargetOptions) -> anyhow::Result<()> {
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
     if let Some(bag) = target.open_bag()? {
         let engine = runtime.block_on(target.engine_for(bag, &[])?.start())?;
@@ -38,7 +38,7 @@ pub fn run(target: &Target) -> anyhow::Result<()> {
 
 fn serve(runtime: Runtime, backend: Arc<dyn Backend>) -> anyhow::Result<()> {
     let output = tokio::fs::File::from_std(terminal::output().try_clone()?);
-    let outcome = runtime.block_on(Server::new(backend).serve_stdio(output));
+    let outcome = runtime.block_on(McpServer::new(backend).serve_stdio(output));
     // Neither a read of standard input nor work on a bag may keep the command from ending.
     runtime.shutdown_background();
     outcome
@@ -69,7 +69,7 @@ struct Pending {
 
 impl RemoteNode {
     /// The relay must be run on a thread of its own.
-    fn connect(target: &Target) -> anyhow::Result<(Self, Relay)> {
+    fn connect(target: &TargetOptions) -> anyhow::Result<(Self, Relay)> {
         let (commands, commands_for_relay) = channel();
         let (status_for_relay, status) = watch::channel(Err("the node has not been found yet".into()));
         let relay = Relay {

@@ -24,14 +24,14 @@ use clap::error::{ContextKind, ContextValue};
 use clap::{CommandFactory, Parser, Subcommand};
 
 use connection::Interrupted;
-use target::Target;
+use target::TargetOptions;
 
 /// Ask a robot what its cameras see.
 #[derive(Parser)]
 #[command(version)]
-struct Arguments {
+struct Cli {
     #[command(flatten)]
-    target: Target,
+    target: TargetOptions,
     #[command(subcommand)]
     command: Command,
 }
@@ -39,15 +39,15 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Ask one question
-    Ask(ask::Ask),
+    Ask(ask::AskCommand),
     /// Hold a conversation
     Chat(chat::Chat),
     /// Print an alert whenever a condition is seen
-    Watch(watch::Watch),
+    Watch(watch::WatchCommand),
     /// Search the past by description, time and place
-    Find(find::Find),
+    Find(find::FindCommand),
     /// List what this machine's node was asked, or write a report of it
-    Log(log::Log),
+    Log(log::LogCommand),
     /// Find what stands between you and a first answer
     Doctor,
     /// Score models on labelled questions
@@ -57,14 +57,14 @@ enum Command {
     /// List the nodes on this ROS domain
     List(list::List),
     /// Print the link to the page of this machine's node, or replace it
-    Link(link::Link),
+    Link(link::LinkCommand),
     /// Print a script that completes these commands in a shell
     Completions { shell: clap_complete::Shell },
 }
 
 /// Runs the `lookout` command on the arguments of this process.
 pub fn run_command() -> ExitCode {
-    let Arguments { target, command } = Arguments::try_parse().unwrap_or_else(|error| with_suggestion(error).exit());
+    let Cli { target, command } = Cli::try_parse().unwrap_or_else(|error| with_suggestion(error).exit());
     terminal::show_notices();
     match run(command, &target) {
         Ok(()) => ExitCode::SUCCESS,
@@ -80,7 +80,7 @@ pub fn run_command() -> ExitCode {
 /// clap finds no likeness between words as short as `aks` and `ask`.
 fn with_suggestion(mut error: clap::Error) -> clap::Error {
     let Some(ContextValue::String(typed)) = error.get(ContextKind::InvalidSubcommand) else { return error };
-    let command = Arguments::command();
+    let command = Cli::command();
     let mut names = command.get_subcommands().map(clap::Command::get_name);
     if let Some(name) = names.find(|name| strsim::damerau_levenshtein(name, typed) == 1) {
         error.insert(ContextKind::SuggestedSubcommand, ContextValue::String(name.into()));
@@ -88,7 +88,7 @@ fn with_suggestion(mut error: clap::Error) -> clap::Error {
     error
 }
 
-fn run(command: Command, target: &Target) -> anyhow::Result<()> {
+fn run(command: Command, target: &TargetOptions) -> anyhow::Result<()> {
     terminal::reserve_output()?;
     let takes_bag = !matches!(command, Command::Log(_) | Command::Eval(_) | Command::List(_) | Command::Link(_));
     anyhow::ensure!(takes_bag || target.bag.is_none(), "--bag goes with ask, chat, find, watch, doctor and mcp");
@@ -109,6 +109,6 @@ fn run(command: Command, target: &Target) -> anyhow::Result<()> {
 
 fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Arguments::command(), "lookout", &mut script);
+    clap_complete::generate(shell, &mut Cli::command(), "lookout", &mut script);
     Ok(terminal::print(&String::from_utf8(script)?)?)
 }

@@ -5,7 +5,7 @@ use std::time::Instant;
 use crate::events::{Incoming, Status};
 use crate::ros::{DISCOVERY, Interest, NodeClient};
 
-use crate::command::target::Target;
+use crate::command::target::TargetOptions;
 use crate::command::terminal;
 use crate::command::transport::Transport;
 
@@ -16,7 +16,7 @@ struct RosTransport {
     takes_any_since: Option<Instant>,
 }
 
-pub fn to_node(target: &Target, wants_pictures: bool) -> anyhow::Result<Box<dyn Transport>> {
+pub fn to_node(target: &TargetOptions, wants_pictures: bool) -> anyhow::Result<Box<dyn Transport>> {
     target.check_for_node()?;
     let interest = if wants_pictures { Interest::WithEvidence } else { Interest::TextOnly };
     let client = NodeClient::new(&target.node(), interest)?;

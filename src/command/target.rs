@@ -24,7 +24,7 @@ const BAG_TOOL_TIMEOUT_S: f64 = 600.0;
 const ROUNDING_S: f64 = 1.0;
 
 #[derive(Clone, clap::Args)]
-pub struct Target {
+pub struct TargetOptions {
     /// The node's full name, such as /robot7/lookout [default: /lookout, or else the only one]
     #[arg(long, global = true, env = "LOOKOUT_NODE")]
     node: Option<String>,
@@ -45,7 +45,7 @@ pub struct Target {
     parameters: Vec<String>,
 }
 
-impl Target {
+impl TargetOptions {
     pub fn node(&self) -> String {
         absolute_topic(self.node.as_deref().unwrap_or(DEFAULT_NODE), "/")
     }

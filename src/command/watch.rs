@@ -9,8 +9,8 @@ use crate::time_spec::{Hours, local_time};
 use anyhow::ensure;
 use serde::Deserialize;
 
-use crate::command::connection::Connection;
-use crate::command::target::Target;
+use crate::command::connection::EngineConnection;
+use crate::command::target::TargetOptions;
 use crate::command::{ask, terminal};
 
 /// A watch that is tied to this command ends this long after the command is killed.
@@ -18,7 +18,7 @@ const LEASE_S: f64 = 10.0;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("action").args(["condition", "list", "cancel"]))]
-pub struct Watch {
+pub struct WatchCommand {
     /// What to watch for. Without it, the alerts of all standing watches are printed
     condition: Vec<String>,
     /// Watch only this camera; may be repeated
@@ -50,13 +50,13 @@ pub struct Watch {
     json: bool,
 }
 
-impl Watch {
-    pub fn run(self, target: &Target) -> anyhow::Result<()> {
+impl WatchCommand {
+    pub fn run(self, target: &TargetOptions) -> anyhow::Result<()> {
         if let Some(bag) = target.open_bag()? {
             return self.look_through(target, bag);
         }
         ensure!(!self.as_on_robot, "--as-on-robot needs --bag");
-        let mut connection = Connection::open(target, false)?;
+        let mut connection = EngineConnection::open(target, false)?;
         if self.list {
             return self.print_list(&fresh_status(&mut connection)?);
         }
@@ -106,7 +106,7 @@ impl Watch {
         }
     }
 
-    fn look_through(&self, target: &Target, bag: Arc<Bag>) -> anyhow::Result<()> {
+    fn look_through(&self, target: &TargetOptions, bag: Arc<Bag>) -> anyhow::Result<()> {
         ensure!(
             !self.condition.is_empty() && !self.detach && self.id.is_none(),
             "with --bag, give a condition, and neither --id nor --detach"
@@ -143,7 +143,7 @@ impl Watch {
     }
 
     /// Goes on until something stops it, which is always an error: silence must mean "watching".
-    fn print_alerts(&self, connection: &mut Connection, id: Option<&str>) -> anyhow::Result<()> {
+    fn print_alerts(&self, connection: &mut EngineConnection, id: Option<&str>) -> anyhow::Result<()> {
         loop {
             for incoming in connection.listen()? {
                 if let (Incoming::Status(_), Some(id)) = (&incoming, id) {
@@ -231,7 +231,7 @@ pub fn describe(alert: &Alert) -> String {
 }
 
 /// The latched status may be a second old, and lack a watch that has only just started.
-fn fresh_status(connection: &mut Connection) -> anyhow::Result<Status> {
+fn fresh_status(connection: &mut EngineConnection) -> anyhow::Result<Status> {
     loop {
         if let Some(status) = connection
             .listen()?

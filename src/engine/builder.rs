@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::{Engine, Inner, sampling};
-use crate::agent::{Agent, Conversations, Queue};
+use crate::agent::{Agent, Conversations, QueryQueue};
 use crate::bag::{Bag, Recording};
 use crate::blocking::off_thread;
 use crate::clock::{Clock, ManualClock, Time};
@@ -25,7 +25,7 @@ use crate::sensors::{NoSource, SensorInput, Source};
 use crate::tasks::Tasks;
 use crate::tools::picture_ids::{self, PictureIds};
 use crate::tools::{self, PictureCache, Style, Tool, ToolRunner};
-use crate::watch::{self as watches, Store, WatchTool, Watches, Webhook};
+use crate::watch::{self as watches, WatchStore, WatchTool, Watches, Webhook};
 
 /// An [`Engine`] that has yet to start.
 pub struct EngineBuilder {
@@ -84,7 +84,7 @@ impl EngineBuilder {
         if !is_live {
             config.store_nothing();
         }
-        let store = Store::open(config.watch.file.clone());
+        let store = WatchStore::open(config.watch.file.clone());
         if let Some(calls) = store.changed_budget(config.watch.calls_per_hour) {
             tracing::info!("watch.calls_per_hour is {calls}, as it was last set while the node ran");
             let change = BTreeMap::from([("watch.calls_per_hour".to_owned(), calls.into())]);
@@ -134,7 +134,7 @@ impl EngineBuilder {
         let reporter = Reporter(listeners.into());
 
         let settings = watch::Sender::new(Arc::new(config.settings));
-        let queue = Arc::new(Queue::new(config.queue));
+        let queue = Arc::new(QueryQueue::new(config.queue));
         let for_watches = Arc::new(watches::Dependencies {
             config: config.watch,
             settings: settings.subscribe(),

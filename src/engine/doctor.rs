@@ -16,7 +16,7 @@ use crate::tools::{Coordinates, mend_arguments};
 
 /// The outcome of one check.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Finding {
+pub struct Diagnosis {
     /// What was checked.
     pub subject: String,
     /// How it went.
@@ -37,31 +37,31 @@ pub enum Level {
     Fail,
 }
 
-impl Finding {
+impl Diagnosis {
     /// Makes a finding.
     pub fn new(subject: &str, level: Level, text: impl ToString) -> Self {
         Self { subject: subject.to_owned(), level, text: text.to_string() }
     }
 }
 
-impl fmt::Display for Finding {
+impl fmt::Display for Diagnosis {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:5} {:7} {}", format!("{:?}", self.level).to_lowercase(), self.subject, self.text)
     }
 }
 
-pub(super) async fn examine(agent: &Agent, settings: &Settings, coordinates: Coordinates) -> Vec<Finding> {
+pub(super) async fn examine(agent: &Agent, settings: &Settings, coordinates: Coordinates) -> Vec<Diagnosis> {
     let mut findings = sensors(&agent.sensors).await;
     let name = agent.model.describe(&settings.model.model);
     match ask(agent, settings, "Say OK.".into(), &[]).await {
         Ok(_) => findings.extend([
-            Finding::new("model", Level::Ok, format!("{name} answers")),
-            Finding::new("key", Level::Ok, "the server lets the node in"),
+            Diagnosis::new("model", Level::Ok, format!("{name} answers")),
+            Diagnosis::new("key", Level::Ok, "the server lets the node in"),
             vision(agent, settings).await,
             tools(agent, settings).await,
         ]),
-        Err(error) if error.fault == Fault::Unauthorized => findings.push(Finding::new("key", Level::Fail, error)),
-        Err(error) => findings.push(Finding::new("model", Level::Fail, error)),
+        Err(error) if error.fault == Fault::Unauthorized => findings.push(Diagnosis::new("key", Level::Fail, error)),
+        Err(error) => findings.push(Diagnosis::new("model", Level::Fail, error)),
     }
     if findings.iter().filter(|one| ["vision", "tools"].contains(&&*one.subject) && one.level == Level::Ok).count() == 2
     {
@@ -70,33 +70,37 @@ pub(super) async fn examine(agent: &Agent, settings: &Settings, coordinates: Coo
     findings
 }
 
-async fn sensors(sensors: &SensorInput) -> Vec<Finding> {
+async fn sensors(sensors: &SensorInput) -> Vec<Diagnosis> {
     sensors.cameras.settle(None).await;
     sensors.cameras.judge_light().await;
     let mut findings: Vec<_> =
-        sensors.doubt().describe().map(|doubt| Finding::new("node", Level::Fail, doubt)).into_iter().collect();
+        sensors.doubt().describe().map(|doubt| Diagnosis::new("node", Level::Fail, doubt)).into_iter().collect();
     let cameras = sensors.cameras.status();
     let any_live = cameras.iter().any(|camera| camera.is_view && camera.stale.is_none());
     findings.extend(cameras.iter().map(|status| camera(status, any_live)));
     if cameras.is_empty() {
         let remedy = "start the camera's driver, or name its topic in `cameras` and allow it in access.readable";
-        findings.push(Finding::new("camera", Level::Fail, format!("{}; {remedy}", sensors.cameras.describe_absence())));
+        findings.push(Diagnosis::new(
+            "camera",
+            Level::Fail,
+            format!("{}; {remedy}", sensors.cameras.describe_absence()),
+        ));
     }
     let transforms = sensors.robot.transforms.doubt();
-    findings.extend(transforms.causes().iter().map(|cause| Finding::new("tf", Level::Warn, cause)));
-    findings.extend(sensors.limits_reached().into_iter().map(|limit| Finding::new("limit", Level::Warn, limit)));
+    findings.extend(transforms.causes().iter().map(|cause| Diagnosis::new("tf", Level::Warn, cause)));
+    findings.extend(sensors.limits_reached().into_iter().map(|limit| Diagnosis::new("limit", Level::Warn, limit)));
     for pattern in sensors.unused_access_patterns() {
         let text = format!("{pattern:?} in access.forbidden matches no topic now; check its spelling");
-        findings.push(Finding::new("access", Level::Warn, text));
+        findings.push(Diagnosis::new("access", Level::Warn, text));
     }
     findings
 }
 
-fn camera(status: &CameraStatus, any_live: bool) -> Finding {
+fn camera(status: &CameraStatus, any_live: bool) -> Diagnosis {
     const LARGE_FRAMES: &str = "large best-effort frames are lost on default DDS settings, so make the publisher reliable \
         or start both ends with config/large_frames.xml";
     if let Some(doubt) = &status.doubt {
-        return Finding::new("camera", Level::Fail, doubt);
+        return Diagnosis::new("camera", Level::Fail, doubt);
     }
     let qos = if status.reliable == Some(true) { "reliable" } else { "best effort" };
     let bad = if any_live { Level::Warn } else { Level::Fail };
@@ -117,25 +121,25 @@ fn camera(status: &CameraStatus, any_live: bool) -> Finding {
             )
         }
     };
-    Finding::new("camera", level, text)
+    Diagnosis::new("camera", level, text)
 }
 
-async fn vision(agent: &Agent, settings: &Settings) -> Finding {
+async fn vision(agent: &Agent, settings: &Settings) -> Diagnosis {
     match ask(agent, settings, colour_test(), &[]).await {
         Ok(reply) if passes_colour_test(&reply.turn.content.text) => {}
         Ok(reply) => {
             let said = format!("shown a red picture, the model said \"{:.100}\"", reply.turn.content.text);
             let remedy = "use a vision model, and give llama.cpp its --mmproj";
-            return Finding::new("vision", Level::Fail, format!("{said}; {remedy}"));
+            return Diagnosis::new("vision", Level::Fail, format!("{said}; {remedy}"));
         }
-        Err(error) => return Finding::new("vision", Level::Fail, error),
+        Err(error) => return Diagnosis::new("vision", Level::Fail, error),
     }
     if settings.offers_tools && is_blind_beside_tools(agent, settings).await {
         let text =
             "the server drops the pictures of requests that offer tools; update it, or set tools.enabled to false";
-        return Finding::new("vision", Level::Fail, text);
+        return Diagnosis::new("vision", Level::Fail, text);
     }
-    Finding::new("vision", Level::Ok, "the model named the colour of a test picture")
+    Diagnosis::new("vision", Level::Ok, "the model named the colour of a test picture")
 }
 
 /// A reply without words, such as a call of the tool, shows nothing. Other errors are for the check of the tools.
@@ -153,18 +157,18 @@ fn ping() -> ToolSpec {
     ToolSpec { name: "ping", description: "Checks the link.".into(), parameters }
 }
 
-async fn tools(agent: &Agent, settings: &Settings) -> Finding {
+async fn tools(agent: &Agent, settings: &Settings) -> Diagnosis {
     let remedy = "answers will rest on the attached frames alone; for zoom and the other tools, use a model trained for \
         tools (llama.cpp needs --jinja, vLLM --enable-auto-tool-choice)";
     match ask(agent, settings, "Call the ping tool.".into(), &[ping()]).await {
-        Ok(reply) if !reply.turn.calls.is_empty() => Finding::new("tools", Level::Ok, "the model called a test tool"),
-        Err(error) if error.fault != Fault::NoTools => Finding::new("tools", Level::Fail, error),
-        _ => Finding::new("tools", Level::Warn, format!("the model did not call a test tool, so {remedy}")),
+        Ok(reply) if !reply.turn.calls.is_empty() => Diagnosis::new("tools", Level::Ok, "the model called a test tool"),
+        Err(error) if error.fault != Fault::NoTools => Diagnosis::new("tools", Level::Fail, error),
+        _ => Diagnosis::new("tools", Level::Warn, format!("the model did not call a test tool, so {remedy}")),
     }
 }
 
 /// The picture is small, so that the square's position differs widely between the two conventions.
-async fn pointing(agent: &Agent, settings: &Settings, coordinates: Coordinates) -> Finding {
+async fn pointing(agent: &Agent, settings: &Settings, coordinates: Coordinates) -> Diagnosis {
     const SIZE: (u32, u32) = (504, 336);
     const CENTRE: DVec2 = DVec2::new(0.75, 0.7);
     let on_square = |share: DVec2| (share - CENTRE).abs().max_element() <= 0.1;
@@ -198,7 +202,7 @@ async fn pointing(agent: &Agent, settings: &Settings, coordinates: Coordinates) 
             (Level::Warn, "the model did not point at a test square, so do not rely on its distances and marks".into())
         }
     };
-    Finding::new("points", level, text)
+    Diagnosis::new("points", level, text)
 }
 
 async fn ask(agent: &Agent, settings: &Settings, content: Content, tools: &[ToolSpec]) -> Result<Reply, ModelError> {

@@ -31,7 +31,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::watch;
 
-use crate::agent::{Agent, Queue, Settings};
+use crate::agent::{Agent, QueryQueue, Settings};
 pub use crate::agent::{
     Attachment, Caller, MAX_QUERY_BYTES, Query, Question, Refusal, Request, Spot, Task, ToolRequest, WatchRequest,
 };
@@ -49,7 +49,7 @@ pub use crate::watch::BagPace;
 use crate::watch::{Dependencies, Watches, Webhook, watch_recording};
 pub use builder::EngineBuilder;
 use builder::Input;
-pub use doctor::{Finding, Level};
+pub use doctor::{Diagnosis, Level};
 pub use handle::QueryHandle;
 pub use tool_session::{ToolOutput, ToolSession};
 
@@ -64,7 +64,7 @@ struct Inner {
     parameters: Mutex<Parameters>,
     settings: watch::Sender<Arc<Settings>>,
     agent: Agent,
-    queue: Arc<Queue>,
+    queue: Arc<QueryQueue>,
     watches: Arc<Watches>,
     for_watches: Arc<Dependencies>,
     pictures: Arc<PictureCache>,

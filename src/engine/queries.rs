@@ -10,8 +10,8 @@ use tokio::sync::mpsc::unbounded_channel;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::{Finding, Inner, QueryHandle, Refusal, Request, Task, doctor, tool_session};
-use crate::agent::{Place, QueryScope, Reply};
+use super::{Diagnosis, Inner, QueryHandle, Refusal, Request, Task, doctor, tool_session};
+use crate::agent::{AnswerBody, QueryScope, QueueTicket};
 use crate::events::{Answer, ErrorCode, EventKind, Failure, QueryError, QueryReporter, Summary, new_id};
 use crate::text::milliseconds;
 use crate::tools::Context;
@@ -75,7 +75,7 @@ fn with_unused_id(engine: &Inner, request: Result<Request, Refusal>) -> (String,
     }
 }
 
-async fn run(engine: Arc<Inner>, request: Request, events: QueryReporter, place: Place, received: Instant) {
+async fn run(engine: Arc<Inner>, request: Request, events: QueryReporter, place: QueueTicket, received: Instant) {
     let mut summary = Summary::default();
     let timeout = request.timeout;
     let deadline = async {
@@ -114,7 +114,7 @@ async fn perform(
     timeout: Option<Duration>,
     events: &QueryReporter,
     summary: &mut Summary,
-) -> Result<Reply, Failure> {
+) -> Result<AnswerBody, Failure> {
     let settings = engine.settings();
     match task {
         Task::Question(question) => {
@@ -127,7 +127,7 @@ async fn perform(
             engine.agent.sensors.cameras.settle(None).await;
             let tools = engine.describe_tools();
             let names: Vec<_> = tools.iter().map(|tool| tool.name.as_str()).collect();
-            Ok(Reply { text: names.join(", "), json: Some(json!(tools)) })
+            Ok(AnswerBody { text: names.join(", "), json: Some(json!(tools)) })
         }
         Task::Watch(_) if engine.past.recording().is_some() => Err(Failure::new(
             ErrorCode::BadQuery,
@@ -135,7 +135,7 @@ async fn perform(
         )),
         Task::Watch(watch) => {
             let started = engine.watches.add(&events.id, watch, timeout).await?;
-            Ok(Reply {
+            Ok(AnswerBody {
                 text: started.acknowledgement,
                 json: Some(json!({"watch": events.id, "status": started.status})),
             })
@@ -143,16 +143,16 @@ async fn perform(
         Task::Doctor => {
             let findings =
                 doctor::examine(&engine.agent, &settings, engine.coordinates_of_model(&settings).await).await;
-            let lines: Vec<_> = findings.iter().map(Finding::to_string).collect();
-            Ok(Reply { text: lines.join("\n"), json: Some(json!(findings)) })
+            let lines: Vec<_> = findings.iter().map(Diagnosis::to_string).collect();
+            Ok(AnswerBody { text: lines.join("\n"), json: Some(json!(findings)) })
         }
     }
 }
 
-fn end(events: &QueryReporter, outcome: Result<Reply, Failure>, summary: Summary) {
+fn end(events: &QueryReporter, outcome: Result<AnswerBody, Failure>, summary: Summary) {
     let id = &events.id;
     events.event(match outcome {
-        Ok(Reply { text, json }) => {
+        Ok(AnswerBody { text, json }) => {
             tracing::info!("query {id:?} answered in {:.0} ms", summary.timings.total_ms);
             EventKind::Answer(Answer { text, json, summary })
         }

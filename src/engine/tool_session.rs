@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{Engine, Inner, Request, Task, ToolRequest};
-use crate::agent::{QueryScope, Reply, refuse_doubt, run_tool_calls};
+use crate::agent::{AnswerBody, QueryScope, refuse_doubt, run_tool_calls};
 use crate::events::Evidence;
 use crate::events::{ErrorCode, Failure, QueryReporter, Summary};
 use crate::message::{Content, ToolCall};
@@ -75,7 +75,7 @@ pub(super) async fn perform(
     request: ToolRequest,
     events: &QueryReporter,
     summary: &mut Summary,
-) -> Result<Reply, Failure> {
+) -> Result<AnswerBody, Failure> {
     let settings = engine.settings();
     let context = Context { max_pictures: MAX_PICTURES, ..engine.context(&settings, request.conversation) };
     if !context.past.outlasts_history() || request.name != "find" {
@@ -101,7 +101,7 @@ pub(super) async fn perform(
         refuse_doubt(&doubt, Some("to have it regardless, set allow_doubt"))?;
     }
     let json = serde_json::from_str(&result.content.text).ok().filter(Value::is_object);
-    Ok(Reply { text: result.content.text, json })
+    Ok(AnswerBody { text: result.content.text, json })
 }
 
 fn staleness(evidence: &Evidence, context: &Context) -> Option<String> {

@@ -10,7 +10,7 @@ use rusqlite::{Connection, params};
 use serde_json::json;
 
 use super::JournalError;
-use super::rows::Row;
+use super::rows::JournalRow;
 use crate::private_file;
 
 const VERSION: u32 = 1;
@@ -44,7 +44,7 @@ impl Backlog {
     }
 
     /// Adds rows. Past `max_bytes` the oldest give way, as they would in the journal.
-    pub fn push(&mut self, rows: &VecDeque<Row>, max_bytes: usize) -> Result<(), JournalError> {
+    pub fn push(&mut self, rows: &VecDeque<JournalRow>, max_bytes: usize) -> Result<(), JournalError> {
         const DROP_OLDEST: &str = "DELETE FROM rows WHERE number = (SELECT min(number) FROM rows) RETURNING size";
         let transaction = self.connection.transaction()?;
         let mut bytes = self.bytes;
@@ -62,12 +62,12 @@ impl Backlog {
     }
 
     /// The oldest rows. The list is empty if there are none.
-    pub fn peek(&self) -> Result<VecDeque<Row>, JournalError> {
+    pub fn peek(&self) -> Result<VecDeque<JournalRow>, JournalError> {
         let mut select = self.connection.prepare("SELECT json, data FROM rows ORDER BY number LIMIT ?")?;
         let stored = select.query_map([CHUNK], |row| <(String, Vec<u8>)>::try_from(row))?;
         let read = |stored: rusqlite::Result<(String, Vec<u8>)>| {
             let (json, data) = stored?;
-            Ok(Row { data: data.into(), ..serde_json::from_str(&json)? })
+            Ok(JournalRow { data: data.into(), ..serde_json::from_str(&json)? })
         };
         stored.map(read).collect()
     }

@@ -9,20 +9,20 @@ use std::time::Duration;
 
 use rusqlite::{Connection, TransactionBehavior, params};
 
-use super::rows::{Fields, Row};
+use super::rows::{Fields, JournalRow};
 use super::{JournalError, VERSION};
 use crate::private_file;
 
 /// How long a write waits for readers. `lookout log` and the page need far less.
 const READER_PATIENCE: Duration = Duration::from_millis(200);
 
-pub struct Database {
+pub struct JournalDatabase {
     connection: Connection,
     /// The pages in use stay below this, which leaves room for the rollback journal.
     budget: usize,
 }
 
-impl Database {
+impl JournalDatabase {
     /// Opens the file, or creates it.
     pub fn open(path: &Path, max_bytes: usize) -> Result<Self, JournalError> {
         private_file::create_if_missing(path)?;
@@ -54,7 +54,7 @@ impl Database {
     }
 
     /// Writes rows, and takes them out of the list. After an error, the list holds what is left.
-    pub fn write(&mut self, rows: &mut VecDeque<Row>) -> Result<(), JournalError> {
+    pub fn write(&mut self, rows: &mut VecDeque<JournalRow>) -> Result<(), JournalError> {
         while !rows.is_empty() {
             // Room is made for a part of the budget at a time, so that the newest records are what is left.
             let mut total = 0;
@@ -70,8 +70,8 @@ impl Database {
         Ok(())
     }
 
-    fn write_part(&mut self, rows: &[Row]) -> Result<(), JournalError> {
-        let needed: usize = rows.iter().map(Row::size).sum();
+    fn write_part(&mut self, rows: &[JournalRow]) -> Result<(), JournalError> {
+        let needed: usize = rows.iter().map(JournalRow::size).sum();
         let has_room = needed <= self.budget / 2 && self.make_room(needed)?;
         let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Exclusive)?;
         for row in rows {
@@ -103,9 +103,9 @@ impl Database {
 }
 
 /// An event or an artifact whose record has been dropped already is left out.
-fn insert(connection: &Connection, row: &Row) -> rusqlite::Result<usize> {
+fn insert(connection: &Connection, row: &JournalRow) -> rusqlite::Result<usize> {
     const OF_RECORD: &str = "FROM records WHERE kind = ?1 AND id = ?2 ORDER BY number DESC LIMIT 1";
-    let Row { kind, id, fields, data } = row;
+    let JournalRow { kind, id, fields, data } = row;
     match fields {
         Fields::Record { time, text } => connection.execute(
             "INSERT INTO records (kind, id, time, text) VALUES (?, ?, ?, ?)",

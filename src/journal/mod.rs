@@ -1,6 +1,6 @@
 //! What was asked, seen and answered, in SQLite.
 //!
-//! The `Journal` listens to the engine, turns its reports into `Row`s, and hands them to a `Writer`
+//! The `Journal` listens to the engine, turns its reports into `JournalRow`s, and hands them to a `Writer`
 //! on a thread of its own. A [`JournalReader`] reads the file, from any process and at any time.
 
 mod backlog;
@@ -23,9 +23,9 @@ use rusqlite::ErrorCode;
 
 use crate::clock::Clock;
 use crate::events::{JournalStatus, Listener, Report};
-pub use reader::{Artifact, JournalReader};
+pub use reader::{JournalReader, StoredFile};
 pub use record::{Filter, Record, Totals};
-use rows::{Row, RowMaker};
+use rows::{JournalRow, RowMaker};
 use writer::Writer;
 
 const VERSION: u32 = 1;
@@ -81,12 +81,12 @@ pub(crate) struct JournalSettings {
 pub(crate) struct Journal {
     clock: Arc<dyn Clock>,
     /// `None` once it is closed.
-    input: Mutex<Option<(RowMaker, Sender<Row>)>>,
+    input: Mutex<Option<(RowMaker, Sender<JournalRow>)>>,
     thread: Mutex<Option<JoinHandle<()>>>,
-    shared: Arc<Shared>,
+    shared: Arc<WriterState>,
 }
 
-struct Shared {
+struct WriterState {
     path: PathBuf,
     pending_bytes: AtomicUsize,
     status: Mutex<JournalStatus>,
@@ -95,7 +95,7 @@ struct Shared {
 
 impl Journal {
     pub fn start(settings: JournalSettings, clock: Arc<dyn Clock>) -> std::io::Result<Self> {
-        let shared = Arc::new(Shared {
+        let shared = Arc::new(WriterState {
             path: settings.path.clone(),
             pending_bytes: AtomicUsize::new(0),
             status: Mutex::default(),
@@ -145,12 +145,12 @@ impl Listener for Journal {
     }
 }
 
-impl Shared {
-    fn keep_writing(&self, receiver: &Receiver<Row>, mut writer: Writer) {
+impl WriterState {
+    fn keep_writing(&self, receiver: &Receiver<JournalRow>, mut writer: Writer) {
         // The first write has no rows. It opens the file, so that a fault shows at the start.
         let mut next = Some(VecDeque::new());
         while let Some(batch) = next {
-            let bytes = batch.iter().map(Row::size).sum();
+            let bytes = batch.iter().map(JournalRow::size).sum();
             self.set_fault(writer.write(batch).err().map(|error| error.to_string()));
             self.status.lock().note = writer.note();
             self.pending_bytes.fetch_sub(bytes, Ordering::Relaxed);
@@ -172,14 +172,14 @@ impl Shared {
 }
 
 /// The rows to write next. They are none if nothing comes within `wait`, and `None` at the end.
-fn next_batch(receiver: &Receiver<Row>, wait: Duration) -> Option<VecDeque<Row>> {
+fn next_batch(receiver: &Receiver<JournalRow>, wait: Duration) -> Option<VecDeque<JournalRow>> {
     let mut batch = match receiver.recv_timeout(wait) {
         Ok(first) => VecDeque::from([first]),
         Err(RecvTimeoutError::Timeout) => return Some(VecDeque::new()),
         Err(RecvTimeoutError::Disconnected) => return None,
     };
     let deadline = Instant::now() + BATCH_TIME;
-    while !batch.back().is_some_and(Row::is_final)
+    while !batch.back().is_some_and(JournalRow::is_final)
         && let Ok(row) = receiver.recv_timeout(deadline.saturating_duration_since(Instant::now()))
     {
         batch.push_back(row);

@@ -12,7 +12,7 @@ pub struct JournalReader(Connection);
 
 /// A picture or a recording.
 #[allow(missing_docs, reason = "the names say it")]
-pub struct Artifact {
+pub struct StoredFile {
     pub name: String,
     pub mime: String,
     pub data: Vec<u8>,
@@ -63,12 +63,12 @@ impl JournalReader {
     }
 
     /// The artifacts of a query, a watch or a tool call, each with the number of its record.
-    pub fn artifacts(&self, id: &str) -> Result<Vec<(i64, Artifact)>, JournalError> {
+    pub fn artifacts(&self, id: &str) -> Result<Vec<(i64, StoredFile)>, JournalError> {
         self.files("call_id = ?1 OR record IN (SELECT number FROM records WHERE id = ?1) ORDER BY rowid", id)
     }
 
     /// The artifact with this digest.
-    pub fn artifact(&self, digest: &str) -> Result<Option<Artifact>, JournalError> {
+    pub fn artifact(&self, digest: &str) -> Result<Option<StoredFile>, JournalError> {
         Ok(self.files("digest = ? LIMIT 1", digest)?.pop().map(|(_, artifact)| artifact))
     }
 
@@ -98,12 +98,12 @@ impl JournalReader {
         Ok(Record { events, replies, ..record })
     }
 
-    fn files(&self, condition: &str, value: &str) -> Result<Vec<(i64, Artifact)>, JournalError> {
+    fn files(&self, condition: &str, value: &str) -> Result<Vec<(i64, StoredFile)>, JournalError> {
         let mut select =
             self.0.prepare(&format!("SELECT record, name, mime, data FROM artifacts WHERE {condition}"))?;
         let files = select.query_map([value], |row| {
             let (record, name, mime, data) = row.try_into()?;
-            Ok((record, Artifact { name, mime, data }))
+            Ok((record, StoredFile { name, mime, data }))
         })?;
         Ok(files.collect::<Result<_, _>>()?)
     }

@@ -13,7 +13,7 @@ use crate::message::Image;
 
 /// One row for the journal. It belongs to the newest record of its kind and id.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Row {
+pub struct JournalRow {
     /// `query`, `alert` or `check`.
     pub kind: String,
     /// The id of the query or the watch.
@@ -33,7 +33,7 @@ pub enum Fields {
     Artifact { call_id: Option<String>, name: String, digest: String, mime: String },
 }
 
-impl Row {
+impl JournalRow {
     /// About how much room it needs.
     pub fn size(&self) -> usize {
         let content = match &self.fields {
@@ -68,10 +68,11 @@ pub struct RowMaker {
 }
 
 impl RowMaker {
-    pub fn rows(&mut self, report: &Report, now: Timestamp) -> Vec<Row> {
-        let record = |kind, id, time, text: &str| Row::new(kind, id, Fields::Record { time, text: text.to_owned() });
+    pub fn rows(&mut self, report: &Report, now: Timestamp) -> Vec<JournalRow> {
+        let record =
+            |kind, id, time, text: &str| JournalRow::new(kind, id, Fields::Record { time, text: text.to_owned() });
         let event = |kind, id, json: serde_json::Value, is_final| {
-            Row::new(kind, id, Fields::Event { json: json.to_string(), is_final })
+            JournalRow::new(kind, id, Fields::Event { json: json.to_string(), is_final })
         };
         let reply = |text: &str| json!({"type": "reply", "text": text});
         match report {
@@ -88,21 +89,21 @@ impl RowMaker {
             }
             Report::Picture { id, .. } if !self.open_queries.contains(id) => Vec::new(),
             Report::Picture { id, call_id, evidence, image } => {
-                vec![Row::picture("query", id, call_id.clone(), evidence, image)]
+                vec![JournalRow::picture("query", id, call_id.clone(), evidence, image)]
             }
             Report::Recording { id, call_id, audio } => {
                 let digest = Evidence::digest_of(audio.data());
                 let name = format!("audio-{digest:.8}.{}", audio.kind().extension());
                 let fields =
                     Fields::Artifact { call_id: call_id.clone(), name, digest, mime: audio.kind().mime().into() };
-                vec![Row { data: audio.data().clone(), ..Row::new("query", id, fields) }]
+                vec![JournalRow { data: audio.data().clone(), ..JournalRow::new("query", id, fields) }]
             }
             Report::Reply { id, text } => vec![event("query", id, reply(text), false)],
             Report::Alert(alert, image) => {
                 let id = &alert.watch;
                 let pictures = alert.evidence.iter().zip(image);
                 let mut rows = vec![record("alert", id, alert.time, &alert.condition)];
-                rows.extend(pictures.map(|(evidence, image)| Row::picture("alert", id, None, evidence, image)));
+                rows.extend(pictures.map(|(evidence, image)| JournalRow::picture("alert", id, None, evidence, image)));
                 rows.push(event("alert", id, json!(alert), true));
                 rows
             }

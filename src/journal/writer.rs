@@ -7,18 +7,18 @@ use std::collections::{HashMap, VecDeque};
 use std::path::{Path, PathBuf};
 
 use super::backlog::{self, Backlog};
-use super::database::Database;
-use super::rows::{Fields, Row};
+use super::database::JournalDatabase;
+use super::rows::{Fields, JournalRow};
 use super::{JournalError, JournalSettings};
 use crate::private_file;
 
 pub struct Writer {
     settings: JournalSettings,
     /// Opened anew after a failure, as the disk may have been mended.
-    database: Option<Database>,
+    database: Option<JournalDatabase>,
     backlog: Option<Backlog>,
     /// The record of each query that has not ended. A new file needs them again.
-    open_records: HashMap<String, Row>,
+    open_records: HashMap<String, JournalRow>,
     /// Where a damaged file was last put.
     set_aside: Option<PathBuf>,
 }
@@ -29,7 +29,7 @@ impl Writer {
     }
 
     /// Stores the rows, after any that have been waiting. They are lost only if this fails.
-    pub fn write(&mut self, mut rows: VecDeque<Row>) -> Result<(), JournalError> {
+    pub fn write(&mut self, mut rows: VecDeque<JournalRow>) -> Result<(), JournalError> {
         let outcome = self.move_backlog().and_then(|()| self.write_to_database(&mut rows));
         match outcome {
             Err(error) if error.is_busy() && rows.is_empty() => Ok(()),
@@ -89,7 +89,7 @@ impl Writer {
 
     /// A failed write is tried once more on a new connection, as the file may have been damaged,
     /// moved or emptied since it was opened.
-    fn write_to_database(&mut self, rows: &mut VecDeque<Row>) -> Result<(), JournalError> {
+    fn write_to_database(&mut self, rows: &mut VecDeque<JournalRow>) -> Result<(), JournalError> {
         let mut outcome = self.try_write(rows);
         for _ in 0..2 {
             match &outcome {
@@ -102,7 +102,7 @@ impl Writer {
         outcome
     }
 
-    fn try_write(&mut self, rows: &mut VecDeque<Row>) -> Result<(), JournalError> {
+    fn try_write(&mut self, rows: &mut VecDeque<JournalRow>) -> Result<(), JournalError> {
         let mut database = match self.database.take() {
             Some(database) => database,
             None => self.open_database()?,
@@ -116,9 +116,9 @@ impl Writer {
         outcome
     }
 
-    fn open_database(&mut self) -> Result<Database, JournalError> {
+    fn open_database(&mut self) -> Result<JournalDatabase, JournalError> {
         let is_new = !std::fs::metadata(&self.settings.path).is_ok_and(|file| file.len() > 0);
-        let mut database = Database::open(&self.settings.path, self.settings.max_bytes)?;
+        let mut database = JournalDatabase::open(&self.settings.path, self.settings.max_bytes)?;
         if is_new {
             database.write(&mut self.open_records.values().cloned().collect())?;
         } else {
@@ -128,7 +128,7 @@ impl Writer {
         Ok(database)
     }
 
-    fn track(&mut self, row: &Row) {
+    fn track(&mut self, row: &JournalRow) {
         match row.fields {
             Fields::Record { .. } if row.kind == "query" => _ = self.open_records.insert(row.id.clone(), row.clone()),
             Fields::Event { is_final: true, .. } if row.kind == "query" => _ = self.open_records.remove(&row.id),

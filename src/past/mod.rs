@@ -23,9 +23,9 @@ use crate::blocking::off_thread;
 use crate::clock::Time;
 use crate::events::MemoryStatus;
 use crate::frame::Frame;
-use crate::past::memory::{AboutPicture, Embedding, Memory, Record};
-use crate::past::search::{Found, Ranker, Search};
-use crate::sensors::keyframes::Samples;
+use crate::past::memory::{AboutPicture, Embedding, KeyframeRecord, Memory};
+use crate::past::search::{Ranker, Search, SearchResult};
+use crate::sensors::keyframes::CameraSamples;
 use crate::sensors::placement::Placement;
 use crate::sensors::{CameraFrame, Recollection, SensorInput};
 use crate::tasks::Tasks;
@@ -49,10 +49,10 @@ pub struct MemoryConfig {
 pub struct Past {
     sensors: SensorInput,
     ranker: Option<Arc<Ranker>>,
-    store: Store,
+    store: PastStore,
 }
 
-enum Store {
+enum PastStore {
     HistoryOnly,
     Robot(Arc<RobotMemory>),
     Bag(Arc<BagIndex>),
@@ -74,27 +74,27 @@ impl Past {
         tasks: &Tasks,
     ) -> Self {
         let store = match config.max_bytes > 0 || ranker.is_some() {
-            true => Store::Robot(RobotMemory::start(&sensors, config, ranker.clone(), tasks).await),
-            false => Store::HistoryOnly,
+            true => PastStore::Robot(RobotMemory::start(&sensors, config, ranker.clone(), tasks).await),
+            false => PastStore::HistoryOnly,
         };
         Self { sensors, ranker, store }
     }
 
     pub fn of_bag(sensors: SensorInput, recording: Arc<Recording>, ranker: Option<Arc<Ranker>>) -> Self {
-        Self { sensors, store: Store::Bag(Arc::new(BagIndex::new(recording, ranker.clone()))), ranker }
+        Self { sensors, store: PastStore::Bag(Arc::new(BagIndex::new(recording, ranker.clone()))), ranker }
     }
 
     pub fn recording(&self) -> Option<&Arc<Recording>> {
-        if let Store::Bag(index) = &self.store { Some(&index.recording) } else { None }
+        if let PastStore::Bag(index) = &self.store { Some(&index.recording) } else { None }
     }
 
     /// Whether the cameras must be sampled for it.
     pub fn wants_keyframes(&self) -> bool {
-        matches!(self.store, Store::Robot(_)) || !self.sensors.settings.history.window.is_zero()
+        matches!(self.store, PastStore::Robot(_)) || !self.sensors.settings.history.window.is_zero()
     }
 
-    pub fn remember(&self, samples: &Samples) {
-        if let Store::Robot(memory) = &self.store {
+    pub fn remember(&self, samples: &CameraSamples) {
+        if let PastStore::Robot(memory) = &self.store {
             memory.offer(samples);
         }
     }
@@ -102,14 +102,14 @@ impl Past {
     /// Whether it may hold frames of cameras that have sent none in this run.
     pub fn outlasts_history(&self) -> bool {
         match &self.store {
-            Store::HistoryOnly => false,
-            Store::Robot(robot) => robot.memory().is_some_and(|memory| memory.settings.path.is_some()),
-            Store::Bag(_) => !self.sensors.cameras.status().is_empty(),
+            PastStore::HistoryOnly => false,
+            PastStore::Robot(robot) => robot.memory().is_some_and(|memory| memory.settings.path.is_some()),
+            PastStore::Bag(_) => !self.sensors.cameras.status().is_empty(),
         }
     }
 
     pub fn status(&self) -> Option<MemoryStatus> {
-        if let Store::Robot(memory) = &self.store { Some(memory.status()) } else { None }
+        if let PastStore::Robot(memory) = &self.store { Some(memory.status()) } else { None }
     }
 
     /// A camera's keyframes, at least those of an interval.
@@ -142,8 +142,8 @@ impl Past {
     }
 
     /// In a bag, it first indexes what the search could match, for no longer than `patience`.
-    pub async fn search(&self, search: Search, patience: Duration) -> anyhow::Result<Found> {
-        if let Store::Bag(index) = &self.store {
+    pub async fn search(&self, search: Search, patience: Duration) -> anyhow::Result<SearchResult> {
+        if let PastStore::Bag(index) = &self.store {
             index.prepare(&search, patience).await?;
         }
         let Some(memory) = self.memory() else { return Ok(search.run(self.history_records().iter())) };
@@ -167,7 +167,7 @@ impl Past {
     }
 
     /// The best frame that there is of a record.
-    pub async fn frame_of(&self, record: &Record) -> anyhow::Result<PastFrame> {
+    pub async fn frame_of(&self, record: &KeyframeRecord) -> anyhow::Result<PastFrame> {
         let time = self.sensors.clock.time_of(record.time.as_timestamp());
         let sensors = match self.recording().cloned() {
             Some(recording) => off_thread(move || recording.sensors_at(time)).await,
@@ -206,14 +206,14 @@ impl Past {
 
     fn memory(&self) -> Option<Arc<Memory>> {
         match &self.store {
-            Store::HistoryOnly => None,
-            Store::Robot(robot) => robot.memory().cloned(),
-            Store::Bag(index) => index.memory(),
+            PastStore::HistoryOnly => None,
+            PastStore::Robot(robot) => robot.memory().cloned(),
+            PastStore::Bag(index) => index.memory(),
         }
     }
 
     /// A still camera has no keyframe in its history, so its newest frame stands in.
-    fn history_records(&self) -> Vec<Record> {
+    fn history_records(&self) -> Vec<KeyframeRecord> {
         let SensorInput { cameras, robot, .. } = &self.sensors;
         let mut records = Vec::new();
         for camera in cameras.select(None).unwrap_or_default() {
@@ -221,7 +221,7 @@ impl Past {
             let stand_in = keyframes.is_empty().then(|| (Placement::default(), newest));
             let frames = keyframes.into_iter().map(|keyframe| (keyframe.placement, keyframe.frame)).chain(stand_in);
             records.extend(frames.map(|(earlier, frame)| {
-                Record::new(&frame, &earlier.updated(&frame, &robot.transforms), self.date_of(frame.time))
+                KeyframeRecord::new(&frame, &earlier.updated(&frame, &robot.transforms), self.date_of(frame.time))
             }));
         }
         records

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::clock::Time;
 use crate::sensors::Transforms;
-use crate::sensors::keyframes::{Keyframe, Samples};
+use crate::sensors::keyframes::{CameraSamples, Keyframe};
 use crate::sensors::placement::Placement;
 
 /// A still scene is stored again this often, so that it is known to have lasted.
@@ -17,7 +17,7 @@ pub struct Repeats(HashMap<String, Time>);
 
 impl Repeats {
     /// The frames of a round of samples that are to be stored.
-    pub fn choose(&mut self, samples: &Samples, tf: &Transforms) -> Vec<Keyframe> {
+    pub fn choose(&mut self, samples: &CameraSamples, tf: &Transforms) -> Vec<Keyframe> {
         self.0.retain(|topic, _| samples.contains_key(topic));
         let mut chosen = Vec::new();
         for (topic, sample) in samples {

@@ -14,12 +14,12 @@ use super::repeats::Repeats;
 use crate::blocking::on_own_thread;
 use crate::clock::{Clock, Time};
 use crate::events::MemoryStatus;
-use crate::past::memory::{Memory, MemoryError, MemorySettings, Record};
+use crate::past::memory::{KeyframeRecord, Memory, MemoryError, MemorySettings};
 use crate::past::search::Ranker;
 use crate::private_file;
 use crate::sensors::SensorInput;
 use crate::sensors::conventions::is_map_frame;
-use crate::sensors::keyframes::{Keyframe, Samples};
+use crate::sensors::keyframes::{CameraSamples, Keyframe};
 use crate::tasks::Tasks;
 
 const MAX_SIDE: u32 = 1280;
@@ -90,7 +90,7 @@ impl RobotMemory {
         self.memory.get()
     }
 
-    pub fn offer(&self, samples: &Samples) {
+    pub fn offer(&self, samples: &CameraSamples) {
         let chosen = self.repeats.lock().choose(samples, &self.sensors.robot.transforms);
         for keyframe in chosen.into_iter().filter(|_| self.memory().is_some()) {
             if self.waiting.try_send(keyframe).is_err() {
@@ -194,7 +194,7 @@ impl RobotMemory {
 
 /// Keyframes can come faster than they are indexed. Taking every eighth, then every fourth and so on
 /// leaves no long stretch without any.
-pub fn next_to_index<'a>(records: impl Iterator<Item = &'a Record>) -> Option<i64> {
+pub fn next_to_index<'a>(records: impl Iterator<Item = &'a KeyframeRecord>) -> Option<i64> {
     let waiting = records.filter(|record| record.embedding.is_none() || record.is_embedding_inherited);
     waiting.max_by_key(|record| (record.embedding.is_none(), record.id.trailing_zeros())).map(|record| record.id)
 }
@@ -210,7 +210,7 @@ fn open(settings: MemorySettings, sensors: &SensorInput) -> (Option<Memory>, Opt
     let rules = &sensors.settings;
     let may_read_tf = rules.may_read_stored_tf();
     let mut allowed = HashMap::new();
-    let mut admit = |mut record: Record| {
+    let mut admit = |mut record: KeyframeRecord| {
         // Odometry starts from zero in each run, so only a pose in the map still holds.
         for pose in [&mut record.pose, &mut record.first_pose] {
             pose.take_if(|pose| !may_read_tf || !is_map_frame(&pose.frame));

@@ -7,7 +7,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use super::rcl::Message;
+use super::rcl::TakenMessage;
 use crate::clock::Time;
 use crate::sensors::Arrival;
 use crate::sensors::lag::LagEstimator;
@@ -45,16 +45,16 @@ impl PauseDetector {
 
 /// The publishers of one subscription, the most lately heard last.
 #[derive(Default)]
-pub struct ArrivalEstimator(VecDeque<Publisher>);
+pub struct ArrivalEstimator(VecDeque<HeardPublisher>);
 
-struct Publisher {
+struct HeardPublisher {
     id: u128,
     first_heard: Time,
     lag: LagEstimator,
 }
 
 impl ArrivalEstimator {
-    pub fn arrival_of(&mut self, message: &Message, pauses: &PauseDetector, now: Time) -> Arrival {
+    pub fn arrival_of(&mut self, message: &TakenMessage, pauses: &PauseDetector, now: Time) -> Arrival {
         let since = |wall_ns: i64| Time::wall().since(Time::from_nanos(wall_ns));
         let mut delay = message.received_ns.map(since).unwrap_or_default();
         if let Some(sent_ns) = message.sent_ns {
@@ -78,12 +78,12 @@ impl ArrivalEstimator {
         }
     }
 
-    fn publisher(&mut self, id: u128, now: Time) -> &mut Publisher {
+    fn publisher(&mut self, id: u128, now: Time) -> &mut HeardPublisher {
         let index = self.0.iter().rposition(|publisher| publisher.id == id);
         let known = index.and_then(|index| self.0.remove(index));
         if self.0.len() == MAX_PUBLISHERS {
             self.0.pop_front();
         }
-        self.0.push_back_mut(known.unwrap_or(Publisher { id, first_heard: now, lag: LagEstimator::default() }))
+        self.0.push_back_mut(known.unwrap_or(HeardPublisher { id, first_heard: now, lag: LagEstimator::default() }))
     }
 }

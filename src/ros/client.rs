@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 use anyhow::bail;
 use serde::Deserialize;
 
-use super::rcl::{self, Publisher, QosProfile, Subscription, WaitSet};
+use super::rcl::{self, GenericPublisher, GenericSubscription, QosProfile, WaitSet};
 use super::{COMPRESSED_IMAGE, DEEP, EVIDENCE, STRING, listing, read_text, without_nul};
 use crate::events::{Incoming, Status};
-use lookout_cdr::{self as cdr, Header};
+use lookout_cdr::{self as cdr, HeaderMsg};
 
 const SPIN: Duration = Duration::from_millis(50);
 /// The node reports its status every second. This much silence means that it, or the link, is gone.
@@ -30,10 +30,10 @@ pub struct NodeClient {
     target: String,
     node: Arc<rcl::Node>,
     wait_set: WaitSet,
-    query: Publisher,
-    cancel: Publisher,
-    renew: Publisher,
-    subscriptions: Vec<(Subscription, Parse)>,
+    query: GenericPublisher,
+    cancel: GenericPublisher,
+    renew: GenericPublisher,
+    subscriptions: Vec<(GenericSubscription, Parse)>,
     status: Option<Status>,
     /// For how long this has listened without hearing a status.
     silence: Duration,
@@ -41,7 +41,7 @@ pub struct NodeClient {
 
 #[derive(Deserialize)]
 struct CompressedImage<'a> {
-    _header: Header,
+    _header: HeaderMsg,
     _format: String,
     data: &'a [u8],
 }
@@ -51,13 +51,14 @@ impl NodeClient {
     pub fn new(target: &str, interest: Interest) -> anyhow::Result<Self> {
         let node = listing::operator_node()?;
         let topic = |name: &str| format!("{target}/{name}");
-        let query = Publisher::new(&node, &topic("query"), STRING, DEEP)?;
-        let cancel = Publisher::new(&node, &topic("cancel"), STRING, DEEP)?;
-        let renew = Publisher::new(&node, &topic("renew"), STRING, QosProfile::reliable(1))?;
+        let query = GenericPublisher::new(&node, &topic("query"), STRING, DEEP)?;
+        let cancel = GenericPublisher::new(&node, &topic("cancel"), STRING, DEEP)?;
+        let renew = GenericPublisher::new(&node, &topic("renew"), STRING, QosProfile::reliable(1))?;
 
         let mut subscriptions = Vec::new();
         let mut subscribe = |name, type_name, profile, parse: Parse| {
-            Subscription::new(&node, &topic(name), type_name, profile).map(|new| subscriptions.push((new, parse)))
+            GenericSubscription::new(&node, &topic(name), type_name, profile)
+                .map(|new| subscriptions.push((new, parse)))
         };
         if interest == Interest::WithEvidence {
             subscribe("evidence", COMPRESSED_IMAGE, EVIDENCE, |cdr| {

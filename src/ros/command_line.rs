@@ -4,10 +4,10 @@ use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
 
-use super::rcl::Arguments;
+use super::rcl::RosArguments;
 use crate::config::Section;
 
-pub fn read() -> anyhow::Result<Arguments> {
+pub fn read() -> anyhow::Result<RosArguments> {
     let words: Vec<_> = std::env::args_os().collect();
     let explain = |error: anyhow::Error| {
         // ROS's own words for a slip in a parameter file seldom say what to change.
@@ -18,13 +18,13 @@ pub fn read() -> anyhow::Result<Arguments> {
         }
     };
     let arguments =
-        Arguments::parse(words.clone()).map_err(|error| explain(error.into())).context("bad ROS arguments")?;
+        RosArguments::parse(words.clone()).map_err(|error| explain(error.into())).context("bad ROS arguments")?;
     check(&arguments)?;
     Ok(arguments)
 }
 
 /// Refuses arguments that were meant for ROS but would be ignored, as a file of access rules could be.
-fn check(arguments: &Arguments) -> anyhow::Result<()> {
+fn check(arguments: &RosArguments) -> anyhow::Result<()> {
     let unknown = arguments.unknown();
     ensure!(unknown.is_empty(), "bad ROS arguments: {unknown:?} mean nothing to ROS; a parameter is -p NAME:=VALUE");
     let is_for_ros =

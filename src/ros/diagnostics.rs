@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::without_nul;
 use crate::events::Status;
-use lookout_cdr::{Header, Stamp};
+use lookout_cdr::{HeaderMsg, TimeMsg};
 
 pub const TYPE: &str = "diagnostic_msgs/msg/DiagnosticArray";
 const OK: u8 = 0;
@@ -13,7 +13,7 @@ const ERROR: u8 = 2;
 
 #[derive(Serialize)]
 pub struct DiagnosticArray {
-    header: Header,
+    header: HeaderMsg,
     status: Vec<DiagnosticStatus>,
 }
 
@@ -26,7 +26,7 @@ struct DiagnosticStatus {
     values: Vec<(&'static str, String)>,
 }
 
-pub fn describe(node: &str, status: &Status, stamp: Stamp) -> DiagnosticArray {
+pub fn describe(node: &str, status: &Status, stamp: TimeMsg) -> DiagnosticArray {
     let mut entries = Vec::new();
     let mut add = |name: &str, (level, message): (u8, &str), values: Vec<(&'static str, String)>| {
         entries.push(DiagnosticStatus {
@@ -78,7 +78,7 @@ pub fn describe(node: &str, status: &Status, stamp: Stamp) -> DiagnosticArray {
         let values = [("keyframes", memory.keyframes.to_string())].into_iter().chain(indexed).collect();
         add("memory", state(memory.fault.as_deref(), WARN, "recording"), values);
     }
-    DiagnosticArray { header: Header { stamp, frame_id: String::new() }, status: entries }
+    DiagnosticArray { header: HeaderMsg { stamp, frame_id: String::new() }, status: entries }
 }
 
 fn state<'a>(fault: Option<&'a str>, level: u8, healthy: &'a str) -> (u8, &'a str) {

@@ -4,7 +4,7 @@ use std::collections::btree_map::{BTreeMap, Entry};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::rcl::{self, Arguments, QosProfile, Subscription, WaitSet};
+use super::rcl::{self, GenericSubscription, QosProfile, RosArguments, WaitSet};
 use super::{STRING, graph, read_text};
 use crate::events::{Status, new_id};
 
@@ -23,7 +23,7 @@ pub fn list_nodes() -> anyhow::Result<Vec<(String, Option<Status>)>> {
         for name in running_nodes(&node) {
             if let Entry::Vacant(entry) = found.entry(name) {
                 let topic = format!("{}/status", entry.key());
-                entry.insert((Subscription::new(&node, &topic, STRING, QosProfile::latched(1))?, None));
+                entry.insert((GenericSubscription::new(&node, &topic, STRING, QosProfile::latched(1))?, None));
             }
         }
         wait_set.wait(&found.values().map(|(statuses, _)| statuses).collect::<Vec<_>>(), &[], SPIN)?;
@@ -37,7 +37,7 @@ pub fn list_nodes() -> anyhow::Result<Vec<(String, Option<Status>)>> {
 
 /// A hidden node, for the command.
 pub(super) fn operator_node() -> anyhow::Result<Arc<rcl::Node>> {
-    Ok(rcl::Node::new(&format!("_lookout_operator_{}", new_id()), Arguments::parse(["lookout".into()])?)?)
+    Ok(rcl::Node::new(&format!("_lookout_operator_{}", new_id()), RosArguments::parse(["lookout".into()])?)?)
 }
 
 /// Another operator who waits for a node makes its topics exist too, but does not publish its status.

@@ -11,9 +11,9 @@ use tracing::{Event, Level, Metadata, Subscriber};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use tracing_subscriber::util::SubscriberInitExt;
 
-use super::rcl::{Node, Publisher, QosProfile, RclError};
+use super::rcl::{GenericPublisher, Node, QosProfile, RclError};
 use crate::clock::Time;
-use lookout_cdr::{self as cdr, Stamp};
+use lookout_cdr::{self as cdr, TimeMsg};
 
 /// The target of log lines that must not reach `/rosout`, which anyone on the domain can read.
 pub const CONSOLE_ONLY: &str = "lookout::console";
@@ -24,13 +24,13 @@ const ROSOUT_QOS: QosProfile = QosProfile { lifespan: Duration::from_secs(10), .
 struct Rosout {
     logger: String,
     threshold: i32,
-    publisher: Weak<Publisher>,
+    publisher: Weak<GenericPublisher>,
 }
 
 /// `rcl_interfaces/Log`.
 #[derive(Serialize)]
-struct Log<'a> {
-    stamp: Stamp,
+struct LogMsg<'a> {
+    stamp: TimeMsg,
     level: u8,
     name: &'a str,
     msg: &'a str,
@@ -47,8 +47,8 @@ pub fn start_logging() {
 }
 
 /// Applies `--log-level`. Logs go to `/rosout` for as long as the returned publisher is kept.
-pub(super) fn attach(node: &Arc<Node>) -> Result<Option<Arc<Publisher>>, RclError> {
-    let create = || Publisher::new(node, "/rosout", "rcl_interfaces/msg/Log", ROSOUT_QOS).map(Arc::new);
+pub(super) fn attach(node: &Arc<Node>) -> Result<Option<Arc<GenericPublisher>>, RclError> {
+    let create = || GenericPublisher::new(node, "/rosout", "rcl_interfaces/msg/Log", ROSOUT_QOS).map(Arc::new);
     let publisher = node.is_rosout_enabled().then(create).transpose()?;
     let weak = publisher.as_ref().map_or_else(Weak::new, Arc::downgrade);
     ROSOUT.get_or_init(|| Rosout { threshold: node.log_level(), logger: node.logger.clone(), publisher: weak });
@@ -87,7 +87,7 @@ impl<S: Subscriber> Layer<S> for RosLayer {
         // A line may quote a model or a server, whose escape codes a terminal would obey.
         let msg = message.replace(|c: char| c.is_control() && c != '\n', " ");
 
-        let stamp = Stamp::from_nanos(Time::wall().as_nanos());
+        let stamp = TimeMsg::from_nanos(Time::wall().as_nanos());
         let name = rosout.map_or("lookout", |rosout| &rosout.logger);
         let line = format!("[{}] [{}.{:09}] [{name}]: {msg}\n", metadata.level(), stamp.sec, stamp.nanosec);
         // There is nowhere to report a failure to log.
@@ -95,7 +95,7 @@ impl<S: Subscriber> Layer<S> for RosLayer {
         if let Some(publisher) = rosout.filter(|_| !is_private).and_then(|rosout| rosout.publisher.upgrade()) {
             let file = metadata.file().unwrap_or_default();
             let line = metadata.line().unwrap_or_default();
-            let log = Log { stamp, level, name, msg: &msg, file, function: metadata.target(), line };
+            let log = LogMsg { stamp, level, name, msg: &msg, file, function: metadata.target(), line };
             let _ = publisher.publish(&cdr::encode(&log));
         }
     }

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde::Serialize;
 
-use super::rcl::{Node, Publisher, QosProfile, RclError};
+use super::rcl::{GenericPublisher, Node, QosProfile, RclError};
 use super::{publish, without_nul};
 use crate::events::Evidence;
-use lookout_cdr::{Header, Stamp};
+use lookout_cdr::{HeaderMsg, TimeMsg};
 
 /// Each message has the latest marks, so that a viewer which starts late shows them too.
 const MARKS_KEPT: usize = 32;
@@ -17,14 +17,14 @@ const SPHERE: i32 = 2;
 const TEXT_VIEW_FACING: i32 = 9;
 
 pub struct Markers {
-    publisher: Publisher,
+    publisher: GenericPublisher,
     latest: Mutex<VecDeque<(String, [f64; 3], String)>>,
 }
 
 /// A `visualization_msgs/Marker`. The fields that start with an underscore are left empty.
 #[derive(Serialize, Default)]
 struct Marker {
-    header: Header,
+    header: HeaderMsg,
     ns: &'static str,
     id: i32,
     kind: i32,
@@ -33,12 +33,12 @@ struct Marker {
     orientation: [f64; 4],
     scale: [f64; 3],
     colour: [f32; 4],
-    _lifetime: Stamp,
+    _lifetime: TimeMsg,
     _frame_locked: bool,
     _points: Vec<u8>,
     _colours: Vec<u8>,
     _texture_resource: String,
-    _texture: (Header, String, Vec<u8>),
+    _texture: (HeaderMsg, String, Vec<u8>),
     _uv_coordinates: Vec<u8>,
     text: String,
     _mesh_resource: String,
@@ -49,7 +49,7 @@ struct Marker {
 impl Markers {
     pub fn new(node: &Arc<Node>) -> Result<Self, RclError> {
         let publisher =
-            Publisher::new(node, "~/markers", "visualization_msgs/msg/MarkerArray", QosProfile::latched(1))?;
+            GenericPublisher::new(node, "~/markers", "visualization_msgs/msg/MarkerArray", QosProfile::latched(1))?;
         Ok(Self { publisher, latest: Mutex::default() })
     }
 
@@ -76,7 +76,7 @@ impl Markers {
 fn markers(id: i32, frame: &str, [x, y, z]: [f64; 3], label: &str) -> [Marker; 2] {
     // A zero stamp has the viewer use the latest transform, on any clock.
     let base = || Marker {
-        header: Header { stamp: Stamp::default(), frame_id: frame.to_owned() },
+        header: HeaderMsg { stamp: TimeMsg::default(), frame_id: frame.to_owned() },
         id,
         orientation: [0.0, 0.0, 0.0, 1.0],
         scale: [0.15; 3],

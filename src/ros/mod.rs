@@ -1,6 +1,6 @@
 //! The engine in a ROS graph. This is the only module that calls ROS, and it does so through `rcl`.
 //!
-//! `Node` is made on the main thread, and then handed to the one thread that spins it. That thread
+//! `LookoutNode` is made on the main thread, and then handed to the one thread that spins it. That thread
 //! feeds the engine through `source`, takes requests from `queries`, `action` and `parameters`, and
 //! publishes the status. Other threads only publish. [`NodeClient`] is the other end of the node's
 //! topics, for the `lookout` command.
@@ -34,8 +34,8 @@ pub use listing::{DISCOVERY, list_nodes};
 pub(crate) use logging::{CONSOLE_ONLY, start_logging};
 use lookout_cdr as cdr;
 use lookout_rcl as rcl;
-pub(crate) use node::Node;
-use rcl::{GuardCondition, Publisher, QosProfile};
+pub(crate) use node::LookoutNode;
+use rcl::{GenericPublisher, GuardCondition, QosProfile};
 
 const STRING: &str = "std_msgs/msg/String";
 const COMPRESSED_IMAGE: &str = "sensor_msgs/msg/CompressedImage";
@@ -58,13 +58,13 @@ fn read_text(message: &[u8]) -> anyhow::Result<&str> {
     Ok(std::str::from_utf8(bytes)?.trim_end_matches('\0'))
 }
 
-fn publish(publisher: &Publisher, message: &impl Serialize) {
+fn publish(publisher: &GenericPublisher, message: &impl Serialize) {
     if let Err(error) = publisher.publish(&cdr::encode(message)) {
         tracing::warn!("cannot publish: {error}");
     }
 }
 
-fn publish_text(publisher: &Publisher, text: &str) {
+fn publish_text(publisher: &GenericPublisher, text: &str) {
     publish(publisher, &without_nul(text));
 }
 

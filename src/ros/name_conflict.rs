@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 
-use super::rcl::{Node, QosProfile, RclError, Subscription};
+use super::rcl::{GenericSubscription, Node, QosProfile, RclError};
 use super::{STRING, read_text};
 
 /// A node publishes its status each second. After this much silence, it is gone.
@@ -15,26 +15,26 @@ const SILENCE: Duration = Duration::from_secs(4);
 /// it for many seconds, but only a live one can send.
 pub struct NameConflict {
     node: Arc<Node>,
-    pub statuses: Subscription,
+    pub statuses: GenericSubscription,
     run: String,
     other_heard: Option<Instant>,
 }
 
 #[derive(Deserialize)]
-struct Run {
+struct RunId {
     run: String,
 }
 
 impl NameConflict {
     /// `run` is the id in our own status.
     pub fn new(node: &Arc<Node>, run: String) -> Result<Self, RclError> {
-        let statuses = Subscription::new(node, "~/status", STRING, QosProfile::latched(10))?;
+        let statuses = GenericSubscription::new(node, "~/status", STRING, QosProfile::latched(10))?;
         Ok(Self { node: node.clone(), statuses, run, other_heard: None })
     }
 
     pub fn spin(&mut self) {
         while let Some(message) = self.statuses.take() {
-            let status = read_text(&message.cdr).ok().and_then(|text| serde_json::from_str::<Run>(text).ok());
+            let status = read_text(&message.cdr).ok().and_then(|text| serde_json::from_str::<RunId>(text).ok());
             if status.is_some_and(|status| status.run != self.run) && self.count_namesakes() > 1 {
                 self.other_heard = Some(Instant::now());
             }

@@ -12,7 +12,7 @@ use super::action::AskServer;
 use super::name_conflict::NameConflict;
 use super::parameters::ParameterServices;
 use super::queries::QueryTopics;
-use super::rcl::{self, Publisher, WaitSet};
+use super::rcl::{self, GenericPublisher, WaitSet};
 use super::report_publisher::{ReportPublisher, ReportTopics};
 use super::source::{self, SensorSubscriptions};
 use super::status::StatusPublisher;
@@ -28,7 +28,7 @@ use crate::sensors::Source;
 const LINGER: Duration = Duration::from_millis(200);
 
 /// lookout's place in the ROS graph.
-pub struct Node {
+pub struct LookoutNode {
     inner: Arc<rcl::Node>,
     parameters: BTreeMap<String, Value>,
     uses_sim_time: bool,
@@ -36,7 +36,7 @@ pub struct Node {
     source: Arc<dyn Source>,
     sensors: SensorSubscriptions,
     reports: Arc<ReportTopics>,
-    _rosout: Option<Arc<Publisher>>,
+    _rosout: Option<Arc<GenericPublisher>>,
 }
 
 /// What takes requests and reports the status, once there is an engine.
@@ -49,7 +49,7 @@ struct Endpoints {
     status: StatusPublisher,
 }
 
-impl Node {
+impl LookoutNode {
     /// Joins the graph, under the name and namespace that the process's arguments give.
     pub fn create(clock: &Arc<dyn Clock>) -> anyhow::Result<Self> {
         let inner = rcl::Node::new("lookout", command_line::read()?).context("cannot create the ROS node")?;

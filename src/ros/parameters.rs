@@ -7,12 +7,12 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::rcl::{Node, Publisher, QosProfile, RclError, Service};
+use super::rcl::{GenericPublisher, Node, QosProfile, RclError, Service};
 use super::{publish, without_nul};
 use crate::clock::Time;
 use crate::config;
 use crate::engine::Engine;
-use lookout_cdr::{self as cdr, Stamp};
+use lookout_cdr::{self as cdr, TimeMsg};
 
 pub struct ParameterServices {
     node_name: String,
@@ -22,7 +22,7 @@ pub struct ParameterServices {
     describe: Service,
     set: Service,
     set_atomically: Service,
-    events: Publisher,
+    events: GenericPublisher,
 }
 
 impl ParameterServices {
@@ -37,7 +37,7 @@ impl ParameterServices {
             describe: service("describe_parameters", "DescribeParameters")?,
             set: service("set_parameters", "SetParameters")?,
             set_atomically: service("set_parameters_atomically", "SetParametersAtomically")?,
-            events: Publisher::new(node, "/parameter_events", event_type, QosProfile::reliable(1000))?,
+            events: GenericPublisher::new(node, "/parameter_events", event_type, QosProfile::reliable(1000))?,
         })
     }
 
@@ -57,16 +57,16 @@ impl ParameterServices {
             let all = engine.parameters();
             names.iter().map(|name| Descriptor::new(name, all.get(name))).collect::<Vec<_>>()
         });
-        serve(&self.set, |changes: Vec<Parameter>| {
+        serve(&self.set, |changes: Vec<ParameterMsg>| {
             changes.chunks(1).map(|one| self.set(engine, one)).collect::<Vec<_>>()
         });
-        serve(&self.set_atomically, |changes: Vec<Parameter>| self.set(engine, &changes));
+        serve(&self.set_atomically, |changes: Vec<ParameterMsg>| self.set(engine, &changes));
     }
 
-    fn set(&self, engine: &Engine, changes: &[Parameter]) -> SetResult {
+    fn set(&self, engine: &Engine, changes: &[ParameterMsg]) -> SetResult {
         // A file that `ros2 param dump` wrote also holds the read-only values, unchanged.
         let current = engine.parameters();
-        let is_change = |change: &&Parameter| {
+        let is_change = |change: &&ParameterMsg| {
             current.get(&change.name).is_none_or(|known| known.is_live || known.value != change.value.to_json())
         };
         let values: BTreeMap<_, _> =
@@ -75,9 +75,9 @@ impl ParameterServices {
             return SetResult { successful: false, reason: without_nul(&error.0.join("; ")) };
         }
         let current = engine.parameters();
-        let changed = values.into_keys().map(|name| Parameter { value: (&current[&name].value).into(), name });
+        let changed = values.into_keys().map(|name| ParameterMsg { value: (&current[&name].value).into(), name });
         let event = ParameterEvent {
-            stamp: Stamp::from_nanos(Time::wall().as_nanos()),
+            stamp: TimeMsg::from_nanos(Time::wall().as_nanos()),
             node: &self.node_name,
             new: Vec::new(),
             changed: changed.inspect(|parameter| tracing::info!("{} was changed", parameter.name)).collect(),
@@ -137,15 +137,15 @@ struct SetResult {
 
 #[derive(Serialize)]
 struct ParameterEvent<'a> {
-    stamp: Stamp,
+    stamp: TimeMsg,
     node: &'a str,
-    new: Vec<Parameter>,
-    changed: Vec<Parameter>,
-    deleted: Vec<Parameter>,
+    new: Vec<ParameterMsg>,
+    changed: Vec<ParameterMsg>,
+    deleted: Vec<ParameterMsg>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Parameter {
+struct ParameterMsg {
     name: String,
     value: ParameterValue,
 }

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::rcl::{Message, Node, RclError, Subscription};
+use super::rcl::{GenericSubscription, Node, RclError, TakenMessage};
 use super::{DEEP, STRING, read_text};
 use crate::clock::Time;
 use crate::engine::{Engine, Refusal};
@@ -22,8 +22,8 @@ const MAX_AT_ONCE: usize = 200;
 const MAX_ID_BYTES: usize = 128;
 
 pub struct QueryTopics {
-    queries: Subscription,
-    cancels: Subscription,
+    queries: GenericSubscription,
+    cancels: GenericSubscription,
     recent_queries: VecDeque<Sent>,
     recent_cancels: VecDeque<Sent>,
 }
@@ -39,7 +39,7 @@ struct Sent {
 }
 
 impl Sent {
-    fn new(id: &str, message: &Message) -> Self {
+    fn new(id: &str, message: &TakenMessage) -> Self {
         Self {
             id: id.to_owned(),
             process: message.publisher >> 32,
@@ -61,14 +61,14 @@ impl Sent {
 impl QueryTopics {
     pub fn new(node: &Arc<Node>) -> Result<Self, RclError> {
         Ok(Self {
-            queries: Subscription::new(node, "~/query", STRING, DEEP)?,
-            cancels: Subscription::new(node, "~/cancel", STRING, DEEP)?,
+            queries: GenericSubscription::new(node, "~/query", STRING, DEEP)?,
+            cancels: GenericSubscription::new(node, "~/cancel", STRING, DEEP)?,
             recent_queries: VecDeque::new(),
             recent_cancels: VecDeque::new(),
         })
     }
 
-    pub fn subscriptions(&self) -> [&Subscription; 2] {
+    pub fn subscriptions(&self) -> [&GenericSubscription; 2] {
         [&self.queries, &self.cancels]
     }
 
@@ -84,7 +84,7 @@ impl QueryTopics {
         }
     }
 
-    fn submit(&mut self, engine: &Engine, message: &Message) {
+    fn submit(&mut self, engine: &Engine, message: &TakenMessage) {
         let handle = match read_text(&message.cdr) {
             Ok(text) => engine.ask_text(text),
             Err(error) => {
@@ -103,7 +103,7 @@ impl QueryTopics {
         remember(&mut self.recent_queries, query);
     }
 
-    fn cancel(&mut self, engine: &Engine, message: &Message) {
+    fn cancel(&mut self, engine: &Engine, message: &TakenMessage) {
         let Some(id) = read_text(&message.cdr).ok().map(str::trim).filter(|id| id.len() <= MAX_ID_BYTES) else {
             return;
         };

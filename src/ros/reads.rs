@@ -8,7 +8,7 @@ use tokio::sync::oneshot;
 
 use super::arrival::{ArrivalEstimator, PauseDetector};
 use super::graph;
-use super::rcl::{Node, Subscription};
+use super::rcl::{GenericSubscription, Node};
 use crate::clock::Time;
 use crate::sensors::{ReadError, Topic};
 
@@ -36,7 +36,7 @@ pub struct Reads(Vec<Read>);
 
 struct Read {
     request: ReadRequest,
-    subscription: Subscription,
+    subscription: GenericSubscription,
     latched: bool,
     newest: Option<Taken>,
     /// When it ends, if no more comes.
@@ -56,7 +56,7 @@ impl Reads {
         }
     }
 
-    pub fn subscriptions(&self) -> impl Iterator<Item = &Subscription> {
+    pub fn subscriptions(&self) -> impl Iterator<Item = &GenericSubscription> {
         self.0.iter().map(|read| &read.subscription)
     }
 
@@ -86,9 +86,9 @@ impl Read {
 }
 
 /// The subscription, and whether it is latched.
-fn subscribe(node: &Arc<Node>, topic: &Topic) -> Result<(Subscription, bool), ReadError> {
+fn subscribe(node: &Arc<Node>, topic: &Topic) -> Result<(GenericSubscription, bool), ReadError> {
     let publishers = graph::publishers(node, &topic.name, &topic.kind);
     let qos = publishers.ok_or_else(|| ReadError::failed(topic, "it has no publisher"))?.qos;
-    let subscription = Subscription::new(node, &topic.name, &topic.kind, super::profile_for(qos, 1));
+    let subscription = GenericSubscription::new(node, &topic.name, &topic.kind, super::profile_for(qos, 1));
     Ok((subscription.map_err(|error| ReadError::failed(topic, error))?, qos.latched))
 }

@@ -9,18 +9,18 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::markers::Markers;
-use super::rcl::{Node, Publisher};
+use super::rcl::{GenericPublisher, Node};
 use super::{COMPRESSED_IMAGE, DEEP, EVIDENCE, STRING, publish, publish_text, without_nul};
 use crate::events::{Listener, Report};
-use lookout_cdr::{Header, Stamp};
+use lookout_cdr::{HeaderMsg, TimeMsg};
 
 const MAX_WAITING_PICTURES: usize = 256;
 
 /// The publishers. The node's thread owns them, so that they end with it.
 pub struct ReportTopics {
-    response: Publisher,
-    events: Publisher,
-    alerts: Publisher,
+    response: GenericPublisher,
+    events: GenericPublisher,
+    alerts: GenericPublisher,
     evidence: EvidencePublisher,
     markers: Option<Markers>,
 }
@@ -39,7 +39,7 @@ struct EvidencePublisher {
 
 #[derive(Serialize)]
 struct CompressedImage {
-    header: Header,
+    header: HeaderMsg,
     format: String,
     data: Bytes,
 }
@@ -49,16 +49,16 @@ impl ReportTopics {
         Ok(Arc::new(Self {
             evidence: EvidencePublisher::start(node)?,
             markers: Markers::new(node).inspect_err(|error| tracing::info!("~/markers is off: {error}")).ok(),
-            response: Publisher::new(node, "~/response", STRING, DEEP)?,
-            events: Publisher::new(node, "~/events", STRING, DEEP)?,
-            alerts: Publisher::new(node, "~/alerts", STRING, DEEP)?,
+            response: GenericPublisher::new(node, "~/response", STRING, DEEP)?,
+            events: GenericPublisher::new(node, "~/events", STRING, DEEP)?,
+            alerts: GenericPublisher::new(node, "~/alerts", STRING, DEEP)?,
         }))
     }
 }
 
 impl EvidencePublisher {
     fn start(node: &Arc<Node>) -> anyhow::Result<Self> {
-        let publisher = Publisher::new(node, "~/evidence", COMPRESSED_IMAGE, EVIDENCE)?;
+        let publisher = GenericPublisher::new(node, "~/evidence", COMPRESSED_IMAGE, EVIDENCE)?;
         let (sender, pictures) = sync_channel::<CompressedImage>(MAX_WAITING_PICTURES);
         let thread = std::thread::Builder::new().name("evidence".into()).spawn(move || {
             for picture in pictures.iter().filter(|_| publisher.has_subscribers()) {
@@ -106,8 +106,10 @@ impl Listener for ReportPublisher {
                 if let Some(markers) = &topics.markers {
                     markers.add(evidence);
                 }
-                let header =
-                    Header { stamp: Stamp::from_nanos(evidence.stamp_ns), frame_id: without_nul(&evidence.frame_id) };
+                let header = HeaderMsg {
+                    stamp: TimeMsg::from_nanos(evidence.stamp_ns),
+                    frame_id: without_nul(&evidence.frame_id),
+                };
                 let picture = CompressedImage { header, format: evidence.format.clone(), data: image.data().clone() };
                 if !topics.evidence.try_publish(picture) {
                     tracing::warn!("{} was left off ~/evidence, which cannot keep up", evidence.id);

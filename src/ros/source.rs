@@ -38,14 +38,14 @@ const GRAPH_REST: u32 = 400;
 /// Stamps before this, in 2001, are not from a wall clock.
 const EARLIEST_WALL_TIME: Time = Time::from_nanos(1_000_000_000 * 1_000_000_000);
 
-enum Command {
+enum SourceRequest {
     Connect(SensorInput),
     Read(ReadRequest),
     CatchUp { until: Instant, done: oneshot::Sender<()> },
 }
 
 pub struct RosSource {
-    commands: Sender<Command>,
+    commands: Sender<SourceRequest>,
     waker: SpinWaker,
     clock: Arc<dyn Clock>,
     uses_sim_time: bool,
@@ -57,7 +57,7 @@ pub struct RosSource {
 pub struct SensorSubscriptions {
     node: Arc<Node>,
     clock: Arc<dyn Clock>,
-    commands: Receiver<Command>,
+    commands: Receiver<SourceRequest>,
     input: Option<SensorInput>,
     /// `None` where subscribing failed, so that it is not tried again four times a second.
     standing: HashMap<Subscription, Option<Standing>>,
@@ -69,7 +69,7 @@ pub struct SensorSubscriptions {
 }
 
 struct Standing {
-    subscription: rcl::Subscription,
+    subscription: rcl::GenericSubscription,
     arrivals: ArrivalEstimator,
     has_warned: bool,
     /// Until when its messages are left untaken.
@@ -109,7 +109,7 @@ pub fn create(
 #[async_trait]
 impl Source for RosSource {
     fn connect(&self, input: SensorInput) {
-        self.send(Command::Connect(input));
+        self.send(SourceRequest::Connect(input));
     }
 
     async fn catch_up(&self, period: Duration) {
@@ -118,7 +118,7 @@ impl Source for RosSource {
         let now = Instant::now();
         let until = (now + period).max(*caught_up_until);
         let (done, receiver) = oneshot::channel();
-        self.send(Command::CatchUp { until, done });
+        self.send(SourceRequest::CatchUp { until, done });
         if *caught_up_until <= now {
             // It fails only if the node has stopped.
             let _ = receiver.await;
@@ -152,7 +152,7 @@ impl Source for RosSource {
 }
 
 impl RosSource {
-    fn send(&self, command: Command) {
+    fn send(&self, command: SourceRequest) {
         // If the node has stopped, a read learns it from its dropped sender.
         let _ = self.commands.send(command);
         self.waker.wake_spin();
@@ -161,7 +161,7 @@ impl RosSource {
     async fn take(&self, topic: &Topic) -> Result<Taken, ReadError> {
         let _slot = self.read_slots.acquire().await;
         let (reply, receiver) = oneshot::channel();
-        self.send(Command::Read(ReadRequest { topic: topic.clone(), reply }));
+        self.send(SourceRequest::Read(ReadRequest { topic: topic.clone(), reply }));
         receiver.await.map_err(|_| ReadError::failed(topic, "the node is shutting down"))?
     }
 
@@ -180,7 +180,7 @@ impl SensorSubscriptions {
         self.input.as_ref()
     }
 
-    pub fn subscriptions(&self) -> impl Iterator<Item = &rcl::Subscription> {
+    pub fn subscriptions(&self) -> impl Iterator<Item = &rcl::GenericSubscription> {
         let awaited = self.standing.values().flatten().filter(|standing| standing.skip_until.is_none());
         awaited.map(|standing| &standing.subscription).chain(self.reads.subscriptions())
     }
@@ -197,9 +197,9 @@ impl SensorSubscriptions {
         let mut catching_up = Vec::new();
         while let Ok(command) = self.commands.try_recv() {
             match command {
-                Command::Connect(input) => self.input = Some(input),
-                Command::Read(request) => self.reads.start(&self.node, request),
-                Command::CatchUp { until, done } => {
+                SourceRequest::Connect(input) => self.input = Some(input),
+                SourceRequest::Read(request) => self.reads.start(&self.node, request),
+                SourceRequest::CatchUp { until, done } => {
                     self.caught_up_until = until;
                     catching_up.push(done);
                 }
@@ -269,13 +269,16 @@ impl SensorSubscriptions {
 fn subscribe(node: &Arc<Node>, Subscription { topic, kind, qos }: &Subscription) -> Option<Standing> {
     tracing::info!("subscribing to {topic} ({})", if qos.reliable { "reliable" } else { "best effort" });
     let subscription =
-        rcl::Subscription::new(node, topic, kind.type_name(), super::profile_for(*qos, depth_for(*kind)));
+        rcl::GenericSubscription::new(node, topic, kind.type_name(), super::profile_for(*qos, depth_for(*kind)));
     let subscription = subscription.inspect_err(|error| tracing::warn!("cannot subscribe to {topic}: {error}")).ok()?;
     Some(Standing { subscription, arrivals: ArrivalEstimator::default(), has_warned: false, skip_until: None })
 }
 
 /// The next message, as it came and as the engine takes it.
-fn take(subscription: &rcl::Subscription, kind: MessageKind) -> anyhow::Result<Option<(rcl::Message, SensorMessage)>> {
+fn take(
+    subscription: &rcl::GenericSubscription,
+    kind: MessageKind,
+) -> anyhow::Result<Option<(rcl::TakenMessage, SensorMessage)>> {
     let taken = match kind {
         MessageKind::Image => subscription.take_split("data")?.map(|(raw, pixels)| (raw, Some(pixels))),
         _ => subscription.take().map(|raw| (raw, None)),

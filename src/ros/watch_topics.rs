@@ -5,7 +5,7 @@ use std::collections::btree_map::Entry;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::rcl::{Node, Publisher, QosProfile, RclError, Subscription};
+use super::rcl::{GenericPublisher, GenericSubscription, Node, QosProfile, RclError};
 use super::{STRING, publish, read_text};
 use crate::engine::Engine;
 
@@ -17,7 +17,7 @@ const LINGER: Duration = Duration::from_secs(5);
 
 pub struct WatchTopics {
     node: Arc<Node>,
-    pub renewals: Subscription,
+    pub renewals: GenericSubscription,
     /// By NAME.
     topics: BTreeMap<String, ClearTopic>,
     polled: Instant,
@@ -25,14 +25,14 @@ pub struct WatchTopics {
 
 struct ClearTopic {
     /// `None` if it could not be made, so that the warning is not repeated.
-    publisher: Option<Publisher>,
+    publisher: Option<GenericPublisher>,
     last_published: Option<(bool, Instant)>,
     last_standing: Instant,
 }
 
 impl WatchTopics {
     pub fn new(node: &Arc<Node>) -> Result<Self, RclError> {
-        let renewals = Subscription::new(node, "~/renew", STRING, QosProfile::reliable(100))?;
+        let renewals = GenericSubscription::new(node, "~/renew", STRING, QosProfile::reliable(100))?;
         Ok(Self { node: node.clone(), renewals, topics: BTreeMap::new(), polled: Instant::now() })
     }
 
@@ -75,8 +75,12 @@ impl WatchTopics {
 impl ClearTopic {
     fn new(node: &Arc<Node>, name: &str) -> Self {
         // Not latched, as an old true must never reach a new subscriber.
-        let publisher =
-            Publisher::new(node, &format!("~/watches/{name}/clear"), "std_msgs/msg/Bool", QosProfile::reliable(1));
+        let publisher = GenericPublisher::new(
+            node,
+            &format!("~/watches/{name}/clear"),
+            "std_msgs/msg/Bool",
+            QosProfile::reliable(1),
+        );
         let publisher = publisher.inspect_err(|error| tracing::warn!("the watch {name} has no topic: {error}")).ok();
         Self { publisher, last_published: None, last_standing: Instant::now() }
     }

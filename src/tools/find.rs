@@ -10,8 +10,8 @@ use super::look_back::LookBack;
 use super::{Context, Tool, seconds};
 use crate::clock::Time;
 use crate::message::Content;
-use crate::past::memory::Record;
-use crate::past::search::{Found, Search};
+use crate::past::memory::KeyframeRecord;
+use crate::past::search::{Search, SearchResult};
 use crate::text::rounded;
 use crate::time_spec::{TimeSpec, local_time};
 
@@ -26,7 +26,7 @@ pub struct Find;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Arguments {
+pub struct FindArguments {
     /// Such as "a pallet jack"
     text: Option<String>,
     /// Such as "10m" ago or "14:05"
@@ -47,13 +47,13 @@ impl Tool for Find {
     const DESCRIPTION: &str = "Searches all past pictures by description, time or place, and says when and where each was \
                                taken. A match is only a likeness: confirm it in the picture.";
     const READ_ONLY: bool = true;
-    type Arguments = Arguments;
+    type Arguments = FindArguments;
 
     fn available(&self, context: &Context) -> bool {
         context.past.outlasts_history() || LookBack.available(context)
     }
 
-    async fn call(&self, arguments: Arguments, context: &Context) -> anyhow::Result<Content> {
+    async fn call(&self, arguments: FindArguments, context: &Context) -> anyhow::Result<Content> {
         let mut search = search_of(&arguments, context)?;
         let text = given(&arguments.text).map(|text| text.chars().take(MAX_TEXT_CHARS).collect::<String>());
         let mut result = json!({});
@@ -98,7 +98,7 @@ fn given(text: &Option<String>) -> Option<&str> {
     text.as_deref().map(str::trim).filter(|text| !text.is_empty())
 }
 
-fn search_of(arguments: &Arguments, context: &Context) -> anyhow::Result<Search> {
+fn search_of(arguments: &FindArguments, context: &Context) -> anyhow::Result<Search> {
     let now = context.clock.timestamp(context.clock.now());
     let time = |text| given(text).map(str::parse::<TimeSpec>).transpose();
     let start = context.past.recording().map(|recording| recording.bag.start().as_timestamp());
@@ -130,7 +130,7 @@ fn search_of(arguments: &Arguments, context: &Context) -> anyhow::Result<Search>
     })
 }
 
-fn describe(record: &Record, score: Option<f32>, search: &Search, context: &Context) -> Value {
+fn describe(record: &KeyframeRecord, score: Option<f32>, search: &Search, context: &Context) -> Value {
     let age = context.past.date_of(context.clock.now()).since(record.time);
     let is_dated_ahead = context.pictures.is_dated_ahead(context.clock.time_of(record.time.as_timestamp()));
     let mut hit = json!({
@@ -153,7 +153,7 @@ fn describe(record: &Record, score: Option<f32>, search: &Search, context: &Cont
 }
 
 /// Says what the search could not see.
-fn describe_reach(found: &Found, result: &mut Value, context: &Context) {
+fn describe_reach(found: &SearchResult, result: &mut Value, context: &Context) {
     let text = |time: &Time| local_time(time.as_timestamp());
     result["keyframes_searched"] = (found.matching - found.not_indexed.len()).into();
     result["reaches_back_to"] = json!(found.oldest.as_ref().map(text));

@@ -26,7 +26,7 @@ pub struct LookBack;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Arguments {
+pub struct LookBackArguments {
     /// Start, in seconds ago
     seconds: f64,
     /// End, in seconds ago; default 0
@@ -42,14 +42,14 @@ impl Tool for LookBack {
     const DESCRIPTION: &str = "A camera's past: the pictures in which most changed, and when nothing did. It compares \
                                4 frames a second, over the last minute or so, or all of a recording.";
     const READ_ONLY: bool = true;
-    type Arguments = Arguments;
+    type Arguments = LookBackArguments;
 
     fn available(&self, context: &Context) -> bool {
         context.cameras.status().iter().any(|camera| camera.age_s.is_some())
     }
 
-    async fn call(&self, arguments: Arguments, context: &Context) -> anyhow::Result<Content> {
-        let Arguments { seconds: from, until, frames, camera } = arguments;
+    async fn call(&self, arguments: LookBackArguments, context: &Context) -> anyhow::Result<Content> {
+        let LookBackArguments { seconds: from, until, frames, camera } = arguments;
         let until = until.unwrap_or(0.0);
         ensure!(from >= 0.0 && until >= 0.0, "seconds and until count back from now, and cannot be negative");
         ensure!(frames != Some(0), "frames must be from 1 to {MAX_FRAMES}");

@@ -43,7 +43,7 @@ pub use find::limits_of_search;
 pub use picture::{HeldFrame, Style, render};
 pub(crate) use picture_cache::PictureCache;
 pub(crate) use query_pictures::QueryPictures;
-pub(crate) use runner::{Outcome, ToolRunner};
+pub(crate) use runner::{ToolOutcome, ToolRunner};
 
 /// Something that a model can call.
 pub trait Tool: Send + Sync + 'static {

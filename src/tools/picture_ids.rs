@@ -16,17 +16,17 @@ const BLOCK: u64 = 1000;
 #[derive(Default)]
 pub struct PictureIds {
     file: Option<PathBuf>,
-    state: Mutex<State>,
+    state: Mutex<IdCounter>,
 }
 
 #[derive(Default)]
-struct State {
+struct IdCounter {
     last: u64,
     reserved: u64,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Stored {
+struct PictureIdsFile {
     version: u32,
     reserved: u64,
 }
@@ -34,9 +34,9 @@ struct Stored {
 impl PictureIds {
     /// Goes on after the ids that the file has reserved. Without a file, it goes on after `last_known`.
     pub fn resume(file: PathBuf, last_known: impl FnOnce() -> u64) -> Self {
-        let stored = std::fs::read(&file).ok().and_then(|json| serde_json::from_slice::<Stored>(&json).ok());
+        let stored = std::fs::read(&file).ok().and_then(|json| serde_json::from_slice::<PictureIdsFile>(&json).ok());
         let last = stored.map_or_else(last_known, |stored| stored.reserved);
-        Self { file: Some(file), state: Mutex::new(State { last, reserved: last }) }
+        Self { file: Some(file), state: Mutex::new(IdCounter { last, reserved: last }) }
     }
 
     pub(super) fn next(&self) -> String {
@@ -55,6 +55,6 @@ impl PictureIds {
 
     fn store(&self, reserved: u64) -> std::io::Result<()> {
         let Some(file) = &self.file else { return Ok(()) };
-        private_file::replace(file, &serde_json::to_vec(&Stored { version: 1, reserved })?)
+        private_file::replace(file, &serde_json::to_vec(&PictureIdsFile { version: 1, reserved })?)
     }
 }

@@ -14,7 +14,7 @@ use crate::clock::{Clock, Time};
 use crate::frame::{Frame, FrameError, Header, Pixels, Region, size_to_fit};
 use crate::message::{Content, Image};
 use crate::past::PastFrame;
-use crate::past::memory::Record;
+use crate::past::memory::KeyframeRecord;
 use crate::sensors::placement::Placement;
 use crate::sensors::{CameraError, CameraFrame, Cameras, Robot, SensorInput};
 use crate::text::rounded;
@@ -40,7 +40,7 @@ pub struct QueryPictures {
 
 /// Which part of a frame a picture shows, and how. The default is all of it, as it is.
 #[derive(Default)]
-struct View {
+struct PictureCrop {
     region: Option<Region>,
     annotation: Option<Annotation>,
     /// Goes first in the caption.
@@ -87,8 +87,9 @@ impl QueryPictures {
 
     /// The same, with what TF said of the frame earlier.
     pub async fn show_placed(&self, frame: CameraFrame, placement: Placement) -> Result<Image, FrameError> {
-        let shown =
-            self.show(Origin::of_camera(frame.clone(), Box::new(placement), &self.cameras), View::default()).await;
+        let shown = self
+            .show(Origin::of_camera(frame.clone(), Box::new(placement), &self.cameras), PictureCrop::default())
+            .await;
         shown.inspect_err(|fault| self.cameras.discard(&frame, fault))
     }
 
@@ -103,8 +104,9 @@ impl QueryPictures {
     ) -> Result<(Image, Evidence, Placement), FrameError> {
         let placement = placement.caught_up(&frame, &self.robot.transforms).await;
         let origin = Origin::of_camera(frame, Box::new(placement.clone()), &self.cameras);
-        let image =
-            self.show(origin, View { region: Some(region), detail, is_for_later: true, ..View::default() }).await?;
+        let image = self
+            .show(origin, PictureCrop { region: Some(region), detail, is_for_later: true, ..PictureCrop::default() })
+            .await?;
         let evidence = self.mark_shown(&image).expect("it was made just now");
         Ok((image, evidence, placement))
     }
@@ -118,14 +120,14 @@ impl QueryPictures {
     pub(super) async fn show_found(
         &self,
         frame: PastFrame,
-        record: &Record,
+        record: &KeyframeRecord,
         searched_for: Option<String>,
     ) -> Result<Image, FrameError> {
         let origin = match frame {
             PastFrame::Whole(frame, placement) => Origin::of_camera(frame, placement, &self.cameras),
             PastFrame::Stored(colour, about) => Origin::Memory { colour, about, pose: record.pose.clone() },
         };
-        self.show(origin, View { searched_for, ..View::default() }).await
+        self.show(origin, PictureCrop { searched_for, ..PictureCrop::default() }).await
     }
 
     /// A picture of a held frame, with a ring on a spot that runs from 0 to 1 across and down.
@@ -142,10 +144,10 @@ impl QueryPictures {
         let DVec2 { x, y } = (spot * 1000.0).round();
         let mark = Mark { label: "operator".into(), x, y, r#box: None, point_m: None, frame: None };
         let ring = Annotation::ring(spot * DVec2::new(size.0.into(), size.1.into()));
-        let view = View {
+        let view = PictureCrop {
             annotation: Some(Annotation { mark: Some(mark), ..ring }),
             detail: Some(format!("the operator points at the ring, at x {} and y {}", told.x, told.y)),
-            ..View::default()
+            ..PictureCrop::default()
         };
         Ok(self.show(held.0, view).await?)
     }
@@ -163,13 +165,13 @@ impl QueryPictures {
     async fn show_image(&self, image: Image, is_photo: bool) -> Result<Image, FrameError> {
         let frame = Arc::new(Frame::compressed(image.kind().name(), image.data().clone()));
         let about = if image.caption.is_empty() { "a picture".into() } else { image.caption };
-        self.show(Origin::File { frame, about, is_photo }, View::default()).await
+        self.show(Origin::File { frame, about, is_photo }, PictureCrop::default()).await
     }
 
     /// A picture of something that lookout has drawn or put together.
     pub async fn show_drawing(&self, pixels: Pixels, header: Header, about: String) -> Result<Image, FrameError> {
         let frame = Arc::new(Frame { header, ..pixels.into_frame() });
-        self.show(Origin::File { frame, about, is_photo: false }, View::default()).await
+        self.show(Origin::File { frame, about, is_photo: false }, PictureCrop::default()).await
     }
 
     /// A region of an earlier picture's frame. `detail` says what it is.
@@ -182,13 +184,13 @@ impl QueryPictures {
     ) -> Result<Image, FrameError> {
         self.show(
             picture.origin.clone(),
-            View { region: Some(region), annotation, detail: Some(detail), ..View::default() },
+            PictureCrop { region: Some(region), annotation, detail: Some(detail), ..PictureCrop::default() },
         )
         .await
     }
 
-    async fn show(&self, mut origin: Origin, view: View) -> Result<Image, FrameError> {
-        let View { region, annotation, detail, searched_for, is_for_later } = view;
+    async fn show(&self, mut origin: Origin, view: PictureCrop) -> Result<Image, FrameError> {
+        let PictureCrop { region, annotation, detail, searched_for, is_for_later } = view;
         let id = self.cache.next_id();
         let style = self.style;
         let frame = origin.frame().clone();

@@ -28,7 +28,7 @@ pub struct ToolRunner {
 
 /// How a call ended.
 #[derive(Debug)]
-pub struct Outcome {
+pub struct ToolOutcome {
     pub result: ToolResult,
     pub duration: Duration,
     /// Whether the result is a current observation of the world.
@@ -70,7 +70,7 @@ impl ToolRunner {
     }
 
     /// Runs calls side by side, and returns their outcomes in call order. Dropping the future stops them.
-    pub async fn run(&self, calls: &[ToolCall], context: &Context) -> Vec<Outcome> {
+    pub async fn run(&self, calls: &[ToolCall], context: &Context) -> Vec<ToolOutcome> {
         let mut outcomes = join_all(calls.iter().map(|call| self.run_one(call, context))).await;
         context
             .pictures
@@ -82,7 +82,7 @@ impl ToolRunner {
         self.tools.iter().find(|(spec, _)| spec.name == name).map(|(_, tool)| tool)
     }
 
-    async fn run_one(&self, call: &ToolCall, context: &Context) -> Outcome {
+    async fn run_one(&self, call: &ToolCall, context: &Context) -> ToolOutcome {
         let started = Instant::now();
         let outcome = self.attempt(call, context).await;
         let duration = started.elapsed();
@@ -103,7 +103,7 @@ impl ToolRunner {
         } else if content.text.trim().is_empty() {
             content.text = "done".into();
         }
-        Outcome {
+        ToolOutcome {
             result: ToolResult { call_id: call.id.clone(), name: call.name.clone(), content, is_error },
             duration,
             is_observation,

@@ -25,7 +25,7 @@ pub struct GetScan;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Arguments {
+pub struct ScanArguments {
     /// Default all scanners
     topic: Option<String>,
 }
@@ -44,13 +44,13 @@ impl Tool for GetScan {
                                and the nearest in a 0.6 m path straight ahead and behind.";
     const OBSERVES: bool = true;
     const READ_ONLY: bool = true;
-    type Arguments = Arguments;
+    type Arguments = ScanArguments;
 
     fn available(&self, context: &Context) -> bool {
         !context.robot.graph().scans().is_empty()
     }
 
-    async fn call(&self, arguments: Arguments, context: &Context) -> anyhow::Result<Content> {
+    async fn call(&self, arguments: ScanArguments, context: &Context) -> anyhow::Result<Content> {
         let graph = context.robot.graph();
         let all = graph.scans();
         let named = arguments.topic.filter(|name| !name.trim().is_empty());

@@ -5,17 +5,17 @@ use std::time::Duration;
 use jiff::tz::TimeZone;
 
 use super::Dependencies;
-use super::monitor::{CameraInput, Limits, Round};
+use super::monitor::{CameraInput, MonitorSettings, Round};
 use crate::clock::Time;
 use crate::sensors::CameraStatus;
-use crate::sensors::keyframes::Samples;
+use crate::sensors::keyframes::CameraSamples;
 
 impl Dependencies {
-    pub(super) fn limits(&self) -> Limits {
+    pub(super) fn limits(&self) -> MonitorSettings {
         let settings = self.settings();
         let watch = &settings.watch;
         let max_images = self.model.shape(&watch.model.model, settings.max_images).max_images;
-        Limits {
+        MonitorSettings {
             model: watch.model.model.clone(),
             calls_per_hour: watch.calls_per_hour,
             min_side: watch.min_side,
@@ -25,7 +25,7 @@ impl Dependencies {
         }
     }
 
-    pub(super) fn round(&self, mut cameras: Vec<CameraInput>, mut samples: Samples, now: Time) -> Round {
+    pub(super) fn round(&self, mut cameras: Vec<CameraInput>, mut samples: CameraSamples, now: Time) -> Round {
         for camera in &mut cameras {
             let sample = samples.remove(&camera.topic).unwrap_or_default();
             let fault = sample.fault.map(|fault| format!("the frames of {} are unusable, as {fault}", camera.topic));

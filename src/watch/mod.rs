@@ -3,7 +3,7 @@
 //! All decisions are made by the `Monitor`, a state machine without input or output. The `Checker` makes the
 //! pictures and the model calls that it asks for. Two drivers join them: [`Watches`] on a robot, and
 //! [`watch_recording`] over a bag.
-//! The [`Store`] keeps the watches over a restart, and a [`Webhook`] may post their alerts.
+//! The [`WatchStore`] keeps the watches over a restart, and a [`Webhook`] may post their alerts.
 
 mod check;
 mod definition;
@@ -19,7 +19,7 @@ mod webhook;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::agent::{Queue, Settings, WatchRequest};
+use crate::agent::{QueryQueue, Settings, WatchRequest};
 use crate::clock::Clock;
 use crate::events::Reporter;
 use crate::llm::AdaptiveModel;
@@ -29,7 +29,7 @@ use crate::tasks::Tasks;
 use crate::tools::PictureCache;
 pub use live::Watches;
 pub use recorded::{BagPace, watch_recording};
-pub use store::{FILE_NAME, Store};
+pub use store::{FILE_NAME, WatchStore};
 pub use tool::WatchTool;
 pub use webhook::{Webhook, WebhookConfig};
 
@@ -60,7 +60,7 @@ pub struct Dependencies {
     pub past: Arc<Past>,
     pub pictures: Arc<PictureCache>,
     pub reporter: Reporter,
-    pub queue: Arc<Queue>,
+    pub queue: Arc<QueryQueue>,
     pub tasks: Tasks,
 }
 

@@ -10,10 +10,10 @@ use tokio::time::Instant;
 use super::Dependencies;
 use super::check::Checker;
 use super::definition::Definition;
-use super::monitor::{Budget, Call, CameraInput, Limits, Monitor, Outcome};
+use super::monitor::{CallBudget, CallOutcome, CameraInput, Monitor, MonitorSettings, WatchCall};
 use super::periods::Periods;
 use crate::agent::WatchRequest;
-use crate::bag::{Recording, Step};
+use crate::bag::{PlaybackRound, Recording};
 use crate::clock::Time;
 use crate::events::{ErrorCode, Failure, Period, WatchStatus, new_id};
 use crate::llm::Retries;
@@ -54,10 +54,10 @@ pub async fn watch_recording(
     }
     let (start, end) = (recording.first_usable(recording.bag.start()), with.clock.now());
     let limits = match pace {
-        BagPace::Thorough => Limits { calls_per_hour: NO_BUDGET, ..with.limits() },
+        BagPace::Thorough => MonitorSettings { calls_per_hour: NO_BUDGET, ..with.limits() },
         BagPace::AsOnRobot => with.limits(),
     };
-    let budget = Budget::full(limits.calls_per_hour, start);
+    let budget = CallBudget::full(limits.calls_per_hour, start);
     let mut monitor = Monitor::new(limits, names.is_some() || with.config.has_named_cameras, budget, start);
     monitor.add(Definition::new(new_id(), request), start);
     let mut replay =
@@ -89,14 +89,14 @@ struct Replay {
     now: Time,
     /// A call that has been made, with its outcome, how long it took and when it began. The monitor hears of it once
     /// that much of the bag has passed.
-    under_way: Option<(Call, Outcome, Duration, Time)>,
+    under_way: Option<(WatchCall, CallOutcome, Duration, Time)>,
 }
 
 impl Replay {
     /// `after_step` gets the monitor whenever that may have something to tell.
     async fn play(
         &mut self,
-        steps: impl Stream<Item = Step>,
+        steps: impl Stream<Item = PlaybackRound>,
         tf: &Transforms,
         mut after_step: impl FnMut(&mut Monitor),
     ) -> Result<(), Failure> {
@@ -104,7 +104,7 @@ impl Replay {
         loop {
             let step = steps.next().await;
             let is_at_end = step.is_none();
-            if let Some(Step { time, cameras, samples }) = step {
+            if let Some(PlaybackRound { time, cameras, samples }) = step {
                 // The last few steps all have the time of the end.
                 self.now = self.now.max(time);
                 let cameras =
@@ -127,7 +127,7 @@ impl Replay {
             if let Some((call, outcome, took, _)) =
                 self.under_way.take_if(|(_, _, took, began)| *began + *took <= self.now)
             {
-                let error = if let Outcome::Failed(error, _) = &outcome { Some(error.clone()) } else { None };
+                let error = if let CallOutcome::Failed(error, _) = &outcome { Some(error.clone()) } else { None };
                 self.monitor.end_call(call, outcome, took, self.now);
                 if let Some(error) = error.filter(|_| self.monitor.failures() >= MAX_FAILURES) {
                     return Err(error.into());
@@ -139,7 +139,7 @@ impl Replay {
             let Some(call) = self.monitor.next_call(false, self.now) else { return Ok(()) };
             self.checker.take_orders(&mut self.monitor, tf);
             // Nothing is waiting to happen, so a slow call gets all of `llm.timeout_s`.
-            let call = Call { usual_time: None, ..call };
+            let call = WatchCall { usual_time: None, ..call };
             let (outcome, took) = self.make_with_retries(&call).await;
             let took = if self.pace == BagPace::Thorough { Duration::ZERO } else { took };
             self.under_way = Some((call, outcome, took, self.now));
@@ -151,12 +151,12 @@ impl Replay {
             || self.monitor.waiting().any(|shot| shot.is_urgent || self.now.since(shot.picked_at) >= BATCHING)
     }
 
-    async fn make_with_retries(&self, call: &Call) -> (Outcome, Duration) {
+    async fn make_with_retries(&self, call: &WatchCall) -> (CallOutcome, Duration) {
         let mut retries = Retries::default();
         let deadline = Instant::now() + self.with.settings().model_timeout;
         loop {
             let (outcome, took) = self.checker.make(call, || false).await;
-            let delay = if let Outcome::Failed(error, _) = &outcome { retries.after(error) } else { None };
+            let delay = if let CallOutcome::Failed(error, _) = &outcome { retries.after(error) } else { None };
             let Some(delay) = delay.filter(|delay| Instant::now() + *delay < deadline) else { return (outcome, took) };
             tokio::time::sleep(delay).await;
         }

@@ -15,14 +15,14 @@ pub const FILE_NAME: &str = "watches.json";
 const VERSION: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
-struct File<T> {
+struct WatchesFile<T> {
     version: u32,
     #[serde(flatten)]
     contents: T,
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Contents {
+pub struct SavedWatches {
     pub watches: Vec<StoredWatch>,
     /// `None` if it is unspent, and as it was configured.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -53,10 +53,10 @@ pub struct StoredBudget {
 }
 
 #[derive(Default)]
-pub struct Store {
+pub struct WatchStore {
     /// `None` if nothing is stored, or the file could not be read.
     path: Option<PathBuf>,
-    contents: Contents,
+    contents: SavedWatches,
     /// Why the file could not be read. It is then left as it is, as it may hold watches.
     unreadable: Option<String>,
     write_fault: Mutex<Option<String>>,
@@ -64,7 +64,7 @@ pub struct Store {
     writing: std::sync::Arc<tokio::sync::Mutex<()>>,
 }
 
-impl Store {
+impl WatchStore {
     pub fn open(path: Option<PathBuf>) -> Self {
         let Some(path) = path else { return Self::default() };
         match read(&path) {
@@ -85,7 +85,7 @@ impl Store {
     }
 
     /// What the file held when it was opened.
-    pub fn take_contents(&mut self) -> Contents {
+    pub fn take_contents(&mut self) -> SavedWatches {
         std::mem::take(&mut self.contents)
     }
 
@@ -93,7 +93,7 @@ impl Store {
         self.unreadable.clone().or_else(|| self.write_fault.lock().clone())
     }
 
-    pub async fn save(&self, contents: impl FnOnce() -> Contents) {
+    pub async fn save(&self, contents: impl FnOnce() -> SavedWatches) {
         let Some(path) = self.path.clone() else { return };
         let writing = self.writing.clone().lock_owned().await;
         let contents = contents();
@@ -111,21 +111,21 @@ impl Store {
     }
 }
 
-fn read(path: &Path) -> anyhow::Result<Contents> {
+fn read(path: &Path) -> anyhow::Result<SavedWatches> {
     let bytes = match std::fs::read(path) {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-            return Ok(Contents::default());
+            return Ok(SavedWatches::default());
         }
         bytes => bytes?,
     };
-    let File { version, contents } = serde_json::from_slice::<File<serde_json::Value>>(&bytes)?;
+    let WatchesFile { version, contents } = serde_json::from_slice::<WatchesFile<serde_json::Value>>(&bytes)?;
     anyhow::ensure!(version <= VERSION, "its format is version {version}, from a later lookout");
     Ok(serde_json::from_value(contents)?)
 }
 
-fn write(path: &Path, contents: &Contents) -> std::io::Result<()> {
+fn write(path: &Path, contents: &SavedWatches) -> std::io::Result<()> {
     if contents.watches.is_empty() && contents.budget.is_none() {
         return if path.exists() { std::fs::remove_file(path) } else { Ok(()) };
     }
-    private_file::replace(path, &serde_json::to_vec_pretty(&File { version: VERSION, contents })?)
+    private_file::replace(path, &serde_json::to_vec_pretty(&WatchesFile { version: VERSION, contents })?)
 }

@@ -16,7 +16,7 @@ pub struct WatchTool(pub Arc<Watches>);
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Arguments {
+pub struct WatchArguments {
     /// Such as "a person is in the aisle"
     condition: String,
     /// Topic; default all
@@ -31,13 +31,13 @@ impl Tool for WatchTool {
     const NAME: &str = "watch";
     const DESCRIPTION: &str =
         "Alerts the operator whenever a condition is seen from now on. Use only when asked to keep watch.";
-    type Arguments = Arguments;
+    type Arguments = WatchArguments;
 
     fn available(&self, context: &Context) -> bool {
         !context.cameras.status().is_empty()
     }
 
-    async fn call(&self, arguments: Arguments, context: &Context) -> anyhow::Result<Content> {
+    async fn call(&self, arguments: WatchArguments, context: &Context) -> anyhow::Result<Content> {
         let cameras = match arguments.camera.filter(|camera| !camera.trim().is_empty()) {
             Some(name) => Some(context.cameras.select(Some(&[name]))?.into_iter().map(|camera| camera.topic).collect()),
             None => None,

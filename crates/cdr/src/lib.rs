@@ -46,14 +46,14 @@ pub fn encode(message: &impl Serialize) -> Vec<u8> {
 
 /// `builtin_interfaces/Time`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Stamp {
+pub struct TimeMsg {
     pub sec: i32,
     pub nanosec: u32,
 }
 
 const NANOS_PER_SECOND: i64 = 1_000_000_000;
 
-impl Stamp {
+impl TimeMsg {
     pub fn from_nanos(nanos: i64) -> Self {
         Self { sec: nanos.div_euclid(NANOS_PER_SECOND) as i32, nanosec: nanos.rem_euclid(NANOS_PER_SECOND) as u32 }
     }
@@ -65,7 +65,7 @@ impl Stamp {
 
 /// `std_msgs/Header`.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Header {
-    pub stamp: Stamp,
+pub struct HeaderMsg {
+    pub stamp: TimeMsg,
     pub frame_id: String,
 }

@@ -17,7 +17,7 @@ use super::{Channel, Decoded, DepthMap, FrameError, Pixels, RawLayout, check_siz
 /// The format code and two quantisation constants that precede a compressedDepth payload.
 const DEPTH_HEADER: usize = 12;
 
-enum File<'a> {
+enum PictureFile<'a> {
     Jpeg(&'a [u8]),
     Lossless(ImageFormat, &'a [u8]),
     /// One channel of floats, which `image` does not read.
@@ -27,7 +27,7 @@ enum File<'a> {
     Zstd,
 }
 
-impl<'a> File<'a> {
+impl<'a> PictureFile<'a> {
     fn sniff(format: &str, data: &'a [u8]) -> Result<Self, FrameError> {
         let payload = data.get(DEPTH_HEADER..).unwrap_or_default();
         match image::guess_format(data) {
@@ -46,20 +46,22 @@ impl<'a> File<'a> {
 }
 
 pub fn check(format: &str, data: &[u8]) -> Result<(u32, u32), FrameError> {
-    match File::sniff(format, data)? {
-        File::Jpeg(file) => open_jpeg(file).map(|(_, size)| size),
-        File::Lossless(kind, file) => Ok(open_lossless(kind, file)?.dimensions()),
-        File::FloatTiff(file) => open_float_tiff(file).and_then(|(_, (width, height))| check_size(width, height)),
-        File::DepthPng(file) => Ok(open_lossless(ImageFormat::Png, file)?.dimensions()),
-        File::DepthRvl(payload) => rvl::size(payload),
-        File::Zstd => zstd::split(data).map(|(layout, _)| (layout.width, layout.height)),
+    match PictureFile::sniff(format, data)? {
+        PictureFile::Jpeg(file) => open_jpeg(file).map(|(_, size)| size),
+        PictureFile::Lossless(kind, file) => Ok(open_lossless(kind, file)?.dimensions()),
+        PictureFile::FloatTiff(file) => {
+            open_float_tiff(file).and_then(|(_, (width, height))| check_size(width, height))
+        }
+        PictureFile::DepthPng(file) => Ok(open_lossless(ImageFormat::Png, file)?.dimensions()),
+        PictureFile::DepthRvl(payload) => rvl::size(payload),
+        PictureFile::Zstd => zstd::split(data).map(|(layout, _)| (layout.width, layout.height)),
     }
 }
 
 pub fn decode(format: &str, data: &[u8], channel: Channel) -> Result<Decoded, FrameError> {
     let original = original_encoding(format);
-    match File::sniff(format, data)? {
-        File::Jpeg(file) => {
+    match PictureFile::sniff(format, data)? {
+        PictureFile::Jpeg(file) => {
             let (mut decoder, (width, height)) = open_jpeg(file)?;
             let rgb = decoder.decode().map_err(|error| FrameError::corrupt("JPEG", error))?;
             if is_mosaic(format) && decoder.input_colorspace() == Some(ColorSpace::Luma) {
@@ -71,7 +73,7 @@ pub fn decode(format: &str, data: &[u8], channel: Channel) -> Result<Decoded, Fr
             }
             Ok(Decoded::Colour(Pixels::new(width, height, rgb.into())))
         }
-        File::Lossless(kind, file) => {
+        PictureFile::Lossless(kind, file) => {
             let image = read_lossless(kind, file)?;
             let (width, height) = (image.width(), image.height());
             let swapped = is_red_and_blue_swapped(format);
@@ -89,7 +91,7 @@ pub fn decode(format: &str, data: &[u8], channel: Channel) -> Result<Decoded, Fr
             };
             decode_as(encoding, width, height, samples, channel)
         }
-        File::FloatTiff(file) => {
+        PictureFile::FloatTiff(file) => {
             let (mut decoder, (width, height)) = open_float_tiff(file)?;
             check_size(width, height)?;
             check_jpegs_in_tiff(file)?;
@@ -98,14 +100,14 @@ pub fn decode(format: &str, data: &[u8], channel: Channel) -> Result<Decoded, Fr
             };
             decode_as("32FC1", width, height, values.into_iter().flat_map(f32::to_ne_bytes).collect(), channel)
         }
-        File::DepthPng(file) => {
+        PictureFile::DepthPng(file) => {
             let DynamicImage::ImageLuma16(image) = read_lossless(ImageFormat::Png, file)? else {
                 return Err(FrameError::corrupt("compressedDepth", "its PNG is not 16-bit grey"));
             };
             Ok(dequantise(original, data, image.dimensions(), image.into_raw()))
         }
-        File::DepthRvl(payload) => Ok(dequantise(original, data, rvl::size(payload)?, rvl::decode(payload)?)),
-        File::Zstd => zstd::decode(data, channel),
+        PictureFile::DepthRvl(payload) => Ok(dequantise(original, data, rvl::size(payload)?, rvl::decode(payload)?)),
+        PictureFile::Zstd => zstd::decode(data, channel),
     }
 }
 

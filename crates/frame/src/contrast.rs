@@ -10,7 +10,7 @@ const BINS: usize = 1 << (u16::BITS - BIN_BITS);
 const RAREST: usize = 5000;
 
 /// One channel of samples, and what is known of them.
-pub struct Samples<'a> {
+pub struct ChannelSamples<'a> {
     pub values: &'a [u16],
     /// The value that is white without stretching.
     pub white: u32,
@@ -21,7 +21,7 @@ pub struct Samples<'a> {
 }
 
 /// The greys of the stretched frame, or `None` if it is an ordinary picture.
-pub fn stretch(samples: &Samples<'_>) -> Option<Vec<u8>> {
+pub fn stretch(samples: &ChannelSamples<'_>) -> Option<Vec<u8>> {
     let mut counts = vec![0; BINS];
     for value in samples.values {
         counts[usize::from(value >> BIN_BITS)] += 1;
@@ -46,7 +46,7 @@ pub fn stretch(samples: &Samples<'_>) -> Option<Vec<u8>> {
 }
 
 /// Under any other name, temperatures show as a narrow band far from zero.
-fn needs_stretching(samples: &Samples<'_>, counts: &[usize]) -> bool {
+fn needs_stretching(samples: &ChannelSamples<'_>, counts: &[usize]) -> bool {
     let low = percentile(counts, samples.values.len() / 20);
     let high = percentile(counts, samples.values.len() * 19 / 20);
     if samples.is_thermal {

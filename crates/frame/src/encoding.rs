@@ -6,17 +6,17 @@ use super::{Channel, FrameError};
 pub enum Encoding {
     /// One, three or four channels side by side. A fourth is alpha.
     Interleaved {
-        sample: Sample,
+        sample: SampleType,
         channels: usize,
         blue_first: bool,
     },
-    Depth(Sample),
-    Bayer(Sample, Mosaic),
+    Depth(SampleType),
+    Bayer(SampleType, Mosaic),
     Yuv(Yuv),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Sample {
+pub enum SampleType {
     U8,
     I8,
     U16,
@@ -43,7 +43,7 @@ pub enum Yuv {
     Nv24,
 }
 
-impl Sample {
+impl SampleType {
     pub fn bytes(self) -> usize {
         match self {
             Self::U8 | Self::I8 => 1,
@@ -69,12 +69,12 @@ impl Encoding {
             "nv12" => return Some(Self::Yuv(Yuv::Nv12)),
             "nv21" => return Some(Self::Yuv(Yuv::Nv21)),
             "nv24" => return Some(Self::Yuv(Yuv::Nv24)),
-            "mono16" if channel == Channel::Depth => return Some(Self::Depth(Sample::U16)),
+            "mono16" if channel == Channel::Depth => return Some(Self::Depth(SampleType::U16)),
             _ => {}
         }
         let (family, sample) = match name.strip_suffix("16") {
-            Some(family) => (family, Sample::U16),
-            None => (name.strip_suffix('8')?, Sample::U8),
+            Some(family) => (family, SampleType::U16),
+            None => (name.strip_suffix('8')?, SampleType::U8),
         };
         let interleaved = |channels, blue_first| Self::Interleaved { sample, channels, blue_first };
         Some(match family {
@@ -95,13 +95,13 @@ impl Encoding {
     fn opencv(name: &str, channel: Channel) -> Option<Self> {
         let (sample, channels) = name.split_once('c')?;
         let sample = match sample {
-            "8u" => Sample::U8,
-            "8s" => Sample::I8,
-            "16u" => Sample::U16,
-            "16s" => Sample::I16,
-            "32s" => Sample::I32,
-            "32f" => Sample::F32,
-            "64f" => Sample::F64,
+            "8u" => SampleType::U8,
+            "8s" => SampleType::I8,
+            "16u" => SampleType::U16,
+            "16s" => SampleType::I16,
+            "32s" => SampleType::I32,
+            "32f" => SampleType::F32,
+            "64f" => SampleType::F64,
             _ => return None,
         };
         let channels = match channels {
@@ -110,7 +110,7 @@ impl Encoding {
             "4" => 4,
             _ => return None,
         };
-        let can_be_depth = channels == 1 && matches!(sample, Sample::U16 | Sample::F32 | Sample::F64);
+        let can_be_depth = channels == 1 && matches!(sample, SampleType::U16 | SampleType::F32 | SampleType::F64);
         Some(if can_be_depth && !matches!(channel, Channel::Intensity | Channel::Thermal) {
             Self::Depth(sample)
         } else {
@@ -121,7 +121,9 @@ impl Encoding {
     /// The bytes of one row while it is decoded. Signed samples are widened to floats for that.
     pub fn decoded_row_bytes(self, width: usize) -> usize {
         match self {
-            Self::Interleaved { sample: Sample::I8 | Sample::I16, channels, .. } => width * channels * size_of::<f32>(),
+            Self::Interleaved { sample: SampleType::I8 | SampleType::I16, channels, .. } => {
+                width * channels * size_of::<f32>()
+            }
             _ => self.row_bytes(width),
         }
     }

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use yuv::{YuvBiPlanarImage, YuvConversionMode, YuvPackedImage, YuvRange, YuvStandardMatrix};
 
-use super::encoding::{Encoding, Sample, Yuv};
+use super::encoding::{Encoding, SampleType, Yuv};
 use super::{
     Channel, Decoded, DepthMap, FrameError, Pixels, RawLayout, bayer, check_decoded_bytes, check_size, contrast,
 };
@@ -17,7 +17,7 @@ pub fn decode(layout: &RawLayout, data: &Bytes, channel: Channel) -> Result<Deco
     let encoding = Encoding::parse(&layout.encoding, channel)?;
     let (plane, chroma) = Plane::split(layout, encoding, data)?;
     let RawLayout { width, height, big_endian, .. } = *layout;
-    let samples = Samples { bytes: plane.without_padding(), big_endian };
+    let samples = RawSamples { bytes: plane.without_padding(), big_endian };
 
     if let Encoding::Interleaved { sample, channels: 1, .. } = encoding
         && let Some(greys) = samples.stretched(sample, channel == Channel::Thermal)
@@ -25,7 +25,7 @@ pub fn decode(layout: &RawLayout, data: &Bytes, channel: Channel) -> Result<Deco
         return Ok(Decoded::Stretched(Pixels::new(width, height, to_rgb(greys.into(), 1, false))));
     }
     let rgb = match encoding {
-        Encoding::Depth(Sample::U16) => {
+        Encoding::Depth(SampleType::U16) => {
             return Ok(Decoded::Depth(DepthMap::from_millimetres(width, height, samples.u16s())));
         }
         Encoding::Depth(sample) => {
@@ -89,7 +89,7 @@ pub fn sample_rows(layout: &RawLayout, data: &Bytes, count: u32) -> Result<(RawL
         rows.extend_from_slice(&plane.data[start..start + plane.row]);
     }
     let name = match encoding {
-        Encoding::Bayer(Sample::U16, _) => "mono16",
+        Encoding::Bayer(SampleType::U16, _) => "mono16",
         Encoding::Bayer(..) | Encoding::Yuv(Yuv::Nv12 | Yuv::Nv21 | Yuv::Nv24) => "mono8",
         _ => &layout.encoding,
     };
@@ -152,12 +152,12 @@ impl Plane {
     }
 }
 
-struct Samples {
+struct RawSamples {
     bytes: Bytes,
     big_endian: bool,
 }
 
-impl Samples {
+impl RawSamples {
     fn little_endian<const N: usize>(&self) -> impl Iterator<Item = [u8; N]> {
         self.bytes.as_chunks::<N>().0.iter().map(|&bytes| {
             let mut ordered = bytes;
@@ -172,48 +172,50 @@ impl Samples {
         self.little_endian().map(u16::from_le_bytes)
     }
 
-    fn floats(&self, sample: Sample) -> Vec<f32> {
+    fn floats(&self, sample: SampleType) -> Vec<f32> {
         match sample {
-            Sample::U8 => self.bytes.iter().map(|&value| f32::from(value)).collect(),
-            Sample::I8 => self.little_endian().map(|b| f32::from(i8::from_le_bytes(b))).collect(),
-            Sample::U16 => self.u16s().map(f32::from).collect(),
-            Sample::I16 => self.little_endian().map(|b| f32::from(i16::from_le_bytes(b))).collect(),
-            Sample::I32 => self.little_endian().map(|b| i32::from_le_bytes(b) as f32).collect(),
-            Sample::F32 => self.little_endian().map(f32::from_le_bytes).collect(),
-            Sample::F64 => self.little_endian().map(|b| f64::from_le_bytes(b) as f32).collect(),
+            SampleType::U8 => self.bytes.iter().map(|&value| f32::from(value)).collect(),
+            SampleType::I8 => self.little_endian().map(|b| f32::from(i8::from_le_bytes(b))).collect(),
+            SampleType::U16 => self.u16s().map(f32::from).collect(),
+            SampleType::I16 => self.little_endian().map(|b| f32::from(i16::from_le_bytes(b))).collect(),
+            SampleType::I32 => self.little_endian().map(|b| i32::from_le_bytes(b) as f32).collect(),
+            SampleType::F32 => self.little_endian().map(f32::from_le_bytes).collect(),
+            SampleType::F64 => self.little_endian().map(|b| f64::from_le_bytes(b) as f32).collect(),
         }
     }
 
     /// One channel with its contrast stretched, if it needs that.
-    fn stretched(&self, sample: Sample, is_thermal: bool) -> Option<Vec<u8>> {
+    fn stretched(&self, sample: SampleType, is_thermal: bool) -> Option<Vec<u8>> {
         // Five kelvin in the usual unit, a hundredth of a kelvin.
         const MIN_SPAN: f32 = 512.0;
         // No brightness in floats is this high all over the picture, but any scene in kelvin is.
-        let is_kelvin =
-            || matches!(sample, Sample::F32 | Sample::F64) && self.floats(sample).iter().all(|&value| value > 200.0);
+        let is_kelvin = || {
+            matches!(sample, SampleType::F32 | SampleType::F64)
+                && self.floats(sample).iter().all(|&value| value > 200.0)
+        };
         let is_thermal = is_thermal || is_kelvin();
         let (values, min_span): (Vec<u16>, f32) = match sample {
-            Sample::U16 => (self.u16s().collect(), MIN_SPAN),
+            SampleType::U16 => (self.u16s().collect(), MIN_SPAN),
             _ if !is_thermal => return None,
-            Sample::U8 => (self.bytes.iter().map(|&value| u16::from(value) << 8).collect(), 16.0 * 256.0),
+            SampleType::U8 => (self.bytes.iter().map(|&value| u16::from(value) << 8).collect(), 16.0 * 256.0),
             _ => {
                 // Floats are kelvin or degrees Celsius. Integers are in the camera's own steps.
-                let scale = if matches!(sample, Sample::F32 | Sample::F64) { 100.0 } else { 1.0 };
+                let scale = if matches!(sample, SampleType::F32 | SampleType::F64) { 100.0 } else { 1.0 };
                 let values = self.floats(sample);
                 let coldest = values.iter().copied().filter(|value| value.is_finite()).fold(f32::MAX, f32::min);
                 (values.iter().map(|value| ((value - coldest) * scale) as u16).collect(), MIN_SPAN)
             }
         };
         let white = if is_thermal { 1 << u16::BITS } else { 1 << bits_used(values.iter().copied()) };
-        contrast::stretch(&contrast::Samples { values: &values, white, min_span, is_thermal })
+        contrast::stretch(&contrast::ChannelSamples { values: &values, white, min_span, is_thermal })
     }
 
-    fn to_8_bits(&self, sample: Sample, channels: usize) -> Bytes {
+    fn to_8_bits(&self, sample: SampleType, channels: usize) -> Bytes {
         // Alpha is often at full scale whatever the colours' range, so it must not set the range.
         let is_colour = |index: usize| channels < 4 || index % 4 < 3;
         match sample {
-            Sample::U8 => self.bytes.clone(),
-            Sample::U16 => {
+            SampleType::U8 => self.bytes.clone(),
+            SampleType::U16 => {
                 let colours = self.u16s().enumerate().filter(|&(index, _)| is_colour(index));
                 let bits = bits_used(colours.map(|(_, value)| value));
                 self.u16s().map(|value| (value >> (bits - 8)) as u8).collect()

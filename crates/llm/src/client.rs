@@ -12,7 +12,7 @@ use serde::Deserialize;
 use super::arrange::{Rules, arrange};
 use super::body::Media;
 use super::partial_reply::PartialReply;
-use super::providers::{Call, Protocol};
+use super::providers::{ArrangedRequest, Protocol};
 use super::response::{json, receive, text};
 use super::vision::{RequestKind, Vision};
 use super::{Fault, Limits, Model, ModelError, ModelOptions, OnText, Provider, Reply, Request, Server};
@@ -158,7 +158,7 @@ impl Client {
         let options = ModelOptions { temperature: request.options.temperature.or(steady), ..request.options.clone() };
         let request = Request { messages: &messages, schema: schema.as_ref(), options: &options, ..request };
         let media = Media::new();
-        let call = Call { request, model: &model.name, server: &self.server, media: &media };
+        let call = ArrangedRequest { request, model: &model.name, server: &self.server, media: &media };
         let builder = self.protocol.endpoint(&self.http, &call);
         let mut body = self.protocol.body(&call);
         // Providers write what they may leave out as null or an empty list, which servers refuse.

@@ -24,17 +24,17 @@ unsafe extern "C" {
 }
 
 /// A program's arguments, with those for ROS parsed.
-pub struct Arguments {
+pub struct RosArguments {
     words: Vec<CString>,
     parsed: sys::rcl_arguments_t,
 }
 
 // SAFETY: the parsed arguments are heap data that this value owns, and never changes.
-unsafe impl Send for Arguments {}
+unsafe impl Send for RosArguments {}
 // SAFETY: as above.
-unsafe impl Sync for Arguments {}
+unsafe impl Sync for RosArguments {}
 
-impl Arguments {
+impl RosArguments {
     /// The first word is the program's name.
     pub fn parse(words: impl IntoIterator<Item = OsString>) -> Result<Self> {
         // lookout writes no log file, and ROS's own would stop the start where its folder cannot be made.
@@ -123,7 +123,7 @@ impl Arguments {
     }
 }
 
-impl Drop for Arguments {
+impl Drop for RosArguments {
     fn drop(&mut self) {
         // SAFETY: `parse` makes a value only of arguments that rcl has initialised.
         log_failure(unsafe { sys::rcl_arguments_fini(&mut self.parsed) });

@@ -1,6 +1,6 @@
 //! A small, safe wrapper around rcl, the C library under every ROS client.
 //!
-//! A [`Node`] makes [`Publisher`]s, [`Subscription`]s and [`Service`]s, and a [`WaitSet`] waits on
+//! A [`Node`] makes [`GenericPublisher`]s, [`GenericSubscription`]s and [`Service`]s, and a [`WaitSet`] waits on
 //! them. Messages cross this boundary as CDR bytes. Their types are loaded by name at run time, so
 //! none is compiled in.
 //!
@@ -18,10 +18,10 @@ use std::ffi::{CStr, CString, c_char};
 
 use r2r_rcl as sys;
 
-pub use arguments::Arguments;
+pub use arguments::RosArguments;
 pub use node::{Node, PublisherInfo};
 pub use service::{RequestId, Service};
-pub use topics::{Message, Publisher, QosProfile, Subscription};
+pub use topics::{GenericPublisher, GenericSubscription, QosProfile, TakenMessage};
 pub use type_support::fields_of;
 pub use wait_set::{GuardCondition, WaitSet};
 

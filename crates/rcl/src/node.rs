@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use r2r_rcl as sys;
 
-use super::{Arguments, Result, allocator, c_string, check, log_failure, slice, string};
+use super::{Result, RosArguments, allocator, c_string, check, log_failure, slice, string};
 
 /// A ROS node with a context of its own. A process should make only one, as logging is global.
 pub struct Node {
@@ -14,7 +14,7 @@ pub struct Node {
     context: Box<UnsafeCell<sys::rcl_context_t>>,
     /// rcl does not allow two threads to create, finalise or query through one node at once.
     handle: Mutex<Box<sys::rcl_node_t>>,
-    pub arguments: Arguments,
+    pub arguments: RosArguments,
     pub name: String,
     pub namespace: String,
     /// The name of its logger, such as `robot7.lookout`.
@@ -40,7 +40,7 @@ pub struct PublisherInfo {
 
 impl Node {
     /// Joins the graph. The arguments may change its name and namespace.
-    pub fn new(default_name: &str, arguments: Arguments) -> Result<Arc<Self>> {
+    pub fn new(default_name: &str, arguments: RosArguments) -> Result<Arc<Self>> {
         let name = c_string(default_name)?;
         let words = arguments.pointers();
         // SAFETY: each object is zero-initialised before its `init`, and is boxed if rcl keeps its

@@ -53,17 +53,17 @@ impl QosProfile {
     }
 }
 
-pub struct Publisher {
+pub struct GenericPublisher {
     node: Arc<Node>,
     handle: sys::rcl_publisher_t,
 }
 
 // SAFETY: rcl allows publishing, and counting subscriptions, from any number of threads at once.
-unsafe impl Send for Publisher {}
+unsafe impl Send for GenericPublisher {}
 // SAFETY: as above.
-unsafe impl Sync for Publisher {}
+unsafe impl Sync for GenericPublisher {}
 
-impl Publisher {
+impl GenericPublisher {
     pub fn new(node: &Arc<Node>, topic: &str, type_name: &str, profile: QosProfile) -> Result<Self> {
         let support = message_type(type_name)?;
         let topic = c_string(topic)?;
@@ -91,7 +91,7 @@ impl Publisher {
     }
 }
 
-impl Drop for Publisher {
+impl Drop for GenericPublisher {
     fn drop(&mut self) {
         // SAFETY: the handle was initialised with this node.
         let code = self.node.with_handle(|node| unsafe { sys::rcl_publisher_fini(&mut self.handle, node) });
@@ -99,7 +99,7 @@ impl Drop for Publisher {
     }
 }
 
-pub struct Subscription {
+pub struct GenericSubscription {
     node: Arc<Node>,
     support: &'static sys::rosidl_message_type_support_t,
     pub(crate) handle: sys::rcl_subscription_t,
@@ -108,10 +108,10 @@ pub struct Subscription {
 }
 
 // SAFETY: the handle is tied to no thread, and the type support is static.
-unsafe impl Send for Subscription {}
+unsafe impl Send for GenericSubscription {}
 
 /// A message that was taken.
-pub struct Message {
+pub struct TakenMessage {
     pub cdr: Bytes,
     /// When it was sent, on the publisher's wall clock. Not every middleware tells.
     pub sent_ns: Option<i64>,
@@ -123,7 +123,7 @@ pub struct Message {
     pub sequence: Option<u64>,
 }
 
-impl Subscription {
+impl GenericSubscription {
     pub fn new(node: &Arc<Node>, topic: &str, type_name: &str, profile: QosProfile) -> Result<Self> {
         let support = message_type(type_name)?;
         let topic = c_string(topic)?;
@@ -143,22 +143,22 @@ impl Subscription {
     }
 
     /// The next message, if the last wait found any and they have not all been taken.
-    pub fn take(&self) -> Option<Message> {
+    pub fn take(&self) -> Option<TakenMessage> {
         self.is_ready.get().then(|| self.take_now()).flatten()
     }
 
     /// The next message, even if it came after the last wait.
-    pub fn take_now(&self) -> Option<Message> {
+    pub fn take_now(&self) -> Option<TakenMessage> {
         let mut cdr = SerializedMessage::new();
         let mut info = sys::rmw_message_info_t::default();
         // SAFETY: the handle is initialised, and the buffer grows through its allocator.
         let code = unsafe { sys::rcl_take_serialized_message(&self.handle, &mut cdr.0, &mut info, null_mut()) };
-        self.was_taken(code).then(|| Message::new(Bytes::from_owner(cdr), &info))
+        self.was_taken(code).then(|| TakenMessage::new(Bytes::from_owner(cdr), &info))
     }
 
     /// As [`Self::take`], with the bytes of one large field apart, and that field empty in the
     /// message. Fast DDS copies a serialised message twice, and these bytes only once.
-    pub fn take_split(&self, field: &str) -> Result<Option<(Message, Bytes)>> {
+    pub fn take_split(&self, field: &str) -> Result<Option<(TakenMessage, Bytes)>> {
         if !self.is_ready.get() {
             return Ok(None);
         }
@@ -167,7 +167,7 @@ impl Subscription {
         // SAFETY: the handle is initialised, and the struct is an initialised message of its type.
         let code = unsafe { sys::rcl_take(&self.handle, native.as_mut_ptr(), &mut info, null_mut()) };
         let split = self.was_taken(code).then(|| native.split(field)).transpose()?;
-        Ok(split.map(|(cdr, bytes)| (Message::new(cdr, &info), bytes)))
+        Ok(split.map(|(cdr, bytes)| (TakenMessage::new(cdr, &info), bytes)))
     }
 
     fn was_taken(&self, code: sys::rcl_ret_t) -> bool {
@@ -177,7 +177,7 @@ impl Subscription {
     }
 }
 
-impl Message {
+impl TakenMessage {
     fn new(cdr: Bytes, info: &sys::rmw_message_info_t) -> Self {
         Self {
             cdr,
@@ -189,7 +189,7 @@ impl Message {
     }
 }
 
-impl Drop for Subscription {
+impl Drop for GenericSubscription {
     fn drop(&mut self) {
         // SAFETY: the handle was initialised with this node.
         let code = self.node.with_handle(|node| unsafe { sys::rcl_subscription_fini(&mut self.handle, node) });

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use r2r_rcl as sys;
 
-use super::{Node, Result, Service, Subscription, allocator, check, log_failure, slice};
+use super::{GenericSubscription, Node, Result, Service, allocator, check, log_failure, slice};
 
 pub struct WaitSet {
     handle: sys::rcl_wait_set_t,
@@ -48,7 +48,12 @@ impl WaitSet {
     }
 
     /// Blocks until something is ready, and marks the subscriptions and services that are.
-    pub fn wait(&mut self, subscriptions: &[&Subscription], services: &[&Service], timeout: Duration) -> Result<()> {
+    pub fn wait(
+        &mut self,
+        subscriptions: &[&GenericSubscription],
+        services: &[&Service],
+        timeout: Duration,
+    ) -> Result<()> {
         let set = &mut self.handle;
         // SAFETY: all that is added outlives this call, and the set is cleared before it is used
         // again. After the wait, each array has an entry for each entity, null unless that is ready.

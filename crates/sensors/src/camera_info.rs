@@ -22,12 +22,12 @@ const TAKING_TURNS: Duration = Duration::from_secs(2);
 pub struct CameraInfos {
     clock: Arc<dyn Clock>,
     /// By topic, oldest first. Each topic has at least one.
-    periods: Mutex<HashMap<String, VecDeque<Period>>>,
+    periods: Mutex<HashMap<String, VecDeque<CalibrationPeriod>>>,
     arrived: Notify,
 }
 
 /// A run of messages with one calibration.
-struct Period {
+struct CalibrationPeriod {
     calibration: Calibration,
     first: Time,
     last: Time,
@@ -48,7 +48,9 @@ impl CameraInfos {
                 period.last = time;
                 period.stamps = stamp.min(*period.stamps.start())..=stamp;
             }
-            None => periods.push_back(Period { calibration, first: time, last: time, stamps: stamp..=stamp }),
+            None => {
+                periods.push_back(CalibrationPeriod { calibration, first: time, last: time, stamps: stamp..=stamp })
+            }
         }
         if periods.len() > MAX_PERIODS {
             periods.pop_front();

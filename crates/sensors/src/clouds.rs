@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::conventions::is_derived_cloud;
-use super::senders::{Dated, Delivery, Senders};
+use super::senders::{Dated, ReceivedMessage, Senders};
 use super::{Graph, MessageKind, Moment, PointCloud, Qos, Subscription};
 use crate::clock::{Clock, Time};
 use crate::doubt::{Check, Doubt};
@@ -34,12 +34,12 @@ pub struct CloudReading {
 
 pub struct Clouds {
     clock: Arc<dyn Clock>,
-    state: Mutex<State>,
+    state: Mutex<CloudState>,
     arrived: Notify,
 }
 
 #[derive(Default)]
-struct State {
+struct CloudState {
     /// When clouds were first and last wanted, in this stretch.
     wanted: Option<(Time, Time)>,
     /// Oldest first.
@@ -100,7 +100,7 @@ impl Clouds {
         wanted
     }
 
-    pub(super) fn receive(&self, cloud: PointCloud, delivery: Delivery<'_>) {
+    pub(super) fn receive(&self, cloud: PointCloud, delivery: ReceivedMessage<'_>) {
         let topic = delivery.topic;
         let mut state = self.state.lock();
         let senders = state.senders.entry(topic.to_owned()).or_insert_with(|| Senders::of("lidar"));

@@ -37,12 +37,12 @@ pub struct CostmapReading {
 
 pub struct Costmaps {
     clock: Arc<dyn Clock>,
-    grids: Mutex<HashMap<String, Grid>>,
+    grids: Mutex<HashMap<String, CostmapGrid>>,
     changed: Notify,
 }
 
 #[derive(Default)]
-struct Grid {
+struct CostmapGrid {
     map: Option<Map>,
     /// Whether `map` began as the first grid of its subscription, which may have been latched.
     began_latched: bool,
@@ -103,7 +103,7 @@ impl Costmaps {
             if !grid.updates.is_empty() || grid.wanted_until.is_some_and(|until| until > now) {
                 wanted.extend(graph.subscription(topic, MessageKind::Map));
             } else {
-                *grid = Grid::default();
+                *grid = CostmapGrid::default();
             }
         }
         wanted
@@ -136,7 +136,7 @@ impl Costmaps {
     }
 }
 
-impl Grid {
+impl CostmapGrid {
     fn is_current(&self, now: Time) -> bool {
         self.map.is_some() && self.refreshed.is_some_and(|time| now.since(time) <= FRESH)
     }

@@ -42,11 +42,11 @@ pub struct SensorInput {
     pub robot: Arc<Robot>,
     pub clock: Arc<dyn Clock>,
     pub settings: Arc<SensorSettings>,
-    state: Arc<Mutex<State>>,
+    state: Arc<Mutex<InputState>>,
 }
 
 #[derive(Default)]
-struct State {
+struct InputState {
     has_own_tf: bool,
     tf_subscriptions: Vec<Subscription>,
     /// Each with a slash at its end. One stays when its lookout stops, as the robot is still there.

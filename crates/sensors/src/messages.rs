@@ -5,7 +5,7 @@ use glam::{DAffine2, DQuat, DVec2, DVec3};
 use serde::Deserialize;
 
 use super::{Calibration, Detection, Detections, Map, MapUpdate, PointCloud, PointField, Scan, StampedTransform};
-use lookout_cdr::{self as cdr, CdrError, Header, Stamp};
+use lookout_cdr::{self as cdr, CdrError, HeaderMsg, TimeMsg};
 use lookout_frame::{self as frame, Frame, RawLayout};
 
 /// The types of [`SensorMessage`].
@@ -86,15 +86,15 @@ impl SensorMessage {
     /// Reads a serialised message. A frame shares the bytes, and does not copy them.
     pub fn from_cdr(kind: MessageKind, bytes: &Bytes) -> Result<Self, CdrError> {
         Ok(match kind {
-            MessageKind::Image => Self::Frame(cdr::decode::<Image>(bytes)?.into_frame(bytes)),
-            MessageKind::CompressedImage => Self::Frame(cdr::decode::<CompressedImage>(bytes)?.into_frame(bytes)),
+            MessageKind::Image => Self::Frame(cdr::decode::<ImageMsg>(bytes)?.into_frame(bytes)),
+            MessageKind::CompressedImage => Self::Frame(cdr::decode::<CompressedImageMsg>(bytes)?.into_frame(bytes)),
             MessageKind::FoxgloveVideo => {
                 let CompressedVideo { header, data, format } = cdr::decode(bytes)?;
-                Self::Frame(CompressedImage { header, format, data }.into_frame(bytes))
+                Self::Frame(CompressedImageMsg { header, format, data }.into_frame(bytes))
             }
             MessageKind::FfmpegPacket => {
                 let FfmpegPacket { header, encoding, data, .. } = cdr::decode(bytes)?;
-                Self::Frame(CompressedImage { header, format: encoding, data }.into_frame(bytes))
+                Self::Frame(CompressedImageMsg { header, format: encoding, data }.into_frame(bytes))
             }
             MessageKind::PointCloud => Self::PointCloud(cdr::decode::<PointCloud2>(bytes)?.into_cloud(bytes)),
             MessageKind::CameraInfo => Self::Calibration(cdr::decode::<CameraInfo>(bytes)?.into()),
@@ -110,13 +110,13 @@ impl SensorMessage {
     }
 }
 
-fn frame_header(header: Header) -> frame::Header {
+fn frame_header(header: HeaderMsg) -> frame::Header {
     frame::Header { stamp_ns: header.stamp.as_nanos(), frame_id: header.frame_id }
 }
 
 #[derive(Deserialize)]
-struct Image<'a> {
-    header: Header,
+struct ImageMsg<'a> {
+    header: HeaderMsg,
     height: u32,
     width: u32,
     encoding: String,
@@ -125,7 +125,7 @@ struct Image<'a> {
     data: &'a [u8],
 }
 
-impl Image<'_> {
+impl ImageMsg<'_> {
     fn into_frame(self, message: &Bytes) -> Frame {
         let Self { header, height, width, encoding, is_bigendian, step, data } = self;
         let layout = RawLayout { width, height, encoding, step, big_endian: is_bigendian != 0 };
@@ -134,13 +134,13 @@ impl Image<'_> {
 }
 
 #[derive(Deserialize)]
-struct CompressedImage<'a> {
-    header: Header,
+struct CompressedImageMsg<'a> {
+    header: HeaderMsg,
     format: String,
     data: &'a [u8],
 }
 
-impl CompressedImage<'_> {
+impl CompressedImageMsg<'_> {
     fn into_frame(self, message: &Bytes) -> Frame {
         Frame { header: frame_header(self.header), ..Frame::compressed(self.format, message.slice_ref(self.data)) }
     }
@@ -149,14 +149,14 @@ impl CompressedImage<'_> {
 /// Its `timestamp` and `frame_id` are laid out as a header is.
 #[derive(Deserialize)]
 struct CompressedVideo<'a> {
-    header: Header,
+    header: HeaderMsg,
     data: &'a [u8],
     format: String,
 }
 
 #[derive(Deserialize)]
 struct FfmpegPacket<'a> {
-    header: Header,
+    header: HeaderMsg,
     _size: [i32; 2],
     encoding: String,
     _pts: u64,
@@ -167,7 +167,7 @@ struct FfmpegPacket<'a> {
 
 #[derive(Deserialize)]
 struct PointCloud2<'a> {
-    header: Header,
+    header: HeaderMsg,
     height: u32,
     width: u32,
     fields: Vec<PointField>,
@@ -187,7 +187,7 @@ impl PointCloud2<'_> {
 
 #[derive(Deserialize)]
 struct CameraInfo {
-    header: Header,
+    header: HeaderMsg,
     height: u32,
     width: u32,
     distortion_model: String,
@@ -227,7 +227,7 @@ impl From<CameraInfo> for Calibration {
 
 #[derive(Deserialize)]
 struct TransformStamped {
-    header: Header,
+    header: HeaderMsg,
     child_frame_id: String,
     translation: [f64; 3],
     rotation: [f64; 4],
@@ -247,7 +247,7 @@ impl From<TransformStamped> for StampedTransform {
 
 #[derive(Deserialize)]
 struct LaserScan {
-    header: Header,
+    header: HeaderMsg,
     angle_min: f32,
     angle_max: f32,
     angle_increment: f32,
@@ -274,8 +274,8 @@ impl From<LaserScan> for Scan {
 
 #[derive(Deserialize)]
 struct OccupancyGrid<'a> {
-    header: Header,
-    _map_load_time: Stamp,
+    header: HeaderMsg,
+    _map_load_time: TimeMsg,
     resolution: f32,
     width: u32,
     height: u32,
@@ -301,7 +301,7 @@ impl From<OccupancyGrid<'_>> for Map {
 
 #[derive(Deserialize)]
 struct OccupancyGridUpdate<'a> {
-    _header: Header,
+    _header: HeaderMsg,
     x: i32,
     y: i32,
     width: u32,
@@ -317,13 +317,13 @@ impl From<OccupancyGridUpdate<'_>> for MapUpdate {
 
 #[derive(Deserialize)]
 struct Detection2DArray {
-    header: Header,
+    header: HeaderMsg,
     detections: Vec<Detection2D>,
 }
 
 #[derive(Deserialize)]
 struct Detection2D {
-    _header: Header,
+    _header: HeaderMsg,
     results: Vec<ObjectHypothesisWithPose>,
     centre: [f64; 2],
     _theta: f64,

@@ -24,13 +24,13 @@ const NOTABLE_PERCENT: usize = 10;
 pub struct NearestObstacles {
     sides: [Side; 4],
     /// In an aisle, the nearest obstacle of the quarter ahead is a wall that is not in the way.
-    ahead: Path,
-    behind: Path,
+    ahead: Corridor,
+    behind: Corridor,
 }
 
 /// The way straight ahead, or straight behind.
 #[derive(Debug, Clone, Default)]
-struct Path {
+struct Corridor {
     obstacle_m: Option<f64>,
     /// How far it was seen to be free, if a part of it before the obstacle was not.
     unseen_beyond_m: Option<f64>,
@@ -116,7 +116,7 @@ impl NearestObstacles {
     }
 }
 
-impl Path {
+impl Corridor {
     fn follow(&mut self, sensor_m: f64, is_free: impl Fn(f64, f64) -> bool) {
         let start = sensor_m + PATH_START_M;
         // Just before a slanting wall, a point can lie between a beam that passes it and one that does not.

@@ -13,7 +13,7 @@ use super::conventions::{ImageTopic, is_bag_player};
 use super::costmap::Costmaps;
 use super::detections::Detectors;
 use super::moment::{check_stamps, delay_on_wall_clock};
-use super::senders::{Delivery, describe_publishers};
+use super::senders::{ReceivedMessage, describe_publishers};
 use super::upright::Turns;
 use super::{
     Arrival, Graph, Map, MessageKind, ReadError, Reading, Scan, SensorMessage, SensorSettings, Source, Topic,
@@ -166,9 +166,9 @@ impl Robot {
         graph: &'a Graph,
         stamp_ns: i64,
         arrival: Arrival,
-    ) -> Delivery<'a> {
+    ) -> ReceivedMessage<'a> {
         let nodes = graph.nodes_of(topic);
-        Delivery {
+        ReceivedMessage {
             topic,
             nodes,
             arrival: self.arrival_of(nodes, arrival),

@@ -17,7 +17,7 @@ const AFTER_GOING_BACK: Duration = Duration::from_secs(5);
 
 /// A message's arrival, with what the rest of the robot knows about its time.
 #[derive(Debug, Clone, Copy)]
-pub struct Delivery<'a> {
+pub struct ReceivedMessage<'a> {
     pub topic: &'a str,
     /// It has no `sent_ns` where stamps need not follow the wall clock, as in simulated time.
     pub arrival: Arrival,
@@ -67,7 +67,7 @@ impl Senders {
     }
 
     /// Notes a message, and dates it.
-    pub fn date(&mut self, header: &Header, delivery: Delivery<'_>) -> Dated {
+    pub fn date(&mut self, header: &Header, delivery: ReceivedMessage<'_>) -> Dated {
         let arrival = delivery.arrival;
         let known = self.senders.iter().position(|sender| sender.is(header, arrival));
         let sender = known.map_or_else(|| Sender::new(header, arrival), |index| self.senders.remove(index));
@@ -87,7 +87,7 @@ impl Senders {
     }
 
     /// One that stopped before the newest began was replaced, as by a restart, and does not count.
-    fn check_count(&self, Delivery { topic, arrival, nodes, .. }: Delivery<'_>) -> Doubt {
+    fn check_count(&self, ReceivedMessage { topic, arrival, nodes, .. }: ReceivedMessage<'_>) -> Doubt {
         let newest_start = self.senders.last().map(|newest| newest.first_heard);
         let is_sending = |sender: &&Sender| {
             let last = sender.rate.last().unwrap_or(sender.first_heard);
@@ -131,8 +131,8 @@ impl Sender {
         self.publisher == arrival.publisher && self.frame_id == header.frame_id
     }
 
-    fn date(&mut self, stamp_ns: i64, delivery: Delivery<'_>) -> Dated {
-        let Delivery { topic, arrival, delay_by_tf, .. } = delivery;
+    fn date(&mut self, stamp_ns: i64, delivery: ReceivedMessage<'_>) -> Dated {
+        let ReceivedMessage { topic, arrival, delay_by_tf, .. } = delivery;
         let previous = std::mem::replace(&mut self.last_stamp_ns, stamp_ns);
         self.has_advanced |= (1..stamp_ns).contains(&previous);
         if stamp_ns <= 0 || stamp_ns == previous || delivery.ignores_stamp {

@@ -65,7 +65,7 @@ struct Return {
     nearness: f32,
 }
 
-enum Step {
+enum RayStep {
     /// The ray meets a surface at this distance.
     Hit(f32),
     Stop(Miss),
@@ -100,19 +100,19 @@ impl RangeData {
         for distance in distances {
             let mut step = self.step(&band, origin, direction, distance);
             // The returns were those around a nearby point, so they are read again around the hit itself.
-            if let Step::Hit(distance) = step {
+            if let RayStep::Hit(distance) = step {
                 step = match self.step(&band, origin, direction, distance) {
-                    Step::Free => Step::Stop(Miss::Edge),
+                    RayStep::Free => RayStep::Stop(Miss::Edge),
                     step => step,
                 };
             }
             match step {
-                Step::Hit(distance) if self.is_shadowed(&band, origin, direction, distance) => {
+                RayStep::Hit(distance) if self.is_shadowed(&band, origin, direction, distance) => {
                     return Err(Miss::Shadow);
                 }
-                Step::Hit(distance) => return Ok(distance),
-                Step::Stop(miss) => return Err(miss),
-                Step::Free => {}
+                RayStep::Hit(distance) => return Ok(distance),
+                RayStep::Stop(miss) => return Err(miss),
+                RayStep::Free => {}
             }
         }
         Err(Miss::NoReading)
@@ -179,13 +179,13 @@ impl RangeData {
         (to_view, around.map(|seen| Return { offset: seen.truncate() / seen.z, nearness: 1.0 / seen.z }).collect())
     }
 
-    fn step(&self, band: &[Vec3], origin: Vec3, direction: Vec3, distance: f32) -> Step {
+    fn step(&self, band: &[Vec3], origin: Vec3, direction: Vec3, distance: f32) -> RayStep {
         let point = origin + direction * distance;
         let (to_view, returns) = self.view_towards(band, point);
         let corners = self.corners(&returns);
         let is_nearby = |corner: &Return| (corner.nearness * point.length() - 1.0).abs() < NEARBY;
         let is_any_nearby = corners.iter().flatten().any(is_nearby);
-        let stop_if_nearby = |miss| if is_any_nearby { Step::Stop(miss) } else { Step::Free };
+        let stop_if_nearby = |miss| if is_any_nearby { RayStep::Stop(miss) } else { RayStep::Free };
         let [Some(a), Some(b), Some(c), Some(d)] = corners else { return stop_if_nearby(Miss::NoReading) };
         let corners = [a, b, c, d];
         if is_hole(&returns, &corners, self.small_gap) {
@@ -199,7 +199,7 @@ impl RangeData {
         let (least, most) = extent(corners.map(|corner| corner.nearness));
         let is_among_them = (least * (1.0 - SAME_SURFACE)..=most * (1.0 + SAME_SURFACE)).contains(&nearness);
         let is_here = (least * (1.0 - NEARBY)..=most * (1.0 + NEARBY)).contains(&(1.0 / point.length()));
-        if hit > 0.0 && is_among_them && is_here { Step::Hit(hit) } else { Step::Free }
+        if hit > 0.0 && is_among_them && is_here { RayStep::Hit(hit) } else { RayStep::Free }
     }
 
     /// The nearest return in each quadrant.

@@ -25,14 +25,14 @@ const STACK_BYTES: usize = 64 << 20;
 const ERROR_COST: usize = 100;
 
 #[derive(Clone, Copy)]
-struct Budget {
+struct WorkLimit {
     looks_left: usize,
     deadline: Instant,
     stack_start: usize,
 }
 
 thread_local! {
-    static BUDGET: Cell<Option<Budget>> = const { Cell::new(None) };
+    static BUDGET: Cell<Option<WorkLimit>> = const { Cell::new(None) };
 }
 
 struct BudgetSpent;
@@ -48,7 +48,7 @@ pub async fn with_large_stack<T: Send + 'static>(work: impl FnOnce() -> T + Send
 
 /// Runs a validation of [`Metered`] values, inside [`with_large_stack`]. It returns `None` if that takes too much work.
 pub fn within_budget<T>(validate: impl FnOnce() -> T) -> Option<T> {
-    BUDGET.set(Some(Budget {
+    BUDGET.set(Some(WorkLimit {
         looks_left: MAX_LOOKS,
         deadline: Instant::now() + MAX_TIME,
         stack_start: stack_position(),
@@ -69,7 +69,7 @@ fn spend(looks: usize) {
         // Unlike `panic!`, this prints nothing.
         resume_unwind(Box::new(BudgetSpent));
     }
-    BUDGET.set(Some(Budget { looks_left: budget.looks_left - looks, ..budget }));
+    BUDGET.set(Some(WorkLimit { looks_left: budget.looks_left - looks, ..budget }));
 }
 
 fn stack_position() -> usize {

@@ -21,7 +21,7 @@ use mcap::sans_io::summary_reader::{SummaryReadEvent, SummaryReader, SummaryRead
 
 use super::losses::FileLosses;
 use super::scanned::ScannedIndex;
-use super::storage::{Entry, Storage, Take, TopicDescription, Verify};
+use super::storage::{IndexEntry, Storage, Take, TopicDescription, Verify};
 use crate::clock::Time;
 use crate::frame::MAX_DECODED_BYTES;
 use chunk::Chunk;
@@ -73,7 +73,7 @@ impl McapFile {
     }
 
     /// A chunk's messages of these channels, by its message indexes.
-    fn indexed_entries(&self, chunk: &ChunkIndex, channels: &[u16]) -> anyhow::Result<Vec<Entry>> {
+    fn indexed_entries(&self, chunk: &ChunkIndex, channels: &[u16]) -> anyhow::Result<Vec<IndexEntry>> {
         let mut entries = Vec::new();
         for &position in channels.iter().filter_map(|channel| chunk.message_index_offsets.get(channel)) {
             let body = self.file.body_at(position, op::MESSAGE_INDEX)?;
@@ -86,17 +86,17 @@ impl McapFile {
                 let is_in_chunk = (chunk.message_start_time..=chunk.message_end_time).contains(&record.log_time);
                 ensure!(is_in_chunk, "its index is damaged");
                 let chunk = Some(chunk.chunk_start_offset);
-                entries.push(Entry { time: time(record.log_time), chunk, position: record.offset });
+                entries.push(IndexEntry { time: time(record.log_time), chunk, position: record.offset });
             }
         }
         Ok(entries)
     }
 
     /// The same from the chunk itself, for when those indexes are damaged.
-    fn unpacked_entries(&self, position: u64, channels: &[u16]) -> anyhow::Result<Vec<Entry>> {
+    fn unpacked_entries(&self, position: u64, channels: &[u16]) -> anyhow::Result<Vec<IndexEntry>> {
         let entry = |record: RawRecord<'_>| {
             let (channel, time) = record.as_message()?;
-            channels.contains(&channel).then_some(Entry { time, chunk: Some(position), position: record.position })
+            channels.contains(&channel).then_some(IndexEntry { time, chunk: Some(position), position: record.position })
         };
         Ok(records_in(&self.unpacked(&Chunk::at(&self.file, position)?, position)?).filter_map(entry).collect())
     }
@@ -120,13 +120,13 @@ impl McapFile {
         topic: &str,
         interval: &RangeInclusive<Time>,
         take: Take,
-    ) -> Vec<Entry> {
+    ) -> Vec<IndexEntry> {
         let Some(channels) = index.channels.get(topic) else { return Vec::new() };
         let latest_end = |chunk: &ChunkIndex| time(chunk.message_start_time.saturating_add(index.longest_ns));
         let chunks = &index.chunks[index.chunks.partition_point(|chunk| latest_end(chunk) < *interval.start())..];
         let mut chunks =
             chunks[..chunks.partition_point(|chunk| time(chunk.message_start_time) <= *interval.end())].iter();
-        let mut entries = Vec::<Entry>::new();
+        let mut entries = Vec::<IndexEntry>::new();
         while let Some(chunk) = if matches!(take, Take::Last(_)) { chunks.next_back() } else { chunks.next() } {
             // Chunks can overlap in time, so the search goes on until none is left that could do better.
             let (earliest, latest) = match take {
@@ -165,14 +165,14 @@ impl Storage for McapFile {
         self.is_cut_short
     }
 
-    fn list(&self, topic: &str, interval: &RangeInclusive<Time>, take: Take) -> Vec<Entry> {
+    fn list(&self, topic: &str, interval: &RangeInclusive<Time>, take: Take) -> Vec<IndexEntry> {
         match &self.index {
             Index::Chunks(index) => self.list_in_chunks(index, topic, interval, take),
             Index::Scanned(index) => index.list(topic, interval, take),
         }
     }
 
-    fn read(&self, entry: Entry, verify: Verify) -> anyhow::Result<Bytes> {
+    fn read(&self, entry: IndexEntry, verify: Verify) -> anyhow::Result<Bytes> {
         let body = match entry.chunk {
             None => self.file.body_at(entry.position, op::MESSAGE)?.into(),
             Some(chunk) => self.message_in_chunk(chunk, entry.position, verify)?,
@@ -182,7 +182,7 @@ impl Storage for McapFile {
     }
 }
 
-type Contents = (Vec<TopicDescription>, Option<RangeInclusive<Time>>, Index);
+type McapContents = (Vec<TopicDescription>, Option<RangeInclusive<Time>>, Index);
 
 /// It fails if the file's end is missing.
 fn read_summary(mut file: &File) -> anyhow::Result<Option<Summary>> {
@@ -211,7 +211,7 @@ fn is_whole_index(summary: &Summary) -> bool {
         && channels.all(|channel| summary.channels.contains_key(channel))
 }
 
-fn from_summary(summary: Summary) -> Contents {
+fn from_summary(summary: Summary) -> McapContents {
     let mut chunks = summary.chunk_indexes;
     chunks.retain(|chunk| !chunk.message_index_offsets.is_empty());
     chunks.sort_by_key(|chunk| chunk.message_start_time);

@@ -27,7 +27,7 @@ pub struct RecordFile {
 }
 
 #[derive(Clone, Copy)]
-pub struct Header {
+pub struct RecordHeader {
     pub opcode: u8,
     pub length: u64,
 }
@@ -59,12 +59,12 @@ impl RecordFile {
         Ok(bytes)
     }
 
-    pub fn header_at(&self, position: u64) -> anyhow::Result<Header> {
-        Header::parse(&self.bytes_at(position, RECORD_HEADER as u64)?).context("a record is damaged")
+    pub fn header_at(&self, position: u64) -> anyhow::Result<RecordHeader> {
+        RecordHeader::parse(&self.bytes_at(position, RECORD_HEADER as u64)?).context("a record is damaged")
     }
 
     /// The header of a record that is all there. Damage that has overwritten its end shows in the next header.
-    pub fn whole_record_at(&self, position: u64) -> anyhow::Result<Header> {
+    pub fn whole_record_at(&self, position: u64) -> anyhow::Result<RecordHeader> {
         let header = self.header_at(position)?;
         let end = header.end(position);
         ensure!(end <= self.length, io::Error::from(io::ErrorKind::UnexpectedEof));
@@ -81,7 +81,7 @@ impl RecordFile {
     }
 }
 
-impl Header {
+impl RecordHeader {
     /// `None` for zeros, and for nearly all other bytes that are no header.
     pub fn parse(bytes: &[u8]) -> Option<Self> {
         let (&opcode, rest) = bytes.split_first()?;
@@ -113,7 +113,7 @@ impl RawRecord<'_> {
 pub fn records_in(bytes: &[u8]) -> impl Iterator<Item = RawRecord<'_>> {
     let mut position = 0;
     std::iter::from_fn(move || {
-        let Header { opcode, length } = Header::parse(&bytes[position..])?;
+        let RecordHeader { opcode, length } = RecordHeader::parse(&bytes[position..])?;
         let body = bytes[position + RECORD_HEADER..].get(..usize::try_from(length).ok()?)?;
         let record = RawRecord { position: position as u64, opcode, body };
         position += RECORD_HEADER + body.len();

@@ -11,10 +11,10 @@ use mcap::records::{Record, op};
 
 use super::chunk::Chunk;
 use super::describe;
-use super::records::{Header, MESSAGE_HEADER, RECORD_HEADER, RawRecord, RecordFile, WINDOW, records_in};
+use super::records::{MESSAGE_HEADER, RECORD_HEADER, RawRecord, RecordFile, RecordHeader, WINDOW, records_in};
 use crate::bag::losses::FileLosses;
 use crate::bag::scanned::{ScannedIndex, check_count};
-use crate::bag::storage::{Entry, TopicDescription};
+use crate::bag::storage::{IndexEntry, TopicDescription};
 use crate::clock::Time;
 use crate::progress;
 
@@ -27,13 +27,13 @@ pub struct Scanned {
     pub is_cut_short: bool,
 }
 
-struct Scan<'a> {
+struct RecordScanner<'a> {
     file: &'a RecordFile,
     losses: &'a FileLosses,
     channels: ChannelAccumulator<'static>,
     /// By channel, as are the entries.
     topics: HashMap<i64, TopicDescription>,
-    entries: HashMap<i64, Vec<Entry>>,
+    entries: HashMap<i64, Vec<IndexEntry>>,
     messages: usize,
     last_time: Option<Time>,
     /// Whether something was skipped since the last message.
@@ -44,7 +44,7 @@ struct Scan<'a> {
 
 pub fn scan(file: &RecordFile, losses: &FileLosses) -> anyhow::Result<Scanned> {
     let bar = progress::start(&format!("reading all of {}, as it has no usable index", losses.name), file.length);
-    let mut scan = Scan {
+    let mut scan = RecordScanner {
         file,
         losses,
         channels: ChannelAccumulator::default(),
@@ -73,13 +73,13 @@ pub fn scan(file: &RecordFile, losses: &FileLosses) -> anyhow::Result<Scanned> {
     Ok(Scanned { topics, index, is_cut_short: !scan.has_reached_end })
 }
 
-impl Scan<'_> {
+impl RecordScanner<'_> {
     /// Returns where to go on.
     fn read_record(&mut self, position: u64) -> anyhow::Result<u64> {
         if self.file.header_at(position)?.opcode == op::CHUNK {
             return Ok(self.read_chunk(&Chunk::at(self.file, position)?, position));
         }
-        let header @ Header { opcode, length } = self.file.whole_record_at(position)?;
+        let header @ RecordHeader { opcode, length } = self.file.whole_record_at(position)?;
         ensure!(opcode <= op::DATA_END, "no record has this opcode");
         let wanted = match opcode {
             op::SCHEMA | op::CHANNEL => length,
@@ -145,7 +145,7 @@ impl Scan<'_> {
         self.last_time = Some(time);
         self.has_reached_end = false;
         self.messages += 1;
-        self.entries.entry(channel.into()).or_default().push(Entry { time, chunk, position: record.position });
+        self.entries.entry(channel.into()).or_default().push(IndexEntry { time, chunk, position: record.position });
     }
 }
 
@@ -155,7 +155,7 @@ fn next_sound_record(file: &RecordFile, from: u64) -> u64 {
         // A bad sector is passed over like any other damage.
         let bytes = file.bytes_at(start, WINDOW + RECORD_HEADER as u64 - 1).unwrap_or_default();
         for (position, bytes) in (start..).zip(bytes.windows(RECORD_HEADER)) {
-            let is_sound = match Header::parse(bytes).map(|header| header.opcode) {
+            let is_sound = match RecordHeader::parse(bytes).map(|header| header.opcode) {
                 Some(op::CHUNK) => Chunk::at(file, position).is_ok(),
                 Some(op::SCHEMA | op::CHANNEL | op::MESSAGE) => starts_run_of_records(file, position),
                 _ => false,

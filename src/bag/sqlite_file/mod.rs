@@ -15,7 +15,7 @@ use rusqlite::{Connection, OpenFlags, OptionalExtension};
 use url::Url;
 
 use super::losses::FileLosses;
-use super::storage::{Entry, Storage, Take, TopicDescription, Verify};
+use super::storage::{IndexEntry, Storage, Take, TopicDescription, Verify};
 use crate::clock::Time;
 use crate::frame::check_decoded_bytes;
 use crate::{cache, progress};
@@ -75,7 +75,7 @@ impl SqliteFile {
         Some(salvage)
     }
 
-    fn select(&self, topic: &str, interval: &RangeInclusive<Time>, take: Take) -> rusqlite::Result<Vec<Entry>> {
+    fn select(&self, topic: &str, interval: &RangeInclusive<Time>, take: Take) -> rusqlite::Result<Vec<IndexEntry>> {
         let (order, limit) = match take {
             Take::All => ("ASC", -1),
             Take::First(count) => ("ASC", count as i64),
@@ -91,7 +91,7 @@ impl SqliteFile {
         for (&id, _) in self.described.iter().filter(|(_, one)| is_in_use && one.name == topic) {
             let values = [id, interval.start().as_nanos(), interval.end().as_nanos(), limit];
             for entry in
-                select.query_map(values, |row| Ok(Entry::of_row(Time::from_nanos(row.get(0)?), row.get(1)?)))?
+                select.query_map(values, |row| Ok(IndexEntry::of_row(Time::from_nanos(row.get(0)?), row.get(1)?)))?
             {
                 entries.push(entry?);
             }
@@ -113,7 +113,7 @@ impl Storage for SqliteFile {
         self.is_cut_short
     }
 
-    fn list(&self, topic: &str, interval: &RangeInclusive<Time>, take: Take) -> Vec<Entry> {
+    fn list(&self, topic: &str, interval: &RangeInclusive<Time>, take: Take) -> Vec<IndexEntry> {
         if !matches!(self.salvage.get(), Some(Some(_)))
             && let Ok(entries) = self.select(topic, interval, take)
         {
@@ -123,7 +123,7 @@ impl Storage for SqliteFile {
         salvage.as_ref().map(|salvage| salvage.index.list(topic, interval, take)).unwrap_or_default()
     }
 
-    fn read(&self, entry: Entry, _: Verify) -> anyhow::Result<Bytes> {
+    fn read(&self, entry: IndexEntry, _: Verify) -> anyhow::Result<Bytes> {
         let id = entry.position.cast_signed();
         if let Some(Some(salvage)) = self.salvage.get() {
             return Ok(salvage.read(&self.file, id)?.into());

@@ -13,7 +13,7 @@ use anyhow::{Context, ensure};
 
 use crate::bag::losses::FileLosses;
 use crate::bag::scanned::{ScannedIndex, check_count};
-use crate::bag::storage::{Entry, TopicDescription};
+use crate::bag::storage::{IndexEntry, TopicDescription};
 use crate::clock::Time;
 use crate::frame::check_decoded_bytes;
 use crate::progress;
@@ -29,7 +29,7 @@ pub struct Salvage {
     pub index: ScannedIndex,
     pages: Pages,
     /// By id.
-    rows: Vec<Row>,
+    rows: Vec<MessageRow>,
 }
 
 #[derive(Clone, Copy)]
@@ -40,7 +40,7 @@ struct Pages {
 }
 
 /// A row of the table `messages`.
-struct Row {
+struct MessageRow {
     id: i64,
     topic: i64,
     time: Time,
@@ -64,7 +64,7 @@ impl Salvage {
             // A bad sector is passed over like any other damage.
             let page = pages.read(file, number).unwrap_or_default();
             links.push(link_at(&page, 0).unwrap_or(0));
-            rows.extend(cells(&page).filter_map(|cell| Row::parse(&page, number, cell)));
+            rows.extend(cells(&page).filter_map(|cell| MessageRow::parse(&page, number, cell)));
             check_count(rows.len())?;
             bar.inc(1);
         }
@@ -81,7 +81,7 @@ impl Salvage {
         }
         let mut entries = HashMap::<_, Vec<_>>::new();
         for row in &rows {
-            entries.entry(row.topic).or_default().push(Entry::of_row(row.time, row.id));
+            entries.entry(row.topic).or_default().push(IndexEntry::of_row(row.time, row.id));
         }
         Ok(Self { index: ScannedIndex::new(entries, topics, losses), pages, rows })
     }
@@ -129,7 +129,7 @@ impl Pages {
     }
 }
 
-impl Row {
+impl MessageRow {
     /// `None` for a row of another table, or a damaged one.
     fn parse(page: &[u8], number: u32, cell: usize) -> Option<Self> {
         let mut bytes = page.get(cell..)?;

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use crate::command::target::moment_in;
 
-pub struct Item {
+pub struct ExamQuestion {
     pub line: usize,
     pub question: String,
     pub tag: Option<String>,
@@ -57,7 +57,7 @@ struct Line {
 }
 
 /// Reads all of an exam before any model is called. Each bad line is named.
-pub fn read(path: &Path) -> anyhow::Result<Vec<Item>> {
+pub fn read(path: &Path) -> anyhow::Result<Vec<ExamQuestion>> {
     let text = std::fs::read_to_string(path)?;
     let text = text.trim_start_matches('\u{feff}');
     ensure!(!text.trim_start().starts_with('['), "it is one JSON list; `jq -c '.[]'` makes JSON Lines of that");
@@ -76,7 +76,12 @@ pub fn read(path: &Path) -> anyhow::Result<Vec<Item>> {
 }
 
 /// Paths count from the exam's folder.
-fn read_line(number: usize, text: &str, folder: &Path, bags: &mut HashMap<PathBuf, Arc<Bag>>) -> anyhow::Result<Item> {
+fn read_line(
+    number: usize,
+    text: &str,
+    folder: &Path,
+    bags: &mut HashMap<PathBuf, Arc<Bag>>,
+) -> anyhow::Result<ExamQuestion> {
     let line: Line = serde_json::from_str(text)?;
     ensure!(!line.question.trim().is_empty(), "the question is empty");
     let pictures: Vec<_> = line.image.iter().chain(&line.images).map(|path| folder.join(path)).collect();
@@ -101,7 +106,7 @@ fn read_line(number: usize, text: &str, folder: &Path, bags: &mut HashMap<PathBu
         _ => bail!("give either images, or a bag and perhaps its moment in at"),
     };
     let expected = Expected::of(line.expected, line.tolerance)?;
-    Ok(Item { line: number, question: line.question, tag: line.tag, subject, source, expected })
+    Ok(ExamQuestion { line: number, question: line.question, tag: line.tag, subject, source, expected })
 }
 
 pub fn read_picture(path: &Path) -> anyhow::Result<Bytes> {

@@ -12,9 +12,9 @@ use crate::statement::Statement;
 use anyhow::{Context, ensure};
 use serde_json::{Value, json};
 
-use crate::command::target::Target;
+use crate::command::target::TargetOptions;
 use crate::command::terminal;
-use exam::{Item, Subject};
+use exam::{ExamQuestion, Subject};
 
 /// These say nothing of the model, and would end every other question too.
 const FATAL: [ErrorCode; 4] =
@@ -52,7 +52,7 @@ enum Tools {
 }
 
 /// One model's pass through the exam.
-struct Run {
+struct ExamRun {
     model: String,
     has_tools: bool,
     results: Vec<Marked>,
@@ -69,7 +69,7 @@ struct Marked {
 }
 
 impl Eval {
-    pub fn run(self, target: &Target) -> anyhow::Result<()> {
+    pub fn run(self, target: &TargetOptions) -> anyhow::Result<()> {
         let items = exam::read(&self.file).with_context(|| format!("cannot use {}", self.file.display()))?;
         let models = if self.model.is_empty() { vec![None] } else { self.model.iter().map(Some).collect() };
         let modes = match self.tools {
@@ -94,25 +94,25 @@ impl Eval {
         }
         outcome?;
         let least = self.min_accuracy.unwrap_or(0.0);
-        let below: Vec<_> = runs.iter().filter(|run| run.accuracy() < least).map(Run::name).collect();
+        let below: Vec<_> = runs.iter().filter(|run| run.accuracy() < least).map(ExamRun::name).collect();
         ensure!(below.is_empty(), "below {:.0}%: {}", least * 100.0, below.join("; "));
         Ok(())
     }
 
     async fn sit(
         &self,
-        items: &[Item],
+        items: &[ExamQuestion],
         model: Option<&String>,
         has_tools: bool,
         number: usize,
-        target: &Target,
-    ) -> anyhow::Result<Run> {
+        target: &TargetOptions,
+    ) -> anyhow::Result<ExamRun> {
         let mut forced = vec![("tools.enabled", json!(has_tools))];
         forced.extend(model.map(|model| ("llm.model", json!(model))));
         // The engines share one client, so that what it learns of the model is not paid for again.
         let config = target.config(&forced)?;
         let client = config.client()?;
-        let mut run = Run { model: config.model_name().to_owned(), has_tools, results: Vec::new() };
+        let mut run = ExamRun { model: config.model_name().to_owned(), has_tools, results: Vec::new() };
         let bar =
             crate::progress::start(&format!("asking {} {} questions", run.name(), items.len()), items.len() as u64);
         for item in bar.wrap_iter(items.iter()) {
@@ -171,7 +171,7 @@ impl Eval {
     }
 }
 
-impl Run {
+impl ExamRun {
     fn name(&self) -> String {
         let model = if self.model.is_empty() { "the only model" } else { &self.model };
         format!("{model}, {} tools", if self.has_tools { "with" } else { "without" })
@@ -200,7 +200,7 @@ impl Run {
     }
 
     /// How many of each tag's questions were right, and how many there are.
-    fn by_tag<'a>(&self, items: &'a [Item]) -> BTreeMap<&'a str, (usize, usize)> {
+    fn by_tag<'a>(&self, items: &'a [ExamQuestion]) -> BTreeMap<&'a str, (usize, usize)> {
         let mut tags = BTreeMap::<_, (usize, usize)>::new();
         for (tag, marked) in
             items.iter().zip(&self.results).filter_map(|(item, marked)| Some((item.tag.as_deref()?, marked)))
@@ -212,12 +212,12 @@ impl Run {
         tags
     }
 
-    fn misses<'a>(&'a self, items: &'a [Item]) -> impl Iterator<Item = (&'a Item, &'a Marked)> {
+    fn misses<'a>(&'a self, items: &'a [ExamQuestion]) -> impl Iterator<Item = (&'a ExamQuestion, &'a Marked)> {
         items.iter().zip(&self.results).filter(|(_, marked)| !marked.is_right)
     }
 
-    fn describe_misses(&self, items: &[Item]) -> Vec<String> {
-        let describe = |(item, marked): (&Item, &Marked)| {
+    fn describe_misses(&self, items: &[ExamQuestion]) -> Vec<String> {
+        let describe = |(item, marked): (&ExamQuestion, &Marked)| {
             let mut lines = vec![
                 format!("{} missed line {}: {}", self.name(), item.line, terminal::brief(&item.question, 200)),
                 format!("  expected {}, got: {}", item.expected, terminal::brief(&marked.answer, 300)),
@@ -230,8 +230,8 @@ impl Run {
         self.misses(items).map(describe).collect()
     }
 
-    fn as_json(&self, items: &[Item]) -> Value {
-        let miss = |(item, marked): (&Item, &Marked)| {
+    fn as_json(&self, items: &[ExamQuestion]) -> Value {
+        let miss = |(item, marked): (&ExamQuestion, &Marked)| {
             json!({
                 "line": item.line,
                 "question": item.question,
@@ -257,9 +257,9 @@ impl Run {
     }
 }
 
-fn table(runs: &[Run], items: &[Item]) -> Vec<String> {
+fn table(runs: &[ExamRun], items: &[ExamQuestion]) -> Vec<String> {
     let width = runs.iter().map(|run| run.name().chars().count()).max().unwrap_or(0);
-    let row = |run: &Run| {
+    let row = |run: &ExamRun| {
         let tags: String =
             run.by_tag(items).iter().map(|(tag, (right, all))| format!("\n  {tag}: {right} of {all}")).collect();
         let (right, percent) = (run.right(), run.accuracy() * 100.0);

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use super::Record;
+use super::KeyframeRecord;
 use crate::frame::Colour;
 use crate::sensors::RobotPose;
 use crate::sensors::keyframes::Thumbnail;
@@ -27,16 +27,16 @@ const TOLERANCE: u8 = 20;
 
 /// The earlier record that a new one repeats, if there is one. `records` are oldest first.
 pub fn repeated<'a>(
-    new: &Record,
+    new: &KeyframeRecord,
     thumbnail: &Thumbnail,
-    records: impl DoubleEndedIterator<Item = &'a Record>,
+    records: impl DoubleEndedIterator<Item = &'a KeyframeRecord>,
     thumbnail_of: impl Fn(i64) -> Option<Thumbnail>,
-) -> Option<&'a Record> {
+) -> Option<&'a KeyframeRecord> {
     let earlier = records.rev().filter(|old| old.camera == new.camera && new.time.since(old.time) >= ONE_PASS);
     let mut near: Vec<_> =
         earlier.filter_map(|old| Some((offset(old.first_pose.as_ref(), new.pose.as_ref())?, old))).collect();
     near.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let is_repeated = |(offset, old): &(f64, &Record)| {
+    let is_repeated = |(offset, old): &(f64, &KeyframeRecord)| {
         thumbnail_of(old.id).is_some_and(|old| {
             thumbnail.change_since(&old) == 0.0 || (*offset > UNMOVED && is_same_view(thumbnail, &old))
         })
@@ -57,7 +57,7 @@ fn is_same_view(a: &Thumbnail, b: &Thumbnail) -> bool {
     if a.pixels().size() != b.pixels().size() {
         return false;
     }
-    let (a, b) = (Grid::of(a), Grid::of(b));
+    let (a, b) = (ColourGrid::of(a), ColourGrid::of(b));
     let mean_difference = |shift: isize| {
         let differences = a.places().filter_map(|(x, y)| Some(difference(a.at(x, y)?, b.at(x + shift, y)?)));
         let (sum, count) = differences.fold((0, 1), |(sum, count), one| (sum + usize::from(one), count + 1));
@@ -67,13 +67,13 @@ fn is_same_view(a: &Thumbnail, b: &Thumbnail) -> bool {
     !a.has_patch_missing_from(&b, shift) && !b.has_patch_missing_from(&a, -shift)
 }
 
-struct Grid<'a> {
+struct ColourGrid<'a> {
     cells: &'a [Colour],
     width: isize,
     height: isize,
 }
 
-impl<'a> Grid<'a> {
+impl<'a> ColourGrid<'a> {
     fn of(thumbnail: &'a Thumbnail) -> Self {
         let (width, height) = thumbnail.pixels().size();
         Self { cells: thumbnail.cells(), width: width as isize, height: height as isize }

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use rusqlite::{Connection, OptionalExtension, params};
 use serde_json::json;
 
-use super::{Embedding, MemoryError, Record, StoredPicture, VERSION};
+use super::{Embedding, KeyframeRecord, MemoryError, StoredPicture, VERSION};
 use crate::clock::Time;
 use crate::frame::Pixels;
 use crate::private_file;
@@ -20,13 +20,13 @@ const LOG_BYTES: usize = 4 << 20;
 /// What one write can add to the log, or to the file, on top of that.
 const WRITE_BYTES: usize = 128 << 10;
 
-pub struct Database {
+pub struct MemoryDatabase {
     connection: Connection,
     /// The pages in use stay below this.
     budget: usize,
 }
 
-impl Database {
+impl MemoryDatabase {
     /// Opens the file, or creates it. Without a path, nothing goes to disk.
     pub fn open(path: Option<&Path>, max_bytes: usize) -> Result<Self, MemoryError> {
         path.map(private_file::create_if_missing).transpose()?;
@@ -60,7 +60,7 @@ impl Database {
     }
 
     /// All records, each with its embedding by this model if it has one.
-    pub fn records(&self, model: Option<&str>) -> Result<Vec<Record>, MemoryError> {
+    pub fn records(&self, model: Option<&str>) -> Result<Vec<KeyframeRecord>, MemoryError> {
         let mut cameras = HashMap::<String, Arc<str>>::new();
         let mut select = self.connection.prepare(
             "SELECT id, camera, time_ns, pose, first_pose, earlier_ns, vector, is_inherited IS 1 AS is_inherited
@@ -69,7 +69,7 @@ impl Database {
         let records = select.query_and_then([model], |row| {
             let text = |column| row.get::<_, String>(column);
             let camera = cameras.entry(text("camera")?).or_insert_with_key(|camera| camera.as_str().into());
-            Ok(Record {
+            Ok(KeyframeRecord {
                 id: row.get("id")?,
                 camera: camera.clone(),
                 time: Time::from_nanos(row.get("time_ns")?),
@@ -86,7 +86,7 @@ impl Database {
     /// Adds a record, in the place of another if one is named, and returns its id.
     pub fn add(
         &mut self,
-        record: &Record,
+        record: &KeyframeRecord,
         picture: &StoredPicture,
         thumbnail: &Thumbnail,
         replaced: Option<i64>,

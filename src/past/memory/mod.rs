@@ -1,6 +1,6 @@
 //! Keyframes that outlast the history, each with its time, camera and pose.
 //!
-//! A [`Memory`] keeps their pictures in a `Database`, and their [`Record`]s in RAM too, so that a
+//! A [`Memory`] keeps their pictures in a `MemoryDatabase`, and their [`KeyframeRecord`]s in RAM too, so that a
 //! search reads no file. A robot's memory and a bag's index are both one of these. Its times are
 //! dates, as a [`Clock`](crate::clock::Clock)'s own do not outlive a restart.
 
@@ -23,7 +23,7 @@ use crate::frame::{FrameError, Pixels};
 use crate::sensors::keyframes::Keyframe;
 use crate::sensors::placement::Placement;
 use crate::sensors::{CameraFrame, RobotPose};
-use database::Database;
+use database::MemoryDatabase;
 pub use embedding::Embedding;
 
 const VERSION: u32 = 1;
@@ -51,7 +51,7 @@ pub struct MemorySettings {
 
 /// All that a search knows of a keyframe.
 #[derive(Debug, Clone)]
-pub struct Record {
+pub struct KeyframeRecord {
     pub id: i64,
     pub camera: Arc<str>,
     pub time: Time,
@@ -99,9 +99,9 @@ pub enum MemoryError {
 /// Its methods block.
 pub struct Memory {
     pub settings: MemorySettings,
-    database: Mutex<Database>,
+    database: Mutex<MemoryDatabase>,
     /// By id, which is oldest first.
-    records: RwLock<BTreeMap<i64, Record>>,
+    records: RwLock<BTreeMap<i64, KeyframeRecord>>,
 }
 
 impl MemoryError {
@@ -116,21 +116,24 @@ impl MemoryError {
 
 impl Memory {
     /// `admit` gets each stored record, and returns as much of it as may be used. The rest stays in the file.
-    pub fn open(settings: MemorySettings, admit: impl FnMut(Record) -> Option<Record>) -> Result<Self, MemoryError> {
-        let database = Database::open(settings.path.as_deref(), settings.max_bytes)?;
+    pub fn open(
+        settings: MemorySettings,
+        admit: impl FnMut(KeyframeRecord) -> Option<KeyframeRecord>,
+    ) -> Result<Self, MemoryError> {
+        let database = MemoryDatabase::open(settings.path.as_deref(), settings.max_bytes)?;
         let records = database.records(settings.model.as_deref())?.into_iter().filter_map(admit);
         let records = RwLock::new(records.map(|record| (record.id, record)).collect());
         Ok(Self { settings, database: Mutex::new(database), records })
     }
 
-    pub fn records(&self) -> RwLockReadGuard<'_, BTreeMap<i64, Record>> {
+    pub fn records(&self) -> RwLockReadGuard<'_, BTreeMap<i64, KeyframeRecord>> {
         self.records.read()
     }
 
     /// Stores a keyframe that was taken at this date and time.
     pub fn add(&self, keyframe: &Keyframe, time: Time) -> Result<(), MemoryError> {
         let picture = self.picture_of(keyframe)?;
-        let mut record = Record::new(&keyframe.frame, &keyframe.placement, time);
+        let mut record = KeyframeRecord::new(&keyframe.frame, &keyframe.placement, time);
         let mut database = self.database.lock();
         let find_copy = || {
             let records = self.records();
@@ -190,7 +193,7 @@ impl Memory {
     }
 }
 
-impl Record {
+impl KeyframeRecord {
     /// A record that has not been stored.
     pub fn new(frame: &CameraFrame, placement: &Placement, time: Time) -> Self {
         Self {

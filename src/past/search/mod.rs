@@ -16,7 +16,7 @@ use glam::DVec2;
 
 use crate::clock::Time;
 use crate::frame::Pixels;
-use crate::past::memory::{Embedding, Record};
+use crate::past::memory::{Embedding, KeyframeRecord};
 use crate::sensors::conventions::{ImageTopic, is_map_frame};
 pub(crate) use ranker::Ranker;
 
@@ -47,9 +47,9 @@ pub(crate) struct Search {
 }
 
 #[derive(Default)]
-pub(crate) struct Found {
+pub(crate) struct SearchResult {
     /// Best first, each with its similarity to the text. Without a text, they are newest first.
-    pub hits: Vec<(Record, Option<f32>)>,
+    pub hits: Vec<(KeyframeRecord, Option<f32>)>,
     /// How many records were of the right time, camera and place.
     pub matching: usize,
     /// The times of those that could not be ranked yet.
@@ -62,11 +62,11 @@ pub(crate) struct Found {
 }
 
 impl Search {
-    pub fn run<'a>(&self, records: impl Iterator<Item = &'a Record> + Clone) -> Found {
+    pub fn run<'a>(&self, records: impl Iterator<Item = &'a KeyframeRecord> + Clone) -> SearchResult {
         // Before the robot was localised, its poses were in the odometry's frame, which lies elsewhere.
-        let is_in_map = |record: &Record| record.pose.as_ref().is_some_and(|pose| is_map_frame(&pose.frame));
+        let is_in_map = |record: &KeyframeRecord| record.pose.as_ref().is_some_and(|pose| is_map_frame(&pose.frame));
         let needs_map = self.near.is_some() && records.clone().any(is_in_map);
-        let mut found = Found::default();
+        let mut found = SearchResult::default();
         let mut matching = Vec::new();
         for record in records {
             let first = record.earlier.first().copied().unwrap_or(record.time);
@@ -90,12 +90,12 @@ impl Search {
         found
     }
 
-    pub fn matches(&self, record: &Record) -> bool {
+    pub fn matches(&self, record: &KeyframeRecord) -> bool {
         self.is_in_time(record) && self.is_at_place(record)
     }
 
     /// A camera may have been stored under another of its topics.
-    fn is_at_place(&self, record: &Record) -> bool {
+    fn is_at_place(&self, record: &KeyframeRecord) -> bool {
         let is_near = |(place, radius): (DVec2, f64)| {
             record.pose.as_ref().is_some_and(|pose| place.distance(DVec2::new(pose.x, pose.y)) <= radius)
         };
@@ -105,18 +105,19 @@ impl Search {
         self.near.is_none_or(is_near) && self.camera.as_ref().is_none_or(is_same)
     }
 
-    fn is_in_time(&self, record: &Record) -> bool {
+    fn is_in_time(&self, record: &KeyframeRecord) -> bool {
         record.earlier.iter().chain([&record.time]).any(|time| self.interval.contains(time))
     }
 
-    fn best<'a>(&self, records: &[&'a Record], text: &Embedding) -> Vec<(&'a Record, Option<f32>)> {
-        let score = |record: &&'a Record| Some((*record, record.embedding.as_ref()?.similarity(text)));
+    fn best<'a>(&self, records: &[&'a KeyframeRecord], text: &Embedding) -> Vec<(&'a KeyframeRecord, Option<f32>)> {
+        let score = |record: &&'a KeyframeRecord| Some((*record, record.embedding.as_ref()?.similarity(text)));
         let mut scored: Vec<_> = records.iter().filter_map(score).collect();
         scored.sort_unstable_by(|a, b| b.1.total_cmp(&a.1).then(b.0.time.cmp(&a.0.time)));
-        let mut hits: Vec<(&Record, _)> = Vec::new();
+        let mut hits: Vec<(&KeyframeRecord, _)> = Vec::new();
         for (record, score) in scored {
-            let repeats =
-                |(hit, _): &(&Record, _)| hit.camera == record.camera && hit.time.abs_diff(record.time) < ONE_SIGHTING;
+            let repeats = |(hit, _): &(&KeyframeRecord, _)| {
+                hit.camera == record.camera && hit.time.abs_diff(record.time) < ONE_SIGHTING
+            };
             if hits.len() == self.count {
                 break;
             } else if !hits.iter().any(repeats) {
@@ -127,7 +128,7 @@ impl Search {
     }
 
     /// The newest, and then evenly back to the oldest.
-    fn spread<'a>(&self, mut records: Vec<&'a Record>) -> Vec<(&'a Record, Option<f32>)> {
+    fn spread<'a>(&self, mut records: Vec<&'a KeyframeRecord>) -> Vec<(&'a KeyframeRecord, Option<f32>)> {
         records.sort_unstable_by_key(|record| std::cmp::Reverse(record.time));
         let count = self.count.min(records.len());
         (0..count).map(|step| (records[step * (records.len() - 1) / (count - 1).max(1)], None)).collect()

@@ -7,7 +7,7 @@ use crate::engine::{Caller, Query, Refusal, Request};
 use crate::events::{ErrorCode, EventKind, Failure};
 use crate::ros::without_nul;
 use crate::tools;
-use lookout_cdr::{Header, Stamp};
+use lookout_cdr::{HeaderMsg, TimeMsg};
 
 pub type GoalId = [u8; 16];
 
@@ -57,7 +57,7 @@ pub struct AskResult {
     error_code: String,
     error_msg: String,
     warnings: Vec<String>,
-    evidence: Vec<Evidence>,
+    evidence: Vec<EvidenceMsg>,
 }
 
 impl AskResult {
@@ -66,7 +66,7 @@ impl AskResult {
         let summary = event.summary()?;
         let mut result = Self {
             warnings: summary.warnings.iter().map(|warning| without_nul(warning)).collect(),
-            evidence: summary.evidence.iter().map(Evidence::from).collect(),
+            evidence: summary.evidence.iter().map(EvidenceMsg::from).collect(),
             ..Self::default()
         };
         if let EventKind::Answer(answer) = event {
@@ -82,12 +82,12 @@ impl AskResult {
 }
 
 #[derive(Serialize)]
-struct Evidence {
-    header: Header,
+struct EvidenceMsg {
+    header: HeaderMsg,
     id: String,
     camera: String,
     age_s: f64,
-    time: Stamp,
+    time: TimeMsg,
     facing: String,
     pose_frame: String,
     pose: [f64; 3],
@@ -98,14 +98,17 @@ struct Evidence {
     digest: String,
 }
 
-impl From<&tools::Evidence> for Evidence {
+impl From<&tools::Evidence> for EvidenceMsg {
     fn from(evidence: &tools::Evidence) -> Self {
         Self {
-            header: Header { stamp: Stamp::from_nanos(evidence.stamp_ns), frame_id: without_nul(&evidence.frame_id) },
+            header: HeaderMsg {
+                stamp: TimeMsg::from_nanos(evidence.stamp_ns),
+                frame_id: without_nul(&evidence.frame_id),
+            },
             id: evidence.id.clone(),
             camera: evidence.camera.clone().unwrap_or_default(),
             age_s: evidence.age_s.unwrap_or(f64::NAN),
-            time: evidence.time.map(|time| Stamp::from_nanos(time.as_nanosecond() as i64)).unwrap_or_default(),
+            time: evidence.time.map(|time| TimeMsg::from_nanos(time.as_nanosecond() as i64)).unwrap_or_default(),
             facing: evidence.facing.clone().unwrap_or_default(),
             pose_frame: evidence.pose.as_ref().map(|pose| without_nul(&pose.frame)).unwrap_or_default(),
             pose: evidence.pose.as_ref().map_or([f64::NAN; 3], |pose| [pose.x, pose.y, pose.yaw_deg]),
@@ -152,7 +155,7 @@ impl Feedback {
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct GoalInfo {
     pub id: GoalId,
-    pub accepted: Stamp,
+    pub accepted: TimeMsg,
 }
 
 /// The numbers of `action_msgs/GoalStatus`.

@@ -13,11 +13,11 @@ use futures::StreamExt;
 
 use super::parameters::serve;
 use super::publish;
-use super::rcl::{Node, Publisher, QosProfile, RclError, RequestId, Service};
+use super::rcl::{GenericPublisher, Node, QosProfile, RclError, RequestId, Service};
 use crate::clock::Time;
 use crate::engine::{Engine, QueryHandle};
 use crate::events::{ErrorCode, EventKind};
-use lookout_cdr::{self as cdr, Stamp};
+use lookout_cdr::{self as cdr, TimeMsg};
 use messages::{AskResult, Feedback, Goal, GoalId, GoalInfo, cancel_code, status};
 
 const TYPE: &str = "lookout_interfaces/action/Ask";
@@ -35,8 +35,8 @@ pub struct AskServer {
     send_goal: Service,
     cancel_goal: Service,
     get_result: Service,
-    feedback: Publisher,
-    status: Publisher,
+    feedback: GenericPublisher,
+    status: GenericPublisher,
     /// Wakes the node's thread when a query has an event.
     waker: Waker,
     goals: Vec<ActiveGoal>,
@@ -62,8 +62,13 @@ impl AskServer {
         let name = |part: &str| format!("{action}/_action/{part}");
         let feedback_type = format!("{TYPE}_FeedbackMessage");
         Ok(Self {
-            feedback: Publisher::new(node, &name("feedback"), &feedback_type, QosProfile::reliable(1000))?,
-            status: Publisher::new(node, &name("status"), "action_msgs/msg/GoalStatusArray", QosProfile::latched(1))?,
+            feedback: GenericPublisher::new(node, &name("feedback"), &feedback_type, QosProfile::reliable(1000))?,
+            status: GenericPublisher::new(
+                node,
+                &name("status"),
+                "action_msgs/msg/GoalStatusArray",
+                QosProfile::latched(1),
+            )?,
             get_result: Service::new(node, &name("get_result"), &format!("{TYPE}_GetResult"))?,
             cancel_goal: Service::new(node, &name("cancel_goal"), "action_msgs/srv/CancelGoal")?,
             send_goal: Service::new(node, &name("send_goal"), &format!("{TYPE}_SendGoal"))?,
@@ -162,8 +167,8 @@ impl AskServer {
 }
 
 /// Even a bad goal is accepted and then aborted, as a rejection cannot carry its cause.
-fn accept(goals: &mut Vec<ActiveGoal>, engine: &Engine, id: GoalId, goal: Goal) -> (bool, Stamp) {
-    let accepted = Stamp::from_nanos(Time::wall().as_nanos());
+fn accept(goals: &mut Vec<ActiveGoal>, engine: &Engine, id: GoalId, goal: Goal) -> (bool, TimeMsg) {
+    let accepted = TimeMsg::from_nanos(Time::wall().as_nanos());
     if goals.iter().any(|known| known.info.id == id) {
         return (false, accepted);
     }
@@ -186,7 +191,7 @@ fn accept(goals: &mut Vec<ActiveGoal>, engine: &Engine, id: GoalId, goal: Goal) 
 /// An id cancels that goal, a time all goals up to it, and neither cancels all.
 fn cancel(goals: &mut [ActiveGoal], wanted: GoalInfo) -> (i8, Vec<GoalInfo>) {
     let has_id = wanted.id != GoalId::default();
-    let has_time = wanted.accepted != Stamp::default();
+    let has_time = wanted.accepted != TimeMsg::default();
     let is_chosen = |goal: &ActiveGoal| {
         let is_earlier = has_time && goal.info.accepted.as_nanos() <= wanted.accepted.as_nanos();
         goal.info.id == wanted.id || is_earlier || (!has_id && !has_time)

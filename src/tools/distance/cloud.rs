@@ -24,7 +24,7 @@ const COLOUR_NOISE: u8 = 6;
 
 /// What the clouds say about a target.
 #[derive(Default)]
-pub struct Verdict {
+pub struct CloudResult {
     /// The nearest surface that any cloud has there.
     pub hit: Option<Hit>,
     /// Why each of the others has none.
@@ -33,8 +33,8 @@ pub struct Verdict {
     pub needs_new_picture: bool,
 }
 
-pub async fn measure(sight: &Sight<'_>, clouds: Vec<CloudReading>, context: &Context) -> Verdict {
-    let mut verdict = Verdict::default();
+pub async fn measure(sight: &Sight<'_>, clouds: Vec<CloudReading>, context: &Context) -> CloudResult {
+    let mut verdict = CloudResult::default();
     for reading in clouds {
         let gap = reading.moment.apart_from(sight.colour.moment());
         let measured = if Check::Simultaneity.fails(gap > GAP_ALLOWED) {

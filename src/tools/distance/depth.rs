@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use glam::{DAffine3, DQuat, DVec2};
 
-use super::sight::{GAP_ALLOWED, Hit, SAME_MOMENT, Sight, Unknown, Viewpoint, camera_in, has_calibration, size_of};
+use super::sight::{GAP_ALLOWED, Hit, Optics, SAME_MOMENT, Sight, Unknown, camera_in, has_calibration, size_of};
 use crate::doubt::{Check, Doubt};
 use crate::frame::{Decoded, DepthMap};
 use crate::sensors::conventions::{ImageTopic, is_radial_depth};
@@ -80,7 +80,7 @@ impl OwnDepth {
         sight: &Sight<'_>,
         context: &Context,
         doubt: &mut Doubt,
-    ) -> Result<(Viewpoint, DVec2), String> {
+    ) -> Result<(Optics, DVec2), String> {
         let (colour, depth) = (sight.colour, &self.frame);
         let has_same_shape = have_same_shape(colour, depth)?;
         if has_same_shape && self.alignment == Alignment::Vouched {
@@ -94,7 +94,7 @@ impl OwnDepth {
                 depth.topic, colour.topic
             ));
         }
-        let view = match Viewpoint::of(depth, if has_own_lens { &depth.topic } else { &colour.topic }, context).await {
+        let view = match Optics::of(depth, if has_own_lens { &depth.topic } else { &colour.topic }, context).await {
             Ok(view) => view.inherit(doubt),
             Err(_) if has_same_shape => return Ok((sight.view, sight.spot)),
             Err(reason) => return Err(reason),
@@ -122,7 +122,7 @@ async fn check_aligned_lens(depth: &CameraFrame, lens: &Lens, context: &Context)
         have_same_shape(colour, depth) == Ok(true) && is_rectified(depth) == is_rectified(colour)
     };
     let Some(colour) = context.cameras.aligned_by_name_with(depth).filter(must_match) else { return Doubt::default() };
-    let view = Viewpoint::of(&colour, &colour.topic, context).await;
+    let view = Optics::of(&colour, &colour.topic, context).await;
     let zoom = view.map_or(1.0, |view| lens.width_in_radians() / view.regardless().lens.width_in_radians());
     Check::Calibration.doubt_if((zoom - 1.0).abs() > SAME_FOCAL_LENGTH, || {
         format!("{} is aligned with {} by its name, but their focal lengths differ", depth.topic, colour.topic)
@@ -216,7 +216,7 @@ async fn through_tf(depth: &CameraFrame, sight: &Sight<'_>, context: &Context) -
     let mut doubt = depth.doubt.clone();
     let optical = tf.wait_for(|tf| optical_frame(&depth.frame.header.frame_id, tf)).await?;
     let lens = sight.lens_in(&optical, depth.moment(), tf).await?.inherit(&mut doubt);
-    let view = Viewpoint::of(depth, &depth.topic, context).await?.inherit(&mut doubt);
+    let view = Optics::of(depth, &depth.topic, context).await?.inherit(&mut doubt);
     doubt.add(&check_aligned_lens(depth, &view.lens, context).await);
     let distance = along_ray(depth, view.lens, DAffine3::from_translation(-view.origin) * lens, sight).await?;
     Ok(Hit { distance, source: depth.topic.to_string(), gap: depth.apart_from(sight.colour), doubt })

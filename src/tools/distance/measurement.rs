@@ -5,7 +5,7 @@ use std::time::Duration;
 use glam::{DAffine3, DVec3};
 use serde_json::{Value, json};
 
-use super::sight::{GAP_ALLOWED, Hit, Sight, Target, Unknown, Viewpoint, has_calibration};
+use super::sight::{GAP_ALLOWED, Hit, Optics, Sight, Target, Unknown, has_calibration};
 use super::{cloud, depth, has_clouds, witnesses};
 use crate::doubt::{Check, Doubt, Observation};
 use crate::sensors::conventions::is_map_frame;
@@ -22,14 +22,14 @@ const NEARER_M: f64 = 0.1;
 
 /// How a measurement ended. A number that is in doubt is withheld, as a model would use it regardless.
 pub struct Measurement {
-    pub found: Result<Found, String>,
+    pub found: Result<LocatedHit, String>,
     pub doubt: Doubt,
     /// Whether a picture of the present could be measured, where this one is too old.
     pub needs_new_picture: bool,
 }
 
 /// A hit, placed as far as TF can tell.
-pub struct Found {
+pub struct LocatedHit {
     range_m: f64,
     /// In the camera's optical frame.
     point: DVec3,
@@ -114,7 +114,7 @@ impl Measurement {
         let topics = context.robot.graph().clouds();
         let Some(first) = topics.first() else { return Err(reason) };
         let clouds = context.robot.clouds.nearest(sight.colour.moment(), topics.len()).await;
-        let cloud::Verdict { hit, mut reasons, needs_new_picture } = cloud::measure(sight, clouds, context).await;
+        let cloud::CloudResult { hit, mut reasons, needs_new_picture } = cloud::measure(sight, clouds, context).await;
         hit.ok_or_else(|| {
             self.needs_new_picture = needs_new_picture;
             if reasons.is_empty() {
@@ -124,7 +124,7 @@ impl Measurement {
         })
     }
 
-    async fn place(&mut self, hit: Hit, sight: &Sight<'_>, when_shown: &Placement, tf: &Transforms) -> Found {
+    async fn place(&mut self, hit: Hit, sight: &Sight<'_>, when_shown: &Placement, tf: &Transforms) -> LocatedHit {
         // TF may have come since the picture was shown, or may no longer reach back to it.
         let not_placed = tf.wait_for(|tf| camera_on_robot(sight.colour, tf)).await.err();
         let Placement { on_robot, in_map, level } = when_shown.clone().updated(sight.colour, tf);
@@ -138,7 +138,15 @@ impl Measurement {
             .zip(in_robot.as_ref().ok())
             .map(|((map, pose), (_, point))| (map, pose.transform_point3(*point)));
         let is_body_inverted = level != DAffine3::IDENTITY;
-        Found { range_m: hit.distance, point, source: hit.source, gap: hit.gap, in_robot, is_body_inverted, in_map }
+        LocatedHit {
+            range_m: hit.distance,
+            point,
+            source: hit.source,
+            gap: hit.gap,
+            in_robot,
+            is_body_inverted,
+            in_map,
+        }
     }
 
     /// Inherits an observation's doubt, and gives that in the place of its value.
@@ -185,12 +193,12 @@ async fn viewpoint_of(
     colour: &CameraFrame,
     own_depth: &Result<depth::OwnDepth, String>,
     context: &Context,
-) -> Result<Observation<Viewpoint>, String> {
-    let view = Viewpoint::of(colour, &colour.topic, context).await;
+) -> Result<Observation<Optics>, String> {
+    let view = Optics::of(colour, &colour.topic, context).await;
     match (view, own_depth) {
         // Aligned depth has the picture's intrinsics, and some drivers publish them only there.
         (Err(missing), Ok(own)) if own.claims_alignment(colour) && !has_calibration(colour, context) => {
-            Viewpoint::of(colour, &own.frame.topic, context).await.map_err(|_| missing)
+            Optics::of(colour, &own.frame.topic, context).await.map_err(|_| missing)
         }
         // The intrinsics are subscribed to only if there is something to measure with.
         (Err(_), Err(no_depth)) if !has_clouds(context) => Err(no_depth.clone()),

@@ -30,7 +30,7 @@ pub struct MeasureDistance;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Arguments {
+pub struct DistanceArguments {
     x: Option<f64>,
     y: Option<f64>,
     left: Option<f64>,
@@ -48,15 +48,15 @@ impl Tool for MeasureDistance {
                                point on the robot (x forward, y left, z up), in the camera's optical frame \
                                and in the map. {positions}";
     const READ_ONLY: bool = true;
-    type Arguments = Arguments;
+    type Arguments = DistanceArguments;
 
     fn available(&self, context: &Context) -> bool {
         can_measure(context)
     }
 
-    async fn call(&self, arguments: Arguments, context: &Context) -> anyhow::Result<Content> {
-        let Arguments { x, y, left, top, right, bottom, image } = arguments;
-        let position = Position::read(x.zip(y), [left, top, right, bottom])?;
+    async fn call(&self, arguments: DistanceArguments, context: &Context) -> anyhow::Result<Content> {
+        let DistanceArguments { x, y, left, top, right, bottom, image } = arguments;
+        let position = ModelCoordinates::read(x.zip(y), [left, top, right, bottom])?;
         let picture = context.pictures.find(image.as_deref())?;
         let target = position.locate(&picture, context)?;
         let what = if target.corners.is_some() { "your box" } else { "a ring on your spot" };
@@ -101,7 +101,7 @@ pub(crate) async fn place_in_map(
 
 /// A spot or a box, in the model's own units.
 #[derive(Clone, Copy)]
-struct Position {
+struct ModelCoordinates {
     spot: (f64, f64),
     /// Left, top, right and bottom.
     bounds: Option<[f64; 4]>,
@@ -109,7 +109,7 @@ struct Position {
     has_spot: bool,
 }
 
-impl Position {
+impl ModelCoordinates {
     fn read(spot: Option<(f64, f64)>, sides: [Option<f64>; 4]) -> anyhow::Result<Self> {
         let bounds = match sides {
             [Some(left), Some(top), Some(right), Some(bottom)] if left < right && top < bottom => {

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Measurement, Position, can_measure, content_of};
+use super::{Measurement, ModelCoordinates, can_measure, content_of};
 use crate::message::Content;
 use crate::text::rounded;
 use crate::tools::camera::Zoom;
@@ -18,7 +18,7 @@ pub struct PointAt;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Arguments {
+pub struct PointAtArguments {
     label: String,
     x: Option<f64>,
     y: Option<f64>,
@@ -34,17 +34,17 @@ impl Tool for PointAt {
     const NAME: &str = "point_at";
     const DESCRIPTION: &str = "Shows the operator where a thing is: give x and y, or a box. {positions}";
     const READ_ONLY: bool = true;
-    type Arguments = Arguments;
+    type Arguments = PointAtArguments;
 
     fn available(&self, context: &Context) -> bool {
         Zoom.available(context)
     }
 
-    async fn call(&self, arguments: Arguments, context: &Context) -> anyhow::Result<Content> {
-        let Arguments { label, x, y, left, top, right, bottom, image } = arguments;
+    async fn call(&self, arguments: PointAtArguments, context: &Context) -> anyhow::Result<Content> {
+        let PointAtArguments { label, x, y, left, top, right, bottom, image } = arguments;
         let label: String = label.trim().chars().filter(|c| !c.is_control()).take(MAX_LABEL_CHARS).collect();
         ensure!(!label.is_empty(), "the label is empty");
-        let position = Position::read(x.zip(y), [left, top, right, bottom])?;
+        let position = ModelCoordinates::read(x.zip(y), [left, top, right, bottom])?;
         let picture = context.pictures.find(image.as_deref())?;
         let target = position.locate(&picture, context)?;
         let measurement = if can_measure(context) {
@@ -53,7 +53,7 @@ impl Tool for PointAt {
             Measurement::unknown("the robot has no depth camera or point cloud")
         };
         let placed = measurement.found.as_ref().ok().and_then(|found| found.in_map.clone());
-        let Position { spot: (x, y), bounds, .. } = position;
+        let ModelCoordinates { spot: (x, y), bounds, .. } = position;
         let [across, down] = (1000.0 / context.coordinates.extent(picture.shown_size)).to_array();
         let mark = Mark {
             label: label.clone(),

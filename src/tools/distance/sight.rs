@@ -25,7 +25,7 @@ pub struct Target {
 /// A target in one camera's frame.
 pub struct Sight<'a> {
     pub colour: &'a CameraFrame,
-    pub view: Viewpoint,
+    pub view: Optics,
     /// From 0 to 1 across the frame, before any turn.
     pub spot: DVec2,
     pub aim: Aim,
@@ -40,7 +40,7 @@ pub struct Aim {
 
 /// A camera's lens, and where that is in its optical frame.
 #[derive(Clone, Copy)]
-pub struct Viewpoint {
+pub struct Optics {
     pub lens: Lens,
     /// It is zero, except for the second camera of a stereo pair that carries the first one's frame.
     pub origin: DVec3,
@@ -84,7 +84,7 @@ impl Unknown {
 
 impl<'a> Sight<'a> {
     /// `size` is that of the upright frame.
-    pub fn new(colour: &'a CameraFrame, view: Viewpoint, target: Target, size: (u32, u32)) -> Result<Self, String> {
+    pub fn new(colour: &'a CameraFrame, view: Optics, target: Target, size: (u32, u32)) -> Result<Self, String> {
         let in_frame = |pixel: DVec2| colour.frame.turn.spot_in_frame(pixel / DVec2::new(size.0.into(), size.1.into()));
         let ray_of = |pixel| {
             view.lens
@@ -140,7 +140,7 @@ pub fn camera_in(sensor: &str, then: Moment, picture: &CameraFrame, tf: &Transfo
 /// In this time, a robot that turns fast turns by about a degree.
 pub const SAME_MOMENT: Duration = Duration::from_millis(20);
 
-impl Viewpoint {
+impl Optics {
     /// That of a frame, by the calibration that went with `topic` when the frame was taken.
     pub async fn of(frame: &CameraFrame, topic: &str, context: &Context) -> Result<Observation<Self>, String> {
         let info = ImageTopic::parse(topic).camera_info();

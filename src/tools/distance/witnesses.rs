@@ -9,7 +9,7 @@ use futures::future::join_all;
 use glam::DAffine3;
 
 use super::depth::decode;
-use super::sight::{Viewpoint, camera_in};
+use super::sight::{Optics, camera_in};
 use crate::clock::Time;
 use crate::doubt::{Check, Doubt};
 use crate::sensors::agreement::Sweep;
@@ -149,10 +149,10 @@ async fn contradicts(depth_topic: &str, witness: Witness, context: &Context) -> 
 }
 
 /// Aligned depth may have no calibration but that of its picture.
-async fn viewpoint_of(depth: &CameraFrame, context: &Context) -> Option<Viewpoint> {
-    if let Ok(own) = Viewpoint::of(depth, &depth.topic, context).await {
+async fn viewpoint_of(depth: &CameraFrame, context: &Context) -> Option<Optics> {
+    if let Ok(own) = Optics::of(depth, &depth.topic, context).await {
         return own.trusted().copied();
     }
     let colour = context.cameras.status().into_iter().find(|camera| camera.depth.as_deref() == Some(&*depth.topic))?;
-    Viewpoint::of(depth, &colour.topic, context).await.ok()?.trusted().copied()
+    Optics::of(depth, &colour.topic, context).await.ok()?.trusted().copied()
 }

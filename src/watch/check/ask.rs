@@ -11,7 +11,7 @@ use crate::events::{Report, Reporter};
 use crate::llm::{Fault, ModelError, ModelOptions, Request, Usage};
 use crate::message::Content;
 use crate::watch::Dependencies;
-use crate::watch::monitor::Call;
+use crate::watch::monitor::WatchCall;
 
 /// A call that takes three times as long as usual may be lost. But this much is never taken for that.
 const LEAST_SLOW: Duration = Duration::from_secs(5);
@@ -51,7 +51,7 @@ impl Asker {
         &self,
         with: &Dependencies,
         settings: &Settings,
-        (call, form, system): (&Call, &Form, Content),
+        (call, form, system): (&WatchCall, &Form, Content),
         pay_for_copy: impl Fn() -> bool,
     ) -> Heard {
         let cap = self.token_cap.load(Ordering::Relaxed);

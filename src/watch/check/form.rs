@@ -42,7 +42,7 @@ pub struct Form {
 
 /// What the model said of one picture and one condition.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Answer {
+pub struct FormAnswer {
     /// `None` for anything but a plain yes or no.
     pub holds: Option<bool>,
     pub words: String,
@@ -51,9 +51,9 @@ pub struct Answer {
 }
 
 /// The answers that a reply holds, by the index of the picture and of the condition.
-pub type Answers = HashMap<(usize, usize), Answer>;
+pub type Answers = HashMap<(usize, usize), FormAnswer>;
 
-impl Answer {
+impl FormAnswer {
     /// No verdict, with the words that were said in its place.
     pub fn none(words: &str) -> Self {
         Self { words: format!("{words:.MAX_WORDS_CHARS$}"), ..Self::default() }
@@ -132,19 +132,19 @@ impl Form {
             let new = self.read_answer(text, picture);
             let known = answers.entry((picture, condition)).or_insert_with(|| new.clone());
             if known.holds != new.holds {
-                *known = Answer::none(&format!("{}; {}", known.words, new.words));
+                *known = FormAnswer::none(&format!("{}; {}", known.words, new.words));
             }
         }
         answers
     }
 
-    fn read_answer(&self, text: &str, picture: usize) -> Answer {
+    fn read_answer(&self, text: &str, picture: usize) -> FormAnswer {
         let words = BOX.replace(text, ",").replace(" ,", ",").replace(",,", ",");
         let words = words.trim().trim_end_matches(',');
         let corners = self.read_box(text, self.pictures[picture].size());
         // A no with a box has seen something after all.
         let holds = Statement::new(words).verdict().filter(|&holds| holds || corners.is_none());
-        Answer { holds, corners, ..Answer::none(words) }
+        FormAnswer { holds, corners, ..FormAnswer::none(words) }
     }
 
     fn read_box(&self, text: &str, size: (u32, u32)) -> Option<[DVec2; 2]> {
@@ -224,7 +224,7 @@ mod tests {
         let corners = Some([DVec2::new(0.0, 0.25), DVec2::new(0.5, 1.0)]);
         assert_eq!(
             answer("img7 A: yes [0, 250, 500, 1000], a cart"),
-            Answer { holds: Some(true), words: "yes, a cart".into(), corners }
+            FormAnswer { holds: Some(true), words: "yes, a cart".into(), corners }
         );
         for text in ["yes [500, 0, 100, 100]", "yes [0, 0, 100, 1200]", "yes [0.1, 0.2, 0.5, 0.9]"] {
             assert_eq!((answer(text).holds, answer(text).corners), (Some(true), None), "{text}");

@@ -16,7 +16,10 @@ use futures::future::join_all;
 use parking_lot::Mutex;
 
 use super::Dependencies;
-use super::monitor::{Call, CauseKind, Check, Finding, Monitor, Outcome, Picture, Shot, Task, Verdict, WatchNumber};
+use super::monitor::{
+    AlertPicture, CallOutcome, CallPurpose, CauseKind, Finding, Monitor, PictureCheck, Shot, Verdict, WatchCall,
+    WatchNumber,
+};
 use crate::agent::Settings;
 use crate::blocking::off_thread;
 use crate::events::Report;
@@ -26,13 +29,13 @@ use crate::sensors::Transforms;
 use crate::text::rounded;
 use crate::tools::{Context, Style};
 use ask::Asker;
-use form::{Answer, Answers, Form};
-use pictures::{Pending, Prepared};
+use form::{Answers, Form, FormAnswer};
+use pictures::{PendingPictures, Prepared};
 
 pub struct Checker {
     with: Arc<Dependencies>,
     /// By the id of the whole frame's shot.
-    pictures: Mutex<BTreeMap<u64, Pending>>,
+    pictures: Mutex<BTreeMap<u64, PendingPictures>>,
     asker: Asker,
 }
 
@@ -51,22 +54,22 @@ impl Checker {
     }
 
     /// Makes a call, and returns its outcome with the time that the model took.
-    pub async fn make(&self, call: &Call, pay_for_copy: impl Fn() -> bool) -> (Outcome, Duration) {
+    pub async fn make(&self, call: &WatchCall, pay_for_copy: impl Fn() -> bool) -> (CallOutcome, Duration) {
         let settings = self.with.settings();
         let outcome = match &call.task {
-            Task::Test(count) => self.test(call, *count, &settings, pay_for_copy).await,
-            Task::Check(check) => self.check(call, check, &settings, pay_for_copy).await,
+            CallPurpose::Test(count) => self.test(call, *count, &settings, pay_for_copy).await,
+            CallPurpose::Check(check) => self.check(call, check, &settings, pay_for_copy).await,
         };
-        outcome.unwrap_or_else(|error| (Outcome::Failed(error, Vec::new()), Duration::ZERO))
+        outcome.unwrap_or_else(|error| (CallOutcome::Failed(error, Vec::new()), Duration::ZERO))
     }
 
     async fn test(
         &self,
-        call: &Call,
+        call: &WatchCall,
         count: usize,
         settings: &Settings,
         pay_for_copy: impl Fn() -> bool,
-    ) -> Result<(Outcome, Duration), ModelError> {
+    ) -> Result<(CallOutcome, Duration), ModelError> {
         let (width, format) = (settings.watch.min_side, settings.style.format);
         let mut form = Form {
             pictures: off_thread(move || eye_test::pictures(count, width, format)).await,
@@ -77,20 +80,20 @@ impl Checker {
         let system = self.fit_to_provider(&mut form, settings).await?;
         let heard = self.asker.ask(&self.with, settings, (call, &form, system), pay_for_copy).await;
         let outcome = match heard.error {
-            _ if heard.needs_more_tokens => Outcome::Withdrawn,
-            Some(error) => Outcome::Failed(error, Vec::new()),
-            None => Outcome::Tested(eye_test::mark(count, &form.read(&heard.text))),
+            _ if heard.needs_more_tokens => CallOutcome::Withdrawn,
+            Some(error) => CallOutcome::Failed(error, Vec::new()),
+            None => CallOutcome::Tested(eye_test::mark(count, &form.read(&heard.text))),
         };
         Ok((outcome, heard.took))
     }
 
     async fn check(
         &self,
-        call: &Call,
-        check: &Check,
+        call: &WatchCall,
+        check: &PictureCheck,
         settings: &Settings,
         pay_for_copy: impl Fn() -> bool,
-    ) -> Result<(Outcome, Duration), ModelError> {
+    ) -> Result<(CallOutcome, Duration), ModelError> {
         let mut shown = Vec::new();
         // By their ids, the shots are in the order of time, and each frame is before its close-ups.
         let mut shots: Vec<_> = check.shots.iter().collect();
@@ -99,7 +102,7 @@ impl Checker {
             match self.picture_of(shot).await {
                 Ok(prepared) => shown.push((shot, prepared)),
                 // The other shots stay in the queue for the next call.
-                Err(cause) => return Ok((Outcome::Unusable(shot.clone(), cause), Duration::ZERO)),
+                Err(cause) => return Ok((CallOutcome::Unusable(shot.clone(), cause), Duration::ZERO)),
             }
         }
         let coordinates = settings.coordinates_of(&settings.watch.model, &self.with.model).await;
@@ -118,32 +121,32 @@ impl Checker {
         let answers = form.read(&heard.text);
         let mut findings = self.findings(check, &shown, &answers, &heard.text).await;
         let outcome = match heard.error {
-            _ if heard.needs_more_tokens => Outcome::Withdrawn,
+            _ if heard.needs_more_tokens => CallOutcome::Withdrawn,
             Some(error) => {
                 // A no may be the start of reasoning that would have ended otherwise.
                 findings.retain(|finding| finding.verdict == Verdict::Yes);
-                Outcome::Failed(error, findings)
+                CallOutcome::Failed(error, findings)
             }
-            None => Outcome::Answered { findings, was_readable: !answers.is_empty() },
+            None => CallOutcome::Answered { findings, was_readable: !answers.is_empty() },
         };
         Ok((outcome, heard.took))
     }
 
     /// Brings a picture's evidence up to date as it goes to the model, and reports it.
-    fn note_sent(&self, picture: &mut Picture, sent: &Image, watch: &str) {
+    fn note_sent(&self, picture: &mut AlertPicture, sent: &Image, watch: &str) {
         let Dependencies { clock, reporter, .. } = &*self.with;
         picture.image = sent.clone();
         picture.evidence.describe_file(sent);
         let age = picture.evidence.time.map(|taken| clock.now().since(clock.time_of(taken)));
         picture.evidence.age_s = age.map(|age| rounded(age.as_secs_f64(), 3));
-        let Picture { evidence, image } = picture.clone();
+        let AlertPicture { evidence, image } = picture.clone();
         reporter.report(&Report::Picture { id: watch.to_owned(), call_id: None, evidence, image });
     }
 
     /// One finding for each shot and each of its watches. Where an answer is missing, it quotes the whole reply.
     async fn findings(
         &self,
-        check: &Check,
+        check: &PictureCheck,
         shown: &[(&Shot, Prepared)],
         answers: &Answers,
         reply: &str,
@@ -153,7 +156,7 @@ impl Checker {
         for (picture, (shot, prepared)) in shown.iter().enumerate() {
             for (index, (watch, condition)) in check.conditions.iter().enumerate() {
                 if shot.watches.contains(watch) {
-                    let answer = answers.get(&(picture, index)).cloned().unwrap_or_else(|| Answer::none(reply));
+                    let answer = answers.get(&(picture, index)).cloned().unwrap_or_else(|| FormAnswer::none(reply));
                     findings.push(finding(shot, prepared, (*watch, condition), answer, &context));
                 }
             }
@@ -193,10 +196,10 @@ async fn finding(
     shot: &Shot,
     prepared: &Prepared,
     (watch, condition): (WatchNumber, &String),
-    answer: Answer,
+    answer: FormAnswer,
     context: &Context,
 ) -> Finding {
-    let Answer { holds, words, corners } = answer;
+    let FormAnswer { holds, words, corners } = answer;
     let verdict = match (holds, prepared.picture.evidence.doubt.describe()) {
         (Some(true), _) => Verdict::Yes,
         (_, Some(doubt)) => Verdict::Unknown(CauseKind::CameraInDoubt, doubt),

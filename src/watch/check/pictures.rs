@@ -18,7 +18,7 @@ use crate::sensors::placement::Placement;
 use crate::sensors::{CameraFrame, Transforms};
 use crate::text::rounded;
 use crate::tools::{self, Context};
-use crate::watch::monitor::{Order, Picture, Viewpoint};
+use crate::watch::monitor::{AlertPicture, Order, Viewpoint};
 
 /// An alert waits this long for its place to be measured, and then goes without.
 const MEASURING: Duration = Duration::from_secs(1);
@@ -27,12 +27,12 @@ const MEASURING: Duration = Duration::from_secs(1);
 const OUTLINE_GAP: f64 = 4.0;
 
 /// The pictures of one order, by the ids of their shots. It can be awaited any number of times.
-pub type Pending = Shared<BoxFuture<'static, Arc<HashMap<u64, Result<Prepared, FrameError>>>>>;
+pub type PendingPictures = Shared<BoxFuture<'static, Arc<HashMap<u64, Result<Prepared, FrameError>>>>>;
 
 /// A picture that is ready for the model, with what it takes to find a part of it on the map.
 #[derive(Clone)]
 pub struct Prepared {
-    pub picture: Picture,
+    pub picture: AlertPicture,
     /// The part of the upright frame that it shows.
     window: Region,
     full_size: (u32, u32),
@@ -42,7 +42,7 @@ pub struct Prepared {
 }
 
 /// Starts to make an order's pictures. TF is asked now, as it may not reach back to the frame later.
-pub fn prepare(Order { whole: (id, frame), close_ups }: Order, context: Context, tf: &Transforms) -> Pending {
+pub fn prepare(Order { whole: (id, frame), close_ups }: Order, context: Context, tf: &Transforms) -> PendingPictures {
     let placement = Placement::of(&frame, tf);
     let close_ups: Vec<_> =
         close_ups.into_iter().map(|(id, part)| (id, Placement::of(&part.frame, tf), part)).collect();
@@ -77,7 +77,7 @@ impl Prepared {
         let file = part.map_or(&image, |(_, whole)| &whole.picture.image).data().clone();
         let small = Frame { header: frame.frame.header.clone(), turn: frame.frame.turn, ..Frame::compressed("", file) };
         let stand_in = CameraFrame { frame: Arc::new(small), ..frame };
-        Ok(Self { picture: Picture { evidence, image }, window, full_size, stand_in, placement })
+        Ok(Self { picture: AlertPicture { evidence, image }, window, full_size, stand_in, placement })
     }
 
     pub fn viewpoint(&self) -> Option<Viewpoint> {
@@ -93,7 +93,7 @@ impl Prepared {
     }
 
     /// A copy with a box drawn on it, and where the thing in the box is in the map. The corners run from 0 to 1.
-    pub async fn marked(&self, corners: [DVec2; 2], label: &str, context: &Context) -> (Picture, Option<DVec3>) {
+    pub async fn marked(&self, corners: [DVec2; 2], label: &str, context: &Context) -> (AlertPicture, Option<DVec3>) {
         let image = self.picture.image.clone();
         let drawing = off_thread(move || {
             let pixels = pixels_of(&Frame::compressed("", image.data().clone()))?;

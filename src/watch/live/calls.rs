@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Watches;
-use crate::watch::monitor::Outcome;
+use crate::watch::monitor::CallOutcome;
 
 /// How long a question waits for a check to end, before that is broken off. A local server has one slot.
 const GRACE: Duration = Duration::from_millis(1500);
@@ -28,7 +28,7 @@ impl Watches {
                 () = self.until_question_has_waited(), if !has_questions && !was_broken_off => None,
             };
             was_broken_off = ending.is_none();
-            let (outcome, took) = ending.unwrap_or((Outcome::Withdrawn, Duration::ZERO));
+            let (outcome, took) = ending.unwrap_or((CallOutcome::Withdrawn, Duration::ZERO));
             self.update(|state, now| state.monitor.end_call(call, outcome, took, now));
             self.changed.send_replace(());
         }

@@ -18,8 +18,8 @@ use tokio::sync::{Notify, watch};
 
 use super::check::Checker;
 use super::definition::Definition;
-use super::monitor::{Monitor, Notice, Picture};
-use super::{Dependencies, MAX_WATCHES, Store};
+use super::monitor::{AlertPicture, Monitor, Notice};
+use super::{Dependencies, MAX_WATCHES, WatchStore};
 use crate::agent::WatchRequest;
 use crate::clock::Time;
 use crate::events::{Alert, AlertKind, ErrorCode, Event, EventKind, Failure, Gap, Report, WatchStatus};
@@ -33,9 +33,9 @@ const BUG: &str = "the watches hit a bug and have stopped; the node's console sa
 /// All standing watches.
 pub struct Watches {
     with: Arc<Dependencies>,
-    state: Mutex<State>,
+    state: Mutex<LiveState>,
     checker: Checker,
-    store: Store,
+    store: WatchStore,
     /// Signals each round, each new watch and the end of each call.
     changed: watch::Sender<()>,
     /// Each request that is waiting for its acknowledgement holds a receiver of this.
@@ -43,7 +43,7 @@ pub struct Watches {
     needs_saving: Notify,
 }
 
-struct State {
+struct LiveState {
     monitor: Monitor,
     /// By the id of the watch: how often it must be renewed, and when it last was.
     leases: HashMap<String, (Duration, Time)>,
@@ -60,11 +60,11 @@ pub struct Started {
 
 impl Watches {
     /// Starts the configured watches, and those that an earlier run stored.
-    pub fn start(with: Arc<Dependencies>, mut store: Store) -> Arc<Self> {
+    pub fn start(with: Arc<Dependencies>, mut store: WatchStore) -> Arc<Self> {
         let monitor = saving::restore(&with, store.take_contents());
         let quiet_for = if monitor.definitions().next().is_some() { DISCOVERY } else { Duration::ZERO };
         let watches = Arc::new(Self {
-            state: Mutex::new(State { monitor, leases: HashMap::new(), quiet_until: with.clock.now() + quiet_for }),
+            state: Mutex::new(LiveState { monitor, leases: HashMap::new(), quiet_until: with.clock.now() + quiet_for }),
             checker: Checker::new(with.clone()),
             with,
             store,
@@ -119,7 +119,7 @@ impl Watches {
     }
 
     fn insert(&self, id: &str, request: WatchRequest) -> Result<(), Failure> {
-        let added = self.update(|State { monitor, leases, .. }, now| {
+        let added = self.update(|LiveState { monitor, leases, .. }, now| {
             if let Some(cause) = monitor.stopped() {
                 return Err(Failure::new(ErrorCode::Internal, cause));
             }
@@ -222,7 +222,7 @@ impl Watches {
 
     /// Changes the state, and does what the monitor then asks for.
     /// Alerts are raised under the lock, which keeps their order.
-    fn update<T>(&self, change: impl FnOnce(&mut State, Time) -> T) -> T {
+    fn update<T>(&self, change: impl FnOnce(&mut LiveState, Time) -> T) -> T {
         let mut state = self.state.lock();
         let now = self.with.clock.now();
         state.monitor.set_limits(self.with.limits(), now);
@@ -239,7 +239,9 @@ impl Watches {
         let Dependencies { clock, reporter, .. } = &*self.with;
         let (ids, mut conditions): (Vec<_>, Vec<_>) = watches.into_iter().unzip();
         tracing::info!("watch {} is {}", format!("{ids:?}").trim_matches(['[', ']']), kind.name());
-        if let Some(Picture { evidence, image }) = picture.clone().filter(|picture| picture.evidence.mark.is_some()) {
+        if let Some(AlertPicture { evidence, image }) =
+            picture.clone().filter(|picture| picture.evidence.mark.is_some())
+        {
             reporter.report(&Report::Picture { id: ids[0].clone(), call_id: None, evidence, image });
         }
         let (evidence, image) = picture.map(|picture| (picture.evidence, picture.image)).unzip();

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{State, Watches};
+use super::{LiveState, Watches};
 use crate::sensors::CameraStatus;
-use crate::sensors::keyframes::Samples;
+use crate::sensors::keyframes::CameraSamples;
 use crate::watch::monitor::{CameraInput, LONGEST_ROUND};
 
 impl Watches {
@@ -13,10 +13,10 @@ impl Watches {
         self.cameras().into_iter().map(|camera| camera.topic).collect()
     }
 
-    pub fn take_samples(&self, samples: Samples) {
+    pub fn take_samples(&self, samples: CameraSamples) {
         // They are read again, as a camera may have come to life while it was sampled.
         let cameras = self.cameras();
-        let expired = self.update(|State { monitor, leases, .. }, now| {
+        let expired = self.update(|LiveState { monitor, leases, .. }, now| {
             let last = monitor.last_round();
             if now.since(last) > LONGEST_ROUND {
                 let text =

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use super::{State, Watches};
+use super::{LiveState, Watches};
 use crate::events::new_id;
 use crate::watch::Dependencies;
 use crate::watch::definition::Definition;
-use crate::watch::monitor::{Budget, Monitor, Progress};
-use crate::watch::store::{Contents, StoredBudget, StoredWatch};
+use crate::watch::monitor::{CallBudget, Monitor, WatchProgress};
+use crate::watch::store::{SavedWatches, StoredBudget, StoredWatch};
 
 /// After a kill, the announced gap starts at most this much too early.
 const SAVE_INTERVAL: Duration = Duration::from_secs(30);
@@ -16,9 +16,9 @@ const SAVE_INTERVAL: Duration = Duration::from_secs(30);
 const LEAST_SAVE_INTERVAL: Duration = Duration::from_secs(1);
 
 /// A monitor with the configured watches, and with those that were stored.
-pub fn restore(with: &Dependencies, Contents { watches: mut stored, budget }: Contents) -> Monitor {
+pub fn restore(with: &Dependencies, SavedWatches { watches: mut stored, budget }: SavedWatches) -> Monitor {
     let (clock, now, limits) = (&with.clock, with.clock.now(), with.limits());
-    let progress_of = |stored: StoredWatch| Progress {
+    let progress_of = |stored: StoredWatch| WatchProgress {
         examined_until: clock.time_of(stored.examined_until),
         is_triggered: stored.triggered,
         found_cameras: stored.found_cameras,
@@ -50,9 +50,9 @@ pub fn restore(with: &Dependencies, Contents { watches: mut stored, budget }: Co
 
     let budget = match budget {
         Some(StoredBudget { calls_saved, time, .. }) => {
-            Budget::holding(calls_saved.max(0.0), limits.calls_per_hour, clock.time_of(time).min(now))
+            CallBudget::holding(calls_saved.max(0.0), limits.calls_per_hour, clock.time_of(time).min(now))
         }
-        None => Budget::full(limits.calls_per_hour, now),
+        None => CallBudget::full(limits.calls_per_hour, now),
     };
     let mut monitor = Monitor::new(limits, with.config.has_named_cameras, budget, now);
     monitor.restore(watches, now);
@@ -77,10 +77,10 @@ impl Watches {
         self.store.save(|| self.contents()).await;
     }
 
-    fn contents(&self) -> Contents {
+    fn contents(&self) -> SavedWatches {
         let Dependencies { clock, config, .. } = &*self.with;
-        self.update(|State { monitor, leases, .. }, now| {
-            let to_store = |(definition, progress): (&Definition, Progress)| StoredWatch {
+        self.update(|LiveState { monitor, leases, .. }, now| {
+            let to_store = |(definition, progress): (&Definition, WatchProgress)| StoredWatch {
                 definition: definition.clone(),
                 examined_until: clock.timestamp(progress.examined_until),
                 triggered: progress.is_triggered,
@@ -97,7 +97,7 @@ impl Watches {
                 calls_saved: budget.saved(now),
                 time: clock.timestamp(now),
             };
-            Contents { watches: lasting.map(to_store).collect(), budget: (!is_as_new).then_some(stored_budget) }
+            SavedWatches { watches: lasting.map(to_store).collect(), budget: (!is_as_new).then_some(stored_budget) }
         })
     }
 }

@@ -11,14 +11,14 @@ use crate::clock::Time;
 const HOUR: Duration = Duration::from_secs(3600);
 
 #[derive(Debug, Clone, Copy)]
-pub struct Budget {
+pub struct CallBudget {
     pub calls_per_hour: u32,
     /// The calls that were in the bucket at `counted`.
     saved: f64,
     counted: Time,
 }
 
-impl Budget {
+impl CallBudget {
     pub fn full(calls_per_hour: u32, now: Time) -> Self {
         Self::holding(f64::INFINITY, calls_per_hour, now)
     }
@@ -78,7 +78,7 @@ mod tests {
     fn an_hour_that_starts_with_a_full_bucket_has_just_the_budget() {
         for calls_per_hour in [1, 2, 6, 19, 120, 600, 5000] {
             let start = Time::from_nanos(0);
-            let mut budget = Budget::full(calls_per_hour, start);
+            let mut budget = CallBudget::full(calls_per_hour, start);
             let times = (0..360_000).map(|step| start + Duration::from_millis(10) * step);
             assert_eq!(times.filter(|&now| budget.spend(now)).count(), calls_per_hour as usize);
         }
@@ -87,7 +87,7 @@ mod tests {
     #[test]
     fn the_budget_that_is_needed_is_enough() {
         for period in [50, 300, 850, 1700, 6800].map(Duration::from_millis) {
-            assert!(Budget::full(Budget::needed_for(period), Time::from_nanos(0)).period() <= period);
+            assert!(CallBudget::full(CallBudget::needed_for(period), Time::from_nanos(0)).period() <= period);
         }
     }
 }

@@ -24,21 +24,21 @@ const TRIES_OF_CHECK: usize = 8;
 const TRIES_OF_TEST: usize = 3;
 
 /// A call that is to be made now.
-pub struct Call {
-    pub task: Task,
+pub struct WatchCall {
+    pub task: CallPurpose,
     /// The id of a watch to book it to.
     pub watch: String,
     /// How long calls have taken lately.
     pub usual_time: Option<Duration>,
 }
 
-pub enum Task {
+pub enum CallPurpose {
     /// Tests whether the model manages this many pictures.
     Test(usize),
-    Check(Check),
+    Check(PictureCheck),
 }
 
-pub struct Check {
+pub struct PictureCheck {
     pub shots: Vec<Shot>,
     /// Each watch that any of them is for, with its condition.
     pub conditions: Vec<(WatchNumber, String)>,
@@ -47,7 +47,7 @@ pub struct Check {
     pub wants_boxes: bool,
 }
 
-pub enum Outcome {
+pub enum CallOutcome {
     Tested(TestResult),
     /// There is a finding for each shot and each of its watches.
     Answered {
@@ -118,27 +118,27 @@ impl ModelState {
 
 impl Monitor {
     /// The call to make now, if any. While questions are being answered, it is only one that cannot wait.
-    pub fn next_call(&mut self, has_questions: bool, now: Time) -> Option<Call> {
+    pub fn next_call(&mut self, has_questions: bool, now: Time) -> Option<WatchCall> {
         let is_pausing = self.model.fault.as_ref().is_some_and(|(_, until)| now < *until);
         let saved = self.budget.saved(now);
         if self.model.is_busy() || is_pausing || saved < 1.0 || self.stopped.is_some() || self.watches.is_empty() {
             return None;
         }
         let task = match self.ability.next_test {
-            Some(pictures) => Task::Test(pictures),
+            Some(pictures) => CallPurpose::Test(pictures),
             None if self.is_call_due(now) || (!has_questions && saved >= self.budget.reserve() + 1.0) => {
-                Task::Check(self.next_check(now)?)
+                CallPurpose::Check(self.next_check(now)?)
             }
             None => return None,
         };
         self.budget.spend(now);
         self.model.busy_since = Some(now);
         let watch = self.count_call(&task)?;
-        Some(Call { task, watch, usual_time: self.model.latency })
+        Some(WatchCall { task, watch, usual_time: self.model.latency })
     }
 
     /// Pays for a second copy of the call that is under way, if the budget has a call left.
-    pub fn pay_for_copy(&mut self, call: &Call, now: Time) -> bool {
+    pub fn pay_for_copy(&mut self, call: &WatchCall, now: Time) -> bool {
         self.budget.spend(now) && self.count_call(&call.task).is_some()
     }
 
@@ -161,21 +161,21 @@ impl Monitor {
             || self.queue.shots().any(|shot| (shot.is_urgent && can_hurry) || now.since(shot.picked_at) >= longest_wait)
     }
 
-    fn next_check(&mut self, now: Time) -> Option<Check> {
+    fn next_check(&mut self, now: Time) -> Option<PictureCheck> {
         self.drop_backlog(now);
         self.top_up(now);
         let shots = self.queue.begin_call(self.ability.pictures, self.pace().call_interval());
         let asking = self.watches.iter().filter(|watch| shots.iter().any(|shot| shot.watches.contains(&watch.number)));
         let conditions: Vec<_> = asking.map(|watch| (watch.number, watch.definition.condition.clone())).collect();
         let (is_plain, wants_boxes) = (self.ability.is_plain(), self.ability.gives_boxes && !self.ability.is_plain());
-        (!conditions.is_empty()).then_some(Check { shots, conditions, is_plain, wants_boxes })
+        (!conditions.is_empty()).then_some(PictureCheck { shots, conditions, is_plain, wants_boxes })
     }
 
     /// Adds a call to the count of each watch and camera that it is for, and returns the first watch's id.
-    fn count_call(&mut self, task: &Task) -> Option<String> {
+    fn count_call(&mut self, task: &CallPurpose) -> Option<String> {
         let mut first = None;
         for watch in &mut self.watches {
-            if let Task::Check(Check { shots, .. }) = task {
+            if let CallPurpose::Check(PictureCheck { shots, .. }) = task {
                 let own: Vec<_> = shots.iter().filter(|shot| shot.watches.contains(&watch.number)).collect();
                 if own.is_empty() {
                     continue;
@@ -191,26 +191,26 @@ impl Monitor {
     }
 
     /// Takes the outcome of the call that was under way. `took` is how long the model needed for it.
-    pub fn end_call(&mut self, call: Call, outcome: Outcome, took: Duration, now: Time) {
+    pub fn end_call(&mut self, call: WatchCall, outcome: CallOutcome, took: Duration, now: Time) {
         self.model.busy_since = None;
         self.queue.end_call();
         if self.stopped.is_some() {
             return;
         }
         match outcome {
-            Outcome::Tested(result) => {
+            CallOutcome::Tested(result) => {
                 self.model.forget_fault();
                 self.model.note_time(took, true);
                 self.note_test(&call.task, result);
             }
-            Outcome::Answered { findings, was_readable } => {
+            CallOutcome::Answered { findings, was_readable } => {
                 self.model.forget_fault();
                 self.model.note_time(took, false);
                 self.ability.note_check(was_readable);
                 self.record_all(findings, now);
             }
-            Outcome::Failed(error, findings) => self.note_failure(&call.task, &error, findings, took, now),
-            Outcome::Unusable(shot, cause) => {
+            CallOutcome::Failed(error, findings) => self.note_failure(&call.task, &error, findings, took, now),
+            CallOutcome::Unusable(shot, cause) => {
                 let verdict =
                     Verdict::Unknown(CauseKind::CameraInDoubt, format!("a frame was not examined, as {cause}"));
                 self.record_all(
@@ -218,14 +218,14 @@ impl Monitor {
                     now,
                 );
             }
-            Outcome::Withdrawn => {}
+            CallOutcome::Withdrawn => {}
         }
         self.update_blindness(now);
     }
 
-    fn note_test(&mut self, task: &Task, result: TestResult) {
+    fn note_test(&mut self, task: &CallPurpose, result: TestResult) {
         // The parameters may have changed during the call, and the tests begun again.
-        if matches!(task, Task::Test(pictures) if self.ability.next_test == Some(*pictures)) {
+        if matches!(task, CallPurpose::Test(pictures) if self.ability.next_test == Some(*pictures)) {
             self.ability.note_test(result);
         }
     }
@@ -246,22 +246,22 @@ impl Monitor {
         findings.into_iter().for_each(|finding| self.record(finding, now));
     }
 
-    fn note_failure(&mut self, task: &Task, error: &ModelError, yeses: Vec<Finding>, took: Duration, now: Time) {
+    fn note_failure(&mut self, task: &CallPurpose, error: &ModelError, yeses: Vec<Finding>, took: Duration, now: Time) {
         let is_too_large = matches!(error.fault, Fault::Overflow | Fault::TooManyImages);
         match task {
-            Task::Test(_) if is_too_large => return self.note_test(task, TestResult::Failed),
-            Task::Check(check) if is_too_large && !check.is_plain => {
+            CallPurpose::Test(_) if is_too_large => return self.note_test(task, TestResult::Failed),
+            CallPurpose::Check(check) if is_too_large && !check.is_plain => {
                 return self.ability.note_too_large(check.shots.len());
             }
             _ => {}
         }
         if error.fault == Fault::Timeout {
-            self.model.note_time(took, matches!(task, Task::Test(_)));
+            self.model.note_time(took, matches!(task, CallPurpose::Test(_)));
         }
         let tries = match task {
-            Task::Check(_) => TRIES_OF_CHECK,
-            Task::Test(_) if self.ability.is_known => 1,
-            Task::Test(_) => TRIES_OF_TEST,
+            CallPurpose::Check(_) => TRIES_OF_CHECK,
+            CallPurpose::Test(_) if self.ability.is_known => 1,
+            CallPurpose::Test(_) => TRIES_OF_TEST,
         };
         let may_be_its_pictures = match error.fault {
             Fault::Unreachable
@@ -275,8 +275,8 @@ impl Monitor {
         };
         // Pictures wait out a fault of the server. If the fault may be their own, they must not hold up the others.
         match task {
-            Task::Test(_) if may_be_its_pictures => self.note_test(task, TestResult::Error),
-            Task::Check(check) if may_be_its_pictures || !yeses.is_empty() => {
+            CallPurpose::Test(_) if may_be_its_pictures => self.note_test(task, TestResult::Error),
+            CallPurpose::Check(check) if may_be_its_pictures || !yeses.is_empty() => {
                 self.model.note_fault(error, now);
                 let no_verdict = Verdict::Unknown(CauseKind::ModelFault, error.to_string());
                 let asked = check.shots.iter().flat_map(|shot| shot.watches.iter().map(|watch| (shot.id, *watch)));

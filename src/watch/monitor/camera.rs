@@ -40,7 +40,7 @@ pub struct CameraInput {
 }
 
 #[derive(Default)]
-pub struct Camera {
+pub struct SampledCamera {
     pub input: CameraInput,
     /// The time of the first frame since it was last lost, or its doubt came or went.
     /// Older verdicts say nothing of it now.
@@ -71,7 +71,7 @@ pub struct Camera {
     has_shown_detail: bool,
 }
 
-impl Camera {
+impl SampledCamera {
     pub fn update(&mut self, mut input: CameraInput, min_side: u32) {
         input.newest.take_if(|_| input.lost.is_some());
         if let Some((_, thumbnail)) = &input.newest {

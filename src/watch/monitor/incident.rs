@@ -18,15 +18,15 @@ const SAME_PLACE_M: f64 = 1.0;
 /// Two yeses in a row are of one thing, unless it would have had to move faster than this.
 const FASTEST_M_S: f64 = 3.0;
 /// A camera that has moved no more than this has the same picture.
-const UNMOVED: Tolerance = Tolerance { metres: 0.1, degrees: 3.0 };
+const UNMOVED: ViewTolerance = ViewTolerance { metres: 0.1, degrees: 3.0 };
 /// One that has moved no more than this still sees what was in the middle of its picture.
-const SAME_VIEW: Tolerance = Tolerance { metres: 0.5, degrees: 15.0 };
+const SAME_VIEW: ViewTolerance = ViewTolerance { metres: 0.5, degrees: 15.0 };
 /// One that has moved no more than this shares about half of its picture.
-const OVERLAPPING: Tolerance = Tolerance { metres: 0.5, degrees: 30.0 };
+const OVERLAPPING: ViewTolerance = ViewTolerance { metres: 0.5, degrees: 30.0 };
 const MAX_INCIDENTS: usize = 64;
 const MAX_VIEWPOINTS: usize = 32;
 
-struct Tolerance {
+struct ViewTolerance {
     metres: f64,
     degrees: f64,
 }
@@ -175,7 +175,7 @@ impl Incident {
 }
 
 impl Viewpoint {
-    fn is_near(self, other: Self, tolerance: &Tolerance) -> bool {
+    fn is_near(self, other: Self, tolerance: &ViewTolerance) -> bool {
         self.position.distance(other.position) <= tolerance.metres
             && self.direction.angle_between(other.direction).to_degrees() <= tolerance.degrees
     }

@@ -1,12 +1,12 @@
 //! The state machine of the watches.
 //! It does no input or output and reads no clock, so it serves a robot and a bag alike.
 //!
-//! Its driver gives the [`Monitor`] each [`Round`] of sampling, asks it for the next [`Call`], and brings
-//! back that call's [`Outcome`]. The monitor in turn gives [`Order`]s for the pictures that it has
+//! Its driver gives the [`Monitor`] each [`Round`] of sampling, asks it for the next [`WatchCall`], and brings
+//! back that call's [`CallOutcome`]. The monitor in turn gives [`Order`]s for the pictures that it has
 //! picked, and [`Notice`]s that become alerts.
 //!
-//! - `picking` decides which frames are examined, from each `Camera`'s changes and the `Pace`.
-//! - `calls` takes them from the `Queue` to the model, as the `Budget` and the model's `Ability` allow.
+//! - `picking` decides which frames are examined, from each `SampledCamera`'s changes and the `Pace`.
+//! - `calls` takes them from the `ShotQueue` to the model, as the `CallBudget` and the model's `Ability` allow.
 //! - Each `Watch` turns its verdicts into `Incidents`, and knows its `Blindness`.
 //! - `status` says where each watch stands, and `progress` what outlives a restart.
 
@@ -41,16 +41,16 @@ use ability::Ability;
 pub use ability::TestResult;
 pub use blindness::CauseKind;
 use blindness::{Cause, NewCauses, distinct};
-pub use budget::Budget;
+pub use budget::CallBudget;
 use calls::ModelState;
-pub use calls::{Call, Check, Outcome, Task};
-use camera::Camera;
+pub use calls::{CallOutcome, CallPurpose, PictureCheck, WatchCall};
 pub use camera::CameraInput;
+use camera::SampledCamera;
 pub use close_up::CloseUp;
 pub use incident::Viewpoint;
-pub use progress::Progress;
-use queue::Queue;
+pub use progress::WatchProgress;
 pub use queue::Shot;
+use queue::ShotQueue;
 pub use status::LONGEST_ROUND;
 use watch::Watch;
 
@@ -59,7 +59,7 @@ pub type WatchNumber = u64;
 
 /// The parameters that the monitor follows. They can change from one round to the next.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Limits {
+pub struct MonitorSettings {
     /// The model's name. Another model must pass the tests anew.
     pub model: String,
     pub calls_per_hour: u32,
@@ -100,14 +100,14 @@ pub struct Finding {
     pub verdict: Verdict,
     /// What the model said.
     pub words: String,
-    pub picture: Option<Picture>,
+    pub picture: Option<AlertPicture>,
     pub viewpoint: Option<Viewpoint>,
     /// Where the thing is in the map, if it was measured.
     pub point: Option<DVec3>,
 }
 
 #[derive(Clone)]
-pub struct Picture {
+pub struct AlertPicture {
     pub evidence: Evidence,
     pub image: Image,
 }
@@ -121,7 +121,7 @@ pub struct Notice {
     pub cameras: Vec<String>,
     pub frame_time: Option<Time>,
     pub gap: Option<(Time, Option<Time>)>,
-    pub picture: Option<Picture>,
+    pub picture: Option<AlertPicture>,
 }
 
 /// What is so on one camera from some time on. Without a kind, there is nothing to report.
@@ -137,15 +137,15 @@ pub struct Stretch {
 }
 
 pub struct Monitor {
-    limits: Limits,
+    limits: MonitorSettings,
     /// Whether the user has named the node's cameras.
     has_named_cameras: bool,
     watches: Vec<Watch>,
     /// By their keys.
-    cameras: BTreeMap<String, Camera>,
+    cameras: BTreeMap<String, SampledCamera>,
     absence: String,
-    queue: Queue,
-    budget: Budget,
+    queue: ShotQueue,
+    budget: CallBudget,
     ability: Ability,
     model: ModelState,
     /// Why no more rounds will come.
@@ -161,7 +161,7 @@ pub struct Monitor {
 }
 
 impl Monitor {
-    pub fn new(limits: Limits, has_named_cameras: bool, budget: Budget, now: Time) -> Self {
+    pub fn new(limits: MonitorSettings, has_named_cameras: bool, budget: CallBudget, now: Time) -> Self {
         Self {
             ability: Ability::untested(limits.max_pictures, limits.frames_per_call),
             limits,
@@ -169,7 +169,7 @@ impl Monitor {
             watches: Vec::new(),
             cameras: BTreeMap::new(),
             absence: String::new(),
-            queue: Queue::default(),
+            queue: ShotQueue::default(),
             budget,
             model: ModelState::default(),
             stopped: None,
@@ -183,12 +183,13 @@ impl Monitor {
         }
     }
 
-    pub fn set_limits(&mut self, new: Limits, now: Time) {
+    pub fn set_limits(&mut self, new: MonitorSettings, now: Time) {
         let old = std::mem::replace(&mut self.limits, new.clone());
         if new.calls_per_hour != self.budget.calls_per_hour {
             self.budget = self.budget.with_rate(new.calls_per_hour, now);
         }
-        let of_ability = |limits: Limits| (limits.model, limits.min_side, limits.frames_per_call, limits.max_pictures);
+        let of_ability =
+            |limits: MonitorSettings| (limits.model, limits.min_side, limits.frames_per_call, limits.max_pictures);
         if of_ability(old) != of_ability(new.clone()) {
             self.ability = Ability::untested(new.max_pictures, new.frames_per_call);
         }
@@ -241,7 +242,7 @@ impl Monitor {
 
     /// Announces that no watch has seen a frame since some time.
     pub fn note_gap(&mut self, text: String, from: Time, now: Time) {
-        self.cameras.values_mut().for_each(Camera::interrupt);
+        self.cameras.values_mut().for_each(SampledCamera::interrupt);
         let mut affected = Vec::new();
         for watch in self.watches.iter_mut().filter(|watch| !watch.is_off) {
             watch.update_cameras(&self.cameras, now);
@@ -258,7 +259,8 @@ impl Monitor {
         (self.last_round, self.absence) = (now, absence);
         let mut earlier = std::mem::take(&mut self.cameras);
         for input in cameras {
-            let (key, mut camera) = earlier.remove_entry(&input.key).unwrap_or((input.key.clone(), Camera::default()));
+            let (key, mut camera) =
+                earlier.remove_entry(&input.key).unwrap_or((input.key.clone(), SampledCamera::default()));
             camera.update(input, self.limits.min_side);
             self.cameras.insert(key, camera);
         }

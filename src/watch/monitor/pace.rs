@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::budget::Budget;
+use super::budget::CallBudget;
 use crate::sensors::keyframes::SAMPLE_INTERVAL;
 
 /// A moving camera is examined no more often than this, however many calls are left.
@@ -14,7 +14,7 @@ const SWEEP_SHARE: f64 = 0.85;
 /// What limits the rate of checks.
 #[derive(Clone, Copy)]
 pub struct Pace {
-    pub budget: Budget,
+    pub budget: CallBudget,
     /// How long a call takes.
     pub latency: Duration,
 }
@@ -33,7 +33,7 @@ impl Pace {
     /// The budget that would make that the shortest interval; `None` if the model is too slow for it.
     pub fn budget_for_shortest_interval(&self, calls: f64) -> Option<u32> {
         let is_fast_enough = in_whole_rounds(self.latency.mul_f64(calls / SWEEP_SHARE)) == SHORTEST_INTERVAL;
-        (is_fast_enough && calls > 0.0).then(|| Budget::needed_for(SHORTEST_INTERVAL.mul_f64(SWEEP_SHARE / calls)))
+        (is_fast_enough && calls > 0.0).then(|| CallBudget::needed_for(SHORTEST_INTERVAL.mul_f64(SWEEP_SHARE / calls)))
     }
 }
 

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use super::blindness::CauseKind;
-use super::camera::Camera;
+use super::camera::SampledCamera;
 use super::close_up::CloseUp;
 use super::pace::{Pace, SHORTEST_INTERVAL};
 use super::queue::{Shot, calls_for_picture};
@@ -50,7 +50,7 @@ impl Monitor {
     fn sweep_interval(&self, now: Time) -> Duration {
         let longest = self.longest_interval(now);
         let is_moving =
-            |(_, camera): &(&String, &Camera)| camera.changed_at.is_some_and(|time| now.since(time) <= longest);
+            |(_, camera): &(&String, &SampledCamera)| camera.changed_at.is_some_and(|time| now.since(time) <= longest);
         let calls =
             self.cameras.iter().filter(is_moving).map(|(key, _)| self.calls_for_frame(key, &self.watches_on(key)));
         self.pace().frame_interval(calls.sum())

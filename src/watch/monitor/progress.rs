@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use super::watched_camera::WatchedCamera;
-use super::{Budget, Monitor, Notice};
+use super::{CallBudget, Monitor, Notice};
 use crate::clock::Time;
 use crate::events::AlertKind;
 use crate::watch::definition::Definition;
 
 /// How far a watch had come.
-pub struct Progress {
+pub struct WatchProgress {
     pub examined_until: Time,
     pub is_triggered: bool,
     /// The topics of the cameras that it had found and come to expect, by their keys.
@@ -19,10 +19,10 @@ pub struct Progress {
 }
 
 impl Monitor {
-    pub fn progress(&self) -> impl Iterator<Item = (&Definition, Progress)> {
+    pub fn progress(&self) -> impl Iterator<Item = (&Definition, WatchProgress)> {
         self.watches.iter().map(|watch| {
             let found = watch.cameras.iter().filter(|(_, camera)| camera.is_expected && !watch.has_named_cameras);
-            let progress = Progress {
+            let progress = WatchProgress {
                 examined_until: self.examined_until(watch),
                 is_triggered: watch.is_triggered,
                 found_cameras: found.map(|(key, camera)| (key.clone(), camera.topic.clone())).collect(),
@@ -32,12 +32,12 @@ impl Monitor {
         })
     }
 
-    pub fn budget(&self) -> Budget {
+    pub fn budget(&self) -> CallBudget {
         self.budget
     }
 
     /// Starts the watches of an earlier run. They are blind until they have verdicts again.
-    pub fn restore(&mut self, earlier: Vec<(Definition, Option<Progress>)>, now: Time) {
+    pub fn restore(&mut self, earlier: Vec<(Definition, Option<WatchProgress>)>, now: Time) {
         let (mut unannounced, mut from) = (Vec::new(), now);
         for (definition, progress) in earlier {
             self.add(definition, now);

@@ -28,14 +28,14 @@ pub struct Shot {
 }
 
 #[derive(Default)]
-pub struct Queue {
+pub struct ShotQueue {
     /// A frame's close-ups come before it, so that its own no is the last word on it.
     shots: VecDeque<Shot>,
     /// The shots and the watches of the call that is under way.
     asked: (Vec<u64>, Vec<WatchNumber>),
 }
 
-impl Queue {
+impl ShotQueue {
     pub fn push(&mut self, shot: Shot) {
         self.shots.push_back(shot);
     }

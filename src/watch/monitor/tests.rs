@@ -104,7 +104,7 @@ fn input(camera: usize, Truth { scene, spell }: Truth, now: Time) -> CameraInput
 
 impl World {
     fn run(&self, rounds: usize) -> Record {
-        let limits = Limits {
+        let limits = MonitorSettings {
             model: String::new(),
             calls_per_hour: self.calls_per_hour,
             min_side: 448,
@@ -112,7 +112,7 @@ impl World {
             frames_per_call: None,
             max_pictures: 8,
         };
-        let mut monitor = Monitor::new(limits, true, Budget::full(self.calls_per_hour, START), START);
+        let mut monitor = Monitor::new(limits, true, CallBudget::full(self.calls_per_hour, START), START);
         for number in 0..self.watches {
             monitor.add(Definition::new(number.to_string(), WatchRequest::default()), START);
         }
@@ -143,12 +143,14 @@ impl World {
         record
     }
 
-    fn outcome(&self, call: &Call, behaviour: Behaviour, round: usize, record: &mut Record) -> Outcome {
+    fn outcome(&self, call: &WatchCall, behaviour: Behaviour, round: usize, record: &mut Record) -> CallOutcome {
         let check = match (&call.task, behaviour) {
-            (_, Behaviour::Fails(fault)) => return Outcome::Failed(ModelError::new(fault, ""), Vec::new()),
-            (Task::Test(pictures), _) if *pictures > self.manages => return Outcome::Tested(TestResult::Failed),
-            (Task::Test(_), _) => return Outcome::Tested(TestResult::Passed { gives_boxes: true }),
-            (Task::Check(check), _) => check,
+            (_, Behaviour::Fails(fault)) => return CallOutcome::Failed(ModelError::new(fault, ""), Vec::new()),
+            (CallPurpose::Test(pictures), _) if *pictures > self.manages => {
+                return CallOutcome::Tested(TestResult::Failed);
+            }
+            (CallPurpose::Test(_), _) => return CallOutcome::Tested(TestResult::Passed { gives_boxes: true }),
+            (CallPurpose::Check(check), _) => check,
         };
         assert!(check.shots.len() <= self.manages && (self.manages > 1 || check.conditions.len() == 1));
         let mut findings = Vec::new();
@@ -164,7 +166,7 @@ impl World {
                 findings.push(Finding::new(shot.id, watch, verdict.clone()));
             }
         }
-        Outcome::Answered { findings, was_readable: true }
+        CallOutcome::Answered { findings, was_readable: true }
     }
 }
 
@@ -267,7 +269,7 @@ fn alerts_tell_the_status_and_come_in_order() {
 fn calls_and_memory_are_bounded() {
     for_random_worlds(false, |world| {
         let record = world.run(3000);
-        let budget = Budget::full(world.calls_per_hour, START);
+        let budget = CallBudget::full(world.calls_per_hour, START);
         for (first, began) in record.calls.iter().enumerate() {
             for (calls, round) in (1..).zip(&record.calls[first..]) {
                 let earned = time_of(*round).since(time_of(*began)).div_duration_f64(budget.period());

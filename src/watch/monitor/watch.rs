@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::blindness::{Blindness, Cause, CauseKind};
-use super::camera::Camera;
+use super::camera::SampledCamera;
 use super::incident::{FORGOTTEN_AFTER, Incidents, Look};
 use super::queue::Shot;
 use super::watched_camera::{FIRST_FRAME, WatchedCamera};
@@ -60,9 +60,9 @@ impl Watch {
     }
 
     /// Takes the cameras as they are in this round.
-    pub fn update_cameras(&mut self, all: &BTreeMap<String, Camera>, now: Time) {
+    pub fn update_cameras(&mut self, all: &BTreeMap<String, SampledCamera>, now: Time) {
         let names = self.definition.cameras.as_ref();
-        let is_chosen = |camera: &&Camera| match names {
+        let is_chosen = |camera: &&SampledCamera| match names {
             Some(names) => names.iter().any(|name| camera.input.names.contains(name)),
             None => camera.input.is_view,
         };

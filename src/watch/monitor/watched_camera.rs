@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Verdict;
 use super::blindness::{Cause, CauseKind};
-use super::camera::Camera;
+use super::camera::SampledCamera;
 use super::close_up::MAX_CLOSE_UPS;
 use super::pace::SHORTEST_INTERVAL;
 use super::queue::Shot;
@@ -83,8 +83,8 @@ impl WatchedCamera {
     }
 
     /// Takes the camera as it is in this round; `None` if it is no longer there.
-    pub fn update(&mut self, camera: Option<&Camera>, is_off: bool, now: Time) {
-        let Some(Camera { input, steady_since, changed_at, .. }) = camera else {
+    pub fn update(&mut self, camera: Option<&SampledCamera>, is_off: bool, now: Time) {
+        let Some(SampledCamera { input, steady_since, changed_at, .. }) = camera else {
             let remedy = "if that is for good, cancel the watch and start it again";
             self.lost = Some(format!("camera {} is gone; {remedy}", self.topic));
             (self.steady_since, self.is_receiving) = (None, false);

@@ -14,7 +14,7 @@ use crate::tools::limits_of_search;
 
 /// What is known of a running query besides its record, which has no deltas and no pictures yet.
 #[derive(Clone, Default)]
-pub struct Progress {
+pub struct QueryProgress {
     /// The text of the current step, so far.
     pub text: String,
     pub evidence: Vec<Evidence>,
@@ -26,13 +26,13 @@ type Embed<'a> = &'a dyn Fn(&Evidence) -> Option<String>;
 pub struct Card<'a> {
     pub record: &'a Record,
     /// Without it, a query that has no ending was cut off.
-    pub progress: Option<&'a Progress>,
+    pub progress: Option<&'a QueryProgress>,
     /// Gives a picture's data URL. Without it, the page loads the pictures by their digests.
     pub embed: Option<Embed<'a>>,
 }
 
 #[derive(Serialize)]
-struct Step {
+struct ToolStep {
     #[serde(skip)]
     call_id: String,
     name: String,
@@ -126,12 +126,12 @@ fn time(time: Timestamp) -> Value {
     json!({"exact": time, "local": local_time(time)})
 }
 
-fn steps(record: &Record) -> Vec<Step> {
-    let mut steps: Vec<Step> = Vec::new();
+fn steps(record: &Record) -> Vec<ToolStep> {
+    let mut steps: Vec<ToolStep> = Vec::new();
     for event in record.steps() {
         match event {
             EventKind::ToolCall { call_id, name, arguments } => {
-                steps.push(Step { call_id, name, arguments: named(&arguments), result: None, is_error: false });
+                steps.push(ToolStep { call_id, name, arguments: named(&arguments), result: None, is_error: false });
             }
             EventKind::ToolResult { call_id, text, is_error, .. } => {
                 // Some servers give every call the same id.

@@ -1,6 +1,6 @@
 //! lookout's tools for any assistant, over the Model Context Protocol.
 //!
-//! A [`Server`] turns each call into a query to a [`Backend`]: an engine in this process, or a node at
+//! A [`McpServer`] turns each call into a query to a [`Backend`]: an engine in this process, or a node at
 //! the other end of its topics. So the access rules, the queue and the journal apply as to any query.
 
 mod backend;
@@ -33,13 +33,13 @@ const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 /// An MCP server.
 #[derive(Clone)]
-pub struct Server {
+pub struct McpServer {
     backend: Arc<dyn Backend>,
     /// Keeps the pictures from one call to the next.
     conversation: String,
 }
 
-impl Server {
+impl McpServer {
     /// A server with a conversation of its own.
     pub fn new(backend: Arc<dyn Backend>) -> Self {
         Self { backend, conversation: format!("mcp-{}", new_id()) }
@@ -48,8 +48,10 @@ impl Server {
     async fn call(&self, name: &str, arguments: Value, conversation: String) -> anyhow::Result<CallToolResult> {
         let id = new_id();
         let query = match own_tools::call(name, &arguments, &*self.backend)? {
-            Some(own_tools::Outcome::Text(text)) => return Ok(CallToolResult::success(vec![ContentBlock::text(text)])),
-            Some(own_tools::Outcome::Query(query)) => *query,
+            Some(own_tools::OwnToolResult::Text(text)) => {
+                return Ok(CallToolResult::success(vec![ContentBlock::text(text)]));
+            }
+            Some(own_tools::OwnToolResult::Query(query)) => *query,
             None => {
                 let arguments = Some(serde_json::value::to_raw_value(&arguments)?);
                 Query { tool: Some(name.to_owned()), arguments, allow_doubt: Some(true), ..Query::default() }
@@ -75,7 +77,7 @@ impl Server {
     }
 }
 
-impl ServerHandler for Server {
+impl ServerHandler for McpServer {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().enable_tool_list_changed().build())
             .with_server_info(Implementation::new("lookout", env!("CARGO_PKG_VERSION")))

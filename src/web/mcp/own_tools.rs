@@ -8,14 +8,14 @@ use super::Backend;
 use crate::engine::Query;
 use crate::tools::ToolDescription;
 
-pub enum Outcome {
+pub enum OwnToolResult {
     Text(String),
     Query(Box<Query>),
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Ask {
+struct AskArguments {
     question: String,
     cameras: Option<Vec<String>>,
     schema: Option<Value>,
@@ -60,18 +60,19 @@ pub fn describe(others: &[ToolDescription]) -> Vec<ToolDescription> {
 }
 
 /// `None` if the name is not one of these.
-pub fn call(name: &str, arguments: &Value, backend: &dyn Backend) -> anyhow::Result<Option<Outcome>> {
+pub fn call(name: &str, arguments: &Value, backend: &dyn Backend) -> anyhow::Result<Option<OwnToolResult>> {
     Ok(Some(match name {
         "get_status" => {
             let status = backend.status()?;
-            Outcome::Text(
+            OwnToolResult::Text(
                 json!({"cameras": status.cameras, "watches": status.watches, "memory": status.memory}).to_string(),
             )
         }
         "ask" => {
-            let Ask { question, cameras, schema } = Ask::deserialize(arguments).context("bad arguments")?;
+            let AskArguments { question, cameras, schema } =
+                AskArguments::deserialize(arguments).context("bad arguments")?;
             let schema = schema.as_ref().map(serde_json::value::to_raw_value).transpose()?;
-            Outcome::Query(Box::new(Query { text: Some(question), cameras, schema, ..Query::default() }))
+            OwnToolResult::Query(Box::new(Query { text: Some(question), cameras, schema, ..Query::default() }))
         }
         "cancel_watch" => {
             let CancelWatch { id } = CancelWatch::deserialize(arguments).context("bad arguments")?;
@@ -80,7 +81,7 @@ pub fn call(name: &str, arguments: &Value, backend: &dyn Backend) -> anyhow::Res
                 "there is no watch {id:?}; get_status names them"
             );
             backend.cancel(&id);
-            Outcome::Text(format!("Watch {id} is cancelled."))
+            OwnToolResult::Text(format!("Watch {id} is cancelled."))
         }
         _ => return Ok(None),
     }))

@@ -11,7 +11,7 @@ use tokio::fs::File;
 use tokio::io::Stdin;
 use tokio::sync::Semaphore;
 
-use super::Server;
+use super::McpServer;
 
 const MAX_UNWRITTEN: usize = 16;
 
@@ -22,7 +22,7 @@ struct Paced {
     room: Arc<Semaphore>,
 }
 
-impl Server {
+impl McpServer {
     /// Serves on standard input and this output, until the assistant closes them.
     pub async fn serve_stdio(self, output: File) -> anyhow::Result<()> {
         let pipes = AsyncRwTransport::new_server(tokio::io::stdin(), output);

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::alert_groups::Seen;
-use super::{Fallible, Shared, Site};
+use super::{Fallible, Site, SiteState};
 use crate::blocking::on_own_thread;
 use crate::engine::{HeldFrame, Query, Spot, Task, WatchRequest};
 use crate::events::WatchStatus;
@@ -22,7 +22,7 @@ pub struct Pointing {
 
 /// Takes a query as `~/query` does. One that cannot be read is refused here, so that the operator keeps the text.
 pub async fn query(
-    State(page): Shared,
+    State(page): SiteState,
     extract::Query(pointing): extract::Query<Pointing>,
     text: String,
 ) -> Fallible<Json<Value>> {
@@ -53,22 +53,22 @@ pub async fn query(
     asking.await.map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?
 }
 
-pub async fn cancel(State(page): Shared, id: String) {
+pub async fn cancel(State(page): SiteState, id: String) {
     match id.trim() {
         "" => page.engine.cancel_queries(|_| true),
         id => page.engine.cancel(id),
     }
 }
 
-pub async fn pin(State(page): Shared, id: String) -> Fallible<()> {
+pub async fn pin(State(page): SiteState, id: String) -> Fallible<()> {
     pinned(&page, &id).map(drop)
 }
 
-pub async fn forget_camera(State(page): Shared, topic: String) {
+pub async fn forget_camera(State(page): SiteState, topic: String) {
     page.lost_cameras.forget(&topic);
 }
 
-pub async fn mark_seen(State(page): Shared, Json(seen): Json<Seen>) -> Fallible<()> {
+pub async fn mark_seen(State(page): SiteState, Json(seen): Json<Seen>) -> Fallible<()> {
     let stored = on_own_thread(move || page.alerts.mark_seen(seen)).await;
     stored.map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, format!("they will be unread after a restart: {error}")))
 }

@@ -60,7 +60,7 @@ pub struct Seen {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Stored {
+struct SeenAlertsFile {
     version: u32,
     seen: Vec<Seen>,
 }
@@ -69,7 +69,7 @@ impl AlertGroups {
     /// If the file cannot be read, all alerts count as unread, which hides none.
     pub fn open(folder: &Path) -> Self {
         let path = folder.join(FILE_NAME);
-        let stored = std::fs::read(&path).ok().and_then(|file| serde_json::from_slice::<Stored>(&file).ok());
+        let stored = std::fs::read(&path).ok().and_then(|file| serde_json::from_slice::<SeenAlertsFile>(&file).ok());
         let marks = stored.filter(|stored| stored.version == VERSION).into_iter().flat_map(|stored| stored.seen);
         let seen = marks.map(|Seen { watch, condition, until }| ((watch, condition), until)).collect();
         Self { path, groups: Mutex::default(), seen: Mutex::new(seen) }
@@ -126,7 +126,7 @@ impl AlertGroups {
         let mut marks: Vec<_> = seen.clone().into_iter().map(mark).collect();
         marks.sort_by_key(|mark| std::cmp::Reverse(mark.until));
         marks.truncate(MAX_UNREAD);
-        private_file::replace(&self.path, &serde_json::to_vec(&Stored { version: VERSION, seen: marks })?)
+        private_file::replace(&self.path, &serde_json::to_vec(&SeenAlertsFile { version: VERSION, seen: marks })?)
     }
 }
 

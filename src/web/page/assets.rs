@@ -6,7 +6,7 @@ use axum::response::{Html, IntoResponse, Response};
 use minijinja::{Environment, context};
 use serde_json::{Value, json};
 
-use super::{Fallible, Shared};
+use super::{Fallible, SiteState};
 use crate::web::html::CARD_STYLE;
 
 macro_rules! files {
@@ -32,7 +32,7 @@ const SCRIPTS: &[(&str, &str)] = files![
     "watches.js",
 ];
 
-pub async fn index(State(page): Shared) -> Html<String> {
+pub async fn index(State(page): SiteState) -> Html<String> {
     // The scripts need the token like all else, and an import cannot add it by itself.
     let token = page.guard.token();
     let with_token =

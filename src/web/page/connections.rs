@@ -21,7 +21,7 @@ const MAX_HEADER_BYTES: usize = 64 << 10;
 /// How long a client may take over a request's headers, and how long it may stall in sending or reading a body.
 pub const CLIENT_TIMEOUT: Duration = Duration::from_secs(15);
 
-struct Connection {
+struct HttpConnection {
     task: AbortOnDropHandle<()>,
     activity: Arc<Mutex<Activity>>,
 }
@@ -35,7 +35,7 @@ struct Activity {
 
 /// Never ends. Dropping it closes all connections.
 pub async fn serve(mut listener: TcpListener, routes: Router) {
-    let mut connections = Vec::<Connection>::new();
+    let mut connections = Vec::<HttpConnection>::new();
     loop {
         let (stream, _) = Listener::accept(&mut listener).await;
         connections.retain(|connection| !connection.task.is_finished());
@@ -49,11 +49,11 @@ pub async fn serve(mut listener: TcpListener, routes: Router) {
             // Its descriptor is free only once it has ended.
             let _ = evicted.await;
         }
-        connections.push(Connection::start(stream, routes.clone()));
+        connections.push(HttpConnection::start(stream, routes.clone()));
     }
 }
 
-impl Connection {
+impl HttpConnection {
     fn start(stream: TcpStream, routes: Router) -> Self {
         // The kernel then drops a client that has vanished or stopped reading, with a response under way.
         #[cfg(target_os = "linux")]

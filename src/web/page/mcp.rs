@@ -13,7 +13,7 @@ use rmcp::transport::streamable_http_server::session::local::LocalSessionManager
 use rmcp::transport::streamable_http_server::session::{SessionId, SessionManager as _};
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 
-use crate::web::mcp::{Server, session_of};
+use crate::web::mcp::{McpServer, session_of};
 
 /// One more ends the session that was used longest ago. Its client then starts a new one.
 const MAX_SESSIONS: usize = 64;
@@ -25,7 +25,7 @@ struct Sessions {
 }
 
 /// The route. Whoever mounts it must check the token, the host and the origin.
-pub fn route<S: Clone + Send + Sync + 'static>(server: Server) -> MethodRouter<S> {
+pub fn route<S: Clone + Send + Sync + 'static>(server: McpServer) -> MethodRouter<S> {
     let mut manager = LocalSessionManager::default();
     // By default, every result is kept for a minute, pictures and all, in case its stream is resumed.
     manager.session_config.completed_cache_ttl = Duration::ZERO;

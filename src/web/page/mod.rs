@@ -64,7 +64,7 @@ struct Site {
     lost_cameras: LostCameras,
 }
 
-type Shared = State<Arc<Site>>;
+type SiteState = State<Arc<Site>>;
 type Fallible<T> = Result<T, (StatusCode, String)>;
 
 impl Page {
@@ -88,7 +88,7 @@ impl Page {
     /// Serves the page of the node with this name, until it is dropped.
     pub async fn serve(self, node: String, engine: Engine) {
         let Self { listener, guard, timeline, alerts } = self;
-        let mcp = mcp::route(super::mcp::Server::new(Arc::new(engine.clone())));
+        let mcp = mcp::route(super::mcp::McpServer::new(Arc::new(engine.clone())));
         let site = Arc::new(Site {
             node,
             engine,

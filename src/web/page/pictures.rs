@@ -9,7 +9,7 @@ use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Fallible, Shared};
+use super::{Fallible, SiteState};
 use crate::frame::{FileFormat, Frame};
 use crate::tools::{Style, off_thread, render};
 
@@ -19,7 +19,7 @@ const LARGEST_SIDE: u32 = 1920;
 const KEEP_FOR_GOOD: &str = "private, max-age=31536000, immutable";
 
 #[derive(Deserialize)]
-pub struct View {
+pub struct CameraRequest {
     topic: String,
     side: u32,
     /// Whether the operator can point at it.
@@ -34,7 +34,7 @@ pub struct Size {
 }
 
 /// A camera's newest frame, live or not. The headers give its age, and the id under which it is held.
-pub async fn camera(State(page): Shared, Query(view): Query<View>) -> Fallible<Response> {
+pub async fn camera(State(page): SiteState, Query(view): Query<CameraRequest>) -> Fallible<Response> {
     let cameras = page.engine.cameras();
     let newest = cameras.past(Some(&view.topic)).map_err(not_found)?.pop().ok_or_else(|| not_found("no frame"))?;
     let id = view.hold.then(|| page.frames.add(page.engine.hold(newest.clone())));
@@ -46,7 +46,11 @@ pub async fn camera(State(page): Shared, Query(view): Query<View>) -> Fallible<R
     Ok((headers, off_thread(move || jpeg(&newest.frame, view.side)).await?).into_response())
 }
 
-pub async fn evidence(State(page): Shared, Path(digest): Path<String>, Query(size): Query<Size>) -> Fallible<Response> {
+pub async fn evidence(
+    State(page): SiteState,
+    Path(digest): Path<String>,
+    Query(size): Query<Size>,
+) -> Fallible<Response> {
     let (mime, file) = match page.timeline.picture(&digest) {
         Some(image) => (image.kind().mime().to_owned(), image.data().clone()),
         None => {
@@ -66,7 +70,7 @@ pub async fn evidence(State(page): Shared, Path(digest): Path<String>, Query(siz
 }
 
 /// The map, with where its first cell lies and how it is turned. Its first row is the one at that corner.
-pub async fn map(State(page): Shared) -> Fallible<Json<Value>> {
+pub async fn map(State(page): SiteState) -> Fallible<Json<Value>> {
     let map = page.engine.map().await.map_err(not_found)?;
     let (_, yaw, corner) = map.origin.to_scale_angle_translation();
     let mut json = json!({

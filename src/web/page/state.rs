@@ -8,8 +8,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::timeline::Entry;
-use super::{Fallible, Shared};
+use super::timeline::TimelineEntry;
+use super::{Fallible, SiteState};
 use crate::journal::{Filter, Record};
 use crate::web::html::card::Card;
 
@@ -17,7 +17,7 @@ const PAGE_LENGTH: usize = 20;
 
 /// How far a browser has come.
 #[derive(Deserialize)]
-pub struct Position {
+pub struct PollCursor {
     run: Option<String>,
     revision: Option<i64>,
 }
@@ -38,7 +38,7 @@ struct CardJson {
 
 /// The status, and the cards that have changed. A browser that has missed too much is told to
 /// start over. It then gets the running queries here, and the rest from [`records`].
-pub async fn state(State(page): Shared, Query(position): Query<Position>) -> Json<Value> {
+pub async fn state(State(page): SiteState, Query(position): Query<PollCursor>) -> Json<Value> {
     let status = page.engine.status();
     let (revision, changes) =
         page.timeline.changes(position.revision.filter(|_| position.run.as_ref() == Some(&status.run)));
@@ -56,7 +56,7 @@ pub async fn state(State(page): Shared, Query(position): Query<Position>) -> Jso
 }
 
 /// A page of the records that a filter admits. `before` in the reply leads to the next.
-pub async fn records(State(page): Shared, Query(filter): Query<Filter>) -> Fallible<Json<Value>> {
+pub async fn records(State(page): SiteState, Query(filter): Query<Filter>) -> Fallible<Json<Value>> {
     let for_journal = filter.clone();
     let stored = page.read_journal(move |journal| journal.select(&for_journal, PAGE_LENGTH)).await;
     let (stored, fault) = stored.map_or_else(|fault| (Vec::new(), Some(fault)), |stored| (stored, None));
@@ -64,8 +64,8 @@ pub async fn records(State(page): Shared, Query(filter): Query<Filter>) -> Falli
 
     // The timeline knows a record better than the journal, and has those that the journal lacks.
     let stored_keys: HashSet<_> = stored.iter().map(key).collect();
-    let is_stored = |entry: &Entry| stored_keys.contains(&key(&entry.record));
-    let is_on_this_page = |entry: &Entry| oldest.is_none_or(|oldest| entry.record.time >= oldest.time);
+    let is_stored = |entry: &TimelineEntry| stored_keys.contains(&key(&entry.record));
+    let is_on_this_page = |entry: &TimelineEntry| oldest.is_none_or(|oldest| entry.record.time >= oldest.time);
     let held = page.timeline.select(|entry| {
         is_stored(entry) || (filter.before.is_none() && is_on_this_page(entry) && filter.admits(&entry.record))
     });
@@ -80,7 +80,7 @@ impl CardJson {
         Self::new(&Card { record, progress: None, embed: None }, false)
     }
 
-    fn of_entry(entry: &Entry) -> Self {
+    fn of_entry(entry: &TimelineEntry) -> Self {
         Self::new(&Card { record: &entry.record, progress: Some(&entry.progress), embed: None }, entry.is_open)
     }
 

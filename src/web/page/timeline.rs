@@ -12,19 +12,19 @@ use serde_json::{Value, json};
 use crate::events::{Event, EventKind, Listener, Report};
 use crate::journal::Record;
 use crate::message::Image;
-use crate::web::html::card::Progress;
+use crate::web::html::card::QueryProgress;
 
 /// Of questions, and of alerts. Neither pushes the other out.
 const MAX_RECORDS: usize = 200;
 const MAX_PICTURE_BYTES: usize = 32 << 20;
 
 #[derive(Default)]
-pub struct Timeline(Mutex<State>);
+pub struct Timeline(Mutex<TimelineState>);
 
 #[derive(Default)]
-struct State {
+struct TimelineState {
     /// Oldest first.
-    entries: VecDeque<Entry>,
+    entries: VecDeque<TimelineEntry>,
     revision: i64,
     /// The highest revision of an entry that has been dropped.
     dropped: i64,
@@ -33,10 +33,10 @@ struct State {
 }
 
 #[derive(Clone)]
-pub struct Entry {
+pub struct TimelineEntry {
     /// Its number is the revision at which it began, and not the journal's.
     pub record: Record,
-    pub progress: Progress,
+    pub progress: QueryProgress,
     pub is_open: bool,
     step: usize,
     revision: i64,
@@ -45,14 +45,14 @@ pub struct Entry {
 impl Timeline {
     /// The revision now, and the entries that have changed after another. There are none if some
     /// of them are no longer held, or the caller has no revision.
-    pub fn changes(&self, after: Option<i64>) -> (i64, Option<Vec<Entry>>) {
+    pub fn changes(&self, after: Option<i64>) -> (i64, Option<Vec<TimelineEntry>>) {
         let state = self.0.lock();
         let changed = |after| state.entries.iter().filter(|entry| entry.revision > after).cloned().collect();
         (state.revision, after.filter(|after| *after >= state.dropped).map(changed))
     }
 
     /// The entries that are wanted, newest first.
-    pub fn select(&self, is_wanted: impl Fn(&Entry) -> bool) -> Vec<Entry> {
+    pub fn select(&self, is_wanted: impl Fn(&TimelineEntry) -> bool) -> Vec<TimelineEntry> {
         self.0.lock().entries.iter().rev().filter(|entry| is_wanted(entry)).cloned().collect()
     }
 
@@ -81,7 +81,7 @@ impl Listener for Timeline {
     }
 }
 
-impl State {
+impl TimelineState {
     fn add(&mut self, kind: &str, id: &str, time: Timestamp, text: &str, events: Vec<Value>) {
         self.revision += 1;
         let revision = self.revision;
@@ -95,9 +95,15 @@ impl State {
             replies: Vec::new(),
         };
         let is_open = kind == "query";
-        self.entries.push_back(Entry { record, progress: Progress::default(), is_open, step: 0, revision });
+        self.entries.push_back(TimelineEntry {
+            record,
+            progress: QueryProgress::default(),
+            is_open,
+            step: 0,
+            revision,
+        });
 
-        let can_drop = |entry: &Entry| entry.record.kind == kind && !entry.is_open;
+        let can_drop = |entry: &TimelineEntry| entry.record.kind == kind && !entry.is_open;
         while self.entries.iter().filter(|entry| can_drop(entry)).count() > MAX_RECORDS {
             let oldest = self.entries.iter().position(can_drop).and_then(|index| self.entries.remove(index));
             self.dropped = self.dropped.max(oldest.map_or(0, |entry| entry.revision));
@@ -105,7 +111,7 @@ impl State {
     }
 
     /// The running query with this id, marked as changed.
-    fn change(&mut self, id: &str) -> Option<&mut Entry> {
+    fn change(&mut self, id: &str) -> Option<&mut TimelineEntry> {
         let entry = self.entries.iter_mut().find(|entry| entry.is_open && entry.record.id == id)?;
         self.revision += 1;
         entry.revision = self.revision;
@@ -123,7 +129,7 @@ impl State {
     }
 }
 
-impl Entry {
+impl TimelineEntry {
     fn apply(&mut self, event: &Event) {
         if let EventKind::Delta { text, step } = &event.kind {
             if std::mem::replace(&mut self.step, *step) != *step {
@@ -134,7 +140,7 @@ impl Entry {
         self.record.events.push(json!(event));
         self.is_open = !event.kind.is_final();
         if matches!(event.kind, EventKind::Answer(_)) {
-            self.progress = Progress::default();
+            self.progress = QueryProgress::default();
         }
     }
 }

@@ -8,7 +8,7 @@ use super::{Format, VideoFrame};
 use crate::{FrameError, Pixels};
 
 /// A decoder part of the way through the packets of one keyframe.
-pub struct Position {
+pub struct PartialDecode {
     decoder: Decoder,
     keyframe: u64,
     packets: usize,
@@ -21,7 +21,7 @@ impl VideoFrame {
         let on_the_way = shared.take().filter(|at| at.keyframe == self.keyframe && at.packets <= self.packets.len());
         let mut at = match on_the_way {
             Some(position) => position,
-            None => Position {
+            None => PartialDecode {
                 decoder: Decoder::new().map_err(corrupt)?,
                 keyframe: self.keyframe,
                 packets: 0,

@@ -23,7 +23,7 @@ pub struct VideoFrame {
     /// Tells this keyframe from the stream's others.
     keyframe: u64,
     /// Where the stream's decoder stopped, so that the next frame can go on from there.
-    decoder: Arc<Mutex<Option<decode::Position>>>,
+    decoder: Arc<Mutex<Option<decode::PartialDecode>>>,
 }
 
 /// What a stream's parameter sets say of its pictures.

@@ -26,11 +26,11 @@ pub struct VideoStream {
     /// The last frame, and the number that the next one must have. `None` until a keyframe comes.
     last: Option<(VideoFrame, u32)>,
     keyframes: u64,
-    decoder: std::sync::Arc<parking_lot::Mutex<Option<super::decode::Position>>>,
+    decoder: std::sync::Arc<parking_lot::Mutex<Option<super::decode::PartialDecode>>>,
 }
 
 /// What the header of a packet's first slice says.
-struct Picture {
+struct FirstSlice {
     is_keyframe: bool,
     number: u32,
     next_number: u32,
@@ -70,7 +70,7 @@ impl VideoStream {
         self.last = None;
     }
 
-    fn read_headers(&mut self, packet: &[u8]) -> Result<Option<Picture>, FrameError> {
+    fn read_headers(&mut self, packet: &[u8]) -> Result<Option<FirstSlice>, FrameError> {
         if !packet.starts_with(&START_CODE) && !packet.starts_with(&[0, 0, 0, 1]) {
             return Err(FrameError::UnsupportedVideo("H.264 without start codes, which Annex B has".into()));
         }
@@ -98,7 +98,7 @@ impl VideoStream {
         Ok(None)
     }
 
-    fn read_slice(&self, unit: &RefNal<'_>) -> Result<Picture, FrameError> {
+    fn read_slice(&self, unit: &RefNal<'_>) -> Result<FirstSlice, FrameError> {
         if self.parameters.pps().next().is_none() {
             return Err(FrameError::NoKeyframe);
         }
@@ -111,7 +111,7 @@ impl VideoStream {
         }
         let number = u32::from(slice.frame_num);
         let is_reference = header.nal_ref_idc() != 0;
-        Ok(Picture {
+        Ok(FirstSlice {
             is_keyframe: header.nal_unit_type() == UnitType::SliceLayerWithoutPartitioningIdr,
             number,
             next_number: (number + u32::from(is_reference)) % (1 << sequence.log2_max_frame_num()),

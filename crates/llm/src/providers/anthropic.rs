@@ -4,7 +4,7 @@ use reqwest::RequestBuilder;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Call, Facts, Protocol, arguments_object, arguments_text, total, without_nulls};
+use super::{ArrangedRequest, Facts, Protocol, arguments_object, arguments_text, total, without_nulls};
 use crate::framing::Framing;
 use crate::message::{AssistantTurn, Content, Message, Part, ToolCall};
 use crate::partial_reply::{Finish, PartialReply, append};
@@ -35,7 +35,7 @@ impl Protocol for Anthropic {
         }
     }
 
-    fn endpoint(&self, http: &reqwest::Client, call: &Call<'_>) -> RequestBuilder {
+    fn endpoint(&self, http: &reqwest::Client, call: &ArrangedRequest<'_>) -> RequestBuilder {
         let request = http.post(call.server.versioned_url(&["messages"])).header(VERSION.0, VERSION.1);
         if outdates_thinking(call) {
             request.header("anthropic-beta", "thinking-binding-controls-2026-08-01")
@@ -56,7 +56,7 @@ impl Protocol for Anthropic {
         Dialect::Closed
     }
 
-    fn body(&self, call: &Call<'_>) -> Value {
+    fn body(&self, call: &ArrangedRequest<'_>) -> Value {
         let messages = call.alternating("content", |message| match message {
             Message::Assistant(turn) => ("assistant", assistant(call, turn)),
             Message::Tool(result) => {
@@ -99,19 +99,19 @@ impl Protocol for Anthropic {
 
     /// Blocks come one after another, so a delta belongs to the last one of `echo`.
     fn read(&self, event: &Value, reply: &mut PartialReply) -> serde_json::Result<()> {
-        match Event::deserialize(event)? {
-            Event::MessageStart { message } => {
+        match AnthropicEvent::deserialize(event)? {
+            AnthropicEvent::MessageStart { message } => {
                 reply.usage.input_tokens = message.usage.unwrap_or_default().all_input_tokens();
             }
-            Event::ContentBlockStart { index, content_block } => {
-                match Block::deserialize(&content_block)? {
-                    Block::ToolUse { id, name } => _ = reply.start_call(index, id, name),
-                    Block::Text { text } => reply.push_text(text.as_deref()),
-                    Block::Other => {}
+            AnthropicEvent::ContentBlockStart { index, content_block } => {
+                match AnthropicBlock::deserialize(&content_block)? {
+                    AnthropicBlock::ToolUse { id, name } => _ = reply.start_call(index, id, name),
+                    AnthropicBlock::Text { text } => reply.push_text(text.as_deref()),
+                    AnthropicBlock::Other => {}
                 }
                 reply.echo.push(content_block);
             }
-            Event::ContentBlockDelta { index, delta } => {
+            AnthropicEvent::ContentBlockDelta { index, delta } => {
                 reply.push_text(delta.text.as_deref());
                 if let Some(call) = reply.call(index) {
                     call.arguments += &arguments_text(&delta.partial_json);
@@ -122,7 +122,7 @@ impl Protocol for Anthropic {
                     append(block, "signature", delta.signature.as_deref());
                 }
             }
-            Event::MessageDelta { delta, usage } => {
+            AnthropicEvent::MessageDelta { delta, usage } => {
                 let usage = usage.unwrap_or_default();
                 // Ollama starts with an estimate, and gives its count here.
                 if usage.input_tokens.is_some_and(|tokens| tokens > 0) {
@@ -137,8 +137,8 @@ impl Protocol for Anthropic {
                     _ => Finish::Failed(Fault::Cut, reason),
                 });
             }
-            Event::MessageStop => reply.closed = true,
-            Event::Other => {}
+            AnthropicEvent::MessageStop => reply.closed = true,
+            AnthropicEvent::Other => {}
         }
         Ok(())
     }
@@ -146,7 +146,7 @@ impl Protocol for Anthropic {
 
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-enum Event {
+enum AnthropicEvent {
     MessageStart {
         message: StartedMessage,
     },
@@ -156,11 +156,11 @@ enum Event {
     },
     ContentBlockDelta {
         index: Option<u64>,
-        delta: BlockDelta,
+        delta: AnthropicDelta,
     },
     MessageDelta {
         delta: MessageDelta,
-        usage: Option<Usage>,
+        usage: Option<AnthropicUsage>,
     },
     MessageStop,
     #[serde(other)]
@@ -169,12 +169,12 @@ enum Event {
 
 #[derive(Deserialize)]
 struct StartedMessage {
-    usage: Option<Usage>,
+    usage: Option<AnthropicUsage>,
 }
 
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-enum Block {
+enum AnthropicBlock {
     Text {
         text: Option<String>,
     },
@@ -187,7 +187,7 @@ enum Block {
 }
 
 #[derive(Deserialize)]
-struct BlockDelta {
+struct AnthropicDelta {
     text: Option<String>,
     thinking: Option<String>,
     signature: Option<String>,
@@ -201,14 +201,14 @@ struct MessageDelta {
 }
 
 #[derive(Default, Deserialize)]
-struct Usage {
+struct AnthropicUsage {
     input_tokens: Option<u64>,
     cache_creation_input_tokens: Option<u64>,
     cache_read_input_tokens: Option<u64>,
     output_tokens: Option<u64>,
 }
 
-impl Usage {
+impl AnthropicUsage {
     fn all_input_tokens(&self) -> u64 {
         total([self.input_tokens, self.cache_creation_input_tokens, self.cache_read_input_tokens])
     }
@@ -216,14 +216,14 @@ impl Usage {
 
 /// A thinking block is signed over all that came before it. If any of that has changed, the server
 /// refuses the request, unless it is allowed to drop the block.
-fn outdates_thinking(call: &Call<'_>) -> bool {
+fn outdates_thinking(call: &ArrangedRequest<'_>) -> bool {
     let is_thinking = |block: &Value| block["type"] == "thinking" || block["type"] == "redacted_thinking";
     let has_thought =
         |message: &Message| matches!(message, Message::Assistant(turn) if turn.echo.iter().any(is_thinking));
     call.request.edited && call.request.messages.iter().any(has_thought)
 }
 
-fn blocks(call: &Call<'_>, content: &Content) -> Vec<Value> {
+fn blocks(call: &ArrangedRequest<'_>, content: &Content) -> Vec<Value> {
     let block = |part| match part {
         Part::Text(text) => Some(json!({"type": "text", "text": text})),
         Part::Image(image) => {
@@ -236,7 +236,7 @@ fn blocks(call: &Call<'_>, content: &Content) -> Vec<Value> {
     content.parts().filter_map(block).collect()
 }
 
-fn assistant(call: &Call<'_>, turn: &AssistantTurn) -> Vec<Value> {
+fn assistant(call: &ArrangedRequest<'_>, turn: &AssistantTurn) -> Vec<Value> {
     let tool_use = |call: &ToolCall| json!({"type": "tool_use", "id": call.id, "name": call.name, "input": arguments_object(call)});
     let mut calls = turn.calls.iter().map(tool_use);
     if turn.echo.is_empty() {

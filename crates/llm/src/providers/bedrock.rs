@@ -4,7 +4,7 @@ use reqwest::RequestBuilder;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Call, Facts, Protocol, arguments_object, arguments_text, total, without_nulls};
+use super::{ArrangedRequest, Facts, Protocol, arguments_object, arguments_text, total, without_nulls};
 use crate::framing::Framing;
 use crate::message::{AssistantTurn, Content, Message, Part, ToolCall};
 use crate::partial_reply::{Finish, PartialReply, append};
@@ -34,7 +34,7 @@ impl Protocol for Bedrock {
         }
     }
 
-    fn endpoint(&self, http: &reqwest::Client, call: &Call<'_>) -> RequestBuilder {
+    fn endpoint(&self, http: &reqwest::Client, call: &ArrangedRequest<'_>) -> RequestBuilder {
         http.post(call.server.url(&["model", call.model, "converse-stream"]))
     }
 
@@ -50,7 +50,7 @@ impl Protocol for Bedrock {
         Dialect::Closed
     }
 
-    fn body(&self, call: &Call<'_>) -> Value {
+    fn body(&self, call: &ArrangedRequest<'_>) -> Value {
         let mut messages = call.alternating("content", |message| match message {
             Message::Assistant(turn) => ("assistant", assistant(call, turn)),
             Message::Tool(result) => {
@@ -87,13 +87,13 @@ impl Protocol for Bedrock {
     }
 
     fn read(&self, event: &Value, reply: &mut PartialReply) -> serde_json::Result<()> {
-        let event = Event::deserialize(event)?;
+        let event = BedrockEvent::deserialize(event)?;
         if let Some(BlockStart { content_block_index, start }) = event.content_block_start
             && let Some(tool) = start.tool_use
         {
             reply.start_call(content_block_index, tool.tool_use_id, tool.name);
         }
-        if let Some(BlockDelta { content_block_index, delta }) = event.content_block_delta {
+        if let Some(BedrockDelta { content_block_index, delta }) = event.content_block_delta {
             read_delta(content_block_index, delta, reply);
         }
         if let Some(MessageStop { stop_reason }) = event.message_stop {
@@ -127,7 +127,7 @@ fn thinking_fields(model: &str, level: Thinking) -> Value {
     }
 }
 
-fn read_delta(index: Option<u64>, delta: Block, reply: &mut PartialReply) {
+fn read_delta(index: Option<u64>, delta: BedrockBlock, reply: &mut PartialReply) {
     reply.push_text(delta.text.as_deref());
     if let (Some(tool), Some(call)) = (delta.tool_use, reply.call(index)) {
         call.arguments += &arguments_text(&tool.input);
@@ -146,30 +146,30 @@ fn read_delta(index: Option<u64>, delta: Block, reply: &mut PartialReply) {
 /// Each event has one of these fields, or one that is not needed.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Event {
+struct BedrockEvent {
     content_block_start: Option<BlockStart>,
-    content_block_delta: Option<BlockDelta>,
+    content_block_delta: Option<BedrockDelta>,
     message_stop: Option<MessageStop>,
-    metadata: Option<Metadata>,
+    metadata: Option<BedrockMetadata>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct BlockStart {
     content_block_index: Option<u64>,
-    start: Block,
+    start: BedrockBlock,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct BlockDelta {
+struct BedrockDelta {
     content_block_index: Option<u64>,
-    delta: Block,
+    delta: BedrockBlock,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Block {
+struct BedrockBlock {
     text: Option<String>,
     tool_use: Option<ToolUse>,
     reasoning_content: Option<Reasoning>,
@@ -199,20 +199,20 @@ struct MessageStop {
 }
 
 #[derive(Deserialize)]
-struct Metadata {
-    usage: Option<TokenCounts>,
+struct BedrockMetadata {
+    usage: Option<BedrockUsage>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct TokenCounts {
+struct BedrockUsage {
     input_tokens: Option<u64>,
     cache_read_input_tokens: Option<u64>,
     cache_write_input_tokens: Option<u64>,
     output_tokens: Option<u64>,
 }
 
-fn blocks(call: &Call<'_>, content: &Content) -> Vec<Value> {
+fn blocks(call: &ArrangedRequest<'_>, content: &Content) -> Vec<Value> {
     let file = |format: &str, data| json!({"format": format, "source": {"bytes": call.media.base64(data)}});
     let block = |part| match part {
         Part::Text(text) => json!({"text": text}),
@@ -222,7 +222,7 @@ fn blocks(call: &Call<'_>, content: &Content) -> Vec<Value> {
     content.parts().map(block).collect()
 }
 
-fn assistant(call: &Call<'_>, turn: &AssistantTurn) -> Vec<Value> {
+fn assistant(call: &ArrangedRequest<'_>, turn: &AssistantTurn) -> Vec<Value> {
     // The server refuses reasoning that is unsigned, or whose signature covers a message that has changed.
     let reasoning = |block: &Value| match (block.get("redactedContent"), block.get("signature")) {
         _ if call.request.edited => None,

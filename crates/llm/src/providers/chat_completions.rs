@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::{Call, Facts, Protocol, arguments_object, arguments_text, total};
+use super::{ArrangedRequest, Facts, Protocol, arguments_object, arguments_text, total};
 use crate::framing::Framing;
 use crate::message::{AssistantTurn, Content, Message, Part};
 use crate::partial_reply::{Finish, PartialReply};
@@ -32,7 +32,7 @@ impl Protocol for ChatCompletions {
         }
     }
 
-    fn endpoint(&self, http: &reqwest::Client, call: &Call<'_>) -> RequestBuilder {
+    fn endpoint(&self, http: &reqwest::Client, call: &ArrangedRequest<'_>) -> RequestBuilder {
         http.post(url(call.server, &["chat", "completions"]))
     }
 
@@ -52,7 +52,7 @@ impl Protocol for ChatCompletions {
         if is_openai(server) { Dialect::ObjectAtRoot } else { Dialect::Grammar }
     }
 
-    fn body(&self, call: &Call<'_>) -> Value {
+    fn body(&self, call: &ArrangedRequest<'_>) -> Value {
         let message = |message: &Message| match message {
             Message::System(content) => json!({"role": "system", "content": content.text}),
             Message::Human(content) => json!({"role": "user", "content": user_content(call, content)}),
@@ -82,7 +82,7 @@ impl Protocol for ChatCompletions {
     }
 
     fn read(&self, event: &Value, reply: &mut PartialReply) -> serde_json::Result<()> {
-        let chunk = Chunk::deserialize(event)?;
+        let chunk = CompletionChunk::deserialize(event)?;
         if let Some(counts) = chunk.usage {
             reply.usage = Usage::of_call(total([counts.prompt_tokens]), total([counts.completion_tokens]));
         }
@@ -104,9 +104,9 @@ impl Protocol for ChatCompletions {
 }
 
 #[derive(Deserialize)]
-struct Chunk {
+struct CompletionChunk {
     choices: Option<Vec<Choice>>,
-    usage: Option<TokenCounts>,
+    usage: Option<CompletionUsage>,
 }
 
 #[derive(Deserialize)]
@@ -163,7 +163,7 @@ pub struct Function {
 }
 
 #[derive(Deserialize)]
-struct TokenCounts {
+struct CompletionUsage {
     prompt_tokens: Option<u64>,
     completion_tokens: Option<u64>,
 }
@@ -206,7 +206,7 @@ pub fn tool(spec: &ToolSpec) -> Value {
     json!({"type": "function", "function": {"name": spec.name, "description": spec.description, "parameters": spec.parameters}})
 }
 
-fn user_content(call: &Call<'_>, content: &Content) -> Value {
+fn user_content(call: &ArrangedRequest<'_>, content: &Content) -> Value {
     if content.artifact.is_empty() {
         return json!(content.text);
     }

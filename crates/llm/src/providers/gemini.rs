@@ -4,7 +4,7 @@ use reqwest::RequestBuilder;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Call, Facts, Protocol, arguments_object, arguments_text, total, without_nulls};
+use super::{ArrangedRequest, Facts, Protocol, arguments_object, arguments_text, total, without_nulls};
 use crate::framing::Framing;
 use crate::message::{AssistantTurn, Content, Message, Part, ToolResult};
 use crate::partial_reply::{Finish, PartialReply};
@@ -30,7 +30,7 @@ impl Protocol for Gemini {
         }
     }
 
-    fn endpoint(&self, http: &reqwest::Client, call: &Call<'_>) -> RequestBuilder {
+    fn endpoint(&self, http: &reqwest::Client, call: &ArrangedRequest<'_>) -> RequestBuilder {
         let method = format!("{}:streamGenerateContent", call.model.trim_start_matches("models/"));
         let mut url = call.server.versioned_url(&["models", &method]);
         url.query_pairs_mut().append_pair("alt", "sse");
@@ -49,7 +49,7 @@ impl Protocol for Gemini {
         !is_older(model)
     }
 
-    fn body(&self, call: &Call<'_>) -> Value {
+    fn body(&self, call: &ArrangedRequest<'_>) -> Value {
         let mut contents = Vec::new();
         // A turn of results holds nothing else, so a user message after it is not joined to it.
         for run in call.request.messages.chunk_by(|a, b| matches!((a, b), (Message::Tool(_), Message::Tool(_)))) {
@@ -83,7 +83,7 @@ impl Protocol for Gemini {
     }
 
     fn read(&self, event: &Value, reply: &mut PartialReply) -> serde_json::Result<()> {
-        let event = Event::deserialize(event)?;
+        let event = GeminiEvent::deserialize(event)?;
         if let Some(counts) = event.usage_metadata {
             reply.usage = Usage::of_call(
                 total([counts.prompt_token_count]),
@@ -121,15 +121,15 @@ impl Protocol for Gemini {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Event {
-    candidates: Option<Vec<Candidate>>,
+struct GeminiEvent {
+    candidates: Option<Vec<GeminiCandidate>>,
     prompt_feedback: Option<PromptFeedback>,
-    usage_metadata: Option<TokenCounts>,
+    usage_metadata: Option<GeminiUsage>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Candidate {
+struct GeminiCandidate {
     content: Option<CandidateContent>,
     finish_reason: Option<String>,
 }
@@ -165,7 +165,7 @@ struct PromptFeedback {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct TokenCounts {
+struct GeminiUsage {
     prompt_token_count: Option<u64>,
     candidates_token_count: Option<u64>,
     thoughts_token_count: Option<u64>,
@@ -186,7 +186,7 @@ fn is_older(model: &str) -> bool {
     ["gemini-1", "gemini-2", "robotics-er-1"].iter().any(|older| model.contains(older))
 }
 
-fn parts(call: &Call<'_>, content: &Content) -> Vec<Value> {
+fn parts(call: &ArrangedRequest<'_>, content: &Content) -> Vec<Value> {
     let inline = |mime: &str, file| json!({"inlineData": {"mimeType": mime, "data": call.media.base64(file)}});
     let part = |part| match part {
         Part::Text(text) => json!({"text": text}),
@@ -196,7 +196,7 @@ fn parts(call: &Call<'_>, content: &Content) -> Vec<Value> {
     content.parts().map(part).collect()
 }
 
-fn assistant(call: &Call<'_>, turn: &AssistantTurn) -> Vec<Value> {
+fn assistant(call: &ArrangedRequest<'_>, turn: &AssistantTurn) -> Vec<Value> {
     if !turn.echo.is_empty() {
         return turn.echo.clone();
     }
@@ -206,7 +206,7 @@ fn assistant(call: &Call<'_>, turn: &AssistantTurn) -> Vec<Value> {
     parts(call, &turn.content).into_iter().chain(calls).collect()
 }
 
-fn function_response(call: &Call<'_>, result: &ToolResult) -> Value {
+fn function_response(call: &ArrangedRequest<'_>, result: &ToolResult) -> Value {
     let (texts, images): (Vec<_>, Vec<_>) =
         parts(call, &result.content).into_iter().partition(|part| part.get("text").is_some());
     let text = texts.iter().filter_map(|part| part["text"].as_str()).collect::<Vec<_>>().join("\n");

@@ -78,7 +78,7 @@ pub struct Facts {
 }
 
 /// One request, with its media already where the protocol takes them.
-pub struct Call<'a> {
+pub struct ArrangedRequest<'a> {
     pub request: Request<'a>,
     pub model: &'a str,
     pub server: &'a Server,
@@ -88,7 +88,7 @@ pub struct Call<'a> {
 pub trait Protocol: Sync {
     fn facts(&self) -> Facts;
 
-    fn endpoint(&self, http: &reqwest::Client, call: &Call<'_>) -> RequestBuilder;
+    fn endpoint(&self, http: &reqwest::Client, call: &ArrangedRequest<'_>) -> RequestBuilder;
 
     fn list_models(&self, http: &reqwest::Client, server: &Server) -> Option<RequestBuilder>;
 
@@ -103,13 +103,13 @@ pub trait Protocol: Sync {
     }
 
     /// Top-level fields that are null or an empty list are left out of the request.
-    fn body(&self, call: &Call<'_>) -> Value;
+    fn body(&self, call: &ArrangedRequest<'_>) -> Value;
 
     /// Adds one event of the stream to the reply. Events of unknown kinds are skipped.
     fn read(&self, event: &Value, reply: &mut PartialReply) -> serde_json::Result<()>;
 }
 
-impl Call<'_> {
+impl ArrangedRequest<'_> {
     /// All system messages as one text, if there is any.
     fn system(&self) -> Option<String> {
         let system = self.request.messages.iter().filter(|message| matches!(message, Message::System(_)));

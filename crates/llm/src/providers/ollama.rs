@@ -4,7 +4,9 @@ use reqwest::RequestBuilder;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Call, Facts, Protocol, arguments_object, arguments_text, chat_completions, total, without_nulls};
+use super::{
+    ArrangedRequest, Facts, Protocol, arguments_object, arguments_text, chat_completions, total, without_nulls,
+};
 use crate::framing::Framing;
 use crate::message::{Message, Part, ToolCall};
 use crate::partial_reply::{Finish, PartialReply};
@@ -33,7 +35,7 @@ impl Protocol for Ollama {
         }
     }
 
-    fn endpoint(&self, http: &reqwest::Client, call: &Call<'_>) -> RequestBuilder {
+    fn endpoint(&self, http: &reqwest::Client, call: &ArrangedRequest<'_>) -> RequestBuilder {
         http.post(call.server.url(&["api", "chat"]))
     }
 
@@ -49,7 +51,7 @@ impl Protocol for Ollama {
         Dialect::Grammar
     }
 
-    fn body(&self, call: &Call<'_>) -> Value {
+    fn body(&self, call: &ArrangedRequest<'_>) -> Value {
         let options = without_nulls(json!({
             "num_ctx": call.request.options.context_tokens,
             "num_predict": call.request.options.max_tokens,
@@ -70,7 +72,7 @@ impl Protocol for Ollama {
     }
 
     fn read(&self, event: &Value, reply: &mut PartialReply) -> serde_json::Result<()> {
-        let event = Event::deserialize(event)?;
+        let event = OllamaEvent::deserialize(event)?;
         if let Some(message) = event.message {
             reply.push_text(message.content.as_deref());
             reply.echo.extend(message.thinking.map(Value::from));
@@ -92,7 +94,7 @@ impl Protocol for Ollama {
 }
 
 #[derive(Deserialize)]
-struct Event {
+struct OllamaEvent {
     message: Option<ReplyMessage>,
     done: Option<bool>,
     done_reason: Option<String>,
@@ -109,7 +111,7 @@ struct ReplyMessage {
 
 /// Ollama puts a message's files side by side before its text, and some models then take two pictures
 /// of one size for one. So each file but the last goes in a message of its own, with its caption.
-fn messages(call: &Call<'_>, message: &Message) -> Vec<Value> {
+fn messages(call: &ArrangedRequest<'_>, message: &Message) -> Vec<Value> {
     let mut messages = Vec::new();
     let mut lines = Vec::new();
     let mut files = Vec::new();

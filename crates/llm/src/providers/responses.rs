@@ -4,7 +4,7 @@ use reqwest::RequestBuilder;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Call, Facts, Protocol, arguments_text, total};
+use super::{ArrangedRequest, Facts, Protocol, arguments_text, total};
 use crate::framing::Framing;
 use crate::message::{AssistantTurn, Content, Message, Part};
 use crate::partial_reply::{Finish, PartialReply};
@@ -30,7 +30,7 @@ impl Protocol for Responses {
         }
     }
 
-    fn endpoint(&self, http: &reqwest::Client, call: &Call<'_>) -> RequestBuilder {
+    fn endpoint(&self, http: &reqwest::Client, call: &ArrangedRequest<'_>) -> RequestBuilder {
         http.post(call.server.versioned_url(&["responses"]))
     }
 
@@ -42,7 +42,7 @@ impl Protocol for Responses {
         true
     }
 
-    fn body(&self, call: &Call<'_>) -> Value {
+    fn body(&self, call: &ArrangedRequest<'_>) -> Value {
         let items = |message: &Message| match message {
             Message::System(_) => Vec::new(),
             Message::Human(content) => vec![json!({"role": "user", "content": parts(call, content)})],
@@ -79,16 +79,16 @@ impl Protocol for Responses {
     }
 
     fn read(&self, event: &Value, reply: &mut PartialReply) -> serde_json::Result<()> {
-        match Event::deserialize(event)? {
-            Event::Text { delta } => reply.push_text(Some(&delta)),
-            Event::ItemDone { item } => {
-                if let Item::FunctionCall { call_id, name, arguments } = Item::deserialize(&item)? {
+        match ResponsesEvent::deserialize(event)? {
+            ResponsesEvent::Text { delta } => reply.push_text(Some(&delta)),
+            ResponsesEvent::ItemDone { item } => {
+                if let OutputItem::FunctionCall { call_id, name, arguments } = OutputItem::deserialize(&item)? {
                     reply.start_call(None, call_id, name).arguments = arguments_text(&arguments);
                 }
                 reply.echo.push(item);
             }
-            Event::Completed { response } => end(reply, response.usage, Finish::Complete),
-            Event::Incomplete { response } => {
+            ResponsesEvent::Completed { response } => end(reply, response.usage, Finish::Complete),
+            ResponsesEvent::Incomplete { response } => {
                 let reason = response.incomplete_details.and_then(|details| details.reason).unwrap_or_default();
                 let finish = match reason.as_str() {
                     "max_output_tokens" => Finish::Failed(Fault::TokenLimit, String::new()),
@@ -97,17 +97,17 @@ impl Protocol for Responses {
                 };
                 end(reply, response.usage, finish);
             }
-            Event::Failed { response } => {
+            ResponsesEvent::Failed { response } => {
                 let error = ModelError::from_server(200, &response.error.to_string());
                 end(reply, response.usage, Finish::Failed(error.fault, error.detail));
             }
-            Event::Other => {}
+            ResponsesEvent::Other => {}
         }
         Ok(())
     }
 }
 
-fn end(reply: &mut PartialReply, counts: Option<TokenCounts>, finish: Finish) {
+fn end(reply: &mut PartialReply, counts: Option<ResponsesUsage>, finish: Finish) {
     let counts = counts.unwrap_or_default();
     reply.usage = Usage::of_call(total([counts.input_tokens]), total([counts.output_tokens]));
     reply.finish = Some(finish);
@@ -116,7 +116,7 @@ fn end(reply: &mut PartialReply, counts: Option<TokenCounts>, finish: Finish) {
 
 #[derive(Deserialize)]
 #[serde(tag = "type")]
-enum Event {
+enum ResponsesEvent {
     #[serde(rename = "response.output_text.delta", alias = "response.refusal.delta")]
     Text { delta: String },
     #[serde(rename = "response.output_item.done")]
@@ -133,7 +133,7 @@ enum Event {
 
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-enum Item {
+enum OutputItem {
     FunctionCall {
         call_id: Option<String>,
         name: Option<String>,
@@ -146,7 +146,7 @@ enum Item {
 
 #[derive(Deserialize)]
 struct Response {
-    usage: Option<TokenCounts>,
+    usage: Option<ResponsesUsage>,
     incomplete_details: Option<IncompleteDetails>,
     #[serde(default)]
     error: Value,
@@ -158,12 +158,12 @@ struct IncompleteDetails {
 }
 
 #[derive(Default, Deserialize)]
-struct TokenCounts {
+struct ResponsesUsage {
     input_tokens: Option<u64>,
     output_tokens: Option<u64>,
 }
 
-fn parts(call: &Call<'_>, content: &Content) -> Value {
+fn parts(call: &ArrangedRequest<'_>, content: &Content) -> Value {
     let part = |part| match part {
         Part::Text(text) => json!({"type": "input_text", "text": text}),
         Part::Image(image) => {

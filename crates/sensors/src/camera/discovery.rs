@@ -67,15 +67,15 @@ pub enum Alignment {
 
 /// The topics that carry one camera's pictures, the best first.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Camera {
+pub struct CameraTopics {
     pub key: String,
     pub topics: Vec<String>,
-    pub role: Role,
+    pub role: CameraOrigin,
     pub depth: Option<DepthSource>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Role {
+pub enum CameraOrigin {
     Configured,
     Found,
     /// It repeats the view of another camera, so it is shown only on request.
@@ -84,7 +84,7 @@ pub enum Role {
     Depth,
 }
 
-impl Camera {
+impl CameraTopics {
     pub fn answers_to(&self, absolute: &str) -> bool {
         self.key == absolute || self.topics.iter().any(|topic| topic == absolute)
     }
@@ -93,16 +93,17 @@ impl Camera {
 /// The `frame_id` of each camera that has told it, by the camera's folder.
 pub type FrameIds = HashMap<String, String>;
 
-pub fn cameras(selection: &CameraSelection, advertised: &[ImageTopicInfo], frames: &FrameIds) -> Vec<Camera> {
+pub fn cameras(selection: &CameraSelection, advertised: &[ImageTopicInfo], frames: &FrameIds) -> Vec<CameraTopics> {
     let (mut depths, colours): (Vec<_>, Vec<_>) = group(advertised).into_iter().partition(is_depth);
     if selection.ignores_depth {
         depths.clear();
     }
-    let mut cameras: Vec<Camera> = if selection.topics.is_empty() {
-        let is_alone = |depth: &&Camera| !colours.iter().any(|colour| is_on_device(&colour.topics[0], &depth.key));
+    let mut cameras: Vec<CameraTopics> = if selection.topics.is_empty() {
+        let is_alone =
+            |depth: &&CameraTopics| !colours.iter().any(|colour| is_on_device(&colour.topics[0], &depth.key));
         let namespace = absolute_topic("", &selection.namespace);
         let mut found: Vec<_> = colours.iter().chain(depths.iter().filter(is_alone)).cloned().collect();
-        let is_own = |camera: &Camera| {
+        let is_own = |camera: &CameraTopics| {
             let is_other_robots = advertised.iter().any(|info| info.is_other_robots && info.topic == camera.topics[0]);
             camera.topics[0].starts_with(&namespace) && !is_other_robots
         };
@@ -111,11 +112,11 @@ pub fn cameras(selection: &CameraSelection, advertised: &[ImageTopicInfo], frame
         for camera in
             found.iter_mut().filter(|camera| colours.iter().any(|other| repeats_view(&camera.key, &other.key)))
         {
-            camera.role = Role::Repeat;
+            camera.role = CameraOrigin::Repeat;
         }
         found
     } else {
-        selection.topics.iter().map(|topic| single(topic, Role::Configured)).collect()
+        selection.topics.iter().map(|topic| single(topic, CameraOrigin::Configured)).collect()
     };
 
     for index in 0..cameras.len() {
@@ -124,20 +125,22 @@ pub fn cameras(selection: &CameraSelection, advertised: &[ImageTopicInfo], frame
         };
         let topic = depth.topics[0].clone();
         match cameras.iter_mut().find(|camera| camera.answers_to(&topic)) {
-            Some(known) if known.role == Role::Found => *known = Camera { role: Role::Depth, ..depth },
+            Some(known) if known.role == CameraOrigin::Found => {
+                *known = CameraTopics { role: CameraOrigin::Depth, ..depth }
+            }
             Some(_) => {}
-            None => cameras.push(Camera { role: Role::Depth, ..depth }),
+            None => cameras.push(CameraTopics { role: CameraOrigin::Depth, ..depth }),
         }
         cameras[index].depth = Some(DepthSource { topic, alignment });
     }
     cameras
 }
 
-fn single(topic: &str, role: Role) -> Camera {
-    Camera { key: topic.to_owned(), topics: vec![topic.to_owned()], role, depth: None }
+fn single(topic: &str, role: CameraOrigin) -> CameraTopics {
+    CameraTopics { key: topic.to_owned(), topics: vec![topic.to_owned()], role, depth: None }
 }
 
-fn group(advertised: &[ImageTopicInfo]) -> Vec<Camera> {
+fn group(advertised: &[ImageTopicInfo]) -> Vec<CameraTopics> {
     let mut groups = BTreeMap::<&str, Vec<String>>::new();
     for ImageTopicInfo { topic, .. } in advertised {
         groups.entry(ImageTopic::parse(topic).camera).or_default().push(topic.clone());
@@ -148,40 +151,40 @@ fn group(advertised: &[ImageTopicInfo]) -> Vec<Camera> {
             topics.retain(|topic| ImageTopic::parse(topic).has_usable_transport());
         }
         topics.sort_by_key(|topic| ImageTopic::parse(topic).rank);
-        Camera { key: key.to_owned(), topics, role: Role::Found, depth: None }
+        CameraTopics { key: key.to_owned(), topics, role: CameraOrigin::Found, depth: None }
     };
     groups.into_iter().map(camera).collect()
 }
 
 fn depth_of(
-    camera: &Camera,
+    camera: &CameraTopics,
     selection: &CameraSelection,
-    (colours, depths): (&[Camera], &[Camera]),
+    (colours, depths): (&[CameraTopics], &[CameraTopics]),
     frames: &FrameIds,
-) -> Option<(Camera, Alignment)> {
-    if selection.ignores_depth || camera.role == Role::Repeat {
+) -> Option<(CameraTopics, Alignment)> {
+    if selection.ignores_depth || camera.role == CameraOrigin::Repeat {
         return None;
     }
     let colour = ImageTopic::parse(&camera.topics[0]);
     let vouched = selection.depth_topics.iter().find(|(topic, _)| ImageTopic::parse(topic).camera == colour.camera);
     if let Some((_, depth)) = vouched {
-        return Some((single(depth, Role::Depth), Alignment::Vouched));
+        return Some((single(depth, CameraOrigin::Depth), Alignment::Vouched));
     }
     if is_depth(camera) {
         return None;
     }
-    let is_on_its_device = |depth: &Camera| is_on_device(&camera.topics[0], &depth.key);
+    let is_on_its_device = |depth: &CameraTopics| is_on_device(&camera.topics[0], &depth.key);
     // Careless drivers give every camera one `frame_id`, so a match counts only if no other camera has a claim.
     let others =
         || colours.iter().filter(|other| other.key != colour.camera && !repeats_view(&other.key, colour.camera));
     let frame = frames.get(colour.camera).filter(|frame| others().all(|other| frames.get(&other.key) != Some(frame)));
-    let shares_frame = |depth: &Camera| {
+    let shares_frame = |depth: &CameraTopics| {
         let is_taken = !is_on_its_device(depth) && others().any(|other| is_on_device(&other.topics[0], &depth.key));
         frame.is_some() && frames.get(&depth.key) == frame && !is_taken
     };
-    let is_named = |depth: &Camera| is_on_its_device(depth) && names_alignment(&depth.key, colour.camera);
+    let is_named = |depth: &CameraTopics| is_on_its_device(depth) && names_alignment(&depth.key, colour.camera);
     let candidates = depths.iter().filter(|depth| is_on_its_device(depth) || shares_frame(depth));
-    let rank = |depth: &&Camera| {
+    let rank = |depth: &&CameraTopics| {
         (is_named(depth) || shares_frame(depth), is_on_its_device(depth), device_of(&depth.key).len(), is_named(depth))
     };
     let mut best = candidates.max_by_key(rank)?.clone();
@@ -190,7 +193,7 @@ fn depth_of(
     Some((best, alignment))
 }
 
-fn is_depth(camera: &Camera) -> bool {
+fn is_depth(camera: &CameraTopics) -> bool {
     ImageTopic::parse(&camera.topics[0]).channel() == Channel::Depth
 }
 
@@ -198,7 +201,7 @@ fn is_depth(camera: &Camera) -> bool {
 mod tests {
     use super::*;
 
-    fn found(selection: &CameraSelection, topics: &[&str]) -> Vec<Camera> {
+    fn found(selection: &CameraSelection, topics: &[&str]) -> Vec<CameraTopics> {
         let publishers = Publishers { nodes: Vec::new(), qos: Qos { reliable: true, latched: false } };
         let advertise = |topic: &&str| ImageTopicInfo {
             topic: topic.to_string(),
@@ -237,7 +240,7 @@ mod tests {
         ] {
             let cameras = found(&CameraSelection::default(), &[others, &[depth, colour]].concat());
             let best: Vec<_> = cameras.iter().map(|camera| (camera.topics[0].as_str(), camera.role)).collect();
-            assert_eq!(best, [(colour, Role::Found), (depth, Role::Depth)]);
+            assert_eq!(best, [(colour, CameraOrigin::Found), (depth, CameraOrigin::Depth)]);
             assert_eq!(cameras[0].depth.as_ref().unwrap().topic, depth);
         }
     }
@@ -283,7 +286,10 @@ mod tests {
             cameras[0].depth,
             Some(DepthSource { topic: "/z/image_rect".into(), alignment: Alignment::Vouched })
         );
-        assert_eq!(cameras.iter().map(|camera| camera.role).collect::<Vec<_>>(), [Role::Found, Role::Depth]);
+        assert_eq!(
+            cameras.iter().map(|camera| camera.role).collect::<Vec<_>>(),
+            [CameraOrigin::Found, CameraOrigin::Depth]
+        );
         assert_eq!(cameras[1].topics, ["/z/image_rect"]);
     }
 }

@@ -33,14 +33,14 @@ pub struct HistoryLimits {
 #[derive(Default)]
 pub struct History {
     /// Oldest first.
-    entries: VecDeque<Entry>,
+    entries: VecDeque<HistoryEntry>,
     bytes: usize,
     /// The recent moments for which the nearest frame is to be kept.
     wanted: Vec<Moment>,
     pub coverage: Coverage,
 }
 
-struct Entry {
+struct HistoryEntry {
     frame: CameraFrame,
     reason: Reason,
 }
@@ -60,7 +60,7 @@ impl History {
 
     /// Oldest first.
     pub fn keyframes(&self) -> impl Iterator<Item = &Keyframe> {
-        self.entries.iter().filter_map(Entry::keyframe)
+        self.entries.iter().filter_map(HistoryEntry::keyframe)
     }
 
     pub fn bytes(&self) -> usize {
@@ -70,7 +70,7 @@ impl History {
     pub fn push(&mut self, frame: CameraFrame, window: Duration, now: Time) {
         let newest = frame.time;
         let is_depth = frame.frame.is_depth();
-        self.insert(self.entries.len(), Entry { frame, reason: Reason::Recent });
+        self.insert(self.entries.len(), HistoryEntry { frame, reason: Reason::Recent });
         for index in (0..self.entries.len().saturating_sub(LAST_FRAMES)).rev() {
             if !matches!(self.entries[index].reason, Reason::Recent) {
                 continue;
@@ -94,7 +94,7 @@ impl History {
                 let index = self.entries.partition_point(|entry| entry.frame.time < keyframe.frame.time);
                 // It is newer than the newest only if that has since proved to be a frozen frame.
                 if index < self.entries.len() {
-                    self.insert(index, Entry { frame: keyframe.frame.clone(), reason });
+                    self.insert(index, HistoryEntry { frame: keyframe.frame.clone(), reason });
                 }
             }
         }
@@ -121,7 +121,7 @@ impl History {
 
     /// One frame just past the window stays, or thinning would leave the window's far end empty.
     pub fn expire(&mut self, window: Duration, now: Time) {
-        let age = |entry: &Entry| now.since(entry.frame.time);
+        let age = |entry: &HistoryEntry| now.since(entry.frame.time);
         while self.entries.len() > 1
             && (age(&self.entries[1]) >= window || age(&self.entries[0]) > window.mul_f64(1.25))
         {
@@ -161,7 +161,7 @@ impl History {
         let loss = |index: usize| {
             let [before, entry, after] = [index - 1, index, index + 1].map(|index| &self.entries[index]);
             let worth = entry.keyframe().map_or(0.1, |keyframe| {
-                let next = self.entries.range(index + 1..).find_map(Entry::keyframe).unwrap_or(keyframe);
+                let next = self.entries.range(index + 1..).find_map(HistoryEntry::keyframe).unwrap_or(keyframe);
                 1.0 + f64::from(keyframe.change.min(next.change).min(0.1)) * 300.0
             });
             let gap = after.frame.time.since(before.frame.time).as_secs_f64();
@@ -171,7 +171,7 @@ impl History {
         self.remove(inner.min_by(|a, b| a.0.total_cmp(&b.0)).map_or(0, |(_, index)| index));
     }
 
-    fn insert(&mut self, index: usize, entry: Entry) {
+    fn insert(&mut self, index: usize, entry: HistoryEntry) {
         self.bytes += entry.frame.frame.bytes();
         self.entries.insert(index, entry);
     }
@@ -181,7 +181,7 @@ impl History {
     }
 }
 
-impl Entry {
+impl HistoryEntry {
     fn keyframe(&self) -> Option<&Keyframe> {
         if let Reason::Keyframe(keyframe) = &self.reason { Some(keyframe) } else { None }
     }

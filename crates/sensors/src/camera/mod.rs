@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
 use super::keyframes::{Keyframe, Thumbnail};
-use super::senders::Delivery;
+use super::senders::ReceivedMessage;
 use super::{Moment, Stamp, Subscription};
 use crate::blocking::off_thread;
 use crate::clock::{Clock, Time};
@@ -261,7 +261,7 @@ impl Cameras {
     }
 
     /// Stores a frame, or notes what is wrong with it.
-    pub(super) fn receive(&self, frame: Frame, delivery: Delivery<'_>, is_other_robots: impl Fn(&str) -> bool) {
+    pub(super) fn receive(&self, frame: Frame, delivery: ReceivedMessage<'_>, is_other_robots: impl Fn(&str) -> bool) {
         self.registry.lock().receive(frame.with_true_layout(), delivery, is_other_robots, self.clock.now());
         self.changed.notify_waiters();
     }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use super::discovery::{self, Camera, FrameIds, ImageTopicInfo, Role};
+use super::discovery::{self, CameraOrigin, CameraTopics, FrameIds, ImageTopicInfo};
 use super::stream::ImageStream;
 use super::{
     Alignment, CameraError, CameraFrame, CameraSelection, CameraStatus, DepthSource, HistoryLimits, Recollection,
@@ -13,7 +13,7 @@ use crate::clock::Time;
 use crate::conventions::ImageTopic;
 use crate::doubt::Doubt;
 use crate::keyframes::Keyframe;
-use crate::senders::Delivery;
+use crate::senders::ReceivedMessage;
 use crate::text::list_some;
 use crate::{Subscription, absolute_topic};
 use lookout_frame::{Channel, Frame, FrameError};
@@ -46,9 +46,9 @@ pub struct Registry {
     frame_ids: FrameIds,
     has_new_frame_id: bool,
     /// All cameras that `known` and `frame_ids` make.
-    found: Vec<Camera>,
+    found: Vec<CameraTopics>,
     /// Those of them that are followed: all, up to the cap.
-    cameras: Vec<Camera>,
+    cameras: Vec<CameraTopics>,
     /// Has at least the best topic of each followed camera.
     streams: HashMap<String, ImageStream>,
     /// Past the cap, silent cameras take turns. This holds when each was last followed.
@@ -120,7 +120,7 @@ impl Registry {
 
     /// The cameras to follow. If there are too many, the live ones come first, then those on trial,
     /// then those that have waited longest for a trial, and last those that have left the graph.
-    fn within_cap(&mut self, now: Time) -> Vec<Camera> {
+    fn within_cap(&mut self, now: Time) -> Vec<CameraTopics> {
         if self.found.len() <= MAX_CAMERAS {
             return self.found.clone();
         }
@@ -151,8 +151,11 @@ impl Registry {
         let mut previous = std::mem::take(&mut self.streams);
         for camera in &self.cameras {
             for topic in &camera.topics {
-                let channel =
-                    if camera.role == Role::Depth { Channel::Depth } else { ImageTopic::parse(topic).channel() };
+                let channel = if camera.role == CameraOrigin::Depth {
+                    Channel::Depth
+                } else {
+                    ImageTopic::parse(topic).channel()
+                };
                 let new = || ImageStream::new(topic, channel, &self.selection, now);
                 let stream =
                     self.streams.entry(topic.clone()).or_insert_with(|| previous.remove(topic).unwrap_or_else(new));
@@ -169,11 +172,13 @@ impl Registry {
 
     /// Some drivers compute depth only while it is subscribed to, so it is let go with its camera.
     fn is_unused_depth(&self, topic: &str, now: Time) -> bool {
-        let Some(depth) = self.cameras.iter().find(|camera| camera.role == Role::Depth && camera.answers_to(topic))
+        let Some(depth) =
+            self.cameras.iter().find(|camera| camera.role == CameraOrigin::Depth && camera.answers_to(topic))
         else {
             return false;
         };
-        let uses_it = |camera: &&Camera| camera.depth.as_ref().is_some_and(|source| depth.answers_to(&source.topic));
+        let uses_it =
+            |camera: &&CameraTopics| camera.depth.as_ref().is_some_and(|source| depth.answers_to(&source.topic));
         !self.cameras.iter().filter(uses_it).any(|camera| {
             let stream = self.stream(camera, now);
             stream.is_receiving(now) || now.since(stream.rate.last().unwrap_or(stream.since)) < DEPTH_LINGER
@@ -181,7 +186,7 @@ impl Registry {
     }
 
     pub fn limit_reached(&self) -> Option<String> {
-        let is_advertised = |camera: &&Camera| camera.topics.iter().any(|topic| self.advertised(topic).is_some());
+        let is_advertised = |camera: &&CameraTopics| camera.topics.iter().any(|topic| self.advertised(topic).is_some());
         let count = if self.found.len() > MAX_CAMERAS { self.found.iter().filter(is_advertised).count() } else { 0 };
         (count > MAX_CAMERAS).then(|| {
             format!("there are {count} cameras, and the limit is {MAX_CAMERAS} at a time; choose them in `cameras`")
@@ -198,7 +203,7 @@ impl Registry {
         };
         let can_measure = has_clouds || depths().next().is_some();
         let measurable = self.streams.values().filter(|stream| {
-            let has_depth = |camera: &Camera| camera.depth.is_some() && camera.answers_to(&stream.topic);
+            let has_depth = |camera: &CameraTopics| camera.depth.is_some() && camera.answers_to(&stream.topic);
             if shows_depth(stream) {
                 !self.is_unused_depth(&stream.topic, now)
             } else {
@@ -237,7 +242,13 @@ impl Registry {
         }
     }
 
-    pub fn receive(&mut self, frame: Frame, delivery: Delivery<'_>, is_other_robots: impl Fn(&str) -> bool, now: Time) {
+    pub fn receive(
+        &mut self,
+        frame: Frame,
+        delivery: ReceivedMessage<'_>,
+        is_other_robots: impl Fn(&str) -> bool,
+        now: Time,
+    ) {
         self.note_frame_id(ImageTopic::parse(delivery.topic).camera, &frame.header.frame_id);
         let Some(stream) = self.streams.get_mut(delivery.topic) else { return };
         // Only its first frame shows whose a camera is. It must not be seen before the camera is dropped.
@@ -374,7 +385,7 @@ impl Registry {
 
     pub fn aligned_by_name_with(&self, depth: &CameraFrame, now: Time) -> Option<CameraFrame> {
         let is_it = |source: &DepthSource| {
-            let is_its_camera = |camera: &Camera| camera.topics.iter().any(|topic| **topic == *depth.topic);
+            let is_its_camera = |camera: &CameraTopics| camera.topics.iter().any(|topic| **topic == *depth.topic);
             source.alignment == Alignment::Named && self.find(&source.topic).is_ok_and(is_its_camera)
         };
         let camera = self.cameras.iter().find(|camera| camera.depth.as_ref().is_some_and(is_it))?;
@@ -392,7 +403,7 @@ impl Registry {
     }
 
     /// The camera's best live stream, or else the one that was heard last.
-    fn stream(&self, camera: &Camera, now: Time) -> &ImageStream {
+    fn stream(&self, camera: &CameraTopics, now: Time) -> &ImageStream {
         let streams = || camera.topics.iter().filter_map(|topic| self.streams.get(topic));
         let last_heard =
             |stream: &&ImageStream| (stream.newest().map(|frame| frame.time), stream.rate.last().is_some());
@@ -402,14 +413,16 @@ impl Registry {
 
     /// The cameras that go out with every question. Depth is one only on a robot with nothing else,
     /// or if the user has named it.
-    fn views(&self, now: Time) -> Vec<&Camera> {
-        let is_found_depth = |camera: &&Camera| camera.role == Role::Found && shows_depth(self.stream(camera, now));
-        let candidates = self.cameras.iter().filter(|camera| !matches!(camera.role, Role::Depth | Role::Repeat));
+    fn views(&self, now: Time) -> Vec<&CameraTopics> {
+        let is_found_depth =
+            |camera: &&CameraTopics| camera.role == CameraOrigin::Found && shows_depth(self.stream(camera, now));
+        let candidates =
+            self.cameras.iter().filter(|camera| !matches!(camera.role, CameraOrigin::Depth | CameraOrigin::Repeat));
         let (depth, pictures): (Vec<_>, Vec<_>) = candidates.partition(is_found_depth);
         if pictures.is_empty() { depth } else { pictures }
     }
 
-    fn choose(&self, names: Option<&[String]>, now: Time) -> Result<Vec<&Camera>, CameraError> {
+    fn choose(&self, names: Option<&[String]>, now: Time) -> Result<Vec<&CameraTopics>, CameraError> {
         let Some(names) = names else { return Ok(self.views(now)) };
         let mut chosen = Vec::new();
         for name in names {
@@ -430,10 +443,10 @@ impl Registry {
         best.ok_or_else(|| CameraError::Silent(self.describe_absence()))
     }
 
-    fn find(&self, name: &str) -> Result<&Camera, CameraError> {
+    fn find(&self, name: &str) -> Result<&CameraTopics, CameraError> {
         let spellings = [absolute_topic(name, &self.selection.namespace), absolute_topic(name, "/")];
         let exact = spellings.iter().find_map(|name| self.cameras.iter().find(|camera| camera.answers_to(name)));
-        let in_folder = |camera: &&Camera| ImageTopic::parse(&camera.topics[0]).camera == spellings[0];
+        let in_folder = |camera: &&CameraTopics| ImageTopic::parse(&camera.topics[0]).camera == spellings[0];
         exact.or_else(|| self.cameras.iter().find(in_folder)).ok_or_else(|| {
             let topics: Vec<_> = self.cameras.iter().map(|camera| &camera.topics[0]).collect();
             let known = if topics.is_empty() {
@@ -445,9 +458,9 @@ impl Registry {
         })
     }
 
-    fn describe(&self, cameras: Vec<&Camera>, now: Time) -> Vec<CameraStatus> {
+    fn describe(&self, cameras: Vec<&CameraTopics>, now: Time) -> Vec<CameraStatus> {
         let views = self.views(now);
-        let describe = |camera: &Camera| {
+        let describe = |camera: &CameraTopics| {
             let stream = self.stream(camera, now);
             let is_live = stream.current(now).is_some();
             CameraStatus {

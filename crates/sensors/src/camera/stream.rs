@@ -10,7 +10,7 @@ use crate::Arrival;
 use crate::clock::Time;
 use crate::doubt::{Check, Doubt};
 use crate::rate::FrameRate;
-use crate::senders::{Dated, Delivery, Senders};
+use crate::senders::{Dated, ReceivedMessage, Senders};
 use lookout_frame::{Channel, Frame, FrameError, Layout, VideoStream};
 
 /// For this long after a camera starts, nearly black frames are taken for its warming up.
@@ -89,7 +89,7 @@ impl ImageStream {
         }
     }
 
-    pub fn receive(&mut self, frame: Frame, delivery: Delivery<'_>, window: Duration, now: Time) {
+    pub fn receive(&mut self, frame: Frame, delivery: ReceivedMessage<'_>, window: Duration, now: Time) {
         let arrival = delivery.arrival;
         let is_repeat = self.is_repeated_whole(&frame, arrival);
         let Some(checked) = self.check(frame, arrival).transpose() else { return };

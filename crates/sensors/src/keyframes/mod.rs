@@ -43,7 +43,7 @@ pub struct Keyframe {
 
 /// What one camera gave in one round.
 #[derive(Default)]
-pub struct Sample {
+pub struct CameraSample {
     /// The new keyframes, oldest first.
     pub keyframes: Vec<Keyframe>,
     /// The newest frame that was decoded, whether or not anything changed in it.
@@ -57,7 +57,7 @@ pub struct Sample {
 }
 
 /// By topic.
-pub type Samples = HashMap<String, Sample>;
+pub type CameraSamples = HashMap<String, CameraSample>;
 
 pub struct Sampler {
     sensors: SensorInput,
@@ -71,7 +71,7 @@ impl Sampler {
 
     /// Samples these cameras, files their keyframes in the history, and forgets all other cameras.
     /// `watched` are those of them that a watch depends on. It blocks.
-    pub fn sample(&mut self, topics: &BTreeSet<String>, watched: &BTreeSet<String>) -> Samples {
+    pub fn sample(&mut self, topics: &BTreeSet<String>, watched: &BTreeSet<String>) -> CameraSamples {
         self.selectors.retain(|topic, _| topics.contains(topic));
         let unwatched_rest = LONGEST_REST * topics.len().div_ceil(CAMERAS_AT_FULL_PACE) as u32;
         let sample = |topic: &String| {
@@ -82,7 +82,13 @@ impl Sampler {
         topics.iter().map(sample).collect()
     }
 
-    fn sample_camera(&mut self, topic: &str, is_watched: bool, camera_count: u32, longest_rest: Duration) -> Sample {
+    fn sample_camera(
+        &mut self,
+        topic: &str,
+        is_watched: bool,
+        camera_count: u32,
+        longest_rest: Duration,
+    ) -> CameraSample {
         let SensorInput { cameras, robot, clock, .. } = &self.sensors;
         let selector = self.selectors.entry(topic.to_owned()).or_default();
         let keep = |keyframe: &mut Keyframe| {

@@ -3,7 +3,7 @@
 //! A change in a still scene is a keyframe at once. From then on there is one a second, for as long
 //! as the scene changes. Something that comes and goes between two of them gets one of its own.
 
-use super::{KEYFRAME_INTERVAL, Keyframe, SAMPLE_INTERVAL, Sample, Thumbnail};
+use super::{CameraSample, KEYFRAME_INTERVAL, Keyframe, SAMPLE_INTERVAL, Thumbnail};
 use crate::CameraFrame;
 use crate::clock::Time;
 use crate::placement::Placement;
@@ -67,14 +67,14 @@ impl Selector {
         self.last_fault = Some(fault);
     }
 
-    pub fn select(&mut self, now: Time) -> Sample {
+    pub fn select(&mut self, now: Time) -> CameraSample {
         let is_time = self.reference.as_ref().is_none_or(|(_, selected)| is_due(*selected + KEYFRAME_INTERVAL, now));
-        Sample {
+        CameraSample {
             keyframes: if is_time { self.take_keyframes(now) } else { Vec::new() },
             newest: self.newest.clone(),
             fine: self.fine.clone(),
             fault: self.last_fault.clone().filter(|_| self.bad_frames >= MAX_BAD_FRAMES),
-            ..Sample::default()
+            ..CameraSample::default()
         }
     }
 

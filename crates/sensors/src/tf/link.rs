@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::rigid::{Rigid, Tolerance};
-use super::track::{Role, Track};
+use super::rigid::{PoseTolerance, Rigid};
+use super::track::{LinkRole, Track};
 use crate::clock::Time;
 use crate::doubt::{Check, Doubt};
 use crate::{Arrival, Moment};
@@ -11,9 +11,9 @@ use crate::{Arrival, Moment};
 /// Of more publishers than this, the one that has been silent for longest is forgotten.
 const MAX_TRACKS: usize = 4;
 /// Two sources of a moving link agree if they are this near. They are never read at quite the same time.
-const MOVING_AGREEMENT: Tolerance = Tolerance { metres: 0.1, radians: 0.05 };
+const MOVING_AGREEMENT: PoseTolerance = PoseTolerance { metres: 0.1, radians: 0.05 };
 /// Two sources of a static link agree if they differ by no more than a drawing does from a calibration.
-const STATIC_AGREEMENT: Tolerance = Tolerance { metres: 0.03, radians: 0.02 };
+const STATIC_AGREEMENT: PoseTolerance = PoseTolerance { metres: 0.03, radians: 0.02 };
 
 pub struct Link {
     pub first_heard: Time,
@@ -24,7 +24,7 @@ pub struct Link {
 /// One transform, as a link takes it.
 pub struct Claim<'a> {
     pub parent: &'a str,
-    pub role: Role,
+    pub role: LinkRole,
     pub pose: Rigid,
     pub stamp_ns: i64,
     pub arrival: Arrival,
@@ -38,7 +38,7 @@ impl Link {
     pub fn add(&mut self, Claim { parent, role, pose, stamp_ns, arrival }: Claim<'_>, buffer: Duration) {
         let is_from_here = |track: &Track| track.publisher == arrival.publisher && track.role == role;
         // A static transform is sent once, so a publisher that sends another has withdrawn the first.
-        self.tracks.retain(|track| !(role == Role::Static && is_from_here(track) && track.parent != parent));
+        self.tracks.retain(|track| !(role == LinkRole::Static && is_from_here(track) && track.parent != parent));
         let track = match self.tracks.iter().position(|track| is_from_here(track) && track.parent == parent) {
             Some(index) => {
                 let mut track = self.tracks.remove(index);
@@ -47,7 +47,7 @@ impl Link {
             }
             None => Track::new(parent, role, pose, stamp_ns, arrival),
         };
-        self.tracks.retain(|other| other.role == Role::Static || arrival.time.since(other.heard) <= buffer);
+        self.tracks.retain(|other| other.role == LinkRole::Static || arrival.time.since(other.heard) <= buffer);
         self.tracks.truncate(MAX_TRACKS - 1);
         self.tracks.insert(0, track);
     }
@@ -62,7 +62,7 @@ impl Link {
     }
 
     pub fn is_static(&self) -> bool {
-        self.main().role == Role::Static
+        self.main().role == LinkRole::Static
     }
 
     /// The link at a moment. If its publisher has been replaced since, the earlier one tells.
@@ -83,12 +83,12 @@ impl Link {
     /// Whether two publishers gave different poses for one moment near a time.
     fn has_rivals(&self, time: Time) -> bool {
         let contradicts = |track: &Track, other: &Track| {
-            let both_static = track.role == Role::Static && other.role == Role::Static;
+            let both_static = track.role == LinkRole::Static && other.role == LinkRole::Static;
             let claim = if both_static { Some((track.around(time), Moment::at(time))) } else { track.nearest(time) };
             let Some((pose, moment)) = claim else { return false };
             let tolerance = if both_static { STATIC_AGREEMENT } else { MOVING_AGREEMENT };
             // One that stopped before the other began was replaced, as by a restart.
-            let is_concurrent = other.role == Role::Static || other.heard >= moment.time;
+            let is_concurrent = other.role == LinkRole::Static || other.heard >= moment.time;
             let differs = |(rival, _): (Rigid, _)| track.parent != other.parent || !pose.is_near(rival, tolerance);
             is_concurrent && other.at(moment, "").is_some_and(differs)
         };
@@ -99,13 +99,13 @@ impl Link {
 
     /// Whether a static transform is contradicted. Its publisher may have ended, which nothing announces.
     pub fn has_static_rival(&self, now: Time) -> bool {
-        self.tracks.len() > 1 && self.tracks.iter().any(|track| track.role == Role::Static) && self.has_rivals(now)
+        self.tracks.len() > 1 && self.tracks.iter().any(|track| track.role == LinkRole::Static) && self.has_rivals(now)
     }
 
     /// Forgets the static transforms that another has followed, and that have not been heard since a time.
     pub fn forget_static_before(&mut self, time: Time) {
         let main = self.tracks.remove(0);
-        self.tracks.retain(|track| track.role != Role::Static || track.heard >= time);
+        self.tracks.retain(|track| track.role != LinkRole::Static || track.heard >= time);
         self.tracks.insert(0, main);
     }
 }

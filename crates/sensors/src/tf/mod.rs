@@ -24,8 +24,8 @@ use crate::clock::{Clock, Time};
 use crate::doubt::{Check, Doubt, Observation};
 use crate::wait;
 use rigid::Rigid;
-use track::Role;
-use tree::{Path, Tree};
+use track::LinkRole;
+use tree::{FrameChain, Tree};
 
 /// Transforms are kept for as long as frames are, and this much more for a slow model to look at one.
 const BUFFER_MARGIN: Duration = Duration::from_secs(30);
@@ -168,10 +168,11 @@ impl Transforms {
         let now = self.clock.now();
         let tree = self.tree.lock();
         let path = tree.path(frame, reference)?;
-        let moving = || path.links().map(|child| tree.links[child].main()).filter(|track| track.role != Role::Static);
+        let moving =
+            || path.links().map(|child| tree.links[child].main()).filter(|track| track.role != LinkRole::Static);
         let others_advance = moving().any(|track| track.has_advanced());
         // A localiser's correction holds for a while, so it holds the rest back only once it is stale.
-        let holds_back = |&(role, time): &(Role, Time)| role == Role::Motion || now.since(time) > STALE_AFTER;
+        let holds_back = |&(role, time): &(LinkRole, Time)| role == LinkRole::Motion || now.since(time) > STALE_AFTER;
         let last_known = || moving().map(|track| (track.role, track.last_known(others_advance)));
         let time = last_known().filter(holds_back).map(|(_, time)| time).min();
         let time = time.or_else(|| last_known().map(|(_, time)| time).min());
@@ -232,7 +233,7 @@ impl Transforms {
 
 /// Chains the links of a path, each as `read` gives it.
 fn compose(
-    path: &Path<'_>,
+    path: &FrameChain<'_>,
     read: impl Fn(&str) -> Result<(Rigid, Doubt), TfError>,
 ) -> Result<(DAffine3, Doubt), TfError> {
     let mut doubt = Doubt::default();

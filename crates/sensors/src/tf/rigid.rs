@@ -12,7 +12,7 @@ pub struct Rigid {
 
 /// How far two poses may differ.
 #[derive(Debug, Clone, Copy)]
-pub struct Tolerance {
+pub struct PoseTolerance {
     pub metres: f64,
     pub radians: f64,
 }
@@ -34,20 +34,20 @@ impl Rigid {
         Self { translation: self.translation.lerp(other.translation, share), rotation: self.rotation * turn }
     }
 
-    pub fn is_near(self, other: Self, tolerance: Tolerance) -> bool {
+    pub fn is_near(self, other: Self, tolerance: PoseTolerance) -> bool {
         let apart = self.apart_from(other);
         apart.metres <= tolerance.metres && apart.radians <= tolerance.radians
     }
 
     /// Whether it lies on the way from one pose to another, give or take a step to the side and back.
-    pub fn is_between(self, from: Self, to: Self, side_step: Tolerance) -> bool {
+    pub fn is_between(self, from: Self, to: Self, side_step: PoseTolerance) -> bool {
         let by_here = from.apart_from(self) + self.apart_from(to);
         let allowed = from.apart_from(to) + side_step * 2.0;
         by_here.metres <= allowed.metres && by_here.radians <= allowed.radians
     }
 
-    fn apart_from(self, other: Self) -> Tolerance {
-        Tolerance { metres: self.translation.distance(other.translation), radians: self.turn_to(other).length() }
+    fn apart_from(self, other: Self) -> PoseTolerance {
+        PoseTolerance { metres: self.translation.distance(other.translation), radians: self.turn_to(other).length() }
     }
 
     /// The shorter way round, as an axis whose length is the angle.
@@ -57,7 +57,7 @@ impl Rigid {
     }
 }
 
-impl Add for Tolerance {
+impl Add for PoseTolerance {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
@@ -65,7 +65,7 @@ impl Add for Tolerance {
     }
 }
 
-impl Mul<f64> for Tolerance {
+impl Mul<f64> for PoseTolerance {
     type Output = Self;
 
     fn mul(self, factor: f64) -> Self {

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::STALE_AFTER;
-use super::rigid::{Rigid, Tolerance};
+use super::rigid::{PoseTolerance, Rigid};
 use crate::clock::Time;
 use crate::doubt::{Check, Doubt};
 use crate::moment::{SAME_CLOCK, TRANSPORT_JITTER, delay_on_wall_clock};
@@ -13,7 +13,7 @@ use crate::{Arrival, Moment, Stamp};
 
 /// Transforms that are closer together than this, and hardly differ, add nothing but memory.
 const SPACING: Duration = Duration::from_millis(15);
-const HARDLY_MOVED: Tolerance = Tolerance { metres: 0.1, radians: 0.05 };
+const HARDLY_MOVED: PoseTolerance = PoseTolerance { metres: 0.1, radians: 0.05 };
 /// Bounds the memory of a link that is sent in bursts, or jumps with every message.
 const MAX_SAMPLES: usize = 12_000;
 /// How far a link's motion is continued past its last transform: just enough for a link at 10 Hz.
@@ -22,14 +22,14 @@ const MAX_EXTRAPOLATION: Duration = Duration::from_millis(125);
 /// was set back, as when a bag loops or a simulator is reset.
 const LATE_IN_A_ROW: usize = 3;
 /// No robot accelerates harder than this, in m/s² and rad/s².
-const MAX_ACCELERATION: Tolerance = Tolerance { metres: 30.0, radians: 100.0 };
+const MAX_ACCELERATION: PoseTolerance = PoseTolerance { metres: 30.0, radians: 100.0 };
 /// A link that has leapt away and back is doubted for this long before and after. That spans the
 /// gaps of a second source that sends once a second.
 const AROUND_A_LEAP: Duration = Duration::from_millis(1500);
 
 /// What a link is for, which decides how it may behave.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Role {
+pub enum LinkRole {
     /// It is how the robot was built.
     Static,
     /// It is a body's motion.
@@ -41,13 +41,13 @@ pub enum Role {
 pub struct Track {
     pub publisher: u128,
     pub parent: String,
-    pub role: Role,
+    pub role: LinkRole,
     /// When its last message came.
     pub heard: Time,
     /// In the order of their stamps, and of their times too. There is at least one.
-    samples: VecDeque<Sample>,
+    samples: VecDeque<PoseSample>,
     /// The transforms that have come late since the last that did not.
-    late: Vec<Sample>,
+    late: Vec<PoseSample>,
     /// Whether its stamps have ever advanced. Zero and constant ones say nothing.
     has_advanced: bool,
     /// How long the newest transform took from its stamp to being sent, if that is on the wall clock.
@@ -57,7 +57,7 @@ pub struct Track {
 }
 
 #[derive(Clone, Copy)]
-struct Sample {
+struct PoseSample {
     stamp_ns: i64,
     time: Time,
     pose: Rigid,
@@ -67,12 +67,12 @@ struct Sample {
 
 /// Where a moment lies on a track, by its stamps or else by its times.
 #[derive(Clone, Copy)]
-struct Place {
-    key: fn(&Sample) -> i64,
+struct TrackPosition {
+    key: fn(&PoseSample) -> i64,
     nanos: i64,
 }
 
-impl Place {
+impl TrackPosition {
     fn of_stamp(stamp_ns: i64) -> Self {
         Self { key: |sample| sample.stamp_ns, nanos: stamp_ns }
     }
@@ -82,19 +82,19 @@ impl Place {
     }
 
     /// How long after a sample it is.
-    fn after(self, sample: &Sample) -> Duration {
+    fn after(self, sample: &PoseSample) -> Duration {
         Time::from_nanos(self.nanos).since(Time::from_nanos((self.key)(sample)))
     }
 
     /// The same, in multiples of the step from that sample to the next.
-    fn share(self, from: &Sample, to: &Sample) -> f64 {
+    fn share(self, from: &PoseSample, to: &PoseSample) -> f64 {
         let step = (self.key)(to) - (self.key)(from);
         if step > 0 { (self.nanos - (self.key)(from)) as f64 / step as f64 } else { 1.0 }
     }
 }
 
 impl Track {
-    pub fn new(parent: &str, role: Role, pose: Rigid, stamp_ns: i64, arrival: Arrival) -> Self {
+    pub fn new(parent: &str, role: LinkRole, pose: Rigid, stamp_ns: i64, arrival: Arrival) -> Self {
         let wall_delay = delay_on_wall_clock(stamp_ns, arrival, false);
         let time = arrival.time - wall_delay.unwrap_or_default();
         Self {
@@ -102,7 +102,7 @@ impl Track {
             parent: parent.to_owned(),
             role,
             heard: arrival.time,
-            samples: [Sample { stamp_ns, time, pose, is_leap: false }].into(),
+            samples: [PoseSample { stamp_ns, time, pose, is_leap: false }].into(),
             late: Vec::new(),
             has_advanced: false,
             wall_delay,
@@ -116,8 +116,8 @@ impl Track {
         let newest = *self.newest();
         let is_known = self.wall_delay.is_some() && stamp_ns > newest.stamp_ns;
         let wall_delay = delay_on_wall_clock(stamp_ns, arrival, is_known).filter(|_| stamp_ns != newest.stamp_ns);
-        let sample = Sample { stamp_ns, time: arrival.time - wall_delay.unwrap_or_default(), pose, is_leap: false };
-        if self.role == Role::Static {
+        let sample = PoseSample { stamp_ns, time: arrival.time - wall_delay.unwrap_or_default(), pose, is_leap: false };
+        if self.role == LinkRole::Static {
             // It is kept beside the one that it replaces, which still holds for earlier pictures.
             if self.sample_before(sample.time).pose != pose {
                 self.samples.insert(self.samples.partition_point(|other| other.time <= sample.time), sample);
@@ -134,26 +134,26 @@ impl Track {
                 self.insert(self.samples.len(), sample);
             }
         }
-        let is_expired = |sample: &Sample| arrival.time.since(sample.time) > buffer;
+        let is_expired = |sample: &PoseSample| arrival.time.since(sample.time) > buffer;
         while self.samples.len() > MAX_SAMPLES || self.samples.get(1).is_some_and(is_expired) {
             self.samples.pop_front();
         }
     }
 
     /// A transform that is repeated whole is no news, so the link ages as if it were silent.
-    fn is_news(&self, sample: &Sample) -> bool {
+    fn is_news(&self, sample: &PoseSample) -> bool {
         let newest = self.newest();
         if self.has_advanced && sample.stamp_ns == newest.stamp_ns && sample.pose == newest.pose {
             return false;
         }
-        let is_soon =
-            sample.time.since(newest.time) < SPACING && Place::of_stamp(sample.stamp_ns).after(newest) < SPACING;
+        let is_soon = sample.time.since(newest.time) < SPACING
+            && TrackPosition::of_stamp(sample.stamp_ns).after(newest) < SPACING;
         !is_soon || !sample.pose.is_near(newest.pose, HARDLY_MOVED)
     }
 
     /// Puts a late transform in its place, as tf2 does, unless it shows that the clock was set back.
-    fn add_late(&mut self, sample: Sample) {
-        if Place::of_stamp(self.newest().stamp_ns).after(&sample) > MAX_DELAY {
+    fn add_late(&mut self, sample: PoseSample) {
+        if TrackPosition::of_stamp(self.newest().stamp_ns).after(&sample) > MAX_DELAY {
             self.late.push(sample);
         }
         if self.late.len() == LATE_IN_A_ROW {
@@ -180,11 +180,11 @@ impl Track {
         self.wall_delay = None;
         self.samples.clear();
         for sample in late {
-            self.insert(self.samples.len(), Sample { is_leap, ..sample });
+            self.insert(self.samples.len(), PoseSample { is_leap, ..sample });
         }
     }
 
-    fn insert(&mut self, index: usize, mut sample: Sample) {
+    fn insert(&mut self, index: usize, mut sample: PoseSample) {
         if let Some(before) = index.checked_sub(1) {
             sample.time = sample.time.max(self.samples[before].time);
         }
@@ -210,7 +210,7 @@ impl Track {
     /// the motion before or after it leads to expect.
     fn is_smooth(&self, index: usize) -> bool {
         let (from, to) = (&self.samples[index], &self.samples[index + 1]);
-        let continues = |far: &Sample, near: &Sample, end: &Sample| {
+        let continues = |far: &PoseSample, near: &PoseSample, end: &PoseSample| {
             let steps = 1.0 + self.seconds(near, end) / self.seconds(far, near);
             steps.is_finite() && far.pose.towards(near.pose, steps).is_near(end.pose, self.noise())
         };
@@ -223,22 +223,22 @@ impl Track {
     }
 
     /// How far a sound link may stray from smooth motion. A localiser's small turn about a far origin is a long step.
-    pub fn noise(&self) -> Tolerance {
-        Tolerance { metres: if self.role == Role::Localiser { 1.0 } else { 0.2 }, radians: 0.1 }
+    pub fn noise(&self) -> PoseTolerance {
+        PoseTolerance { metres: if self.role == LinkRole::Localiser { 1.0 } else { 0.2 }, radians: 0.1 }
     }
 
-    fn seconds(&self, a: &Sample, b: &Sample) -> f64 {
+    fn seconds(&self, a: &PoseSample, b: &PoseSample) -> f64 {
         let by_stamp = Duration::from_nanos(a.stamp_ns.abs_diff(b.stamp_ns));
         if self.has_advanced { by_stamp } else { a.time.abs_diff(b.time) }.as_secs_f64()
     }
 
-    fn newest(&self) -> &Sample {
+    fn newest(&self) -> &PoseSample {
         self.samples.back().expect("a track has a sample")
     }
 
     /// How long its last transform holds.
     fn slack(&self) -> Duration {
-        if self.role == Role::Localiser { STALE_AFTER } else { MAX_EXTRAPOLATION }
+        if self.role == LinkRole::Localiser { STALE_AFTER } else { MAX_EXTRAPOLATION }
     }
 
     /// When the link was last known. A constant stamp says nothing, unless `others_advance`: then it
@@ -256,7 +256,7 @@ impl Track {
     pub fn delay_of(&self, stamp_ns: i64, time: Time) -> Option<Duration> {
         let stamp = Time::from_nanos(stamp_ns);
         let is_about_to_have_it =
-            Place::of_stamp(stamp_ns).after(self.newest()).max(time.since(self.newest().time)) <= MAX_DELAY;
+            TrackPosition::of_stamp(stamp_ns).after(self.newest()).max(time.since(self.newest().time)) <= MAX_DELAY;
         let delay = match self.samples.get(self.samples.partition_point(|sample| sample.stamp_ns < stamp_ns)) {
             Some(next) => time.since(next.time - Time::from_nanos(next.stamp_ns).since(stamp)),
             None if is_about_to_have_it => Duration::ZERO,
@@ -273,16 +273,16 @@ impl Track {
     }
 
     /// The last sample up to a time, or else the first.
-    fn sample_before(&self, time: Time) -> &Sample {
+    fn sample_before(&self, time: Time) -> &PoseSample {
         &self.samples[self.samples.partition_point(|sample| sample.time <= time).saturating_sub(1)]
     }
 
     /// The link at a time, or as near to it as the track reaches.
     pub fn around(&self, time: Time) -> Rigid {
-        if self.role == Role::Static {
+        if self.role == LinkRole::Static {
             return self.sample_before(time).pose;
         }
-        let place = Place::of_time(time.clamp(self.samples[0].time, self.newest().time));
+        let place = TrackPosition::of_time(time.clamp(self.samples[0].time, self.newest().time));
         match self.index_before(place) {
             Some(index) if index + 1 < self.samples.len() && self.is_smooth(index) => self.between(index, place),
             index => self.samples[index.unwrap_or(0)].pose,
@@ -291,7 +291,7 @@ impl Track {
 
     /// The link at a moment, if the track reaches it. `child` names the link in the doubt.
     pub fn at(&self, moment: Moment, child: &str) -> Option<(Rigid, Doubt)> {
-        if self.role == Role::Static {
+        if self.role == LinkRole::Static {
             return Some((self.sample_before(moment.time).pose, Doubt::default()));
         }
         // It has been restarted since, so its stamps are those of another run.
@@ -303,8 +303,8 @@ impl Track {
         let sample = &self.samples[index];
         let elapsed = place.after(sample);
         // Some links are sent only now and then while they rest. For others, a long gap is an outage.
-        let is_bridged = |next: &&Sample| {
-            self.role == Role::Localiser
+        let is_bridged = |next: &&PoseSample| {
+            self.role == LinkRole::Localiser
                 || self.seconds(sample, next) <= STALE_AFTER.as_secs_f64()
                 || next.pose == sample.pose
         };
@@ -312,7 +312,7 @@ impl Track {
             _ if elapsed.is_zero() => (sample.pose, false),
             Some(_) => (self.between(index, place), !self.is_smooth(index)),
             None if elapsed > self.slack() => return None,
-            None if self.role == Role::Motion && index > 0 && self.is_smooth(index - 1) => {
+            None if self.role == LinkRole::Motion && index > 0 && self.is_smooth(index - 1) => {
                 (self.between(index - 1, place), false)
             }
             None => (sample.pose, false),
@@ -320,20 +320,20 @@ impl Track {
         Some((pose, self.check_jump(has_jumped, child).and(&self.check_skew(moment.time, skew, child))))
     }
 
-    fn index_before(&self, place: Place) -> Option<usize> {
+    fn index_before(&self, place: TrackPosition) -> Option<usize> {
         self.samples.partition_point(|sample| (place.key)(sample) <= place.nanos).checked_sub(1)
     }
 
     /// On the line through a sample and the next.
-    fn between(&self, index: usize, place: Place) -> Rigid {
+    fn between(&self, index: usize, place: TrackPosition) -> Rigid {
         let (from, to) = (&self.samples[index], &self.samples[index + 1]);
         from.pose.towards(to.pose, place.share(from, to))
     }
 
     /// A moment is placed by its stamp if that is on the track's clock, and otherwise by its time.
     /// Also returns how far apart two clocks are that should have been the same.
-    fn place_of(&self, moment: Moment) -> (Place, Duration) {
-        let by_time = Place::of_time(moment.time);
+    fn place_of(&self, moment: Moment) -> (TrackPosition, Duration) {
+        let by_time = TrackPosition::of_time(moment.time);
         let Some(stamp_ns) = moment.stamp.nanos().filter(|_| self.has_advanced) else {
             return (by_time, Duration::ZERO);
         };
@@ -351,7 +351,7 @@ impl Track {
             (_, _, true) => TRANSPORT_JITTER,
         };
         if skew <= allowed {
-            (Place::of_stamp(stamp_ns), Duration::ZERO)
+            (TrackPosition::of_stamp(stamp_ns), Duration::ZERO)
         } else {
             (by_time, if is_moment_exact && skew <= SAME_CLOCK { skew } else { Duration::ZERO })
         }
@@ -360,14 +360,14 @@ impl Track {
     /// Whether the link has yet to reach a moment, but is near enough to do so soon.
     pub fn is_behind(&self, moment: Moment) -> bool {
         let lag = self.place_of(moment).0.after(self.newest());
-        self.role != Role::Static && self.slack() < lag && lag <= MAX_DELAY
+        self.role != LinkRole::Static && self.slack() < lag && lag <= MAX_DELAY
     }
 
     /// Doubts the link's motion between two times, if it jumped in between.
     pub fn check_way(&self, from: Time, to: Time, child: &str) -> Doubt {
-        let index_at = |time| self.index_before(Place::of_time(time)).unwrap_or(0);
+        let index_at = |time| self.index_before(TrackPosition::of_time(time)).unwrap_or(0);
         let mut steps = index_at(from.min(to))..index_at(from.max(to));
-        self.check_jump(self.role != Role::Static && steps.any(|index| !self.is_smooth(index)), child)
+        self.check_jump(self.role != LinkRole::Static && steps.any(|index| !self.is_smooth(index)), child)
     }
 
     /// The doubts that hold for all of the track near a time.
@@ -377,7 +377,7 @@ impl Track {
         let leaps = Check::Speed.doubt_if(near.any(|sample| sample.is_leap), || {
             format!("the transform to {child} leaps to and fro, as it does when two nodes publish it")
         });
-        let delay = self.wall_delay.filter(|_| self.role != Role::Static && self.has_advanced).unwrap_or_default();
+        let delay = self.wall_delay.filter(|_| self.role != LinkRole::Static && self.has_advanced).unwrap_or_default();
         leaps.and(&Check::Stamps.doubt_if(delay > self.slack().max(MAX_DELAY), || {
             format!(
                 "the transform to {child} is stamped {:.0} s before it comes, so it may be that old",

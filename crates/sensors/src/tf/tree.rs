@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::link::{Claim, Link};
 use super::rigid::Rigid;
-use super::track::Role;
+use super::track::LinkRole;
 use super::{STALE_AFTER, StampedTransform, TfError, plain};
 use crate::Arrival;
 use crate::clock::Time;
@@ -25,12 +25,12 @@ pub struct Tree {
 }
 
 /// The way between two frames: the child frame of each link, from either end up to where they meet.
-pub struct Path<'a> {
+pub struct FrameChain<'a> {
     pub from_frame: Vec<&'a str>,
     pub from_reference: Vec<&'a str>,
 }
 
-impl<'a> Path<'a> {
+impl<'a> FrameChain<'a> {
     pub fn links(&self) -> impl Iterator<Item = &'a str> {
         self.from_frame.iter().chain(&self.from_reference).copied()
     }
@@ -46,9 +46,9 @@ impl Tree {
             return;
         }
         let role = match new.stamp_ns {
-            None => Role::Static,
-            Some(_) if is_localiser_link(parent, child) => Role::Localiser,
-            Some(_) => Role::Motion,
+            None => LinkRole::Static,
+            Some(_) if is_localiser_link(parent, child) => LinkRole::Localiser,
+            Some(_) => LinkRole::Motion,
         };
         let stamp_ns = new.stamp_ns.unwrap_or(0).try_into().unwrap_or(i64::MAX);
         let claim = Claim { parent, role, pose, stamp_ns, arrival };
@@ -99,7 +99,7 @@ impl Tree {
         self.ancestry(frame).into_iter().find(|name| self.links.get(*name).is_some_and(|link| !link.is_static()))
     }
 
-    pub fn path<'a>(&'a self, frame: &'a str, reference: &'a str) -> Result<Path<'a>, TfError> {
+    pub fn path<'a>(&'a self, frame: &'a str, reference: &'a str) -> Result<FrameChain<'a>, TfError> {
         let is_known = |name: &str| self.links.contains_key(name) || self.frames().any(|known| known == name);
         if let Some(name) = [frame, reference].into_iter().find(|name| !is_known(name)) {
             let known: Vec<_> = self.frames().collect::<BTreeSet<_>>().into_iter().take(40).collect();
@@ -113,7 +113,7 @@ impl Tree {
         }
         from_frame.truncate(from_frame.len() - shared);
         from_reference.truncate(from_reference.len() - shared);
-        Ok(Path { from_frame, from_reference })
+        Ok(FrameChain { from_frame, from_reference })
     }
 }
 
