@@ -117,7 +117,9 @@ pub struct Hours {
 
 /// Text that is no [`Hours`].
 #[derive(Debug, thiserror::Error)]
-#[error("{0:?} is not a part of the day; write two different local times on the 24-hour clock, as in 22:00-06:00")]
+#[error(
+    "{0:?} is not a part of the day; write two different local times on the 24-hour clock, as in 22:00-06:00, or give no hours for the whole day"
+)]
 pub struct HoursError(String);
 
 impl Hours {

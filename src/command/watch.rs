@@ -25,7 +25,7 @@ pub struct WatchCommand {
     #[arg(long, value_name = "TOPIC", requires = "condition")]
     camera: Vec<String>,
     /// Raise an alert only once the condition has held for this long
-    #[arg(long, value_name = "SECONDS", requires = "condition")]
+    #[arg(long, value_name = "SECONDS", requires = "condition", value_parser = parse_seconds)]
     for_s: Option<f64>,
     /// Watch only in these hours of the robot's day, such as 22:00-06:00
     #[arg(long, requires = "condition")]
@@ -134,10 +134,14 @@ impl WatchCommand {
         let status = outcome?;
         printed?;
         [Some(&status.pace), status.advice.as_ref()].into_iter().flatten().for_each(|note| terminal::note(note));
+        let never = match self.for_s {
+            Some(seconds) => format!("The model never saw it for {seconds} s on end"),
+            None => "The model saw it in no frame".into(),
+        };
         if kinds.is_empty() {
-            terminal::note("The model saw it in no frame.");
+            terminal::note(&format!("{never}."));
         } else if !kinds.contains(&PeriodKind::Held) {
-            terminal::note("The model saw it in no frame, but it may have held while the watch was blind.");
+            terminal::note(&format!("{never}, but it may have held while the watch was blind."));
         }
         Ok(())
     }
@@ -183,6 +187,10 @@ impl WatchCommand {
     }
 }
 
+fn parse_seconds(text: &str) -> Result<f64, &'static str> {
+    text.parse().map_err(|_| "give a number of seconds without a unit, such as 30")
+}
+
 fn describe_camera(camera: &WatchedCameraStatus) -> String {
     let state = match (&camera.blind, camera.holds) {
         (Some(cause), _) => format!("blind: {}", terminal::brief(cause, 400)),
@@ -213,6 +221,7 @@ fn summary(watch: &WatchStatus) -> String {
         _ if watch.off => "outside its hours".into(),
         (Some(cause), _) => format!("blind: {cause}"),
         (None, true) => "triggered".into(),
+        (None, false) if watch.cameras.iter().any(|camera| camera.holds == Some(true)) => "seen, and counting".into(),
         (None, false) => "watching".into(),
     };
     format!("{}  {}  ({state})", watch.id, terminal::brief(&watch.condition, 100))

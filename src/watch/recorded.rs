@@ -69,6 +69,9 @@ pub async fn watch_recording(
     periods.finish(if outcome.is_ok() { end } else { replay.now.min(end) });
     outcome?;
 
+    for fault in sensors.robot.detectors.faults(&sensors.robot.graph(), &sensors.cameras) {
+        tracing::warn!(target: crate::progress::NOTICE, "{fault}");
+    }
     let status = replay.monitor.status(replay.now).remove(0);
     if !replay.monitor.has_had_verdict() {
         let cause = if status.off {

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::definition::Definition;
+use crate::frame::Region;
 use crate::private_file;
 
 pub const FILE_NAME: &str = "watches.json";
@@ -38,6 +39,8 @@ pub struct StoredWatch {
     pub triggered: bool,
     #[serde(default)]
     pub found_cameras: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub small_things: BTreeMap<String, Vec<Region>>,
     #[serde(default)]
     pub is_stop_announced: bool,
 }

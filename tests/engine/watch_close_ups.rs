@@ -83,6 +83,65 @@ async fn a_close_up_that_got_no_verdict_is_sent_again() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_restart_does_not_clear_a_speck() {
+    let (home, scene) = (Home::new(), wall(1920, 1080, 0));
+    let first = Rig::build(json!({}), Some(&home), |builder| builder).await;
+    first.model.reply_with(judge);
+    let camera = first.robot.camera(FRONT, frame_of(&scene));
+    first.watch().await;
+    pass(5.0).await;
+    camera.show(frame_of(&with_speck(&scene, (1500, 700))));
+    first.expect(&["triggered"]).await;
+    first.engine.stop().await;
+
+    let second = Rig::build(json!({}), Some(&home), |builder| builder).await;
+    second.model.reply_with(judge);
+    second.robot.camera(FRONT, frame_of(&with_speck(&scene, (1500, 700))));
+    second.expect(&["triggered", "resumed"]).await;
+    assert!(!second.watch_status().clear);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_speck_that_came_while_the_lens_was_covered_is_seen() {
+    let (rig, camera, scene) = still_scene(json!({}), judge, VISITOR).await;
+    camera.show(frame_of(&RgbImage::new(1920, 1080)));
+    pass(5.0).await;
+    camera.show(frame_of(&with_speck(&scene, (1500, 700))));
+    rig.expect(&["blind", "triggered", "resumed"]).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_still_view_is_examined_again_at_a_new_size() {
+    let (rig, _camera, _) = still_scene(json!({}), judge, VISITOR).await;
+    rig.engine.set_parameters(&[("watch.min_side".into(), json!(1280))].into()).unwrap();
+    pass(6.0).await;
+    assert_eq!(rig.watch_status().cameras[0].size, Some((1280, 720)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_detector_finds_its_camera_by_any_of_its_names_or_says_why_it_is_of_no_use() {
+    for (camera, centre, fault) in [
+        ("front/image_rect", 20.0, None),
+        ("frnt/image_raw", 20.0, Some("there is no camera")),
+        ("front/image_raw", 5000.0, Some("cover no part of the frames")),
+    ] {
+        let (rig, _camera) =
+            Rig::with_camera(json!({"watch.detections": [format!("{camera}=front/detections")]})).await;
+        rig.robot.stream(DETECTIONS, MessageKind::Detections, move |_| {
+            let found =
+                vec![Detection { class: "person".into(), centre: DVec2::splat(centre), size: DVec2::splat(4.0) }];
+            SensorMessage::Detections(Detections { stamp_ns: 0, found })
+        });
+        rig.model.reply_with(judge);
+        rig.watch().await;
+        pass(3.0).await;
+        let faults = rig.engine.status().watch_faults;
+        assert_eq!(faults.len(), usize::from(fault.is_some()), "{faults:?}");
+        assert_has(faults.concat(), fault.unwrap_or_default());
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn sixteen_watches_share_the_close_up_of_a_speck() {
     let (rig, camera, scene) = still_scene(json!({"watch.conditions": vec![VISITOR; 15]}), judge, VISITOR).await;
     camera.show(frame_of(&with_speck(&scene, (1500, 700))));

@@ -188,6 +188,21 @@ async fn a_yes_that_comes_just_after_the_hours_does_not_swallow_the_next_days_al
     assert!(seconds(rig.expect(&["triggered"; 2]).await.time) > 120.0);
 }
 
+#[tokio::test(start_paused = true)]
+async fn blind_time_does_not_count_towards_for_s() {
+    let (rig, camera) = Rig::with_camera(json!({})).await;
+    rig.model.reply_with(judge);
+    camera.show(solid(GREEN));
+    rig.answer(json!({"watch": VISITOR, "for_s": 30})).await;
+    pass(3.0).await;
+    camera.hang();
+    pass(60.0).await;
+    camera.resume();
+    pass(25.0).await;
+    assert_eq!(rig.alert_kinds(), ["blind", "resumed"]);
+    rig.expect(&["blind", "resumed", "triggered"]).await;
+}
+
 fn local_time_after(minutes: u64) -> String {
     let time: Time = START + std::time::Duration::from_secs(minutes * 60);
     time.as_timestamp().to_zoned_datetime(TimeZone::system()).strftime("%H:%M").to_string()

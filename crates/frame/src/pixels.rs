@@ -24,7 +24,7 @@ pub struct Pixels {
 }
 
 /// A rectangle, in pixels.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[allow(missing_docs, reason = "the names say it")]
 pub struct Region {
     pub left: u32,

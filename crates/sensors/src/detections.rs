@@ -10,7 +10,7 @@ use glam::DVec2;
 use parking_lot::Mutex;
 
 use super::conventions::ImageTopic;
-use super::{CameraFrame, Cameras, Graph, MessageKind, Qos, Subscription};
+use super::{CameraError, CameraFrame, Cameras, Graph, MessageKind, Qos, Subscription};
 use crate::clock::Time;
 use lookout_frame::Region;
 
@@ -67,6 +67,8 @@ struct Detector {
     /// Each thing that was found lately, with when it last was.
     tracks: Vec<(Detection, Time)>,
     detected: Detected,
+    /// Whether no box of its last finds lay in the frame, as when they are in other units.
+    misses_the_frame: bool,
 }
 
 impl Detectors {
@@ -87,13 +89,24 @@ impl Detectors {
         all
     }
 
-    /// Says which detectors cannot be heard.
-    pub fn faults(&self, graph: &Graph) -> Vec<String> {
+    /// Says which detectors are of no use, and why.
+    pub fn faults(&self, graph: &Graph, cameras: &Cameras) -> Vec<String> {
         let wanted = MessageKind::Detections;
-        let is_unheard = |topic: &&String| graph.subscription(topic, wanted).is_none();
-        let describe =
-            |topic| format!("watch.detections: {topic} has no publisher of {} that may be read", wanted.type_name());
-        self.pairs.iter().map(|(_, topic)| topic).filter(is_unheard).map(describe).collect()
+        let by_topic = self.by_topic.lock();
+        let fault_of = |(camera, topic): &(String, String)| {
+            if graph.subscription(topic, wanted).is_none() {
+                Some(format!("{topic} has no publisher of {} that may be read", wanted.type_name()))
+            } else if let Err(error @ CameraError::Unknown { .. }) = newest_frame(camera, cameras) {
+                Some(error.to_string())
+            } else if by_topic.get(topic).is_some_and(|detector| detector.misses_the_frame) {
+                Some(format!(
+                    "the boxes of {topic} cover no part of the frames of {camera}; they must be in its pixels"
+                ))
+            } else {
+                None
+            }
+        };
+        self.pairs.iter().filter_map(fault_of).map(|fault| format!("watch.detections: {fault}")).collect()
     }
 
     /// The topics of a camera's detections. Any of the camera's own topics serves as its name.
@@ -118,6 +131,9 @@ impl Detectors {
         let new = detector.follow(&message.found, now);
         detector.detected.new = Boxes::of(&new, &frame).or(detector.detected.new.take());
         detector.detected.current = Boxes::of(&message.found, &frame);
+        if !message.found.is_empty() {
+            detector.misses_the_frame = detector.detected.current.is_none();
+        }
     }
 }
 
@@ -163,15 +179,20 @@ impl Boxes {
     }
 }
 
+/// The named topic need not exist: a camera that sends only JPEG is often named by its raw topic.
+fn newest_frame(camera: &str, cameras: &Cameras) -> Result<CameraFrame, CameraError> {
+    cameras.current(Some(camera)).or_else(|_| cameras.current(Some(ImageTopic::parse(camera).camera)))
+}
+
 /// The frame with this stamp.
 /// If that is no longer kept it is the next one that is, which most likely still shows the thing.
 fn frame_of(stamp_ns: i64, camera: &str, cameras: &Cameras) -> Option<CameraFrame> {
-    let newest = cameras.current(Some(camera)).ok()?;
+    let newest = newest_frame(camera, cameras).ok()?;
     // An older frame can seem to match only if the detector's stamps are zero, or on another clock.
     let is_match = |frame: &CameraFrame| {
         frame.frame.header.stamp_ns >= stamp_ns && newest.time.since(frame.time) < FORGOTTEN_AFTER
     };
-    let matching = cameras.past(Some(camera)).ok()?.into_iter().find(is_match);
+    let matching = cameras.past(Some(&newest.topic)).ok()?.into_iter().find(is_match);
     Some(matching.filter(|_| stamp_ns > 0).unwrap_or(newest))
 }
 

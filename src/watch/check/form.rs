@@ -15,9 +15,9 @@ const MAX_WORDS_CHARS: usize = 300;
 
 /// The caption of a close-up begins with this.
 pub const CLOSE_UP: &str = "a close-up of a part of";
-const ABOUT_CLOSE_UPS: &str = "\n\nA close-up is a small part of a picture, enlarged. Use it to judge that \
-    picture. On its own line, say yes only for a thing that you see in it, with positions in the close-up. If a \
-    condition is about something being absent, say no there.";
+const ABOUT_CLOSE_UPS: &str = "\n\nA close-up is a small part of a whole picture, enlarged. Use it to judge the whole \
+    picture too. In the close-up's own line, say yes only for a thing that you see in the close-up, and give positions \
+    in the close-up. It shows too little to prove that something is absent, so such a condition gets a no in that line.";
 
 /// Where an answer begins: at a picture's id that opens a line, at a condition's letter, or at both.
 static LABEL: LazyLock<Regex> = LazyLock::new(|| {
@@ -98,8 +98,8 @@ impl Form {
              Write one line for each picture, with an answer for every condition, and nothing else:\n\n{} {}\n\n\
              Each ANSWER is one of:\n- no\n- {yes}\n- cannot tell, a few words on why\n  This is for a picture that is \
              too dark, blurred or blocked to judge, and for something that may be the thing but cannot be made out.\n\n\
-             Say no for a condition that is about a place which the picture does not show. If a condition says how long \
-             or at what time, leave that part aside.{}",
+             If a condition is that something is missing from its place, say no for a picture that does not show the \
+             place. If a condition says how long or at what time, leave that part aside.{}",
             ids.join(", "),
             conditions.join("\n"),
             ids[0],
@@ -113,7 +113,7 @@ impl Form {
         let labels: Vec<_> = LABEL.captures_iter(reply).collect();
         let is_single = self.pictures.len() == 1 && self.conditions.len() == 1;
         if self.is_plain || (is_single && labels.is_empty()) {
-            return Answers::from([((0, 0), self.read_answer(reply, 0))]);
+            return Answers::from([((0, 0), self.read_answer(reply, 0, 0))]);
         }
         let mut answers = Answers::new();
         let mut picture = (self.pictures.len() == 1).then_some(0);
@@ -129,7 +129,7 @@ impl Form {
             let text = reply[label.get_match().end()..end]
                 .trim_matches(|c: char| !c.is_alphanumeric() && !"[]()?".contains(c));
             let Some((picture, condition)) = picture.zip(condition).filter(|_| !text.is_empty()) else { continue };
-            let new = self.read_answer(text, picture);
+            let new = self.read_answer(text, picture, condition);
             let known = answers.entry((picture, condition)).or_insert_with(|| new.clone());
             if known.holds != new.holds {
                 *known = FormAnswer::none(&format!("{}; {}", known.words, new.words));
@@ -138,12 +138,14 @@ impl Form {
         answers
     }
 
-    fn read_answer(&self, text: &str, picture: usize) -> FormAnswer {
+    fn read_answer(&self, text: &str, picture: usize, condition: usize) -> FormAnswer {
         let words = BOX.replace(text, ",").replace(" ,", ",").replace(",,", ",");
         let words = words.trim().trim_end_matches(',');
         let corners = self.read_box(text, self.pictures[picture].size());
-        // A no with a box has seen something after all.
-        let holds = Statement::new(words).verdict().filter(|&holds| holds || corners.is_none());
+        let statement = Statement::new(words);
+        // A no with a box, or with the condition as its reason, has seen something after all.
+        let has_seen_it = || corners.is_some() || statement.repeats(&Statement::new(&self.conditions[condition]));
+        let holds = statement.verdict().filter(|&holds| holds || !has_seen_it());
         FormAnswer { holds, corners, ..FormAnswer::none(words) }
     }
 

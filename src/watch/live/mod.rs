@@ -160,10 +160,14 @@ impl Watches {
         self.state.lock().monitor.status(self.with.clock.now())
     }
 
-    /// Why the watches cannot be stored, and which of their detectors cannot be heard.
+    /// Why the watches cannot be stored, and which of their detectors are of no use.
     pub fn faults(&self) -> Vec<String> {
         let robot = &self.with.sensors.robot;
-        let of_detectors = if self.is_any_standing() { robot.detectors.faults(&robot.graph()) } else { Vec::new() };
+        let of_detectors = if self.is_any_standing() {
+            robot.detectors.faults(&robot.graph(), &self.with.sensors.cameras)
+        } else {
+            Vec::new()
+        };
         self.store.fault().into_iter().chain(of_detectors).collect()
     }
 

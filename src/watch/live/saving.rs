@@ -22,6 +22,7 @@ pub fn restore(with: &Dependencies, SavedWatches { watches: mut stored, budget }
         examined_until: clock.time_of(stored.examined_until),
         is_triggered: stored.triggered,
         found_cameras: stored.found_cameras,
+        small_things: stored.small_things,
         is_stop_announced: stored.is_stop_announced,
     };
     let mut watches = Vec::new();
@@ -85,6 +86,7 @@ impl Watches {
                 examined_until: clock.timestamp(progress.examined_until),
                 triggered: progress.is_triggered,
                 found_cameras: progress.found_cameras,
+                small_things: progress.small_things,
                 is_stop_announced: progress.is_stop_announced,
             };
             let lasting = monitor.progress().filter(|(definition, _)| !leases.contains_key(&definition.id));

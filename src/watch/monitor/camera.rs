@@ -57,7 +57,7 @@ pub struct SampledCamera {
     /// That frame's time and thumbnail.
     reference: Option<(Time, Thumbnail)>,
     /// What changes are compared with to find the close-ups. It falls behind `reference` while the budget has no
-    /// room for them, so that a small thing which came in that time still gets its own.
+    /// room for them, and outlasts an interruption, so that a small thing which came in that time still gets its own.
     close_up_reference: Option<Thumbnail>,
     /// The close-ups of what has changed since then, and of the latest new detections, until they are sent.
     of_change: Vec<CloseUp>,
@@ -108,16 +108,14 @@ impl SampledCamera {
     }
 
     fn compare(&mut self, frame: &CameraFrame, thumbnail: &Thumbnail, min_side: u32) {
-        let Some((_, reference)) = &self.reference else {
-            (self.has_changed, self.is_urgent) = (true, true);
-            return;
-        };
-        if thumbnail.changed_cells(reference).is_empty() {
-            return;
+        let is_still = self.changed_at.is_none_or(|time| frame.time.since(time) >= STILL_AFTER);
+        match &self.reference {
+            Some((_, reference)) if thumbnail.changed_cells(reference).is_empty() => return,
+            Some(_) => self.is_urgent |= is_still,
+            None => self.is_urgent = true,
         }
         self.has_changed = true;
-        self.is_urgent |= self.changed_at.is_none_or(|time| frame.time.since(time) >= STILL_AFTER);
-        let cells = thumbnail.changed_cells(self.close_up_reference.as_ref().unwrap_or(reference));
+        let cells = thumbnail.changed_cells(self.close_up_reference.get_or_insert_with(|| thumbnail.clone()));
         self.of_change =
             changed_boxes(frame, thumbnail, &cells).map_or_else(Vec::new, |boxes| close_ups(&boxes, min_side));
     }
@@ -132,7 +130,7 @@ impl SampledCamera {
     /// `interval` is how soon after the last one that was meant to happen.
     pub fn note_pick(&mut self, interval: Duration, now: Time) {
         let Some((frame, thumbnail)) = self.input.newest.clone() else { return };
-        if self.of_change.is_empty() {
+        if self.of_change.is_empty() && self.input.doubt.is_none() {
             self.close_up_reference = Some(thumbnail.clone());
         }
         if let Some((last, _)) = self.reference.replace((frame.time, thumbnail)).filter(|_| !self.is_urgent) {

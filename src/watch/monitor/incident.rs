@@ -101,6 +101,11 @@ impl Incidents {
         self.open.retain_mut(|incident| !(incident.in_view_of.remove(camera) && incident.in_view_of.is_empty()));
     }
 
+    /// Ends the counts towards `for_s` that rest on a camera which has been lost, as its blind time must not count.
+    pub fn forget_unannounced(&mut self, camera: &str) {
+        self.open.retain(|incident| incident.is_announced || incident.in_view_of.iter().ne([camera]));
+    }
+
     pub fn is_any_announced(&self) -> bool {
         self.open.iter().any(|incident| incident.is_announced)
     }

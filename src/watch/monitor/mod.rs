@@ -188,6 +188,10 @@ impl Monitor {
         if new.calls_per_hour != self.budget.calls_per_hour {
             self.budget = self.budget.with_rate(new.calls_per_hour, now);
         }
+        if new.min_side != old.min_side {
+            // A verdict at one size says nothing of what another would show.
+            self.cameras.values_mut().for_each(SampledCamera::interrupt);
+        }
         let of_ability =
             |limits: MonitorSettings| (limits.model, limits.min_side, limits.frames_per_call, limits.max_pictures);
         if of_ability(old) != of_ability(new.clone()) {

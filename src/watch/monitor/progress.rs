@@ -6,6 +6,7 @@ use super::watched_camera::WatchedCamera;
 use super::{CallBudget, Monitor, Notice};
 use crate::clock::Time;
 use crate::events::AlertKind;
+use crate::frame::Region;
 use crate::watch::definition::Definition;
 
 /// How far a watch had come.
@@ -14,6 +15,8 @@ pub struct WatchProgress {
     pub is_triggered: bool,
     /// The topics of the cameras that it had found and come to expect, by their keys.
     pub found_cameras: BTreeMap<String, String>,
+    /// Where each camera's close-ups had shown a small thing. Without them, a whole frame's no would clear it.
+    pub small_things: BTreeMap<String, Vec<Region>>,
     /// Whether it was announced as blind when the node stopped. After a kill, it was not.
     pub is_stop_announced: bool,
 }
@@ -22,10 +25,14 @@ impl Monitor {
     pub fn progress(&self) -> impl Iterator<Item = (&Definition, WatchProgress)> {
         self.watches.iter().map(|watch| {
             let found = watch.cameras.iter().filter(|(_, camera)| camera.is_expected && !watch.has_named_cameras);
+            let following = watch.cameras.iter().filter(|(_, camera)| !camera.small_things.is_empty());
+            let mut small_things = watch.restored_small_things.clone();
+            small_things.extend(following.map(|(key, camera)| (key.clone(), camera.small_things.clone())));
             let progress = WatchProgress {
                 examined_until: self.examined_until(watch),
                 is_triggered: watch.is_triggered,
                 found_cameras: found.map(|(key, camera)| (key.clone(), camera.topic.clone())).collect(),
+                small_things,
                 is_stop_announced: self.stopped.is_some(),
             };
             (&watch.definition, progress)
@@ -48,6 +55,7 @@ impl Monitor {
             for (key, topic) in progress.found_cameras.into_iter().filter(|_| !watch.has_named_cameras) {
                 watch.cameras.insert(key, WatchedCamera::new(&topic, true, now));
             }
+            watch.restored_small_things = progress.small_things;
             if !progress.is_stop_announced {
                 unannounced.push(watch.name());
                 from = from.min(since);

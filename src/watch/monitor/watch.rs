@@ -11,6 +11,7 @@ use super::watched_camera::{FIRST_FRAME, WatchedCamera};
 use super::{Finding, Notice, Stretch, Verdict, WatchNumber};
 use crate::clock::Time;
 use crate::events::{AlertKind, PeriodKind};
+use crate::frame::Region;
 use crate::watch::definition::Definition;
 
 /// Cameras that are live this soon after the first are the ones that the watch was meant for.
@@ -29,6 +30,8 @@ pub struct Watch {
     pub calls: u64,
     /// What has become of its cameras since this was last emptied, for a watch over a bag.
     pub stretches: Vec<Stretch>,
+    /// The small things from before a restart, by the key of their camera, until that camera is back.
+    pub restored_small_things: BTreeMap<String, Vec<Region>>,
     incidents: Incidents,
     /// Whether the user has named its cameras, here or for the whole node.
     pub has_named_cameras: bool,
@@ -48,6 +51,7 @@ impl Watch {
             is_off: false,
             calls: 0,
             stretches: Vec::new(),
+            restored_small_things: BTreeMap::new(),
             incidents: Incidents::default(),
             started: now,
             first_frame: None,
@@ -68,7 +72,8 @@ impl Watch {
         };
         for (key, camera) in all.iter().filter(|(_, camera)| is_chosen(camera)) {
             let new = || WatchedCamera::new(&camera.input.topic, self.has_named_cameras, now);
-            self.cameras.entry(key.clone()).or_insert_with(new);
+            let watched = self.cameras.entry(key.clone()).or_insert_with(new);
+            watched.small_things.extend(self.restored_small_things.remove(key).unwrap_or_default());
         }
         self.cameras.retain(|key, watched| {
             let camera = all.get(key).filter(is_chosen);
@@ -77,6 +82,7 @@ impl Watch {
             match &watched.lost {
                 None => watched.is_expected |= now.since(*self.first_frame.get_or_insert(now)) < SAME_START,
                 Some(cause) if !was_lost && !self.is_off => {
+                    self.incidents.forget_unannounced(key);
                     let stretch = Stretch::new(key, &watched.topic, watched.last_frame(), Some(PeriodKind::Blind));
                     self.stretches.push(Stretch { text: cause.clone(), ..stretch });
                 }

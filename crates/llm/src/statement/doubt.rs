@@ -24,6 +24,7 @@ pub static INABILITY: LazyLock<Regex> = LazyLock::new(|| {
         format!("(see nothing|nothing (is visible|can be seen)|it {looks} dark) {CLAUSE_END}"),
         format!("({PICTURE}|camera|lens|view) {looks} (dark|black|blank|blurry|blurred|covered|blocked|obstructed)"),
         "too (dark|dim|bright|blurry|blurred|foggy)|pitch (black|dark)|(is|are) (hidden|obscured|occluded)".into(),
+        "hides|obscures|occludes|(blocks|blocking) (the|my) view".into(),
         format!(
             "(unknown|unclear|uncertain|unsure|undetermined|indeterminate|unreadable|illegible|overexposed|n a) \
              ({CLAUSE_END}|whether|if|what|which|how|from|due|because|as)"
@@ -45,7 +46,7 @@ pub static NO_PICTURE: LazyLock<Regex> = LazyLock::new(|| {
 /// It answers, but only as a guess.
 pub static HEDGE: LazyLock<Regex> = LazyLock::new(|| {
     let adverbs = "maybe|perhaps|possibly|probably|presumably|likely";
-    any_of(&[format!("{adverbs}|might|(may|could) be|i (think|believe)|assuming|unless")])
+    any_of(&[format!("{adverbs}|might|(may|could) be|i (think|believe)|assuming|unless|low confidence")])
 });
 
 /// It looked and found none. "I do not see a person" reports a finding, and "I do not see the room" does not.

@@ -114,6 +114,19 @@ impl Statement {
         findings.all(|other| other == first).then_some(first)
     }
 
+    /// Whether one of its clauses has the words of a claim in their order, and does not deny them. A "no" that
+    /// goes on like this, as in "No, only a person walking in the aisle", contradicts itself.
+    pub fn repeats(&self, claim: &Self) -> bool {
+        let claim: Vec<_> = claim.words().into_iter().filter(|word| !FUNCTION_WORDS.contains(word)).collect();
+        let is_repeated_in = |clause: &[&str]| {
+            let mut words = clause.iter();
+            let has_all_in_order = claim.iter().all(|wanted| words.any(|word| word == wanted));
+            let is_denied = clause.iter().any(|word| NEGATIONS.contains(word) && !claim.contains(word));
+            has_all_in_order && !is_denied
+        };
+        !claim.is_empty() && self.tokens().split(|token| is_mark(token)).any(is_repeated_in)
+    }
+
     /// Whether it has a phrase as whole words, and neither denies it nor offers it as one of several.
     pub fn names(&self, phrase: &Self) -> bool {
         let (tokens, phrase) = (self.tokens(), phrase.words());
@@ -167,13 +180,14 @@ fn verdict_of(word: &str) -> Option<bool> {
 fn is_plain_reason_for_no(reason: &[&str]) -> bool {
     let has_exception =
         reason.array_windows().any(|[word, next]| CONTRASTS.contains(word) && !NEGATIONS.contains(next));
+    let is_corrected = reason.array_windows().any(|&[mark, word]| is_mark(mark) && word == "actually");
     let words: Vec<_> = reason.iter().filter(|token| !is_mark(token)).collect();
     let is_english = |word: &&&str| {
         (word.len() > 1 && FUNCTION_WORDS.contains(word))
             || matches!(**word, "not" | "of" | "and" | "only" | "just" | "nothing" | "nobody" | "visible" | "present")
     };
     let is_brief = words.len() <= 2 && words.iter().all(|word| word.is_ascii());
-    !has_exception && (is_brief || words.iter().any(is_english))
+    !has_exception && !is_corrected && (is_brief || words.iter().any(is_english))
 }
 
 /// A unit may follow it. A comma groups thousands where it can, and is a decimal comma elsewhere.

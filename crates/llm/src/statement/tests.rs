@@ -61,6 +61,9 @@ fn whatever_is_not_plainly_a_verdict_is_none() {
         "false (cannot be determined)",
         "No one is at the desks, but a person stands by the door.",
         "No, not at the desks, but a person stands by the door.",
+        "No. Actually there is a person on the left.",
+        "No, a forklift hides the aisle",
+        "no (low confidence)",
         "No puedo determinarlo",
         "No, la imagen está demasiado oscura.",
         "No, no veo nada.",
@@ -100,6 +103,17 @@ fn a_claim_is_affirmed_only_in_its_own_words() {
         ("The door is open. The door is not open.", None),
     ] {
         assert_eq!(Statement::new(reply).affirms(&question, &question), finding, "{reply}");
+    }
+}
+
+#[test]
+fn a_reason_may_repeat_what_it_denies() {
+    let claim = Statement::new("a person is in the aisle");
+    assert!(Statement::new("No, only a person walking in the aisle.").repeats(&claim));
+    for reason in
+        ["No, there is no person in the aisle.", "No, the aisle has a person's coat", "No, a person; empty aisle"]
+    {
+        assert!(!Statement::new(reason).repeats(&claim), "{reason}");
     }
 }
 
