@@ -14,17 +14,17 @@ mod agent;
 #[cfg(feature = "ros")]
 pub mod app;
 pub mod bag;
-mod cache;
+mod client;
 mod command;
 pub mod config;
 pub mod engine;
 pub mod events;
 pub mod journal;
 mod past;
-mod private_file;
 mod progress;
 #[cfg(feature = "ros")]
 mod ros;
+mod storage;
 mod tasks;
 pub mod time_spec;
 pub mod tools;

@@ -86,12 +86,11 @@ impl Settings {
         cache: &Arc<PictureCache>,
         conversation: Option<String>,
     ) -> Context {
-        let bag = past.recording().map(|recording| recording.bag.clone());
         Context {
             cameras: sensors.cameras.clone(),
             robot: sensors.robot.clone(),
             clock: sensors.clock.clone(),
-            pictures: Arc::new(QueryPictures::new(cache.clone(), sensors, bag, self.style, conversation)),
+            pictures: Arc::new(QueryPictures::new(cache.clone(), sensors, past.clone(), self.style, conversation)),
             past: past.clone(),
             max_pictures: self.max_images,
             timeout: self.tool_timeout,

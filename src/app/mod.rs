@@ -84,7 +84,9 @@ impl App {
             tracing::warn!("set {MODEL_THREADS_VARIABLE}=1, or indexing takes more than memory.index_share");
         }
         let page = match config.web().cloned() {
-            Some(settings) => Some(Page::bind(settings).await.context("web.port: cannot listen")?),
+            Some(settings) => {
+                Some(Page::bind(settings, config.picture_budget()).await.context("web.port: cannot listen")?)
+            }
             None => None,
         };
 

@@ -12,7 +12,8 @@ use super::losses::{FileLosses, Loss, Losses};
 use super::mcap_file::{ChunkCache, McapFile};
 use super::sqlite_file::SqliteFile;
 use super::storage::Storage;
-use crate::{cache, progress};
+use crate::progress;
+use crate::storage::cache;
 
 pub const ZSTD_MAGIC: [u8; 4] = [0x28, 0xB5, 0x2F, 0xFD];
 pub const ROS1_MCAP: &str = "its messages are those of ROS 1; convert the .bag that it was made from: pip install rosbags \

@@ -28,8 +28,7 @@ use bytes::Bytes;
 
 use crate::clock::Time;
 use crate::frame::check_decoded_bytes;
-use crate::sensors::MessageKind;
-use crate::sensors::conventions::{ImageTopic, LOOKOUT_TOPICS};
+use crate::sensors::conventions::{ImageTopic, lookout_nodes, topics_of_lookout};
 use crate::text::rounded;
 pub(crate) use losses::{Loss, Losses};
 pub(crate) use player::PlaybackRound;
@@ -194,15 +193,12 @@ impl Bag {
 /// A recording can have a lookout's topics, or only some of them. Its pictures are no camera's, and
 /// its answers are no reading.
 fn without_lookouts(topics: &BTreeMap<String, TopicDescription>) -> BTreeMap<String, TopicDescription> {
-    let is_lookout = |node: &str| {
-        let evidence = topics.get(&format!("{node}/evidence")).and_then(|topic| MessageKind::of(&topic.type_name));
-        node.ends_with("/lookout") || evidence == Some(MessageKind::CompressedImage)
-    };
-    let is_of_lookout = |topic: &str| {
-        topic.rsplit_once('/').is_some_and(|(node, name)| LOOKOUT_TOPICS.contains(&name) && is_lookout(node))
-    };
     let mut others = topics.clone();
-    others.retain(|name, _| !is_of_lookout(name));
+    for node in lookout_nodes(topics.iter().map(|(name, topic)| (name.as_str(), topic.type_name.as_str()))) {
+        for topic in topics_of_lookout(&node) {
+            others.remove(&topic);
+        }
+    }
     others
 }
 

@@ -29,6 +29,10 @@ impl Source for BagSource {
     /// A `Recording` feeds the input, as only it knows the moment.
     fn connect(&self, _: SensorInput) {}
 
+    fn applies_map_updates(&self) -> bool {
+        true
+    }
+
     async fn read_json(&self, topic: &Topic) -> Result<Reading<Value>, ReadError> {
         let (source, topic) = (self.clone(), topic.clone());
         off_thread(move || {

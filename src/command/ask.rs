@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::client::SentQuery;
 use crate::engine::Query;
-use crate::events::{Answer, ErrorCode, Event, EventKind, Incoming};
+use crate::events::{Answer, ErrorCode, Event, EventKind};
 use crate::message::{Audio, Image, MediaError};
 use anyhow::{Context, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -12,7 +13,6 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::command::connection::EngineConnection;
-use crate::command::delivery::Pictures;
 use crate::command::target::TargetOptions;
 use crate::command::terminal;
 
@@ -70,14 +70,14 @@ impl AskCommand {
         if let Some(folder) = &self.save {
             std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
         }
-        let mut connection = EngineConnection::open(target, self.save.is_some())?;
-        let mut view = QueryPrinter { is_quiet: self.json, ..QueryPrinter::default() };
-        let ending = view.follow(&mut connection, query)?;
+        let connection = EngineConnection::open(target, self.save.is_some())?;
+        let mut sent = connection.client.send(query)?;
+        let ending = QueryPrinter { is_quiet: self.json, ..QueryPrinter::default() }.follow(&connection, &mut sent)?;
         if self.json {
             terminal::json(&ending)?;
         }
         if let Some((folder, summary)) = self.save.as_ref().zip(ending.kind.summary()) {
-            connection.save(view.pictures, &summary.evidence, folder)?;
+            connection.save(&mut sent, &summary.evidence, folder)?;
         }
         // The node knows a bad file only by its place in the query.
         if matches!(&ending.kind, EventKind::Error(error) if error.code == ErrorCode::BadQuery) {
@@ -116,12 +116,11 @@ pub struct QueryPrinter {
     is_quiet: bool,
     /// What has been printed of the current step's text.
     printed: String,
-    pictures: Pictures,
 }
 
 impl QueryPrinter {
-    pub fn follow(&mut self, connection: &mut EngineConnection, query: Query) -> anyhow::Result<Event> {
-        let ending = connection.query(query, |incoming| self.show(incoming));
+    pub fn follow(&mut self, connection: &EngineConnection, query: &mut SentQuery) -> anyhow::Result<Event> {
+        let ending = connection.run(self.show_until_ending(query));
         if let Ok(Event { kind: EventKind::Answer(Answer { text, summary, .. }), .. }) = &ending {
             // If the deltas added up to something else, the whole answer is printed after them.
             let rest = text.strip_prefix(self.printed.trim_end()).map_or_else(|| format!("\n{text}"), str::to_owned);
@@ -136,17 +135,20 @@ impl QueryPrinter {
         ending
     }
 
-    fn show(&mut self, incoming: Incoming) -> anyhow::Result<()> {
-        match incoming {
-            Incoming::Evidence(file) => self.pictures.add(file),
-            Incoming::Event(Event { kind: EventKind::Delta { text, .. }, .. }) => self.print(&text)?,
-            Incoming::Event(event) => {
-                self.end_line()?;
-                describe_step(&event.kind, 160).inspect(|step| terminal::note(step));
+    async fn show_until_ending(&mut self, query: &mut SentQuery) -> anyhow::Result<Event> {
+        loop {
+            let event = query.next_event().await?;
+            match &event.kind {
+                kind if kind.is_final() => return Ok(event),
+                EventKind::Delta { text, .. } => self.print(text)?,
+                other => {
+                    self.end_line()?;
+                    if let Some(step) = describe_step(other, 160) {
+                        terminal::note(&step);
+                    }
+                }
             }
-            Incoming::Alert(_) | Incoming::Status(_) => {}
         }
-        Ok(())
     }
 
     fn print(&mut self, text: &str) -> std::io::Result<()> {
@@ -164,7 +166,7 @@ impl QueryPrinter {
 }
 
 /// The files go as they are, which is smaller than a PNG of them; the node turns photos upright.
-fn inline(files: &[Bytes]) -> Vec<String> {
+pub fn inline(files: &[Bytes]) -> Vec<String> {
     files.iter().map(|file| BASE64_STANDARD.encode(file)).collect()
 }
 

@@ -41,10 +41,11 @@ impl ChatInput {
 
 impl Chat {
     pub fn run(self, target: &TargetOptions) -> anyhow::Result<()> {
-        let mut connection = EngineConnection::open(target, false)?;
+        let connection = EngineConnection::open(target, false)?;
         let mut conversation = new_id();
+        let mut run = connection.client.status()?.run;
         let mut editor = rustyline::DefaultEditor::new()?;
-        terminal::note(&format!("Connected to {}. /help lists the commands; Ctrl-D leaves.", connection.name()));
+        terminal::note(&format!("Connected to {}. /help lists the commands; Ctrl-D leaves.", connection.client.name()));
         loop {
             let line = match editor.readline("> ") {
                 Ok(line) => line,
@@ -63,20 +64,34 @@ impl Chat {
                 }
                 None if text.is_empty() => {}
                 None if is_meant_as_command(&text) => terminal::note(&format!("There is no command {text}. {HELP}")),
-                None => self.ask(&mut connection, line, &conversation)?,
+                None => self.ask(&connection, line, &conversation, &mut run)?,
             }
         }
     }
 
-    /// An error ends only the question, unless there is nowhere left to print to.
-    fn ask(&self, connection: &mut EngineConnection, question: String, conversation: &str) -> anyhow::Result<()> {
+    /// An error ends only the question, unless there is nowhere left to print to. `run` is the node's run at the
+    /// last question.
+    fn ask(
+        &self,
+        connection: &EngineConnection,
+        question: String,
+        conversation: &str,
+        run: &mut String,
+    ) -> anyhow::Result<()> {
         let query = Query {
             text: Some(question),
             conversation: Some(format!("chat-{conversation}")),
             cameras: Some(self.camera.clone()).filter(|cameras| !cameras.is_empty()),
             ..Query::default()
         };
-        match connection.find().and_then(|_| QueryPrinter::default().follow(connection, query)).and_then(outcome) {
+        let ending = connection.find().and_then(|status| {
+            if status.run != *run {
+                terminal::warn("the node was restarted, so it has forgotten the earlier questions");
+                *run = status.run;
+            }
+            QueryPrinter::default().follow(connection, &mut connection.client.send(query)?)
+        });
+        match ending.and_then(outcome) {
             Ok(_) => {}
             Err(error) if error.is::<Interrupted>() => terminal::note("stopped"),
             Err(error) if terminal::is_closed_pipe(&error) => return Err(error),

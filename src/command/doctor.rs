@@ -20,10 +20,10 @@ pub fn run(target: &TargetOptions) -> anyhow::Result<()> {
 }
 
 fn examine(target: &TargetOptions) -> anyhow::Result<Vec<Diagnosis>> {
-    let mut connection = EngineConnection::open(target, false)?;
+    let connection = EngineConnection::open(target, false)?;
     let (subject, state) = if connection.bag.is_some() { ("bag", "opens") } else { ("node", "is running") };
-    terminal::line(&Diagnosis::new(subject, Level::Ok, format!("{} {state}", connection.name())).to_string())?;
-    let ending = connection.query(Query { doctor: Some(true), ..Query::default() }, |_| Ok(()))?;
+    terminal::line(&Diagnosis::new(subject, Level::Ok, format!("{} {state}", connection.client.name())).to_string())?;
+    let ending = connection.run(connection.client.ask(Query { doctor: Some(true), ..Query::default() }))?;
     let notes = connection.bag.iter().flat_map(|bag| bag.notes()).map(|note| Diagnosis::new("bag", Level::Warn, note));
     let findings: Vec<_> = serde_json::from_value(ask::outcome(ending)?.unwrap_or_default())?;
     Ok(notes.chain(findings).collect())

@@ -4,14 +4,13 @@ use std::path::PathBuf;
 
 use crate::engine::Query;
 use crate::events::Evidence;
-use crate::events::{Answer, EventKind, Incoming};
+use crate::events::{Answer, EventKind};
 use crate::time_spec::{TimeSpec, local_time};
 use crate::tools::limits_of_search;
 use anyhow::{Context, bail, ensure};
 use serde_json::{Value, json};
 
 use crate::command::connection::EngineConnection;
-use crate::command::delivery::Pictures;
 use crate::command::target::{TargetOptions, refuse_length};
 use crate::command::{ask, terminal};
 
@@ -56,7 +55,7 @@ impl FindCommand {
         // No vision model is called, so a key that is missing for one must not matter.
         let forced =
             [("tools.timeout_s", json!(NO_HURRY_S)), ("llm.provider", Value::Null), ("llm.api_key_env", Value::Null)];
-        let mut connection = EngineConnection::open_with(target, self.save.is_some(), &forced)?;
+        let connection = EngineConnection::open_with(target, self.save.is_some(), &forced)?;
         let bag = connection.bag.as_ref();
         // A time of day is in this machine's zone, which need not be the robot's.
         let now = bag.map_or_else(jiff::Timestamp::now, |bag| bag.end().as_timestamp());
@@ -84,17 +83,12 @@ impl FindCommand {
             allow_doubt: Some(true),
             ..Query::default()
         };
-        let mut pictures = Pictures::default();
-        let ending = connection.query(query, |incoming| {
-            if let Incoming::Evidence(file) = incoming {
-                pictures.add(file);
-            }
-            Ok(())
-        })?;
+        let mut sent = connection.client.send(query)?;
+        let ending = connection.run(sent.ending())?;
         ending.kind.summary().iter().flat_map(|summary| &summary.warnings).for_each(|warning| terminal::warn(warning));
         let EventKind::Answer(answer) = ending.kind else { return ask::outcome(ending).map(drop) };
         self.print(&answer)?;
-        self.save.map_or(Ok(()), |folder| connection.save(pictures, &answer.summary.evidence, &folder))
+        self.save.map_or(Ok(()), |folder| connection.save(&mut sent, &answer.summary.evidence, &folder))
     }
 
     fn print(&self, answer: &Answer) -> anyhow::Result<()> {

@@ -1,10 +1,11 @@
 //! `lookout list`.
 
 use crate::events::Status;
-use anyhow::ensure;
 use serde_json::json;
 
-use crate::command::{terminal, transport};
+use crate::command::terminal;
+#[cfg(feature = "ros")]
+use crate::ros::list_nodes;
 
 #[derive(clap::Args)]
 pub struct List {
@@ -15,8 +16,7 @@ pub struct List {
 
 impl List {
     pub fn run(self) -> anyhow::Result<()> {
-        let nodes = transport::list_nodes()?;
-        ensure!(!nodes.is_empty(), "no node was found; {}", transport::how_to_start());
+        let nodes = list_nodes()?;
         let width = nodes.iter().map(|(name, _)| name.len()).max().unwrap_or_default();
         for (name, status) in nodes {
             if self.json {
@@ -28,6 +28,11 @@ impl List {
         }
         Ok(())
     }
+}
+
+#[cfg(not(feature = "ros"))]
+fn list_nodes() -> anyhow::Result<Vec<(String, Option<Status>)>> {
+    anyhow::bail!(super::target::WITHOUT_ROS)
 }
 
 fn describe(status: &Status) -> String {

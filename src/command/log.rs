@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use crate::config::{NodeContext, data_folder};
 use crate::events::EventKind;
-use crate::journal::{self, Filter, JournalReader, Record, Totals};
+use crate::journal::{self, Filter, JournalReader, Record, RecordKind, Totals};
 use crate::time_spec::{TimeSpec, local_time};
 use crate::web::html::write_report;
 use anyhow::{Context, ensure};
@@ -64,7 +64,7 @@ impl LogCommand {
         records.iter().chain(&checks).for_each(|record| totals.add(record));
 
         if let Some(file) = &self.html {
-            records.retain(|record| record.kind != "check");
+            records.retain(|record| record.kind != RecordKind::Check);
             self.report(file, &path, &reader, &records, &totals)
                 .with_context(|| format!("cannot write {}", file.display()))?;
             terminal::note(&format!("saved {}", file.display()));
@@ -100,7 +100,7 @@ impl LogCommand {
         let records = reader.select(&filter, count)?;
 
         let from = records.first().filter(|_| records.len() == count).map(|oldest| oldest.time).or(from);
-        let checks = reader.select(&Filter { kind: Some("check".into()), from, ..filter }, usize::MAX)?;
+        let checks = reader.select(&Filter { kind: Some(RecordKind::Check), from, ..filter }, usize::MAX)?;
         Ok((records, checks))
     }
 
@@ -164,7 +164,7 @@ fn details(record: &Record) -> Vec<String> {
             .collect();
     }
     let replies = || record.replies.iter().map(|reply| format!("  model: {}", brief(reply, 10_000)));
-    if record.kind == "check" {
+    if record.kind == RecordKind::Check {
         let usage = record.events.first().map(|event| event["usage"].to_string());
         let heading = format!("{}  checked    {}", local_time(record.time), usage.unwrap_or_default());
         return [heading].into_iter().chain(replies()).collect();

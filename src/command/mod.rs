@@ -3,7 +3,6 @@
 mod ask;
 mod chat;
 mod connection;
-mod delivery;
 mod doctor;
 mod eval;
 mod find;
@@ -11,11 +10,8 @@ mod link;
 mod list;
 mod log;
 mod mcp;
-#[cfg(feature = "ros")]
-mod over_ros;
 mod target;
 mod terminal;
-mod transport;
 mod watch;
 
 use std::process::ExitCode;

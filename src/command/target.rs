@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::bag::Bag;
+use crate::client::Client;
 use crate::clock::Time;
 use crate::config::{Config, NodeContext, Section, data_folder, parameters_for};
 use crate::engine::{Engine, EngineBuilder};
@@ -17,6 +18,9 @@ use serde_json::{Value, json};
 
 use crate::command::terminal;
 
+#[cfg(not(feature = "ros"))]
+pub const WITHOUT_ROS: &str =
+    "this lookout was built without ROS, so it works only on a recording; give one with --bag";
 const DEFAULT_NODE: &str = "/lookout";
 /// In a bag, a tool may have hours of frames to read.
 const BAG_TOOL_TIMEOUT_S: f64 = 600.0;
@@ -70,12 +74,21 @@ impl TargetOptions {
         Ok(found.pop().unwrap_or(folder))
     }
 
-    /// Refuses parameters that would be ignored, as access rules must not be.
+    /// Starts looking for the node.
     #[cfg(feature = "ros")]
-    pub fn check_for_node(&self) -> anyhow::Result<()> {
+    pub fn client_of_node(&self, wants_pictures: bool) -> anyhow::Result<Client> {
+        use crate::ros::{RemoteNode, RemoteOptions};
+        // Parameters would be ignored, and a user who gives access rules must not believe that they apply.
         let has_parameters = !self.params_file.is_empty() || !self.parameters.is_empty();
         ensure!(!has_parameters, "--params-file and -p go with --bag; a running node has its own parameters");
-        Ok(())
+        let options = RemoteOptions { name: self.node(), takes_only_node: !self.names_node(), wants_pictures };
+        let node = RemoteNode::connect(options).with_context(|| format!("cannot look for {}", self.node()))?;
+        Ok(Client::new(node, std::time::Duration::from_secs(self.wait_s.into())))
+    }
+
+    #[cfg(not(feature = "ros"))]
+    pub fn client_of_node(&self, _wants_pictures: bool) -> anyhow::Result<Client> {
+        bail!(WITHOUT_ROS)
     }
 
     pub fn open_bag(&self) -> anyhow::Result<Option<Arc<Bag>>> {

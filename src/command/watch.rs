@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use crate::bag::Bag;
+use crate::client::{Client, Inbox, Incoming};
 use crate::engine::{BagPace, Engine, Query, Task};
-use crate::events::{Alert, AlertKind, Incoming, Period, PeriodKind, Status, WatchStatus, WatchedCameraStatus, new_id};
+use crate::events::{Alert, AlertKind, Period, PeriodKind, Status, WatchStatus, WatchedCameraStatus, new_id};
 use crate::time_spec::{Hours, local_time};
-use anyhow::ensure;
+use anyhow::{Context, ensure};
+use futures::StreamExt;
 use serde::Deserialize;
 
 use crate::command::connection::EngineConnection;
@@ -56,44 +58,52 @@ impl WatchCommand {
             return self.look_through(target, bag);
         }
         ensure!(!self.as_on_robot, "--as-on-robot needs --bag");
-        let mut connection = EngineConnection::open(target, false)?;
-        if self.list {
-            return self.print_list(&fresh_status(&mut connection)?);
-        }
-        if let Some(id) = &self.cancel {
-            let is_standing = |status: Status| status.watches.iter().any(|watch| watch.id == *id);
-            ensure!(
-                is_standing(fresh_status(&mut connection)?),
-                "there is no watch {id:?}; `lookout watch --list` names them"
-            );
-            connection.cancel(id);
-            return Ok(());
-        }
-        if self.condition.is_empty() {
-            let standing = fresh_status(&mut connection)?.watches;
-            ensure!(!standing.is_empty(), "no watch is standing; give a condition to start one");
-            standing.iter().for_each(|watch| terminal::note(&summary(watch)));
-            return self.print_alerts(&mut connection, None);
-        }
+        let connection = EngineConnection::open(target, false)?;
+        let (client, inbox) = (&connection.client, &mut connection.client.listen());
+        connection.run(async {
+            if self.list {
+                self.print_list(&fresh_status(inbox).await?)
+            } else if let Some(id) = &self.cancel {
+                ensure!(is_standing(id, inbox).await?, "there is no watch {id:?}; `lookout watch --list` names them");
+                client.cancel(id);
+                Ok(())
+            } else if self.condition.is_empty() {
+                self.follow_all(client, inbox).await
+            } else {
+                self.start(client, inbox).await
+            }
+        })
+    }
 
+    async fn follow_all(&self, client: &Client, inbox: &mut Inbox) -> anyhow::Result<()> {
+        let standing = fresh_status(&mut client.listen()).await?.watches;
+        ensure!(!standing.is_empty(), "no watch is standing; give a condition to start one");
+        for watch in &standing {
+            terminal::note(&summary(watch));
+        }
+        self.print_alerts(client, inbox, None).await
+    }
+
+    async fn start(&self, client: &Client, inbox: &mut Inbox) -> anyhow::Result<()> {
+        if let Some(id) = &self.id {
+            ensure!(!is_standing(id, inbox).await?, "a watch {id:?} is standing already");
+        }
         let id = self.id.clone().unwrap_or_else(new_id);
-        let is_taken = |status: Status| status.watches.iter().any(|watch| watch.id == id);
-        ensure!(self.id.is_none() || !is_taken(fresh_status(&mut connection)?), "a watch {id:?} is standing already");
         let query = Query { id: Some(id.clone()), lease_s: (!self.detach).then_some(LEASE_S), ..self.query() };
-        let answer = ask::outcome(connection.query(query, |incoming| self.show(incoming, Some(&id)))?)?;
+        let answer = ask::outcome(client.ask(query).await?)?;
         let status = answer.and_then(|json| WatchStatus::deserialize(&json["status"]).ok());
-        status.iter().flat_map(WatchStatus::notes).for_each(|note| terminal::note(&note));
+        for note in status.iter().flat_map(WatchStatus::notes) {
+            terminal::note(&note);
+        }
         if self.detach {
-            connection
-                .transport
-                .status()
-                .iter()
-                .flat_map(|status| &status.watch_faults)
-                .for_each(|fault| terminal::note(fault));
+            for fault in client.status().iter().flat_map(|status| &status.watch_faults) {
+                terminal::note(fault);
+            }
             return Ok(terminal::line(&id)?);
         }
         terminal::note(&format!("Watch {id} has started. Ctrl-C ends it."));
-        self.print_alerts(&mut connection, Some(&id)).inspect_err(|_| connection.cancel(&id))
+        let _tied = TiedWatch { client, id: &id };
+        self.print_alerts(client, inbox, Some(&id)).await
     }
 
     fn query(&self) -> Query {
@@ -147,26 +157,24 @@ impl WatchCommand {
     }
 
     /// Goes on until something stops it, which is always an error: silence must mean "watching".
-    fn print_alerts(&self, connection: &mut EngineConnection, id: Option<&str>) -> anyhow::Result<()> {
+    async fn print_alerts(&self, client: &Client, inbox: &mut Inbox, id: Option<&str>) -> anyhow::Result<()> {
         loop {
-            for incoming in connection.listen()? {
-                if let (Incoming::Status(_), Some(id)) = (&incoming, id) {
-                    connection.transport.renew(id)?;
-                }
-                self.show(incoming, id)?;
+            match (receive(inbox).await?, id) {
+                (Incoming::Status(_), Some(id)) => client.renew(id)?,
+                (Incoming::Alert(alert), _) => self.show(&alert, id)?,
+                _ => {}
             }
         }
     }
 
-    fn show(&self, incoming: Incoming, id: Option<&str>) -> anyhow::Result<()> {
-        let Incoming::Alert(alert) = incoming else { return Ok(()) };
+    fn show(&self, alert: &Alert, id: Option<&str>) -> anyhow::Result<()> {
         if id.is_some_and(|id| !alert.is_about(id)) {
             return Ok(());
         }
         if self.json {
-            terminal::json(&alert)?;
+            terminal::json(alert)?;
         } else {
-            terminal::line(&describe(&alert))?;
+            terminal::line(&describe(alert))?;
         }
         ensure!(id.is_none() || alert.kind != AlertKind::Ended, "the watch was cancelled from elsewhere");
         Ok(())
@@ -240,14 +248,30 @@ pub fn describe(alert: &Alert) -> String {
 }
 
 /// The latched status may be a second old, and lack a watch that has only just started.
-fn fresh_status(connection: &mut EngineConnection) -> anyhow::Result<Status> {
+async fn fresh_status(inbox: &mut Inbox) -> anyhow::Result<Status> {
     loop {
-        if let Some(status) = connection
-            .listen()?
-            .into_iter()
-            .find_map(|incoming| if let Incoming::Status(status) = incoming { Some(status) } else { None })
-        {
+        if let Incoming::Status(status) = receive(inbox).await? {
             return Ok(status);
         }
+    }
+}
+
+async fn is_standing(id: &str, inbox: &mut Inbox) -> anyhow::Result<bool> {
+    Ok(fresh_status(inbox).await?.watches.iter().any(|watch| watch.id == id))
+}
+
+async fn receive(inbox: &mut Inbox) -> anyhow::Result<Incoming> {
+    inbox.next().await.context("the connection to the node has closed")?
+}
+
+/// Cancels a watch when its command ends, for whatever reason.
+struct TiedWatch<'a> {
+    client: &'a Client,
+    id: &'a str,
+}
+
+impl Drop for TiedWatch<'_> {
+    fn drop(&mut self) {
+        self.client.cancel(self.id);
     }
 }

@@ -143,6 +143,11 @@ impl Config {
         self.watch = WatchConfig { watches: Vec::new(), file: None, webhook: None, ..self.watch.clone() };
     }
 
+    /// The memory that all kept pictures share.
+    pub(crate) fn picture_budget(&self) -> &crate::sensors::PictureBudget {
+        &self.sensors.history.budget
+    }
+
     /// Where to serve the operator's page, if anywhere.
     pub fn web(&self) -> Option<&WebSettings> {
         self.web.as_ref()

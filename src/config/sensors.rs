@@ -3,7 +3,7 @@
 use super::NodeContext;
 use super::reader::Reader;
 use crate::frame::Turn;
-use crate::sensors::{AccessPolicy, CameraSelection, HistoryLimits, SensorSettings, absolute_topic};
+use crate::sensors::{AccessPolicy, CameraSelection, HistoryLimits, PictureBudget, SensorSettings, absolute_topic};
 
 pub fn read(reader: &mut Reader<'_>, node: NodeContext<'_>) -> SensorSettings {
     let access = access(reader, node);
@@ -19,7 +19,7 @@ pub fn read(reader: &mut Reader<'_>, node: NodeContext<'_>) -> SensorSettings {
         },
         history: HistoryLimits {
             window: reader.seconds("history.seconds", 60.0, 0.0),
-            max_bytes: reader.megabytes("history.max_mb", 256.0),
+            budget: PictureBudget::new(reader.megabytes("history.max_mb", 256.0)),
         },
         robot_frame: reader.optional_text("tools.robot_frame"),
         turns: turns(reader, node),

@@ -21,7 +21,7 @@ use crate::llm::{AdaptiveModel, Model};
 use crate::message::Image;
 use crate::past::Past;
 use crate::past::search::{Embedder, Ranker};
-use crate::sensors::{NoSource, SensorInput, Source};
+use crate::sensors::{NoSource, PictureBudget, SensorInput, Source};
 use crate::tasks::Tasks;
 use crate::tools::picture_ids::{self, PictureIds};
 use crate::tools::{self, PictureCache, Style, Tool, ToolRunner};
@@ -98,11 +98,12 @@ impl EngineBuilder {
         let model = Arc::new(AdaptiveModel::new(model, config.server.origin()));
         tracing::info!("using {} ({})", model.describe(&config.settings.model.model), config.server.provider);
 
-        // Frames that the model has seen may take an eighth as much again as the history.
-        let history = config.sensors.history;
-        let max_bytes = if history.window.is_zero() { 0 } else { history.max_bytes / 8 };
+        let budget = config.picture_budget().clone();
+        // A user who has turned the history off wants no earlier frames kept for follow-up questions either.
+        let for_follow_ups =
+            if config.sensors.history.window.is_zero() { PictureBudget::new(0) } else { budget.clone() };
         let ids = if is_live { resume_picture_ids(&config.folder) } else { PictureIds::default() };
-        let pictures = Arc::new(PictureCache::new(max_bytes, ids));
+        let pictures = Arc::new(PictureCache::new(&for_follow_ups, ids));
         let tasks = Tasks::new();
         let ranker = config.memory.model.clone().map(|name| Arc::new(Ranker::new(name, embedder)));
         let (sensors, past) = match input {
@@ -129,7 +130,13 @@ impl EngineBuilder {
         let journal =
             config.journal.map(|settings| Journal::start(settings, clock.clone()).map(Arc::new)).transpose()?;
         listeners.extend(journal.clone().map(|journal| journal as Arc<dyn Listener>));
-        let webhook = config.watch.webhook.take().map(Webhook::start).transpose().context("watch.webhook_env")?;
+        let webhook = config
+            .watch
+            .webhook
+            .take()
+            .map(|config| Webhook::start(config, &budget))
+            .transpose()
+            .context("watch.webhook_env")?;
         listeners.extend(webhook.clone().map(|webhook| webhook as Arc<dyn Listener>));
         let reporter = Reporter(listeners.into());
 

@@ -1,12 +1,14 @@
 //! What a front end for people needs besides questions: the robot's place, a frame to point at,
 //! and a conversation that goes on after a restart.
 
+use serde_json::{Value, json};
+
 use super::Engine;
 use crate::blocking::on_own_thread;
 use crate::events::EventKind;
 use crate::journal::{Filter, JournalReader};
 use crate::sensors::placement::facing_now;
-use crate::sensors::{CameraFrame, Map, MessageKind, RobotPose};
+use crate::sensors::{CameraFrame, GoneCamera, Map, MessageKind, RobotPose};
 use crate::tools::HeldFrame;
 
 /// More than the default `conversation.max_bytes` holds of short ones.
@@ -48,6 +50,14 @@ impl Engine {
             Some((now - age, record.text, answer.text))
         });
         conversations.restore(name, exchanges.collect());
+    }
+
+    /// The cameras that have had frames in this run and are gone, each as its `topic`, the way it was `facing`, and the
+    /// `time` of its last frame.
+    pub fn gone_cameras(&self) -> Vec<Value> {
+        let tf = &self.0.agent.sensors.robot.transforms;
+        let describe = |GoneCamera { topic, frame_id, last_seen, .. }| json!({"topic": topic, "facing": facing_now(&frame_id, tf), "time": self.0.clock.timestamp(last_seen)});
+        self.cameras().gone().into_iter().map(describe).collect()
     }
 
     /// Which way a camera looks.

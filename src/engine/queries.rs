@@ -101,7 +101,9 @@ async fn run(engine: Arc<Inner>, request: Request, events: QueryReporter, place:
         }),
     };
     summary.timings.total_ms = milliseconds(received.elapsed());
-    engine.past.recording().iter().flat_map(|recording| recording.bag.notes()).for_each(|note| summary.warn(&note));
+    for warning in engine.past.warnings() {
+        summary.warn(&warning);
+    }
     // The id is free before the ending is heard. The place is held until after, so that the next
     // query of the conversation cannot end first.
     place.release_id();

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::doubt::Doubt;
 use crate::message::Image;
 use crate::sensors::RobotPose;
+use crate::sensors::{HoldsPixels, PixelBuffer};
 
 /// A picture that an answer rests on.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -84,5 +85,14 @@ impl Evidence {
     /// The digest of a file.
     pub fn digest_of(file: &[u8]) -> String {
         format!("{:032x}", xxhash_rust::xxh3::xxh3_128(file))
+    }
+}
+
+/// The file of a picture, as the webhook and the page keep it on their shelves.
+pub(crate) struct KeptImage(pub Image);
+
+impl HoldsPixels for KeptImage {
+    fn buffers(&self) -> Vec<PixelBuffer> {
+        self.0.data().buffers()
     }
 }

@@ -22,6 +22,7 @@ use crate::llm::Usage;
 use crate::message::{Audio, Image};
 pub use alert::{Alert, AlertKind, Gap, Period, PeriodKind};
 pub use error::{ErrorCode, Failure};
+pub(crate) use evidence::KeptImage;
 pub use evidence::{Evidence, Mark};
 pub use status::{JournalStatus, MemoryStatus, ModelStatus, Status, WatchStatus, WatchedCameraStatus};
 
@@ -130,17 +131,6 @@ pub enum Report {
     Alert(Alert, Option<Image>),
     /// A watch has called the model.
     Checked { watch: String, reply: String, usage: Usage },
-}
-
-/// Something that a caller hears from an engine, directly or over the node's topics.
-#[allow(missing_docs, reason = "the names say it")]
-#[allow(clippy::large_enum_variant, reason = "few are held at once")]
-pub enum Incoming {
-    Event(Event),
-    Alert(Alert),
-    /// The file of a picture.
-    Evidence(Vec<u8>),
-    Status(Status),
 }
 
 /// Gets the reports of all queries and watches. It is called on the answer's path, so it must hand

@@ -19,16 +19,15 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use rusqlite::ErrorCode;
 
 use crate::clock::Clock;
 use crate::events::{JournalStatus, Listener, Report};
+pub use crate::storage::StorageError;
 pub use reader::{JournalReader, StoredFile};
-pub use record::{Filter, Record, Totals};
+pub use record::{Filter, Record, RecordKind, Totals};
 use rows::{JournalRow, RowMaker};
 use writer::Writer;
 
-const VERSION: u32 = 1;
 /// The journal's name in a node's [data folder](crate::config::data_folder).
 pub const FILE_NAME: &str = "journal.sqlite";
 /// A slow disk may hold up this much before rows are dropped.
@@ -39,37 +38,6 @@ const BATCH_TIME: Duration = Duration::from_millis(250);
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 /// How long the status goes on showing a fault that has passed.
 const FAULT_SHOWN_FOR: Duration = Duration::from_secs(10);
-
-/// Why the journal cannot be used.
-#[derive(Debug, thiserror::Error)]
-#[allow(missing_docs, reason = "the messages say it")]
-pub enum JournalError {
-    #[error("there is no journal at {0}")]
-    Missing(PathBuf),
-    #[error("its format is version {0}, and this lookout knows only version {VERSION}")]
-    Version(u32),
-    #[error(transparent)]
-    Io(#[from] std::io::Error),
-    #[error(transparent)]
-    Sqlite(#[from] rusqlite::Error),
-    #[error(transparent)]
-    Json(#[from] serde_json::Error),
-}
-
-impl JournalError {
-    fn sqlite_code(&self) -> Option<ErrorCode> {
-        if let Self::Sqlite(error) = self { error.sqlite_error_code() } else { None }
-    }
-
-    fn is_busy(&self) -> bool {
-        self.sqlite_code() == Some(ErrorCode::DatabaseBusy)
-    }
-
-    fn is_damage(&self) -> bool {
-        matches!(self, Self::Json(_))
-            || matches!(self.sqlite_code(), Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
-    }
-}
 
 #[derive(Debug, Clone)]
 pub(crate) struct JournalSettings {

@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
-use rusqlite::{Connection, OpenFlags, Params};
+use rusqlite::{Connection, Params};
 use serde_json::Value;
 
-use super::{Filter, JournalError, Record, VERSION};
+use super::database::SCHEMA;
+use super::{Filter, Record, RecordKind, StorageError};
 
 /// A journal, open for reading.
 pub struct JournalReader(Connection);
@@ -20,25 +21,16 @@ pub struct StoredFile {
 
 impl JournalReader {
     /// Opens a journal, whether its node is running, has stopped or was killed.
-    pub fn open(path: &Path) -> Result<Self, JournalError> {
-        if !path.exists() {
-            return Err(JournalError::Missing(path.to_owned()));
-        }
-        // Writable if it can be, as a write that was cut short must be rolled back first.
-        let connection = Connection::open_with_flags(path, OpenFlags::default() - OpenFlags::SQLITE_OPEN_CREATE)?;
-        match connection.pragma_query_value(None, "user_version", |row| row.get(0))? {
-            0 => Err(JournalError::Missing(path.to_owned())),
-            VERSION => Ok(Self(connection)),
-            other => Err(JournalError::Version(other)),
-        }
+    pub fn open(path: &Path) -> Result<Self, StorageError> {
+        SCHEMA.open_to_read(path).map(Self)
     }
 
     /// The latest records that a filter admits, oldest first.
-    pub fn select(&self, filter: &Filter, count: usize) -> Result<Vec<Record>, JournalError> {
+    pub fn select(&self, filter: &Filter, count: usize) -> Result<Vec<Record>, StorageError> {
         // The filter decides. This only spares reading most of what it would turn away.
         const CANDIDATES: &str = "number < ?1 AND kind = coalesce(?2, nullif(kind, 'check')) AND (?3 IS NULL
             OR ?3 = (SELECT json ->> 'conversation' FROM events WHERE record = number ORDER BY rowid LIMIT 1))";
-        let parameters = (filter.before.unwrap_or(i64::MAX), &filter.kind, &filter.conversation);
+        let parameters = (filter.before.unwrap_or(i64::MAX), filter.kind.map(RecordKind::name), &filter.conversation);
         let mut records = Vec::new();
         for record in self.headings(CANDIDATES, parameters, |record| filter.admits_heading(record))? {
             if records.len() == count {
@@ -51,24 +43,24 @@ impl JournalReader {
     }
 
     /// The records of the query or watch with this id, or with a tool call of this id; oldest first.
-    pub fn find(&self, id: &str) -> Result<Vec<Record>, JournalError> {
+    pub fn find(&self, id: &str) -> Result<Vec<Record>, StorageError> {
         let condition = "id = ?1 OR number IN (SELECT record FROM events WHERE json ->> 'call_id' = ?1)";
         self.headings(condition, [id], |_| true)?.into_iter().rev().map(|record| self.with_events(record)).collect()
     }
 
     /// The highest number in the id of a stored picture, as the 7 of `img7`.
-    pub(crate) fn last_picture_number(&self) -> Result<u64, JournalError> {
+    pub(crate) fn last_picture_number(&self) -> Result<u64, StorageError> {
         let sql = "SELECT coalesce(max(CAST(substr(name, 4) AS INTEGER)), 0) FROM artifacts WHERE name LIKE 'img%'";
         Ok(self.0.query_row(sql, [], |row| row.get::<_, i64>(0))?.unsigned_abs())
     }
 
     /// The artifacts of a query, a watch or a tool call, each with the number of its record.
-    pub fn artifacts(&self, id: &str) -> Result<Vec<(i64, StoredFile)>, JournalError> {
+    pub fn artifacts(&self, id: &str) -> Result<Vec<(i64, StoredFile)>, StorageError> {
         self.files("call_id = ?1 OR record IN (SELECT number FROM records WHERE id = ?1) ORDER BY rowid", id)
     }
 
     /// The artifact with this digest.
-    pub fn artifact(&self, digest: &str) -> Result<Option<StoredFile>, JournalError> {
+    pub fn artifact(&self, digest: &str) -> Result<Option<StoredFile>, StorageError> {
         Ok(self.files("digest = ? LIMIT 1", digest)?.pop().map(|(_, artifact)| artifact))
     }
 
@@ -79,7 +71,7 @@ impl JournalReader {
         condition: &str,
         parameters: impl Params,
         is_wanted: impl Fn(&Record) -> bool,
-    ) -> Result<Vec<Record>, JournalError> {
+    ) -> Result<Vec<Record>, StorageError> {
         let sql = format!("SELECT number, kind, id, time, text FROM records WHERE {condition} ORDER BY number DESC");
         let mut select = self.0.prepare(&sql)?;
         let records = select.query_map(parameters, |row| {
@@ -90,7 +82,7 @@ impl JournalReader {
         Ok(records.filter(|record| record.as_ref().map_or(true, &is_wanted)).collect::<Result<_, _>>()?)
     }
 
-    fn with_events(&self, record: Record) -> Result<Record, JournalError> {
+    fn with_events(&self, record: Record) -> Result<Record, StorageError> {
         let mut select = self.0.prepare("SELECT json FROM events WHERE record = ? ORDER BY rowid")?;
         let rows: Vec<Value> = select.query_map([record.number], |row| row.get(0))?.collect::<Result<_, _>>()?;
         let (replies, events): (Vec<_>, _) = rows.into_iter().partition(|row| row["type"] == "reply");
@@ -98,7 +90,7 @@ impl JournalReader {
         Ok(Record { events, replies, ..record })
     }
 
-    fn files(&self, condition: &str, value: &str) -> Result<Vec<(i64, StoredFile)>, JournalError> {
+    fn files(&self, condition: &str, value: &str) -> Result<Vec<(i64, StoredFile)>, StorageError> {
         let mut select =
             self.0.prepare(&format!("SELECT record, name, mime, data FROM artifacts WHERE {condition}"))?;
         let files = select.query_map([value], |row| {

@@ -3,19 +3,32 @@
 use std::fmt;
 
 use jiff::Timestamp;
+use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::events::{Alert, Event, EventKind};
+use crate::events::{Alert, Event, EventKind, Report};
 use crate::llm::Usage;
+
+/// What a [`Record`] is of.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RecordKind {
+    /// A question, a tool call, or the start of a watch.
+    Query,
+    /// An alert of a watch.
+    Alert,
+    /// A watch's call to the model.
+    Check,
+}
 
 /// A query, an alert, or a watch's call to the model.
 #[derive(Debug, Clone, Serialize)]
 pub struct Record {
     /// Counts up.
     pub number: i64,
-    /// `query`, `alert` or `check`.
-    pub kind: String,
+    /// What it is a record of.
+    pub kind: RecordKind,
     /// The id of the query or the watch.
     pub id: String,
     /// When it began.
@@ -33,7 +46,7 @@ pub struct Record {
 #[serde(default)]
 pub struct Filter {
     /// Only this kind. Checks are read only if it names them.
-    pub kind: Option<String>,
+    pub kind: Option<RecordKind>,
     /// Only those whose id starts with this.
     pub id_prefix: Option<String>,
     /// Only those whose number is lower.
@@ -59,7 +72,40 @@ pub struct Totals {
     usage: Usage,
 }
 
+impl RecordKind {
+    /// Its name in the journal and in JSON.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Query => "query",
+            Self::Alert => "alert",
+            Self::Check => "check",
+        }
+    }
+}
+
+impl FromSql for RecordKind {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        serde_json::from_value(value.as_str()?.into()).map_err(FromSqlError::other)
+    }
+}
+
 impl Record {
+    /// The record that a report begins, if it begins one. Its number is zero, as it has yet to be stored.
+    /// `now` is the time of a report that has none of its own.
+    pub(crate) fn begun_by(report: &Report, now: Timestamp) -> Option<Self> {
+        let (kind, id, time, text, events, replies) = match report {
+            Report::Asked { id, text, time } => (RecordKind::Query, id, *time, text.as_str(), vec![], vec![]),
+            Report::Alert(alert, _) => {
+                (RecordKind::Alert, &alert.watch, alert.time, alert.condition.as_str(), vec![json!(alert)], vec![])
+            }
+            Report::Checked { watch, reply, usage } => {
+                (RecordKind::Check, watch, now, "", vec![json!({"type": "check", "usage": usage})], vec![reply.clone()])
+            }
+            _ => return None,
+        };
+        Some(Self { number: 0, kind, id: id.clone(), time, text: text.to_owned(), events, replies })
+    }
+
     /// The events of a query.
     pub fn steps(&self) -> impl DoubleEndedIterator<Item = EventKind> {
         self.events.iter().filter_map(|json| Event::deserialize(json).ok()).map(|event| event.kind)
@@ -101,7 +147,7 @@ impl Filter {
 
     /// The part that can be decided before a record's events are read.
     pub(super) fn admits_heading(&self, record: &Record) -> bool {
-        self.kind.as_ref().map_or(record.kind != "check", |kind| record.kind == *kind)
+        self.kind.map_or(record.kind != RecordKind::Check, |kind| record.kind == kind)
             && self.id_prefix.as_ref().is_none_or(|prefix| record.id.starts_with(prefix))
             && self.before.is_none_or(|before| record.number < before)
             && self.from.is_none_or(|from| record.time >= from)
@@ -112,13 +158,13 @@ impl Filter {
 impl Totals {
     /// Counts a record.
     pub fn add(&mut self, record: &Record) {
-        match record.kind.as_str() {
-            "alert" => self.alerts += 1,
-            "check" => {
+        match record.kind {
+            RecordKind::Alert => self.alerts += 1,
+            RecordKind::Check => {
                 self.model_calls += 1;
                 self.usage += record.events.iter().filter_map(|event| Usage::deserialize(&event["usage"]).ok()).sum();
             }
-            _ => {
+            RecordKind::Query => {
                 self.queries += 1;
                 let ending = record.ending();
                 let Some(summary) = ending.as_ref().and_then(EventKind::summary) else { return };

@@ -5,17 +5,16 @@ use std::collections::HashSet;
 use bytes::Bytes;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::events::Evidence;
-use crate::events::{EventKind, Report};
+use super::{Record, RecordKind};
+use crate::events::{EventKind, Evidence, Report};
 use crate::message::Image;
 
 /// One row for the journal. It belongs to the newest record of its kind and id.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct JournalRow {
-    /// `query`, `alert` or `check`.
-    pub kind: String,
+    pub kind: RecordKind,
     /// The id of the query or the watch.
     pub id: String,
     pub fields: Fields,
@@ -49,11 +48,30 @@ impl JournalRow {
         matches!(self.fields, Fields::Event { is_final: true, .. })
     }
 
-    fn new(kind: &str, id: &str, fields: Fields) -> Self {
-        Self { kind: kind.to_owned(), id: id.to_owned(), fields, data: Bytes::new() }
+    fn new(kind: RecordKind, id: &str, fields: Fields) -> Self {
+        Self { kind, id: id.to_owned(), fields, data: Bytes::new() }
     }
 
-    fn picture(kind: &str, id: &str, call_id: Option<String>, evidence: &Evidence, image: &Image) -> Self {
+    fn event(kind: RecordKind, id: &str, json: &Value, is_final: bool) -> Self {
+        Self::new(kind, id, Fields::Event { json: json.to_string(), is_final })
+    }
+
+    fn reply(kind: RecordKind, id: &str, text: &str) -> Self {
+        Self::event(kind, id, &json!({"type": "reply", "text": text}), false)
+    }
+
+    /// The rows of a new record. Its pictures come before its events, so that a reader who finds an alert finds its
+    /// picture too.
+    fn all_of(record: Record, pictures: Vec<Self>) -> Vec<Self> {
+        let Record { kind, id, time, text, events, replies, .. } = record;
+        let mut rows = vec![Self::new(kind, &id, Fields::Record { time, text })];
+        rows.extend(pictures);
+        rows.extend(events.iter().map(|json| Self::event(kind, &id, json, kind == RecordKind::Alert)));
+        rows.extend(replies.iter().map(|text| Self::reply(kind, &id, text)));
+        rows
+    }
+
+    fn picture(kind: RecordKind, id: &str, call_id: Option<String>, evidence: &Evidence, image: &Image) -> Self {
         let mime = image.kind().mime().to_owned();
         let fields = Fields::Artifact { call_id, name: evidence.file_name(), digest: evidence.digest.clone(), mime };
         Self { data: image.data().clone(), ..Self::new(kind, id, fields) }
@@ -69,51 +87,47 @@ pub struct RowMaker {
 
 impl RowMaker {
     pub fn rows(&mut self, report: &Report, now: Timestamp) -> Vec<JournalRow> {
-        let record =
-            |kind, id, time, text: &str| JournalRow::new(kind, id, Fields::Record { time, text: text.to_owned() });
-        let event = |kind, id, json: serde_json::Value, is_final| {
-            JournalRow::new(kind, id, Fields::Event { json: json.to_string(), is_final })
-        };
-        let reply = |text: &str| json!({"type": "reply", "text": text});
+        let mut rows = self.rows_for_open_record(report);
+        if let Some(record) = Record::begun_by(report, now) {
+            rows = JournalRow::all_of(record, rows);
+        }
+        rows
+    }
+
+    /// What a report adds to a record that has begun.
+    fn rows_for_open_record(&mut self, report: &Report) -> Vec<JournalRow> {
+        use RecordKind::{Alert, Query};
         match report {
-            Report::Asked { id, text, time } => {
+            Report::Asked { id, .. } => {
                 self.open_queries.insert(id.clone());
-                vec![record("query", id, *time, text)]
+                Vec::new()
             }
             Report::Event(step) if matches!(step.kind, EventKind::Delta { .. }) => Vec::new(),
             Report::Event(step) => {
                 if step.kind.is_final() {
                     self.open_queries.remove(&step.id);
                 }
-                vec![event("query", &step.id, json!(step), step.kind.is_final())]
+                vec![JournalRow::event(Query, &step.id, &json!(step), step.kind.is_final())]
             }
             Report::Picture { id, .. } if !self.open_queries.contains(id) => Vec::new(),
             Report::Picture { id, call_id, evidence, image } => {
-                vec![JournalRow::picture("query", id, call_id.clone(), evidence, image)]
+                vec![JournalRow::picture(Query, id, call_id.clone(), evidence, image)]
             }
             Report::Recording { id, call_id, audio } => {
                 let digest = Evidence::digest_of(audio.data());
                 let name = format!("audio-{digest:.8}.{}", audio.kind().extension());
                 let fields =
                     Fields::Artifact { call_id: call_id.clone(), name, digest, mime: audio.kind().mime().into() };
-                vec![JournalRow { data: audio.data().clone(), ..JournalRow::new("query", id, fields) }]
+                vec![JournalRow { data: audio.data().clone(), ..JournalRow::new(Query, id, fields) }]
             }
-            Report::Reply { id, text } => vec![event("query", id, reply(text), false)],
+            Report::Reply { id, text } => vec![JournalRow::reply(Query, id, text)],
             Report::Alert(alert, image) => {
-                let id = &alert.watch;
                 let pictures = alert.evidence.iter().zip(image);
-                let mut rows = vec![record("alert", id, alert.time, &alert.condition)];
-                rows.extend(pictures.map(|(evidence, image)| JournalRow::picture("alert", id, None, evidence, image)));
-                rows.push(event("alert", id, json!(alert), true));
-                rows
+                pictures
+                    .map(|(evidence, image)| JournalRow::picture(Alert, &alert.watch, None, evidence, image))
+                    .collect()
             }
-            Report::Checked { watch, reply: text, usage } => {
-                vec![
-                    record("check", watch, now, ""),
-                    event("check", watch, json!({"type": "check", "usage": usage}), false),
-                    event("check", watch, reply(text), false),
-                ]
-            }
+            Report::Checked { .. } => Vec::new(),
         }
     }
 }

@@ -1,4 +1,4 @@
--- Version 1. A change here needs a new version, and a migration from every released one.
+-- Version 1. It has been released, so it never changes: a new format is a further migration in database.rs.
 
 -- A query, an alert, or a watch's call to the model.
 CREATE TABLE records (
@@ -30,5 +30,3 @@ CREATE TABLE artifacts (
 CREATE INDEX artifacts_by_record ON artifacts (record);
 CREATE INDEX artifacts_by_call ON artifacts (call_id);
 CREATE INDEX artifacts_by_digest ON artifacts (digest);
-
-PRAGMA user_version = 1;

@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use super::backlog::{self, Backlog};
 use super::database::JournalDatabase;
 use super::rows::{Fields, JournalRow};
-use super::{JournalError, JournalSettings};
-use crate::private_file;
+use super::{JournalSettings, RecordKind, StorageError};
+use crate::storage;
 
 pub struct Writer {
     settings: JournalSettings,
@@ -29,14 +29,11 @@ impl Writer {
     }
 
     /// Stores the rows, after any that have been waiting. They are lost only if this fails.
-    pub fn write(&mut self, mut rows: VecDeque<JournalRow>) -> Result<(), JournalError> {
+    pub fn write(&mut self, mut rows: VecDeque<JournalRow>) -> Result<(), StorageError> {
         let outcome = self.move_backlog().and_then(|()| self.write_to_database(&mut rows));
         match outcome {
             Err(error) if error.is_busy() && rows.is_empty() => Ok(()),
-            Err(error) if error.is_busy() => {
-                let max_bytes = self.settings.max_bytes;
-                self.open_backlog()?.push(&rows, max_bytes)
-            }
+            Err(error) if error.is_busy() => self.open_backlog()?.push(&rows),
             outcome => outcome,
         }
     }
@@ -53,16 +50,16 @@ impl Writer {
         self.set_aside.as_ref().map(|path| format!("a damaged journal was set aside as {}", path.display()))
     }
 
-    fn open_backlog(&mut self) -> Result<&mut Backlog, JournalError> {
+    fn open_backlog(&mut self) -> Result<&mut Backlog, StorageError> {
         let backlog = match self.backlog.take() {
             Some(backlog) => backlog,
-            None => Backlog::open(&backlog::path_beside(&self.settings.path))?,
+            None => Backlog::open(&backlog::path_beside(&self.settings.path), self.settings.max_bytes)?,
         };
         Ok(self.backlog.insert(backlog))
     }
 
     /// Moves the waiting rows into the journal, those of an earlier run too.
-    fn move_backlog(&mut self) -> Result<(), JournalError> {
+    fn move_backlog(&mut self) -> Result<(), StorageError> {
         let path = backlog::path_beside(&self.settings.path);
         while path.exists() {
             let mut rows = match self.open_backlog().and_then(|backlog| backlog.peek()) {
@@ -89,7 +86,7 @@ impl Writer {
 
     /// A failed write is tried once more on a new connection, as the file may have been damaged,
     /// moved or emptied since it was opened.
-    fn write_to_database(&mut self, rows: &mut VecDeque<JournalRow>) -> Result<(), JournalError> {
+    fn write_to_database(&mut self, rows: &mut VecDeque<JournalRow>) -> Result<(), StorageError> {
         let mut outcome = self.try_write(rows);
         for _ in 0..2 {
             match &outcome {
@@ -102,7 +99,7 @@ impl Writer {
         outcome
     }
 
-    fn try_write(&mut self, rows: &mut VecDeque<JournalRow>) -> Result<(), JournalError> {
+    fn try_write(&mut self, rows: &mut VecDeque<JournalRow>) -> Result<(), StorageError> {
         let mut database = match self.database.take() {
             Some(database) => database,
             None => self.open_database()?,
@@ -110,13 +107,13 @@ impl Writer {
         let pending: Vec<_> = rows.iter().cloned().collect();
         let outcome = database.write(rows);
         pending[..pending.len() - rows.len()].iter().for_each(|row| self.track(row));
-        if outcome.as_ref().err().is_none_or(JournalError::is_busy) {
+        if outcome.as_ref().err().is_none_or(StorageError::is_busy) {
             self.database = Some(database);
         }
         outcome
     }
 
-    fn open_database(&mut self) -> Result<JournalDatabase, JournalError> {
+    fn open_database(&mut self) -> Result<JournalDatabase, StorageError> {
         let is_new = !std::fs::metadata(&self.settings.path).is_ok_and(|file| file.len() > 0);
         let mut database = JournalDatabase::open(&self.settings.path, self.settings.max_bytes)?;
         if is_new {
@@ -130,14 +127,18 @@ impl Writer {
 
     fn track(&mut self, row: &JournalRow) {
         match row.fields {
-            Fields::Record { .. } if row.kind == "query" => _ = self.open_records.insert(row.id.clone(), row.clone()),
-            Fields::Event { is_final: true, .. } if row.kind == "query" => _ = self.open_records.remove(&row.id),
+            Fields::Record { .. } if row.kind == RecordKind::Query => {
+                _ = self.open_records.insert(row.id.clone(), row.clone())
+            }
+            Fields::Event { is_final: true, .. } if row.kind == RecordKind::Query => {
+                _ = self.open_records.remove(&row.id)
+            }
             _ => {}
         }
     }
 
-    fn set_aside(&mut self, path: &Path, cause: &JournalError) -> Result<(), JournalError> {
-        let new_path = self.set_aside.insert(private_file::set_aside(path)?).display();
+    fn set_aside(&mut self, path: &Path, cause: &StorageError) -> Result<(), StorageError> {
+        let new_path = self.set_aside.insert(storage::set_aside(path)?).display();
         tracing::warn!("the journal is damaged ({cause}); it is set aside as {new_path}, and a new one begins");
         Ok(())
     }

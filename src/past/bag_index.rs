@@ -15,7 +15,8 @@ use crate::bag::{Loss, Recording};
 use crate::blocking::off_thread;
 use crate::past::memory::{Memory, MemorySettings};
 use crate::past::search::{Ranker, Search};
-use crate::{cache, progress};
+use crate::progress;
+use crate::storage::cache;
 
 /// Its pictures are only for the image-text model. What is shown comes from the bag.
 const MAX_SIDE: u32 = 448;

@@ -73,9 +73,10 @@ impl Past {
         ranker: Option<Arc<Ranker>>,
         tasks: &Tasks,
     ) -> Self {
-        let store = match config.max_bytes > 0 || ranker.is_some() {
-            true => PastStore::Robot(RobotMemory::start(&sensors, config, ranker.clone(), tasks).await),
-            false => PastStore::HistoryOnly,
+        let store = if config.max_bytes > 0 || ranker.is_some() {
+            PastStore::Robot(RobotMemory::start(&sensors, config, ranker.clone(), tasks).await)
+        } else {
+            PastStore::HistoryOnly
         };
         Self { sensors, ranker, store }
     }
@@ -84,8 +85,38 @@ impl Past {
         Self { sensors, store: PastStore::Bag(Arc::new(BagIndex::new(recording, ranker.clone()))), ranker }
     }
 
+    /// The bag, for the engine's own work on one. Tools need not know whether there is one.
     pub fn recording(&self) -> Option<&Arc<Recording>> {
         if let PastStore::Bag(index) = &self.store { Some(&index.recording) } else { None }
+    }
+
+    /// When the past begins, if it has a fixed beginning. Times can then be given as seconds from it.
+    pub fn start(&self) -> Option<Time> {
+        Some(self.recording()?.bag.start())
+    }
+
+    /// How many seconds after [`Self::start`] a moment lies.
+    pub fn offset_s(&self, time: Time) -> Option<f64> {
+        Some(self.recording()?.bag.offset_s(time))
+    }
+
+    /// The latest date that a search may find. A bag's frames after the present are not to be seen. A robot's memory
+    /// has no such end: if its clock has been set back, it holds dates that seem to lie ahead.
+    pub fn latest_date(&self) -> Time {
+        match self.store {
+            PastStore::Bag(_) => self.date_of(self.sensors.clock.now()),
+            _ => Time::from_nanos(i64::MAX),
+        }
+    }
+
+    /// Whether a search reaches further back than [`Self::recall`] does.
+    pub fn search_reaches_further(&self) -> bool {
+        self.outlasts_history() && self.recording().is_none()
+    }
+
+    /// What every answer must say about the state of the past, such as that a part of a bag is damaged.
+    pub fn warnings(&self) -> Vec<String> {
+        self.recording().map(|recording| recording.bag.notes()).unwrap_or_default()
     }
 
     /// Whether the cameras must be sampled for it.
@@ -183,7 +214,7 @@ impl Past {
         }
         let (memory, id) = (self.memory(), record.id);
         let stored = off_thread(move || memory.map(|memory| memory.picture(id)).transpose()).await?;
-        let mut stored = stored.flatten().context("its picture has just given way")?;
+        let mut stored = stored.flatten().context("its picture has just been deleted to make room for newer ones")?;
         stored.about.facing.take_if(|_| !self.sensors.settings.may_read_stored_tf());
         let mut frame = Frame::compressed("jpeg", stored.jpeg);
         frame.header =

@@ -14,12 +14,12 @@ use super::repeats::Repeats;
 use crate::blocking::on_own_thread;
 use crate::clock::{Clock, Time};
 use crate::events::MemoryStatus;
-use crate::past::memory::{KeyframeRecord, Memory, MemoryError, MemorySettings};
+use crate::past::memory::{KeyframeRecord, Memory, MemorySettings};
 use crate::past::search::Ranker;
-use crate::private_file;
 use crate::sensors::SensorInput;
 use crate::sensors::conventions::is_map_frame;
 use crate::sensors::keyframes::{CameraSamples, Keyframe};
+use crate::storage::{self, StorageError};
 use crate::tasks::Tasks;
 
 const MAX_SIDE: u32 = 1280;
@@ -219,11 +219,11 @@ fn open(settings: MemorySettings, sensors: &SensorInput) -> (Option<Memory>, Opt
     };
     let path = settings.path.clone().unwrap_or_default();
     let mut note = None;
-    let memory = Memory::open(settings.clone(), &mut admit).or_else(|error: MemoryError| {
+    let memory = Memory::open(settings.clone(), &mut admit).or_else(|error: StorageError| {
         if !error.is_damage() {
             return Err(error);
         }
-        let new_path = private_file::set_aside(&path)?;
+        let new_path = storage::set_aside(&path)?;
         note = Some(format!("the memory was damaged ({error}); it is set aside as {}", new_path.display()));
         Memory::open(settings, &mut admit)
     });

@@ -1,7 +1,7 @@
 //! Asks ROS which topics exist, and how they are published.
 
 use super::rcl::{Node, RclError};
-use crate::sensors::conventions::LOOKOUT_TOPICS;
+use crate::sensors::conventions::{self, topics_of_lookout};
 use crate::sensors::{MessageKind, Publishers, Qos, TopicInfo};
 
 /// The publishers of a topic that use this type, if there are any.
@@ -24,8 +24,7 @@ pub fn readable_topics(node: &Node) -> Result<(Vec<TopicInfo>, Vec<String>), Rcl
     // Our own topics, and other lookouts', hold what other operators asked and were shown.
     let lookouts = lookout_nodes(&all);
     let nodes = lookouts.iter().cloned().chain([node.full_name()]);
-    let own: Vec<_> =
-        nodes.flat_map(|name| LOOKOUT_TOPICS.map(|topic| node.remap(&format!("{name}/{topic}")))).collect();
+    let own: Vec<_> = nodes.flat_map(|name| topics_of_lookout(&name)).map(|topic| node.remap(&topic)).collect();
     // Subscribing to a name that a rule remaps would reach another topic than the access rules allowed.
     let is_readable = |name: &String| !name.contains("/_") && !own.contains(name) && node.remap(name) == *name;
     let readable = all.into_iter().filter(|(name, _)| is_readable(name));
@@ -34,9 +33,8 @@ pub fn readable_topics(node: &Node) -> Result<(Vec<TopicInfo>, Vec<String>), Rcl
 
 /// The full names of the lookout nodes that these topics show.
 pub fn lookout_nodes(topics: &[(String, Vec<String>)]) -> Vec<String> {
-    let has = |name: String| topics.iter().any(|(topic, _)| *topic == name);
-    let candidates = topics.iter().filter_map(|(topic, _)| topic.strip_suffix("/events"));
-    candidates.filter(|node| has(format!("{node}/alerts")) && has(format!("{node}/status"))).map(String::from).collect()
+    let with_types = topics.iter().filter_map(|(name, types)| Some((name.as_str(), types.first()?.as_str())));
+    conventions::lookout_nodes(with_types).into_iter().collect()
 }
 
 fn describe(node: &Node, name: String, types: Vec<String>) -> Option<TopicInfo> {

@@ -13,7 +13,7 @@ use crate::events::{Status, new_id};
 pub const DISCOVERY: Duration = Duration::from_secs(4);
 const SPIN: Duration = Duration::from_millis(100);
 
-/// Each node's full name, with its status if it has sent one. It blocks for [`DISCOVERY`].
+/// Each node's full name, with its status if it has sent one. It blocks for [`DISCOVERY`], and fails if there is none.
 pub fn list_nodes() -> anyhow::Result<Vec<(String, Option<Status>)>> {
     let node = operator_node()?;
     let mut wait_set = WaitSet::new(&node)?;
@@ -32,7 +32,17 @@ pub fn list_nodes() -> anyhow::Result<Vec<(String, Option<Status>)>> {
             *status = newest.or(status.take());
         }
     }
+    anyhow::ensure!(!found.is_empty(), "no node was found; {}", how_to_start());
     Ok(found.into_iter().map(|(name, (_, status))| (name, status)).collect())
+}
+
+/// What to do if no node is found.
+pub(super) fn how_to_start() -> String {
+    format!(
+        "start it with `ros2 launch lookout lookout.launch.py`, and check that it has this ROS_DOMAIN_ID ({}) \
+         and that ROS_AUTOMATIC_DISCOVERY_RANGE lets the two meet",
+        std::env::var("ROS_DOMAIN_ID").unwrap_or_else(|_| "0".into())
+    )
 }
 
 /// A hidden node, for the command.

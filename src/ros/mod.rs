@@ -2,12 +2,11 @@
 //!
 //! `LookoutNode` is made on the main thread, and then handed to the one thread that spins it. That thread
 //! feeds the engine through `source`, takes requests from `queries`, `action` and `parameters`, and
-//! publishes the status. Other threads only publish. [`NodeClient`] is the other end of the node's
+//! publishes the status. Other threads only publish. [`RemoteNode`] is the other end of the node's
 //! topics, for the `lookout` command.
 
 mod action;
 mod arrival;
-mod client;
 mod command_line;
 mod diagnostics;
 mod graph;
@@ -16,9 +15,11 @@ mod logging;
 mod markers;
 mod name_conflict;
 mod node;
+mod node_topics;
 mod parameters;
 mod queries;
 mod reads;
+mod remote_node;
 mod report_publisher;
 mod source;
 mod status;
@@ -29,13 +30,13 @@ use std::sync::{Arc, Weak};
 use serde::Serialize;
 
 use crate::sensors::Qos;
-pub use client::{Interest, NodeClient};
-pub use listing::{DISCOVERY, list_nodes};
+pub use listing::list_nodes;
 pub(crate) use logging::{CONSOLE_ONLY, start_logging};
 use lookout_cdr as cdr;
 use lookout_rcl as rcl;
 pub(crate) use node::LookoutNode;
 use rcl::{GenericPublisher, GuardCondition, QosProfile};
+pub use remote_node::{RemoteNode, RemoteOptions};
 
 const STRING: &str = "std_msgs/msg/String";
 const COMPRESSED_IMAGE: &str = "sensor_msgs/msg/CompressedImage";

@@ -101,11 +101,10 @@ fn given(text: &Option<String>) -> Option<&str> {
 fn search_of(arguments: &FindArguments, context: &Context) -> anyhow::Result<Search> {
     let now = context.clock.timestamp(context.clock.now());
     let time = |text| given(text).map(str::parse::<TimeSpec>).transpose();
-    let start = context.past.recording().map(|recording| recording.bag.start().as_timestamp());
+    let start = context.past.start().map(Time::as_timestamp);
     let (from, to) = TimeSpec::interval(time(&arguments.from)?, time(&arguments.to)?, start, now);
     let from = from.map_or(Time::from_nanos(i64::MIN), Time::from_timestamp);
-    // A robot's date may have been set back, so its memory can hold times that seem to lie ahead.
-    let last = if context.past.recording().is_some() { Time::from_timestamp(now) } else { Time::from_nanos(i64::MAX) };
+    let last = context.past.latest_date();
     let to = to.map_or(last, |to| Time::from_timestamp(to).min(last));
     ensure!(from <= last, "from is later than the present, which in this recording is {}", local_time(now));
     ensure!(

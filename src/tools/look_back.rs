@@ -138,10 +138,7 @@ fn describe_coverage(past: &Recollection, interval: &Range<Time>, context: &Cont
         .map(|first| first.start)
         .into_iter()
         .chain(past.keyframes.first().map(|first| first.frame.time));
-    let reach = context
-        .past
-        .recording()
-        .map_or_else(|| kept.fold(past.newest.time, Time::min), |recording| recording.bag.start());
+    let reach = context.past.start().unwrap_or_else(|| kept.fold(past.newest.time, Time::min));
     let mut result = json!({
         "camera": past.newest.topic,
         "history_reaches_s": seconds(now.since(reach)),
@@ -151,7 +148,7 @@ fn describe_coverage(past: &Recollection, interval: &Range<Time>, context: &Cont
     if !unseen.is_empty() {
         result["not_seen_s_ago"] = json!(unseen);
     }
-    if interval.start < reach && context.past.outlasts_history() && context.past.recording().is_none() {
+    if interval.start < reach && context.past.search_reaches_further() {
         result["earlier"] = json!("use find");
     }
     result

@@ -138,8 +138,7 @@ impl Tool for GetMap {
 
 /// The grid as it is now, and the start of a result that says how old it is.
 async fn read_map(topic: &Topic, graph: &Graph, context: &Context) -> anyhow::Result<Observation<(Map, Value)>> {
-    // A bag applies the updates itself.
-    if !graph.is_changing_grid(topic) || context.past.recording().is_some() {
+    if !graph.is_changing_grid(topic) || context.robot.reads_maps_up_to_date() {
         let reading = context.robot.read_map(topic).await?;
         let result = provenance(&topic.name, &reading, context);
         return Ok(Observation::new((reading.message, result), reading.time, Doubt::default()));

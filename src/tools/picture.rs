@@ -12,7 +12,7 @@ use crate::past::memory::AboutPicture;
 use crate::sensors::light::check_light;
 use crate::sensors::placement::Placement;
 use crate::sensors::range::is_real_range;
-use crate::sensors::{CameraFrame, Cameras, RobotPose, SensorInput, Transforms};
+use crate::sensors::{CameraFrame, Cameras, HoldsPixels, PixelBuffer, RobotPose, SensorInput, Transforms};
 
 const ENLARGED_SIDE: u32 = 512;
 const MAX_ENLARGEMENT: u32 = 16;
@@ -156,14 +156,22 @@ impl Origin {
             Self::File { is_photo, .. } => is_photo.then(|| "the operator".into()),
         }
     }
+}
 
-    /// The frames that this keeps in memory.
-    pub fn frames(&self) -> impl Iterator<Item = &Arc<Frame>> {
+impl HoldsPixels for HeldFrame {
+    fn buffers(&self) -> Vec<PixelBuffer> {
+        self.0.buffers()
+    }
+}
+
+impl HoldsPixels for Origin {
+    fn buffers(&self) -> Vec<PixelBuffer> {
         let depth = match self {
             Self::Camera { depth, .. } => depth.as_ref().map(|depth| &depth.frame),
             Self::Memory { .. } | Self::File { .. } => None,
         };
-        std::iter::once(self.frame()).chain(depth)
+        let frames = std::iter::once(self.frame()).chain(depth);
+        frames.map(|frame| PixelBuffer { address: Arc::as_ptr(frame).addr(), bytes: frame.bytes() }).collect()
     }
 }
 

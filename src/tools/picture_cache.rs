@@ -1,27 +1,28 @@
-//! The pictures of earlier queries, kept so that a follow-up question can return to them.
+//! The [`PictureCache`] keeps the pictures of earlier queries, so that a follow-up question can return to them.
 
-use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
 use super::picture::Picture;
 use super::picture_ids::PictureIds;
+use crate::sensors::{HoldsPixels, PictureBudget, PictureShelf, PixelBuffer};
 
-const MAX_PICTURES: usize = 256;
-
-/// Hands out picture ids, and keeps the latest pictures of each conversation within a budget.
+/// Hands out picture ids, and keeps the latest pictures of each conversation.
 pub struct PictureCache {
-    max_bytes: usize,
     ids: PictureIds,
-    /// Newest first, each with its conversation.
-    kept: Mutex<VecDeque<(String, Arc<Picture>)>>,
+    /// By id.
+    kept: Mutex<PictureShelf<String, KeptPicture>>,
+}
+
+struct KeptPicture {
+    conversation: String,
+    picture: Arc<Picture>,
 }
 
 impl PictureCache {
-    /// The last query's pictures are kept even if they pass `max_bytes`.
-    pub fn new(max_bytes: usize, ids: PictureIds) -> Self {
-        Self { max_bytes, ids, kept: Mutex::default() }
+    pub fn new(budget: &PictureBudget, ids: PictureIds) -> Self {
+        Self { ids, kept: Mutex::new(budget.shelf()) }
     }
 
     pub(super) fn next_id(&self) -> String {
@@ -30,26 +31,27 @@ impl PictureCache {
 
     /// A conversation's pictures, newest first.
     pub(super) fn pictures(&self, conversation: &str) -> Vec<Arc<Picture>> {
-        self.kept.lock().iter().filter(|(owner, _)| owner == conversation).map(|(_, picture)| picture.clone()).collect()
+        let shelf = self.kept.lock();
+        let own = shelf.iter().filter(|(_, kept)| kept.conversation == conversation);
+        own.map(|(_, kept)| kept.picture.clone()).collect()
     }
 
+    /// Takes the pictures of a query that has ended. They are all kept until another query has had some, even if they
+    /// do not fit the budget.
     pub(super) fn keep(&self, conversation: &str, pictures: Vec<Arc<Picture>>) {
-        let mut kept = self.kept.lock();
-        let newest = pictures.len();
-        for picture in pictures {
-            kept.push_front((conversation.to_owned(), picture));
+        if pictures.is_empty() {
+            return;
         }
-        // Several pictures can be cut from one frame, which then counts once.
-        let mut counted = HashSet::new();
-        let mut bytes = 0;
-        let within_budget = kept.iter().take_while(|(_, picture)| {
-            let new_frames = picture.origin.frames().filter(|frame| counted.insert(Arc::as_ptr(frame)));
-            bytes += new_frames.map(|frame| frame.bytes()).sum::<usize>();
-            bytes <= self.max_bytes
-        });
-        let count = within_budget.count().min(MAX_PICTURES).max(newest);
-        if newest > 0 {
-            kept.truncate(count);
-        }
+        let count = pictures.len();
+        let with_id = |picture: Arc<Picture>| {
+            (picture.id.clone(), KeptPicture { conversation: conversation.to_owned(), picture })
+        };
+        self.kept.lock().put(pictures.into_iter().map(with_id), count);
+    }
+}
+
+impl HoldsPixels for KeptPicture {
+    fn buffers(&self) -> Vec<PixelBuffer> {
+        self.picture.origin.buffers()
     }
 }

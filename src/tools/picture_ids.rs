@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::private_file;
+use crate::storage::private_file;
 
 /// The file's name in a node's data folder.
 pub const FILE_NAME: &str = "picture-ids.json";

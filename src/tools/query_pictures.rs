@@ -9,12 +9,11 @@ use parking_lot::Mutex;
 
 use super::picture::{Annotation, HeldFrame, Origin, Picture, render_region};
 use super::{Coordinates, Evidence, Mark, PictureCache, Style, off_thread};
-use crate::bag::Bag;
 use crate::clock::{Clock, Time};
 use crate::frame::{Frame, FrameError, Header, Pixels, Region, size_to_fit};
 use crate::message::{Content, Image};
-use crate::past::PastFrame;
 use crate::past::memory::KeyframeRecord;
+use crate::past::{Past, PastFrame};
 use crate::sensors::placement::Placement;
 use crate::sensors::{CameraError, CameraFrame, Cameras, Robot, SensorInput};
 use crate::text::rounded;
@@ -29,7 +28,7 @@ pub struct QueryPictures {
     robot: Arc<Robot>,
     clock: Arc<dyn Clock>,
     style: Style,
-    bag: Option<Arc<Bag>>,
+    past: Arc<Past>,
     /// Whose earlier pictures can be reached. Without a conversation, none are read or kept.
     conversation: Option<String>,
     /// Those that have yet to go to the model.
@@ -54,12 +53,22 @@ impl QueryPictures {
     pub fn new(
         cache: Arc<PictureCache>,
         sensors: &SensorInput,
-        bag: Option<Arc<Bag>>,
+        past: Arc<Past>,
         style: Style,
         conversation: Option<String>,
     ) -> Self {
         let SensorInput { cameras, robot, clock, .. } = sensors.clone();
-        Self { cache, cameras, robot, clock, style, bag, conversation, made: Mutex::default(), shown: Mutex::default() }
+        Self {
+            cache,
+            cameras,
+            robot,
+            clock,
+            style,
+            past,
+            conversation,
+            made: Mutex::default(),
+            shown: Mutex::default(),
+        }
     }
 
     /// The current picture of a camera. If its newest frame does not decode, an earlier one serves
@@ -254,14 +263,15 @@ impl QueryPictures {
         if self.is_dated_ahead(time) {
             return format!("of unknown age, dated {} before the robot's clock was set back", taken.strftime("%F %T"));
         }
-        let needs_date = self.bag.is_some() || age > Duration::from_secs(3600);
+        let offset_s = self.past.offset_s(time);
+        let needs_date = offset_s.is_some() || age > Duration::from_secs(3600);
         let words = format!(
             "{:.1} s old, taken {}",
             age.as_secs_f64(),
             taken.strftime(if needs_date { "%F %T" } else { "%T" })
         );
-        match &self.bag {
-            Some(bag) => format!("{words} ({:.1} s into the recording)", bag.offset_s(time)),
+        match offset_s {
+            Some(offset_s) => format!("{words} ({offset_s:.1} s into the recording)"),
             None => words,
         }
     }
@@ -318,7 +328,7 @@ impl QueryPictures {
             pose: picture.origin.pose(),
             doubt: picture.doubt.clone(),
             searched_for: picture.searched_for.clone(),
-            offset_s: self.bag.as_ref().zip(from_camera).map(|(bag, frame)| bag.offset_s(frame.time)),
+            offset_s: from_camera.and_then(|frame| self.past.offset_s(frame.time)),
             mark: picture.mark.clone(),
             stamp_ns: header.stamp_ns,
             frame_id: header.frame_id.clone(),

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::definition::Definition;
 use crate::frame::Region;
-use crate::private_file;
+use crate::storage::private_file;
 
 pub const FILE_NAME: &str = "watches.json";
 const VERSION: u32 = 1;

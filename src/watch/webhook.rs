@@ -14,14 +14,13 @@ use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
-use crate::events::{Alert, Listener, Report};
+use crate::events::{Alert, KeptImage, Listener, Report};
 use crate::llm::client_for;
 use crate::message::Image;
+use crate::sensors::{PictureBudget, PictureShelf};
 
 /// Past this many waiting alerts, the oldest are dropped.
 const MAX_ALERTS: usize = 1000;
-/// Past this, the oldest lose their pictures.
-const MAX_PICTURE_BYTES: usize = 32_000_000;
 const POST_TIMEOUT: Duration = Duration::from_secs(30);
 const PAUSES: ExponentialBuilder =
     ExponentialBuilder::new().with_max_delay(Duration::from_secs(30)).without_max_times();
@@ -48,10 +47,12 @@ pub struct Webhook {
     _task: AbortOnDropHandle<()>,
 }
 
-#[derive(Default)]
 struct Outbox {
     /// Oldest first. An alert stays here while it is being posted.
-    waiting: VecDeque<(Alert, Option<Image>)>,
+    waiting: VecDeque<(u64, Alert)>,
+    /// The pictures of the waiting alerts, by the alerts' numbers. In a long outage, the oldest alerts lose theirs.
+    pictures: PictureShelf<u64, KeptImage>,
+    last_number: u64,
     /// How many alerts were dropped since the last post.
     dropped: usize,
 }
@@ -70,8 +71,13 @@ struct Poster {
 }
 
 impl Webhook {
-    pub fn start(config: WebhookConfig) -> reqwest::Result<Arc<Self>> {
-        let outbox = watch::Sender::default();
+    pub fn start(config: WebhookConfig, budget: &PictureBudget) -> reqwest::Result<Arc<Self>> {
+        let outbox = watch::Sender::new(Outbox {
+            waiting: VecDeque::new(),
+            pictures: budget.shelf(),
+            last_number: 0,
+            dropped: 0,
+        });
         let fault = Arc::<Mutex<_>>::default();
         let poster = Poster { http: client_for(&config.url)?, config, outbox: outbox.clone(), fault: fault.clone() };
         Ok(Arc::new(Self { outbox, fault, _task: AbortOnDropHandle::new(tokio::spawn(poster.run())) }))
@@ -109,12 +115,15 @@ impl Outbox {
             self.waiting.remove(1);
             self.dropped += 1;
         }
-        self.waiting.push_back((alert, image));
-        let mut bytes = 0;
-        for (_, image) in self.waiting.iter_mut().rev() {
-            bytes += image.as_ref().map_or(0, |image| image.data().len());
-            image.take_if(|_| bytes > MAX_PICTURE_BYTES);
-        }
+        self.last_number += 1;
+        self.waiting.push_back((self.last_number, alert));
+        self.pictures.put(image.map(|image| (self.last_number, KeptImage(image))), 1);
+    }
+
+    /// The alert to post next. There must be one.
+    fn first(&self) -> (Alert, Option<Image>) {
+        let (number, alert) = &self.waiting[0];
+        (alert.clone(), self.pictures.get(number).map(|KeptImage(image)| image.clone()))
     }
 }
 
@@ -124,9 +133,7 @@ impl Poster {
         let mut pauses = PAUSES.build();
         loop {
             let next = outbox.wait_for(|outbox| !outbox.waiting.is_empty()).await;
-            let Ok(((alert, image), dropped)) = next.map(|outbox| (outbox.waiting[0].clone(), outbox.dropped)) else {
-                return;
-            };
+            let Ok(((alert, image), dropped)) = next.map(|outbox| (outbox.first(), outbox.dropped)) else { return };
             let mut outcome = self.post(&alert, image.as_ref(), dropped).await;
             // Chat services limit the size of a body, and the words matter more than the picture.
             if image.is_some() && matches!(outcome, Err(PostError::Refused(_))) {
@@ -152,7 +159,9 @@ impl Poster {
 
     fn pop(&self, new_dropped: impl FnOnce(usize) -> usize) {
         self.outbox.send_modify(|outbox| {
-            outbox.waiting.pop_front();
+            if let Some((posted, _)) = outbox.waiting.pop_front() {
+                outbox.pictures.retain(|number, _| *number > posted);
+            }
             outbox.dropped = new_dropped(outbox.dropped);
         });
     }

@@ -7,7 +7,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::config::WebSettings;
-use crate::private_file;
+use crate::storage::private_file;
 
 /// Its name in a node's data folder.
 pub const LINK_FILE: &str = "link.json";
@@ -45,6 +45,7 @@ impl PageLink {
     }
 
     /// The link for these settings, with the stored token if there is one.
+    #[cfg_attr(not(feature = "ros"), expect(dead_code, reason = "only a node serves the page"))]
     pub(super) fn open(settings: &WebSettings) -> io::Result<Self> {
         let mut address = settings.address;
         if address.ip().is_unspecified() {

@@ -1,6 +1,8 @@
 //! What the name of a topic says, by the conventions of ROS, `image_transport`, `image_proc`, Nav2
 //! and the camera vendors. All such knowledge is in this file.
 
+use std::collections::{BTreeSet, HashMap};
+
 use lookout_frame::Channel;
 
 /// The sub-topics that `image_transport` adds to an image topic.
@@ -229,8 +231,28 @@ pub fn is_on_device(topic: &str, depth: &str) -> bool {
 }
 
 /// The topics of a lookout, under its name. They hold what other operators asked and were shown.
-pub const LOOKOUT_TOPICS: [&str; 9] =
+const LOOKOUT_TOPICS: [&str; 9] =
     ["markers", "query", "cancel", "renew", "response", "events", "evidence", "alerts", "status"];
+
+/// The full names of the lookout nodes that some topics show. Each topic comes with its type. A bag often has only a
+/// few of a node's topics, so any one of three signs is enough: the usual name, the pictures, or the three outputs.
+pub fn lookout_nodes<'a>(topics: impl IntoIterator<Item = (&'a str, &'a str)>) -> BTreeSet<String> {
+    let types: HashMap<_, _> = topics.into_iter().collect();
+    let type_of = |node: &str, name: &str| types.get(format!("{node}/{name}").as_str()).copied();
+    let is_lookout = |node: &&str| {
+        node.ends_with("/lookout")
+            || type_of(node, "evidence").and_then(crate::MessageKind::of) == Some(crate::MessageKind::CompressedImage)
+            || ["events", "alerts", "status"].iter().all(|name| type_of(node, name).is_some())
+    };
+    let split = types.keys().filter_map(|topic| topic.rsplit_once('/'));
+    let candidates = split.filter(|(_, name)| LOOKOUT_TOPICS.contains(name)).map(|(node, _)| node);
+    candidates.filter(is_lookout).map(String::from).collect()
+}
+
+/// The topics that a lookout node of this name has.
+pub fn topics_of_lookout(node: &str) -> [String; LOOKOUT_TOPICS.len()] {
+    LOOKOUT_TOPICS.map(|name| format!("{node}/{name}"))
+}
 
 /// Nav2 publishes its costmaps, and their layers, under `global_costmap` and `local_costmap`.
 pub fn is_costmap_name(topic: &str) -> bool {

@@ -66,7 +66,7 @@ impl SensorInput {
     pub fn new(settings: SensorSettings, clock: &Arc<dyn Clock>, source: Arc<dyn Source>) -> Self {
         let settings = Arc::new(settings);
         Self {
-            cameras: Arc::new(Cameras::new(settings.cameras.clone(), settings.history, clock.clone())),
+            cameras: Arc::new(Cameras::new(settings.cameras.clone(), settings.history.clone(), clock.clone())),
             robot: Arc::new(Robot::new(source, settings.clone(), clock.clone())),
             clock: clock.clone(),
             settings,

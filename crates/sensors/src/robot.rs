@@ -106,6 +106,11 @@ impl Robot {
         Check::Publishers.doubt_if(senders.len() > 1, || describe_publishers(&scanner, senders.len(), &senders))
     }
 
+    /// Whether [`Self::read_map`] gives a map with its updates. Otherwise [`Self::costmaps`] must follow them.
+    pub fn reads_maps_up_to_date(&self) -> bool {
+        self.source.applies_map_updates()
+    }
+
     /// One occupancy grid. Its stamp says when it was made, which may rightly be long ago.
     pub async fn read_map(&self, topic: &Topic) -> Result<Reading<Map>, ReadError> {
         match self.source.read_message(topic, MessageKind::Map).await? {

@@ -20,6 +20,11 @@ pub trait Source: Send + Sync {
     /// [skips frames](SensorInput::may_skip_frames) has anything to do.
     async fn catch_up(&self, _period: Duration) {}
 
+    /// Whether a map that is read has had all its updates applied, so that they need not be followed.
+    fn applies_map_updates(&self) -> bool {
+        false
+    }
+
     /// One message of any type, as compact JSON.
     async fn read_json(&self, topic: &Topic) -> Result<Reading<serde_json::Value>, ReadError>;
 

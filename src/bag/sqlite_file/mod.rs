@@ -18,7 +18,8 @@ use super::losses::FileLosses;
 use super::storage::{IndexEntry, Storage, Take, TopicDescription, Verify};
 use crate::clock::Time;
 use crate::frame::check_decoded_bytes;
-use crate::{cache, progress};
+use crate::progress;
+use crate::storage::cache;
 use salvage::Salvage;
 
 /// SQLite's cache of pages. A bag can have thousands of files.

@@ -3,17 +3,18 @@
 mod exam;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use crate::engine::{Attachment, Engine, Question};
-use crate::events::{ErrorCode, Summary};
+use crate::client::{Client, SentQuery};
+use crate::engine::{Engine, EngineBuilder, Query};
+use crate::events::{ErrorCode, EventKind, Summary};
 use crate::llm::Usage;
 use crate::statement::Statement;
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use serde_json::{Value, json};
 
 use crate::command::target::TargetOptions;
-use crate::command::terminal;
+use crate::command::{ask, terminal};
 use exam::{ExamQuestion, Subject};
 
 /// These say nothing of the model, and would end every other question too.
@@ -82,7 +83,7 @@ impl Eval {
         let mut plan = models.into_iter().flat_map(|model| modes.iter().map(move |&has_tools| (model, has_tools)));
         // The runs that were finished before a failure have been paid for, so they are printed all the same.
         let outcome = plan.try_for_each(|(model, has_tools)| {
-            runtime.block_on(self.sit(&items, model, has_tools, runs.len() + 1, target)).map(|run| runs.push(run))
+            runtime.block_on(self.run_exam(&items, model, has_tools, runs.len() + 1, target)).map(|run| runs.push(run))
         });
         if self.json {
             runs.iter().try_for_each(|run| terminal::json(&run.as_json(&items)))?;
@@ -99,7 +100,7 @@ impl Eval {
         Ok(())
     }
 
-    async fn sit(
+    async fn run_exam(
         &self,
         items: &[ExamQuestion],
         model: Option<&String>,
@@ -109,66 +110,83 @@ impl Eval {
     ) -> anyhow::Result<ExamRun> {
         let mut forced = vec![("tools.enabled", json!(has_tools))];
         forced.extend(model.map(|model| ("llm.model", json!(model))));
-        // The engines share one client, so that what it learns of the model is not paid for again.
+        // The engines share one connection to the model, so that what it learns of the model is not paid for again.
         let config = target.config(&forced)?;
-        let client = config.client()?;
+        let shared_model = config.client()?;
         let mut run = ExamRun { model: config.model_name().to_owned(), has_tools, results: Vec::new() };
         let bar =
             crate::progress::start(&format!("asking {} {} questions", run.name(), items.len()), items.len() as u64);
         for item in bar.wrap_iter(items.iter()) {
-            let mut question = Question::new(item.question.trim());
-            if self.schema {
-                question.schema = Some(item.expected.schema());
-            } else {
-                question.text += item.expected.instruction();
-            }
-            let builder = match &item.subject {
-                Subject::Moment(bag, time) => Engine::builder_for_bag(target.config(&forced)?, bag.clone(), *time),
-                Subject::Pictures(paths) => {
-                    question.cameras = Some(Vec::new());
-                    question.images = paths
-                        .iter()
-                        .map(|path| exam::read_picture(path).map(Attachment::File))
-                        .collect::<Result<_, _>>()?;
-                    Engine::builder_without_sensors(target.config(&forced)?)
-                }
-            };
-            let engine = builder.model(client.clone()).start().await?;
-            let mut handle = engine.ask(question);
-            let mut marked = match handle.ending().await {
-                Ok(answer) => {
-                    let text = answer.json.as_ref().and_then(Value::as_str);
-                    let text = text.unwrap_or_else(|| without_notice(&answer.text, &answer.summary));
-                    let is_right = item.expected.is_met_by(text);
-                    let cannot_tell = !is_right && Statement::new(text).undermines_answer();
-                    Marked { is_right, cannot_tell, answer: answer.text, summary: answer.summary, saved: Vec::new() }
-                }
-                Err(error) if FATAL.contains(&error.code) => return Err(error).context(run.name()),
-                Err(error) => Marked {
-                    is_right: false,
-                    cannot_tell: error.code == ErrorCode::CannotTell,
-                    answer: format!("error: {error}"),
-                    summary: error.summary,
-                    saved: Vec::new(),
-                },
-            };
+            let engine = engine_for(item, target.config(&forced)?).model(shared_model.clone()).start().await?;
+            let mut query = Client::local(&item.source, engine.clone()).send(self.query_for(item)?)?;
+            let mut marked = mark(item, query.ending().await?.kind).with_context(|| run.name())?;
             if let Some(folder) = self.save.as_ref().filter(|_| !marked.is_right) {
-                std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
-                for image in handle.take_pictures() {
-                    let name = format!(
-                        "run{number}-line{}-{}.{}",
-                        item.line,
-                        image.id.as_deref().unwrap_or_default(),
-                        image.kind().name()
-                    );
-                    std::fs::write(marked.saved.push_mut(folder.join(name)), image.data())?;
-                }
+                marked.saved =
+                    save(&mut query, &marked.summary, folder, &format!("run{number}-line{}", item.line)).await?;
             }
             run.results.push(marked);
             engine.stop().await;
         }
         Ok(run)
     }
+
+    fn query_for(&self, item: &ExamQuestion) -> anyhow::Result<Query> {
+        let mut query = Query { remember: Some(false), ..Query::default() };
+        if self.schema {
+            query.text = Some(item.question.trim().to_owned());
+            query.schema = Some(serde_json::value::to_raw_value(&item.expected.schema())?);
+        } else {
+            query.text = Some(format!("{}{}", item.question.trim(), item.expected.instruction()));
+        }
+        if let Subject::Pictures(paths) = &item.subject {
+            let files: Vec<_> = paths.iter().map(|path| exam::read_picture(path)).collect::<Result<_, _>>()?;
+            query.cameras = Some(Vec::new());
+            query.images = Some(ask::inline(&files));
+        }
+        Ok(query)
+    }
+}
+
+/// Each question gets an engine of its own, whose present is the question's moment.
+fn engine_for(item: &ExamQuestion, config: crate::config::Config) -> EngineBuilder {
+    match &item.subject {
+        Subject::Moment(bag, time) => Engine::builder_for_bag(config, bag.clone(), *time),
+        Subject::Pictures(_) => Engine::builder_without_sensors(config),
+    }
+}
+
+/// Judges how a question ended. It fails if that was in an error which would end every other question too.
+fn mark(item: &ExamQuestion, ending: EventKind) -> anyhow::Result<Marked> {
+    match ending {
+        EventKind::Answer(answer) => {
+            let text = answer.json.as_ref().and_then(Value::as_str);
+            let text = text.unwrap_or_else(|| without_notice(&answer.text, &answer.summary));
+            let is_right = item.expected.is_met_by(text);
+            let cannot_tell = !is_right && Statement::new(text).undermines_answer();
+            Ok(Marked { is_right, cannot_tell, answer: answer.text, summary: answer.summary, saved: Vec::new() })
+        }
+        EventKind::Error(error) if FATAL.contains(&error.code) => Err(error.into()),
+        EventKind::Error(error) => Ok(Marked {
+            is_right: false,
+            cannot_tell: error.code == ErrorCode::CannotTell,
+            answer: format!("error: {error}"),
+            summary: error.summary,
+            saved: Vec::new(),
+        }),
+        _ => bail!("the question ended in neither an answer nor an error"),
+    }
+}
+
+/// Saves the pictures that the model saw, under names that begin with `prefix`, and returns their paths.
+async fn save(query: &mut SentQuery, summary: &Summary, folder: &Path, prefix: &str) -> anyhow::Result<Vec<PathBuf>> {
+    std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    let mut paths = Vec::new();
+    for picture in &summary.evidence {
+        let path = folder.join(format!("{prefix}-{}.{}", picture.id, picture.format));
+        std::fs::write(&path, query.file_of(picture).await?)?;
+        paths.push(path);
+    }
+    Ok(paths)
 }
 
 impl ExamRun {

@@ -1,68 +1,39 @@
-//! The memory's SQLite file, kept within its size limit.
+//! Reads and writes the memory's SQLite file.
 
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use rusqlite::{Connection, OptionalExtension, params};
+use rusqlite::{OptionalExtension, params};
 use serde_json::json;
 
-use super::{Embedding, KeyframeRecord, MemoryError, StoredPicture, VERSION};
+use super::{Embedding, KeyframeRecord, StoredPicture};
 use crate::clock::Time;
 use crate::frame::Pixels;
-use crate::private_file;
 use crate::sensors::keyframes::Thumbnail;
+use crate::storage::{Database, Schema, StorageError, WriteMode};
 
-const PAGE_BYTES: usize = 4096;
-/// The write-ahead log grows to this before it is folded in, or to a twentieth of a small limit.
-const LOG_BYTES: usize = 4 << 20;
-/// What one write can add to the log, or to the file, on top of that.
-const WRITE_BYTES: usize = 128 << 10;
+static SCHEMA: Schema = Schema {
+    name: "memory",
+    migrations: &[include_str!("schema.sql")],
+    evict_oldest: "DELETE FROM keyframes WHERE id = (SELECT min(id) FROM keyframes) RETURNING id",
+    write_mode: WriteMode::WriteAhead,
+};
 
-pub struct MemoryDatabase {
-    connection: Connection,
-    /// The pages in use stay below this.
-    budget: usize,
-}
+/// The memory's tables.
+pub struct MemoryDatabase(Database);
 
 impl MemoryDatabase {
     /// Opens the file, or creates it. Without a path, nothing goes to disk.
-    pub fn open(path: Option<&Path>, max_bytes: usize) -> Result<Self, MemoryError> {
-        path.map(private_file::create_if_missing).transpose()?;
-        let mut connection = path.map_or_else(Connection::open_in_memory, Connection::open)?;
-        let version = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
-        if version > VERSION {
-            return Err(MemoryError::Version(version));
-        }
-        // With a write-ahead log, a kill loses nothing, and no keyframe waits for the disk.
-        let log_bytes = LOG_BYTES.min(max_bytes / 20);
-        connection.execute_batch(&format!(
-            "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
-             PRAGMA foreign_keys = ON; PRAGMA journal_size_limit = {log_bytes}; PRAGMA wal_autocheckpoint = {}",
-            (log_bytes / PAGE_BYTES).max(1)
-        ))?;
-        if version == 0 {
-            let transaction = connection.transaction()?;
-            transaction.execute_batch(include_str!("schema.sql"))?;
-            transaction.commit()?;
-        }
-        let mut database = Self { connection, budget: max_bytes.saturating_sub(log_bytes + WRITE_BYTES * 3) };
-        // The limit may have been lowered since the last run.
-        database.make_room(Time::from_nanos(i64::MIN))?;
-        database
-            .connection
-            .prepare("PRAGMA incremental_vacuum")?
-            .query_map([], |_| Ok(()))?
-            .try_for_each(|step| step)?;
-        database.connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?;
-        Ok(database)
+    pub fn open(path: Option<&Path>, max_bytes: usize) -> Result<Self, StorageError> {
+        Database::open(&SCHEMA, path, max_bytes).map(Self)
     }
 
     /// All records, each with its embedding by this model if it has one.
-    pub fn records(&self, model: Option<&str>) -> Result<Vec<KeyframeRecord>, MemoryError> {
+    pub fn records(&self, model: Option<&str>) -> Result<Vec<KeyframeRecord>, StorageError> {
         let mut cameras = HashMap::<String, Arc<str>>::new();
-        let mut select = self.connection.prepare(
+        let mut select = self.0.prepare(
             "SELECT id, camera, time_ns, pose, first_pose, earlier_ns, vector, is_inherited IS 1 AS is_inherited
              FROM keyframes LEFT JOIN embeddings ON keyframe = id AND model = ? ORDER BY id",
         )?;
@@ -90,8 +61,8 @@ impl MemoryDatabase {
         picture: &StoredPicture,
         thumbnail: &Thumbnail,
         replaced: Option<i64>,
-    ) -> Result<i64, MemoryError> {
-        let transaction = self.connection.transaction()?;
+    ) -> Result<i64, StorageError> {
+        let transaction = self.0.begin_write()?;
         transaction.execute(
             "INSERT INTO keyframes (camera, time_ns, pose, first_pose, earlier_ns) VALUES (?, ?, ?, ?, ?)",
             params![
@@ -117,39 +88,37 @@ impl MemoryDatabase {
         Ok(id)
     }
 
-    pub fn picture(&self, id: i64) -> Result<Option<StoredPicture>, MemoryError> {
+    pub fn picture(&self, id: i64) -> Result<Option<StoredPicture>, StorageError> {
         let select = "SELECT about, jpeg FROM pictures WHERE keyframe = ?";
-        let row: Option<(String, Vec<u8>)> =
-            self.connection.query_row(select, [id], |row| row.try_into()).optional()?;
+        let row: Option<(String, Vec<u8>)> = self.0.query_row(select, [id], |row| row.try_into()).optional()?;
         row.map(|(about, jpeg)| Ok(StoredPicture { about: serde_json::from_str(&about)?, jpeg: jpeg.into() }))
             .transpose()
     }
 
     pub fn thumbnail(&self, id: i64) -> Option<Thumbnail> {
         let select = "SELECT thumbnail_width, thumbnail FROM pictures WHERE keyframe = ?";
-        let (width, rgb): (u32, Vec<u8>) = self.connection.query_row(select, [id], |row| row.try_into()).ok()?;
+        let (width, rgb): (u32, Vec<u8>) = self.0.query_row(select, [id], |row| row.try_into()).ok()?;
         let height = u32::try_from(rgb.len()).ok()?.checked_div(width.checked_mul(3)?)?;
         let is_whole = height > 0 && (width * height * 3) as usize == rgb.len();
         is_whole.then(|| Pixels::new(width, height, Bytes::from(rgb)).into())
     }
 
-    /// It does nothing if the record has given way meanwhile.
-    pub fn set_embedding(&self, id: i64, model: &str, embedding: &Embedding) -> Result<(), MemoryError> {
+    /// It does nothing if the record has been evicted meanwhile.
+    pub fn set_embedding(&self, id: i64, model: &str, embedding: &Embedding) -> Result<(), StorageError> {
         let insert = "INSERT OR REPLACE INTO embeddings SELECT id, ?, 0, ? FROM keyframes WHERE id = ?";
-        self.connection.execute(insert, params![model, embedding.to_bytes(), id])?;
+        self.0.execute(insert, params![model, embedding.to_bytes(), id])?;
         Ok(())
     }
 
-    /// Drops the oldest records while the file is too large or they are from before `oldest`, and returns their ids.
-    pub fn make_room(&mut self, oldest: Time) -> Result<Vec<i64>, MemoryError> {
-        const DROP_OLDEST: &str = "DELETE FROM keyframes WHERE id = (SELECT min(id) FROM keyframes) AND (time_ns < ?1
-            OR (SELECT (page_count - freelist_count) * page_size
-                FROM pragma_page_count, pragma_freelist_count, pragma_page_size) > ?2) RETURNING id";
-        let limits = [oldest.as_nanos(), self.budget.try_into().unwrap_or(i64::MAX)];
-        let transaction = self.connection.transaction()?;
-        let drop_oldest = || transaction.query_row(DROP_OLDEST, limits, |row| row.get(0)).optional().transpose();
-        let dropped = std::iter::from_fn(drop_oldest).collect::<Result<_, _>>()?;
-        transaction.commit()?;
-        Ok(dropped)
+    /// Evicts the records from before `oldest`, and then the oldest others while the file is too large.
+    /// It returns their ids.
+    pub fn make_room(&mut self, oldest: Option<Time>) -> Result<Vec<i64>, StorageError> {
+        let mut evicted = Vec::new();
+        if let Some(oldest) = oldest {
+            let mut delete = self.0.prepare("DELETE FROM keyframes WHERE time_ns < ? RETURNING id")?;
+            evicted = delete.query_map([oldest.as_nanos()], |row| row.get(0))?.collect::<Result<_, _>>()?;
+        }
+        evicted.extend(self.0.make_room(0)?);
+        Ok(evicted)
     }
 }

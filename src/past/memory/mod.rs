@@ -23,10 +23,10 @@ use crate::frame::{FrameError, Pixels};
 use crate::sensors::keyframes::Keyframe;
 use crate::sensors::placement::Placement;
 use crate::sensors::{CameraFrame, RobotPose};
+use crate::storage::StorageError;
 use database::MemoryDatabase;
 pub use embedding::Embedding;
 
-const VERSION: u32 = 1;
 /// The memory's name in a node's data folder.
 pub const FILE_NAME: &str = "memory.sqlite";
 /// At a keyframe a second, this keeps eight hours of a camera under 2 GB.
@@ -82,20 +82,6 @@ pub struct AboutPicture {
     pub doubt: Doubt,
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum MemoryError {
-    #[error("its format is version {0}, and this lookout knows only version {VERSION}")]
-    Version(u32),
-    #[error(transparent)]
-    Io(#[from] std::io::Error),
-    #[error(transparent)]
-    Sqlite(#[from] rusqlite::Error),
-    #[error(transparent)]
-    Json(#[from] serde_json::Error),
-    #[error(transparent)]
-    Frame(#[from] FrameError),
-}
-
 /// Its methods block.
 pub struct Memory {
     pub settings: MemorySettings,
@@ -104,22 +90,12 @@ pub struct Memory {
     records: RwLock<BTreeMap<i64, KeyframeRecord>>,
 }
 
-impl MemoryError {
-    pub fn is_damage(&self) -> bool {
-        use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase};
-        match self {
-            Self::Sqlite(error) => matches!(error.sqlite_error_code(), Some(DatabaseCorrupt | NotADatabase)),
-            other => matches!(other, Self::Json(_)),
-        }
-    }
-}
-
 impl Memory {
     /// `admit` gets each stored record, and returns as much of it as may be used. The rest stays in the file.
     pub fn open(
         settings: MemorySettings,
         admit: impl FnMut(KeyframeRecord) -> Option<KeyframeRecord>,
-    ) -> Result<Self, MemoryError> {
+    ) -> Result<Self, StorageError> {
         let database = MemoryDatabase::open(settings.path.as_deref(), settings.max_bytes)?;
         let records = database.records(settings.model.as_deref())?.into_iter().filter_map(admit);
         let records = RwLock::new(records.map(|record| (record.id, record)).collect());
@@ -131,7 +107,7 @@ impl Memory {
     }
 
     /// Stores a keyframe that was taken at this date and time.
-    pub fn add(&self, keyframe: &Keyframe, time: Time) -> Result<(), MemoryError> {
+    pub fn add(&self, keyframe: &Keyframe, time: Time) -> anyhow::Result<()> {
         let picture = self.picture_of(keyframe)?;
         let mut record = KeyframeRecord::new(&keyframe.frame, &keyframe.placement, time);
         let mut database = self.database.lock();
@@ -153,12 +129,12 @@ impl Memory {
             records.insert(record.id, record);
         }
         drop(database);
-        self.make_room(time)
+        Ok(self.make_room(time)?)
     }
 
     /// Drops the oldest records while there are too many, or they are too old.
-    pub fn make_room(&self, now: Time) -> Result<(), MemoryError> {
-        let oldest = self.settings.max_age.map_or(Time::from_nanos(i64::MIN), |age| now - age);
+    pub fn make_room(&self, now: Time) -> Result<(), StorageError> {
+        let oldest = self.settings.max_age.map(|age| now - age);
         let dropped = self.database.lock().make_room(oldest)?;
         let mut records = self.records.write();
         dropped.iter().for_each(|id| _ = records.remove(id));
@@ -166,12 +142,12 @@ impl Memory {
     }
 
     /// `None` if it has given way.
-    pub fn picture(&self, id: i64) -> Result<Option<StoredPicture>, MemoryError> {
+    pub fn picture(&self, id: i64) -> Result<Option<StoredPicture>, StorageError> {
         self.database.lock().picture(id)
     }
 
     /// It counts at once, even if the disk then refuses it.
-    pub fn set_embedding(&self, id: i64, embedding: Embedding) -> Result<(), MemoryError> {
+    pub fn set_embedding(&self, id: i64, embedding: Embedding) -> Result<(), StorageError> {
         if let Some(record) = self.records.write().get_mut(&id) {
             record.embedding = Some(embedding.clone());
             record.is_embedding_inherited = false;

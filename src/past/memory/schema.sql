@@ -1,4 +1,4 @@
--- Version 1. A change here needs a new version, and a migration from every released one.
+-- Version 1. It has been released, so it never changes: a new format is a further migration in database.rs.
 
 -- The lowest id is the oldest.
 CREATE TABLE keyframes (
@@ -24,5 +24,3 @@ CREATE TABLE embeddings (
     is_inherited INTEGER NOT NULL, -- 1 if it is of the picture that this one replaced
     vector BLOB NOT NULL -- signed bytes; only its direction counts
 );
-
-PRAGMA user_version = 1;

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 
-use crate::{cache, progress};
+use crate::progress;
+use crate::storage::cache;
 
 const STALL: Duration = Duration::from_secs(300);
 

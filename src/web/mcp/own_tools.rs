@@ -4,7 +4,7 @@ use anyhow::{Context, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Backend;
+use crate::client::Client;
 use crate::engine::Query;
 use crate::tools::ToolDescription;
 
@@ -60,10 +60,10 @@ pub fn describe(others: &[ToolDescription]) -> Vec<ToolDescription> {
 }
 
 /// `None` if the name is not one of these.
-pub fn call(name: &str, arguments: &Value, backend: &dyn Backend) -> anyhow::Result<Option<OwnToolResult>> {
+pub fn call(name: &str, arguments: &Value, client: &Client) -> anyhow::Result<Option<OwnToolResult>> {
     Ok(Some(match name {
         "get_status" => {
-            let status = backend.status()?;
+            let status = client.status()?;
             OwnToolResult::Text(
                 json!({"cameras": status.cameras, "watches": status.watches, "memory": status.memory}).to_string(),
             )
@@ -77,10 +77,10 @@ pub fn call(name: &str, arguments: &Value, backend: &dyn Backend) -> anyhow::Res
         "cancel_watch" => {
             let CancelWatch { id } = CancelWatch::deserialize(arguments).context("bad arguments")?;
             ensure!(
-                backend.status()?.watches.iter().any(|watch| watch.id == id),
+                client.status()?.watches.iter().any(|watch| watch.id == id),
                 "there is no watch {id:?}; get_status names them"
             );
-            backend.cancel(&id);
+            client.cancel(&id);
             OwnToolResult::Text(format!("Watch {id} is cancelled."))
         }
         _ => return Ok(None),

@@ -65,7 +65,7 @@ pub async fn pin(State(page): SiteState, id: String) -> Fallible<()> {
 }
 
 pub async fn forget_camera(State(page): SiteState, topic: String) {
-    page.lost_cameras.forget(&topic);
+    page.engine.cameras().dismiss(&topic);
 }
 
 pub async fn mark_seen(State(page): SiteState, Json(seen): Json<Seen>) -> Fallible<()> {

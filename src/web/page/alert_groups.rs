@@ -11,8 +11,8 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::events::{Alert, AlertKind, Listener, Report, WatchStatus};
-use crate::private_file;
 use crate::sensors::RobotPose;
+use crate::storage::private_file;
 
 const FILE_NAME: &str = "alerts-seen.json";
 const VERSION: u32 = 1;

@@ -1,62 +1,64 @@
-//! The frames behind the large views, so that a spot is asked about in the very frame that the operator saw.
+//! [`HeldFrames`] keeps the frames behind the page's large views, so that a question about a spot is asked of the very
+//! frame in which the operator pointed at it.
 
-use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
 use crate::engine::HeldFrame;
 use crate::events::new_id;
+use crate::sensors::{HoldsPixels, PictureBudget, PictureShelf, PixelBuffer};
 
-/// Of frames that were only shown, and again of those that were pointed at.
-const MAX_FRAMES: usize = 8;
 const WHILE_SHOWN: Duration = Duration::from_secs(10);
 /// Time to write a question.
 const WHILE_PINNED: Duration = Duration::from_secs(600);
+/// However large they are, we keep the frame that a browser shows and the one that it is loading.
+const FRAMES_IN_USE: usize = 2;
 
-/// Newest first.
-#[derive(Default)]
-pub struct HeldFrames(Mutex<VecDeque<Held>>);
+/// Each frame is under the id that the browser got with it. The two kinds have a shelf each, so that a live view
+/// cannot evict a frame that someone has pointed at.
+pub struct HeldFrames {
+    shown: Mutex<PictureShelf<String, TimedFrame>>,
+    pinned: Mutex<PictureShelf<String, TimedFrame>>,
+}
 
-struct Held {
-    id: String,
+struct TimedFrame {
     frame: HeldFrame,
-    since: Instant,
-    is_pinned: bool,
+    until: Instant,
 }
 
 impl HeldFrames {
+    pub fn new(budget: &PictureBudget) -> Self {
+        Self { shown: Mutex::new(budget.shelf()), pinned: Mutex::new(budget.shelf()) }
+    }
+
     /// Holds a frame for a moment, and returns its id.
     pub fn add(&self, frame: HeldFrame) -> String {
         let id = new_id();
-        self.insert(Held { id: id.clone(), frame, since: Instant::now(), is_pinned: false });
+        self.shown.lock().put([(id.clone(), TimedFrame { frame, until: Instant::now() + WHILE_SHOWN })], FRAMES_IN_USE);
         id
     }
 
-    /// Holds a frame for longer, and returns it. It is `None` if the frame has been let go.
+    /// Holds a frame for longer, and returns it. It returns `None` if the frame has been let go.
     pub fn pin(&self, id: &str) -> Option<HeldFrame> {
-        let held = {
-            let mut frames = self.0.lock();
-            frames.iter().position(|held| held.id == id).and_then(|index| frames.remove(index))?
-        };
-        let frame = held.frame.clone();
-        self.insert(Held { since: Instant::now(), is_pinned: true, ..held });
+        let id = id.to_owned();
+        let find_on = |shelf: &Mutex<PictureShelf<_, TimedFrame>>| Some(shelf.lock().get(&id)?.frame.clone());
+        let frame = find_on(&self.pinned).or_else(|| find_on(&self.shown))?;
+        let pinned = TimedFrame { frame: frame.clone(), until: Instant::now() + WHILE_PINNED };
+        self.pinned.lock().put([(id, pinned)], FRAMES_IN_USE);
         Some(frame)
     }
 
     /// Lets go of the frames whose time has run out.
     pub fn expire(&self) {
-        self.0.lock().retain(|held| held.since.elapsed() < if held.is_pinned { WHILE_PINNED } else { WHILE_SHOWN });
+        for shelf in [&self.shown, &self.pinned] {
+            shelf.lock().retain(|_, held| Instant::now() < held.until);
+        }
     }
+}
 
-    fn insert(&self, new: Held) {
-        let is_pinned = new.is_pinned;
-        let mut frames = self.0.lock();
-        frames.push_front(new);
-        let mut count = 0;
-        frames.retain(|held| {
-            count += usize::from(held.is_pinned == is_pinned);
-            held.is_pinned != is_pinned || count <= MAX_FRAMES
-        });
+impl HoldsPixels for TimedFrame {
+    fn buffers(&self) -> Vec<PixelBuffer> {
+        self.frame.buffers()
     }
 }

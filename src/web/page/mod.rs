@@ -12,7 +12,6 @@ mod assets;
 mod connections;
 mod guard;
 mod held_frames;
-mod lost_cameras;
 mod mcp;
 mod pictures;
 mod state;
@@ -30,14 +29,15 @@ use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 
 use crate::blocking::on_own_thread;
+use crate::client::Client;
 use crate::config::WebSettings;
 use crate::engine::Engine;
 use crate::events::Listener;
-use crate::journal::{Filter, JournalError, JournalReader, Record};
+use crate::journal::{Filter, JournalReader, Record, RecordKind, StorageError};
+use crate::sensors::PictureBudget;
 use alert_groups::{AlertGroups, MAX_UNREAD};
 use guard::Guard;
 use held_frames::HeldFrames;
-use lost_cameras::LostCameras;
 use timeline::Timeline;
 
 const UPKEEP_INTERVAL: Duration = Duration::from_secs(10);
@@ -51,6 +51,7 @@ pub struct Page {
     guard: Arc<Guard>,
     timeline: Arc<Timeline>,
     alerts: Arc<AlertGroups>,
+    frames: HeldFrames,
 }
 
 /// What the routes work with.
@@ -61,7 +62,6 @@ struct Site {
     timeline: Arc<Timeline>,
     alerts: Arc<AlertGroups>,
     frames: HeldFrames,
-    lost_cameras: LostCameras,
 }
 
 type SiteState = State<Arc<Site>>;
@@ -69,10 +69,16 @@ type Fallible<T> = Result<T, (StatusCode, String)>;
 
 impl Page {
     /// Takes the port, and stores the link.
-    pub async fn bind(settings: WebSettings) -> std::io::Result<Self> {
+    pub async fn bind(settings: WebSettings, budget: &PictureBudget) -> std::io::Result<Self> {
         let listener = TcpListener::bind(settings.address).await?;
         let alerts = Arc::new(AlertGroups::open(&settings.folder));
-        Ok(Self { listener, guard: Arc::new(Guard::new(settings)?), timeline: Arc::default(), alerts })
+        Ok(Self {
+            listener,
+            guard: Arc::new(Guard::new(settings)?),
+            timeline: Arc::new(Timeline::new(budget)),
+            alerts,
+            frames: HeldFrames::new(budget),
+        })
     }
 
     /// What must listen to the engine from its start.
@@ -87,18 +93,10 @@ impl Page {
 
     /// Serves the page of the node with this name, until it is dropped.
     pub async fn serve(self, node: String, engine: Engine) {
-        let Self { listener, guard, timeline, alerts } = self;
-        let mcp = mcp::route(super::mcp::McpServer::new(Arc::new(engine.clone())));
-        let site = Arc::new(Site {
-            node,
-            engine,
-            guard: guard.clone(),
-            timeline,
-            alerts,
-            frames: HeldFrames::default(),
-            lost_cameras: LostCameras::default(),
-        });
-        let only_alerts = Filter { kind: Some("alert".into()), ..Filter::default() };
+        let Self { listener, guard, timeline, alerts, frames } = self;
+        let mcp = mcp::route(super::mcp::McpServer::new(Client::local(&node, engine.clone())));
+        let site = Arc::new(Site { node, engine, guard: guard.clone(), timeline, alerts, frames });
+        let only_alerts = Filter { kind: Some(RecordKind::Alert), ..Filter::default() };
         // If the journal is broken, the status says so.
         let earlier = site.read_journal(move |journal| journal.select(&only_alerts, MAX_UNREAD)).await;
         site.alerts.add_earlier(earlier.unwrap_or_default().iter().rev().filter_map(Record::alert));
@@ -132,14 +130,13 @@ impl Site {
             tokio::time::sleep(UPKEEP_INTERVAL).await;
             self.frames.expire();
             self.guard.store_link_if_missing();
-            self.lost_cameras.update(&self.engine.status().cameras);
         }
     }
 
     /// A journal that is off, or has yet to be made, holds nothing.
     async fn read_journal<T: Default + Send + 'static>(
         &self,
-        read: impl FnOnce(JournalReader) -> Result<T, JournalError> + Send + 'static,
+        read: impl FnOnce(JournalReader) -> Result<T, StorageError> + Send + 'static,
     ) -> Result<T, String> {
         let Some(path) = self.engine.journal_path().map(ToOwned::to_owned) else { return Ok(T::default()) };
         // Not `off_thread`: a slow disk must not take the workers that answers need.
@@ -149,7 +146,7 @@ impl Site {
             JournalReader::open(&path).and_then(read)
         });
         match reading.await {
-            Err(JournalError::Missing(_)) => Ok(T::default()),
+            Err(StorageError::Missing { .. }) => Ok(T::default()),
             outcome => outcome.map_err(|error| format!("the journal cannot be read: {error}")),
         }
     }

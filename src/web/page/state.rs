@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::timeline::TimelineEntry;
 use super::{Fallible, SiteState};
-use crate::journal::{Filter, Record};
+use crate::journal::{Filter, Record, RecordKind};
 use crate::web::html::card::Card;
 
 const PAGE_LENGTH: usize = 20;
@@ -25,7 +25,7 @@ pub struct PollCursor {
 #[derive(Serialize)]
 struct CardJson {
     key: String,
-    kind: String,
+    kind: RecordKind,
     id: String,
     text: String,
     time: Timestamp,
@@ -49,7 +49,7 @@ pub async fn state(State(page): SiteState, Query(position): Query<PollCursor>) -
         "starts_over": starts_over,
         "cards": entries.iter().map(CardJson::of_entry).collect::<Vec<_>>(),
         "alerts": page.alerts.summaries(&status.watches),
-        "lost_cameras": page.lost_cameras.update(&status.cameras),
+        "lost_cameras": page.engine.gone_cameras(),
         "pose": page.engine.robot_pose(),
         "status": status,
     }))
@@ -88,7 +88,7 @@ impl CardJson {
         let Record { kind, id, text, time, events, .. } = card.record;
         Self {
             key: key(card.record),
-            kind: kind.clone(),
+            kind: *kind,
             id: id.clone(),
             text: text.clone(),
             time: *time,
@@ -102,5 +102,5 @@ impl CardJson {
 
 /// The same for a record of the journal and of the timeline.
 fn key(Record { time, kind, id, .. }: &Record) -> String {
-    format!("{time} {kind} {id}")
+    format!("{time} {} {id}", kind.name())
 }

@@ -7,29 +7,27 @@ use std::collections::VecDeque;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::events::{Event, EventKind, Listener, Report};
-use crate::journal::Record;
+use crate::events::{Event, EventKind, KeptImage, Listener, Report};
+use crate::journal::{Record, RecordKind};
 use crate::message::Image;
+use crate::sensors::{PictureBudget, PictureShelf};
 use crate::web::html::card::QueryProgress;
 
 /// Of questions, and of alerts. Neither pushes the other out.
 const MAX_RECORDS: usize = 200;
-const MAX_PICTURE_BYTES: usize = 32 << 20;
 
-#[derive(Default)]
 pub struct Timeline(Mutex<TimelineState>);
 
-#[derive(Default)]
 struct TimelineState {
     /// Oldest first.
     entries: VecDeque<TimelineEntry>,
     revision: i64,
     /// The highest revision of an entry that has been dropped.
     dropped: i64,
-    /// By digest, newest first.
-    pictures: VecDeque<(String, Image)>,
+    /// By digest.
+    pictures: PictureShelf<String, KeptImage>,
 }
 
 #[derive(Clone)]
@@ -43,6 +41,10 @@ pub struct TimelineEntry {
 }
 
 impl Timeline {
+    pub fn new(budget: &PictureBudget) -> Self {
+        Self(Mutex::new(TimelineState { entries: VecDeque::new(), revision: 0, dropped: 0, pictures: budget.shelf() }))
+    }
+
     /// The revision now, and the entries that have changed after another. There are none if some
     /// of them are no longer held, or the caller has no revision.
     pub fn changes(&self, after: Option<i64>) -> (i64, Option<Vec<TimelineEntry>>) {
@@ -57,44 +59,43 @@ impl Timeline {
     }
 
     pub fn picture(&self, digest: &str) -> Option<Image> {
-        self.0.lock().pictures.iter().find(|(known, _)| known == digest).map(|(_, image)| image.clone())
+        self.0.lock().pictures.get(&digest.to_owned()).map(|KeptImage(image)| image.clone())
     }
 }
 
 impl Listener for Timeline {
     fn on_report(&self, report: &Report) {
         let mut state = self.0.lock();
+        if let Some(record) = Record::begun_by(report, Timestamp::now()).filter(|new| new.kind != RecordKind::Check) {
+            state.add(record);
+        }
         match report {
-            Report::Asked { id, text, time } => state.add("query", id, *time, text, Vec::new()),
-            Report::Event(event) => state.change(&event.id).into_iter().for_each(|entry| entry.apply(event)),
+            Report::Event(event) => {
+                if let Some(entry) = state.change(&event.id) {
+                    entry.apply(event);
+                }
+            }
             Report::Picture { id, evidence, image, .. } => {
                 let Some(entry) = state.change(id) else { return };
                 entry.progress.evidence.push(evidence.clone());
                 state.keep(&evidence.digest, image);
             }
-            Report::Alert(alert, image) => {
-                state.add("alert", &alert.watch, alert.time, &alert.condition, vec![json!(alert)]);
-                alert.evidence.iter().zip(image).for_each(|(evidence, image)| state.keep(&evidence.digest, image));
+            Report::Alert(alert, Some(image)) => {
+                for evidence in &alert.evidence {
+                    state.keep(&evidence.digest, image);
+                }
             }
-            Report::Recording { .. } | Report::Reply { .. } | Report::Checked { .. } => {}
+            _ => {}
         }
     }
 }
 
 impl TimelineState {
-    fn add(&mut self, kind: &str, id: &str, time: Timestamp, text: &str, events: Vec<Value>) {
+    fn add(&mut self, record: Record) {
         self.revision += 1;
-        let revision = self.revision;
-        let record = Record {
-            number: revision,
-            kind: kind.into(),
-            id: id.into(),
-            time,
-            text: text.into(),
-            events,
-            replies: Vec::new(),
-        };
-        let is_open = kind == "query";
+        let (revision, kind) = (self.revision, record.kind);
+        let record = Record { number: revision, ..record };
+        let is_open = kind == RecordKind::Query;
         self.entries.push_back(TimelineEntry {
             record,
             progress: QueryProgress::default(),
@@ -119,13 +120,7 @@ impl TimelineState {
     }
 
     fn keep(&mut self, digest: &str, image: &Image) {
-        self.pictures.retain(|(known, _)| known != digest);
-        self.pictures.push_front((digest.to_owned(), image.clone()));
-        // Small pictures count for more than their size, which bounds their number too.
-        let size = |(_, image): &(String, Image)| image.data().len().max(100_000);
-        while self.pictures.len() > 1 && self.pictures.iter().map(size).sum::<usize>() > MAX_PICTURE_BYTES {
-            self.pictures.pop_back();
-        }
+        self.pictures.put([(digest.to_owned(), KeptImage(image.clone()))], 1);
     }
 }
 

@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use super::CameraFrame;
 use super::coverage::Coverage;
-use crate::Moment;
 use crate::clock::Time;
 use crate::keyframes::Keyframe;
+use crate::{Moment, PictureBudget};
 
 /// The newest frame, and two to fall back on if it is bad.
 const LAST_FRAMES: usize = 3;
@@ -22,12 +22,12 @@ const DEPTH_SPACING: Duration = Duration::from_millis(100);
 const MAX_FRAMES: usize = 640;
 
 /// How much is kept, over all cameras. The newest frame of each is always kept.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub struct HistoryLimits {
     /// How far back to reach.
     pub window: Duration,
-    /// The most memory to use.
-    pub max_bytes: usize,
+    /// The memory that the history shares with all other kept pictures.
+    pub budget: PictureBudget,
 }
 
 #[derive(Default)]

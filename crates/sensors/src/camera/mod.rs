@@ -8,6 +8,7 @@
 mod coverage;
 mod discovery;
 mod freeze;
+mod gone;
 mod history;
 mod registry;
 mod stream;
@@ -28,6 +29,7 @@ use crate::doubt::Doubt;
 use crate::wait::{self, MAX_DELAY};
 pub use coverage::Coverage;
 pub use discovery::{Alignment, CameraSelection, DepthSource, ImageTopicInfo};
+pub use gone::GoneCamera;
 pub use history::HistoryLimits;
 use lookout_frame::{Frame, FrameError};
 use registry::{IsOtherRobots, Registry};
@@ -123,6 +125,16 @@ impl Cameras {
     /// The health of every camera.
     pub fn status(&self) -> Vec<CameraStatus> {
         self.registry.lock().status(self.clock.now())
+    }
+
+    /// The cameras that have had frames in this run and are gone, until they come back or are dismissed.
+    pub fn gone(&self) -> Vec<GoneCamera> {
+        self.registry.lock().gone.all()
+    }
+
+    /// Takes a camera off the list of those that are gone.
+    pub fn dismiss(&self, topic: &str) {
+        self.registry.lock().gone.dismiss(topic);
     }
 
     /// The named cameras, each once. Without names, they are those that go out with every question.

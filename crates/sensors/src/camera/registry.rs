@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use super::discovery::{self, CameraOrigin, CameraTopics, FrameIds, ImageTopicInfo};
+use super::gone::{GoneCamera, GoneCameras};
 use super::stream::ImageStream;
 use super::{
     Alignment, CameraError, CameraFrame, CameraSelection, CameraStatus, DepthSource, HistoryLimits, Recollection,
@@ -53,6 +54,7 @@ pub struct Registry {
     streams: HashMap<String, ImageStream>,
     /// Past the cap, silent cameras take turns. This holds when each was last followed.
     last_followed: HashMap<String, Time>,
+    pub gone: GoneCameras,
 }
 
 impl Registry {
@@ -69,6 +71,7 @@ impl Registry {
             cameras: Vec::new(),
             streams: HashMap::new(),
             last_followed: HashMap::new(),
+            gone: GoneCameras::default(),
         };
         registry.follow(Vec::new(), &|_, _| false, now);
         registry
@@ -87,11 +90,29 @@ impl Registry {
             info.is_other_robots = is_other_robots(&info.topic, frame_id.map(String::as_str));
         }
         self.update_found(now);
-        self.cameras = self.within_cap(now);
+        let followed = self.within_cap(now);
+        if followed != self.cameras {
+            self.note_gone(&followed, now);
+            self.cameras = followed;
+        }
         self.update_streams(now);
         let is_wanted =
             |info: &&ImageTopicInfo| self.streams.contains_key(&info.topic) && !self.is_unused_depth(&info.topic, now);
         self.advertised.iter().filter(is_wanted).map(ImageTopicInfo::subscription).collect()
+    }
+
+    /// Notes the cameras that have had frames, and are not among those that will be followed from now on.
+    fn note_gone(&mut self, followed: &[CameraTopics], now: Time) {
+        let last_seen = |camera: &CameraTopics| {
+            let newest = self.stream(camera, now).newest()?;
+            let (topic, frame_id) = (newest.topic.to_string(), newest.frame.header.frame_id.clone());
+            Some(GoneCamera { key: camera.key.clone(), topic, frame_id, last_seen: newest.time })
+        };
+        let until_now = self.views(now).into_iter().filter_map(last_seen).collect();
+        let exists = |old: &GoneCamera| {
+            followed.iter().any(|camera| camera.key == old.key || camera.topics.contains(&old.topic))
+        };
+        self.gone.update(until_now, exists);
     }
 
     fn update_found(&mut self, now: Time) {
@@ -312,7 +333,7 @@ impl Registry {
 
     fn fit_in_budget(&mut self, now: Time) {
         let histories = self.streams.values_mut().map(|stream| &mut stream.history).collect();
-        history::fit_in_budget(histories, self.limits.max_bytes, now);
+        history::fit_in_budget(histories, self.limits.budget.left_for_history(), now);
     }
 
     pub fn discard(&mut self, frame: &CameraFrame, fault: &FrameError, now: Time) {

@@ -6,6 +6,7 @@
 
 mod choice;
 mod selector;
+mod shifted;
 mod thumbnail;
 
 use std::collections::{BTreeSet, HashMap};

@@ -1,4 +1,7 @@
-//! Whether a scene has changed, sensor noise aside.
+//! A [`Thumbnail`] tells whether two frames show the same picture, sensor noise aside.
+//!
+//! The keyframes, the watches and the memory all decide that here. Only the checks for a frozen or a doubled camera
+//! compare bytes instead, as they look for copies that have not even noise between them.
 
 use crate::doubt::Doubt;
 use crate::light::check_light;
@@ -74,6 +77,11 @@ impl Thumbnail {
         let across = cells.chunks(columns).flat_map(|row| row.iter().zip(&row[1..]));
         let down = cells.iter().zip(&cells[columns..]);
         self.shows_light && across.chain(down).filter(is_edge).nth(MIN_CELLS - 1).is_none()
+    }
+
+    /// Whether two frames show the same scene. If the camera `has_moved` a little, they are lined up first.
+    pub fn looks_like(&self, earlier: &Self, has_moved: bool) -> bool {
+        self.changed_cells(earlier).is_empty() || (has_moved && super::shifted::is_same_view(self, earlier))
     }
 
     /// The share of the cells that differ from `earlier`; zero if the scene is the same.

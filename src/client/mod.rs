@@ -1,0 +1,181 @@
+//! The one way in which the command, MCP and `eval` speak to an engine, wherever that runs.
+//!
+//! A [`Client`] sends a [`Query`], and gets a [`SentQuery`] from which it reads the events, the ending and the
+//! pictures. It reaches the engine through a [`Transport`]: `local` for an engine in this process, as on a bag, or
+//! `ros::RemoteNode` for a node at the other end of its topics.
+
+mod local;
+mod sent_query;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use bytes::Bytes;
+use futures::stream::BoxStream;
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use crate::engine::{Engine, MAX_QUERY_BYTES, Query};
+use crate::events::{Alert, Event, EventKind, Status, new_id};
+use crate::tools::ToolDescription;
+pub use sent_query::SentQuery;
+
+/// How often the transport is asked whether it has found the engine.
+const FIND_INTERVAL: Duration = Duration::from_millis(5);
+
+/// Something that is heard from an engine.
+#[derive(Clone)]
+#[allow(clippy::large_enum_variant, reason = "few are held at once")]
+#[cfg_attr(not(feature = "ros"), allow(dead_code, reason = "only a node sends alerts and statuses"))]
+pub enum Incoming {
+    Event(Event),
+    Alert(Alert),
+    /// The file of a picture. Its digest tells whose evidence it is.
+    Picture(Bytes),
+    Status(Status),
+}
+
+/// All that is heard from some moment on. An error means that the engine has been lost, restarted or confused with
+/// another, so that what was being waited for will not come.
+pub type Inbox = BoxStream<'static, anyhow::Result<Incoming>>;
+
+/// A way to reach an engine.
+pub trait Transport: Send + Sync {
+    /// The node's name, or the bag's.
+    fn name(&self) -> String;
+
+    /// The engine's last status, or `None` while it cannot hear a query. It fails if the engine must not be used.
+    fn status(&self) -> anyhow::Result<Option<Status>>;
+
+    /// What the user can do about an engine that is not found.
+    fn advice_if_absent(&self) -> String;
+
+    /// The tools that can work now, if the transport knows them without sending a query.
+    fn tools(&self) -> Option<Vec<ToolDescription>>;
+
+    /// Sends a query as JSON. The inbox has its events and pictures, and may have those of other queries too.
+    fn send(&self, id: &str, json: &str) -> anyhow::Result<Inbox>;
+
+    /// Begins to listen for alerts and statuses.
+    fn listen(&self) -> Inbox;
+
+    /// Cancels a query or a watch.
+    fn cancel(&self, id: &str);
+
+    /// Renews the lease of a watch.
+    fn renew(&self, id: &str) -> anyhow::Result<()>;
+
+    /// Cancels the queries that are still running, and lets go of the connection. It may block for a moment.
+    fn close(&self);
+}
+
+/// A caller's end of an engine. Its clones share the connection.
+#[derive(Clone)]
+pub struct Client {
+    transport: Arc<dyn Transport>,
+    /// How long [`Self::find`] waits for the engine.
+    find_timeout: Duration,
+    tools: Arc<Mutex<KnownTools>>,
+}
+
+/// The tools' descriptions, which are asked for again only when the status names another run or other tools.
+#[derive(Default)]
+struct KnownTools {
+    run_and_names: (String, Vec<String>),
+    descriptions: Vec<ToolDescription>,
+}
+
+impl Client {
+    pub fn new(transport: impl Transport + 'static, find_timeout: Duration) -> Self {
+        Self { transport: Arc::new(transport), find_timeout, tools: Arc::default() }
+    }
+
+    /// A client of an engine in this process.
+    pub fn local(name: impl Into<String>, engine: Engine) -> Self {
+        Self::new(local::LocalEngine { name: name.into(), engine }, Duration::ZERO)
+    }
+
+    /// The node's name, or the bag's.
+    pub fn name(&self) -> String {
+        self.transport.name()
+    }
+
+    /// The engine's last status. It fails, with the cause, while the engine cannot be reached.
+    pub fn status(&self) -> anyhow::Result<Status> {
+        self.transport.status()?.with_context(|| {
+            format!("{} is not running, or cannot be reached; {}", self.name(), self.transport.advice_if_absent())
+        })
+    }
+
+    /// Waits until the engine can hear a query, and returns its status.
+    pub async fn find(&self) -> anyhow::Result<Status> {
+        let deadline = Instant::now() + self.find_timeout.max(Duration::from_secs(1));
+        loop {
+            if let Some(status) = self.transport.status()? {
+                return Ok(status);
+            }
+            if Instant::now() >= deadline {
+                let advice = self.transport.advice_if_absent();
+                bail!("{} was not found in {} s; {advice}", self.name(), self.find_timeout.as_secs());
+            }
+            tokio::time::sleep(FIND_INTERVAL).await;
+        }
+    }
+
+    /// Sends a query. It gets a new id unless it has one.
+    pub fn send(&self, mut query: Query) -> anyhow::Result<SentQuery> {
+        let id = query.id.get_or_insert_with(new_id).clone();
+        let json = serde_json::to_string(&query)?;
+        ensure!(
+            json.len() <= MAX_QUERY_BYTES,
+            "with its files as base64, the query is past the limit of {} MiB",
+            MAX_QUERY_BYTES >> 20
+        );
+        let inbox = self.transport.send(&id, &json)?;
+        Ok(SentQuery::new(id, inbox, self.transport.clone()))
+    }
+
+    /// Sends a query, and waits for its ending.
+    pub async fn ask(&self, query: Query) -> anyhow::Result<Event> {
+        self.send(query)?.ending().await
+    }
+
+    /// The tools that can work now.
+    pub async fn tools(&self) -> anyhow::Result<Vec<ToolDescription>> {
+        if let Some(tools) = self.transport.tools() {
+            return Ok(tools);
+        }
+        let status = self.find().await?;
+        let run_and_names = (status.run, status.tools);
+        if self.tools.lock().run_and_names != run_and_names {
+            let listed = self.ask(Query { tools: Some(true), ..Query::default() }).await;
+            // If this query fails, as when the queue is full, the last list is better than none.
+            if let Ok(Event { kind: EventKind::Answer(answer), .. }) = listed {
+                let descriptions = serde_json::from_value(answer.json.unwrap_or_default())?;
+                *self.tools.lock() = KnownTools { run_and_names, descriptions };
+            }
+        }
+        Ok(self.tools.lock().descriptions.clone())
+    }
+
+    /// Begins to listen for alerts and statuses.
+    pub fn listen(&self) -> Inbox {
+        self.transport.listen()
+    }
+
+    /// Cancels a query or a watch.
+    pub fn cancel(&self, id: &str) {
+        self.transport.cancel(id);
+    }
+
+    /// Renews the lease of a watch.
+    pub fn renew(&self, id: &str) -> anyhow::Result<()> {
+        self.transport.renew(id)
+    }
+
+    /// Call this before the process exits, or a cancellation that was just sent may never leave it.
+    pub fn close(&self) {
+        self.transport.close();
+    }
+}

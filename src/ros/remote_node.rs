@@ -1,0 +1,243 @@
+//! [`RemoteNode`], the client's [`Transport`] to a node at the other end of its topics.
+//!
+//! Waiting on ROS blocks, so a [`Listening`] thread does that, and passes all that it hears to every open inbox.
+//! Publishing needs no thread.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, anyhow, bail};
+use futures::StreamExt;
+use futures::channel::mpsc::{UnboundedSender, unbounded};
+use parking_lot::Mutex;
+
+use super::listing::{DISCOVERY, how_to_start};
+use super::node_topics::{NodeInputs, NodeOutputs, connect};
+use crate::client::{Inbox, Incoming, Transport};
+use crate::events::Status;
+use crate::progress::NOTICE;
+use crate::tools::ToolDescription;
+
+/// The longest that the listening thread blocks.
+const SPIN: Duration = Duration::from_millis(50);
+/// The node reports its status every second. This much silence means that it, or the link, is gone.
+const SILENCE: Duration = Duration::from_secs(15);
+/// How long to wait for the node to confirm a cancellation.
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Which node to speak to.
+pub struct RemoteOptions {
+    /// The node's full name.
+    pub name: String,
+    /// Whether the only node on the domain will do if there is none of that name.
+    pub takes_only_node: bool,
+    /// Whether to receive the pictures, which are most of the traffic.
+    pub wants_pictures: bool,
+}
+
+pub struct RemoteNode {
+    link: Arc<Mutex<NodeLink>>,
+    thread: Mutex<Option<JoinHandle<()>>>,
+}
+
+/// What the listening thread shares with the callers.
+#[derive(Default)]
+struct NodeLink {
+    name: String,
+    /// `None` once the link is closed.
+    inputs: Option<Arc<NodeInputs>>,
+    status: Option<Status>,
+    inboxes: Vec<UnboundedSender<anyhow::Result<Incoming>>>,
+    /// The ids of the queries that have been sent, and have neither ended nor been cancelled.
+    running: HashSet<String>,
+    /// When each query or watch was cancelled whose ending has yet to come.
+    cancelled: HashMap<String, Instant>,
+    is_closing: bool,
+}
+
+/// The listening thread's own state.
+struct Listening {
+    link: Arc<Mutex<NodeLink>>,
+    outputs: NodeOutputs,
+    wants_pictures: bool,
+    /// For how long we have listened without hearing a status.
+    silence: Duration,
+    /// When we last saw no node on the domain. If one then appears and stays alone for [`DISCOVERY`], we use it.
+    /// It is `None` once a node has been chosen.
+    no_node_at: Option<Instant>,
+}
+
+impl RemoteNode {
+    /// Starts looking for the node.
+    pub fn connect(RemoteOptions { name, takes_only_node, wants_pictures }: RemoteOptions) -> anyhow::Result<Self> {
+        let (inputs, outputs) = connect(&name, wants_pictures)?;
+        let link = Arc::new(Mutex::new(NodeLink { name, inputs: Some(Arc::new(inputs)), ..NodeLink::default() }));
+        let no_node_at = takes_only_node.then(Instant::now);
+        let listening = Listening { link: link.clone(), outputs, wants_pictures, silence: Duration::ZERO, no_node_at };
+        let thread = std::thread::Builder::new().name("listening".into()).spawn(|| listening.run())?;
+        Ok(Self { link, thread: Mutex::new(Some(thread)) })
+    }
+
+    /// Publishing can block, so it is done on a clone, without the lock.
+    fn inputs(&self) -> anyhow::Result<Arc<NodeInputs>> {
+        self.link.lock().inputs.clone().context("the link to the node has been closed")
+    }
+}
+
+impl Transport for RemoteNode {
+    fn name(&self) -> String {
+        self.link.lock().name.clone()
+    }
+
+    fn status(&self) -> anyhow::Result<Option<Status>> {
+        let is_heard = self.inputs()?.is_heard();
+        let status = self.link.lock().status.clone();
+        if let Some(doubt) = status.as_ref().and_then(|status| status.doubt.as_ref()) {
+            bail!("{doubt}");
+        }
+        Ok(status.filter(|_| is_heard))
+    }
+
+    fn advice_if_absent(&self) -> String {
+        let mut others = self.inputs().map(|inputs| inputs.running_nodes()).unwrap_or_default();
+        others.retain(|other| *other != self.name());
+        if others.is_empty() {
+            return how_to_start();
+        }
+        format!("choose one that is running with --node: {}", others.join(", "))
+    }
+
+    fn tools(&self) -> Option<Vec<ToolDescription>> {
+        None
+    }
+
+    fn send(&self, id: &str, json: &str) -> anyhow::Result<Inbox> {
+        // The inbox is opened first, so that it misses no event.
+        let inbox = self.listen();
+        self.link.lock().running.insert(id.to_owned());
+        self.inputs()?.ask(json)?;
+        Ok(inbox)
+    }
+
+    fn listen(&self) -> Inbox {
+        let (sender, receiver) = unbounded();
+        self.link.lock().inboxes.push(sender);
+        receiver.boxed()
+    }
+
+    fn cancel(&self, id: &str) {
+        let mut link = self.link.lock();
+        link.running.remove(id);
+        link.cancelled.insert(id.to_owned(), Instant::now());
+        drop(link);
+        if let Err(error) = self.inputs().and_then(|inputs| inputs.cancel(id)) {
+            tracing::debug!("cannot cancel {id}: {error:#}");
+        }
+    }
+
+    fn renew(&self, id: &str) -> anyhow::Result<()> {
+        self.inputs()?.renew(id)
+    }
+
+    /// This also waits for the thread, as one that is still inside the middleware when the process exits crashes it.
+    fn close(&self) {
+        let running = std::mem::take(&mut self.link.lock().running);
+        for id in running {
+            self.cancel(&id);
+        }
+        self.link.lock().is_closing = true;
+        if let Some(thread) = self.thread.lock().take() {
+            // A panic in it has been printed already.
+            let _ = thread.join();
+        }
+        self.link.lock().inputs = None;
+    }
+}
+
+impl Listening {
+    fn run(mut self) {
+        while !self.link.lock().is_finished() {
+            if let Err(error) = self.listen().and_then(|()| self.choose_only_node()) {
+                self.link.lock().tell_inboxes(|| Err(anyhow!("{error:#}")));
+            }
+        }
+    }
+
+    /// Listens for a moment. It fails if the node has gone, was restarted, or shares its name with another.
+    fn listen(&mut self) -> anyhow::Result<()> {
+        let started = Instant::now();
+        let heard = self.outputs.receive(SPIN)?;
+        // Time for which this process was itself paused is not the node's silence.
+        self.silence += started.elapsed().min(SPIN * 2);
+
+        let mut link = self.link.lock();
+        for incoming in heard {
+            match &incoming {
+                Incoming::Status(status) => {
+                    self.silence = Duration::ZERO;
+                    link.note_status(status)?;
+                }
+                Incoming::Event(event) if event.kind.is_final() => {
+                    link.running.remove(&event.id);
+                    link.cancelled.remove(&event.id);
+                }
+                _ => {}
+            }
+            link.tell_inboxes(|| Ok(incoming.clone()));
+        }
+        if link.status.is_some() && self.silence > SILENCE {
+            link.status = None;
+            bail!("{} has stopped answering: the node is paused or down, or the link to it is", link.name);
+        }
+        Ok(())
+    }
+
+    /// Turns to the only node on the domain, if the user has named none. Once a node has been found, or several have
+    /// been seen, no other is ever taken: it would be another robot.
+    fn choose_only_node(&mut self) -> anyhow::Result<()> {
+        let Some(no_node_at) = self.no_node_at else { return Ok(()) };
+        let wanted = self.link.lock().name.clone();
+        match self.outputs.running_nodes().as_slice() {
+            [] => self.no_node_at = Some(Instant::now()),
+            [only] if *only != wanted && no_node_at.elapsed() < DISCOVERY => {}
+            [only] if *only != wanted => {
+                self.no_node_at = None;
+                tracing::info!(target: NOTICE, "using {only}, the only node on this domain");
+                let (inputs, outputs) = connect(only, self.wants_pictures)?;
+                self.outputs = outputs;
+                let mut link = self.link.lock();
+                link.name.clone_from(only);
+                link.inputs = Some(Arc::new(inputs));
+            }
+            _ => self.no_node_at = None,
+        }
+        Ok(())
+    }
+}
+
+impl NodeLink {
+    /// Whether the thread may end. A message that is published just before the process exits may never leave it, so
+    /// the thread stays until the node has confirmed each cancellation.
+    fn is_finished(&mut self) -> bool {
+        self.cancelled.retain(|_, time| time.elapsed() < CANCEL_TIMEOUT);
+        self.is_closing && self.cancelled.is_empty()
+    }
+
+    fn note_status(&mut self, status: &Status) -> anyhow::Result<()> {
+        let earlier = self.status.replace(status.clone());
+        if let Some(doubt) = &status.doubt {
+            bail!("{doubt}");
+        }
+        if earlier.is_some_and(|earlier| earlier.run != status.run) {
+            bail!("{} was restarted, or two nodes have the same name", self.name);
+        }
+        Ok(())
+    }
+
+    /// Inboxes that have been dropped are forgotten.
+    fn tell_inboxes(&mut self, item: impl Fn() -> anyhow::Result<Incoming>) {
+        self.inboxes.retain(|inbox| inbox.unbounded_send(item()).is_ok());
+    }
+}

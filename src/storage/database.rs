@@ -1,0 +1,251 @@
+//! A [`Database`]: an SQLite file with the tables of a [`Schema`], kept within a size.
+
+use std::ops::{Deref, DerefMut};
+use std::path::Path;
+use std::time::Duration;
+
+use rusqlite::{Connection, OpenFlags, OptionalExtension, Transaction, TransactionBehavior};
+
+use super::{StorageError, private_file};
+
+const PAGE_BYTES: usize = 4096;
+/// The write-ahead log grows to this size before it is folded into the file, or to a twentieth of a small limit.
+const LOG_BYTES: usize = 4 << 20;
+/// Room for the writes that come before the next eviction or fold.
+const WRITE_MARGIN_BYTES: usize = 384 << 10;
+/// How long a write waits for readers in [`WriteMode::Rollback`]. `lookout log` and the page need far less.
+const READER_TIMEOUT: Duration = Duration::from_millis(200);
+
+/// What one kind of database holds.
+pub struct Schema {
+    /// What users call it, such as "journal".
+    pub name: &'static str,
+    /// The SQL that takes a file from each version to the next. The first creates version 1 in an empty file.
+    /// A released entry never changes: a new format is a new entry at the end.
+    pub migrations: &'static [&'static str],
+    /// The SQL that deletes the oldest entry, if one may go, and returns its id.
+    pub evict_oldest: &'static str,
+    pub write_mode: WriteMode,
+}
+
+/// How SQLite makes a write survive a crash.
+#[derive(PartialEq, Eq)]
+pub enum WriteMode {
+    /// With a rollback journal. A reader blocks writes, but cannot make the file grow. This is for files that other
+    /// programs read: a write-ahead log would grow past the size limit for as long as one of them held it.
+    Rollback,
+    /// With a write-ahead log, so that no write waits for the disk.
+    WriteAhead,
+}
+
+/// An open file. It dereferences to its connection.
+pub struct Database {
+    connection: Connection,
+    schema: &'static Schema,
+    capacity: usize,
+}
+
+impl Schema {
+    fn version(&self) -> u32 {
+        self.migrations.len() as u32
+    }
+
+    /// The version of an open file. A file from a later release is refused, and so left as it is.
+    fn version_of(&self, connection: &Connection) -> Result<u32, StorageError> {
+        let found = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
+        if found > self.version() {
+            return Err(StorageError::Version { found, known: self.version() });
+        }
+        Ok(found)
+    }
+
+    /// Opens an existing file in order to read it, whether its node is running, has stopped or was killed.
+    pub fn open_to_read(&self, path: &Path) -> Result<Connection, StorageError> {
+        let missing = || StorageError::Missing { name: self.name, path: path.to_owned() };
+        if !path.exists() {
+            return Err(missing());
+        }
+        // It is opened as writable where that is allowed, as a write that was cut short must be rolled back first.
+        let mut connection = Connection::open_with_flags(path, OpenFlags::default() - OpenFlags::SQLITE_OPEN_CREATE)?;
+        if self.version_of(&connection)? == 0 {
+            return Err(missing());
+        }
+        self.migrate(&mut connection)?;
+        Ok(connection)
+    }
+
+    /// All steps share one transaction, so a kill leaves the file in either the old format or the new.
+    fn migrate(&self, connection: &mut Connection) -> Result<(), StorageError> {
+        if self.version_of(connection)? == self.version() {
+            return Ok(());
+        }
+        let transaction = connection.transaction_with_behavior(TransactionBehavior::Exclusive)?;
+        // The version is read again under the lock, as another process may have migrated the file meanwhile.
+        for migration in &self.migrations[self.version_of(&transaction)? as usize..] {
+            transaction.execute_batch(migration)?;
+        }
+        transaction.pragma_update(None, "user_version", self.version())?;
+        Ok(transaction.commit()?)
+    }
+}
+
+impl Database {
+    /// Opens a file, or creates it. Without a path, the database is in RAM. The file and SQLite's logs together stay
+    /// within `max_bytes`, if [`Self::make_room`] is called for each write.
+    pub fn open(schema: &'static Schema, path: Option<&Path>, max_bytes: usize) -> Result<Self, StorageError> {
+        let mut connection = match path {
+            Some(path) => {
+                private_file::create_if_missing(path)?;
+                Connection::open(path)?
+            }
+            None => Connection::open_in_memory()?,
+        };
+        if schema.write_mode == WriteMode::Rollback {
+            connection.busy_timeout(READER_TIMEOUT)?;
+        }
+        // This comes before anything that writes, so that a later release's file is not touched.
+        schema.version_of(&connection)?;
+        connection
+            .execute_batch("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL")?;
+        let room_for_logs = match schema.write_mode {
+            WriteMode::Rollback => (max_bytes / 10).max(32 << 10),
+            WriteMode::WriteAhead => start_write_ahead_log(&connection, max_bytes)? + WRITE_MARGIN_BYTES,
+        };
+        schema.migrate(&mut connection)?;
+
+        let mut database = Self { connection, schema, capacity: max_bytes.saturating_sub(room_for_logs) };
+        // The limit may have been lowered since the last run.
+        database.make_room(0)?;
+        database.shrink_file()?;
+        Ok(database)
+    }
+
+    /// How many bytes the rows may take.
+    pub fn capacity(&self) -> usize {
+        self.capacity
+    }
+
+    /// Whether this many more bytes would fit.
+    pub fn has_room(&self, bytes: usize) -> Result<bool, StorageError> {
+        Ok(used_bytes(&self.connection)? + bytes <= self.capacity)
+    }
+
+    /// Evicts the oldest entries until this many more bytes fit or no more may go, and returns their ids.
+    ///
+    /// Call it apart from the write that needs the room. Within one transaction, SQLite would copy each page that is
+    /// freed and used again to its log.
+    pub fn make_room(&mut self, bytes: usize) -> Result<Vec<i64>, StorageError> {
+        let (capacity, evict_oldest) = (self.capacity, self.schema.evict_oldest);
+        let transaction = self.begin_write()?;
+        let mut evicted = Vec::new();
+        while used_bytes(&transaction)? + bytes > capacity {
+            let Some(id) = transaction.query_row(evict_oldest, [], |row| row.get(0)).optional()? else { break };
+            evicted.push(id);
+        }
+        transaction.commit()?;
+        Ok(evicted)
+    }
+
+    /// Begins a transaction that takes its lock at once, so that a busy file fails before any work is done.
+    pub fn begin_write(&mut self) -> rusqlite::Result<Transaction<'_>> {
+        self.connection.transaction_with_behavior(TransactionBehavior::Exclusive)
+    }
+
+    /// Gives the free pages back to the file system.
+    fn shrink_file(&self) -> rusqlite::Result<()> {
+        let mut vacuum = self.connection.prepare("PRAGMA incremental_vacuum")?;
+        // Each step of the statement frees one page.
+        let mut steps = vacuum.query([])?;
+        while steps.next()?.is_some() {}
+        self.connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")
+    }
+}
+
+impl Deref for Database {
+    type Target = Connection;
+
+    fn deref(&self) -> &Connection {
+        &self.connection
+    }
+}
+
+impl DerefMut for Database {
+    fn deref_mut(&mut self) -> &mut Connection {
+        &mut self.connection
+    }
+}
+
+/// Returns the size to which the log may grow.
+fn start_write_ahead_log(connection: &Connection, max_bytes: usize) -> rusqlite::Result<usize> {
+    let log_bytes = LOG_BYTES.min(max_bytes / 20);
+    let log_pages = (log_bytes / PAGE_BYTES).max(1);
+    connection.execute_batch(&format!(
+        "PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = {log_bytes}; PRAGMA wal_autocheckpoint = {log_pages}"
+    ))?;
+    Ok(log_bytes)
+}
+
+fn used_bytes(connection: &Connection) -> rusqlite::Result<usize> {
+    const USED: &str = "SELECT (page_count - freelist_count) * page_size
+        FROM pragma_page_count, pragma_freelist_count, pragma_page_size";
+    connection.query_row(USED, [], |row| Ok(row.get::<_, i64>(0)? as usize))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const CREATE: &str = "CREATE TABLE notes (id INTEGER PRIMARY KEY, data BLOB)";
+
+    const fn schema(migrations: &'static [&'static str], write_mode: WriteMode) -> Schema {
+        let evict_oldest = "DELETE FROM notes WHERE id = (SELECT min(id) FROM notes) RETURNING id";
+        Schema { name: "notebook", migrations, evict_oldest, write_mode }
+    }
+
+    static FIRST: Schema = schema(&[CREATE], WriteMode::Rollback);
+
+    fn number(database: &Connection, sql: &str) -> i64 {
+        database.query_row(sql, [], |row| row.get(0)).unwrap()
+    }
+
+    #[test]
+    fn a_file_is_migrated_whole_or_not_at_all_and_a_later_one_is_refused() {
+        const ADD: &str = "ALTER TABLE notes ADD COLUMN stars INTEGER DEFAULT 3";
+        static SECOND: Schema = schema(&[CREATE, ADD], WriteMode::Rollback);
+        static BROKEN: Schema = schema(&[CREATE, ADD, "not SQL"], WriteMode::Rollback);
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("notes.sqlite");
+        let open = |schema| Database::open(schema, Some(&path), 1 << 20);
+
+        open(&FIRST).unwrap().execute("INSERT INTO notes (id) VALUES (7)", []).unwrap();
+        assert!(open(&BROKEN).is_err());
+        assert_eq!(number(&open(&FIRST).unwrap(), "SELECT count(*) FROM pragma_table_info('notes')"), 2);
+        assert_eq!(number(&SECOND.open_to_read(&path).unwrap(), "SELECT id * stars FROM notes"), 21);
+        assert!(matches!(open(&FIRST), Err(StorageError::Version { found: 2, known: 1 })));
+    }
+
+    #[test]
+    fn the_oldest_rows_go_to_keep_the_files_within_the_limit_even_if_that_is_lowered() {
+        static LOGGED: Schema = schema(&[CREATE], WriteMode::WriteAhead);
+        for schema in [&FIRST, &LOGGED] {
+            let folder = tempfile::tempdir().unwrap();
+            let path = folder.path().join("notes.sqlite");
+            let on_disk = || -> u64 {
+                folder.path().read_dir().unwrap().map(|file| file.unwrap().metadata().unwrap().len()).sum()
+            };
+            let mut database = Database::open(schema, Some(&path), 4_000_000).unwrap();
+            let mut evicted = Vec::new();
+            for _ in 0..200 {
+                evicted.extend(database.make_room(50_000).unwrap());
+                database.execute("INSERT INTO notes (data) VALUES (zeroblob(50000))", []).unwrap();
+                assert!(on_disk() <= 4_000_000);
+            }
+            assert!((125..140).contains(&evicted.len()) && evicted.iter().copied().eq(1..=evicted.len() as i64));
+
+            drop(database);
+            let database = Database::open(schema, Some(&path), 1_000_000).unwrap();
+            assert!(on_disk() <= 1_000_000);
+            assert_eq!(number(&database, "SELECT max(id) FROM notes"), 200);
+        }
+    }
+}
