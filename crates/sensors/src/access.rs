@@ -1,11 +1,16 @@
 //! Which topics lookout may read.
+//!
+//! An [`AccessPolicy`] is compiled from the glob patterns in `access.readable` and `access.forbidden`. A topic may be
+//! read if it matches a readable pattern and no forbidden one. A forbidden pattern is interpreted broadly: naming one
+//! topic of a camera also forbids that camera's other image topics.
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
 use super::absolute_topic;
 use super::conventions::ImageTopic;
 
-/// `access.readable` and `access.forbidden`. A `*` also matches slashes. The default allows nothing.
+/// The compiled patterns of `access.readable` and `access.forbidden`. A `*` also matches slashes. The default policy
+/// allows nothing.
 #[derive(Debug, Clone, Default)]
 pub struct AccessPolicy {
     readable: GlobSet,
@@ -14,16 +19,17 @@ pub struct AccessPolicy {
 
 #[derive(Debug, Clone)]
 struct ForbiddenPattern {
+    /// The pattern as the user wrote it.
     text: String,
-    /// The topics that it names, and all below them.
+    /// The topics that the pattern names, and all topics below them.
     topics: GlobSet,
-    /// The cameras of which it names one form or transport.
+    /// The cameras that those topics belong to: `/cabin` for `/cabin/image_raw/compressed`.
     cameras: GlobSet,
 }
 
 impl AccessPolicy {
-    /// A pattern that starts with neither `/` nor `*` lies under `namespace`. `remap` applies the
-    /// node's remapping rules, as a pattern may be a name that one of them replaces.
+    /// Compiles the patterns. A pattern that starts with neither `/` nor `*` is relative to `namespace`. `remap`
+    /// applies the node's remapping rules, because a pattern may name a topic that has been remapped.
     pub fn new(
         readable: &[String],
         forbidden: &[String],
@@ -49,9 +55,10 @@ impl AccessPolicy {
         })
     }
 
-    /// Refuses a pattern that can match no topic, as it would protect nothing.
+    /// Rejects a pattern that cannot match any topic, because it would silently protect nothing.
     pub fn check_pattern(pattern: &str) -> Result<(), String> {
         compile([pattern], false).map_err(|error| error.to_string())?;
+        // The closing brackets that are still expected, the innermost last.
         let mut closers = Vec::new();
         for character in pattern.chars() {
             let inside = closers.last().copied();
@@ -91,7 +98,7 @@ impl AccessPolicy {
     }
 
     /// The forbidden patterns that match none of these topics.
-    pub fn unused_patterns(&self, topics: &[String]) -> Vec<String> {
+    pub(crate) fn unused_patterns(&self, topics: &[String]) -> Vec<String> {
         let unused = self.forbidden.iter().filter(|pattern| !topics.iter().any(|topic| pattern.forbids(topic)));
         unused.map(|pattern| pattern.text.clone()).collect()
     }
@@ -107,6 +114,7 @@ impl ForbiddenPattern {
     }
 }
 
+/// Makes a pattern absolute, unless it starts with a wildcard or with a list of absolute names.
 fn resolve(pattern: &str, namespace: &str) -> String {
     if pattern.starts_with('*') || pattern.starts_with("{/") {
         return pattern.trim_end_matches('/').to_owned();
@@ -114,10 +122,10 @@ fn resolve(pattern: &str, namespace: &str) -> String {
     absolute_topic(pattern, namespace)
 }
 
-fn compile(patterns: impl IntoIterator<Item = impl AsRef<str>>, any_case: bool) -> Result<GlobSet, globset::Error> {
+fn compile(patterns: impl IntoIterator<Item = impl AsRef<str>>, ignore_case: bool) -> Result<GlobSet, globset::Error> {
     let mut set = GlobSetBuilder::new();
     for pattern in patterns {
-        set.add(GlobBuilder::new(pattern.as_ref()).case_insensitive(any_case).build()?);
+        set.add(GlobBuilder::new(pattern.as_ref()).case_insensitive(ignore_case).build()?);
     }
     set.build()
 }

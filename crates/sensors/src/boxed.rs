@@ -1,6 +1,7 @@
-//! The distance of a thing that a box is drawn around, from the readings inside the box.
+//! The distance of the object in a bounding box, from the range readings inside the box.
 //!
-//! A box is seldom tight, and its edges show floor and background. So only its middle half is read.
+//! A box is seldom tight, and its edges show floor and background. So only its middle is read: half its width and half
+//! its height. [`BoxRays`] describes that area, and [`RangeData::distance_in_box`] measures it.
 
 use glam::{Affine3A, Mat3, Vec2, Vec3};
 
@@ -8,38 +9,43 @@ use super::range::median;
 use super::{Miss, RangeData};
 use crate::doubt::Check;
 
-/// A thing's readings may lie before its median by as much as it is wide, within these shares of its distance.
+/// How far in front of their median an object's readings may lie, as a share of its distance. The allowance is the
+/// box's shorter side, clamped to this range.
 const THICKNESS: std::ops::RangeInclusive<f32> = 0.05..=0.15;
-/// One reading in this many may be a speck of noise.
-const SPECKS: usize = 100;
-/// Readings are from more than one ring or row if they are this far apart across them, in radians.
+/// One reading in this many may be noise, and so may lie in front of the object.
+const READINGS_PER_OUTLIER: usize = 100;
+/// Two readings are from different rings or rows if their elevations differ by more than this, in radians.
 const ROW_GAP: f32 = 0.002;
 
-/// The middle of a box shows one thing if this much of it has one colour.
-const PLAIN_PERCENT: usize = 90;
+/// The middle of a box is taken to show a single object if this much of it has the colour of its centre.
+const UNIFORM_PERCENT: usize = 90;
 
 /// The middle half of a box, as unit rays of the camera.
 #[derive(Debug, Clone, Copy)]
 pub struct BoxRays {
+    /// Through the centre of the box.
     pub centre: Vec3,
-    /// Halfway from the centre to the box's right side, and to its bottom.
+    /// Through the point halfway from the centre to the right edge.
     pub right: Vec3,
+    /// Through the point halfway from the centre to the bottom edge.
     pub down: Vec3,
 }
 
-/// A reading near the box.
-struct Near {
-    /// From -1 to 1 across and down the middle half.
+/// A reading in or near the box.
+struct BoxReading {
+    /// Its position across and down. The middle half of the box runs from -1 to 1.
     place: Vec2,
-    /// Along the centre's ray.
+    /// Its distance along the centre's ray.
     distance: f32,
-    /// Its angle across the sensor's rings or rows.
+    /// Its angle from the sensor's vertical axis, which identifies its ring or row.
     row: f32,
 }
 
 impl RangeData {
-    /// The distance along the ray of the box's centre. `camera` takes its optical frame into the sensor's.
-    /// `looks_like_centre` tells whether the picture shows the same at a point of that frame as at the centre.
+    /// The distance of the boxed object, along the ray through the box's centre.
+    ///
+    /// `camera` transforms the camera's optical frame into the sensor's. Given a point in the optical frame,
+    /// `looks_like_centre` says whether the picture looks the same there as at the box's centre.
     pub fn distance_in_box(
         &self,
         camera: Affine3A,
@@ -49,43 +55,44 @@ impl RangeData {
         let [across, down] = [rays.right, rays.down].map(|ray| ray / ray.dot(rays.centre) - rays.centre);
         let to_box = Affine3A::from_mat3(Mat3::from_cols(across, down, rays.centre).inverse()) * camera.inverse();
         let half_size = Vec2::new(across.length(), down.length());
-        // The whole box, and as far beyond it as the next readings may be.
+        // Readings are collected from the whole box, plus a margin wide enough to hold the next readings outside it.
         let surroundings = 2.0 + self.reach / half_size;
         let near = |&point: &Vec3| {
             let seen = to_box.transform_point3(point);
             let place = seen.truncate() / seen.z;
             let is_near = seen.z > 0.0 && place.abs().cmple(surroundings).all();
-            is_near.then(|| Near { place, distance: seen.z, row: point.angle_between(self.up) })
+            is_near.then(|| BoxReading { place, distance: seen.z, row: point.angle_between(self.up) })
         };
         let (inside, outside): (Vec<_>, Vec<_>) =
             self.points.iter().filter_map(near).partition(|near| near.place.abs().max_element() <= 1.0);
 
-        let distance_of = |readings: &[Near]| median(readings.iter().map(|near| near.distance));
+        let distance_of = |readings: &[BoxReading]| median(readings.iter().map(|near| near.distance));
         let distance = distance_of(&inside).ok_or(Miss::NoReadingInBox)?;
         let thickness = distance * (half_size.min_element() * 4.0).clamp(*THICKNESS.start(), *THICKNESS.end());
         let nearer = inside.iter().filter(|near| near.distance < distance - thickness).count();
-        if Check::Target.fails(nearer * SPECKS > inside.len()) {
+        if Check::Target.fails(nearer * READINGS_PER_OUTLIER > inside.len()) {
             return Err(Miss::SeveralThings);
         }
-        // Readings that are no nearer than their surroundings may all be from behind a thin thing that has none.
+        // A thin object may have no readings at all, and those in the box are then of the background. So they must
+        // either be nearer than their surroundings, or cover a box that shows one uniform object.
         let stands_out = distance_of(&outside).is_some_and(|behind| behind > distance + thickness);
-        let is_plain = || {
+        let is_uniform = || {
             let steps = || (-4..=4).map(|step| step as f32 / 4.0);
             let rays: Vec<_> =
                 steps().flat_map(|x| steps().map(move |y| rays.centre + across * x + down * y)).collect();
-            rays.iter().filter(|&&ray| looks_like_centre(ray)).count() * 100 >= rays.len() * PLAIN_PERCENT
+            rays.iter().filter(|&&ray| looks_like_centre(ray)).count() * 100 >= rays.len() * UNIFORM_PERCENT
         };
-        if Check::Target.fails(!(stands_out || (fills_box(&inside) && is_plain()))) {
+        if Check::Target.fails(!(stands_out || (fills_box(&inside) && is_uniform()))) {
             return Err(Miss::NoReadingInBox);
         }
-        // The ray may pass behind parts of the thing itself, so it is followed only up to the thing.
+        // The ray may pass behind parts of the object itself, so it is checked only up to the object's front.
         self.check_shadow(camera, rays.centre, distance - thickness)?;
         Ok(distance)
     }
 }
 
 /// Whether there are readings on all sides of the centre, from more than one ring.
-fn fills_box(inside: &[Near]) -> bool {
+fn fills_box(inside: &[BoxReading]) -> bool {
     let has_quadrant = |quadrant| inside.iter().any(|near| (near.place.x > 0.0, near.place.y > 0.0) == quadrant);
     let has_other_row = inside.iter().any(|near| (near.row - inside[0].row).abs() > ROW_GAP);
     has_other_row && [(false, false), (false, true), (true, false), (true, true)].into_iter().all(has_quadrant)

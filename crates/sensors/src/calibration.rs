@@ -1,17 +1,20 @@
 //! A camera's geometry: from a spot in the picture to a ray, and back.
+//!
+//! A [`Calibration`] holds what a `camera_info` message says. [`Calibration::lens`] turns it into a [`Lens`] for
+//! pictures of one size, which does the conversions.
 
 use std::ops::RangeInclusive;
 
 use glam::{DMat2, DMat3, DVec2, DVec3};
 
-/// Two shapes count as the same if their aspects differ by less than this share.
-const SAME_SHAPE: f64 = 0.02;
-/// How far from the middle a real lens has its axis, in widths and heights of the sensor. Pictures
-/// are often cut at the top or the bottom, and seldom at one side.
+/// Two pictures have the same shape if their aspect ratios differ by at most this share.
+const ASPECT_TOLERANCE: f64 = 0.02;
+/// How far from the picture's middle the principal point of a real camera can be, as shares of the width and the
+/// height. Pictures are often cropped at the top or the bottom, and seldom at one side.
 const MAX_OFF_CENTRE: DVec2 = DVec2::new(0.09, 0.26);
 /// The focal length of a real lens, in widths of the sensor: from a fisheye to a long zoom.
 const FOCAL_LENGTHS: RangeInclusive<f64> = 0.1..=100.0;
-/// The shape of a real pixel, which is square, or nearly so in analogue video.
+/// The aspect ratios of real pixels, which are square, or nearly so in analogue video.
 const PIXEL_ASPECTS: RangeInclusive<f64> = 0.8..=1.25;
 /// The longest baseline of a real stereo pair, in metres.
 const MAX_BASELINE_M: f64 = 2.0;
@@ -25,13 +28,13 @@ pub struct Calibration {
     pub frame_id: String,
     /// The size of the sensor's full picture.
     pub size: (u32, u32),
-    /// The part of it that is published, as left, top, width and height; zero for all.
+    /// The part of the full picture that is published, as left, top, width and height. A zero width means all of it.
     pub roi: [u32; 4],
     /// `fx`, `fy`, `cx` and `cy` of the raw picture, from `K`.
     pub raw: [f64; 4],
-    /// The same of the rectified picture, from `P`.
+    /// `fx`, `fy`, `cx` and `cy` of the rectified picture, from `P`.
     pub rectified: [f64; 4],
-    /// `R`, row by row, which turns the raw picture's rays into the optical frame. All zeros is no turn.
+    /// `R`, row by row, which rotates the raw picture's rays into the optical frame. All zeros means no rotation.
     pub rectification: [f64; 9],
     /// `Tx` and `Ty`, from `P`. The second camera of a stereo pair has them.
     pub baseline: [f64; 2],
@@ -41,14 +44,17 @@ pub struct Calibration {
     pub distortion: Vec<f64>,
 }
 
-/// How one picture maps to rays. Spots run from 0 to 1 across it, so binning and scaling do not matter.
+/// Converts between spots in a picture and rays in the camera's optical frame.
+///
+/// A spot's coordinates run from 0 to 1 across and down the picture, so binning and scaling do not matter.
 #[derive(Debug, Clone, Copy)]
 pub struct Lens {
-    /// In widths and heights of the picture.
+    /// The focal lengths, as shares of the picture's width and height.
     focal: DVec2,
+    /// The principal point, as a spot.
     centre: DVec2,
     distortion: Distortion,
-    /// Turns the picture's own axes into the optical frame's.
+    /// Rotates rays from the picture's own axes into the optical frame.
     rotation: DMat3,
 }
 
@@ -62,12 +68,12 @@ enum Distortion {
 }
 
 impl Calibration {
-    /// Whether two messages differ in no more than their stamps.
+    /// Whether two calibrations are equal apart from their stamps.
     pub fn is_same_as(&self, other: &Self) -> bool {
         *self == Self { stamp_ns: self.stamp_ns, ..other.clone() }
     }
 
-    /// Where the second camera of a stereo pair is in the first one's frame, as `image_geometry` has it.
+    /// The position of a stereo pair's second camera in the first one's frame, computed as in `image_geometry`.
     pub fn stereo_offset(&self) -> DVec3 {
         let offset = -DVec2::from(self.baseline) / DVec2::new(self.rectified[0], self.rectified[1]);
         if offset.is_finite() { offset.extend(0.0) } else { DVec3::ZERO }
@@ -77,7 +83,8 @@ impl Calibration {
         if is_rectified && self.rectified[0] > 0.0 { self.rectified } else { self.raw }
     }
 
-    /// Says why no real lens has these values, if none has. Most often they are those of another resolution.
+    /// Describes what is wrong if no real lens can have these values. The usual cause is a calibration that was made
+    /// for another resolution.
     pub fn implausibility(&self, is_rectified: bool) -> Option<String> {
         let [fx, fy, cx, cy] = self.intrinsics(is_rectified);
         let (width, height) = self.size;
@@ -103,7 +110,8 @@ impl Calibration {
         let mut window = DVec2::new(width, height);
         let actual = DVec2::new(picture.0.into(), picture.1.into());
         if !is_same_shape(window, actual) {
-            // Calibration files often state a wrong height. The principal point then gives it away.
+            // Calibration files often state a wrong height. We use the picture's real size if the widths match and the
+            // principal point is nearer to the real middle than to the stated one.
             if width != actual.x || (cy - actual.y / 2.0).abs() >= (cy - top - height / 2.0).abs() {
                 return Err("the camera_info describes a picture of another shape".into());
             }
@@ -126,18 +134,18 @@ impl Calibration {
     }
 }
 
-/// Whether two pictures have the same aspect.
+/// Whether two sizes have the same aspect ratio, within 2%.
 pub fn is_same_shape(a: DVec2, b: DVec2) -> bool {
-    (a.x / a.y / (b.x / b.y) - 1.0).abs() <= SAME_SHAPE
+    (a.x / a.y / (b.x / b.y) - 1.0).abs() <= ASPECT_TOLERANCE
 }
 
 impl Lens {
     /// The unit ray through a spot. There is none where the lens model cannot be inverted.
     pub fn ray(&self, spot: DVec2) -> Option<DVec3> {
-        self.unturned_ray(spot).map(|ray| self.rotation * ray)
+        self.unrotated_ray(spot).map(|ray| self.rotation * ray)
     }
 
-    fn unturned_ray(&self, spot: DVec2) -> Option<DVec3> {
+    fn unrotated_ray(&self, spot: DVec2) -> Option<DVec3> {
         let seen = (spot - self.centre) / self.focal;
         match self.distortion {
             Distortion::None => Some(seen.extend(1.0).normalize()),
@@ -160,10 +168,10 @@ impl Lens {
         let spot = self.distort(ideal) * self.focal + self.centre;
         let is_inside = spot.cmpge(DVec2::ZERO).all() && spot.cmple(DVec2::ONE).all();
         // Far outside the view, a polynomial can fold a point back into it.
-        (is_inside && self.unturned_ray(spot)?.angle_between(point) < 1e-3).then_some(spot)
+        (is_inside && self.unrotated_ray(spot)?.angle_between(point) < 1e-3).then_some(spot)
     }
 
-    /// The angle that the picture's width spans, as if it were as coarse everywhere as at its centre.
+    /// The horizontal field of view, if every pixel spanned the same angle as the one at the centre.
     pub fn width_in_radians(&self) -> f64 {
         1.0 / self.focal.x
     }
@@ -183,7 +191,8 @@ impl Lens {
         }
     }
 
-    /// Newton's method. A solution counts only if the model does not fold on the way out to it.
+    /// Inverts `distort` by Newton's method. The polynomial can fold back on itself and give false solutions, so a
+    /// solution counts only if there is no fold between it and the centre.
     fn undistort(&self, seen: DVec2) -> Option<DVec2> {
         let mut ideal = seen;
         for _ in 0..30 {

@@ -1,9 +1,9 @@
 //! The time by which sensor data ages.
 //!
-//! The engine never reads the system's time for a sensor. It asks a [`Clock`], which is the
+//! The engine never reads the system's time for a sensor. It asks a [`Clock`] for the [`Time`]. That clock is the
 //! [`SystemClock`] on a robot, a [`ManualClock`] in a bag and a [`TokioClock`] in tests.
-//! Deadlines are another matter: they
-//! limit how long a caller waits, so they always run on Tokio's timer.
+//!
+//! Timeouts are different: they limit how long a caller really waits, so they always run on Tokio's timer.
 
 use std::ops::{Add, Sub};
 use std::sync::atomic::{AtomicI64, Ordering};
@@ -43,7 +43,7 @@ impl Time {
         Self::from_timestamp(Timestamp::now())
     }
 
-    /// The moment of a date and time. It saturates outside the years 1678 to 2261.
+    /// Converts a date and time. The result saturates outside the years 1678 to 2261.
     pub fn from_timestamp(time: Timestamp) -> Self {
         Self(time.as_nanosecond().clamp(i64::MIN.into(), i64::MAX.into()) as i64)
     }
@@ -84,7 +84,7 @@ pub trait Clock: Send + Sync {
         time.as_timestamp()
     }
 
-    /// The moment of a date and time of day.
+    /// The inverse of [`timestamp`](Self::timestamp): this clock's time at a date and time of day.
     fn time_of(&self, timestamp: Timestamp) -> Time {
         let now = self.now();
         let shift = now.0.saturating_sub(Time::from_timestamp(self.timestamp(now)).0);
@@ -113,7 +113,7 @@ impl Clock for SystemClock {
         self.boot + uptime()
     }
 
-    /// Counts back from today's date, as many robots learn the date only after they have started.
+    /// Counts back from the system's current date, because many robots learn the date only after they have started.
     fn timestamp(&self, time: Time) -> Timestamp {
         Time(Time::wall().0.saturating_sub(self.now().0.saturating_sub(time.0))).as_timestamp()
     }
@@ -146,7 +146,7 @@ impl Clock for TokioClock {
     }
 }
 
-/// Stands still until it is set.
+/// A clock that stands still until it is advanced.
 pub struct ManualClock(AtomicI64);
 
 impl ManualClock {
@@ -155,7 +155,7 @@ impl ManualClock {
         Self(AtomicI64::new(time.0))
     }
 
-    /// Moves it on to `time`.
+    /// Moves the clock forward to `time`. An earlier time is ignored.
     pub fn advance_to(&self, time: Time) {
         self.0.fetch_max(time.0, Ordering::Relaxed);
     }

@@ -1,13 +1,16 @@
-//! What the name of a topic says, by the conventions of ROS, `image_transport`, `image_proc`, Nav2
-//! and the camera vendors. All such knowledge is in this file.
+//! What the names of topics and frames mean, by the conventions of ROS, `image_transport`, `image_proc`, Nav2 and the
+//! camera vendors. All such knowledge is in this file.
+//!
+//! [`ImageTopic`] splits an image topic's name into its camera and its transport. The functions each answer one
+//! question about a name.
 
 use lookout_frame::Channel;
 
 /// The sub-topics that `image_transport` adds to an image topic.
 const TRANSPORTS: [&str; 7] = ["compressed", "compressedDepth", "zstd", "ffmpeg", "foxglove", "h264", "theora"];
 
-/// The forms in which drivers and `image_proc` publish one camera, the best for a model first.
-/// Rectified colour leads, as depth and `camera_info` describe its pixels.
+/// The endings under which drivers and `image_proc` publish the same camera, the best for a model first. Rectified
+/// colour is best, because depth and `camera_info` describe its pixels.
 const FORMS: [&str; 14] = [
     "image_rect_color",
     "color/rect/image",
@@ -25,7 +28,7 @@ const FORMS: [&str; 14] = [
     "image_raw_gray",
 ];
 
-/// The folders in which a ZED repeats its left sensor, each also with `_raw` and `_gray`.
+/// A ZED camera publishes its left sensor in each of these folders, and also in their `_raw` and `_gray` variants.
 const ZED_STREAMS: [&str; 3] = ["rgb", "left", "stereo"];
 
 /// Resolves a topic as people type it: a name without its leading slash lies under `namespace`.
@@ -67,9 +70,11 @@ impl<'a> ImageTopic<'a> {
         Self { base, camera, transport, rank: (stream, form, transport_rank) }
     }
 
-    /// `image_transport` advertises every transport for every topic. Subscribing to one that does
-    /// not suit the pictures makes the driver log an error for each frame.
-    pub fn has_usable_transport(&self) -> bool {
+    /// Whether lookout can decode this transport, and it suits the topic's pictures.
+    ///
+    /// `image_transport` advertises every transport for every topic. Subscribing to one that does not suit the pictures
+    /// makes the driver log an error for each frame.
+    pub(crate) fn has_usable_transport(&self) -> bool {
         match self.transport {
             "" | "zstd" => true,
             "compressed" | "ffmpeg" | "foxglove" | "h264" => self.channel() != Channel::Depth,
@@ -85,8 +90,8 @@ impl<'a> ImageTopic<'a> {
             .any(|word| self.base.contains(word))
     }
 
-    /// Whether another camera is this one, or a depth camera on its device.
-    pub fn shares_device_with(&self, camera: &str) -> bool {
+    /// Whether `camera` is this topic's camera, or a depth camera on the same device.
+    pub(crate) fn shares_device_with(&self, camera: &str) -> bool {
         let is_depth = ImageTopic::parse(camera).channel() == Channel::Depth;
         camera == self.camera || (is_depth && is_on_device(self.base, camera))
     }
@@ -96,7 +101,8 @@ impl<'a> ImageTopic<'a> {
         format!("{}/camera_info", self.base.rsplit_once('/').map_or("", |(folder, _)| folder))
     }
 
-    /// The last word that names a kind of sensor decides: `/depth_camera/ir/image` is infrared.
+    /// What the pixels measure, going by the name. The last word that names a kind of sensor decides, so
+    /// `/depth_camera/ir/image` is infrared.
     pub fn channel(&self) -> Channel {
         let name = self.base.to_ascii_lowercase();
         if is_warped_colour(&name) {
@@ -119,13 +125,14 @@ impl<'a> ImageTopic<'a> {
     }
 }
 
-/// A Kinect also publishes its colour picture as its depth camera would see it.
+/// Whether a name is that of a colour picture warped into the depth camera's view, as a Kinect publishes.
 fn is_warped_colour(name: &str) -> bool {
     ["rgb_to_depth", "color_to_depth"].iter().any(|word| name.contains(word))
 }
 
-/// Whether a camera only repeats the view of another on the same device: in infrared, warped or smaller.
-pub fn repeats_view(camera: &str, other: &str) -> bool {
+/// Whether `camera` only repeats the view of the colour camera `other` on the same device: in infrared, warped, or as a
+/// smaller preview.
+pub(crate) fn repeats_view(camera: &str, other: &str) -> bool {
     let is_main = |stream: &str| matches!(stream, "color" | "colour" | "rgb");
     let Some((device, _)) = other.rsplit_once('/').filter(|(_, stream)| is_main(stream)) else { return false };
     let Some(stream) = camera.strip_prefix(device).filter(|stream| stream.starts_with('/')) else { return false };
@@ -134,21 +141,23 @@ pub fn repeats_view(camera: &str, other: &str) -> bool {
         || (is_beside_it && (is_warped_colour(stream) || ImageTopic::parse(stream).channel() == Channel::Intensity))
 }
 
-/// Whether a frame's name says that it is optical. Spot's are, under names of their own.
+/// Whether a frame's name says that it is optical. Boston Dynamics' Spot ends the names of its optical frames in
+/// `_fisheye` or `_image_sensor` instead.
 pub fn names_optical_frame(frame: &str) -> bool {
     frame.to_lowercase().contains("optical") || frame.ends_with("_fisheye") || frame.ends_with("_image_sensor")
 }
 
-/// Whether a frame's name has the side to which it looks. `leftward` is the y of that direction.
-pub fn names_side(frame: &str, leftward: f64) -> bool {
+/// Whether a frame is named after the side that it looks to ("left" or "right"), and is not named as a link. `leftward`
+/// is the y component of its viewing direction on the robot.
+pub(crate) fn names_side(frame: &str, leftward: f64) -> bool {
     !frame.contains("link") && frame.contains(if leftward > 0.0 { "left" } else { "right" })
 }
 
 /// The usual names of a robot's body, the likeliest first.
-pub const BODY_FRAMES: [&str; 4] = ["base_link", "base_footprint", "body", "base"];
+pub(crate) const BODY_FRAMES: [&str; 4] = ["base_link", "base_footprint", "body", "base"];
 
-/// A frame's name without the prefix that says whose it is.
-pub fn last_word(frame: &str) -> &str {
+/// The part of a name after its last slash: `base_link` for `robot1/base_link`.
+pub(crate) fn last_word(frame: &str) -> &str {
     frame.rsplit('/').next().unwrap_or(frame)
 }
 
@@ -158,33 +167,33 @@ pub fn is_map_frame(frame: &str) -> bool {
 }
 
 /// Whether a link is the one by which a localiser corrects the odometry (REP 105).
-pub fn is_localiser_link(parent: &str, child: &str) -> bool {
+pub(crate) fn is_localiser_link(parent: &str, child: &str) -> bool {
     is_map_frame(parent) && (is_map_frame(child) || last_word(child).contains("odom"))
 }
 
 /// Whether a frame's name says that its z axis points down: north-east-down, or forward-right-down (REP 103).
-pub fn names_downward_frame(frame: &str) -> bool {
+pub(crate) fn names_downward_frame(frame: &str) -> bool {
     frame.to_lowercase().split(['/', '_']).any(|word| matches!(word, "ned" | "frd"))
 }
 
 /// Whether a node plays a bag, and so sends the stamps of another time.
-pub fn is_bag_player(node: &str) -> bool {
+pub(crate) fn is_bag_player(node: &str) -> bool {
     last_word(node).starts_with("rosbag2_player")
 }
 
-/// Whether a scan topic is another before its filters. It then shows the robot's own body as obstacles.
-pub fn is_unfiltered_scan(topic: &str, other: &str) -> bool {
+/// Whether `topic` is the unfiltered version of the scan `other`. Such a scan shows the robot's own body as obstacles.
+pub(crate) fn is_unfiltered_scan(topic: &str, other: &str) -> bool {
     topic.strip_prefix(other).is_some_and(|ending| ["_raw", "/raw", "_unfiltered"].contains(&ending))
 }
 
-/// Whether a topic describes how the robot is built, and so would read the same on a dead one.
+/// Whether a topic describes how the robot is built. Such a topic reads the same whether or not the robot is working.
 pub fn is_description(topic: &str) -> bool {
     let name = last_word(topic);
     name.contains("robot_description") || name == "tf_static"
 }
 
-/// Whether a point cloud's name says that a mapper or a filter made it. Such a cloud is old, or lacks things.
-pub fn is_derived_cloud(topic: &str) -> bool {
+/// Whether a point cloud's name says that a mapper or a filter made it. Such a cloud is old or incomplete.
+pub(crate) fn is_derived_cloud(topic: &str) -> bool {
     let words = ["map", "costmap", "octomap", "rtabmap", "voxel", "obstacles", "ground", "clearing", "debug", "submap"];
     topic.to_lowercase().split(['/', '_']).any(|word| words.contains(&word))
 }
@@ -194,20 +203,20 @@ pub fn is_radial_depth(topic: &str) -> bool {
     topic.contains("DepthPerspective")
 }
 
-/// A confidence map rates a depth image, and shows no scene.
-pub fn is_confidence_map(camera: &str) -> bool {
+/// Whether a camera is a confidence map, which rates the pixels of a depth image and shows no scene.
+pub(crate) fn is_confidence_map(camera: &str) -> bool {
     camera.contains("confidence")
 }
 
 /// Whether a depth topic's name says that it is aligned with a camera. Drivers align depth with
 /// their main colour stream, and not with the device's other streams.
-pub fn names_alignment(depth: &str, camera: &str) -> bool {
+pub(crate) fn names_alignment(depth: &str, camera: &str) -> bool {
     let is_main_stream = !camera.ends_with("/left") && !camera.ends_with("/preview");
     is_main_stream && ["depth_to_color", "depth_to_rgb", "depth_registered"].iter().any(|word| depth.contains(word))
 }
 
 /// The folder of a depth camera's device: `/cam` for `/cam/aligned_depth_to_color`.
-pub fn device_of(depth: &str) -> &str {
+pub(crate) fn device_of(depth: &str) -> &str {
     let mut folder = depth;
     while let Some((parent, word)) = folder.rsplit_once('/')
         && (matches!(word, "depth" | "depth_image" | "depth_registered" | "stereo") || word.contains("depth_to_"))
@@ -217,9 +226,9 @@ pub fn device_of(depth: &str) -> &str {
     folder
 }
 
-/// Whether an image topic belongs to the device of a depth camera. It then lies in that device's
-/// folder, with only the names of streams in between.
-pub fn is_on_device(topic: &str, depth: &str) -> bool {
+/// Whether an image topic is from the same device as the depth camera `depth`. It is if it lies in that device's
+/// folder, either directly or under stream names such as `color`.
+pub(crate) fn is_on_device(topic: &str, depth: &str) -> bool {
     let is_stream = |word: &str| matches!(word, "color" | "colour" | "rgb" | "left" | "preview");
     match ImageTopic::parse(topic).camera.strip_prefix(device_of(depth)) {
         Some("") => true,
@@ -228,17 +237,18 @@ pub fn is_on_device(topic: &str, depth: &str) -> bool {
     }
 }
 
-/// The topics of a lookout, under its name. They hold what other operators asked and were shown.
+/// The topics that a lookout node has under its own name. They hold what other operators asked and were shown.
 pub const LOOKOUT_TOPICS: [&str; 9] =
     ["markers", "query", "cancel", "renew", "response", "events", "evidence", "alerts", "status"];
 
-/// Nav2 publishes its costmaps, and their layers, under `global_costmap` and `local_costmap`.
+/// Whether a topic is named as a costmap. Nav2 publishes its costmaps and their layers under `global_costmap` and
+/// `local_costmap`.
 pub fn is_costmap_name(topic: &str) -> bool {
     topic.contains("costmap")
 }
 
-/// Beside each costmap, Nav2 publishes it in its own message type.
-pub fn costmap_raw_topic(grid: &str) -> String {
+/// The topic on which Nav2 publishes the same costmap as a `nav2_msgs/Costmap`.
+pub(crate) fn costmap_raw_topic(grid: &str) -> String {
     format!("{grid}_raw")
 }
 
@@ -248,7 +258,7 @@ pub fn grid_updates_topic(grid: &str) -> String {
 }
 
 /// The grid that a topic of updates belongs to.
-pub fn grid_of_updates(updates: &str) -> &str {
+pub(crate) fn grid_of_updates(updates: &str) -> &str {
     updates.strip_suffix("_updates").unwrap_or(updates)
 }
 

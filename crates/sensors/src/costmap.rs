@@ -1,9 +1,11 @@
 //! Keeps Nav2's costmaps current.
 //!
-//! Nav2 latches a costmap once, at start. After that it sends whole grids only while someone
-//! subscribes, or else only the changed rectangles, on `<topic>_updates`. Reading the latched
-//! message would give the start-up grid. So the updates are followed all the time, which costs
-//! nothing if there are none, and the grid while it is wanted or is being updated.
+//! Nav2 latches a costmap once, at start. After that it sends whole grids only while someone subscribes, or else only
+//! the changed rectangles, on `<topic>_updates`. Reading the latched message would therefore give the grid as it was at
+//! start-up.
+//!
+//! So [`Costmaps`] always subscribes to the updates, which costs nothing if there are none. It subscribes to the grid
+//! itself while a tool is reading it, or once updates have come. A read gives a [`CostmapReading`].
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
@@ -17,17 +19,20 @@ use super::{Arrival, Graph, Map, MapUpdate, MessageKind, ReadError, Subscription
 use crate::clock::{Clock, Time};
 use crate::wait;
 
-/// How long a read waits for news. Nav2 publishes its global costmap once a second by default.
-const WAIT: Duration = Duration::from_secs(4);
-/// News that is older than this does not show that a grid is current.
-const FRESH: Duration = Duration::from_secs(2);
-/// Updates are kept this many deep, for a whole grid that was sent before them but comes later.
+/// How long a read waits for a new grid or update. Nav2 publishes its global costmap once a second by default.
+const READ_TIMEOUT: Duration = Duration::from_secs(4);
+/// A grid counts as current for this long after its publisher last sent a grid or an update.
+const CURRENT_FOR: Duration = Duration::from_secs(2);
+/// How many updates are kept. A large grid can arrive after updates that were sent later, and these must then be
+/// applied to it again.
 const UPDATES_KEPT: usize = 16;
 
 /// A grid, and what is known of how current it is.
 pub struct CostmapReading {
+    /// The grid, with all updates applied.
     pub map: Map,
-    /// When the publisher last sent a grid or an update. It is `None` if all is latched.
+    /// When the publisher last sent a grid or an update. It is `None` if only the first grid has come, which may have
+    /// been latched.
     pub refreshed: Option<Time>,
     /// Whether the publisher has just shown that it is running.
     pub is_current: bool,
@@ -35,6 +40,7 @@ pub struct CostmapReading {
     pub has_latched_cells: bool,
 }
 
+/// The grids that change while the robot runs, by topic.
 pub struct Costmaps {
     clock: Arc<dyn Clock>,
     grids: Mutex<HashMap<String, CostmapGrid>>,
@@ -46,9 +52,10 @@ struct CostmapGrid {
     map: Option<Map>,
     /// Whether `map` began as the first grid of its subscription, which may have been latched.
     began_latched: bool,
-    /// The latest updates, with when each was sent.
+    /// The latest updates, each with when it was sent on the publisher's clock.
     updates: VecDeque<(Option<i64>, MapUpdate)>,
     refreshed: Option<Time>,
+    /// The grid stays subscribed to until this time, because a tool has read it.
     wanted_until: Option<Time>,
 }
 
@@ -70,23 +77,25 @@ fn updates_of(grid: &str, graph: &Graph) -> Option<Subscription> {
 }
 
 impl Costmaps {
-    pub fn new(clock: Arc<dyn Clock>) -> Self {
+    pub(crate) fn new(clock: Arc<dyn Clock>) -> Self {
         Self { clock, grids: Mutex::default(), changed: Notify::new() }
     }
 
     /// Waits for the publisher to send something new, and returns the grid as it then stands.
     pub async fn read(&self, topic: &Topic) -> Result<CostmapReading, ReadError> {
-        self.grids.lock().entry(topic.name.clone()).or_default().wanted_until = Some(self.clock.now() + WAIT * 2);
+        self.grids.lock().entry(topic.name.clone()).or_default().wanted_until =
+            Some(self.clock.now() + READ_TIMEOUT * 2);
         let is_current = || self.grids.lock().get(&topic.name).is_some_and(|grid| grid.is_current(self.clock.now()));
-        let is_current = wait::until(is_current, &self.changed, WAIT, &*self.clock).await;
+        let is_current = wait::until(is_current, &self.changed, READ_TIMEOUT, &*self.clock).await;
 
         let grids = self.grids.lock();
-        let silent = || ReadError::Silent { topic: topic.name.clone(), waited: WAIT };
+        let silent = || ReadError::Silent { topic: topic.name.clone(), waited: READ_TIMEOUT };
         let grid = grids.get(&topic.name).ok_or_else(silent)?;
         let map = grid.map.clone().ok_or_else(silent)?;
         Ok(CostmapReading { map, refreshed: grid.refreshed, is_current, has_latched_cells: grid.began_latched })
     }
 
+    /// The topics of grids and updates to subscribe to at present. A grid that is not subscribed to is dropped.
     pub(super) fn subscriptions(&self, graph: &Graph) -> Vec<Subscription> {
         let now = self.clock.now();
         let mut grids = self.grids.lock();
@@ -111,9 +120,15 @@ impl Costmaps {
 
     pub(super) fn receive_grid(&self, topic: &str, mut map: Map, arrival: Arrival) {
         if let Some(grid) = self.grids.lock().get_mut(topic) {
-            let later = grid.updates.iter().filter(|(sent, _)| *sent > arrival.sent_ns);
-            later.for_each(|(_, update)| map.apply(update));
-            grid.began_latched = grid.map.replace(map).is_none();
+            for (sent_ns, update) in &grid.updates {
+                let is_newer_than_grid =
+                    sent_ns.is_some_and(|update_ns| arrival.sent_ns.is_none_or(|grid_ns| update_ns > grid_ns));
+                if is_newer_than_grid {
+                    map.apply(update);
+                }
+            }
+            grid.began_latched = grid.map.is_none();
+            grid.map = Some(map);
             if !grid.began_latched {
                 grid.refreshed = Some(arrival.time);
             }
@@ -138,6 +153,6 @@ impl Costmaps {
 
 impl CostmapGrid {
     fn is_current(&self, now: Time) -> bool {
-        self.map.is_some() && self.refreshed.is_some_and(|time| now.since(time) <= FRESH)
+        self.map.is_some() && self.refreshed.is_some_and(|time| now.since(time) <= CURRENT_FOR)
     }
 }

@@ -1,8 +1,8 @@
 //! Reasons not to trust a sensor.
 //!
-//! Every reading is an [`Observation`]: a value, its one time, and a [`Doubt`], which is empty if
-//! all is well. A [`Check`] finds the doubt. Whatever is computed from an observation inherits its
-//! doubt, and at the end a person gets it as a [notice](Doubt::notice), and a program as an error.
+//! Every reading is an [`Observation`]: a value, its time, and a [`Doubt`], which is empty if all is well. Each doubt
+//! is raised by a [`Check`]. Whatever is computed from an observation inherits its doubt. In the end, a person gets the
+//! doubt as a [notice](Doubt::notice) before the answer, and a program gets it as an error.
 
 use std::fmt;
 
@@ -11,10 +11,10 @@ use serde::{Deserialize, Serialize};
 use crate::clock::Time;
 use crate::text::list_some;
 
-/// More causes than this are only counted, so that a notice stays short enough to be read.
+/// At most this many causes are listed, and the rest are counted, so that a notice stays short enough to be read.
 const CAUSES_LISTED: usize = 8;
 
-/// The general checks that readings go through.
+/// The general checks that readings go through. Each variant says what must hold for the check to pass.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Check {
     /// A picture has light to see by.
@@ -35,18 +35,18 @@ pub enum Check {
     Stamps,
     /// A depth camera agrees with the lidars and scanners that share its view.
     Witnesses,
-    /// A reading is recent enough to stand for the present.
+    /// A reading is recent enough to describe the present.
     Age,
-    /// Every sensor that bears on a result was read.
+    /// Every sensor that is relevant to a result was read.
     Coverage,
-    /// What goes with a picture is as it was when the picture was taken.
+    /// The data used with a picture, such as its calibration, is from the time when the picture was taken.
     Simultaneity,
     /// A distance rests on readings of the thing that was asked about, and not of its neighbours.
     Target,
 }
 
 impl Check {
-    /// All of them.
+    /// Every check.
     pub const ALL: [Self; 13] = [
         Self::Light,
         Self::Layout,
@@ -63,7 +63,8 @@ impl Check {
         Self::Target,
     ];
 
-    /// Whether the check fails, given that it has found a fault. Every check reports through here.
+    /// Returns `has_fault`, unless this check is switched off. Every check reports through here, so that the
+    /// `check-switch` feature can disable it.
     pub fn fails(self, has_fault: bool) -> bool {
         #[cfg(feature = "check-switch")]
         if switch::is_off(self) {
@@ -72,18 +73,18 @@ impl Check {
         has_fault
     }
 
-    /// The doubt that follows if the check has found a fault.
+    /// A doubt with this cause if the check fails, and otherwise an empty one.
     pub fn doubt_if(self, has_fault: bool, cause: impl FnOnce() -> String) -> Doubt {
         if self.fails(has_fault) { Doubt::because(cause()) } else { Doubt::default() }
     }
 
-    /// The same for a check that describes the fault that it has found.
+    /// Like [`doubt_if`](Self::doubt_if), for a check that returns a description of the fault, or `None` if it passes.
     pub fn doubt(self, fault: Option<String>) -> Doubt {
         self.doubt_if(fault.is_some(), || fault.unwrap_or_default())
     }
 }
 
-/// Lets the random robots of `benches/robots` show that they fail without each check.
+/// Switches checks off, so that the random robots of `benches/robots` can show that each check is needed.
 #[cfg(feature = "check-switch")]
 pub mod switch {
     use std::sync::atomic::{AtomicUsize, Ordering};
@@ -110,7 +111,7 @@ pub struct Doubt(Vec<String>);
 
 impl Doubt {
     /// A doubt with one cause.
-    pub fn because(cause: impl Into<String>) -> Self {
+    pub(crate) fn because(cause: impl Into<String>) -> Self {
         Self(vec![cause.into()])
     }
 
@@ -124,7 +125,7 @@ impl Doubt {
         &self.0
     }
 
-    /// Takes on the causes of another doubt.
+    /// Adds the causes of another doubt, without duplicates.
     pub fn add(&mut self, other: &Self) {
         for cause in &other.0 {
             if !self.0.contains(cause) {
@@ -145,7 +146,7 @@ impl Doubt {
         (!self.is_empty()).then(|| self.to_string())
     }
 
-    /// The line that goes before words for a person. It is empty if there is no doubt.
+    /// The line to put before an answer that a person will read. It is empty if there is no doubt.
     pub fn notice(&self) -> String {
         self.describe().map(|causes| format!("[{causes}]\n")).unwrap_or_default()
     }
@@ -175,14 +176,15 @@ impl fmt::Display for Doubt {
     }
 }
 
-/// What a sensor says, when it was so, and why it may be wrong.
+/// A value from a sensor, when it was measured, and why it may be wrong.
 ///
-/// The value is private, so that no one can use it without deciding what becomes of the doubt.
+/// The value is private, so that a caller cannot use it without deciding what to do with the doubt.
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Observation<T> {
     value: T,
-    /// It is `None` for what has no time, such as a static transform, or a latched message without a stamp.
+    /// When the value was measured. It is `None` for a value without a time, such as a static transform or a latched
+    /// message without a stamp.
     pub time: Option<Time>,
     /// Why the value may be wrong.
     pub doubt: Doubt,
@@ -194,29 +196,29 @@ impl<T> Observation<T> {
         Self { value, time, doubt }
     }
 
-    /// The value, for a result that inherits its doubt.
+    /// Returns the value, and adds its doubt to `doubt`, which should be that of the result being computed.
     pub fn inherit(self, doubt: &mut Doubt) -> T {
         doubt.add(&self.doubt);
         self.value
     }
 
-    /// The value, for a result that is better left out than doubted.
+    /// Returns the value only if there is no doubt. Use this where no result is better than a doubtful one.
     pub fn trusted(&self) -> Option<&T> {
         self.doubt.is_empty().then_some(&self.value)
     }
 
-    /// The value, for a use that no doubt can harm. Say why at the call.
+    /// Returns the value and discards the doubt. Explain at the call why that is safe.
     pub fn regardless(self) -> T {
         self.value
     }
 
-    /// Something that is computed from the value alone, with the same time and doubt.
+    /// Transforms the value, and keeps the time and the doubt.
     pub fn map<U>(self, compute: impl FnOnce(T) -> U) -> Observation<U> {
         Observation { value: compute(self.value), time: self.time, doubt: self.doubt }
     }
 
     /// The same observation, with one more doubt.
-    pub fn doubting(mut self, doubt: &Doubt) -> Self {
+    pub(crate) fn doubting(mut self, doubt: &Doubt) -> Self {
         self.doubt.add(doubt);
         self
     }

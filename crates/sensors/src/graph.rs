@@ -1,11 +1,14 @@
 //! The topics that exist and may be read.
+//!
+//! A [`Graph`] is a snapshot of the source's topics, filtered by the [`AccessPolicy`]. Looking a name up gives a
+//! [`Topic`], which every read needs, or a [`TopicError`].
 
 use std::collections::BTreeMap;
 
 use super::conventions::{is_costmap_name, is_unfiltered_scan};
 use super::{AccessPolicy, MessageKind, Publishers, Subscription, TopicInfo, absolute_topic};
 
-/// A topic of the [`Graph`]. Only the graph makes these, so holding one shows that it may be read.
+/// A topic of the [`Graph`]. Only the graph can create one, so having a `Topic` proves that it may be read.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Topic {
     /// Its absolute name.
@@ -37,20 +40,21 @@ pub enum TopicError {
 /// The readable topics at one moment.
 #[derive(Debug, Default)]
 pub struct Graph {
-    /// With a slash at its end.
+    /// The node's namespace, with a trailing slash.
     namespace: String,
-    /// The namespaces under ours that are other robots', likewise.
+    /// The namespaces below ours that belong to other robots, each with a trailing slash.
     other_robots: Vec<String>,
     topics: BTreeMap<String, Topic>,
     excluded: Vec<String>,
 }
 
 impl Graph {
-    /// Keeps the topics that `policy` allows. This is the one place where it is enforced.
+    /// Keeps the topics that `policy` allows. This is the only place where the policy is applied to a source's topics.
     pub(super) fn new(all: Vec<TopicInfo>, policy: &AccessPolicy, namespace: &str, other_robots: Vec<String>) -> Self {
         let mut graph = Self { namespace: absolute_topic("", namespace), other_robots, ..Self::default() };
         for TopicInfo { name, type_name, publishers } in all {
-            // RViz subscribes to these whether or not the robot has them.
+            // RViz subscribes to topics of these types whether or not the robot has them, which puts them in the graph.
+            // So they count only if they have a publisher.
             let needs_publisher =
                 matches!(MessageKind::of(&type_name), Some(MessageKind::Scan | MessageKind::Map | MessageKind::Tf));
             if !policy.allows(&name) {
@@ -74,7 +78,7 @@ impl Graph {
         found.ok_or_else(|| TopicError::Unknown(name.chars().take(256).collect()))
     }
 
-    /// The named topic, which must be of this kind. Without a name, it is this robot's main one.
+    /// Finds the named topic, which must be of this kind. Without a name, it finds this robot's main topic of the kind.
     pub fn of_kind(&self, kind: MessageKind, name: Option<&str>) -> Result<&Topic, TopicError> {
         let wanted = kind.type_name();
         let Some(name) = name.filter(|name| !name.trim().is_empty()) else {
@@ -87,7 +91,8 @@ impl Graph {
         Ok(topic)
     }
 
-    /// A subscription that matches the topic's publishers, if it has any of this kind.
+    /// A subscription whose QoS matches the topic's publishers. It is `None` if the topic is of another kind or has no
+    /// publisher.
     pub(super) fn subscription(&self, name: &str, kind: MessageKind) -> Option<Subscription> {
         let topic = self.topics.get(name).filter(|topic| topic.kind == kind.type_name())?;
         Some(Subscription { topic: name.to_owned(), kind, qos: topic.publishers.as_ref()?.qos })
@@ -102,6 +107,7 @@ impl Graph {
         self.other_robots.iter().any(|namespace| topic.starts_with(namespace))
     }
 
+    /// Whether the topic with this absolute name may be read, and is known to have a publisher.
     pub fn has_publisher(&self, topic: &str) -> bool {
         self.topics.get(topic).is_some_and(|topic| topic.publishers.is_some())
     }
@@ -111,11 +117,12 @@ impl Graph {
         self.topics.get(topic).map_or(&[], Topic::nodes)
     }
 
-    /// This robot's laser scans, the main one first.
+    /// This robot's laser scans, the main one (with the shortest name) first. An unfiltered scan is left out if its
+    /// filtered version exists.
     pub fn scans(&self) -> Vec<&Topic> {
         let all = || self.topics().filter(|topic| topic.kind == MessageKind::Scan.type_name() && self.is_own(topic));
-        let is_filtered_too = |topic: &&Topic| all().any(|other| is_unfiltered_scan(&topic.name, &other.name));
-        let mut scans: Vec<_> = all().filter(|topic| !is_filtered_too(topic)).collect();
+        let has_filtered_version = |topic: &&Topic| all().any(|other| is_unfiltered_scan(&topic.name, &other.name));
+        let mut scans: Vec<_> = all().filter(|topic| !has_filtered_version(topic)).collect();
         scans.sort_by_key(|topic| topic.name.len());
         scans
     }

@@ -1,8 +1,12 @@
 //! The side of the sensors that a [`Source`] writes to.
+//!
+//! [`SensorInput`] is built from [`SensorSettings`], and owns the [`Cameras`] and the [`Robot`]. A source tells it
+//! which topics exist, asks it which to subscribe to, and hands it each message.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use lookout_frame::{Frame, Turn};
 use parking_lot::Mutex;
 
 use super::camera::ImageTopicInfo;
@@ -12,50 +16,60 @@ use super::{
 };
 use crate::clock::Clock;
 use crate::doubt::Doubt;
-use lookout_frame::{Frame, Turn};
 
 const MAX_OTHER_ROBOTS: usize = 4096;
 
-/// What the sensors are told at the start.
+/// The configuration of the sensors, fixed at start-up.
 #[derive(Debug, Clone)]
 pub struct SensorSettings {
+    /// Which cameras to follow.
     pub cameras: CameraSelection,
+    /// How many past frames to keep.
     pub history: HistoryLimits,
+    /// Which topics may be read.
     pub access: AccessPolicy,
+    /// The TF frame of the robot's body. If it is `None`, the usual names are tried.
     pub robot_frame: Option<String>,
-    /// Camera topics, each with the turn that the user gave it.
+    /// Camera topics, each with the rotation that the user configured for it.
     pub turns: Vec<(String, Turn)>,
     /// Camera topics, each with the topic of a detector that runs on it.
     pub detections: Vec<(String, String)>,
-    /// The topics whose stamps say nothing of a message's age.
+    /// The topics of `image.ignore_stamps`, whose messages are dated by their arrival.
     pub ignored_stamps: Vec<String>,
     /// The names of `tf` and `tf_static` in the node's namespace, after remapping.
     pub own_tf: [String; 2],
-    /// The same of `/tf` and `/tf_static`.
+    /// The names of `/tf` and `/tf_static`, after remapping.
     pub shared_tf: [String; 2],
 }
 
 /// Takes topics and messages from a source. Cloning it gives another handle to the same sensors.
 #[derive(Clone)]
 pub struct SensorInput {
+    /// The cameras and their frames.
     pub cameras: Arc<Cameras>,
+    /// All other sensors, and TF.
     pub robot: Arc<Robot>,
+    /// The clock by which sensor data ages.
     pub clock: Arc<dyn Clock>,
+    /// The settings that the input was created with.
     pub settings: Arc<SensorSettings>,
     state: Arc<Mutex<InputState>>,
 }
 
 #[derive(Default)]
 struct InputState {
+    /// Whether a publisher of TF has been seen in the node's namespace. If so, we use those topics and not `/tf`.
     has_own_tf: bool,
     tf_subscriptions: Vec<Subscription>,
-    /// Each with a slash at its end. One stays when its lookout stops, as the robot is still there.
+    /// The namespaces of other robots, each with a trailing slash. A namespace stays in the set when its lookout stops,
+    /// because the robot is still there.
     other_robots: BTreeSet<String>,
     doubt: Doubt,
 }
 
 impl SensorSettings {
-    /// What was stored may be from either TF topic, so a rule against one holds for it.
+    /// Whether poses that were stored earlier may be used. They may have come from either TF topic, so one of the two
+    /// must be readable and neither may be forbidden.
     pub fn may_read_stored_tf(&self) -> bool {
         let topics = [&self.own_tf[0], &self.shared_tf[0]];
         topics.iter().any(|topic| self.access.allows(topic)) && !topics.iter().any(|topic| self.access.forbids(topic))
@@ -63,6 +77,7 @@ impl SensorSettings {
 }
 
 impl SensorInput {
+    /// Creates sensors that know no topics yet. `source` serves the topics that are read on demand.
     pub fn new(settings: SensorSettings, clock: &Arc<dyn Clock>, source: Arc<dyn Source>) -> Self {
         let settings = Arc::new(settings);
         Self {
@@ -74,7 +89,7 @@ impl SensorInput {
         }
     }
 
-    /// Says which topics exist now. Those that the access rules exclude are dropped here.
+    /// Replaces the list of topics that exist. Those that the access rules exclude are dropped here.
     pub fn set_topics(&self, topics: Vec<TopicInfo>) {
         // Robots that share a domain often keep TF in their namespace. /tf is then another robot's.
         let is_own_tf = |topic: &TopicInfo| topic.publishers.is_some() && self.settings.own_tf.contains(&topic.name);
@@ -87,8 +102,8 @@ impl SensorInput {
         self.robot.set_graph(Graph::new(topics, &self.settings.access, &self.settings.cameras.namespace, other_robots));
     }
 
-    /// Says that a lookout runs in a namespace. If that lies under ours, its sensors are another
-    /// robot's, and from the next [topics](Self::set_topics) on they are used only when named.
+    /// Records that a lookout runs in `namespace`. If that is below our namespace, its sensors belong to another robot.
+    /// After the next [`set_topics`](Self::set_topics), they are used only when asked for by name.
     pub fn note_lookout_in(&self, namespace: &str) {
         let [own, other] =
             [self.settings.cameras.namespace.as_str(), namespace].map(|namespace| absolute_topic("", namespace));
@@ -117,7 +132,7 @@ impl SensorInput {
         wanted
     }
 
-    /// Files a message of one of the [subscriptions](Self::subscriptions).
+    /// Stores a message from one of the [subscriptions](Self::subscriptions).
     pub fn receive(&self, topic: &str, message: SensorMessage, arrival: Arrival) {
         let graph = self.robot.graph();
         let delivery = |stamp_ns| self.robot.delivery(topic, &graph, stamp_ns, arrival);
@@ -148,18 +163,19 @@ impl SensorInput {
         }
     }
 
-    /// Whether the source may pass over this camera's next frames, for up to [`LONGEST_SKIP`](super::LONGEST_SKIP).
-    /// Ask after each frame. A large raw frame costs a copy, and most are never looked at.
+    /// Whether the source may skip this camera's next frames, for up to [`LONGEST_SKIP`](super::LONGEST_SKIP). Ask
+    /// after each frame. Skipping saves copying large raw frames, most of which are never looked at.
     pub fn may_skip_frames(&self, topic: &str) -> bool {
-        // A detection may come for any frame.
+        // A camera with a detector needs all its frames, because a detection may refer to any of them.
         self.robot.detectors.topics_of(topic).next().is_none() && self.cameras.begin_skip(topic)
     }
 
-    /// Reports something that puts every answer in doubt, or that it has passed.
+    /// Reports a problem that puts every answer in doubt. `None` clears it.
     pub fn set_doubt(&self, doubt: Option<String>) {
         self.state.lock().doubt = doubt.into();
     }
 
+    /// The doubt that applies to every answer, from [`set_doubt`](Self::set_doubt).
     pub fn doubt(&self) -> Doubt {
         self.state.lock().doubt.clone()
     }
@@ -185,10 +201,12 @@ impl SensorInput {
         if let Some(moving) = graph.subscription(tf, MessageKind::Tf) {
             wanted.push(Subscription { qos: Qos { latched: false, ..moving.qos }, ..moving });
         }
-        // A topic that is left out for one round is subscribed to anew in the next.
+        // To get the latched transforms sent again, we leave the topic out of this list once. The source then
+        // unsubscribes, and subscribes again after its next call.
         let is_left_out = !self.settings.cameras.is_recorded && self.robot.transforms.wants_static_again();
         if let Some(fixed) = graph.subscription(tf_static, MessageKind::Tf).filter(|_| !is_left_out) {
-            // One volatile publisher must not cost the transforms that the others have latched.
+            // If any publisher is volatile, the QoS that matches them all is not latched. So we also subscribe as
+            // latched, to get the transforms that the other publishers have kept.
             wanted.push(Subscription { qos: Qos { reliable: true, latched: true }, ..fixed.clone() });
             wanted.push(fixed);
             wanted.dedup();

@@ -1,4 +1,6 @@
 //! How late messages are, judged by two clocks that need not agree.
+//!
+//! A [`LagEstimator`] follows one publisher, and separates real delay from the constant offset between the clocks.
 
 use std::time::Duration;
 
@@ -9,10 +11,10 @@ const MAX_DRIFT: f64 = 200e-6;
 /// Lag cannot grow faster than time passes. If it seems to by more than this, a clock was set.
 const CLOCK_STEP: Duration = Duration::from_secs(1);
 
-/// Follows the offset between the time at which a message was stamped and a later time in its life.
+/// Estimates lag from a message's offset: a later time in its life, such as its arrival, minus its stamp.
 ///
-/// The offset is the skew between the two clocks, plus the lag. The least offset so far is taken
-/// for the skew, so what lies above it is lag that is proven.
+/// The offset is the skew between the two clocks plus the lag. We take the smallest offset so far as the skew, so
+/// anything above it must be lag.
 #[derive(Debug, Default)]
 pub struct LagEstimator {
     skew_ns: i64,
@@ -23,22 +25,25 @@ pub struct LagEstimator {
 impl LagEstimator {
     /// Takes a message's offset, and returns its lag.
     pub fn measure(&mut self, offset_ns: i64, now: Time) -> Duration {
-        self.skew_ns = match self.last.replace((offset_ns, now)) {
+        self.skew_ns = match self.last {
             Some((last_offset, then)) if excess(offset_ns, last_offset) <= now.since(then) + CLOCK_STEP => {
                 let drift = now.since(then).mul_f64(MAX_DRIFT).as_nanos() as i64;
                 offset_ns.min(self.skew_ns.saturating_add(drift))
             }
+            // This is the first message, or a clock was set: start again.
             _ => offset_ns,
         };
+        self.last = Some((offset_ns, now));
         excess(offset_ns, self.skew_ns)
     }
 
     /// How far apart the two clocks are.
-    pub fn skew(&self) -> Duration {
+    pub(crate) fn skew(&self) -> Duration {
         Duration::from_nanos(self.skew_ns.unsigned_abs())
     }
 }
 
+/// By how much `offset_ns` exceeds `base_ns`, or zero if it does not.
 fn excess(offset_ns: i64, base_ns: i64) -> Duration {
     Time::from_nanos(offset_ns).since(Time::from_nanos(base_ns))
 }

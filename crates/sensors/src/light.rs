@@ -1,17 +1,21 @@
 //! Whether a picture has light to see by.
+//!
+//! [`check_light`] samples a coarse grid of the picture, and raises a [`Doubt`] if nearly all of it is black or white.
+
+use lookout_frame::{Colour, Pixels};
 
 use crate::doubt::{Check, Doubt};
-use lookout_frame::{Colour, Pixels};
 
 /// The picture is judged in a grid of this many cells a side.
 const CELLS: u32 = 24;
 /// A cell is the mean of this many pixels a side, so that a dark sensor's noise does not pass for light.
 const SAMPLES: u32 = 4;
-/// No colour of a black cell is brighter than this. Many cameras give 16 for no light at all.
+/// A cell is black if no channel is brighter than this. Many cameras give 16 for no light at all.
 const BLACK: u32 = 18;
-/// Every colour of a burnt-out cell is at least this bright.
+/// A cell is burnt out if every channel is at least this bright.
 const WHITE: u32 = 250;
-/// With this share of its cells lost, a picture shows no more than a lamp or a clock that the driver has drawn.
+/// A picture is unusable if this share of its cells is black, or this share is burnt out. The rest may be just a lamp,
+/// or a clock that the driver has drawn in.
 const LOST_PERCENT: usize = 95;
 
 /// Doubts a picture that is black or burnt out nearly all over. `subject` names it, as in "camera /front".

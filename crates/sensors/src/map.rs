@@ -1,10 +1,13 @@
 //! Occupancy grids, with the robot in them.
+//!
+//! A [`Map`] can be drawn, and searched for the obstacles nearest to the robot. A [`MapUpdate`] overwrites a rectangle
+//! of it.
 
 use glam::{DAffine2, DVec2};
+use lookout_frame::{Colour, Header, Pixels, size_to_fit};
 
 use super::obstacles::NearestObstacles;
 use super::top_view::{FREE, OBSTACLE, TopView, UNKNOWN};
-use lookout_frame::{Colour, Header, Pixels, size_to_fit};
 
 /// The occupancy, in percent, from which `map_server` calls a cell occupied.
 const OCCUPIED: i8 = 65;
@@ -50,8 +53,8 @@ pub struct MapError {
 }
 
 impl Map {
-    /// A picture with x to the right and y up. With the robot's pose in the map's frame, it also
-    /// gives the nearest obstacles.
+    /// Draws the map with x to the right and y up. If `robot` gives the robot's pose in the map's frame, this also
+    /// draws the robot and finds the obstacles nearest to it.
     pub fn analyse(
         &self,
         robot: Option<DAffine2>,
@@ -59,18 +62,19 @@ impl Map {
     ) -> Result<(Option<NearestObstacles>, Pixels), MapError> {
         self.check()?;
         let columns = self.size.0 as usize;
-        let least_obstacle = if is_costmap { LETHAL } else { OCCUPIED };
+        let obstacle_threshold = if is_costmap { LETHAL } else { OCCUPIED };
         let from_cells = self.origin * DAffine2::from_scale(DVec2::splat(self.resolution));
-        let mut view = self.draw_cells(from_cells, robot, least_obstacle);
+        let mut view = self.draw_cells(from_cells, robot, obstacle_threshold);
         let to_robot = robot.map(|pose| pose.inverse());
         let mut obstacles = NearestObstacles::default();
-        // Cells smaller than a pixel are drawn one by one, or thin walls would have gaps.
+        // The view samples one cell for each pixel, which leaves gaps in thin walls if cells are about a pixel or
+        // smaller. Each obstacle cell is then drawn separately.
         let cells_are_small = self.resolution * view.pixels_per_metre() < 1.5;
 
         for (index, &cell) in self.cells.iter().enumerate().filter(|(_, cell)| **cell >= 0) {
             let centre =
                 from_cells.transform_point2(DVec2::new((index % columns) as f64, (index / columns) as f64) + 0.5);
-            let is_obstacle = cell >= least_obstacle;
+            let is_obstacle = cell >= obstacle_threshold;
             if is_obstacle && cells_are_small {
                 view.canvas.dot(view.pixel(centre), 0, OBSTACLE);
             }
@@ -93,21 +97,21 @@ impl Map {
         Ok((robot.map(|_| obstacles), view.finish()))
     }
 
-    /// The whole grid as a small picture, first row first. A pixel shows the fullest of its cells,
-    /// so that thin walls stay.
+    /// The whole grid as a small picture, first row first. Each pixel shows the most occupied of its cells, so that
+    /// thin walls do not vanish.
     pub fn overview(&self) -> Result<Pixels, MapError> {
         self.check()?;
         let (width, height) = size_to_fit(self.size, OVERVIEW_SIDE);
         let scale = |index: usize, from: u32, to: u32| index * to as usize / from as usize;
-        let mut fullest = vec![-1; (width * height) as usize];
+        let mut most_occupied = vec![-1; (width * height) as usize];
         for (row, cells) in self.cells.chunks(self.size.0 as usize).enumerate() {
-            let pixels = &mut fullest[scale(row, self.size.1, height) * width as usize..];
+            let pixels = &mut most_occupied[scale(row, self.size.1, height) * width as usize..];
             for (column, &cell) in cells.iter().enumerate() {
                 let pixel = &mut pixels[scale(column, self.size.0, width)];
                 *pixel = cell.max(*pixel);
             }
         }
-        let rgb: Vec<u8> = fullest.into_iter().flat_map(|cell| colour_of(Some(cell), OCCUPIED)).collect();
+        let rgb: Vec<u8> = most_occupied.into_iter().flat_map(|cell| colour_of(Some(cell), OCCUPIED)).collect();
         Ok(Pixels::new(width, height, rgb.into()))
     }
 
@@ -119,7 +123,8 @@ impl Map {
         Ok(())
     }
 
-    /// Overwrites the cells of an update. One that does not fit the grid is for another, and is ignored.
+    /// Overwrites the cells of an update. An update that is malformed, or sticks out at a side, is ignored: it may be
+    /// meant for a grid of another size. Rows beyond the last one are dropped.
     pub fn apply(&mut self, update: &MapUpdate) {
         let (Ok(left), Ok(top)) = (usize::try_from(update.corner.0), usize::try_from(update.corner.1)) else { return };
         let columns = self.size.0 as usize;
@@ -132,7 +137,7 @@ impl Map {
         }
     }
 
-    fn draw_cells(&self, from_cells: DAffine2, robot: Option<DAffine2>, least_obstacle: i8) -> TopView {
+    fn draw_cells(&self, from_cells: DAffine2, robot: Option<DAffine2>, obstacle_threshold: i8) -> TopView {
         let size = DVec2::new(f64::from(self.size.0), f64::from(self.size.1));
         let corners =
             [DVec2::ZERO, DVec2::X, DVec2::Y, DVec2::ONE].map(|corner| from_cells.transform_point2(corner * size));
@@ -144,7 +149,9 @@ impl Map {
         };
 
         let to_cells = from_cells.inverse();
-        TopView::new(centre, extent, |point| colour_of(self.cell_at(to_cells.transform_point2(point)), least_obstacle))
+        TopView::new(centre, extent, |point| {
+            colour_of(self.cell_at(to_cells.transform_point2(point)), obstacle_threshold)
+        })
     }
 
     /// The cell at a place that is given in columns and rows.
@@ -155,9 +162,9 @@ impl Map {
     }
 }
 
-fn colour_of(cell: Option<i8>, least_obstacle: i8) -> Colour {
+fn colour_of(cell: Option<i8>, obstacle_threshold: i8) -> Colour {
     match cell {
-        Some(cell) if cell >= least_obstacle => OBSTACLE,
+        Some(cell) if cell >= obstacle_threshold => OBSTACLE,
         Some(0..) => FREE,
         _ => UNKNOWN,
     }

@@ -1,14 +1,18 @@
 //! The ROS messages that lookout understands, read from their serialised form.
+//!
+//! [`MessageKind`] lists their types, and [`SensorMessage::from_cdr`] decodes one. The private structs mirror the
+//! messages' definitions. CDR has no field names, so the order of their fields matters, and unused fields can be left
+//! out only at the end.
 
 use bytes::Bytes;
 use glam::{DAffine2, DQuat, DVec2, DVec3};
+use lookout_cdr::{self as cdr, CdrError, HeaderMsg, TimeMsg};
+use lookout_frame::{self as frame, Frame, RawLayout};
 use serde::Deserialize;
 
 use super::{Calibration, Detection, Detections, Map, MapUpdate, PointCloud, PointField, Scan, StampedTransform};
-use lookout_cdr::{self as cdr, CdrError, HeaderMsg, TimeMsg};
-use lookout_frame::{self as frame, Frame, RawLayout};
 
-/// The types of [`SensorMessage`].
+/// The ROS message types that can be decoded into a [`SensorMessage`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[allow(missing_docs, reason = "`type_name` names each")]
 pub enum MessageKind {
@@ -146,7 +150,7 @@ impl CompressedImageMsg<'_> {
     }
 }
 
-/// Its `timestamp` and `frame_id` are laid out as a header is.
+/// A `foxglove_msgs/CompressedVideo`. Its `timestamp` and `frame_id` have the same layout as a header.
 #[derive(Deserialize)]
 struct CompressedVideo<'a> {
     header: HeaderMsg,

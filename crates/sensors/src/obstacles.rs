@@ -1,4 +1,7 @@
 //! The nearest obstacle on each side of the robot.
+//!
+//! A scan or a map adds its beams and obstacles to [`NearestObstacles`], which summarises them for a tool's result. It
+//! has a `Side` for each quarter around the robot, and a `Corridor` for the paths straight ahead and behind.
 
 use std::f64::consts::FRAC_PI_2;
 use std::ops::Range;
@@ -9,30 +12,35 @@ use serde_json::{Value, json};
 use crate::text::rounded;
 
 const SIDES: [&str; 4] = ["ahead", "left", "behind", "right"];
-/// A scanner may be mounted backwards or upside down, so its sides must not pass for the robot's.
+/// The names of the sides when the scanner's mount is unknown. It may be mounted backwards or upside down, so its sides
+/// must not be mistaken for the robot's.
 const SCANNER_SIDES: [&str; 4] = ["scanner_front", "scanner_left", "scanner_back", "scanner_right"];
 const PATH_WIDTH_M: f64 = 0.6;
-/// A path is followed from this far beyond the outermost sensor, where a narrow view first spans it, and up to this far.
+/// The check of a path starts this far beyond the outermost sensor. Any nearer, a sensor with a narrow view cannot see
+/// the path's whole width.
 const PATH_START_M: f64 = 0.5;
+/// The check of a path ends this far from the robot's origin.
 const PATH_END_M: f64 = 5.0;
 const PATH_STEP_M: f64 = 0.05;
-/// Every scanner drops a few beams. From this share on, they could hide an obstacle.
+/// Every scanner drops a few beams. If at least this share of a side's beams is invalid, they could hide an obstacle.
 const NOTABLE_PERCENT: usize = 10;
 
-/// Four quarters around the robot, each 45 degrees to either side of its direction.
+/// The nearest obstacle in each of four quarters around the robot, and in the paths straight ahead and behind. Each
+/// quarter spans 45° to either side of its direction.
 #[derive(Debug, Clone, Default)]
 pub struct NearestObstacles {
     sides: [Side; 4],
-    /// In an aisle, the nearest obstacle of the quarter ahead is a wall that is not in the way.
+    /// The paths are kept apart from the quarters because, in an aisle, the nearest obstacle in the quarter ahead is a
+    /// side wall that is not in the way.
     ahead: Corridor,
     behind: Corridor,
 }
 
-/// The way straight ahead, or straight behind.
+/// The strip, `PATH_WIDTH_M` wide, that the robot would cover by driving straight ahead or straight back.
 #[derive(Debug, Clone, Default)]
 struct Corridor {
     obstacle_m: Option<f64>,
-    /// How far it was seen to be free, if a part of it before the obstacle was not.
+    /// The distance up to which the strip is known to be free, if part of it before the obstacle has no valid reading.
     unseen_beyond_m: Option<f64>,
 }
 
@@ -43,6 +51,7 @@ struct Side {
     is_too_close: bool,
     valid_beams: usize,
     invalid_beams: usize,
+    /// Whether this side has a run of invalid beams that is wide enough to hide an obstacle.
     has_gap: bool,
 }
 
@@ -74,7 +83,7 @@ impl NearestObstacles {
     }
 
     fn add(&mut self, point: DVec2, direction: DVec2) {
-        // A beam at a right angle has an x of 1e-17 or so, and is beside the path.
+        // A beam at a right angle is neither ahead nor behind, although rounding gives it an x of about 1e-17.
         let forward = direction.normalize_or_zero().x;
         if forward.abs() > 1e-6 && point.y.abs() <= PATH_WIDTH_M / 2.0 {
             let in_path = if forward > 0.0 { &mut self.ahead.obstacle_m } else { &mut self.behind.obstacle_m };
@@ -87,8 +96,8 @@ impl NearestObstacles {
         }
     }
 
-    /// Finds how far the paths were seen, once all obstacles are noted. Where a sensor has no
-    /// reading there may be one more. `sensors_x` is from the rearmost sensor to the foremost.
+    /// Finds how far each path is known to be free, since a stretch without readings could hide another obstacle. Call
+    /// this after adding all obstacles. `sensors_x` runs from the x of the rearmost sensor to that of the foremost.
     pub(super) fn follow_paths(&mut self, sensors_x: Range<f64>, is_free: impl Fn(DVec2) -> bool) {
         self.ahead.follow(sensors_x.end, |along, across| is_free(DVec2::new(along, across)));
         self.behind.follow(-sensors_x.start, |along, across| is_free(DVec2::new(-along, across)));
@@ -99,7 +108,7 @@ impl NearestObstacles {
         self.sides.iter().filter_map(|side| side.nearest)
     }
 
-    /// Adds the sides and the path ahead to a tool's result.
+    /// Adds the sides, and the paths ahead and behind, to a tool's result.
     pub fn describe(&self, result: &mut Value) {
         result["nearest"] = self.by_side(SIDES);
         self.ahead.describe("ahead", result);
@@ -117,9 +126,11 @@ impl NearestObstacles {
 }
 
 impl Corridor {
+    /// Steps along the strip until a point is not known to be free. `is_free` takes metres along and across it.
     fn follow(&mut self, sensor_m: f64, is_free: impl Fn(f64, f64) -> bool) {
         let start = sensor_m + PATH_START_M;
-        // Just before a slanting wall, a point can lie between a beam that passes it and one that does not.
+        // Stop a little short of the obstacle. Just before a slanting wall, a free point can lie next to a beam that
+        // has already hit the wall, and would count as unseen.
         let end = self.obstacle_m.map_or(PATH_END_M, |obstacle| (obstacle - 4.0 * PATH_STEP_M).min(PATH_END_M));
         let lanes = (PATH_WIDTH_M / 2.0 / PATH_STEP_M).round() as i32 - 1;
         let is_seen = |along: f64| (-lanes..=lanes).all(|lane| is_free(along, f64::from(lane) * PATH_STEP_M));

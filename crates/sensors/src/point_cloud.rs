@@ -1,12 +1,15 @@
 //! A `sensor_msgs/PointCloud2`, and the points in it.
+//!
+//! A [`PointCloud`] keeps the message's bytes as they came, and its [`PointField`]s say where the coordinates are in
+//! them. The points are decoded only when they are needed.
 
 use bytes::Bytes;
 use glam::Vec3;
+use lookout_frame::Header;
 
 use super::conventions::names_optical_frame;
 use super::range::far_limit;
 use crate::doubt::Check;
-use lookout_frame::Header;
 
 const FLOAT32: u8 = 7;
 const FLOAT64: u8 = 8;
@@ -25,7 +28,7 @@ pub struct PointCloud {
     pub data: Bytes,
 }
 
-/// One value of each point.
+/// Describes one value that each point has, such as `x`.
 #[derive(Debug, Clone, serde::Deserialize)]
 #[allow(missing_docs, reason = "they are the message's fields")]
 pub struct PointField {
@@ -36,7 +39,7 @@ pub struct PointField {
 }
 
 impl PointCloud {
-    /// The points that are returns. Drivers write a missing one as NaN or as zeros, whatever `is_dense` says.
+    /// The points that are real returns. Drivers write a missing return as NaN or as zeros, whatever `is_dense` says.
     pub fn points(&self) -> Result<Vec<Vec3>, String> {
         let [x, y, z] = ["x", "y", "z"].map(|name| self.coordinate(name));
         let fields = [x?, y?, z?];
@@ -55,8 +58,10 @@ impl PointCloud {
         Ok(points)
     }
 
-    /// The same, unless no sensor could have given them. A camera sees nothing behind itself, so such
-    /// points in an optical frame have the axes of another, as those of Gazebo's depth cameras do.
+    /// Like [`points`](Self::points), but without the points that a simulator puts at its far limit.
+    ///
+    /// It fails if the frame is optical and over 1% of the points are behind it. A camera cannot see there, so the
+    /// points must use another frame's axes, as those of Gazebo's depth cameras do.
     pub fn plausible_points(&self) -> Result<Vec<Vec3>, String> {
         let mut points = self.points()?;
         let frame = &self.header.frame_id;
@@ -64,7 +69,7 @@ impl PointCloud {
         if Check::Range.fails(names_optical_frame(frame) && behind() * 100 > points.len()) {
             return Err(format!("it has points behind {frame}, so its axes are not those of that frame"));
         }
-        // A camera's limit is a plane, and a lidar's a sphere.
+        // A camera's far limit is a plane, and a lidar's is a sphere.
         let is_optical = names_optical_frame(frame);
         let range = |point: &Vec3| if is_optical { point.z } else { point.length() };
         if let Some(limit) = far_limit(points.iter().map(range)) {

@@ -1,4 +1,7 @@
 //! How often a camera's frames come.
+//!
+//! [`FrameRate`] estimates the period from the last few gaps between frames. From that it says when a camera is stale,
+//! and whether a source may skip some of its frames.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -6,16 +9,17 @@ use std::time::Duration;
 use crate::clock::Time;
 
 const MIN_STALE_AFTER: Duration = Duration::from_secs(2);
-/// A single gap longer than this is taken for an outage, until a second shows it to be the period.
+/// If the only gap so far is longer than this, it counts as an outage until a second gap confirms it as the period.
 const LONGEST_FIRST_GAP: Duration = Duration::from_secs(15);
 const GAPS_KEPT: usize = 9;
 /// The longest time for which a source may skip a camera's frames.
 pub const LONGEST_SKIP: Duration = Duration::from_millis(300);
-/// While frames are skipped, two in a row are taken this often, to follow the rate.
+/// While frames are being skipped, two consecutive frames are received this often, to keep measuring the rate.
 const MEASURE_INTERVAL: Duration = Duration::from_secs(1);
 
+/// The recent timing of one stream of frames.
 #[derive(Default)]
-pub struct FrameRate {
+pub(crate) struct FrameRate {
     last: Option<Time>,
     /// The times between frames, newest first.
     gaps: VecDeque<Duration>,
@@ -26,14 +30,18 @@ pub struct FrameRate {
 }
 
 impl FrameRate {
+    /// Records that a frame came at `time`.
     pub fn record(&mut self, time: Time) {
         let Some(previous) = self.last.replace(time) else { return };
         let gap = time.since(previous);
-        if std::mem::take(&mut self.is_skipping) && gap < LONGEST_SKIP * 2 {
+        let was_skipping = std::mem::take(&mut self.is_skipping);
+        // A gap with skipped frames in it says nothing about the rate, unless it is too long for the skip to explain.
+        if was_skipping && gap < LONGEST_SKIP * 2 {
             return;
         }
         self.measured = Some(time);
-        // Two like gaps in a row, both too long for the old period, are the camera's new period.
+        // Two similar gaps in a row that are both far longer than the period mean that the camera has slowed down.
+        // Forget the older gaps, so that the new period applies at once.
         if let Some(&before) = self.gaps.front()
             && gap.min(before) > self.period().unwrap_or_default() * 3
             && gap.max(before) <= gap.min(before) * 2
@@ -45,7 +53,8 @@ impl FrameRate {
         self.gaps.push_front(gap);
     }
 
-    /// Allows a skip if the camera is fast enough for it to save anything, and its rate is well known.
+    /// Whether the source may skip the next frames. It may if the camera is fast enough for that to save work, and its
+    /// rate has been measured recently.
     pub fn begin_skip(&mut self) -> bool {
         let is_fast = self.gaps.len() == GAPS_KEPT && self.period().is_some_and(|period| period < LONGEST_SKIP / 2);
         let is_measured = self.last.zip(self.measured).is_some_and(|(last, then)| last.since(then) < MEASURE_INTERVAL);
@@ -68,12 +77,13 @@ impl FrameRate {
         MIN_STALE_AFTER.max(self.period().unwrap_or_default() * 3)
     }
 
+    /// The mean rate over the recent gaps.
     pub fn hz(&self) -> Option<f64> {
         let total: Duration = self.gaps.iter().sum();
         (!total.is_zero()).then(|| self.gaps.len() as f64 / total.as_secs_f64())
     }
 
-    /// The lower median, so that an outage does not pass for the period.
+    /// The lower median of the gaps, so that an outage is not mistaken for the period.
     fn period(&self) -> Option<Duration> {
         let mut gaps = Vec::from(self.gaps.clone());
         gaps.sort_unstable();
@@ -88,7 +98,9 @@ mod tests {
 
     fn stale_after(times: impl IntoIterator<Item = f64>) -> f64 {
         let mut rate = FrameRate::default();
-        times.into_iter().for_each(|seconds| rate.record(Time::from_nanos((seconds * 1e9) as i64)));
+        for seconds in times {
+            rate.record(Time::from_nanos((seconds * 1e9) as i64));
+        }
         rate.stale_after().as_secs_f64()
     }
 

@@ -1,4 +1,7 @@
 //! The sensors other than cameras, as tools see them.
+//!
+//! [`Robot`] holds the data that is received continuously, such as TF, calibrations and costmaps. It reads any other
+//! topic from the [`Source`] on demand, dates the message, and returns it as an [`Observation`].
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -28,10 +31,15 @@ use crate::wait::MAX_DELAY;
 pub struct Robot {
     /// The transforms that have been heard.
     pub transforms: Transforms,
+    /// The cameras' calibrations.
     pub camera_infos: CameraInfos,
+    /// The grids that change while the robot runs.
     pub costmaps: Costmaps,
+    /// The recent point clouds.
     pub clouds: Clouds,
+    /// What the robot's object detectors have found.
     pub detectors: Detectors,
+    /// The rotation that sets each camera's frames upright.
     pub turns: Turns,
     source: Arc<dyn Source>,
     settings: Arc<SensorSettings>,
@@ -39,7 +47,7 @@ pub struct Robot {
     graph: Mutex<Arc<Graph>>,
     /// The stamp that each topic had when it was first read.
     first_stamps: Mutex<HashMap<String, i64>>,
-    /// The frame that each scan had when it was last read.
+    /// The `frame_id` that each scan topic had when it was last read.
     scan_frames: Mutex<HashMap<String, String>>,
 }
 
@@ -95,7 +103,8 @@ impl Robot {
         Ok(Observation::new(reading, time, doubt))
     }
 
-    /// A read takes one message, so only the graph and earlier reads show that other scanners share its topic.
+    /// Doubts a topic that several scanners publish on. A single message cannot show that, so we look for several
+    /// publishing nodes, or for a `frame_id` that differs from the last read's.
     fn check_scanners_on(&self, topic: &Topic, frame: &str) -> Doubt {
         let earlier = self.scan_frames.lock().insert(topic.name.clone(), frame.to_owned());
         let senders = match earlier.filter(|earlier| earlier != frame) {
@@ -123,21 +132,24 @@ impl Robot {
     ) -> Result<Observation<Reading<T>>, ReadError> {
         let mut reading = read().await?;
         let stamp_ns = stamp_of(&reading.message);
-        // A recorder writes a latched message again into each file of a bag, so only its stamp can date it.
+        // A recorder writes a latched message again into each file of a bag. So the time of recording is believed only
+        // if the stamp agrees with it.
         if reading.latched && self.settings.cameras.is_recorded {
-            reading.time.take_if(|time| time.abs_diff(Time::from_nanos(stamp_ns)) > MAX_DELAY);
+            reading.time = reading.time.filter(|time| time.abs_diff(Time::from_nanos(stamp_ns)) <= MAX_DELAY);
         }
         let is_datable = !reading.latched && stamp_ns > 0 && !self.ignores_stamps(&topic.name);
         let mut doubt = Doubt::default();
-        if let Some(arrived) = reading.time.filter(|_| is_datable) {
-            let has_advanced = *self.first_stamps.lock().entry(topic.name.clone()).or_insert(stamp_ns) != stamp_ns;
+        if is_datable && let Some(arrived) = reading.time {
+            let first_stamp_ns = *self.first_stamps.lock().entry(topic.name.clone()).or_insert(stamp_ns);
+            let has_advanced = first_stamp_ns != stamp_ns;
             if let Some(delay) = self.delay_of(topic, stamp_ns, arrived) {
                 reading.time = Some(arrived - delay);
                 doubt = check_stamps(&topic.name, delay);
             } else if has_advanced || self.transforms.has_clock() {
                 // The stamp is on a clock of its own, or it stopped long ago. The next message tells which.
                 let next = read().await?;
-                let has_stopped = next.time > reading.time && stamp_of(&next.message) == stamp_ns;
+                let is_later = next.time.is_some_and(|time| time > arrived);
+                let has_stopped = is_later && stamp_of(&next.message) == stamp_ns;
                 doubt = Check::Age.doubt_if(has_stopped, || format!("{} is stale: it repeats one message", topic.name));
                 reading = next;
             }
@@ -146,20 +158,22 @@ impl Robot {
         Ok(Observation::new(reading, time, doubt))
     }
 
-    /// TF's clock goes first, as it is the robot's own. This computer's may differ from that.
+    /// How long before its arrival a message was stamped, or `None` if the stamp is on no known clock. TF's clock is
+    /// tried first, because it is the robot's own, and this computer's wall clock may differ from it.
     fn delay_of(&self, topic: &Topic, stamp_ns: i64, arrived: Time) -> Option<Duration> {
         let sent_ns = Time::from_timestamp(self.clock.timestamp(arrived)).as_nanos();
-        let sent_ns = Some(sent_ns).filter(|_| self.follows_wall_clock(topic.nodes()));
+        let sent_ns = self.follows_wall_clock(topic.nodes()).then_some(sent_ns);
         let arrival = Arrival { time: arrived, sent_ns, publisher: 0, sequence: None };
         self.transforms.delay_of(stamp_ns, arrived).or_else(|| delay_on_wall_clock(stamp_ns, arrival, false))
     }
 
-    /// A message's arrival as its stamp should be compared with it.
+    /// Removes `sent_ns` from an arrival if these nodes' stamps need not follow the wall clock, so that the two are not
+    /// compared.
     pub(super) fn arrival_of(&self, nodes: &[String], arrival: Arrival) -> Arrival {
         Arrival { sent_ns: arrival.sent_ns.filter(|_| self.follows_wall_clock(nodes)), ..arrival }
     }
 
-    /// Gathers what tells the time of a message that has just come.
+    /// Gathers everything that is needed to date a message that has just arrived.
     pub(super) fn delivery<'a>(
         &self,
         topic: &'a str,
@@ -178,7 +192,8 @@ impl Robot {
         }
     }
 
-    /// Simulated and recorded time may run at any speed, and from any start.
+    /// Whether these nodes' stamps can be expected to follow the wall clock. Simulated and recorded time may run at any
+    /// speed, and from any start.
     fn follows_wall_clock(&self, nodes: &[String]) -> bool {
         let selection = &self.settings.cameras;
         !selection.uses_sim_time && !selection.is_recorded && !nodes.iter().any(|node| is_bag_player(node))
@@ -189,7 +204,7 @@ impl Robot {
         self.settings.ignored_stamps.iter().any(|named| ImageTopic::parse(named).shares_device_with(camera))
     }
 
-    /// Brings the cameras up to date, and keeps them so for this long.
+    /// Has the source deliver each camera's newest frame, and skip no frames for `period`.
     pub async fn catch_up(&self, period: Duration) {
         self.source.catch_up(period).await;
     }

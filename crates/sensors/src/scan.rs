@@ -1,14 +1,17 @@
 //! One laser scan: what its beams mean, and whether a real scanner could have given it.
+//!
+//! A [`Scan`] holds the message. Each of its ranges is interpreted as a [`Beam`].
 
 use std::f64::consts::TAU;
 
 use glam::DVec2;
+use lookout_frame::Header;
 
 use super::range::is_real_range;
 use crate::doubt::{Check, Doubt};
-use lookout_frame::Header;
 
-/// How far the sweep of the beams may differ from the stated one: drivers count the ends differently.
+/// How far the angle that the beams cover may differ from `angle_max - angle_min`, in radians. Drivers differ in how
+/// they count the first and last beams.
 const SWEEP_TOLERANCE: f64 = 0.06;
 
 /// Every scanner drops a beam or two. A run of invalid ones that is as wide as this is a gap.
@@ -29,7 +32,8 @@ pub struct Scan {
 
 /// What one range means, by REP 117.
 #[derive(Clone, Copy)]
-pub enum Beam {
+pub(crate) enum Beam {
+    /// A return at this range, in metres.
     Hit(f64),
     /// Something is nearer than `range_min`.
     TooClose,
@@ -37,13 +41,13 @@ pub enum Beam {
     Clear,
     /// The beam says nothing, for or against an obstacle.
     Invalid,
-    /// It is one of so many invalid beams in a row that they could hide an obstacle.
+    /// The beam is in a run of invalid beams that is wide enough to hide an obstacle.
     InGap,
 }
 
 impl Scan {
     /// Each beam, with its direction in the scanner's plane.
-    pub fn beams(&self) -> impl Iterator<Item = (DVec2, Beam)> {
+    pub(crate) fn beams(&self) -> impl Iterator<Item = (DVec2, Beam)> {
         let direction = |index: usize| DVec2::from_angle(self.angle_min + self.angle_increment * index as f64);
         let is_invalid = |range: &f32| matches!(self.beam(*range), Beam::Invalid);
         let runs = self.ranges.chunk_by(move |a, b| is_invalid(a) == is_invalid(b)).flat_map(move |run| {
@@ -54,6 +58,7 @@ impl Scan {
         beams.filter(|(direction, _)| direction.is_finite())
     }
 
+    /// Whether any beam met something.
     pub fn has_return(&self) -> bool {
         self.ranges.iter().any(|&range| matches!(self.beam(range), Beam::Hit(_) | Beam::TooClose))
     }
@@ -72,9 +77,9 @@ impl Scan {
         }
     }
 
-    /// Whether a beam passed through this point of the scanner's plane. Every scanner drops a beam
-    /// now and then, so the next one on either side may stand in for it.
-    pub fn is_free(&self, point: DVec2) -> bool {
+    /// Whether a beam passed through this point of the scanner's plane. Every scanner drops a beam now and then, so if
+    /// the nearest beam is invalid, one of its two neighbours is used.
+    pub(crate) fn is_free(&self, point: DVec2) -> bool {
         let step = self.angle_increment.abs();
         let swept = (point.to_angle() - self.angle_min) * self.angle_increment.signum();
         let index = ((swept + step / 2.0).rem_euclid(TAU) / step) as usize;
@@ -113,13 +118,14 @@ impl Scan {
         let hits: Vec<_> =
             self.beams().filter_map(|(_, beam)| if let Beam::Hit(range) = beam { Some(range) } else { None }).collect();
         let unreal = hits.iter().filter(|&&range| !is_real_range(range)).count();
-        // A real scan has noise. One that a renderer has clipped has the very same least range in every beam.
+        // Real ranges have noise. If most are exactly `range_min`, a simulator has clipped them.
         let clipped = hits.iter().filter(|&&range| range as f32 == self.range_min as f32).count();
         let clipping = Check::Range.doubt_if(clipped * 2 > self.ranges.len(), || {
             format!("most ranges of {topic} are exactly its range_min, so the scanner is covered or does not work")
         });
-        angles.and(&clipping).and(&Check::Range.doubt_if(unreal * 2 > hits.len(), || {
+        let units = Check::Range.doubt_if(unreal * 2 > hits.len(), || {
             format!("most ranges of {topic} are beyond what a scanner can measure, so they may not be in metres")
-        }))
+        });
+        angles.and(&clipping).and(&units)
     }
 }

@@ -1,4 +1,8 @@
 //! Where sensor messages come from.
+//!
+//! A [`Source`] is the live ROS graph, a bag or a test's robot. It reports its topics as [`TopicInfo`]s, follows the
+//! [`Subscription`]s that the [`SensorInput`] asks for, and gives each message an [`Arrival`]. A read on demand returns
+//! a [`Reading`] or a [`ReadError`].
 
 use std::time::Duration;
 
@@ -16,8 +20,8 @@ pub trait Source: Send + Sync {
     /// Called once, when the engine starts.
     fn connect(&self, input: SensorInput);
 
-    /// Hands on each camera's newest frame, and skips none for this long. Only a source that
-    /// [skips frames](SensorInput::may_skip_frames) has anything to do.
+    /// Delivers each camera's newest frame, and skips no frames for the given period. Only a source that [skips
+    /// frames](SensorInput::may_skip_frames) needs to implement this.
     async fn catch_up(&self, _period: Duration) {}
 
     /// One message of any type, as compact JSON.
@@ -34,7 +38,7 @@ pub struct TopicInfo {
     pub name: String,
     /// Its message type, such as `sensor_msgs/msg/Image`.
     pub type_name: String,
-    /// Its publishers, if it has any. A source need look them up only for a [`MessageKind`].
+    /// Its publishers, if it has any. A source has to look them up only if the type is a [`MessageKind`].
     pub publishers: Option<Publishers>,
 }
 
@@ -43,7 +47,7 @@ pub struct TopicInfo {
 pub struct Publishers {
     /// The full names of their nodes.
     pub nodes: Vec<String>,
-    /// The most that a subscription can ask for and still hear them all.
+    /// The strictest QoS that a subscription can ask for and still match all of them.
     pub qos: Qos,
 }
 
@@ -85,7 +89,7 @@ pub struct Arrival {
 pub struct Reading<T> {
     /// The message.
     pub message: T,
-    /// When it was new. It is `None` for a latched message whose stamp does not tell.
+    /// When the message was produced. It is `None` for a latched message that cannot be dated by its stamp.
     pub time: Option<Time>,
     /// Whether the publisher kept it from earlier, rather than sent it just now.
     pub latched: bool,

@@ -1,39 +1,41 @@
 //! What is around the robot, by all its laser scanners together.
+//!
+//! [`analyse`] takes a [`MountedScan`] from each scanner, finds the nearest obstacles, and draws them from above.
 
 use std::f64::consts::FRAC_PI_2;
 
 use glam::{DAffine2, DAffine3, DVec2};
+use lookout_frame::Pixels;
 
 use super::obstacles::NearestObstacles;
 use super::scan::{Beam, Scan};
 use super::top_view::{FREE, OBSTACLE, TopView, UNKNOWN};
-use lookout_frame::Pixels;
 
-/// A scanner that is tilted by more than this looks at the floor or the ceiling, and not along the way.
+/// A scanner that is tilted by more than this sees the floor or the ceiling instead of the robot's path.
 const MAX_TILT_DEG: f64 = 10.0;
 
 /// A scan, with its place on the robot.
 pub struct MountedScan {
     scan: Scan,
-    /// Takes points from the scanner into the robot, with x forward, y left and z up.
+    /// Transforms points from the scanner's frame into the robot's, with x forward, y left and z up.
     mount: DAffine3,
-    unmount: DAffine3,
+    inverse_mount: DAffine3,
 }
 
 impl MountedScan {
-    /// The scanner may be turned or upside down.
+    /// `mount` transforms points from the scanner's frame into the robot's. The scanner may be rotated or upside down.
     pub fn new(scan: Scan, mount: DAffine3) -> Self {
-        Self { scan, mount, unmount: mount.inverse() }
+        Self { scan, mount, inverse_mount: mount.inverse() }
     }
 
-    /// Whether a scanner with this mount looks along the floor.
+    /// Whether a scanner with this mount scans parallel to the floor.
     pub fn is_level(mount: DAffine3) -> bool {
         mount.z_axis.z.abs() >= MAX_TILT_DEG.to_radians().cos()
     }
 
     /// Whether a beam passed over this point of the floor.
     fn is_free(&self, point: DVec2) -> bool {
-        self.scan.is_free(self.unmount.transform_point3(point.extend(self.mount.translation.z)).truncate())
+        self.scan.is_free(self.inverse_mount.transform_point3(point.extend(self.mount.translation.z)).truncate())
     }
 }
 
@@ -47,8 +49,16 @@ pub fn analyse(scans: &[MountedScan]) -> (NearestObstacles, Pixels) {
             let point_at = |range: f64| mount.transform_point3((ray * range).extend(0.0)).truncate();
             obstacles.add_beam(direction, !matches!(beam, Beam::Invalid | Beam::InGap));
             match beam {
-                Beam::Hit(range) => obstacles.add_obstacle(*hits.push_mut(point_at(range))),
-                Beam::TooClose => obstacles.add_too_close(*hits.push_mut(point_at(scan.range_min.max(0.0))), direction),
+                Beam::Hit(range) => {
+                    let point = point_at(range);
+                    hits.push(point);
+                    obstacles.add_obstacle(point);
+                }
+                Beam::TooClose => {
+                    let limit = point_at(scan.range_min.max(0.0));
+                    hits.push(limit);
+                    obstacles.add_too_close(limit, direction);
+                }
                 Beam::InGap => obstacles.add_gap(direction),
                 Beam::Clear | Beam::Invalid => {}
             }
@@ -56,7 +66,8 @@ pub fn analyse(scans: &[MountedScan]) -> (NearestObstacles, Pixels) {
     }
     let is_free = |point| scans.iter().any(|scan| scan.is_free(point));
     let positions = || scans.iter().map(|scan| scan.mount.translation.x);
-    obstacles.follow_paths(positions().fold(0.0, f64::min)..positions().fold(0.0, f64::max), is_free);
+    let (rearmost, foremost) = (positions().fold(0.0, f64::min), positions().fold(0.0, f64::max));
+    obstacles.follow_paths(rearmost..foremost, is_free);
     let picture = draw(&hits, &obstacles, is_free);
     (obstacles, picture)
 }

@@ -1,17 +1,21 @@
-//! A view from above, in metres: what the pictures of scans and maps share.
+//! Draws scans and maps from above.
+//!
+//! A [`TopView`] is a canvas that is addressed in metres. It adds what both kinds of picture have: the robot, rings
+//! around the nearest obstacles, and a scale bar.
 
 use glam::{DAffine2, DVec2};
-
 use lookout_frame::{Canvas, Colour, Pixels};
 
-pub const SIDE: u32 = 768;
-pub const FREE: Colour = [255, 255, 255];
-pub const OBSTACLE: Colour = [0, 0, 0];
-pub const UNKNOWN: Colour = [200, 200, 200];
+/// The longer side of the picture, in pixels.
+const SIDE: u32 = 768;
+pub(crate) const FREE: Colour = [255, 255, 255];
+pub(crate) const OBSTACLE: Colour = [0, 0, 0];
+pub(crate) const UNKNOWN: Colour = [200, 200, 200];
 const ROBOT: Colour = [0, 90, 230];
 const NEAREST: Colour = [230, 30, 30];
 
-pub struct TopView {
+/// A picture of the ground that is being drawn.
+pub(crate) struct TopView {
     pub canvas: Canvas,
     to_pixels: DAffine2,
     pixels_per_metre: f64,
@@ -32,7 +36,8 @@ impl TopView {
         Self { canvas, to_pixels, pixels_per_metre, height: size.y as i32 }
     }
 
-    /// Points far outside are drawn just outside, where no drawing arithmetic can overflow.
+    /// The pixel of a point that is given in metres. Points far outside the picture are clamped to lie nearer, though
+    /// still outside, so that the drawing arithmetic cannot overflow.
     pub fn pixel(&self, point: DVec2) -> (i32, i32) {
         let pixel = self.to_pixels.transform_point2(point).floor().clamp(DVec2::splat(-100.0), DVec2::splat(1000.0));
         (pixel.x as i32, pixel.y as i32)
@@ -42,7 +47,8 @@ impl TopView {
         self.pixels_per_metre
     }
 
-    /// Draws the robot as an arrowhead, and rings the obstacles nearest to it, given in its frame.
+    /// Draws the robot as an arrowhead, and a ring around each of the `nearest` obstacles, which are in the robot's
+    /// frame.
     pub fn draw_robot(&mut self, pose: DAffine2, nearest: impl Iterator<Item = DVec2>) {
         for point in nearest {
             self.canvas.ring(self.pixel(pose.transform_point2(point)), 8, 3, NEAREST);
