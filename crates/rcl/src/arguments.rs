@@ -1,4 +1,5 @@
-//! Command-line arguments, as rcl reads them.
+//! Parses a command line with rcl. [`RosArguments`] holds the result: the remapping rules, the parameters, and the
+//! words that rcl did not use.
 
 use std::collections::BTreeMap;
 use std::ffi::{CString, OsString, c_char};
@@ -23,7 +24,7 @@ unsafe extern "C" {
     ) -> sys::rcl_ret_t;
 }
 
-/// A program's arguments, with those for ROS parsed.
+/// A program's command line, together with what rcl parsed from its `--ros-args` sections.
 pub struct RosArguments {
     words: Vec<CString>,
     parsed: sys::rcl_arguments_t,
@@ -35,9 +36,11 @@ unsafe impl Send for RosArguments {}
 unsafe impl Sync for RosArguments {}
 
 impl RosArguments {
-    /// The first word is the program's name.
+    /// Parses a command line, whose first word is the program's name, and reads the parameter files that it names.
+    /// A word that ROS does not know is not an error: see [`Self::unknown`].
     pub fn parse(words: impl IntoIterator<Item = OsString>) -> Result<Self> {
-        // lookout writes no log file, and ROS's own would stop the start where its folder cannot be made.
+        // Turn off ROS's log file. lookout does not write to it, and the node would fail to start on a machine where
+        // the log folder cannot be created.
         let words = words.into_iter().chain(["--ros-args", "--disable-external-lib-logs"].map(OsString::from));
         let words = words.map(|word| CString::new(word.into_vec())).collect::<std::result::Result<Vec<_>, _>>();
         let words = words.map_err(|error| RclError(error.to_string()))?;
@@ -51,6 +54,7 @@ impl RosArguments {
         Ok(Self { words, parsed })
     }
 
+    /// The words as a C `argv`. The pointers are valid for as long as `self` is.
     pub(crate) fn pointers(&self) -> Vec<*const c_char> {
         self.words.iter().map(|word| word.as_ptr()).collect()
     }
@@ -61,12 +65,14 @@ impl RosArguments {
         unsafe { self.words_at(sys::rcl_arguments_get_count_unparsed_ros, sys::rcl_arguments_get_unparsed_ros) }
     }
 
-    /// The words that are the program's own, its name included.
+    /// The words outside any `--ros-args` section, starting with the program's name.
     pub fn not_for_ros(&self) -> Vec<String> {
         // SAFETY: the two functions belong together.
         unsafe { self.words_at(sys::rcl_arguments_get_count_unparsed, sys::rcl_arguments_get_unparsed) }
     }
 
+    /// The words at the indices that rcl lists.
+    ///
     /// # Safety
     /// `list` allocates as many indices as `count` returns.
     unsafe fn words_at(
@@ -85,7 +91,8 @@ impl RosArguments {
         }
     }
 
-    /// What an absolute topic name becomes for a node.
+    /// Applies the remapping rules to an absolute topic name, for the node with this name and namespace.
+    /// Returns the topic unchanged if no rule matches, or if the rules cannot be applied.
     pub fn remap(&self, topic: &str, node_name: &str, namespace: &str) -> String {
         let [Ok(c_topic), Ok(name), Ok(namespace)] = [topic, node_name, namespace].map(c_string) else {
             return topic.into();
@@ -101,8 +108,8 @@ impl RosArguments {
         }
     }
 
-    /// The parameters from files and from `-p`, in the order in which they apply. Each section has the
-    /// nodes that it is for, such as `/**`, and its values by name.
+    /// The parameters from files and from `-p`, in sections, in the order in which they apply. Each section is a
+    /// pattern for the nodes that it applies to, such as `/**`, and the values by parameter name.
     pub fn parameter_sections(&self) -> Vec<(String, BTreeMap<String, Value>)> {
         let mut all = null_mut();
         // SAFETY: `all` stays null or is a copy whose arrays have the stated lengths. It is freed
@@ -110,13 +117,13 @@ impl RosArguments {
         unsafe {
             log_failure(sys::rcl_arguments_get_param_overrides(&self.parsed, &mut all));
             let Some(overrides) = all.as_ref() else { return Vec::new() };
-            let section = |(&nodes, given): (&*mut c_char, &sys::rcl_node_params_t)| {
+            let patterns = slice(overrides.node_names, overrides.num_nodes);
+            let mut sections = Vec::new();
+            for (&pattern, given) in patterns.iter().zip(slice(overrides.params, overrides.num_nodes)) {
                 let names = slice(given.parameter_names, given.num_params).iter().map(|&name| string(name));
                 let values = slice(given.parameter_values, given.num_params).iter().map(|value| to_json(value));
-                (string(nodes), names.zip(values).collect())
-            };
-            let nodes = slice(overrides.node_names, overrides.num_nodes);
-            let sections = nodes.iter().zip(slice(overrides.params, overrides.num_nodes)).map(section).collect();
+                sections.push((string(pattern), names.zip(values).collect()));
+            }
             sys::rcl_yaml_node_struct_fini(all);
             sections
         }
@@ -130,6 +137,8 @@ impl Drop for RosArguments {
     }
 }
 
+/// Frees memory that rcl allocated for us.
+///
 /// # Safety
 /// `pointer` is null, or came from the default allocator and is not used again.
 unsafe fn free(pointer: *mut std::ffi::c_void) {
@@ -140,6 +149,8 @@ unsafe fn free(pointer: *mut std::ffi::c_void) {
     }
 }
 
+/// Converts a parameter's value. rcl sets the one pointer of `variant` that matches the value's type.
+///
 /// # Safety
 /// Each pointer of `variant` is null or valid.
 unsafe fn to_json(variant: &sys::rcl_variant_t) -> Value {
@@ -150,7 +161,7 @@ unsafe fn to_json(variant: &sys::rcl_variant_t) -> Value {
         } else if let Some(integer) = variant.integer_value.as_ref() {
             json!(integer)
         } else if let Some(number) = variant.double_value.as_ref() {
-            // JSON has no NaN, and null would pass for "not set".
+            // JSON has no NaN or infinity. `json!` would turn them into null, which reads as "not set", so use text.
             if number.is_finite() { json!(number) } else { json!(number.to_string()) }
         } else if !variant.string_value.is_null() {
             json!(string(variant.string_value))

@@ -1,10 +1,17 @@
 //! A small, safe wrapper around rcl, the C library under every ROS client.
 //!
-//! A [`Node`] makes [`GenericPublisher`]s, [`GenericSubscription`]s and [`Service`]s, and a [`WaitSet`] waits on
-//! them. Messages cross this boundary as CDR bytes. Their types are loaded by name at run time, so
-//! none is compiled in.
+//! A [`Node`] is made from [`RosArguments`]. [`GenericPublisher`]s, [`GenericSubscription`]s and [`Service`]s are
+//! created on a node, and a [`WaitSet`] waits until a subscription or a service has something to take. Messages go in
+//! and out as CDR bytes. Their types are loaded by name at run time, so no message type is compiled in.
 //!
-//! Each entity keeps its node alive, and is finalised when it is dropped.
+//! Each of these entities keeps its node alive, and is finalised when it is dropped.
+//!
+//! - `arguments.rs` parses the command line: remapping rules, parameters and parameter files.
+//! - `node.rs` creates the node, and lists the topics and publishers in the graph.
+//! - `topics.rs` publishes and takes messages.
+//! - `service.rs` takes requests and sends responses.
+//! - `wait_set.rs` blocks a thread until there is work for it.
+//! - `type_support.rs` loads types by name, and converts messages between CDR and C structs.
 #![allow(unsafe_code)]
 
 mod arguments;
@@ -25,7 +32,7 @@ pub use topics::{GenericPublisher, GenericSubscription, QosProfile, TakenMessage
 pub use type_support::fields_of;
 pub use wait_set::{GuardCondition, WaitSet};
 
-/// A failed call into ROS.
+/// A call into ROS failed, or was refused because of a bad argument. The text says why.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct RclError(String);
@@ -43,20 +50,20 @@ fn check(code: sys::rcl_ret_t) -> Result<()> {
         sys::rcutils_reset_error();
         string(error.str_.as_ptr())
     };
-    // What follows is the place in ROS's own source.
+    // rcl ends its message with ", at FILE:LINE", a place in its own source that is of no use to our users.
     let cause = message.split(", at ").next().unwrap_or_default();
     Err(RclError(if cause == "error not set" { format!("rcl returned {code}") } else { cause.to_owned() }))
 }
 
-/// For finalising, where a failure leaves nothing to do.
+/// Logs a failure that the caller can do nothing about, such as a failure to finalise an entity.
 fn log_failure(code: sys::rcl_ret_t) {
     if let Err(error) = check(code) {
-        tracing::debug!("cannot finalise a ROS entity: {error}");
+        tracing::debug!("ignoring a failed call into ROS: {error}");
     }
 }
 
 fn c_string(text: &str) -> Result<CString> {
-    CString::new(text).map_err(|_| RclError(format!("{text:?} has a NUL in it")))
+    CString::new(text).map_err(|_| RclError(format!("{text:?} contains a NUL character, which ROS does not allow")))
 }
 
 fn allocator() -> sys::rcl_allocator_t {
@@ -64,6 +71,8 @@ fn allocator() -> sys::rcl_allocator_t {
     unsafe { sys::rcutils_get_default_allocator() }
 }
 
+/// Borrows a C array. A null pointer gives an empty slice.
+///
 /// # Safety
 /// `start` is null, or points to `length` values that outlive the slice.
 unsafe fn slice<'a, T>(start: *const T, length: usize) -> &'a [T] {
@@ -71,6 +80,8 @@ unsafe fn slice<'a, T>(start: *const T, length: usize) -> &'a [T] {
     if start.is_null() { &[] } else { unsafe { std::slice::from_raw_parts(start, length) } }
 }
 
+/// Copies a C string. A null pointer gives an empty string.
+///
 /// # Safety
 /// `text` is null or points to a C string.
 unsafe fn string(text: *const c_char) -> String {

@@ -1,4 +1,5 @@
-//! The node, and what it knows of the graph.
+//! [`Node`] joins the ROS graph, and lists the topics and publishers that it has discovered there.
+//! [`PublisherInfo`] describes one of those publishers.
 
 use std::cell::UnsafeCell;
 use std::sync::Arc;
@@ -8,16 +9,19 @@ use r2r_rcl as sys;
 
 use super::{Result, RosArguments, allocator, c_string, check, log_failure, slice, string};
 
-/// A ROS node with a context of its own. A process should make only one, as logging is global.
+/// A ROS node with a context of its own. A process should make only one, because ROS's logging settings are global.
 pub struct Node {
-    /// Boxed, as the node points to it.
+    /// Boxed so that its address stays fixed, because rcl's node keeps a pointer to it.
     context: Box<UnsafeCell<sys::rcl_context_t>>,
     /// rcl does not allow two threads to create, finalise or query through one node at once.
     handle: Mutex<Box<sys::rcl_node_t>>,
+    /// The command line that the node was created with.
     pub arguments: RosArguments,
+    /// The node's name after remapping, without its namespace.
     pub name: String,
+    /// The node's namespace after remapping, such as `/` or `/robot7`.
     pub namespace: String,
-    /// The name of its logger, such as `robot7.lookout`.
+    /// The name of the node's logger, such as `robot7.lookout`.
     pub logger: String,
 }
 
@@ -29,17 +33,19 @@ unsafe impl Sync for Node {}
 
 /// A publisher in the graph.
 pub struct PublisherInfo {
-    /// The full name of its node. It is `None` until discovery has brought it.
+    /// The full name of the publisher's node. Discovery can report a publisher before its node, and until then
+    /// this is `None`.
     pub node: Option<String>,
+    /// The message type, such as `sensor_msgs/msg/Image`.
     pub type_name: String,
-    /// Whether it is reliable, rather than best effort.
+    /// Whether the publisher is reliable, rather than best effort.
     pub reliable: bool,
-    /// Whether it keeps its last messages for new subscriptions.
+    /// Whether the publisher keeps its last messages for new subscriptions (transient local durability).
     pub latched: bool,
 }
 
 impl Node {
-    /// Joins the graph. The arguments may change its name and namespace.
+    /// Creates a node and joins the graph. Remapping rules in `arguments` may change the node's name and namespace.
     pub fn new(default_name: &str, arguments: RosArguments) -> Result<Arc<Self>> {
         let name = c_string(default_name)?;
         let words = arguments.pointers();
@@ -55,7 +61,7 @@ impl Node {
             check(sys::rcl_logging_configure(&context.get_mut().global_arguments, &allocator()))?;
 
             let mut handle = Box::new(sys::rcl_get_zero_initialized_node());
-            // Distributions differ in whether rcl makes the publisher, so lookout makes its own.
+            // ROS distributions differ in whether rcl creates the `/rosout` publisher, so lookout creates its own.
             let options = sys::rcl_node_options_t { enable_rosout: false, ..sys::rcl_node_get_default_options() };
             check(sys::rcl_node_init(&mut *handle, name.as_ptr(), c"".as_ptr(), context.get(), &options))?;
             Ok(Arc::new(Self {
@@ -69,6 +75,7 @@ impl Node {
         }
     }
 
+    /// The namespace and the name together, such as `/robot7/lookout`.
     pub fn full_name(&self) -> String {
         full_name(&self.namespace, &self.name)
     }
@@ -85,13 +92,13 @@ impl Node {
         unsafe { sys::rcutils_logging_get_logger_effective_level(logger.as_ptr()) }
     }
 
-    /// False after `--disable-rosout-logs`.
+    /// Whether logs should be published on `/rosout`. False if the command line has `--disable-rosout-logs`.
     pub fn is_rosout_enabled(&self) -> bool {
         // SAFETY: it has no preconditions.
         unsafe { sys::rcl_logging_rosout_enabled() }
     }
 
-    /// Each topic with its types.
+    /// The name of each topic discovered so far, with its types. A topic has several if its endpoints disagree.
     pub fn topics(&self) -> Result<Vec<(String, Vec<String>)>> {
         let strings = |array: &sys::rcutils_string_array_t| {
             // SAFETY: rcl's arrays have their stated sizes, and hold C strings.
@@ -108,7 +115,7 @@ impl Node {
         })
     }
 
-    /// The publishers of a topic, by its absolute name.
+    /// The publishers discovered so far on a topic. `topic` is an absolute name, and is not remapped.
     pub fn publishers(&self, topic: &str) -> Result<Vec<PublisherInfo>> {
         use sys::rmw_qos_durability_policy_e::RMW_QOS_POLICY_DURABILITY_TRANSIENT_LOCAL as LATCHED;
         use sys::rmw_qos_reliability_policy_e::RMW_QOS_POLICY_RELIABILITY_RELIABLE as RELIABLE;
@@ -132,6 +139,7 @@ impl Node {
         })
     }
 
+    /// Runs `call` with rcl's node, while holding the node's lock.
     pub(crate) fn with_handle<T>(&self, call: impl FnOnce(*mut sys::rcl_node_t) -> T) -> T {
         call(&mut **self.handle.lock())
     }

@@ -1,4 +1,5 @@
-//! Services, with serialised requests and responses.
+//! The server side of a ROS service. A [`Service`] returns each request as CDR bytes with a [`RequestId`], and the
+//! caller passes that id back with the response.
 
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
@@ -10,32 +11,36 @@ use r2r_rcl as sys;
 use super::type_support::{NativeMessage, message_type, service_type};
 use super::{Node, QosProfile, Result, c_string, check, log_failure};
 
-/// A request can arrive before its client is ready for the response. Fast DDS then gives up after
-/// 100 ms, so the response is offered again for this long.
-const CLIENT_PATIENCE: Duration = Duration::from_secs(10);
+/// How long we keep retrying a response. A request can arrive before discovery has found the client's reader for
+/// responses. Fast DDS waits only 100 ms for that reader, and then fails the send.
+const RESPONSE_TIMEOUT: Duration = Duration::from_secs(10);
 const RETRY_INTERVAL: Duration = Duration::from_millis(500);
-/// Each failed try blocks the thread, so only this many responses wait for another.
+/// The most responses that are kept for a retry, because each failed send blocks the thread. The first in the queue
+/// is evicted to make room.
 const MAX_UNSENT: usize = 8;
 /// Deep enough that a burst of requests is not overwritten before it is read.
 const PROFILE: QosProfile = QosProfile::reliable(1000);
 
+/// A service server, for a service type that is named at run time.
 pub struct Service {
     node: Arc<Node>,
     pub(crate) handle: sys::rcl_service_t,
+    /// Whether a request may be waiting. The wait set sets this, and a take that finds nothing clears it.
     pub(crate) is_ready: Cell<bool>,
     request: &'static sys::rosidl_message_type_support_t,
     response: &'static sys::rosidl_message_type_support_t,
-    unsent: RefCell<Vec<Unsent>>,
+    unsent: RefCell<Vec<UnsentResponse>>,
 }
 
 // SAFETY: the handle is tied to no thread, and the type supports are static.
 unsafe impl Send for Service {}
 
-/// Says whom to respond to.
+/// Identifies a request and its client, so that the response reaches that client.
 #[derive(Clone, Copy)]
 pub struct RequestId(sys::rmw_request_id_t);
 
-struct Unsent {
+/// A response that could not be sent, and is queued for a retry.
+struct UnsentResponse {
     id: RequestId,
     cdr: Vec<u8>,
     next_try: Instant,
@@ -43,6 +48,7 @@ struct Unsent {
 }
 
 impl Service {
+    /// Offers the service `name`, after remapping. `type_name` is an installed type, such as `std_srvs/srv/Trigger`.
     pub fn new(node: &Arc<Node>, name: &str, type_name: &str) -> Result<Self> {
         let support = service_type(type_name)?;
         let request = message_type(&format!("{type_name}_Request"))?;
@@ -65,17 +71,27 @@ impl Service {
         })
     }
 
-    /// The next request, if the last wait found any. It also offers unsent responses again.
+    /// Takes the next request, if the last wait marked the service as ready. This also retries unsent responses, so
+    /// call it regularly even when no request is waiting.
     pub fn take(&self) -> Option<(RequestId, Bytes)> {
         self.retry();
         if !self.is_ready.replace(false) {
             return None;
         }
-        let taken = self.try_take().inspect_err(|error| tracing::warn!("cannot take a request: {error}")).ok()??;
-        self.is_ready.set(true);
-        Some(taken)
+        match self.try_take() {
+            Ok(request) => {
+                // After one request, more may be waiting.
+                self.is_ready.set(request.is_some());
+                request
+            }
+            Err(error) => {
+                tracing::warn!("cannot take a request: {error}");
+                None
+            }
+        }
     }
 
+    /// Sends the response to a request. If that fails, later calls of [`Self::take`] retry it for up to 10 s.
     pub fn respond(&self, id: RequestId, cdr: Vec<u8>) {
         if let Err(error) = self.try_send(id, &cdr) {
             tracing::debug!("a client is not ready for its response: {error}");
@@ -84,11 +100,11 @@ impl Service {
             if unsent.len() == MAX_UNSENT {
                 unsent.remove(0);
             }
-            unsent.push(Unsent { id, cdr, next_try: now + RETRY_INTERVAL, deadline: now + CLIENT_PATIENCE });
+            unsent.push(UnsentResponse { id, cdr, next_try: now + RETRY_INTERVAL, deadline: now + RESPONSE_TIMEOUT });
         }
     }
 
-    /// Tries the response that has waited longest for a try.
+    /// Retries the first response in the queue, if it is due. If the send fails again, the response goes to the back.
     fn retry(&self) {
         let mut unsent = self.unsent.borrow_mut();
         unsent.retain(|response| response.deadline > Instant::now());
@@ -97,7 +113,10 @@ impl Service {
             if self.try_send(response.id, &response.cdr).is_err() {
                 unsent.push(response);
             }
-            unsent.iter_mut().for_each(|response| response.next_try = Instant::now() + RETRY_INTERVAL);
+            // Postpone the whole queue, so that retries block the thread at most once in each interval.
+            for response in unsent.iter_mut() {
+                response.next_try = Instant::now() + RETRY_INTERVAL;
+            }
         }
     }
 

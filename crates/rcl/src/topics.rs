@@ -1,4 +1,5 @@
-//! Publishers and subscriptions, of serialised messages.
+//! Publishes and takes serialised messages. A [`GenericPublisher`] sends CDR bytes, and a [`GenericSubscription`]
+//! returns them as [`TakenMessage`]s. Each is created with a type's name and a [`QosProfile`].
 
 use std::cell::Cell;
 use std::ptr::null_mut;
@@ -20,17 +21,17 @@ pub struct QosProfile {
     pub latched: bool,
     /// How many messages are kept.
     pub depth: usize,
-    /// How long a publisher keeps each. Zero is for ever.
+    /// How long after publication a message expires. Zero means that it never does.
     pub lifespan: Duration,
 }
 
 impl QosProfile {
-    /// Messages may be lost. Such a subscription hears any publisher.
+    /// Messages may be lost. A best-effort subscription matches both reliable and best-effort publishers.
     pub const fn best_effort(depth: usize) -> Self {
         Self { reliable: false, latched: false, depth, lifespan: Duration::ZERO }
     }
 
-    /// Lost messages are sent again.
+    /// Lost messages are sent again. A reliable subscription gets nothing from a best-effort publisher.
     pub const fn reliable(depth: usize) -> Self {
         Self { reliable: true, ..Self::best_effort(depth) }
     }
@@ -53,6 +54,7 @@ impl QosProfile {
     }
 }
 
+/// Publishes serialised messages of a type that is named at run time. Threads may share one publisher.
 pub struct GenericPublisher {
     node: Arc<Node>,
     handle: sys::rcl_publisher_t,
@@ -64,6 +66,7 @@ unsafe impl Send for GenericPublisher {}
 unsafe impl Sync for GenericPublisher {}
 
 impl GenericPublisher {
+    /// Advertises `topic`, after remapping. `type_name` is an installed type, such as `std_msgs/msg/String`.
     pub fn new(node: &Arc<Node>, topic: &str, type_name: &str, profile: QosProfile) -> Result<Self> {
         let support = message_type(type_name)?;
         let topic = c_string(topic)?;
@@ -77,6 +80,7 @@ impl GenericPublisher {
         })
     }
 
+    /// Sends one message. `cdr` includes the four-byte header, and is not checked against the topic's type.
     pub fn publish(&self, cdr: &[u8]) -> Result<()> {
         // SAFETY: the handle is initialised, and the bytes are only read, during the call.
         check(unsafe {
@@ -84,6 +88,7 @@ impl GenericPublisher {
         })
     }
 
+    /// Whether a subscription with a compatible QoS has been discovered.
     pub fn has_subscribers(&self) -> bool {
         let mut count = 0;
         // SAFETY: the handle is initialised.
@@ -99,31 +104,36 @@ impl Drop for GenericPublisher {
     }
 }
 
+/// Receives serialised messages of a type that is named at run time.
 pub struct GenericSubscription {
     node: Arc<Node>,
     support: &'static sys::rosidl_message_type_support_t,
     pub(crate) handle: sys::rcl_subscription_t,
-    /// Set by the wait set, so that a subscription without messages is not asked for one.
+    /// Whether a message may be waiting. The wait set sets this, and a take that finds nothing clears it. It saves
+    /// a call into the middleware for each idle subscription.
     pub(crate) is_ready: Cell<bool>,
 }
 
 // SAFETY: the handle is tied to no thread, and the type support is static.
 unsafe impl Send for GenericSubscription {}
 
-/// A message that was taken.
+/// A received message, with what the middleware knows about its delivery.
 pub struct TakenMessage {
+    /// The serialised message, including the four-byte header.
     pub cdr: Bytes,
-    /// When it was sent, on the publisher's wall clock. Not every middleware tells.
+    /// When the message was sent, on the publisher's wall clock. `None` if the middleware does not report it.
     pub sent_ns: Option<i64>,
-    /// When the middleware got it, on our wall clock. Not every middleware tells.
+    /// When the middleware received the message, on our wall clock. `None` if the middleware does not report it.
     pub received_ns: Option<i64>,
-    /// The start of the publisher's GID. In DDS, its first 12 bytes name the process.
+    /// The first 16 bytes of the publisher's global id (GID), big-endian. In DDS, the first 12 identify the
+    /// participant, which is usually one per process.
     pub publisher: u128,
-    /// Its number among its publisher's messages. Not every middleware tells.
+    /// The message's number among those of its publisher, from 1. `None` if the middleware does not report it.
     pub sequence: Option<u64>,
 }
 
 impl GenericSubscription {
+    /// Subscribes to `topic`, after remapping. `type_name` is an installed type, such as `std_msgs/msg/String`.
     pub fn new(node: &Arc<Node>, topic: &str, type_name: &str, profile: QosProfile) -> Result<Self> {
         let support = message_type(type_name)?;
         let topic = c_string(topic)?;
@@ -137,27 +147,32 @@ impl GenericSubscription {
         })
     }
 
-    /// Makes the next take ask the middleware, for a subscription that was not in the last wait.
+    /// Marks the subscription as ready, so that the next take asks the middleware. Use this for a subscription that
+    /// was left out of the last wait.
     pub fn expect_message(&self) {
         self.is_ready.set(true);
     }
 
-    /// The next message, if the last wait found any and they have not all been taken.
+    /// Takes the next message. Returns `None` without asking the middleware unless the last wait marked the
+    /// subscription as ready.
     pub fn take(&self) -> Option<TakenMessage> {
-        self.is_ready.get().then(|| self.take_now()).flatten()
+        if self.is_ready.get() { self.take_now() } else { None }
     }
 
-    /// The next message, even if it came after the last wait.
+    /// Takes the next message, whether or not a wait has marked the subscription as ready.
     pub fn take_now(&self) -> Option<TakenMessage> {
         let mut cdr = SerializedMessage::new();
         let mut info = sys::rmw_message_info_t::default();
         // SAFETY: the handle is initialised, and the buffer grows through its allocator.
         let code = unsafe { sys::rcl_take_serialized_message(&self.handle, &mut cdr.0, &mut info, null_mut()) };
-        self.was_taken(code).then(|| TakenMessage::new(Bytes::from_owner(cdr), &info))
+        self.finish_take(code).then(|| TakenMessage::new(Bytes::from_owner(cdr), &info))
     }
 
-    /// As [`Self::take`], with the bytes of one large field apart, and that field empty in the
-    /// message. Fast DDS copies a serialised message twice, and these bytes only once.
+    /// Like [`Self::take`], but returns the bytes of one `uint8[]` field separately, and leaves that field empty in
+    /// the message. This is faster for a large field, such as an image's pixels: Fast DDS copies a serialised message
+    /// twice, but copies these bytes only once.
+    ///
+    /// If the type has no such field, this fails and the message is lost.
     pub fn take_split(&self, field: &str) -> Result<Option<(TakenMessage, Bytes)>> {
         if !self.is_ready.get() {
             return Ok(None);
@@ -166,14 +181,26 @@ impl GenericSubscription {
         let mut info = sys::rmw_message_info_t::default();
         // SAFETY: the handle is initialised, and the struct is an initialised message of its type.
         let code = unsafe { sys::rcl_take(&self.handle, native.as_mut_ptr(), &mut info, null_mut()) };
-        let split = self.was_taken(code).then(|| native.split(field)).transpose()?;
-        Ok(split.map(|(cdr, bytes)| (TakenMessage::new(cdr, &info), bytes)))
+        if !self.finish_take(code) {
+            return Ok(None);
+        }
+        let (cdr, bytes) = native.split(field)?;
+        Ok(Some((TakenMessage::new(cdr, &info), bytes)))
     }
 
-    fn was_taken(&self, code: sys::rcl_ret_t) -> bool {
+    /// Returns whether a take that returned `code` got a message. If it did, the subscription stays ready, because
+    /// more messages may be waiting.
+    fn finish_take(&self, code: sys::rcl_ret_t) -> bool {
         self.is_ready.set(code == 0);
-        code != sys::RCL_RET_SUBSCRIPTION_TAKE_FAILED as i32
-            && check(code).inspect_err(|error| tracing::warn!("cannot take a message: {error}")).is_ok()
+        // Despite its name, this code only means that no message was waiting.
+        if code == sys::RCL_RET_SUBSCRIPTION_TAKE_FAILED as i32 {
+            return false;
+        }
+        if let Err(error) = check(code) {
+            tracing::warn!("cannot take a message: {error}");
+            return false;
+        }
+        true
     }
 }
 
@@ -213,7 +240,7 @@ impl SerializedMessage {
         })
     }
 
-    /// For a call that only reads the bytes.
+    /// Wraps `cdr` without copying it. Pass the result only to a call that reads the bytes, and never finalise it.
     pub fn borrowing(cdr: &[u8]) -> sys::rcl_serialized_message_t {
         let buffer = cdr.as_ptr().cast_mut();
         sys::rcl_serialized_message_t {

@@ -1,24 +1,30 @@
-//! Message and service types, loaded by name from the libraries of the sourced packages.
+//! Loads message and service types by name, from the shared libraries of the sourced ROS packages.
+//!
+//! ROS describes a type with a "type support" handle, which rcl needs in order to create an endpoint. [`fields_of`]
+//! lists a type's fields from that handle, and [`NativeMessage`] holds a message as the C struct that it describes.
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char, c_void};
 
 use bytes::Bytes;
 use libloading::Library;
+use lookout_cdr::json::{Field, Kind, Repeat};
 use parking_lot::Mutex;
 use r2r_rcl as sys;
 
 use super::topics::SerializedMessage;
 use super::{RclError, Result, check, slice, string};
-use lookout_cdr::json::{Field, Kind, Repeat};
 
 type Members = sys::rosidl_typesupport_introspection_c__MessageMembers;
+type Member = sys::rosidl_typesupport_introspection_c__MessageMember;
 
 const INTROSPECTION: &CStr = c"rosidl_typesupport_introspection_c";
-/// What Cyclone asks a type for, and what Fast DDS, Zenoh and Connext do.
+/// The implementations of type support that a middleware may ask for. Cyclone DDS uses the first. Fast DDS, Zenoh and
+/// Connext use the second.
 const IMPLEMENTATIONS: [&CStr; 2] = [INTROSPECTION, c"rosidl_typesupport_fastrtps_c"];
 
-/// By package. A library is never unloaded, so what it holds lives as long as the process.
+/// The type support library of each package that has been loaded. A library is never unloaded, so its data lives as
+/// long as the process.
 static LIBRARIES: Mutex<BTreeMap<String, Library>> = Mutex::new(BTreeMap::new());
 
 pub(crate) fn message_type(name: &str) -> Result<&'static sys::rosidl_message_type_support_t> {
@@ -31,22 +37,26 @@ pub(crate) fn service_type(name: &str) -> Result<&'static sys::rosidl_service_ty
     unsafe { load("service", name, |support: &sys::rosidl_service_type_support_t| support.func) }
 }
 
-/// Gives the implementation of a type that has this name, or null.
+/// The function in a type support handle that looks up one of [`IMPLEMENTATIONS`] by name. It returns null if the
+/// type was built without that implementation.
 type Dispatcher<T> = unsafe extern "C" fn(*const T, *const c_char) -> *const T;
 
-/// A type's dispatcher loads each implementation on first use, and stores it in a static table
-/// without a lock. It is called from many threads, by the middleware too. So that first use happens
-/// here, under the lock, and every later call only reads the table.
+/// Loads the type support of the type `name`. `category` is `message` or `service`.
+///
+/// A type's dispatcher loads each implementation on first use, and stores it in a static table without taking a lock.
+/// Both we and the middleware call the dispatcher from many threads. To avoid a race, this function makes the first
+/// call for each implementation while it holds our lock, so that every later call only reads the table.
 ///
 /// # Safety
 /// `T` is the type support struct of the category, and `dispatcher_of` returns its `func`.
 unsafe fn load<T>(category: &str, name: &str, dispatcher_of: fn(&T) -> Option<Dispatcher<T>>) -> Result<&'static T> {
-    // The name comes off the network, and must not lead to any library but a package's own.
+    // The name may come from the network, and becomes part of a file name. Allow only plain words, so that it
+    // cannot be a path to some other library.
     let is_word =
         |word: &&str| !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
     let words: Vec<_> = name.split('/').collect();
     if words.len() != 3 || !words.iter().all(is_word) {
-        return Err(RclError(format!("{name:?} is not the name of a ROS type")));
+        return Err(RclError(format!("{name:?} is not the name of a ROS type, such as std_msgs/msg/String")));
     }
     let package = words[0];
     let missing = |error: libloading::Error| {
@@ -66,7 +76,7 @@ unsafe fn load<T>(category: &str, name: &str, dispatcher_of: fn(&T) -> Option<Di
         if let Some(dispatch) = dispatcher_of(support) {
             for implementation in IMPLEMENTATIONS {
                 dispatch(support, implementation.as_ptr());
-                // One that is not installed leaves an error. It matters only if it is asked for later.
+                // A missing implementation sets rcl's error. Clear it: that only matters if the middleware asks for it.
                 sys::rcutils_reset_error();
             }
         }
@@ -74,6 +84,7 @@ unsafe fn load<T>(category: &str, name: &str, dispatcher_of: fn(&T) -> Option<Di
     }
 }
 
+/// The introspection table of a message type, which gives its size and the type and offset of each field.
 fn members_of(support: &'static sys::rosidl_message_type_support_t) -> Result<&'static Members> {
     // SAFETY: the handle's function returns null, or the static handle of the type support that is
     // named. After `load`, it writes nothing. The data of an introspection handle is a static table of members.
@@ -86,48 +97,59 @@ fn members_of(support: &'static sys::rosidl_message_type_support_t) -> Result<&'
     members.ok_or_else(|| RclError("the type was built without introspection".into()))
 }
 
-/// The fields of a message type.
+/// The fields of an installed message type, such as `sensor_msgs/msg/Image`, in the order in which they are serialised.
 pub fn fields_of(name: &str) -> Result<Vec<Field>> {
     Ok(fields(members_of(message_type(name)?)?))
 }
 
 fn fields(table: &'static Members) -> Vec<Field> {
-    let field = |member: &sys::rosidl_typesupport_introspection_c__MessageMember| Field {
-        // SAFETY: a member's name is a static C string.
-        name: unsafe { string(member.name_) },
-        // The numbers of `rosidl_typesupport_introspection_c/field_types.h`.
-        kind: match member.type_id_ {
-            1 => Kind::F32,
-            2 => Kind::F64,
-            6 => Kind::Bool,
-            4 | 7 | 8 => Kind::Unsigned(1),
-            9 => Kind::Signed(1),
-            10 => Kind::Unsigned(2),
-            11 => Kind::Signed(2),
-            12 => Kind::Unsigned(4),
-            13 => Kind::Signed(4),
-            14 => Kind::Unsigned(8),
-            15 => Kind::Signed(8),
-            16 => Kind::Text,
-            // SAFETY: a member that is a message has a static introspection handle of its own.
-            18 => Kind::Message(fields(unsafe { &*(*member.members_).data.cast::<Members>() })),
-            _ => Kind::Unsupported,
-        },
-        repeat: match (member.is_array_, member.array_size_, member.is_upper_bound_) {
-            (false, ..) => Repeat::Once,
-            (true, size @ 1.., false) => Repeat::Fixed(size),
-            (true, ..) => Repeat::Sequence,
-        },
-    };
     // SAFETY: the table has its stated length.
-    unsafe { slice(table.members_, table.member_count_ as usize) }.iter().map(field).collect()
+    unsafe { slice(table.members_, table.member_count_ as usize) }.iter().map(to_field).collect()
 }
 
-/// A message as a C struct. Services take no other form, and large messages are copied less in it.
+fn to_field(member: &'static Member) -> Field {
+    // SAFETY: a member's name is a static C string.
+    let name = unsafe { string(member.name_) };
+    // The type ids are those of `rosidl_typesupport_introspection_c/field_types.h`.
+    let kind = match member.type_id_ {
+        1 => Kind::F32,
+        2 => Kind::F64,
+        6 => Kind::Bool,
+        4 | 7 | 8 => Kind::Unsigned(1),
+        9 => Kind::Signed(1),
+        10 => Kind::Unsigned(2),
+        11 => Kind::Signed(2),
+        12 => Kind::Unsigned(4),
+        13 => Kind::Signed(4),
+        14 => Kind::Unsigned(8),
+        15 => Kind::Signed(8),
+        16 => Kind::Text,
+        // SAFETY: a member that is a message has a static introspection handle of its own.
+        18 => Kind::Message(fields(unsafe { &*(*member.members_).data.cast::<Members>() })),
+        _ => Kind::Unsupported,
+    };
+    let repeat = if !member.is_array_ {
+        Repeat::Once
+    } else if member.array_size_ > 0 && !member.is_upper_bound_ {
+        Repeat::Fixed(member.array_size_)
+    } else {
+        Repeat::Sequence
+    };
+    Field { name, kind, repeat }
+}
+
+/// Whether the field is a `uint8[]`, with neither a fixed size nor an upper bound.
+fn is_unbounded_bytes(member: &Member) -> bool {
+    const UINT8_TYPE_ID: u8 = 8;
+    member.type_id_ == UINT8_TYPE_ID && member.is_array_ && member.array_size_ == 0
+}
+
+/// A message as the C struct that ROS generates for its type. rcl's services accept no other form, and taking a large
+/// message in this form saves a copy.
 pub(crate) struct NativeMessage {
     support: &'static sys::rosidl_message_type_support_t,
     members: &'static Members,
-    /// No field is aligned more strictly than this.
+    /// The struct's memory. It is made of `u128`s for their alignment, which is enough for any field.
     memory: Vec<u128>,
 }
 
@@ -157,15 +179,17 @@ impl NativeMessage {
         Ok(Bytes::from_owner(cdr))
     }
 
-    /// The message with one `uint8[]` field left empty, and that field's bytes, which are not copied.
+    /// Returns the serialised message with one `uint8[]` field left empty, and that field's bytes without copying them.
     pub fn split(mut self, field: &str) -> Result<(Bytes, Bytes)> {
         // SAFETY: the table has its stated length, and a member's name is a static C string.
         let member = unsafe {
             let members = slice(self.members.members_, self.members.member_count_ as usize);
             members.iter().find(|member| string(member.name_) == field)
         };
-        let member = member.filter(|member| member.type_id_ == 8 && member.is_array_ && member.array_size_ == 0);
-        let offset = member.ok_or_else(|| RclError(format!("the message has no bytes named {field}")))?.offset_;
+        let offset = match member {
+            Some(member) if is_unbounded_bytes(member) => member.offset_,
+            _ => return Err(RclError(format!("the message has no uint8[] field named {field}"))),
+        };
         // SAFETY: the struct has a sequence of bytes at that offset. Its size is put back before
         // anything else sees it. Its buffer lives until the message is dropped.
         unsafe {
@@ -191,7 +215,7 @@ impl Drop for NativeMessage {
     }
 }
 
-/// Bytes inside a message, which is kept alive for them.
+/// The bytes of one field of a message. It owns the message, so that the bytes stay valid.
 struct ByteField {
     start: *const u8,
     length: usize,

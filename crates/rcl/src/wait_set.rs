@@ -1,4 +1,5 @@
-//! Waiting for messages, for requests, or to be woken by another thread.
+//! A [`WaitSet`] blocks a thread until a message or a request arrives. Another thread can end the wait early through
+//! the set's [`GuardCondition`].
 
 use std::cell::UnsafeCell;
 use std::ptr::null_mut;
@@ -9,6 +10,7 @@ use r2r_rcl as sys;
 
 use super::{GenericSubscription, Node, Result, Service, allocator, check, log_failure, slice};
 
+/// Waits on subscriptions and services, and on a [`GuardCondition`] of its own.
 pub struct WaitSet {
     handle: sys::rcl_wait_set_t,
     guard: Arc<GuardCondition>,
@@ -29,6 +31,7 @@ unsafe impl Send for GuardCondition {}
 unsafe impl Sync for GuardCondition {}
 
 impl WaitSet {
+    /// Creates a wait set. The subscriptions and services to wait on are given to each call of [`Self::wait`].
     pub fn new(node: &Arc<Node>) -> Result<Self> {
         // SAFETY: both handles are zero-initialised, and the guard keeps the context alive.
         unsafe {
@@ -42,12 +45,15 @@ impl WaitSet {
         }
     }
 
-    /// It is weak, so that it does not keep the node alive past its thread.
+    /// The guard condition that wakes this wait set. The reference is weak, so that another thread that holds it does
+    /// not keep the node alive after the waiting thread has finished.
     pub fn guard_condition(&self) -> Weak<GuardCondition> {
         Arc::downgrade(&self.guard)
     }
 
-    /// Blocks until something is ready, and marks the subscriptions and services that are.
+    /// Blocks until a subscription or a service has something to take, the guard condition is triggered, or the
+    /// timeout passes. A timeout is not an error. Marks the subscriptions and services that are ready, so that their
+    /// `take` methods ask the middleware.
     pub fn wait(
         &mut self,
         subscriptions: &[&GenericSubscription],
@@ -93,6 +99,7 @@ impl Drop for WaitSet {
 }
 
 impl GuardCondition {
+    /// Ends the current wait. If no thread is waiting, the next wait returns at once.
     pub fn trigger(&self) {
         // SAFETY: `WaitSet::new` initialised the handle.
         log_failure(unsafe { sys::rcl_trigger_guard_condition(self.handle.get()) });
