@@ -1,4 +1,5 @@
-//! What goes out with a question: the operator's attachments, and each live camera's newest frame.
+//! Builds the [`FirstMessage`] of a query: the question, the operator's attachments, each live camera's newest frame,
+//! and notes on what is missing.
 
 use futures::future::join_all;
 use glam::DVec2;
@@ -17,16 +18,17 @@ pub struct FirstMessage {
     pub content: Content,
     /// The cameras that the question is about. One whose frame did not decode is marked stale.
     pub cameras: Vec<CameraStatus>,
-    /// The live ones among them for which the request had no room.
+    /// The live cameras that were left out because the request had no room for their pictures.
     left_out: Vec<String>,
-    /// Whether the question is about all cameras, and there are more than can be followed.
+    /// Whether the question is about all cameras, but there are more than lookout can subscribe to.
     pub is_past_camera_limit: bool,
-    /// What else the operator should know.
+    /// What the operator should know besides stale cameras, such as pictures that were left out.
     pub warnings: Vec<String>,
+    /// When the frames were captured.
     pub captured: Time,
 }
 
-/// Takes the question's own images and audio out of it, and decodes them.
+/// Takes the images, spot and audio out of a question, and decodes them. `room` is the most pictures allowed.
 pub async fn decode_attachments(question: &mut Question, context: &Context, room: usize) -> Result<Artifact, Failure> {
     let count = question.images.len() + usize::from(question.spot.is_some());
     if count > room {
@@ -56,7 +58,7 @@ pub async fn decode_attachments(question: &mut Question, context: &Context, room
 }
 
 impl FirstMessage {
-    /// `room` is for all pictures, the attached ones included.
+    /// Captures the cameras, and writes the message. `room` is the most pictures allowed, including the attached ones.
     pub async fn capture(
         question: &Question,
         attached: &Artifact,
@@ -78,10 +80,11 @@ impl FirstMessage {
                 Err(error) => camera.stale = Some(error.to_string()),
             }
         }
-        // A question that brings a photo is about it, and tools default to the last picture.
+        // Attached photos go last. A question that comes with a photo is about that photo, and tools default to the
+        // last picture.
         content.artifact.append(&mut attached.clone());
 
-        let limit = context.cameras.limit_reached().filter(|_| question.cameras.is_none());
+        let limit = if question.cameras.is_none() { context.cameras.limit_reached() } else { None };
         let is_past_camera_limit = limit.is_some();
         let mut message = Self { content, cameras, left_out, is_past_camera_limit, warnings: Vec::new(), captured };
         message.warnings = message.find_warnings(question, context);
@@ -112,9 +115,9 @@ impl FirstMessage {
                 |topic: &String| context.cameras.current(Some(topic)).is_ok_and(|frame| frame.frame.is_depth());
             let (depth, repeats): (Vec<_>, Vec<_>) = others.map(|camera| camera.topic).partition(is_depth);
             for (kind, topics) in [("depth", depth), ("the same views again", repeats)] {
-                notes.extend(
-                    (!topics.is_empty()).then(|| format!("{kind}, not attached: {}", list_some(&topics, ", ", 8))),
-                );
+                if !topics.is_empty() {
+                    notes.push(format!("{kind}, not attached: {}", list_some(&topics, ", ", 8)));
+                }
             }
         }
         notes.iter().map(|note| format!("[{note}]\n")).chain([question.text.clone()]).collect()

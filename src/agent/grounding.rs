@@ -1,56 +1,60 @@
-//! Decides whether an answer may be given, and what must be said before it.
+//! [`Grounding`] decides whether an answer may be given, and what must be said before it.
 //!
-//! An answer must rest on an observation: a camera's picture, the operator's own photo, or a current
-//! result of a tool that observes. If the question names its cameras, only their pictures count.
+//! An answer must rest on an observation: a camera's picture, the operator's own photo, or a current result of a tool
+//! that observes. If the question names its cameras, only their pictures count.
 //!
-//! The answer also inherits the doubt of all that the model was shown. A person gets that as a
-//! notice. A program reads no notices, so under a schema it is an error instead.
+//! The answer also inherits the doubt of everything that the model was shown. A person gets that doubt as a notice
+//! before the answer. A program would not read a notice, so an answer under a schema fails with an error instead.
 
 use super::Question;
 use super::first_message::FirstMessage;
 use crate::doubt::Doubt;
-use crate::events::Evidence;
-use crate::events::{ErrorCode, Failure};
+use crate::events::{ErrorCode, Evidence, Failure};
 use crate::sensors::CameraStatus;
 use crate::text::list_some;
 use crate::tools::ToolOutcome;
 
+/// The evidence that the model has seen for one question, and the doubts about it.
 #[derive(Default)]
 pub struct Grounding {
-    needs: Needs,
+    required: RequiredEvidence,
     /// The cameras that the question is about.
     asked: Vec<String>,
     /// The cameras of which the model has seen a picture.
     seen: Vec<String>,
+    /// Whether the model has seen the operator's photo, or a tool's current observation.
     has_other_observation: bool,
     doubt: Doubt,
-    /// The cameras that have no current picture. Each is told of once, though its age goes on growing.
+    /// The cameras already reported as stale. The message includes an age that keeps growing, so without this list a
+    /// camera would be reported again and again.
     stale: Vec<String>,
-    /// Those of them that the question has chosen to do without, in words. They are told of, and fail nothing.
-    asides: Doubt,
+    /// Staleness of cameras that the question did not ask about. It goes into the notice, but does not fail a program's
+    /// answer.
+    unasked_staleness: Doubt,
     /// Why pictures are missing, other than stale cameras.
     warnings: Vec<String>,
-    /// Whether there are more cameras than can be followed.
+    /// Whether there are more cameras than lookout can subscribe to.
     is_past_camera_limit: bool,
 }
 
+/// What an answer must rest on.
 #[derive(Default, PartialEq, Eq)]
-enum Needs {
+enum RequiredEvidence {
     #[default]
     AnyObservation,
     PictureOfNamedCamera,
-    /// The question named no cameras on purpose.
+    /// The question gave an empty list of cameras, which allows an answer without a picture.
     Nothing,
 }
 
 impl Grounding {
-    /// `doubt` is that about all of the engine's answers.
+    /// Starts from the first message. `doubt` is any doubt that applies to all of the engine's answers.
     pub fn new(question: &Question, first: &FirstMessage, has_photo: bool, doubt: Doubt) -> Self {
         let mut grounding = Self {
-            needs: match question.cameras.as_deref() {
-                None => Needs::AnyObservation,
-                Some([]) => Needs::Nothing,
-                Some(_) => Needs::PictureOfNamedCamera,
+            required: match question.cameras.as_deref() {
+                None => RequiredEvidence::AnyObservation,
+                Some([]) => RequiredEvidence::Nothing,
+                Some(_) => RequiredEvidence::PictureOfNamedCamera,
             },
             asked: first.cameras.iter().map(|camera| camera.topic.clone()).collect(),
             has_other_observation: has_photo,
@@ -65,25 +69,30 @@ impl Grounding {
         grounding
     }
 
-    /// Notes that the model is shown a picture. `status` is that of its camera, if there still is one.
+    /// Notes that the model is shown a picture. `status` is that of the picture's camera, if the camera still exists.
     pub fn add_picture(&mut self, picture: &Evidence, status: Option<&CameraStatus>) {
         self.doubt.add(&picture.doubt);
         let Some(topic) = status.map(|status| &status.topic).or(picture.camera.as_ref()) else { return };
         self.seen.push(topic.clone());
-        let gone = || Some(format!("camera {topic} is gone, so its picture is from the past"));
-        self.note_staleness(topic, status.map_or_else(gone, |status| status.stale.clone()));
+        let staleness = match status {
+            Some(status) => status.stale.clone(),
+            None => Some(format!("camera {topic} is gone, so its picture is from the past")),
+        };
+        self.note_staleness(topic, staleness);
     }
 
+    /// Notes that the model is shown a tool's result.
     pub fn add_tool_result(&mut self, outcome: &ToolOutcome) {
         self.has_other_observation |= outcome.is_observation;
         self.doubt.add(&outcome.result.content.doubt.iter().cloned().collect());
     }
 
+    /// Whether the model has seen enough for an answer to be given.
     pub fn is_grounded(&self) -> bool {
-        match self.needs {
-            Needs::AnyObservation => !self.seen.is_empty() || self.has_other_observation,
-            Needs::PictureOfNamedCamera => self.asked.iter().any(|camera| self.seen.contains(camera)),
-            Needs::Nothing => true,
+        match self.required {
+            RequiredEvidence::AnyObservation => !self.seen.is_empty() || self.has_other_observation,
+            RequiredEvidence::PictureOfNamedCamera => self.asked.iter().any(|camera| self.seen.contains(camera)),
+            RequiredEvidence::Nothing => true,
         }
     }
 
@@ -92,7 +101,7 @@ impl Grounding {
         if self.is_grounded() { Ok(()) } else { Err(self.no_evidence()) }
     }
 
-    /// Refuses to go on for a program, if a person would get a notice.
+    /// Fails a program's query if there is any doubt. If there is no evidence either, that is the error reported.
     pub fn check_sensors_for_program(&self) -> Result<(), Failure> {
         if !self.doubt.is_empty() {
             self.check()?;
@@ -114,14 +123,14 @@ impl Grounding {
         Err(Failure::new(ErrorCode::TooManyImages, message))
     }
 
-    /// The notices, and then what else the operator should know.
+    /// Every warning for the operator: the causes in the notice first, and then the rest.
     pub fn warnings(&self) -> impl Iterator<Item = &String> {
-        self.doubt.causes().iter().chain(self.asides.causes()).chain(&self.warnings)
+        self.doubt.causes().iter().chain(self.unasked_staleness.causes()).chain(&self.warnings)
     }
 
     /// The line that goes before the answer. It is empty if all is well.
     pub fn notice(&self) -> String {
-        self.doubt.clone().and(&self.asides).notice()
+        self.doubt.clone().and(&self.unasked_staleness).notice()
     }
 
     fn no_evidence(&self) -> Failure {
@@ -134,12 +143,15 @@ impl Grounding {
             return;
         }
         self.stale.push(topic.to_owned());
-        let is_asked = self.needs == Needs::AnyObservation || self.asked.iter().any(|camera| camera == topic);
-        if is_asked { &mut self.doubt } else { &mut self.asides }.add(&cause.into());
+        let is_asked =
+            self.required == RequiredEvidence::AnyObservation || self.asked.iter().any(|camera| camera == topic);
+        let doubt = if is_asked { &mut self.doubt } else { &mut self.unasked_staleness };
+        doubt.add(&cause.into());
     }
 }
 
-/// What becomes of a doubt where a program reads the result: an answer under a schema, or a tool's own.
+/// Turns any doubt into an error. This is for results that a program reads: an answer under a schema, or the result of
+/// a direct tool call.
 pub fn refuse_doubt(doubt: &Doubt, remedy: Option<&str>) -> Result<(), Failure> {
     if doubt.is_empty() {
         return Ok(());

@@ -1,9 +1,20 @@
-//! From a question to its answer.
+//! Answers a question about what the robot sees.
 //!
-//! A [`Request`] is typed, and [`Query`] is its JSON form. The `QueryQueue` decides when a request may
-//! run. The `Agent` then answers it in a `QuestionTurn`, the loop of model and tools: the turn captures the
-//! `FirstMessage`, grows a `Transcript` through `ModelCalls` and tool calls, and lets `Grounding`
-//! decide whether the answer may be given. `Conversations` keeps it for follow-up questions.
+//! A [`Query`] is the JSON that a caller sends, and a [`Request`] is its typed form. The `QueryQueue` decides when a
+//! request may run. The `Agent` then answers it by calling the model and its tools in a loop.
+//!
+//! - `query`: parses the text on `~/query`.
+//! - `request`: the typed requests, and their limits.
+//! - `queue`: decides when each query may run.
+//! - `turn`: the loop of model and tools for one question.
+//! - `first_message`: gathers the pictures and notes that go out with the question.
+//! - `transcript`: the messages that the model is sent.
+//! - `model_calls`: calls the model, with retries and a time budget.
+//! - `tool_calls`: runs the model's tool calls, and reports them as events.
+//! - `deltas`: publishes the answer as it streams in.
+//! - `grounding`: decides whether the answer rests on enough evidence to be given.
+//! - `schema`: reads an answer that must match a JSON Schema.
+//! - `conversation`: keeps earlier questions and answers for follow-up questions.
 
 mod conversation;
 mod deltas;
@@ -47,7 +58,9 @@ pub const SYSTEM_PROMPT: &str = "You are the eyes of a robot, answering its oper
 pub struct Settings {
     /// The system message, with its reference photos.
     pub system: Content,
+    /// The model that answers questions, and its options.
     pub model: ModelOptions,
+    /// The settings of watches.
     pub watch: WatchSettings,
     /// The time for all model calls of one query.
     pub model_timeout: Duration,
@@ -55,30 +68,33 @@ pub struct Settings {
     pub tool_timeout: Duration,
     /// The most pictures in one request.
     pub max_images: usize,
-    /// The most model calls for one query, retries aside.
+    /// The most model calls for one query, not counting retries.
     pub max_steps: usize,
+    /// How pictures are rendered for the model.
     pub style: Style,
+    /// Whether the model is offered tools.
     pub offers_tools: bool,
-    /// `None` follows the model's family.
+    /// The units in which the model gives positions. `None` chooses them by the model's name.
     pub coordinates: Option<Coordinates>,
 }
 
-/// The `watch.` parameters that can change.
+/// The `watch.` parameters that can change while the engine runs.
 #[derive(Debug, Clone)]
 pub struct WatchSettings {
+    /// The model that checks frames, and its options.
     pub model: ModelOptions,
     /// The model calls that all watches together may make in an hour.
     pub calls_per_hour: u32,
-    /// The length of a checked frame's longer side, unless the camera's is less.
+    /// The longer side of a checked frame, in pixels. A smaller frame is not enlarged.
     pub min_side: u32,
-    /// `None` is what the model is shown to manage.
+    /// How many pictures go into one check. With `None`, the model is tested to find how many it can handle.
     pub frames_per_call: Option<usize>,
-    /// How old the frame behind `clear` may be, once the view has changed.
+    /// Once the view has changed, a watch reports `clear` only while its last checked frame is younger than this.
     pub max_age: Duration,
 }
 
 impl Settings {
-    /// What tools can read under these settings.
+    /// Builds the context through which one query's tools read the sensors.
     pub fn context(
         &self,
         sensors: &SensorInput,
@@ -99,7 +115,7 @@ impl Settings {
         }
     }
 
-    /// How a model gives positions.
+    /// The units in which a model gives positions: as configured, or else by the model's name.
     pub async fn coordinates_of(&self, options: &ModelOptions, model: &AdaptiveModel) -> Coordinates {
         match (self.coordinates, options.model.as_str()) {
             (Some(given), _) => given,
@@ -117,7 +133,7 @@ pub struct Agent {
     pub conversations: Conversations,
 }
 
-/// What belongs to one running query.
+/// The settings, tool context and event reporter of one running query.
 #[derive(Clone, Copy)]
 pub struct QueryScope<'a> {
     pub settings: &'a Settings,
@@ -132,7 +148,7 @@ pub struct AnswerBody {
 }
 
 impl Agent {
-    /// Answers a question. `summary` is kept up to date, so that it holds even if this is cancelled.
+    /// Answers a question. `summary` is updated along the way, so that it is valid even if the future is dropped.
     pub async fn answer(
         &self,
         question: Question,

@@ -1,4 +1,5 @@
-//! The model calls of one query: their time budget, their retries, and the shape of their requests.
+//! [`ModelCalls`] makes the model calls of one query. It keeps their time budget, and recovers from a failed call by
+//! waiting or by changing the [`RequestShape`].
 
 use std::time::Duration;
 
@@ -13,23 +14,28 @@ use crate::llm::{AdaptiveModel, Fault, ModelError, Remedy, Request, RequestShape
 use crate::message::AssistantTurn;
 use crate::text::milliseconds;
 
+/// The state that one query's model calls share.
 pub struct ModelCalls<'a> {
     model: &'a AdaptiveModel,
     settings: &'a Settings,
+    /// What a request may hold, as far as we know what the server accepts.
     pub shape: RequestShape,
+    /// The tools to offer.
     pub tools: Vec<ToolSpec>,
-    /// Whether the model has had its chance to use the tools, and must now keep to the schema.
+    /// Whether the model is being asked to restate its answer in the schema's form. It is then offered no tools.
     pub is_concluding: bool,
     schema: Option<Value>,
+    /// The time used so far by calls, and by the waits between retries.
     spent: Duration,
     retries: Retries,
     /// How many tools the last request offered, and how many tokens the server counted in it.
     last_request: Option<(usize, u64)>,
-    /// What was given up to make the request fit.
+    /// Warnings for the operator about the pictures or detail that were dropped to make the request fit.
     pub losses: Vec<&'static str>,
 }
 
 impl<'a> ModelCalls<'a> {
+    /// Starts with the full time budget and no tools.
     pub fn new(model: &'a AdaptiveModel, settings: &'a Settings, schema: Option<Value>) -> Self {
         let shape = model.shape(&settings.model.model, settings.max_images);
         Self {
@@ -51,7 +57,8 @@ impl<'a> ModelCalls<'a> {
         self.shape.max_images.saturating_sub(self.settings.system.artifact.images.len()).max(1)
     }
 
-    /// Makes one call. Its text goes to `deltas`, if there are any, and is reported even if the call fails midway.
+    /// Makes one call, and streams its text to `deltas` if that is given. The text is reported to `events` even if the
+    /// call fails midway.
     pub async fn call(
         &mut self,
         transcript: &Transcript,
@@ -82,19 +89,19 @@ impl<'a> ModelCalls<'a> {
         Ok(reply.turn)
     }
 
-    /// A transcript only grows. A server that counts fewer tokens than last time has dropped messages
-    /// to fit its context, and says so in no other way.
+    /// Detects a server that silently drops messages to fit its context. An unedited transcript only grows, so the sign
+    /// is a token count lower than that of the last request.
     fn check_growth(&mut self, transcript: &Transcript, tokens: u64) -> Result<(), ModelError> {
         let tools = self.request(transcript).tools.len();
-        match self.last_request.replace((tools, tokens)) {
-            Some((last_tools, last)) if last_tools == tools && !transcript.edited && (1..last).contains(&tokens) => {
-                let detail = format!(
-                    "the server dropped messages: it counted {tokens} tokens, after {last} in a shorter request"
-                );
-                Err(ModelError::new(Fault::Overflow, detail))
-            }
-            _ => Ok(()),
+        let Some((last_tools, last)) = self.last_request.replace((tools, tokens)) else { return Ok(()) };
+        let should_have_grown = last_tools == tools && !transcript.edited;
+        // A count of zero means that the server does not report tokens.
+        if should_have_grown && (1..last).contains(&tokens) {
+            let detail =
+                format!("the server dropped messages: it counted {tokens} tokens, after {last} in a shorter request");
+            return Err(ModelError::new(Fault::Overflow, detail));
         }
+        Ok(())
     }
 
     /// Gets ready to try a failed call again, by changing the request or by waiting. It returns
@@ -134,7 +141,8 @@ impl<'a> ModelCalls<'a> {
             options: &self.settings.model,
             messages: &transcript.messages,
             tools,
-            // Local servers turn a schema into a grammar, which no tool call can pass.
+            // Local servers turn a schema into a grammar, which rules out tool calls. So the schema is sent only when
+            // no tools are offered.
             schema: self.schema.as_ref().filter(|_| self.shape.sends_schema && tools.is_empty()),
             edited: transcript.edited,
             needs_bridge: self.shape.needs_bridge,

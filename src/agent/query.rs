@@ -1,4 +1,7 @@
-//! The text on `~/query`: a plain question, or a JSON object.
+//! Parses the text on `~/query`, which is a plain question or a JSON object.
+//!
+//! [`Query`] is the JSON form. [`Query::parse`] turns the text into a [`Request`], or into a [`Refusal`] that says what
+//! is wrong with it.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -15,6 +18,7 @@ use crate::time_spec::Hours;
 
 /// The largest query, with its images and audio.
 pub const MAX_QUERY_BYTES: usize = 32 << 20;
+/// The fields of a [`Query`], by which we recognise a query whose JSON is broken.
 const FIELDS: [&str; 18] = [
     "text",
     "watch",
@@ -35,6 +39,9 @@ const FIELDS: [&str; 18] = [
     "for_s",
     "hours",
 ];
+/// The first this many [`FIELDS`] mark an object as a query even if words follow it.
+const DECISIVE_FIELDS: usize = 3;
+/// The quotes that people type or paste, and the backslash that may escape them.
 const QUOTES: [char; 12] = ['"', '\'', '`', '\\', '“', '”', '„', '‘', '’', '‚', '«', '»'];
 /// The longest `timeout_s`, `lease_s` or `for_s`: a day.
 const MAX_SECONDS: f64 = 86_400.0;
@@ -67,7 +74,7 @@ pub struct Query {
     pub images: Option<Vec<String>>,
     #[serde(deserialize_with = "list")]
     pub audios: Option<Vec<String>>,
-    /// It stays text until its length is checked, as a tree of JSON takes many times the room.
+    /// Kept as text until its length is checked, as parsed JSON takes many times the memory.
     pub schema: Option<Box<RawValue>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout_s: Option<f64>,
@@ -117,7 +124,7 @@ impl Query {
         if is_json {
             return Err(malformed("it is JSON inside a JSON string, so it was encoded twice"));
         }
-        // Read as a map, it gives more exact errors than when it is only skipped.
+        // Parsing it as a map gives more exact errors than `IgnoredAny` alone does.
         let error = serde_json::from_str::<BTreeMap<String, IgnoredAny>>(message).err().map(|error| error.to_string());
         let advice =
             if message.contains(['“', '”', '‘', '’']) { "; JSON needs plain double quotes" } else { "" };
@@ -142,43 +149,48 @@ impl Query {
         let lease = duration("lease_s", self.lease_s)?;
         let (must_last, hours) = (duration("for_s", self.for_s)?, self.hours);
         let (doctor, tools) = (self.doctor == Some(true), self.tools == Some(true));
-        let asks = [self.text.is_some(), self.watch.is_some(), self.tool.is_some(), doctor, tools];
-        let task = match (self.watch, self.tool) {
-            (None, _) if lease.is_some() || must_last.is_some() || hours.is_some() => {
-                return Err(malformed("only a watch takes lease_s, for_s or hours"));
+        let (is_watch, is_tool) = (self.watch.is_some(), self.tool.is_some());
+        if !is_watch && (lease.is_some() || must_last.is_some() || hours.is_some()) {
+            return Err(malformed("only a watch takes lease_s, for_s or hours"));
+        }
+        if !is_tool && self.arguments.is_some() {
+            return Err(malformed("only a tool takes arguments"));
+        }
+        if !is_tool && self.allow_doubt.is_some() {
+            return Err(malformed("only a tool takes allow_doubt"));
+        }
+        let asks = [self.text.is_some(), is_watch, is_tool, doctor, tools];
+        if asks.iter().filter(|is_asked| **is_asked).count() > 1 {
+            return Err(malformed("give only one of text, watch, doctor, tool and tools"));
+        }
+
+        let task = if let Some(condition) = self.watch {
+            if has_extras {
+                return Err(malformed("a watch takes no images, audios or schema"));
             }
-            (_, None) if self.arguments.is_some() => return Err(malformed("only a tool takes arguments")),
-            (_, None) if self.allow_doubt.is_some() => return Err(malformed("only a tool takes allow_doubt")),
-            _ if asks.iter().filter(|is_asked| **is_asked).count() > 1 => {
-                return Err(malformed("give only one of text, watch, doctor, tool and tools"));
-            }
-            (Some(_), _) if has_extras => return Err(malformed("a watch takes no images, audios or schema")),
-            (Some(condition), _) => {
-                Task::Watch(WatchRequest { condition, cameras: question.cameras, duration: must_last, hours, lease })
-            }
-            (_, Some(_)) if has_extras || question.cameras.is_some() => {
+            Task::Watch(WatchRequest { condition, cameras: question.cameras, duration: must_last, hours, lease })
+        } else if let Some(name) = self.tool {
+            if has_extras || question.cameras.is_some() {
                 return Err(malformed("a tool takes no cameras, images, audios or schema, only its arguments"));
             }
-            (_, Some(name)) => {
-                let arguments =
-                    self.arguments.as_deref().map(|arguments| read_json("arguments", arguments)).transpose()?;
-                let arguments = arguments.unwrap_or_else(|| serde_json::json!({}));
-                Task::Tool(ToolRequest {
-                    name,
-                    arguments,
-                    conversation: question.conversation,
-                    allows_doubt: self.allow_doubt == Some(true),
-                })
-            }
-            _ if doctor => Task::Doctor,
-            _ if tools => Task::ListTools,
-            _ => Task::Question(Question { text: self.text.unwrap_or_default(), ..question }),
+            let arguments = match &self.arguments {
+                Some(arguments) => read_json("arguments", arguments)?,
+                None => serde_json::json!({}),
+            };
+            let allows_doubt = self.allow_doubt == Some(true);
+            Task::Tool(ToolRequest { name, arguments, conversation: question.conversation, allows_doubt })
+        } else if doctor {
+            Task::Doctor
+        } else if tools {
+            Task::ListTools
+        } else {
+            Task::Question(Question { text: self.text.unwrap_or_default(), ..question })
         };
         Ok(Request { id: self.id, task, timeout: duration("timeout_s", self.timeout_s)?, caller })
     }
 }
 
-/// Zero is the same as leaving the field out.
+/// Reads a field that is in seconds. Zero is the same as leaving the field out.
 fn duration(field: &str, seconds: Option<f64>) -> Result<Option<Duration>, Failure> {
     match seconds {
         None | Some(0.0) => Ok(None),
@@ -188,15 +200,15 @@ fn duration(field: &str, seconds: Option<f64>) -> Result<Option<Duration>, Failu
 }
 
 fn read_json(field: &str, json: &RawValue) -> Result<Value, Failure> {
-    // The limit is for JSON without white space, so indented text gets more room here.
+    // The real limit is checked later, on the JSON without white space. This looser one leaves room for indentation.
     if json.get().len() > MAX_TEXT_BYTES * 16 {
         return Err(too_long(field, json.get().len()));
     }
     serde_json::from_str(json.get()).map_err(|error| malformed(format!("{field}: {error}")))
 }
 
-/// Whether text that is no JSON object was meant to be one. Taken as a question, it would lose its
-/// cameras or its schema, or start no watch, and still get an answer.
+/// Whether text that is not a valid JSON object was meant to be one. If we took such text as a plain question, it would
+/// get an answer, while its cameras, schema or watch were silently ignored.
 fn is_meant_as_query(message: &str) -> bool {
     let message = &message[..message.floor_char_boundary(MAX_TEXT_BYTES)];
     let is_wrapping = |c: char| c.is_whitespace() || QUOTES.contains(&c) || c == '[' || c == '(';
@@ -204,15 +216,16 @@ fn is_meant_as_query(message: &str) -> bool {
     let unwrapped = unfenced.trim_start_matches(is_wrapping);
     let has_field = |field: &&str| value_of(field, message).is_some();
     if !unwrapped.starts_with('{') {
-        // The first brace may be what is missing.
+        // The opening brace may have been left out, as in `"watch": "a person"}`.
         let opens_with = |field: &&&str| unwrapped.strip_prefix(**field).is_some_and(|rest| rest.starts_with(QUOTES));
         return unwrapped.len() < message.len() && FIELDS.iter().filter(opens_with).any(has_field);
     }
-    // A whole object that asks nothing, followed by words, is a question about that object.
+    // A complete object followed by words is a question about that object, unless it has a decisive field.
     let mut values = serde_json::Deserializer::from_str(unwrapped).into_iter::<IgnoredAny>();
     let is_quoted_in_prose = values.next().is_some_and(|first| first.is_ok())
         && unwrapped[values.byte_offset()..].contains(char::is_alphabetic);
-    FIELDS[..if is_quoted_in_prose { 3 } else { FIELDS.len() }].iter().any(has_field)
+    let fields = if is_quoted_in_prose { &FIELDS[..DECISIVE_FIELDS] } else { &FIELDS[..] };
+    fields.iter().any(has_field)
 }
 
 /// What follows a field's name and its colon, in text that may be broken JSON.
@@ -220,10 +233,11 @@ fn value_of<'a>(field: &str, text: &'a str) -> Option<&'a str> {
     text.match_indices(field).find_map(|(start, _)| {
         let is_whole_word = !text[..start].ends_with(|c: char| c.is_alphanumeric() || c == '_');
         let rest = text[start + field.len()..].trim_start_matches(QUOTES).trim_start();
-        rest.strip_prefix([':', '=']).filter(|_| is_whole_word)
+        if is_whole_word { rest.strip_prefix([':', '=']) } else { None }
     })
 }
 
+/// The `id` of a refused query, if it can be found. The JSON may be broken.
 fn id_of(message: &str) -> Option<String> {
     #[derive(Deserialize)]
     struct Envelope {
@@ -242,22 +256,24 @@ fn malformed(cause: impl std::fmt::Display) -> Failure {
     Failure::new(ErrorCode::BadQuery, format!("the query is malformed: {cause}"))
 }
 
-/// A short string. A number is taken as its digits.
+/// Deserialises a short string. A number is taken as its digits, and a blank string as `None`.
 fn name<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>, D::Error> {
     let raw = <&RawValue>::deserialize(input)?.get();
-    // An escape is six bytes of JSON for one of text.
-    let value = Some(raw).filter(|raw| raw.len() <= MAX_NAME_BYTES * 6 + 2).and_then(|raw| raw.parse().ok());
+    // Avoid parsing a value that is surely too long. One byte of text takes at most six of JSON, as an escape, and the
+    // quotes take two more.
+    let value = if raw.len() <= MAX_NAME_BYTES * 6 + 2 { raw.parse().ok() } else { None };
     match value {
         Some(Value::Null) => Ok(None),
         Some(Value::Number(number)) => Ok(Some(number.to_string())),
         Some(Value::String(text)) if text.len() <= MAX_NAME_BYTES => {
-            Ok(Some(text.trim().to_owned()).filter(|text| !text.is_empty()))
+            let text = text.trim();
+            Ok((!text.is_empty()).then(|| text.to_owned()))
         }
         _ => Err(de::Error::custom(format!("expected a string of at most {MAX_NAME_BYTES} bytes"))),
     }
 }
 
-/// A short list of strings. One string is taken as a list of one.
+/// Deserialises a short list of strings. A single string is taken as a list of one.
 fn list<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Vec<String>>, D::Error> {
     struct ShortList;
 

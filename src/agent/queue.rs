@@ -1,7 +1,8 @@
 //! Decides when each query may run.
 //!
-//! Conversations run side by side, and the queries of one run in order. People and programs each
-//! have a queue of their own, and share the running places, so that neither can starve the other.
+//! A query joins the [`QueryQueue`], and holds a [`QueueTicket`] until it ends. Different conversations run in
+//! parallel, but the queries of one conversation run in order. People and programs each have their own capacity, and
+//! share the running slots fairly, so that neither can starve the other.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -13,20 +14,21 @@ use tokio_util::sync::CancellationToken;
 use super::{Caller, Request};
 use crate::events::{ErrorCode, Failure};
 
-/// The attachments of all queries that are waiting or running.
-const MAX_BYTES: usize = 128 << 20;
+/// The limit on the total size of the attachments of all waiting and running queries.
+const MAX_ATTACHMENT_BYTES: usize = 128 << 20;
 
 /// The `queue.` parameters.
 #[derive(Debug, Clone, Copy)]
 pub struct QueueLimits {
-    /// How many queries of people may be waiting or running, and how many of programs.
+    /// How many queries may be waiting or running. People and programs each get this many.
     pub capacity: usize,
-    /// How many may be running.
+    /// How many queries may run at once.
     pub parallel: usize,
-    /// How long one may wait.
+    /// How long a query may wait for its turn.
     pub max_wait: Duration,
 }
 
+/// The queries that are waiting or running.
 pub struct QueryQueue {
     limits: QueueLimits,
     state: watch::Sender<QueueState>,
@@ -62,10 +64,12 @@ pub struct QueueTicket {
 }
 
 impl QueryQueue {
+    /// An empty queue.
     pub fn new(limits: QueueLimits) -> Self {
         Self { limits, state: watch::Sender::default() }
     }
 
+    /// Adds a query, or fails if the queue is full.
     pub fn join(self: &Arc<Self>, id: &str, request: &Request) -> Result<QueueTicket, Failure> {
         let entry = QueueEntry {
             id: Some(id.to_owned()),
@@ -80,7 +84,7 @@ impl QueryQueue {
         self.change(|entries| {
             let count = entries.iter().filter(|other| other.caller == entry.caller).count();
             let bytes: usize = entries.iter().map(|other| other.bytes).sum();
-            is_full = count >= self.limits.capacity || bytes + entry.bytes > MAX_BYTES;
+            is_full = count >= self.limits.capacity || bytes + entry.bytes > MAX_ATTACHMENT_BYTES;
             if !is_full {
                 entries.push(entry);
             }
@@ -92,26 +96,29 @@ impl QueryQueue {
         Ok(QueueTicket { queue: self.clone(), signals })
     }
 
+    /// Whether a waiting or running query has this id.
     pub fn contains(&self, id: &str) -> bool {
         self.state.borrow().entries.iter().any(|entry| entry.id.as_deref() == Some(id))
     }
 
-    /// Cancels the queries whose ids are chosen.
+    /// Cancels every query whose id `is_chosen` accepts.
     pub fn cancel(&self, is_chosen: impl Fn(&str) -> bool) {
         let state = self.state.borrow();
-        // Last first, or ending one would start the next before that is cancelled too.
+        // Go from last to first. Otherwise a cancelled query could end and start the next one, just before we cancel
+        // that too.
         for entry in state.entries.iter().rev().filter(|entry| entry.id.as_deref().is_some_and(&is_chosen)) {
             entry.signals.cancel.cancel();
         }
     }
 
-    /// How many are waiting, and how many running.
+    /// How many queries are waiting, and how many are running.
     pub fn length(&self) -> (usize, usize) {
         let entries = &self.state.borrow().entries;
         let running = entries.iter().filter(|entry| entry.is_running).count();
         (entries.len() - running, running)
     }
 
+    /// Edits the entries, and then starts every query that may run.
     fn change(&self, edit: impl FnOnce(&mut Vec<QueueEntry>)) {
         self.state.send_modify(|state| {
             edit(&mut state.entries);
@@ -126,22 +133,28 @@ impl QueryQueue {
 }
 
 impl QueueState {
+    /// The index of the next query to start, if any may start.
     fn next_to_start(&self, parallel: usize) -> Option<usize> {
         let running = |caller| self.entries.iter().filter(|entry| entry.is_running && entry.caller == caller).count();
         let is_full = running(Caller::Person) + running(Caller::Program) >= parallel;
-        // When one kind of caller holds every place, the other gets one more. A limit of one is
-        // for a server with one slot, so there the two only take turns.
+        // If people hold every slot, a program gets one extra, and the other way round. A limit of one is meant for a
+        // server with a single slot, so then there is no extra, and the two only take turns.
         let may_start = |caller| !is_full || (parallel > 1 && running(caller) == 0);
 
         let mut conversations = HashSet::new();
-        let ready = self.entries.iter().enumerate().filter(|(_, entry)| {
-            let is_first = entry.conversation.as_ref().is_none_or(|name| conversations.insert(name));
-            is_first && !entry.is_running
-        });
-        let mut ready: Vec<_> = ready.map(|(index, entry)| (index, entry.caller)).collect();
-        ready.dedup_by_key(|(_, caller)| *caller);
-        let allowed = ready.into_iter().filter(|&(_, caller)| may_start(caller));
-        allowed.min_by_key(|&(_, caller)| (running(caller), self.last_started == Some(caller))).map(|(index, _)| index)
+        let mut candidates = Vec::new();
+        for (index, entry) in self.entries.iter().enumerate() {
+            let is_first_of_conversation = entry.conversation.as_ref().is_none_or(|name| conversations.insert(name));
+            if is_first_of_conversation && !entry.is_running && may_start(entry.caller) {
+                candidates.push(index);
+            }
+        }
+        // Prefer the kind of caller with fewer queries running, then the kind that did not start last, and then the
+        // query that came first.
+        candidates.into_iter().min_by_key(|&index| {
+            let caller = self.entries[index].caller;
+            (running(caller), self.last_started == Some(caller))
+        })
     }
 }
 
@@ -155,27 +168,27 @@ impl QueueTicket {
         })
     }
 
-    /// Cancels the query, or tells that it was cancelled.
+    /// The token with which to cancel the query, or to learn that it was cancelled.
     pub fn cancellation(&self) -> &CancellationToken {
         &self.signals.cancel
     }
 
-    /// Frees the query's id, but not yet its place.
+    /// Lets the sender use the query's id again. The query keeps its slot until the ticket is dropped.
     pub fn release_id(&self) {
         self.queue.change(|entries| {
-            if let Some(entry) = entries.iter_mut().find(|entry| self.is(entry)) {
+            if let Some(entry) = entries.iter_mut().find(|entry| self.is_for(entry)) {
                 entry.id = None;
             }
         });
     }
 
-    fn is(&self, entry: &QueueEntry) -> bool {
+    fn is_for(&self, entry: &QueueEntry) -> bool {
         Arc::ptr_eq(&entry.signals, &self.signals)
     }
 }
 
 impl Drop for QueueTicket {
     fn drop(&mut self) {
-        self.queue.change(|entries| entries.retain(|entry| !self.is(entry)));
+        self.queue.change(|entries| entries.retain(|entry| !self.is_for(entry)));
     }
 }

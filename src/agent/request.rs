@@ -1,4 +1,7 @@
 //! What a caller can ask of the engine.
+//!
+//! A [`Request`] holds a [`Task`], such as a [`Question`], a [`WatchRequest`] or a [`ToolRequest`], and says which kind
+//! of [`Caller`] it is from. Its limits are checked here, so that they apply to every front end.
 
 use std::time::Duration;
 
@@ -10,15 +13,18 @@ use crate::message::{MediaError, decode_inline};
 use crate::time_spec::Hours;
 use crate::tools::HeldFrame;
 
+/// The longest question, watch condition, schema or set of tool arguments.
 pub const MAX_TEXT_BYTES: usize = 16 << 10;
+/// The longest id, or name of a conversation or a tool.
 pub const MAX_NAME_BYTES: usize = 128;
+/// The most entries in a list of cameras, images or recordings.
 pub const MAX_LIST: usize = 64;
 const MAX_TOPIC_BYTES: usize = 1024;
 
 /// A task, with how it is to be handled.
 #[derive(Debug, Clone)]
 pub struct Request {
-    /// Names its events. If it is `None`, an id is generated.
+    /// The id that the request's events carry. If it is `None`, one is generated.
     pub id: Option<String>,
     /// What to do.
     pub task: Task,
@@ -50,13 +56,13 @@ pub struct ToolRequest {
     pub name: String,
     /// An object, as the tool's schema describes it.
     pub arguments: Value,
-    /// The conversation whose pictures it can name, and that keeps those it returns.
+    /// The conversation that the call is part of. The call can use its pictures, and adds its own to them.
     pub conversation: Option<String>,
-    /// Whether a result that is in doubt is given with its notice, as for a person. Otherwise it is an error.
+    /// Whether a result that is in doubt is returned with a notice, as a person would get it. Otherwise the call fails.
     pub allows_doubt: bool,
 }
 
-/// People and programs take turns in the queue, so that neither can starve the other.
+/// Who sent a request. People and programs take turns in the queue, so that neither can starve the other.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[allow(missing_docs, reason = "the names say it")]
 pub enum Caller {
@@ -67,7 +73,7 @@ pub enum Caller {
 /// A question about what the robot sees.
 #[derive(Debug, Clone, Default)]
 pub struct Question {
-    /// The words. They may be empty if there is a recording.
+    /// The text of the question. It may be empty if a recording asks the question.
     pub text: String,
     /// The conversation that it continues. Without one, it sees no earlier question and is not remembered.
     pub conversation: Option<String>,
@@ -114,7 +120,7 @@ pub struct WatchRequest {
     pub duration: Option<Duration>,
     /// The local hours in which to watch. `None` is all day.
     pub hours: Option<Hours>,
-    /// Ties the watch to its caller: it ends unless it is renewed this often, and is not stored.
+    /// Ties the watch to its caller. The watch ends unless it is renewed this often, and is not stored for a restart.
     pub lease: Option<Duration>,
 }
 
@@ -148,7 +154,7 @@ impl Request {
         }
     }
 
-    /// The conversation in whose order it is answered.
+    /// The conversation whose earlier questions must end before this request runs.
     pub(crate) fn conversation(&self) -> Option<&str> {
         match &self.task {
             Task::Question(question) => question.conversation.as_deref(),
@@ -194,6 +200,7 @@ impl Question {
 }
 
 impl WatchRequest {
+    /// Trims the condition, and refuses what is empty or past a limit.
     pub(crate) fn validate(&mut self) -> Result<(), Failure> {
         self.condition = checked_text("watch", &self.condition)?;
         if self.cameras.as_ref().is_some_and(Vec::is_empty) {
@@ -205,6 +212,7 @@ impl WatchRequest {
 }
 
 impl Attachment {
+    /// The file's bytes, decoded from base64 if need be.
     pub(super) fn into_bytes(self) -> Result<Bytes, MediaError> {
         match self {
             Self::File(bytes) => Ok(bytes),
@@ -226,6 +234,7 @@ impl std::fmt::Debug for Attachment {
     }
 }
 
+/// Trims a text, and refuses it if it is empty or too long. `what` names it in the error.
 fn checked_text(what: &str, text: &str) -> Result<String, Failure> {
     let text = text.trim();
     if text.is_empty() {
@@ -237,14 +246,15 @@ fn checked_text(what: &str, text: &str) -> Result<String, Failure> {
     Ok(text.to_owned())
 }
 
+/// The error for a text that is longer than [`MAX_TEXT_BYTES`].
 pub fn too_long(what: &str, bytes: usize) -> Failure {
     let cause = format!("the {what} has {bytes} bytes, past the limit of {} KiB", MAX_TEXT_BYTES >> 10);
     Failure::new(ErrorCode::QueryTooLarge, cause)
 }
 
-fn check_length(what: &str, text: Option<&str>, most: usize) -> Result<(), Failure> {
-    if text.is_some_and(|text| text.len() > most) {
-        return Err(Failure::new(ErrorCode::BadQuery, format!("the {what} is longer than {most} bytes")));
+fn check_length(what: &str, text: Option<&str>, max_bytes: usize) -> Result<(), Failure> {
+    if text.is_some_and(|text| text.len() > max_bytes) {
+        return Err(Failure::new(ErrorCode::BadQuery, format!("the {what} is longer than {max_bytes} bytes")));
     }
     Ok(())
 }
@@ -254,5 +264,8 @@ fn check_cameras(cameras: Option<&[String]>) -> Result<(), Failure> {
     if cameras.len() > MAX_LIST {
         return Err(Failure::new(ErrorCode::BadQuery, format!("more than {MAX_LIST} cameras are named")));
     }
-    cameras.iter().try_for_each(|camera| check_length("camera's name", Some(camera), MAX_TOPIC_BYTES))
+    for camera in cameras {
+        check_length("camera's name", Some(camera), MAX_TOPIC_BYTES)?;
+    }
+    Ok(())
 }

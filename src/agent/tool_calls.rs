@@ -8,6 +8,7 @@ use crate::message::ToolCall;
 use crate::text::milliseconds;
 use crate::tools::{ToolOutcome, ToolRunner};
 
+/// Runs the calls side by side, and adds their time to `summary`. The outcomes are in the order of the calls.
 pub async fn run_tool_calls(
     tools: &ToolRunner,
     calls: &[ToolCall],

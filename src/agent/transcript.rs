@@ -1,11 +1,13 @@
-//! The messages of one query. They only grow, unless a limit forces something out.
+//! The [`Transcript`]: the messages that the model is sent for one query. Messages are only appended, unless a limit
+//! forces us to drop something.
 
 use crate::message::{Content, Message};
 
+/// The messages of one query, and a record of what was dropped from them.
 pub struct Transcript {
     /// The system message, the conversation so far, the query's first message, and what has followed.
     pub messages: Vec<Message>,
-    /// Whether something that the model has seen has been changed.
+    /// Whether earlier messages have been changed or dropped, so that the next request does not simply extend the last.
     pub edited: bool,
     /// How many earlier exchanges were dropped to make the request fit.
     pub dropped_exchanges: usize,
@@ -14,17 +16,19 @@ pub struct Transcript {
 }
 
 impl Transcript {
+    /// Starts with the system message and the earlier exchanges, each a question and its answer.
     pub fn new(system: Content, history: Vec<Message>) -> Self {
         let messages: Vec<_> = [Message::System(system)].into_iter().chain(history).collect();
         Self { first: messages.len(), messages, edited: false, dropped_exchanges: 0 }
     }
 
-    /// Sets the query's first message, in the place of any earlier one.
+    /// Sets the query's first message, replacing any earlier version and all that followed it.
     pub fn set_first_message(&mut self, content: Content) {
         self.messages.truncate(self.first);
         self.messages.push(Message::Human(content));
     }
 
+    /// Whether the model has replied to the first message.
     pub fn has_reply(&self) -> bool {
         self.messages.len() > self.first + 1
     }
@@ -39,8 +43,8 @@ impl Transcript {
         exchanges > 0
     }
 
-    /// Drops the oldest pictures until `max` are left, and tells the model in their place.
-    /// Reference photos stay for as long as they leave room for one other.
+    /// Drops the oldest pictures until `max` are left, and leaves a note for the model where they were. The system
+    /// message's reference photos are kept, up to `max - 1` of them.
     pub fn limit_images(&mut self, max: usize) {
         self.messages[0].content_mut().artifact.images.truncate(max - 1);
         let images: usize = self.messages.iter().map(|message| message.content().artifact.images.len()).sum();

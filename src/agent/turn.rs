@@ -1,4 +1,7 @@
-//! One question, from its first message to its answer: the loop of model and tools.
+//! The loop of model and tools that answers one question.
+//!
+//! A [`QuestionTurn`] starts a [`Transcript`] with the [`FirstMessage`], and extends it through [`ModelCalls`] and tool
+//! calls until the model answers. [`Grounding`] then decides whether that answer may be given.
 
 use std::time::Duration;
 
@@ -12,29 +15,32 @@ use super::schema::AnswerSchema;
 use super::transcript::Transcript;
 use super::{Agent, AnswerBody, QueryScope, Question, run_tool_calls};
 use crate::clock::Time;
-use crate::events::Evidence;
-use crate::events::{ErrorCode, EventKind, Failure, Summary};
+use crate::events::{ErrorCode, EventKind, Evidence, Failure, Summary};
 use crate::llm::RequestShape;
 use crate::message::{Artifact, AssistantTurn, Message, ToolCall};
 use crate::text::list_some;
 
-/// Frames that are older than this when the first call is tried again are captured anew.
+/// When the first model call is retried, frames older than this are replaced with new ones.
 const RECAPTURE_AFTER: Duration = Duration::from_secs(1);
 
+/// The state of one question while it is being answered.
 pub struct QuestionTurn<'a> {
     agent: &'a Agent,
     scope: QueryScope<'a>,
     summary: &'a mut Summary,
     question: Question,
+    /// The operator's own photos and recordings, decoded.
     attached: Artifact,
     schema: Option<AnswerSchema>,
     transcript: Transcript,
     model: ModelCalls<'a>,
     grounding: Grounding,
+    /// When the first message's frames were captured.
     captured: Time,
 }
 
 impl<'a> QuestionTurn<'a> {
+    /// Prepares the first request: the schema, the attachments, the conversation so far and the cameras' frames.
     pub async fn begin(
         agent: &'a Agent,
         mut question: Question,
@@ -48,7 +54,9 @@ impl<'a> QuestionTurn<'a> {
         };
         let mut model = ModelCalls::new(&agent.model, scope.settings, question.schema.take());
         let attached = decode_attachments(&mut question, context, model.room_for_images()).await?;
-        attached.audios.iter().for_each(|audio| scope.events.recording(None, audio));
+        for audio in &attached.audios {
+            scope.events.recording(None, audio);
+        }
         context.cameras.settle(question.cameras.as_deref()).await;
         if scope.settings.offers_tools {
             model.tools = agent.tools.offer(context);
@@ -57,7 +65,8 @@ impl<'a> QuestionTurn<'a> {
         let now = context.clock.now();
         let history = question.conversation.as_ref().map(|name| agent.conversations.recall(name, now));
         let mut system = scope.settings.system.clone();
-        // A small model answers worse the more text stands beside the question, so these go in the system message.
+        // These notes go in the system message, as a small model answers worse the more text there is beside the
+        // question.
         let loss = question.conversation.as_ref().and_then(|name| agent.conversations.describe_loss(name));
         let notes = [schema.is_some().then(AnswerSchema::way_out), loss.map(|loss| format!("[{loss}]"))];
         for note in notes.into_iter().flatten() {
@@ -71,10 +80,11 @@ impl<'a> QuestionTurn<'a> {
         Ok(turn)
     }
 
+    /// Calls the model and its tools until there is an answer, or the steps run out.
     pub async fn run(mut self) -> Result<AnswerBody, Failure> {
         let max_steps = self.scope.settings.max_steps;
-        // An answer that the model has been asked to restate in the schema's form.
-        let mut misshapen: Option<String> = None;
+        // An answer that was not in the schema's form, and that the model has been asked to restate.
+        let mut answer_to_restate: Option<String> = None;
         for step in 0..max_steps {
             let reply = self.call_model(step).await?;
             let text = reply.content.text.clone();
@@ -86,7 +96,7 @@ impl<'a> QuestionTurn<'a> {
             self.grounding.check()?;
             let Some(schema) = &self.schema else { return Ok(self.finish(text, None)) };
             self.grounding.check_coverage_for_program()?;
-            let json = match &misshapen {
+            let json = match &answer_to_restate {
                 None => schema.read(&text).await?,
                 Some(first) => Some(schema.read_restated(&text, first, &self.question.text).await?),
             };
@@ -94,7 +104,7 @@ impl<'a> QuestionTurn<'a> {
                 self.scope.events.event(EventKind::Delta { text: json.to_string(), step });
                 return Ok(self.finish(json.to_string(), Some(json)));
             }
-            misshapen = Some(text);
+            answer_to_restate = Some(text);
             self.model.is_concluding = true;
             self.transcript.messages.push(Message::Human(schema.request_to_restate().into()));
         }
@@ -118,7 +128,9 @@ impl<'a> QuestionTurn<'a> {
         if let Some(loss) = conversation.and_then(|name| self.agent.conversations.describe_loss(name)) {
             self.summary.warn(&loss);
         }
-        first.content.text.extend(self.schema.as_ref().map(AnswerSchema::instruction));
+        if let Some(schema) = &self.schema {
+            first.content.text += &schema.instruction();
+        }
         self.transcript.set_first_message(first.content);
         Ok(())
     }
@@ -127,8 +139,12 @@ impl<'a> QuestionTurn<'a> {
     async fn call_model(&mut self, step: usize) -> Result<AssistantTurn, Failure> {
         loop {
             self.prepare_pictures().await?;
-            self.grounding.warnings().for_each(|warning| self.summary.warn(warning));
-            self.model.losses.iter().for_each(|loss| self.summary.warn(loss));
+            for warning in self.grounding.warnings() {
+                self.summary.warn(warning);
+            }
+            for loss in &self.model.losses {
+                self.summary.warn(loss);
+            }
             if !self.model.shape.offers_tools {
                 self.summary.warn("the model does not take tools, so it saw only the attached pictures");
             }
@@ -138,18 +154,20 @@ impl<'a> QuestionTurn<'a> {
             // An answer that may yet be withheld, or fail its schema, must not leak out in pieces.
             let may_stream = self.grounding.is_grounded() && self.schema.is_none();
             let deltas = may_stream.then(|| Deltas::new(self.scope.events, step, self.grounding.notice()));
-            let error = match self.model.call(&self.transcript, deltas.as_ref(), self.scope.events, self.summary).await
-            {
+            let outcome = self.model.call(&self.transcript, deltas.as_ref(), self.scope.events, self.summary).await;
+            let error = match outcome {
                 Ok(reply) => return Ok(reply),
                 // Another try would publish the start of the answer twice.
                 Err(error) if deltas.is_some_and(|deltas| deltas.has_published()) => return Err(error.into()),
                 Err(error) => error,
             };
-            let room = |shape: RequestShape| (shape.max_images, shape.max_side);
-            let room_before = room(self.model.shape);
+            let picture_limits = |shape: RequestShape| (shape.max_images, shape.max_side);
+            let limits_before = picture_limits(self.model.shape);
             self.model.recover(error, &mut self.transcript, self.summary).await?;
+            // Capture again if the frames have aged or the limits on pictures have changed, unless the model has
+            // already replied to them.
             let is_outdated = self.scope.context.clock.now().since(self.captured) > RECAPTURE_AFTER;
-            if (is_outdated || room(self.model.shape) != room_before) && !self.transcript.has_reply() {
+            if (is_outdated || picture_limits(self.model.shape) != limits_before) && !self.transcript.has_reply() {
                 self.capture().await?;
             }
         }
@@ -181,9 +199,11 @@ impl<'a> QuestionTurn<'a> {
         }
     }
 
+    /// Adds the exchange to its conversation, and puts any notice in front of a plain answer.
     fn finish(self, text: String, json: Option<Value>) -> AnswerBody {
         if let Some(name) = &self.question.conversation {
-            // Only an answer shows that it was the conversation that did not fit.
+            // Exchanges that were dropped to fit the context are forgotten for good only at this point. Until the model
+            // answered, we could not be sure that they were the problem.
             if self.transcript.dropped_exchanges > 0 {
                 self.agent.conversations.forget_oldest(name, self.transcript.dropped_exchanges);
                 self.summary.warn("earlier questions were forgotten, to fit the model's context");
@@ -196,7 +216,8 @@ impl<'a> QuestionTurn<'a> {
     }
 }
 
-/// A question as its conversation keeps it, with the ids by which tools can reach its pictures.
+/// The question as its conversation stores it. The ids of its pictures are appended, so that tools can use them in a
+/// follow-up.
 fn with_pictures(question: &str, evidence: &[Evidence]) -> String {
     let describe = |picture: &Evidence| format!("{} {}", picture.id, picture.camera.as_deref().unwrap_or("photo"));
     let pictures: Vec<_> = evidence.iter().map(describe).collect();

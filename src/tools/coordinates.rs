@@ -1,12 +1,12 @@
-//! How a model says where something is in a picture.
+//! [`Coordinates`]: the units in which a model gives positions in a picture. They differ between model families.
 
 use anyhow::ensure;
 use glam::DVec2;
 
-/// Stands in a tool's description for [`Coordinates::words`].
+/// In a tool's description, this is replaced with [`Coordinates::words`].
 pub const PLACEHOLDER: &str = "{positions}";
 
-/// `tools.coordinates`.
+/// The units of a model's positions, as set by `tools.coordinates`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Coordinates {
     /// From 0 to 1000 on both axes.
@@ -27,6 +27,7 @@ impl Coordinates {
         }
     }
 
+    /// The value of `tools.coordinates` that selects these units.
     pub fn name(self) -> &'static str {
         match self {
             Self::Thousandths => "thousandths",
@@ -34,6 +35,7 @@ impl Coordinates {
         }
     }
 
+    /// The sentence that tells a model which units to use.
     pub fn words(self) -> &'static str {
         match self {
             Self::Thousandths => "Positions run 0-1000 from the top left.",
@@ -58,7 +60,8 @@ impl Coordinates {
         };
         let DVec2 { x, y } = position;
         ensure!(position.cmpge(DVec2::ZERO).all() && position.cmple(extent).all(), "{range}, not to ({x}, {y})");
-        // Taken as they are, fractions would all mean the top left corner, and give its distance.
+        // A model may give fractions from 0 to 1. Taken literally, those all lie in the top left corner, and we would
+        // measure the wrong thing.
         let is_fraction = [x, y].iter().any(|value| *value > 0.0 && *value < 1.0) || position.max_element() == 1.0;
         ensure!(!is_fraction, "{range}; ({x}, {y}) seems to be fractions of the picture");
         Ok(())

@@ -1,4 +1,7 @@
-//! Runs a model's tool calls. Whatever happens to a call becomes a result that the model can read.
+//! Runs a model's tool calls.
+//!
+//! The [`ToolRunner`] holds the tools. Every call ends in a [`ToolOutcome`] that the model can read, even if the tool
+//! fails, panics or times out.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,6 +21,7 @@ use crate::doubt::Doubt;
 use crate::llm::ToolSpec;
 use crate::message::{Content, ToolCall, ToolResult};
 
+/// A longer result is cut off, so that it cannot fill the model's context.
 const MAX_RESULT_BYTES: usize = 8 << 10;
 
 /// A set of tools.
@@ -36,14 +40,14 @@ pub struct ToolOutcome {
 }
 
 impl ToolRunner {
-    /// Adds a tool, in the place of any other of its name.
+    /// Adds a tool, replacing any other of the same name.
     pub fn add<T: Tool>(&mut self, tool: T) {
         self.tools.retain(|(spec, _)| spec.name != T::NAME);
         let spec = ToolSpec { name: T::NAME, description: T::DESCRIPTION.into(), parameters: parameters::<T>() };
         self.tools.push((spec, Arc::new(tool)));
     }
 
-    /// Adds the tools of another runner, each in the place of any other of its name.
+    /// Adds the tools of another runner, replacing any of the same names.
     pub fn extend(&mut self, other: Self) {
         self.tools.retain(|(spec, _)| other.find(spec.name).is_none());
         self.tools.extend(other.tools);
@@ -51,14 +55,14 @@ impl ToolRunner {
 
     /// The tools that can work now.
     pub fn offer(&self, context: &Context) -> Vec<ToolSpec> {
-        let worded = |spec: &ToolSpec| ToolSpec {
+        let with_units = |spec: &ToolSpec| ToolSpec {
             description: spec.description.replace(PLACEHOLDER, context.coordinates.words()),
             ..spec.clone()
         };
-        self.tools.iter().filter(|(_, tool)| tool.available(context)).map(|(spec, _)| worded(spec)).collect()
+        self.tools.iter().filter(|(_, tool)| tool.available(context)).map(|(spec, _)| with_units(spec)).collect()
     }
 
-    /// The same, for a caller without a model.
+    /// The tools that can work now, described for a caller that uses them without a model.
     pub fn describe(&self, context: &Context) -> Vec<ToolDescription> {
         let describe = |ToolSpec { name, description, parameters }| ToolDescription {
             name: name.to_owned(),
@@ -72,9 +76,8 @@ impl ToolRunner {
     /// Runs calls side by side, and returns their outcomes in call order. Dropping the future stops them.
     pub async fn run(&self, calls: &[ToolCall], context: &Context) -> Vec<ToolOutcome> {
         let mut outcomes = join_all(calls.iter().map(|call| self.run_one(call, context))).await;
-        context
-            .pictures
-            .number_in_order(&mut outcomes.iter_mut().map(|outcome| &mut outcome.result.content).collect::<Vec<_>>());
+        let mut contents: Vec<_> = outcomes.iter_mut().map(|outcome| &mut outcome.result.content).collect();
+        context.pictures.number_in_order(&mut contents);
         outcomes
     }
 
@@ -117,7 +120,7 @@ impl ToolRunner {
         })?;
         let arguments =
             mend_arguments(call.parsed_arguments().context("the arguments are not valid JSON")?, &spec.parameters);
-        // A task of its own, so that a tool that blocks or panics takes nothing else with it.
+        // The tool runs in its own task, so that if it blocks or panics, the query can carry on.
         let task = AbortOnDropHandle::new(tokio::spawn(tool.clone().start(arguments, context.clone())));
         match tokio::time::timeout(context.timeout, task).await {
             Ok(finished) => finished.context("the tool crashed")?,
@@ -126,18 +129,20 @@ impl ToolRunner {
     }
 }
 
-/// Tells the model of a result's doubt. It goes first, where it is read first and is never cut off.
+/// Adds a result's doubt to its text. The doubt goes at the start, so that the model reads it first and it is never cut
+/// off.
 fn with_doubt(text: String, doubt: &Doubt) -> String {
     let Some(causes) = doubt.describe() else { return text };
     match serde_json::from_str(&text) {
         Ok(Value::Object(fields)) => {
-            Value::Object([("doubt".to_owned(), causes.into())].into_iter().chain(fields).collect()).to_string()
+            let doubt_field = ("doubt".to_owned(), causes.into());
+            Value::Object(std::iter::once(doubt_field).chain(fields).collect()).to_string()
         }
         _ => doubt.notice() + &text,
     }
 }
 
-/// [`Tool`] without its types.
+/// [`Tool`] with its types erased, so that different tools fit in one list.
 trait AnyTool: Send + Sync {
     fn observes(&self) -> bool;
     fn is_read_only(&self) -> bool;
@@ -175,7 +180,8 @@ impl<T: Tool> AnyTool for T {
 fn parameters<T: Tool>() -> Value {
     let simplify = |schema: &mut schemars::Schema| {
         schema.remove("format");
-        // An optional argument is one that is not required. Several servers refuse a list of types.
+        // Several servers refuse a list of types, so `[T, "null"]` becomes `T`. The argument stays optional, as it is
+        // not listed in `required`.
         if let Some(kind) = schema.get_mut("type")
             && let Some([only, null]) = kind.as_array().map(Vec::as_slice)
             && null == "null"

@@ -1,4 +1,5 @@
-//! The tool that says what is around the robot, by all its laser scanners.
+//! [`GetScan`], the tool that says what is around the robot. It reads each laser [`Scanner`], and merges those that
+//! look along the floor into one view from above.
 
 use anyhow::ensure;
 use futures::future::join_all;
@@ -21,6 +22,7 @@ use crate::sensors::{MessageKind, Pose, Reading, Scan, Topic, Transforms};
 pub const LEGEND: &str = "black obstacle, red ring nearest, white free, grey unknown";
 const MAX_SCANNERS: usize = 8;
 
+/// The `get_scan` tool.
 pub struct GetScan;
 
 #[derive(Deserialize, JsonSchema)]
@@ -30,10 +32,11 @@ pub struct ScanArguments {
     topic: Option<String>,
 }
 
-/// One scanner's scan, with its place on the robot or why that is not known.
+/// One scanner's latest scan.
 struct Scanner<'a> {
     topic: &'a str,
     reading: Reading<Scan>,
+    /// Where the scanner is on the robot, or why that is unknown.
     mount: anyhow::Result<DAffine3>,
     doubt: Doubt,
 }
@@ -58,12 +61,12 @@ impl Tool for GetScan {
         let topics: Vec<_> =
             if named.is_some() { vec![main] } else { all.iter().copied().take(MAX_SCANNERS).collect() };
 
-        // Why a scanner that should have been used was not.
+        // The reasons why scanners that should be in the result are not.
         let mut missing = Vec::new();
         let mut scanners = Vec::new();
         for read in join_all(topics.iter().map(|topic| Scanner::read(topic, context))).await {
             match read {
-                Ok(scanner) if named.is_none() && scanner.is_other_robots(context) => {}
+                Ok(scanner) if named.is_none() && scanner.is_on_other_robot(context) => {}
                 Ok(scanner) => scanners.push(scanner),
                 Err(error) => missing.push(format!("{error:#}")),
             }
@@ -77,11 +80,13 @@ impl Tool for GetScan {
         let (placed, others): (Vec<_>, Vec<_>) = scanners.into_iter().partition(Scanner::looks_along_floor);
         let is_on_robot = !placed.is_empty();
         let mut others = others.into_iter();
-        // With no scanner that shows the robot's sides, the main one is shown in its own frame.
+        // If no scanner is both placed by TF and level, the first one is shown alone, in its own frame.
         let used = if is_on_robot { placed } else { others.next().into_iter().collect() };
-        let unplaced =
-            others.filter_map(|scanner| Some(format!("{} is not placed: {}", scanner.topic, scanner.mount.err()?)));
-        missing.extend(unplaced);
+        for scanner in others {
+            if let Err(error) = scanner.mount {
+                missing.push(format!("{} is not placed: {error}", scanner.topic));
+            }
+        }
 
         let mut result = describe_sources(&used, &all, context);
         let mut doubt = Check::Coverage.doubt_if(!missing.is_empty(), || {
@@ -94,8 +99,10 @@ impl Tool for GetScan {
         let header = used[0].reading.message.header.clone();
         let topics = used.iter().map(|scanner| scanner.topic).collect::<Vec<_>>().join(" and ");
         let unknown_sides = (!is_on_robot).then(|| used[0].describe_unknown_sides());
-        let mount =
-            |scanner: &Scanner<'_>| *scanner.mount.as_ref().ok().filter(|_| is_on_robot).unwrap_or(&DAffine3::IDENTITY);
+        let mount = |scanner: &Scanner<'_>| match scanner.mount {
+            Ok(mount) if is_on_robot => mount,
+            _ => DAffine3::IDENTITY,
+        };
         let scans: Vec<_> =
             used.iter().map(|scanner| MountedScan::new(scanner.reading.message.clone(), mount(scanner))).collect();
         let (obstacles, pixels) = off_thread(move || analyse(&scans)).await;
@@ -125,7 +132,7 @@ impl<'a> Scanner<'a> {
         Ok(Self { topic: &topic.name, reading, mount, doubt })
     }
 
-    fn is_other_robots(&self, context: &Context) -> bool {
+    fn is_on_other_robot(&self, context: &Context) -> bool {
         context.robot.transforms.is_on_other_robot(&self.reading.message.header.frame_id)
     }
 
@@ -133,6 +140,7 @@ impl<'a> Scanner<'a> {
         self.mount.as_ref().is_ok_and(|&mount| MountedScan::is_level(mount))
     }
 
+    /// Says why we cannot tell which side of the robot an obstacle is on.
     fn describe_unknown_sides(&self) -> String {
         match &self.mount {
             Ok(_) => "unknown, as the scanner is tilted, and does not look along the floor".into(),
@@ -140,10 +148,13 @@ impl<'a> Scanner<'a> {
         }
     }
 
+    /// Cross-checks the scan against the depth cameras, unless it is already in doubt.
     async fn check_against_depth(&self, context: &Context) -> Doubt {
-        match self.reading.time.filter(|_| self.doubt.is_empty()) {
-            Some(time) => check_scan(Witness::of_scan(self.topic, &self.reading.message, time), context).await,
-            None => Doubt::default(),
+        match self.reading.time {
+            Some(time) if self.doubt.is_empty() => {
+                check_scan(Witness::of_scan(self.topic, &self.reading.message, time), context).await
+            }
+            _ => Doubt::default(),
         }
     }
 }
@@ -165,7 +176,7 @@ fn describe_sources(used: &[Scanner<'_>], all: &[&Topic], context: &Context) -> 
     result
 }
 
-/// Takes points from a scanner into the robot, with x forward, y left and z up.
+/// The transform from a scanner's frame into the robot's, with x forward, y left and z up.
 fn mount_of(scan: &Header, tf: &Transforms) -> anyhow::Result<Pose> {
     let robot = tf.robot_frame();
     let pose = if scan.frame_id == robot {

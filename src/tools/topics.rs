@@ -1,5 +1,6 @@
-//! Tools that read any topic.
+//! The tools for topics of any type: [`ListTopics`] finds them, and [`ReadTopic`] reads one message as JSON.
 
+use lookout_cdr::json::hides_bytes;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -10,7 +11,6 @@ use crate::message::Content;
 use crate::sensors::conventions::is_description;
 use crate::sensors::{MessageKind, Reading, STALE_AFTER, Topic};
 use crate::text::list_some;
-use lookout_cdr::json::hides_bytes;
 
 const MAX_LISTED: usize = 100;
 /// The types whose infinities have the meanings of REP 117.
@@ -19,6 +19,7 @@ const DISTANCE_TYPES: [&str; 2] = ["sensor_msgs/msg/Range", "sensor_msgs/msg/Las
 const NOT_SENSORS: [&str; 5] =
     ["rcl_interfaces/", "rosgraph_msgs/", "lifecycle_msgs/", "statistics_msgs/", "sensor_msgs/msg/CameraInfo"];
 
+/// The `list_topics` tool.
 pub struct ListTopics;
 
 #[derive(Deserialize, JsonSchema)]
@@ -52,6 +53,7 @@ impl Tool for ListTopics {
     }
 }
 
+/// The `read_topic` tool.
 pub struct ReadTopic;
 
 #[derive(Deserialize, JsonSchema)]
@@ -93,11 +95,11 @@ fn shows_the_present(topic: &Topic, reading: &Reading<Value>, context: &Context)
     // A latched message would read the same on a dead robot, unless its stamp shows that it is new.
     let is_current =
         !reading.latched || reading.time.is_some_and(|time| context.clock.now().since(time) <= STALE_AFTER);
-    let is_about_robot = is_description(&topic.name) || NOT_SENSORS.iter().any(|prefix| topic.kind.starts_with(prefix));
-    // What a picture, a video or a cloud shows is in its bytes, which are left out.
+    let is_about_setup = is_description(&topic.name) || NOT_SENSORS.iter().any(|prefix| topic.kind.starts_with(prefix));
+    // The content of a picture, a video or a cloud is in its bytes, which the JSON leaves out.
     let is_unreadable =
         hides_bytes(&reading.message) || MessageKind::of(&topic.kind).is_some_and(MessageKind::is_camera);
-    is_current && !is_about_robot && !is_unreadable
+    is_current && !is_about_setup && !is_unreadable
 }
 
 /// Where a reading is from and how old it is.

@@ -1,15 +1,15 @@
-//! Distances from point clouds.
+//! Reads distances from point clouds. [`measure`] tries each cloud, and sums them up in a [`CloudResult`].
 //!
-//! A lidar's rings are far apart, and a thin thing can lie wholly between them. So a spot gets a
-//! distance only if a return lies on it, and the picture shows the same thing at the returns around
-//! it. A box says where the thing is, and so takes all the returns on it.
+//! A lidar's rings are far apart, and a thin thing can lie wholly between them. So a spot gets a distance only if a
+//! return lies on it, and the picture shows the same thing at the returns around it. A box gives the thing's extent, so
+//! it can use all the returns on the thing.
 
 use std::cell::LazyCell;
 use std::time::Duration;
 
 use glam::{DVec2, DVec3, Vec3};
 
-use super::sight::{GAP_ALLOWED, Hit, Sight, Unknown};
+use super::sight::{Hit, MAX_TIME_GAP, NoDistance, Sight};
 use crate::doubt::Check;
 use crate::frame::{Colour, Pixels};
 use crate::sensors::conventions::names_optical_frame;
@@ -18,8 +18,8 @@ use crate::tools::{Context, off_thread};
 
 /// A return within this angle of a spot is on it: half a degree, which is about as well as a model points.
 const ON_THE_SPOT: f32 = 0.009;
-/// Two places show the same thing if no colour differs by more than a sixth, and a camera's noise.
-const SAME_COLOUR_PARTS: u8 = 6;
+/// Two pixels show the same thing if no channel differs by more than a sixth of its value, plus a camera's noise.
+const COLOUR_TOLERANCE_DIVISOR: u8 = 6;
 const COLOUR_NOISE: u8 = 6;
 
 /// What the clouds say about a target.
@@ -27,39 +27,40 @@ const COLOUR_NOISE: u8 = 6;
 pub struct CloudResult {
     /// The nearest surface that any cloud has there.
     pub hit: Option<Hit>,
-    /// Why each of the others has none.
+    /// The reason for each cloud that has no distance.
     pub reasons: Vec<String>,
-    /// Whether a cloud is of too different a time, as they are subscribed to only once they are wanted.
+    /// Whether a cloud was too much newer than the picture. Clouds are subscribed to on demand, so the first picture is
+    /// often older than all of them, and a new one would work.
     pub needs_new_picture: bool,
 }
 
+/// Measures a target in each cloud, and keeps the nearest hit.
 pub async fn measure(sight: &Sight<'_>, clouds: Vec<CloudReading>, context: &Context) -> CloudResult {
-    let mut verdict = CloudResult::default();
+    let mut result = CloudResult::default();
     for reading in clouds {
         let gap = reading.moment.apart_from(sight.colour.moment());
-        let measured = if Check::Simultaneity.fails(gap > GAP_ALLOWED) {
-            verdict.needs_new_picture |= reading.moment.time > sight.colour.time;
+        let measured = if Check::Simultaneity.fails(gap > MAX_TIME_GAP) {
+            result.needs_new_picture |= reading.moment.time > sight.colour.time;
             Err(format!("it has no cloud from within {:.1} s of this picture", gap.as_secs_f64()).into())
         } else {
             measure_in(&reading, gap, sight, context).await
         };
         match measured {
-            Ok(hit) if verdict.hit.as_ref().is_none_or(|other| hit.distance < other.distance) => {
-                verdict.hit = Some(hit)
-            }
+            Ok(hit) if result.hit.as_ref().is_none_or(|other| hit.distance < other.distance) => result.hit = Some(hit),
             Ok(_) => {}
-            Err(unknown) => verdict.reasons.push(format!("{}: {}", reading.topic, unknown.reason)),
+            Err(unknown) => result.reasons.push(format!("{}: {}", reading.topic, unknown.reason)),
         }
     }
-    verdict
+    result
 }
 
+/// Measures a target in one cloud. `gap` is the time between the cloud and the picture.
 async fn measure_in(
     reading: &CloudReading,
     gap: Duration,
     sight: &Sight<'_>,
     context: &Context,
-) -> Result<Hit, Unknown> {
+) -> Result<Hit, NoDistance> {
     let sensor = &reading.cloud.header.frame_id;
     let tf = &context.robot.transforms;
     if tf.is_above_robot(sensor) {
@@ -71,7 +72,7 @@ async fn measure_in(
     let mut doubt = reading.doubt.clone();
     let camera = sight.lens_in(sensor, reading.moment, tf).await?.inherit(&mut doubt);
     let up = if names_optical_frame(sensor) { Vec3::Y } else { Vec3::Z };
-    let (cloud, frame, lens, aim) = (reading.cloud.clone(), sight.colour.frame.clone(), sight.view.lens, sight.aim);
+    let (cloud, frame, lens, aim) = (reading.cloud.clone(), sight.colour.frame.clone(), sight.optics.lens, sight.aim);
     let distance = off_thread(move || {
         let data = RangeData::of_cloud(cloud.plausible_points()?, up);
         let picture = LazyCell::new(|| frame.decode().ok().map(|decoded| decoded.into_picture().0));
@@ -84,15 +85,16 @@ async fn measure_in(
                 return Err(Miss::BetweenReadings.into());
             }
         }
-        Ok::<_, Unknown>(distance)
+        Ok::<_, NoDistance>(distance)
     });
     Ok(Hit { distance: distance.await?, source: reading.topic.clone(), gap, doubt })
 }
 
-/// Whether the returns around a ray are on what the picture shows there.
+/// Whether the returns around a ray are on the thing that the picture shows there.
 ///
-/// The lidar looks from elsewhere, so even a return on the spot may be from behind a thin thing
-/// that it has missed. Such a thing cannot also cover the returns of the next ring.
+/// The lidar has a different viewpoint from the camera, so even a return on the spot may come from behind a thin thing
+/// that the lidar missed. A thing that thin does not also cover the returns of the next ring, so the picture has
+/// another colour at those.
 fn are_on_the_thing(returns: &[Vec3], ray: Vec3, looks_the_same: impl Fn(Vec3) -> bool) -> bool {
     let (on_spot, beside): (Vec<Vec3>, Vec<Vec3>) =
         returns.iter().partition(|point| point.angle_between(ray) <= ON_THE_SPOT);
@@ -102,8 +104,9 @@ fn are_on_the_thing(returns: &[Vec3], ray: Vec3, looks_the_same: impl Fn(Vec3) -
 /// Whether a picture has the same colour in two directions.
 fn look_alike(pixels: &Pixels, lens: &Lens, a: DVec3, b: DVec3) -> bool {
     let colour_of = |point: DVec3| lens.project(point).map(|spot| colour_at(pixels, spot));
-    let is_same = |(a, b): (u8, u8)| a.abs_diff(b) <= a.max(b) / SAME_COLOUR_PARTS + COLOUR_NOISE;
-    colour_of(a).zip(colour_of(b)).is_some_and(|(a, b)| a.into_iter().zip(b).all(is_same))
+    let is_same = |(a, b): (u8, u8)| a.abs_diff(b) <= a.max(b) / COLOUR_TOLERANCE_DIVISOR + COLOUR_NOISE;
+    let (Some(a), Some(b)) = (colour_of(a), colour_of(b)) else { return false };
+    a.into_iter().zip(b).all(is_same)
 }
 
 fn colour_at(pixels: &Pixels, spot: DVec2) -> Colour {

@@ -1,10 +1,14 @@
-//! Distances from depth cameras, aligned with the picture or not.
+//! Reads distances from depth cameras.
+//!
+//! [`PairedDepth`] is the depth that belongs to the picture's camera. If it is aligned with the picture and the camera
+//! has not moved, a spot is read straight from its pixels. Otherwise, and for a box, the depth is turned into points
+//! and the ray is cast into them. [`measure_with_others`] does the same with the robot's other depth cameras.
 
 use std::time::Duration;
 
 use glam::{DAffine3, DQuat, DVec2};
 
-use super::sight::{GAP_ALLOWED, Hit, Optics, SAME_MOMENT, Sight, Unknown, camera_in, has_calibration, size_of};
+use super::sight::{Hit, MAX_TIME_GAP, NoDistance, Optics, SAME_MOMENT, Sight, camera_in, has_calibration, size_of};
 use crate::doubt::{Check, Doubt};
 use crate::frame::{Decoded, DepthMap};
 use crate::sensors::conventions::{ImageTopic, is_radial_depth};
@@ -14,68 +18,80 @@ use crate::sensors::range::far_limit;
 use crate::sensors::{Alignment, CameraFrame, Lens, Miss, RangeData, is_same_shape};
 use crate::tools::{Context, off_thread};
 
-/// A slow depth camera's frame may be up to one period from the picture, but no more than this.
-const GAP_ALLOWED_WHEN_SLOW: Duration = Duration::from_secs(1);
-/// How far apart two lenses' rays through one spot may be and still count as one: about half a degree.
+/// A slow depth camera's frame may be up to one of its periods from the picture, but never more than this.
+const MAX_TIME_GAP_WHEN_SLOW: Duration = Duration::from_secs(1);
+/// Two lenses agree at a spot if their rays through it differ by no more than this, which is about half a degree.
 const MAX_RAY_GAP: f64 = 0.01;
 /// A camera that has moved and turned less than this still sees the same at each pixel.
 const UNMOVED_M: f64 = 0.005;
 const UNTURNED_RAD: f64 = 0.002;
-/// Two calibrations of one lens differ by less than this share.
-const SAME_FOCAL_LENGTH: f64 = 0.1;
-const MAX_OTHERS: usize = 4;
+/// Two calibrations of the same lens differ in focal length by less than this fraction.
+const FOCAL_LENGTH_TOLERANCE: f64 = 0.1;
+/// How many depth cameras are tried besides the paired one.
+const MAX_OTHER_CAMERAS: usize = 4;
 
-/// The depth that is paired with a camera.
-pub struct OwnDepth {
+/// A frame from the depth topic that is paired with a camera.
+pub struct PairedDepth {
     pub frame: CameraFrame,
     alignment: Alignment,
 }
 
-/// The pinned frame may have left the history, and a nearer one may have arrived since.
-pub fn own(colour: &CameraFrame, pinned: Option<CameraFrame>, context: &Context) -> Result<OwnDepth, String> {
+/// Finds the paired depth frame that is nearest in time to `colour`. `pinned` is the one that was kept with the
+/// picture. It may have left the history since, but a nearer one may also have arrived, so both are considered.
+pub fn find_paired(
+    colour: &CameraFrame,
+    pinned: Option<CameraFrame>,
+    context: &Context,
+) -> Result<PairedDepth, String> {
     let (source, kept) = context.cameras.depth_for(colour).ok_or_else(|| {
         format!("no depth topic or point cloud was found for {}; tools.depth_topics can name one", colour.topic)
     })?;
     let frame = pinned.into_iter().chain(kept).min_by_key(|depth| depth.apart_from(colour));
     let frame = frame.ok_or_else(|| format!("{} has sent no usable frame", source.topic))?;
-    Ok(OwnDepth { frame, alignment: source.alignment })
+    Ok(PairedDepth { frame, alignment: source.alignment })
 }
 
-impl OwnDepth {
-    /// Whether the user, its name or its `frame_id` says that it looks from where the camera does.
+impl PairedDepth {
+    /// Whether the depth is said to be aligned with the picture: by the user, by its topic's name, or by having the
+    /// same `frame_id`.
     pub fn claims_alignment(&self, colour: &CameraFrame) -> bool {
         let frame_id = &self.frame.frame.header.frame_id;
         self.alignment != Alignment::Unstated || (*frame_id == colour.frame.header.frame_id && !frame_id.is_empty())
     }
 
-    pub async fn measure(&self, sight: &Sight<'_>, context: &Context) -> Result<Hit, Unknown> {
+    /// The distance to the target according to this depth frame.
+    pub async fn measure(&self, sight: &Sight<'_>, context: &Context) -> Result<Hit, NoDistance> {
         let (colour, depth) = (sight.colour, &self.frame);
         check_gap(depth, colour, context)?;
         if !self.claims_alignment(colour) {
             let words = format!("{} is not aligned with {}, and ", depth.topic, colour.topic);
-            return through_tf(depth, sight, context).await.map_err(|unknown| unknown.after(&words));
+            return measure_through_tf(depth, sight, context).await.map_err(|unknown| unknown.with_prefix(&words));
         }
         let mut doubt = depth.doubt.clone();
-        let (view, spot) = self.view_and_spot(sight, context, &mut doubt).await?;
+        let (optics, spot) = self.optics_and_spot(sight, context, &mut doubt).await?;
         let motion = motion_between(depth, colour, context, &mut doubt).await?;
-        let lens = DAffine3::from_translation(-view.origin) * motion * DAffine3::from_translation(sight.view.origin);
+        let lens =
+            DAffine3::from_translation(-optics.origin) * motion * DAffine3::from_translation(sight.optics.origin);
         let (_, turn, shift) = lens.to_scale_rotation_translation();
         let is_in_place = turn.angle_between(DQuat::IDENTITY) <= UNTURNED_RAD && shift.length() <= UNMOVED_M;
 
         let distance = if is_in_place && sight.aim.area.is_none() {
-            let ray = Some(sight.aim.ray).filter(|ray| ray.z > 0.0);
-            let ray = ray.ok_or_else(|| "a depth image cannot reach this far to the side".to_owned())?;
+            let ray = sight.aim.ray;
+            let points_forward = ray.z > 0.0;
+            if !points_forward {
+                return Err("a depth image cannot reach this far to the side".to_owned().into());
+            }
             let metres = depth_at(&decode(depth).await?, spot).map_err(describe_hole)?;
             f64::from(metres) / ray.z
         } else {
             let words = if is_in_place { "" } else { "its nearest depth was taken from another place, and " };
-            along_ray(depth, view.lens, lens, sight).await.map_err(|unknown| unknown.after(words))?
+            cast_ray(depth, optics.lens, lens, sight).await.map_err(|unknown| unknown.with_prefix(words))?
         };
         Ok(Hit { distance, source: depth.topic.to_string(), gap: depth.apart_from(colour), doubt })
     }
 
-    /// The lens of aligned depth, and the spot at which it has the picture's ray.
-    async fn view_and_spot(
+    /// The optics of aligned depth, and the spot in the depth image through which the target's ray passes.
+    async fn optics_and_spot(
         &self,
         sight: &Sight<'_>,
         context: &Context,
@@ -84,7 +100,7 @@ impl OwnDepth {
         let (colour, depth) = (sight.colour, &self.frame);
         let has_same_shape = have_same_shape(colour, depth)?;
         if has_same_shape && self.alignment == Alignment::Vouched {
-            return Ok((sight.view, sight.spot));
+            return Ok((sight.optics, sight.spot));
         }
         let info = |frame: &CameraFrame| ImageTopic::parse(&frame.topic).camera_info();
         let has_own_lens = info(depth) != info(colour) && has_calibration(depth, context);
@@ -94,48 +110,50 @@ impl OwnDepth {
                 depth.topic, colour.topic
             ));
         }
-        let view = match Optics::of(depth, if has_own_lens { &depth.topic } else { &colour.topic }, context).await {
-            Ok(view) => view.inherit(doubt),
-            Err(_) if has_same_shape => return Ok((sight.view, sight.spot)),
+        let calibrated_topic = if has_own_lens { &depth.topic } else { &colour.topic };
+        let optics = match Optics::of(depth, calibrated_topic, context).await {
+            Ok(optics) => optics.inherit(doubt),
+            Err(_) if has_same_shape => return Ok((sight.optics, sight.spot)),
             Err(reason) => return Err(reason),
         };
-        doubt.add(&check_aligned_lens(depth, &view.lens, context).await);
+        doubt.add(&check_aligned_lens(depth, &optics.lens, context).await);
         let ray = sight.aim.ray;
-        if has_same_shape && view.lens.ray(sight.spot).is_some_and(|own| own.distance(ray) <= MAX_RAY_GAP) {
-            Ok((view, sight.spot))
+        if has_same_shape && optics.lens.ray(sight.spot).is_some_and(|own| own.distance(ray) <= MAX_RAY_GAP) {
+            Ok((optics, sight.spot))
         } else if has_own_lens {
-            // It is cropped, or seen through another lens.
-            Ok((
-                view,
-                view.lens.project(ray).ok_or_else(|| format!("this spot is outside the view of {}", depth.topic))?,
-            ))
+            // The depth is cropped, or has a different lens model, so the ray is at another of its pixels.
+            let spot =
+                optics.lens.project(ray).ok_or_else(|| format!("this spot is outside the view of {}", depth.topic))?;
+            Ok((optics, spot))
         } else {
             Err(format!("only one of {} and {} is rectified, so they differ at this spot", colour.topic, depth.topic))
         }
     }
 }
 
-/// Doubts the lens of a depth frame if its name says that it is aligned with a camera that has another one.
+/// Doubts a depth frame's lens if its topic's name says that it is aligned with a camera, but that camera has a
+/// different focal length.
 async fn check_aligned_lens(depth: &CameraFrame, lens: &Lens, context: &Context) -> Doubt {
     let is_rectified = |frame: &CameraFrame| ImageTopic::parse(&frame.topic).is_rectified();
     let must_match = |colour: &CameraFrame| {
         have_same_shape(colour, depth) == Ok(true) && is_rectified(depth) == is_rectified(colour)
     };
     let Some(colour) = context.cameras.aligned_by_name_with(depth).filter(must_match) else { return Doubt::default() };
-    let view = Optics::of(&colour, &colour.topic, context).await;
-    let zoom = view.map_or(1.0, |view| lens.width_in_radians() / view.regardless().lens.width_in_radians());
-    Check::Calibration.doubt_if((zoom - 1.0).abs() > SAME_FOCAL_LENGTH, || {
+    let optics = Optics::of(&colour, &colour.topic, context).await;
+    let zoom = optics.map_or(1.0, |optics| lens.width_in_radians() / optics.regardless().lens.width_in_radians());
+    Check::Calibration.doubt_if((zoom - 1.0).abs() > FOCAL_LENGTH_TOLERANCE, || {
         format!("{} is aligned with {} by its name, but their focal lengths differ", depth.topic, colour.topic)
     })
 }
 
+/// Whether two frames have the same aspect ratio.
 fn have_same_shape(a: &CameraFrame, b: &CameraFrame) -> Result<bool, String> {
     let shape =
         |frame: &CameraFrame| size_of(&frame.frame).map(|(width, height)| DVec2::new(width.into(), height.into()));
     Ok(is_same_shape(shape(a)?, shape(b)?))
 }
 
-fn describe_hole(miss: Miss) -> Unknown {
+fn describe_hole(miss: Miss) -> NoDistance {
     match miss {
         Miss::NoReading => {
             "the depth camera has no reading at this spot (a hole, or only its far limit)".to_owned().into()
@@ -144,7 +162,7 @@ fn describe_hole(miss: Miss) -> Unknown {
     }
 }
 
-/// How the camera moved between a picture and its aligned depth. One that TF does not have is taken to stand still.
+/// How the camera moved between a picture and its aligned depth. A camera that is not in TF is assumed to stand still.
 async fn motion_between(
     depth: &CameraFrame,
     colour: &CameraFrame,
@@ -152,12 +170,11 @@ async fn motion_between(
     doubt: &mut Doubt,
 ) -> Result<DAffine3, String> {
     let tf = &context.robot.transforms;
-    let optical = optical_frame(&colour.frame.header.frame_id, tf).ok();
-    let Some(optical) =
-        optical.filter(|optical| depth.apart_from(colour) > SAME_MOMENT / 4 && tf.parent(optical).is_some())
-    else {
+    let Ok(optical) = optical_frame(&colour.frame.header.frame_id, tf) else { return Ok(DAffine3::IDENTITY) };
+    let is_simultaneous = depth.apart_from(colour) <= SAME_MOMENT / 4;
+    if is_simultaneous || tf.parent(&optical).is_none() {
         return Ok(DAffine3::IDENTITY);
-    };
+    }
     tf.catch_up(&optical, depth.moment()).await;
     let motion = camera_in(&optical, depth.moment(), colour, tf);
     let motion =
@@ -165,33 +182,37 @@ async fn motion_between(
     Ok(motion.inherit(doubt))
 }
 
-/// Tries the depth cameras that are not paired with this one, but that TF places.
-pub async fn measure_with_others(sight: &Sight<'_>, own: Option<&str>, context: &Context) -> Option<Hit> {
+/// Tries the other depth cameras, which TF must relate to the picture's camera. `paired_topic` is the one to skip.
+pub async fn measure_with_others(sight: &Sight<'_>, paired_topic: Option<&str>, context: &Context) -> Option<Hit> {
     let colour = sight.colour;
-    // Careless drivers give every camera one `frame_id`, so that alone proves nothing here.
+    // Careless drivers give every camera the same `frame_id`. Unpaired depth with the picture's `frame_id` could
+    // therefore be mounted anywhere, so it is skipped.
     let is_other = |depth: &CameraFrame| {
-        Some(&*depth.topic) != own
+        Some(&*depth.topic) != paired_topic
             && depth.frame.header.frame_id != colour.frame.header.frame_id
             && check_gap(depth, colour, context).is_ok()
     };
-    for depth in context.cameras.depths_near(colour).into_iter().filter(is_other).take(MAX_OTHERS) {
-        if let Ok(hit) = through_tf(&depth, sight, context).await {
+    for depth in context.cameras.depths_near(colour).into_iter().filter(is_other).take(MAX_OTHER_CAMERAS) {
+        if let Ok(hit) = measure_through_tf(&depth, sight, context).await {
             return Some(hit);
         }
     }
     None
 }
 
+/// Refuses a depth frame that is too far in time from the picture.
 fn check_gap(depth: &CameraFrame, colour: &CameraFrame, context: &Context) -> Result<(), String> {
     let status = context.cameras.status().into_iter().find(|camera| *camera.topic == *depth.topic);
     let period = status.and_then(|status| Duration::try_from_secs_f64(1.0 / status.rate_hz?).ok());
     let gap = depth.apart_from(colour);
-    if Check::Simultaneity.fails(gap > period.unwrap_or_default().clamp(GAP_ALLOWED, GAP_ALLOWED_WHEN_SLOW)) {
+    let allowed = period.unwrap_or_default().clamp(MAX_TIME_GAP, MAX_TIME_GAP_WHEN_SLOW);
+    if Check::Simultaneity.fails(gap > allowed) {
         return Err(format!("the nearest frame on {} is {:.1} s from this picture", depth.topic, gap.as_secs_f64()));
     }
     Ok(())
 }
 
+/// Decodes a depth frame. Readings at a simulator's far limit are removed, as they mean that nothing is in range.
 pub async fn decode(depth: &CameraFrame) -> Result<DepthMap, String> {
     let frame = depth.frame.clone();
     let topic = depth.topic.clone();
@@ -211,25 +232,29 @@ pub async fn decode(depth: &CameraFrame) -> Result<DepthMap, String> {
     .await
 }
 
-async fn through_tf(depth: &CameraFrame, sight: &Sight<'_>, context: &Context) -> Result<Hit, Unknown> {
+/// Measures with depth that is not aligned with the picture, using TF to relate the two cameras.
+async fn measure_through_tf(depth: &CameraFrame, sight: &Sight<'_>, context: &Context) -> Result<Hit, NoDistance> {
     let tf = &context.robot.transforms;
     let mut doubt = depth.doubt.clone();
     let optical = tf.wait_for(|tf| optical_frame(&depth.frame.header.frame_id, tf)).await?;
     let lens = sight.lens_in(&optical, depth.moment(), tf).await?.inherit(&mut doubt);
-    let view = Optics::of(depth, &depth.topic, context).await?.inherit(&mut doubt);
-    doubt.add(&check_aligned_lens(depth, &view.lens, context).await);
-    let distance = along_ray(depth, view.lens, DAffine3::from_translation(-view.origin) * lens, sight).await?;
+    let optics = Optics::of(depth, &depth.topic, context).await?.inherit(&mut doubt);
+    doubt.add(&check_aligned_lens(depth, &optics.lens, context).await);
+    let distance = cast_ray(depth, optics.lens, DAffine3::from_translation(-optics.origin) * lens, sight).await?;
     Ok(Hit { distance, source: depth.topic.to_string(), gap: depth.apart_from(sight.colour), doubt })
 }
 
-/// Reads depth as points. `camera` takes points from the picture's lens into the depth's.
-async fn along_ray(depth: &CameraFrame, lens: Lens, camera: DAffine3, sight: &Sight<'_>) -> Result<f64, Unknown> {
+/// Turns depth into points, and casts the target's ray into them. `camera` takes points from the picture's lens into
+/// the depth camera's.
+async fn cast_ray(depth: &CameraFrame, lens: Lens, camera: DAffine3, sight: &Sight<'_>) -> Result<f64, NoDistance> {
     let map = decode(depth).await?;
     let aim = sight.aim;
-    // Depth has a reading in every pixel, so no thing lies between them, and the picture need not tell.
+    // Unlike a lidar, depth has a reading in every pixel. Nothing can hide between readings, so there is no need to
+    // compare the picture's colours.
     Ok(off_thread(move || aim.distance_in(&range_data(&map, &lens), camera, |_| true)).await?)
 }
 
+/// The 3D point of each pixel that has a reading.
 fn range_data(map: &DepthMap, lens: &Lens) -> RangeData {
     let (width, height) = map.size();
     let size = DVec2::new(width.into(), height.into());

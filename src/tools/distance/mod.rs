@@ -1,8 +1,15 @@
-//! Distances to things in a picture. Where one cannot be trusted, the result is "unknown" and why.
+//! Measures the distance to a thing in a picture. If a distance cannot be trusted, the result is "unknown", with the
+//! reason.
 //!
-//! A spot or a box becomes a `Sight`: rays of the camera. A `Measurement` reads the `depth` cameras
-//! or the point `cloud`s along them, moved through TF to where the camera was when it took the
-//! picture. Other range sensors are then called as `witnesses`.
+//! The tools [`MeasureDistance`] and [`PointAt`] turn the model's coordinates into a [`Target`], and take a
+//! [`Measurement`] of it.
+//!
+//! - `sight`: turns a target into rays of the camera, and moves those through TF into a range sensor's frame.
+//! - `measurement`: tries each range sensor in turn, and places the result on the robot and in the map.
+//! - `depth`: reads a distance from a depth camera.
+//! - `cloud`: reads a distance from a point cloud.
+//! - `witnesses`: cross-checks depth cameras, laser scanners and lidars against each other.
+//! - `point_at`: the tool that marks a thing for the operator, and also measures it.
 
 mod cloud;
 mod depth;
@@ -26,6 +33,7 @@ use measurement::Measurement;
 pub use point_at::PointAt;
 use sight::Target;
 
+/// The `measure_distance` tool.
 pub struct MeasureDistance;
 
 #[derive(Deserialize, JsonSchema)]
@@ -69,11 +77,11 @@ impl Tool for MeasureDistance {
         );
         let (measurement, marked) = futures::join!(Measurement::take(&picture, target, context), marked);
         let result = measurement.describe(&picture, context);
-        Ok(content_of(result, marked?, &measurement, &picture, context).await)
+        Ok(tool_result(result, marked?, &measurement, &picture, context).await)
     }
 }
 
-/// Whether the robot has anything to measure with.
+/// Whether any camera has a frame, and depth or a point cloud with which to measure in it.
 pub(crate) fn can_measure(context: &Context) -> bool {
     let cameras = context.cameras.status();
     let mut newest = cameras.iter().filter_map(|camera| context.cameras.past(Some(&camera.topic)).ok()?.pop());
@@ -110,6 +118,7 @@ struct ModelCoordinates {
 }
 
 impl ModelCoordinates {
+    /// Validates a tool's arguments. Without a spot, the centre of the box is used.
     fn read(spot: Option<(f64, f64)>, sides: [Option<f64>; 4]) -> anyhow::Result<Self> {
         let bounds = match sides {
             [Some(left), Some(top), Some(right), Some(bottom)] if left < right && top < bottom => {
@@ -125,19 +134,22 @@ impl ModelCoordinates {
 
     /// The box's corners in the pixels of the whole upright frame.
     fn corners(self, picture: &Picture, context: &Context) -> anyhow::Result<Option<[DVec2; 2]>> {
+        let Some([left, top, right, bottom]) = self.bounds else { return Ok(None) };
         let locate = |x, y| picture.locate(x, y, context.coordinates);
-        self.bounds.map(|[left, top, right, bottom]| Ok([locate(left, top)?, locate(right, bottom)?])).transpose()
+        Ok(Some([locate(left, top)?, locate(right, bottom)?]))
     }
 
-    /// A spot that was given is what is measured, even if a box comes with it.
+    /// The target to measure. If the model gave both a spot and a box, the spot is measured.
     fn locate(self, picture: &Picture, context: &Context) -> anyhow::Result<Target> {
         let spot = picture.locate(self.spot.0, self.spot.1, context.coordinates)?;
-        Ok(Target { spot, corners: self.corners(picture, context)?.filter(|_| !self.has_spot) })
+        let corners = self.corners(picture, context)?;
+        Ok(Target { spot, corners: if self.has_spot { None } else { corners } })
     }
 }
 
-/// A tool's result. If only a newer picture can be measured, that comes with it, which saves the model a step.
-async fn content_of(
+/// Puts a tool's result together. If the picture is too old to measure in, a current one is attached too, which saves
+/// the model a step.
+async fn tool_result(
     mut result: Value,
     marked: Image,
     measurement: &Measurement,
@@ -145,7 +157,8 @@ async fn content_of(
     context: &Context,
 ) -> Content {
     let mut images = vec![marked];
-    if let Some(frame) = picture.origin.camera_frame().filter(|_| measurement.needs_new_picture)
+    if measurement.needs_new_picture
+        && let Some(frame) = picture.origin.camera_frame()
         && let Ok(new) = context.pictures.show_current(Some(&frame.topic)).await
     {
         result["try_again_with_image"] = json!(new.id);
@@ -154,6 +167,7 @@ async fn content_of(
     images.into_iter().fold(Content::from(result.to_string()), Content::with_image).with_doubt(&measurement.doubt)
 }
 
+/// Whether there is a point cloud topic, and TF with which to relate it to a camera.
 fn has_clouds(context: &Context) -> bool {
     !context.robot.graph().clouds().is_empty() && !context.robot.transforms.is_empty()
 }

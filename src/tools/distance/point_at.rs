@@ -1,11 +1,12 @@
-//! The tool with which the model shows where something is.
+//! [`PointAt`], the tool with which the model shows the operator where a thing is. It also measures the distance to the
+//! thing, if the robot can.
 
 use anyhow::ensure;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Measurement, ModelCoordinates, can_measure, content_of};
+use super::{Measurement, ModelCoordinates, can_measure, tool_result};
 use crate::message::Content;
 use crate::text::rounded;
 use crate::tools::camera::Zoom;
@@ -14,6 +15,7 @@ use crate::tools::{Context, Mark, Tool};
 
 const MAX_LABEL_CHARS: usize = 80;
 
+/// The `point_at` tool.
 pub struct PointAt;
 
 #[derive(Deserialize, JsonSchema)]
@@ -54,12 +56,14 @@ impl Tool for PointAt {
         };
         let placed = measurement.found.as_ref().ok().and_then(|found| found.in_map.clone());
         let ModelCoordinates { spot: (x, y), bounds, .. } = position;
-        let [across, down] = (1000.0 / context.coordinates.extent(picture.shown_size)).to_array();
+        // A mark is in thousandths of the picture, whichever units the model uses.
+        let [x_scale, y_scale] = (1000.0 / context.coordinates.extent(picture.shown_size)).to_array();
         let mark = Mark {
             label: label.clone(),
-            x: x * across,
-            y: y * down,
-            r#box: bounds.map(|[left, top, right, bottom]| [left * across, top * down, right * across, bottom * down]),
+            x: x * x_scale,
+            y: y * y_scale,
+            r#box: bounds
+                .map(|[left, top, right, bottom]| [left * x_scale, top * y_scale, right * x_scale, bottom * y_scale]),
             point_m: placed.as_ref().map(|(_, point)| point.to_array().map(|value| rounded(value, 3))),
             frame: placed.map(|(frame, _)| frame),
         };
@@ -69,6 +73,6 @@ impl Tool for PointAt {
         let marked = context.pictures.show_part(&picture, picture.region, Some(annotation), detail).await?;
         let mut result = measurement.describe(&picture, context);
         result["marked"] = json!(label);
-        Ok(content_of(result, marked, &measurement, &picture, context).await)
+        Ok(tool_result(result, marked, &measurement, &picture, context).await)
     }
 }

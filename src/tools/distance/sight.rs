@@ -1,4 +1,8 @@
-//! What is measured: a spot or a box in a camera's frame, as rays in its optical frame.
+//! The geometry of a measurement, shared by all range sensors.
+//!
+//! A [`Target`] is a spot or a box in pixels. The camera's [`Optics`] turn it into an [`Aim`], which is rays in the
+//! camera's optical frame. A [`Sight`] holds the frame, the optics and the aim together. A range sensor answers a sight
+//! with a [`Hit`] or with [`NoDistance`].
 
 use std::time::Duration;
 
@@ -11,8 +15,11 @@ use crate::sensors::placement::optical_frame;
 use crate::sensors::{BoxRays, Calibration, CameraFrame, Lens, Miss, Moment, Pose, RangeData, Transforms};
 use crate::tools::Context;
 
-/// How far apart in time a picture and its range data may be. Things that move are elsewhere after that.
-pub const GAP_ALLOWED: Duration = Duration::from_millis(250);
+/// How far apart in time a picture and its range data may be. Over a longer gap, a moving thing is no longer where the
+/// picture shows it.
+pub const MAX_TIME_GAP: Duration = Duration::from_millis(250);
+/// Readings this close in time count as simultaneous. Even a robot that turns fast turns by only about a degree.
+pub const SAME_MOMENT: Duration = Duration::from_millis(20);
 
 /// A spot, or the box around it, in the pixels of the whole upright frame.
 #[derive(Clone, Copy)]
@@ -22,11 +29,12 @@ pub struct Target {
     pub corners: Option<[DVec2; 2]>,
 }
 
-/// A target in one camera's frame.
+/// The line of sight from a camera to a target.
 pub struct Sight<'a> {
+    /// The frame that the target is in.
     pub colour: &'a CameraFrame,
-    pub view: Optics,
-    /// From 0 to 1 across the frame, before any turn.
+    pub optics: Optics,
+    /// From 0 to 1 on both axes of the frame as the camera sent it, before it was turned upright.
     pub spot: DVec2,
     pub aim: Aim,
 }
@@ -42,76 +50,86 @@ pub struct Aim {
 #[derive(Clone, Copy)]
 pub struct Optics {
     pub lens: Lens,
-    /// It is zero, except for the second camera of a stereo pair that carries the first one's frame.
+    /// The position of the lens. It is zero, except for the second camera of a stereo pair that uses the first one's
+    /// `frame_id`.
     pub origin: DVec3,
 }
 
-/// What a source has found.
+/// A distance that a range sensor has measured.
 pub struct Hit {
-    /// Along the ray, from the lens.
+    /// In metres along the ray, from the lens.
     pub distance: f64,
+    /// The sensor's topic.
     pub source: String,
     /// How far in time the source's data is from the picture.
     pub gap: Duration,
     pub doubt: Doubt,
 }
 
-/// Why a source has no distance.
-pub struct Unknown {
+/// Why a range sensor has no distance.
+pub struct NoDistance {
     pub reason: String,
-    /// Whether the source saw a thing there. Another source could then only give the distance of what is behind it.
+    /// Whether the sensor saw a thing there but could not measure it. No other sensor is then tried, as it might give
+    /// the distance of what is behind that thing.
     pub is_final: bool,
 }
 
-impl From<String> for Unknown {
+impl From<String> for NoDistance {
     fn from(reason: String) -> Self {
         Self { reason, is_final: false }
     }
 }
 
-impl From<Miss> for Unknown {
+impl From<Miss> for NoDistance {
     fn from(miss: Miss) -> Self {
         Self { reason: miss.to_string(), is_final: matches!(miss, Miss::TooClose | Miss::Edge | Miss::SeveralThings) }
     }
 }
 
-impl Unknown {
-    /// Puts words before the reason.
-    pub fn after(self, words: &str) -> Self {
+impl NoDistance {
+    /// Puts `words` in front of the reason.
+    pub fn with_prefix(self, words: &str) -> Self {
         Self { reason: format!("{words}{}", self.reason), ..self }
     }
 }
 
 impl<'a> Sight<'a> {
-    /// `size` is that of the upright frame.
-    pub fn new(colour: &'a CameraFrame, view: Optics, target: Target, size: (u32, u32)) -> Result<Self, String> {
+    /// Finds the rays through a target. `size` is that of the upright frame.
+    pub fn new(colour: &'a CameraFrame, optics: Optics, target: Target, size: (u32, u32)) -> Result<Self, String> {
         let in_frame = |pixel: DVec2| colour.frame.turn.spot_in_frame(pixel / DVec2::new(size.0.into(), size.1.into()));
         let ray_of = |pixel| {
-            view.lens
+            optics
+                .lens
                 .ray(in_frame(pixel))
                 .ok_or("the camera's calibration gives no ray for this spot, so far out in the picture")
         };
-        let area = |[top_left, bottom_right]: [DVec2; 2]| {
+        let ray = ray_of(target.spot)?;
+        let mut area = None;
+        if let Some([top_left, bottom_right]) = target.corners {
+            // The rays span the middle half of the box.
             let quarter = (bottom_right - top_left) / 4.0;
-            let [centre, right, down] =
-                [DVec2::ZERO, quarter.with_y(0.0), quarter.with_x(0.0)].map(|offset| ray_of(target.spot + offset));
-            Ok::<_, &str>(BoxRays { centre: centre?.as_vec3(), right: right?.as_vec3(), down: down?.as_vec3() })
-        };
-        let aim = Aim { ray: ray_of(target.spot)?, area: target.corners.map(area).transpose()? };
-        Ok(Self { colour, view, spot: in_frame(target.spot), aim })
+            area = Some(BoxRays {
+                centre: ray.as_vec3(),
+                right: ray_of(target.spot + quarter.with_y(0.0))?.as_vec3(),
+                down: ray_of(target.spot + quarter.with_x(0.0))?.as_vec3(),
+            });
+        }
+        let aim = Aim { ray, area };
+        Ok(Self { colour, optics, spot: in_frame(target.spot), aim })
     }
 
-    /// Takes points from the lens, at the picture's time, into a sensor's frame at another.
+    /// The transform from the lens, when the picture was taken, into the frame `sensor` at the moment `then`. Waits for
+    /// TF that may still arrive.
     pub async fn lens_in(&self, sensor: &str, then: Moment, tf: &Transforms) -> Result<Pose, String> {
         tf.catch_up(sensor, then).await;
         let pose = tf.wait_for(|tf| camera_in(sensor, then, self.colour, tf)).await?;
-        Ok(pose.map(|camera| camera * DAffine3::from_translation(self.view.origin)))
+        Ok(pose.map(|camera| camera * DAffine3::from_translation(self.optics.origin)))
     }
 }
 
 impl Aim {
-    /// The distance along the ray by a sensor's data. `lens` takes points from the lens into the sensor's frame.
-    /// `looks_the_same` tells whether the picture shows the same thing at a point as on the ray.
+    /// The distance along the ray, according to a sensor's data. `lens` takes points from the lens into the sensor's
+    /// frame. `looks_the_same` tells whether the picture shows the same thing at a point as on the ray.
     pub fn distance_in(
         self,
         data: &RangeData,
@@ -126,22 +144,22 @@ impl Aim {
     }
 }
 
-/// Takes points from a camera's optical frame, at its picture's time, into a sensor's frame at another.
+/// The transform from a camera's optical frame, when `picture` was taken, into the frame `sensor` at the moment `then`.
 pub fn camera_in(sensor: &str, then: Moment, picture: &CameraFrame, tf: &Transforms) -> Result<Pose, String> {
     let camera = optical_frame(&picture.frame.header.frame_id, tf)?;
-    // If odometry cannot tell how the robot moved, the two must be of one moment.
-    let is_simultaneous = || !Check::Simultaneity.fails(then.apart_from(picture.moment()) > SAME_MOMENT);
-    let pose = tf.lookup_across((&camera, picture.moment()), (sensor, then));
-    let pose = pose
-        .or_else(|error| if is_simultaneous() { tf.lookup_at(&camera, sensor, picture.moment()) } else { Err(error) });
+    let pose = match tf.lookup_across((&camera, picture.moment()), (sensor, then)) {
+        // Odometry cannot tell how the robot moved. That does not matter if it had no time to move.
+        Err(_) if !Check::Simultaneity.fails(then.apart_from(picture.moment()) > SAME_MOMENT) => {
+            tf.lookup_at(&camera, sensor, picture.moment())
+        }
+        pose => pose,
+    };
     pose.map_err(|error| error.to_string())
 }
 
-/// In this time, a robot that turns fast turns by about a degree.
-pub const SAME_MOMENT: Duration = Duration::from_millis(20);
-
 impl Optics {
-    /// That of a frame, by the calibration that went with `topic` when the frame was taken.
+    /// The optics of a frame, from the `camera_info` that the image topic `topic` had when the frame was taken. `topic`
+    /// need not be the frame's own, as a picture and its aligned depth can share a calibration.
     pub async fn of(frame: &CameraFrame, topic: &str, context: &Context) -> Result<Observation<Self>, String> {
         let info = ImageTopic::parse(topic).camera_info();
         let infos = &context.robot.camera_infos;
@@ -159,27 +177,31 @@ impl Optics {
     }
 }
 
-/// By `image_geometry`, a stereo pair's second camera has the first one's frame, and its place in
-/// `P`. Many drivers give it a frame of its own as well, and then the baseline must not count twice.
+/// Where the lens is in the frame `frame_id`.
+///
+/// By the convention of `image_geometry`, the second camera of a stereo pair uses the first one's frame, and gives its
+/// offset in the matrix `P`. Many drivers fill in `P` but also give the camera its own frame. TF then has the baseline
+/// already, and it must not be counted twice.
 fn origin_of(calibration: &Calibration, frame_id: &str, tf: &Transforms) -> DVec3 {
     let offset = calibration.stereo_offset();
     let is_first_camera =
         |pose: &DAffine3| pose.translation.distance(-offset) < offset.length() / 4.0 && pose.z_axis.z > 0.99;
     let has_own_frame = || {
-        let is_named_apart = !calibration.frame_id.is_empty() && calibration.frame_id != frame_id;
-        is_named_apart
+        let has_other_frame_id = !calibration.frame_id.is_empty() && calibration.frame_id != frame_id;
+        has_other_frame_id
             || optical_frame(frame_id, tf)
                 .is_ok_and(|optical| tf.fixed_neighbours(&optical).iter().any(is_first_camera))
     };
     if offset == DVec3::ZERO || has_own_frame() { DVec3::ZERO } else { offset }
 }
 
-/// Whether a frame has a `camera_info` of its own, even if that has yet to be heard.
+/// Whether a frame's topic has its own `camera_info`, even if no message has arrived on that yet.
 pub fn has_calibration(frame: &CameraFrame, context: &Context) -> bool {
     let info = ImageTopic::parse(&frame.topic).camera_info();
     context.robot.camera_infos.has(&info) || context.robot.graph().has_publisher(&info)
 }
 
+/// A frame's width and height, or why the frame is unusable.
 pub fn size_of(frame: &Frame) -> Result<(u32, u32), String> {
     frame.check().map_err(|fault| fault.to_string())
 }

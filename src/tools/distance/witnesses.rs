@@ -1,7 +1,10 @@
-//! Checks depth cameras against the scanners and lidars that share their view.
+//! Cross-checks range sensors that share a view.
 //!
-//! What is wrong with a sensor's scale or mount is wrong in all its frames. So the newest depth is
-//! compared, whichever picture is being measured.
+//! A [`Witness`] is one reading of a laser scanner or a lidar. [`check_depth`] compares a depth camera with such
+//! readings, and [`check_scan`] compares a scan with the depth cameras.
+//!
+//! A wrong scale or mount affects all of a sensor's frames. So the newest data is compared, whichever picture is being
+//! measured.
 
 use std::time::Duration;
 
@@ -18,8 +21,9 @@ use crate::sensors::wait::MAX_DELAY;
 use crate::sensors::{CameraFrame, CloudReading, Moment, Scan, Stamp};
 use crate::tools::{Context, off_thread};
 
-/// A witness that is silent for this long is done without.
-const PATIENCE: Duration = Duration::from_secs(1);
+/// How long to wait for a scan before going on without it. Clouds get twice as long.
+const SCAN_TIMEOUT: Duration = Duration::from_secs(1);
+/// The most scanners, or depth cameras, that one sensor is compared with.
 const MAX_WITNESSES: usize = 4;
 
 /// What a scanner or a lidar saw at one moment.
@@ -28,56 +32,62 @@ pub struct Witness {
     topic: String,
     frame_id: String,
     moment: Moment,
-    data: Data,
+    data: WitnessData,
 }
 
 #[derive(Clone)]
-enum Data {
+enum WitnessData {
     Scan(Scan),
     Cloud(CloudReading),
 }
 
 impl Witness {
+    /// A witness from a scan that was taken at `time`.
     pub fn of_scan(topic: &str, scan: &Scan, time: Time) -> Self {
         let stamp = if scan.header.stamp_ns > 0 { Stamp::Other(scan.header.stamp_ns) } else { Stamp::Unusable };
         let frame_id = scan.header.frame_id.clone();
-        Self { topic: topic.to_owned(), frame_id, moment: Moment { time, stamp }, data: Data::Scan(scan.clone()) }
+        Self {
+            topic: topic.to_owned(),
+            frame_id,
+            moment: Moment { time, stamp },
+            data: WitnessData::Scan(scan.clone()),
+        }
     }
 
     fn of_cloud(reading: CloudReading) -> Self {
         let frame_id = reading.cloud.header.frame_id.clone();
-        Self { topic: reading.topic.clone(), frame_id, moment: reading.moment, data: Data::Cloud(reading) }
+        Self { topic: reading.topic.clone(), frame_id, moment: reading.moment, data: WitnessData::Cloud(reading) }
     }
 
     fn sweep(&self) -> Option<Sweep> {
         match &self.data {
-            Data::Scan(scan) => Some(Sweep::of_scan(scan)),
-            Data::Cloud(reading) => {
+            WitnessData::Scan(scan) => Some(Sweep::of_scan(scan)),
+            WitnessData::Cloud(reading) => {
                 Some(Sweep::of_cloud(&reading.cloud.plausible_points().ok()?, names_optical_frame(&self.frame_id)))
             }
         }
     }
 }
 
-/// The cloud of each lidar that is nearest to a moment. A depth camera's own cloud is among them, as
-/// it is in metres whatever the unit of its depth.
+/// The cloud nearest to a moment on each topic, unless it is in doubt. A depth camera's own cloud is included: it is
+/// always in metres, so it exposes a depth image with the wrong unit.
 pub async fn clouds_near(moment: Moment, context: &Context) -> Vec<CloudReading> {
     let topics = context.robot.graph().clouds().len();
     if topics == 0 {
         return Vec::new();
     }
-    let clouds = tokio::time::timeout(PATIENCE * 2, context.robot.clouds.nearest(moment, topics)).await;
+    let clouds = tokio::time::timeout(SCAN_TIMEOUT * 2, context.robot.clouds.nearest(moment, topics)).await;
     clouds.unwrap_or_default().into_iter().filter(|cloud| cloud.doubt.is_empty()).collect()
 }
 
-/// Doubts a depth camera that a scanner or a lidar contradicts. One that is itself in doubt is no witness.
+/// Doubts a depth camera if a scanner or a lidar contradicts it. Readings that are themselves in doubt are not used.
 pub async fn check_depth(depth_topic: &str, context: &Context) -> Doubt {
     let graph = context.robot.graph();
     if context.robot.transforms.is_empty() {
         return Doubt::default();
     }
     let scans = graph.scans().into_iter().take(MAX_WITNESSES).map(|topic| async {
-        let observed = tokio::time::timeout(PATIENCE, context.robot.read_scan(topic)).await.ok()?.ok()?;
+        let observed = tokio::time::timeout(SCAN_TIMEOUT, context.robot.read_scan(topic)).await.ok()?.ok()?;
         let scan = Witness::of_scan(&topic.name, &observed.trusted()?.message, observed.time?);
         Some(compare(depth_topic, scan, context).await)
     });
@@ -89,8 +99,8 @@ pub async fn check_depth(depth_topic: &str, context: &Context) -> Doubt {
     by_scans.into_iter().flatten().chain(by_clouds).fold(Doubt::default(), |all, doubt| all.and(&doubt))
 }
 
-/// Doubts a scan that a depth camera contradicts. Clouds are costly, so they are asked only about a
-/// scan without a single return, which may be a blind scanner's.
+/// Doubts a scan if a depth camera contradicts it. Clouds are costly, so they are compared only with a scan that has no
+/// returns at all, which may mean that the scanner is blind.
 pub async fn check_scan(scan: Witness, context: &Context) -> Doubt {
     let is_depth = |topic: &String| context.cameras.current(Some(topic)).is_ok_and(|frame| frame.frame.is_depth());
     let depths = context.cameras.status().into_iter().map(|camera| camera.topic).filter(is_depth);
@@ -98,10 +108,11 @@ pub async fn check_scan(scan: Witness, context: &Context) -> Doubt {
     for topic in depths.take(MAX_WITNESSES) {
         doubt.add(&compare(&topic, scan.clone(), context).await);
     }
-    if matches!(&scan.data, Data::Scan(data) if !data.has_return()) {
+    if matches!(&scan.data, WitnessData::Scan(data) if !data.has_return()) {
         for cloud in clouds_near(scan.moment, context).await.into_iter().map(Witness::of_cloud) {
             let topic = cloud.topic.clone();
-            doubt.add(&disagreement(&scan.topic, &topic, cloud_contradicts(cloud, scan.clone(), context).await));
+            let is_contradicted = cloud_contradicts(cloud, scan.clone(), context).await;
+            doubt.add(&disagreement(&scan.topic, &topic, is_contradicted));
         }
     }
     doubt
@@ -109,7 +120,7 @@ pub async fn check_scan(scan: Witness, context: &Context) -> Doubt {
 
 async fn compare(depth_topic: &str, witness: Witness, context: &Context) -> Doubt {
     let other = witness.topic.clone();
-    disagreement(depth_topic, &other, contradicts(depth_topic, witness, context).await)
+    disagreement(depth_topic, &other, depth_contradicts(depth_topic, witness, context).await)
 }
 
 fn disagreement(one: &str, other: &str, is_contradicted: Option<bool>) -> Doubt {
@@ -120,7 +131,7 @@ fn disagreement(one: &str, other: &str, is_contradicted: Option<bool>) -> Doubt 
     })
 }
 
-/// `None` if the two cannot be compared.
+/// Whether a cloud contradicts a scan, or `None` if the two cannot be compared.
 async fn cloud_contradicts(cloud: Witness, scan: Witness, context: &Context) -> Option<bool> {
     let tf = &context.robot.transforms;
     if tf.is_above_robot(&cloud.frame_id) || cloud.moment.apart_from(scan.moment) > MAX_DELAY {
@@ -131,8 +142,8 @@ async fn cloud_contradicts(cloud: Witness, scan: Witness, context: &Context) -> 
     off_thread(move || Some(cloud.sweep()?.contradicts(&scan.sweep()?, into_scanner))).await
 }
 
-/// `None` if the two cannot be compared.
-async fn contradicts(depth_topic: &str, witness: Witness, context: &Context) -> Option<bool> {
+/// Whether a depth camera contradicts a witness, or `None` if the two cannot be compared.
+async fn depth_contradicts(depth_topic: &str, witness: Witness, context: &Context) -> Option<bool> {
     let tf = &context.robot.transforms;
     let frames = context.cameras.past(Some(depth_topic)).ok()?;
     let depth = frames.into_iter().min_by_key(|depth| depth.moment().apart_from(witness.moment))?;
@@ -140,16 +151,17 @@ async fn contradicts(depth_topic: &str, witness: Witness, context: &Context) -> 
     if !is_comparable || tf.is_above_robot(&witness.frame_id) || tf.is_on_other_robot(&witness.frame_id) {
         return None;
     }
-    let view = viewpoint_of(&depth, context).await?;
+    let optics = optics_of(&depth, context).await?;
     tf.catch_up(&witness.frame_id, witness.moment).await;
     let camera = *camera_in(&witness.frame_id, witness.moment, &depth, tf).ok()?.trusted()?;
-    let into_witness = (camera * DAffine3::from_translation(view.origin)).as_affine3a();
+    let into_witness = (camera * DAffine3::from_translation(optics.origin)).as_affine3a();
     let map = decode(&depth).await.ok()?;
-    off_thread(move || Some(Sweep::of_depth(&map, &view.lens).contradicts(&witness.sweep()?, into_witness))).await
+    off_thread(move || Some(Sweep::of_depth(&map, &optics.lens).contradicts(&witness.sweep()?, into_witness))).await
 }
 
-/// Aligned depth may have no calibration but that of its picture.
-async fn viewpoint_of(depth: &CameraFrame, context: &Context) -> Option<Optics> {
+/// A depth frame's optics, unless they are in doubt. Aligned depth may have no calibration of its own, and then its
+/// colour camera's is used.
+async fn optics_of(depth: &CameraFrame, context: &Context) -> Option<Optics> {
     if let Ok(own) = Optics::of(depth, &depth.topic, context).await {
         return own.trusted().copied();
     }

@@ -1,11 +1,12 @@
-//! Which frames of TF are this robot's: its body, the frames in which it moves, and its neighbours'.
+//! The methods of [`Transforms`] that find the robot in the tree: its body, the frames in which it moves (such as the
+//! map), and the frames that belong to other robots.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::track::Track;
 use super::tree::Tree;
-use super::{Transforms, plain};
+use super::{Transforms, normalise};
 use crate::clock::Time;
 use crate::conventions::{BODY_FRAMES, last_word, names_downward_frame};
 
@@ -18,23 +19,32 @@ impl Transforms {
         })
     }
 
-    /// The frame of this name that is this robot's, by its prefix. Among several robots, none is guessed.
+    /// Finds this robot's frame called `name`, which may have a prefix, as in `r1/base_link`.
+    ///
+    /// A prefix that matches the node's namespace is preferred, and then no prefix. Any other prefix is accepted only
+    /// if the node has no namespace and there is just one such frame, so we never guess among several robots.
     fn own_frame<'a>(&self, tree: &'a Tree, name: &str) -> Option<&'a str> {
         let named: BTreeSet<_> = tree.frames().filter(|frame| last_word(frame) == name).collect();
         let has_own_prefix = |frame: &&str| {
             frame.rsplit_once('/').is_some_and(|(prefix, _)| self.namespace.ends_with(&format!("/{prefix}")))
         };
-        let only = named.first().filter(|_| self.namespace == "/" && named.len() == 1);
-        named.iter().copied().find(has_own_prefix).or(named.get(name).copied()).or(only.copied())
+        if let Some(prefixed) = named.iter().copied().find(has_own_prefix) {
+            return Some(prefixed);
+        }
+        if let Some(unprefixed) = named.get(name) {
+            return Some(unprefixed);
+        }
+        if self.namespace == "/" && named.len() == 1 { named.first().copied() } else { None }
     }
 
     /// Whether TF puts a frame on a body that is not this robot's.
     pub fn is_on_other_robot(&self, frame: &str) -> bool {
         let robot = self.robot_frame();
         let tree = self.tree.lock();
-        let above = tree.ancestry(plain(frame));
+        let above = tree.ancestry(normalise(frame));
         let is_body = |name: &str| {
-            // A camera or an arm may have a `base_link` of its own, but that does not drive about.
+            // A camera or an arm may have a frame such as `camera_base_link`. Such a name counts as a body only if
+            // there is a moving link above it.
             let drives = || tree.moving_link_above(name).is_some();
             BODY_FRAMES[..2].iter().any(|body| last_word(name) == *body || (name.ends_with(body) && drives()))
         };
@@ -43,11 +53,9 @@ impl Transforms {
         if above.contains(&robot.as_str()) || own.contains(body) {
             return false;
         }
-        // Two frames of one robot may be unconnected for a while. With no other body there is no other robot.
-        let prefix = |name: &str| {
-            name.len() - BODY_FRAMES.iter().find(|body| name.ends_with(*body)).map_or(0, |body| body.len())
-        };
-        tree.frames().any(|other| (other == robot || is_body(other)) && other[..prefix(other)] != body[..prefix(body)])
+        // Two body frames of one robot may be unconnected for a while. So this body is another robot's only if the
+        // tree also has a body with a different prefix.
+        tree.frames().any(|other| (other == robot || is_body(other)) && body_prefix(other) != body_prefix(body))
     }
 
     /// Whether the z axis of the robot's body points down, as an aircraft's or a boat's does.
@@ -58,26 +66,30 @@ impl Transforms {
         let world = self.reference_for(&robot);
         // Which way is up does not depend on how old the pose is.
         match self.lookup(&robot, &world).map(|pose| pose.regardless().z_axis.z) {
-            Ok(z) if world != robot => (if names_downward_frame(&world) { -z } else { z }) < DOWNWARD,
+            Ok(z) if world != robot => {
+                let upward = if names_downward_frame(&world) { -z } else { z };
+                upward < DOWNWARD
+            }
             _ => names_downward_frame(&robot),
         }
     }
 
-    /// How long before a time the robot's own motion had a stamp. That dates a message whose stamp
-    /// cannot be compared with the wall clock.
+    /// How long before `time` the robot's own motion was stamped `stamp_ns`. This gives the age of a message whose
+    /// stamp is not on the wall clock, as in a simulator.
     pub fn delay_of(&self, stamp_ns: i64, time: Time) -> Option<Duration> {
-        self.ask_own_motion(|track| track.delay_of(stamp_ns, time))?
+        self.read_own_motion(|track| track.delay_of(stamp_ns, time))?
     }
 
-    /// Whether the robot's own motion has stamps that advance.
+    /// Whether the stamps of the robot's own motion advance, so that they can serve as a clock.
     pub fn has_clock(&self) -> bool {
-        self.ask_own_motion(Track::has_advanced).unwrap_or(false)
+        self.read_own_motion(Track::has_advanced).unwrap_or(false)
     }
 
-    fn ask_own_motion<T>(&self, ask: impl FnOnce(&Track) -> T) -> Option<T> {
+    /// Reads the first moving link above the robot's body, which is usually its odometry.
+    fn read_own_motion<T>(&self, read: impl FnOnce(&Track) -> T) -> Option<T> {
         let robot = self.robot_frame();
         let tree = self.tree.lock();
-        Some(ask(tree.links[tree.moving_link_above(&robot)?].main()))
+        Some(read(tree.links[tree.moving_link_above(&robot)?].latest_track()))
     }
 
     /// The frame in which to say where `frame` is: the map above it, or else the top of its tree.
@@ -85,21 +97,29 @@ impl Transforms {
         self.named_or_top("map", frame)
     }
 
-    /// The highest frame above `frame` that moves smoothly: a map's can jump.
+    /// The `odom` frame above `frame`, or else the top of its tree. Motion in it is smooth, whereas a pose in the map
+    /// can jump.
     pub fn odometry_frame(&self, frame: &str) -> String {
         self.named_or_top("odom", frame)
     }
 
+    /// The nearest frame at or above `frame` that is called `word`, with any prefix, or else the top of the tree.
     fn named_or_top(&self, word: &str, frame: &str) -> String {
         let tree = self.tree.lock();
-        let above = tree.ancestry(plain(frame));
-        above.iter().find(|name| last_word(name) == word).or(above.last()).map_or(frame, |name| name).to_owned()
+        let above = tree.ancestry(normalise(frame));
+        let named = above.iter().find(|name| last_word(name) == word);
+        named.or(above.last()).copied().unwrap_or(frame).to_owned()
     }
 
     /// Whether a frame is one in which the robot moves, such as the map's.
     pub fn is_above_robot(&self, frame: &str) -> bool {
         let robot = self.robot_frame();
         let tree = self.tree.lock();
-        tree.moving_link_above(&robot).is_some_and(|link| tree.ancestry(link)[1..].contains(&plain(frame)))
+        tree.moving_link_above(&robot).is_some_and(|link| tree.ancestry(link)[1..].contains(&normalise(frame)))
     }
+}
+
+/// What comes before the usual name of a body, such as `r2/` in `r2/base_link`. Any other name is returned whole.
+fn body_prefix(frame: &str) -> &str {
+    BODY_FRAMES.iter().find_map(|body| frame.strip_suffix(body)).unwrap_or(frame)
 }

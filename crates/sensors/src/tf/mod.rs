@@ -1,8 +1,13 @@
-//! The transform tree.
+//! The transform tree, built from `/tf` and `/tf_static`.
 //!
-//! [`Transforms`] answers where one frame is in another, as an [`Observation`]. Its `Tree` has a
-//! `Link` for each frame. A link keeps a `Track` for each of its publishers, so that two which
-//! disagree are noticed, and a track keeps that publisher's transforms in the order of their stamps.
+//! [`Transforms`] takes in each [`StampedTransform`], and answers where one frame is in another. The answer is a
+//! [`Pose`], which carries any doubt about it, or a [`TfError`].
+//!
+//! - `tree`: all frames, and the path between two of them. It has one link for each child frame.
+//! - `link`: one frame's link to its parent. It has one track for each publisher, so that conflicts are noticed.
+//! - `track`: the history of one publisher's transforms for one link.
+//! - `rigid`: the translation and rotation that a track stores.
+//! - `body`: finds the robot's own frames in the tree.
 
 mod body;
 mod link;
@@ -24,17 +29,18 @@ use crate::clock::{Clock, Time};
 use crate::doubt::{Check, Doubt, Observation};
 use crate::wait;
 use rigid::Rigid;
-use track::LinkRole;
+use track::{LinkRole, Track};
 use tree::{FrameChain, Tree};
 
-/// Transforms are kept for as long as frames are, and this much more for a slow model to look at one.
+/// Transforms are kept this much longer than camera frames, as a slow model may ask about a frame well after it was
+/// shown.
 const BUFFER_MARGIN: Duration = Duration::from_secs(30);
 const LONGEST_BUFFER: Duration = Duration::from_secs(150);
-/// After this long without news of a moving link, its frame may be anywhere.
+/// If a moving link has not been updated for this long, its frame could be anywhere.
 pub const STALE_AFTER: Duration = Duration::from_secs(2);
-/// How long a new subscription may take to hear all publishers: longer than the 3 s between Fast
-/// DDS's heartbeats, which are what offer a latched message again.
-const FILLING: Duration = Duration::from_secs(5);
+/// How long a new subscription may take to hear from every publisher. Fast DDS offers a latched message again with each
+/// heartbeat, and those are 3 s apart, so this must be longer.
+const DISCOVERY_TIME: Duration = Duration::from_secs(5);
 /// How often the static transforms are read again while two of them contradict each other.
 const REREAD_INTERVAL: Duration = Duration::from_secs(30);
 
@@ -50,7 +56,8 @@ pub struct StampedTransform {
     pub stamp_ns: Option<u64>,
 }
 
-/// What takes points from one frame into another. It has no time if all links between them are static.
+/// A transform that takes points from one frame into another. Its `time` is `None` if all links between the two frames
+/// are static.
 pub type Pose = Observation<DAffine3>;
 
 /// Why there is no pose.
@@ -65,17 +72,21 @@ pub enum TfError {
     NotAtThatTime(String),
 }
 
-/// The transforms that have been heard.
+/// All transforms received so far, and the lookups on them.
 pub struct Transforms {
+    /// The frame of the robot's body, if the user has named it.
     robot_frame: Option<String>,
     namespace: String,
+    /// How long transforms are kept.
     buffer: Duration,
     tree: Mutex<Tree>,
     clock: Arc<dyn Clock>,
-    filling_until: Mutex<Time>,
-    /// When the static transforms were last read again.
-    reread: Mutex<Option<Time>>,
-    heard: Notify,
+    /// Until this time, a new subscription may not have heard from every publisher.
+    discovery_until: Mutex<Time>,
+    /// When we last asked to resubscribe to the static transforms.
+    last_reread: Mutex<Option<Time>>,
+    /// Notified for each transform that arrives.
+    changed: Notify,
 }
 
 impl Transforms {
@@ -86,54 +97,60 @@ impl Transforms {
             namespace: namespace.to_owned(),
             buffer: (history + BUFFER_MARGIN).min(LONGEST_BUFFER),
             tree: Mutex::default(),
-            filling_until: Mutex::new(clock.now()),
-            reread: Mutex::default(),
-            heard: Notify::new(),
+            discovery_until: Mutex::new(clock.now()),
+            last_reread: Mutex::default(),
+            changed: Notify::new(),
             clock,
         }
     }
 
-    /// Notes that a TF topic has just been subscribed to.
+    /// Notes that a TF topic has just been subscribed to, so that [`Self::wait_for`] waits for its publishers.
     pub(super) fn expect_more(&self) {
-        *self.filling_until.lock() = self.clock.now() + FILLING;
+        *self.discovery_until.lock() = self.clock.now() + DISCOVERY_TIME;
     }
 
-    /// Whether to subscribe to the static transforms anew. Of two that contradict each other, one
-    /// may be from a node that has ended, as after a restart with a new calibration. Only those
-    /// whose publishers still run are sent again, and the others are then forgotten.
+    /// Whether to resubscribe to the static transforms, in order to settle a conflict between two of them.
+    ///
+    /// One of the two may be from a node that has exited, as after a restart with a new calibration. A new subscription
+    /// receives only the transforms whose publishers still run, and a later call of this function forgets the others.
     pub(super) fn wants_static_again(&self) -> bool {
         let now = self.clock.now();
-        let mut reread = self.reread.lock();
+        let mut last_reread = self.last_reread.lock();
         let mut tree = self.tree.lock();
-        if let Some(time) = reread.filter(|time| now.since(*time) > FILLING) {
-            tree.links.values_mut().for_each(|link| link.forget_static_before(time));
+        if let Some(time) = *last_reread
+            && now.since(time) > DISCOVERY_TIME
+        {
+            for link in tree.links.values_mut() {
+                link.forget_static_before(time);
+            }
         }
-        let is_due = reread.is_none_or(|time| now.since(time) > REREAD_INTERVAL);
-        let is_wanted = is_due && tree.links.values().any(|link| link.has_static_rival(now));
+        let is_due = last_reread.is_none_or(|time| now.since(time) > REREAD_INTERVAL);
+        let is_wanted = is_due && tree.links.values().any(|link| link.has_static_conflict(now));
         if is_wanted {
-            *reread = Some(now);
+            *last_reread = Some(now);
         }
         is_wanted
     }
 
-    /// Repeats a failed lookup as transforms come, for as long as the tree may still be filling.
+    /// Runs a lookup. If it fails while a new subscription is still discovering publishers, it is retried as transforms
+    /// arrive.
     pub async fn wait_for<T, E>(&self, lookup: impl Fn(&Self) -> Result<T, E>) -> Result<T, E> {
-        let patience = self.filling_until.lock().since(self.clock.now());
-        wait::until(|| lookup(self).is_ok(), &self.heard, patience, &*self.clock).await;
+        let timeout = self.discovery_until.lock().since(self.clock.now());
+        wait::until(|| lookup(self).is_ok(), &self.changed, timeout, &*self.clock).await;
         lookup(self)
     }
 
-    /// Whether transforms that place a frame or the robot at a moment may still be on their way.
+    /// Whether the transforms that place `frame` or the robot at `moment` are missing, but may still arrive.
     pub fn is_behind(&self, frame: &str, moment: Moment) -> bool {
         let robot = self.robot_frame();
         let tree = self.tree.lock();
-        let links = [tree.ancestry(plain(frame)), tree.ancestry(&robot)].concat();
-        links.into_iter().filter_map(|child| tree.links.get(child)).any(|link| link.main().is_behind(moment))
+        let links = [tree.ancestry(normalise(frame)), tree.ancestry(&robot)].concat();
+        links.into_iter().filter_map(|child| tree.links.get(child)).any(|link| link.latest_track().is_behind(moment))
     }
 
-    /// Waits for such transforms.
+    /// Waits for as long as [`Self::is_behind`] holds, up to a short timeout.
     pub async fn catch_up(&self, frame: &str, moment: Moment) {
-        wait::while_behind(|| self.is_behind(frame, moment), &self.heard, moment.time, &*self.clock).await;
+        wait::while_behind(|| self.is_behind(frame, moment), &self.changed, moment.time, &*self.clock).await;
     }
 
     /// Forgets all transforms.
@@ -141,20 +158,25 @@ impl Transforms {
         *self.tree.lock() = Tree::default();
     }
 
+    /// Stores a transform, and wakes the lookups that are waiting.
     pub(super) fn add(&self, new: &StampedTransform, arrival: Arrival) {
         self.tree.lock().add(new, arrival, self.buffer);
-        self.heard.notify_waiters();
+        self.changed.notify_waiters();
     }
 
-    /// Says that frames have lately been dropped for lack of room, if they have.
+    /// A warning for the user, if frames were recently evicted because the tree was full.
     pub(super) fn limit_reached(&self) -> Option<String> {
         self.tree.lock().limit_reached(self.clock.now())
     }
 
-    /// The doubts that there are now about any link.
+    /// The current doubts about all links.
     pub fn doubt(&self) -> Doubt {
         let now = self.clock.now();
-        self.tree.lock().links.iter().fold(Doubt::default(), |doubt, (child, link)| doubt.and(&link.check(now, child)))
+        let mut doubt = Doubt::default();
+        for (child, link) in &self.tree.lock().links {
+            doubt.add(&link.check(now, child));
+        }
+        doubt
     }
 
     /// Whether no transform has been heard.
@@ -162,68 +184,68 @@ impl Transforms {
         self.tree.lock().links.is_empty()
     }
 
-    /// Where `frame` is in `reference`, at the latest time that TF can tell.
+    /// Where `frame` is in `reference`, at the latest time for which the links between them are known.
     pub fn lookup(&self, frame: &str, reference: &str) -> Result<Pose, TfError> {
-        let (frame, reference) = (plain(frame), plain(reference));
+        let (frame, reference) = (normalise(frame), normalise(reference));
         let now = self.clock.now();
         let tree = self.tree.lock();
         let path = tree.path(frame, reference)?;
-        let moving =
-            || path.links().map(|child| tree.links[child].main()).filter(|track| track.role != LinkRole::Static);
-        let others_advance = moving().any(|track| track.has_advanced());
-        // A localiser's correction holds for a while, so it holds the rest back only once it is stale.
-        let holds_back = |&(role, time): &(LinkRole, Time)| role == LinkRole::Motion || now.since(time) > STALE_AFTER;
-        let last_known = || moving().map(|track| (track.role, track.last_known(others_advance)));
-        let time = last_known().filter(holds_back).map(|(_, time)| time).min();
-        let time = time.or_else(|| last_known().map(|(_, time)| time).min());
-
+        let time = latest_common_time(&tree, &path, now);
         let at = time.unwrap_or(now);
-        let pose = compose(&path, |child| {
+        let (pose, doubt) = compose(&path, |child| {
             let link = &tree.links[child];
-            Ok((link.main().around(at), link.check(at, child)))
+            Ok((link.latest_track().pose_near(at), link.check(at, child)))
         })?;
         let age = now.since(at);
         let staleness = Check::Age.doubt_if(age > STALE_AFTER, || {
             format!("the pose of {frame} is stale: TF has not moved on for {} s", age.as_secs())
         });
-        Ok(Observation::new(pose.0, time, pose.1.and(&staleness)))
+        Ok(Observation::new(pose, time, doubt.and(&staleness)))
     }
 
     /// Where `frame` was in `reference` at a moment.
     pub fn lookup_at(&self, frame: &str, reference: &str, moment: Moment) -> Result<Pose, TfError> {
         let tree = self.tree.lock();
-        let path = tree.path(plain(frame), plain(reference))?;
-        // Each link is read by itself, so that a slow one does not hold the others back in time.
+        let path = tree.path(normalise(frame), normalise(reference))?;
+        // Each link is read at the moment itself, so that one which is seldom published does not make the rest old.
         let (pose, doubt) = compose(&path, |child| {
             tree.links[child].at(moment, child).ok_or_else(|| TfError::NotAtThatTime(child.to_owned()))
         })?;
         let is_static = path.links().all(|child| tree.links[child].is_static());
-        Ok(Observation::new(pose, Some(moment.time).filter(|_| !is_static), doubt))
+        let time = if is_static { None } else { Some(moment.time) };
+        Ok(Observation::new(pose, time, doubt))
     }
 
-    /// Takes points from one frame at one moment into another frame at another, by the robot's odometry.
+    /// Takes points from one frame at one moment into another frame at another moment. The robot's odometry gives the
+    /// motion in between.
     pub fn lookup_across(&self, from: (&str, Moment), into: (&str, Moment)) -> Result<Pose, TfError> {
         let fixed = self.odometry_frame(from.0);
         let mut doubt = Doubt::default();
         let source = self.lookup_at(from.0, &fixed, from.1)?.inherit(&mut doubt);
         let target = self.lookup_at(into.0, &fixed, into.1)?.inherit(&mut doubt);
         let tree = self.tree.lock();
-        for child in tree.path(plain(from.0), &fixed)?.links() {
-            doubt.add(&tree.links[child].main().check_way(from.1.time, into.1.time, child));
+        for child in tree.path(normalise(from.0), &fixed)?.links() {
+            doubt.add(&tree.links[child].latest_track().check_continuity(from.1.time, into.1.time, child));
         }
         Ok(Observation::new(target.inverse() * source, Some(from.1.time), doubt))
     }
 
+    /// The parent of a frame, or `None` for a root or an unknown frame.
     pub fn parent(&self, frame: &str) -> Option<String> {
-        Some(self.tree.lock().links.get(plain(frame))?.parent().to_owned())
+        Some(self.tree.lock().links.get(normalise(frame))?.parent().to_owned())
     }
 
+    /// The frames whose parent is `frame`.
     pub fn children(&self, frame: &str) -> Vec<String> {
         let tree = self.tree.lock();
-        tree.links.iter().filter(|(_, link)| link.parent() == plain(frame)).map(|(child, _)| child.clone()).collect()
+        tree.links
+            .iter()
+            .filter(|(_, link)| link.parent() == normalise(frame))
+            .map(|(child, _)| child.clone())
+            .collect()
     }
 
-    /// Where each frame that is fixed to this one lies in it.
+    /// The pose, in `frame`, of each frame that is joined to it by static links alone. Poses in doubt are left out.
     pub fn fixed_neighbours(&self, frame: &str) -> Vec<DAffine3> {
         let frames: Vec<_> = self.tree.lock().frames().map(str::to_owned).collect();
         let poses = frames.iter().filter_map(|other| self.lookup(other, frame).ok());
@@ -231,24 +253,43 @@ impl Transforms {
     }
 }
 
-/// Chains the links of a path, each as `read` gives it.
+/// The latest time for which all moving links of a path are known, or `None` if the path is static.
+fn latest_common_time(tree: &Tree, path: &FrameChain<'_>, now: Time) -> Option<Time> {
+    let moving: Vec<&Track> = path
+        .links()
+        .map(|child| tree.links[child].latest_track())
+        .filter(|track| track.role != LinkRole::Static)
+        .collect();
+    let others_advance = moving.iter().any(|track| track.has_advanced());
+    let last_known = || moving.iter().map(|track| (track.role, track.last_known(others_advance)));
+    // A localiser's correction stays valid for a while, so it limits the time only once it is stale, or if no other
+    // link moves.
+    let limits_time = |&(role, time): &(LinkRole, Time)| role == LinkRole::Motion || now.since(time) > STALE_AFTER;
+    let time = last_known().filter(limits_time).map(|(_, time)| time).min();
+    time.or_else(|| last_known().map(|(_, time)| time).min())
+}
+
+/// Multiplies the links of a path into one transform, and collects their doubts. `read` gives each link's transform,
+/// by its child frame.
 fn compose(
     path: &FrameChain<'_>,
     read: impl Fn(&str) -> Result<(Rigid, Doubt), TfError>,
 ) -> Result<(DAffine3, Doubt), TfError> {
     let mut doubt = Doubt::default();
-    let mut climb = |links: &[&str]| {
-        links.iter().try_fold(DAffine3::IDENTITY, |below, child| {
+    let mut into_common_ancestor = |links: &[&str]| {
+        let mut pose = DAffine3::IDENTITY;
+        for child in links {
             let (link, link_doubt) = read(child)?;
             doubt.add(&link_doubt);
-            Ok(link.to_affine() * below)
-        })
+            pose = link.to_affine() * pose;
+        }
+        Ok::<_, TfError>(pose)
     };
-    let pose = climb(&path.from_reference)?.inverse() * climb(&path.from_frame)?;
+    let pose = into_common_ancestor(&path.from_reference)?.inverse() * into_common_ancestor(&path.from_frame)?;
     Ok((pose, doubt))
 }
 
-/// ROS 1 drivers put a slash before frame names.
-fn plain(frame: &str) -> &str {
+/// A frame's name without white space around it, or the leading slash that drivers from ROS 1 add.
+fn normalise(frame: &str) -> &str {
     frame.trim().trim_start_matches('/')
 }

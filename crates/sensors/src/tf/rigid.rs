@@ -1,16 +1,18 @@
-//! A rigid motion, in the form in which it is interpolated and compared.
+//! [`Rigid`] transforms, in a form that is easy to interpolate, and the [`PoseTolerance`] within which two of them
+//! count as equal.
 
 use std::ops::{Add, Mul};
 
 use glam::{DAffine3, DQuat, DVec3};
 
+/// A translation and a rotation.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Rigid {
     translation: DVec3,
     rotation: DQuat,
 }
 
-/// How far two poses may differ.
+/// A distance and an angle: how far two poses may differ, or how far they do.
 #[derive(Debug, Clone, Copy)]
 pub struct PoseTolerance {
     pub metres: f64,
@@ -18,42 +20,48 @@ pub struct PoseTolerance {
 }
 
 impl Rigid {
-    /// There is none for values that are not numbers, or a quaternion of zeros.
+    /// Returns `None` if a value is not finite, or the quaternion is all zeros.
     pub fn new(translation: DVec3, rotation: DQuat) -> Option<Self> {
         let rotation = rotation.normalize();
         (translation.is_finite() && rotation.is_finite()).then_some(Self { translation, rotation })
     }
 
+    /// The same transform as a matrix, for chaining.
     pub fn to_affine(self) -> DAffine3 {
         DAffine3::from_rotation_translation(self.rotation, self.translation)
     }
 
-    /// This share of the way to another pose. A share above 1 goes on beyond it.
-    pub fn towards(self, other: Self, share: f64) -> Self {
-        let turn = DQuat::from_scaled_axis(self.turn_to(other) * share);
-        Self { translation: self.translation.lerp(other.translation, share), rotation: self.rotation * turn }
+    /// The pose at `fraction` of the way to `other`. A fraction above 1 extrapolates beyond it.
+    pub fn interpolate(self, other: Self, fraction: f64) -> Self {
+        let turn = DQuat::from_scaled_axis(self.rotation_to(other) * fraction);
+        Self { translation: self.translation.lerp(other.translation, fraction), rotation: self.rotation * turn }
     }
 
+    /// Whether both the distance and the angle to `other` are within the tolerance.
     pub fn is_near(self, other: Self, tolerance: PoseTolerance) -> bool {
-        let apart = self.apart_from(other);
+        let apart = self.distance_to(other);
         apart.metres <= tolerance.metres && apart.radians <= tolerance.radians
     }
 
-    /// Whether it lies on the way from one pose to another, give or take a step to the side and back.
+    /// Whether this pose lies on the way from `from` to `to`, allowing a detour of `side_step` out and back.
     pub fn is_between(self, from: Self, to: Self, side_step: PoseTolerance) -> bool {
-        let by_here = from.apart_from(self) + self.apart_from(to);
-        let allowed = from.apart_from(to) + side_step * 2.0;
-        by_here.metres <= allowed.metres && by_here.radians <= allowed.radians
+        let via_self = from.distance_to(self) + self.distance_to(to);
+        let allowed = from.distance_to(to) + side_step * 2.0;
+        via_self.metres <= allowed.metres && via_self.radians <= allowed.radians
     }
 
-    fn apart_from(self, other: Self) -> PoseTolerance {
-        PoseTolerance { metres: self.translation.distance(other.translation), radians: self.turn_to(other).length() }
+    fn distance_to(self, other: Self) -> PoseTolerance {
+        PoseTolerance {
+            metres: self.translation.distance(other.translation),
+            radians: self.rotation_to(other).length(),
+        }
     }
 
-    /// The shorter way round, as an axis whose length is the angle.
-    fn turn_to(self, other: Self) -> DVec3 {
+    /// The shortest rotation to `other`, as an axis whose length is the angle.
+    fn rotation_to(self, other: Self) -> DVec3 {
         let turn = self.rotation.inverse() * other.rotation;
-        if turn.w < 0.0 { -turn } else { turn }.to_scaled_axis()
+        let shortest = if turn.w < 0.0 { -turn } else { turn };
+        shortest.to_scaled_axis()
     }
 }
 

@@ -1,3 +1,5 @@
+//! Tests of [`Transforms`], on a manual clock.
+
 use super::*;
 use crate::Stamp;
 use crate::clock::ManualClock;
@@ -41,7 +43,7 @@ fn add(tf: &Rig, parent: &str, child: &str, x: f64, seconds: Option<f64>) {
     add_from(tf, 1, parent, child, x, seconds);
 }
 
-/// A frame's place in the odometry, unless it is in doubt.
+/// The x of a frame in `odom`, or `None` if it is in doubt.
 fn x(tf: &Rig, frame: &str) -> Option<f64> {
     tf.lookup(frame, "odom").unwrap().trusted().map(|pose| pose.translation.x)
 }
@@ -199,7 +201,9 @@ fn short_lived_frames_push_out_neither_old_nor_new_live_ones() {
         add(&tf, "odom", "base_link", 1.0, Some(1.0));
         add(&tf, "base_link", "laser", 0.5, None);
         tf.clock.advance_to(time(1.1));
-        (0..5000).for_each(|number| add(&tf, "base_link", &format!("tag{number}"), 0.0, stamp));
+        for number in 0..5000 {
+            add(&tf, "base_link", &format!("tag{number}"), 0.0, stamp);
+        }
         add(&tf, "map", "odom", 10.0, Some(1.0));
         assert_eq!(tf.lookup("laser", "map").unwrap().regardless().translation.x, 11.5);
         assert!(tf.tree.lock().links.len() <= tree::MAX_FRAMES);
