@@ -1,21 +1,24 @@
-//! From the text of a message's definition to the fields by which it is read.
+//! Turns the text of a message definition into the [`Field`]s that are needed to read such a message as JSON.
+//!
+//! [`fields_of`] uses the definition in the bag, and falls back on `common_types.txt`. A [`TypeResolver`] expands the
+//! nested types.
 
 use std::sync::LazyLock;
 
 use anyhow::{Context, ensure};
+use lookout_cdr::json::{Field, Kind, Repeat};
 use re_ros_msg::MessageSchema;
 use re_ros_msg::message_spec::{ArraySize, BuiltInType, ComplexType, MessageSpecification, Type, message_package};
 
 use super::storage::TopicDescription;
-use lookout_cdr::json::{Field, Kind, Repeat};
 
-/// A definition that names itself, or that doubles at each level, ends here.
+/// These limits stop a definition that contains itself, or whose size doubles with each level of nesting.
 const MAX_FIELDS: usize = 10_000;
 const MAX_DEPTH: usize = 32;
 
-/// For bags that hold no definitions, as Humble's SQLite ones do not.
-static COMMON: LazyLock<Vec<MessageSpecification>> = LazyLock::new(|| {
-    // The file has a type to a line: its name, a colon, and its fields between commas.
+/// Definitions of common types, for bags that hold none, such as the SQLite bags of Humble.
+static COMMON_TYPES: LazyLock<Vec<MessageSpecification>> = LazyLock::new(|| {
+    // Each line of the file is one type: its name, a colon, and its fields separated by commas.
     let parse = |line: &str| {
         let (name, fields) = line.split_once(':')?;
         Some(MessageSchema::parse(name, &fields.replace(',', "\n")).expect("the tests read each of them").spec)
@@ -23,46 +26,51 @@ static COMMON: LazyLock<Vec<MessageSpecification>> = LazyLock::new(|| {
     include_str!("common_types.txt").lines().filter_map(parse).collect()
 });
 
+/// The fields of a topic's message type, with all nested types expanded.
 pub fn fields_of(topic: &TopicDescription) -> anyhow::Result<Vec<Field>> {
-    ensure!(topic.encoding == "cdr", "its messages are {}, and not those of ROS 2", topic.encoding);
+    ensure!(topic.encoding == "cdr", "its messages are encoded as {}, but ROS 2 uses cdr", topic.encoding);
     ensure!(topic.type_name.contains("/msg/"), "it holds the events of a service or an action, and not messages");
     let name = topic.type_name.replace("/msg/", "/");
-    let own = match &topic.definition {
+    let from_bag = match &topic.definition {
         Some(text) => {
-            MessageSchema::parse(&name, text).map(|schema| [vec![schema.spec], schema.dependencies].concat())?
+            let schema = MessageSchema::parse(&name, text)?;
+            [vec![schema.spec], schema.dependencies].concat()
         }
         None => Vec::new(),
     };
-    Types { own, fields: 0 }.fields(&name, 0)
+    TypeResolver { from_bag, field_count: 0 }.fields(&name, 0)
 }
 
-struct Types {
-    own: Vec<MessageSpecification>,
-    fields: usize,
+/// Looks types up by name, first among the bag's definitions and then among the common ones.
+struct TypeResolver {
+    from_bag: Vec<MessageSpecification>,
+    /// How many fields have been expanded so far, at all levels.
+    field_count: usize,
 }
 
-impl Types {
+impl TypeResolver {
     fn fields(&mut self, name: &str, depth: usize) -> anyhow::Result<Vec<Field>> {
-        let found =
-            self.own.iter().chain(COMMON.iter()).find(|known| known.name.replace("/msg/", "/") == name).cloned();
+        let mut known = self.from_bag.iter().chain(COMMON_TYPES.iter());
+        let found = known.find(|known| known.name.replace("/msg/", "/") == name).cloned();
         let found =
             found.with_context(|| format!("the bag does not define the type {name}, and it is not a common one"))?;
-        self.fields += found.fields.len();
-        ensure!(self.fields <= MAX_FIELDS && depth <= MAX_DEPTH, "the definition of {name} is too large");
+        self.field_count += found.fields.len();
+        ensure!(self.field_count <= MAX_FIELDS && depth <= MAX_DEPTH, "the definition of {name} is too large");
         if found.fields.is_empty() {
             // A type with only constants is sent as one byte.
             return Ok(vec![Field { name: "unused".into(), kind: Kind::Unsigned(1), repeat: Repeat::Once }]);
         }
         let package = message_package(name).unwrap_or_default();
-        let field = |field: &re_ros_msg::message_spec::Field| {
+        let mut fields = Vec::new();
+        for field in &found.fields {
             let (element, repeat) = match &field.ty {
                 Type::Array { ty, size: ArraySize::Fixed(count) } => (&**ty, Repeat::Fixed(*count)),
                 Type::Array { ty, .. } => (&**ty, Repeat::Sequence),
-                one => (one, Repeat::Once),
+                single => (single, Repeat::Once),
             };
-            Ok(Field { name: field.name.clone(), kind: self.kind(element, package, depth)?, repeat })
-        };
-        found.fields.iter().map(field).collect()
+            fields.push(Field { name: field.name.clone(), kind: self.kind(element, package, depth)?, repeat });
+        }
+        Ok(fields)
     }
 
     fn kind(&mut self, element: &Type, own_package: &str, depth: usize) -> anyhow::Result<Kind> {

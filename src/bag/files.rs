@@ -1,4 +1,7 @@
-//! From a path to the open parts of a bag.
+//! Finds and opens the files of a bag.
+//!
+//! [`open`] takes the path that the user gave, and returns the [`Parts`]. A file that is compressed as a whole is first
+//! unpacked into the cache folder.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -14,13 +17,16 @@ use super::sqlite_file::SqliteFile;
 use super::storage::Storage;
 use crate::{cache, progress};
 
+/// The first bytes of all zstd data.
 pub const ZSTD_MAGIC: [u8; 4] = [0x28, 0xB5, 0x2F, 0xFD];
+/// The error for an MCAP file that holds ROS 1 messages.
 pub const ROS1_MCAP: &str = "its messages are those of ROS 1; convert the .bag that it was made from: pip install rosbags \
                              && rosbags-convert --src FILE.bag --dst FOLDER";
 const METADATA: &str = "metadata.yaml";
-/// Each stays open.
+/// Every file of a bag stays open, and so takes a file descriptor.
 const MAX_FILES: usize = 4096;
 
+/// The files of a bag that could be opened, and the losses that were found in opening them.
 pub struct Parts {
     pub parts: Vec<Box<dyn Storage>>,
     /// Changes when any file does.
@@ -28,6 +34,8 @@ pub struct Parts {
     pub losses: Losses,
 }
 
+/// Opens a bag, given its folder, its `metadata.yaml`, or one of its files. If the bag has several files, one that
+/// cannot be opened is recorded as a loss and skipped.
 pub fn open(path: &Path) -> anyhow::Result<Parts> {
     let path = path.canonicalize()?;
     let path = if path.ends_with(METADATA) { path.parent().unwrap_or(&path) } else { &path };
@@ -50,12 +58,14 @@ pub fn open(path: &Path) -> anyhow::Result<Parts> {
         }
     }
     for (name, part) in parts.iter().filter(|(_, part)| part.is_cut_short()) {
-        // What it lacks runs up to the start of the next part, if there is one.
+        // The missing data runs up to the start of the next part, if there is one.
         let span = part.span().map(|span| {
+            let end = *span.end();
             let starts = parts.iter().filter_map(|(_, other)| Some(*other.span()?.start()));
-            *span.end()..=starts.filter(|start| start > span.end()).min().unwrap_or(*span.end())
+            let next_start = starts.filter(|&start| start > end).min();
+            end..=next_start.unwrap_or(end)
         });
-        let text = format!("{name} was cut short, as by a power loss; what it holds up to there is used");
+        let text = format!("{name} was cut short, as by a power loss; the messages before the cut are used");
         losses.add(Loss { topic: None, span, text });
     }
     Ok(Parts { parts: parts.into_iter().map(|(_, part)| part).collect(), fingerprint: fingerprint.digest(), losses })
@@ -65,7 +75,7 @@ fn files_in(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
     let all = folder.read_dir()?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
     let is_storage =
         |path: &Path| path.extension().is_some_and(|end| ["mcap", "db3", "bag"].iter().any(|one| end == *one));
-    // Playing a compressed bag leaves each part beside it, unpacked.
+    // Playing a compressed bag leaves an unpacked copy beside each part. If there is such a copy, we read only that.
     let is_packed = |path: &Path| is_storage(&without_zstd(path)) && !all.contains(&without_zstd(path));
     let is_hidden = |path: &Path| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
     let mut files: Vec<_> =
@@ -92,18 +102,20 @@ fn missing_files(folder: &Path, found: &[PathBuf]) -> impl Iterator<Item = Strin
         relative_file_paths: Vec<PathBuf>,
     }
     let text = std::fs::read_to_string(folder.join(METADATA)).unwrap_or_default();
-    let named =
-        serde_saphyr::from_str::<BagMetadata>(&text).map(|all| all.rosbag2_bagfile_information.relative_file_paths);
+    let named = match serde_saphyr::from_str::<BagMetadata>(&text) {
+        Ok(metadata) => metadata.rosbag2_bagfile_information.relative_file_paths,
+        Err(_) => Vec::new(),
+    };
     let name = |path: &PathBuf| without_zstd(path).file_name().unwrap_or_default().display().to_string();
     let found: Vec<_> = found.iter().map(name).collect();
-    named.unwrap_or_default().into_iter().map(move |path| name(&path)).filter(move |name| !found.contains(name))
+    named.into_iter().map(move |path| name(&path)).filter(move |name| !found.contains(name))
 }
 
 fn open_part(path: &Path, number: usize, chunks: &ChunkCache, losses: FileLosses) -> anyhow::Result<Box<dyn Storage>> {
     if !first_bytes(path)?.starts_with(&ZSTD_MAGIC) {
         return open_plain(path, number, chunks, losses);
     }
-    // The file is deleted at once, and lasts for as long as it is open.
+    // The temporary file is unlinked when this function returns. Its data lasts as long as the storage keeps it open.
     let mut unpacked = tempfile::NamedTempFile::new_in(cache::folder("bags")?)?;
     unpack(path, unpacked.as_file_mut(), &losses).context("cannot unpack it into the cache")?;
     open_plain(unpacked.path(), number, chunks, losses)
@@ -134,20 +146,21 @@ fn first_bytes(path: &Path) -> io::Result<Vec<u8>> {
     Ok(start)
 }
 
-/// A file that is damaged or ends early unpacks as far as it goes, and its storage then finds it cut short.
+/// Decompresses a whole file. If it is damaged or ends early, we keep what was unpacked before that point, and the
+/// storage that opens the result reports it as cut short.
 fn unpack(path: &Path, into: &mut File, losses: &FileLosses) -> anyhow::Result<()> {
     let packed = File::open(path)?;
     let bar = progress::start(&format!("unpacking {}", path.display()), packed.metadata()?.len());
     let disk = rustix::fs::fstatvfs(&*into)?;
-    let room = disk.f_bavail.saturating_mul(disk.f_frsize) / 10 * 9;
-    match io::copy(&mut zstd::Decoder::new(bar.wrap_read(packed))?.take(room), into) {
+    let max_bytes = disk.f_bavail.saturating_mul(disk.f_frsize) / 10 * 9;
+    match io::copy(&mut zstd::Decoder::new(bar.wrap_read(packed))?.take(max_bytes), into) {
         Ok(length) => {
-            ensure!(length < room, "it takes over nine tenths of the free space; set LOOKOUT_CACHE to a larger disk")
+            ensure!(length < max_bytes, "it would fill over 90% of the free space; set LOOKOUT_CACHE to a larger disk")
         }
         Err(error) if error.raw_os_error().is_some() || into.metadata()?.len() == 0 => return Err(error.into()),
         Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {}
-        // The decoder may notice damage long after it, at the checksum.
-        Err(error) => losses.anywhere(error),
+        // The decoder may notice damage only at the final checksum, so we cannot tell where the damage is.
+        Err(error) => losses.add_anywhere(error),
     }
     Ok(())
 }

@@ -1,4 +1,8 @@
-//! What is missing from a bag, or cannot be read. It must never pass for a time in which nothing happened.
+//! Keeps track of what is missing from a bag or cannot be read, so that it is never mistaken for a time in which
+//! nothing happened.
+//!
+//! Each [`Loss`] is one such gap. A bag has one list of them, [`Losses`], to which each of its files adds through a
+//! [`FileLosses`].
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -9,14 +13,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::clock::Time;
 
-/// Losses of one cause that are this close count as one.
-const SAME_STRETCH: Duration = Duration::from_secs(1);
+/// Losses with the same topic and text are merged if they are at most this far apart.
+const MERGE_GAP: Duration = Duration::from_secs(1);
 
+/// Some data of a bag that is missing or unreadable.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Loss {
-    /// `None` if it may be any topic's.
+    /// The topic that lost messages. `None` if any topic may have.
     pub topic: Option<String>,
-    /// `None` if it may be at any time.
+    /// When the lost messages were recorded. `None` if that is unknown.
     pub span: Option<RangeInclusive<Time>>,
     /// What is lost and why, as a sentence.
     pub text: String,
@@ -33,15 +38,14 @@ pub struct FileLosses {
 }
 
 impl Losses {
+    /// Adds a loss, or merges it into a known one that has the same cause and is close in time.
     pub fn add(&self, new: Loss) {
         let mut losses = self.0.lock();
         let same_cause = losses.iter_mut().rev().filter(|known| known.topic == new.topic && known.text == new.text);
         for known in same_cause {
             match (&mut known.span, &new.span) {
                 (None, None) => return,
-                (Some(a), Some(b))
-                    if *a.start() <= *b.end() + SAME_STRETCH && *b.start() <= *a.end() + SAME_STRETCH =>
-                {
+                (Some(a), Some(b)) if *a.start() <= *b.end() + MERGE_GAP && *b.start() <= *a.end() + MERGE_GAP => {
                     *a = *a.start().min(b.start())..=*a.end().max(b.end());
                     return;
                 }
@@ -51,11 +55,12 @@ impl Losses {
         losses.push(new);
     }
 
-    /// Adds one that may be of any topic and any time.
+    /// Adds a loss whose topic and time are both unknown.
     pub fn add_anywhere(&self, text: String) {
         self.add(Loss { topic: None, span: None, text });
     }
 
+    /// A copy of the losses, in the order in which they were found.
     pub fn all(&self) -> Vec<Loss> {
         self.0.lock().clone()
     }
@@ -63,13 +68,13 @@ impl Losses {
 
 impl FileLosses {
     /// Reports that whatever was recorded between these two times, in either order, may be lost.
-    pub fn between(&self, a: Time, b: Time) {
+    pub fn add_between(&self, a: Time, b: Time) {
         let text = format!("a damaged part of {} cannot be read", self.name);
         self.losses.add(Loss { topic: None, span: Some(a.min(b)..=a.max(b)), text });
     }
 
     /// Reports a loss of unknown time.
-    pub fn anywhere(&self, cause: impl std::fmt::Display) {
+    pub fn add_anywhere(&self, cause: impl std::fmt::Display) {
         self.losses.add_anywhere(format!("a part of {} cannot be read: {cause:#}", self.name));
     }
 }

@@ -1,10 +1,21 @@
 //! A rosbag2 recording, as a source of sensor messages. Nothing here writes to a bag.
 //!
-//! A [`Bag`] is one or more parts, each a `Storage`: an MCAP or an SQLite file. It lists a topic's
-//! messages by time without reading them, and reads only those that are wanted. A `Recording` builds
-//! on that: it gives the sensors as they were at any moment, and plays an interval through the
-//! keyframe sampler. `metadata.yaml` is not trusted, as it is missing after a power loss and often wrong.
-//! Whatever cannot be read is kept as a `Loss`, so that it can be told from a time in which nothing happened.
+//! A [`Bag`] is one or more parts, each a `Storage`: an MCAP or an SQLite file. It lists a topic's messages by time
+//! without reading them, and reads only those that are wanted. A `Recording` builds on that: it gives the sensors as
+//! they were at any moment, and plays an interval through the keyframe sampler.
+//!
+//! We do not rely on `metadata.yaml`, because it is missing after a power loss and often wrong. Whatever cannot be read
+//! is recorded as a `Loss`, so that a damaged stretch is not mistaken for one in which nothing happened.
+//!
+//! The files:
+//!
+//! - `files` finds and opens the parts of a bag.
+//! - `storage` has the interface to one part, which `mcap_file` and `sqlite_file` implement.
+//! - `scanned` is the index that we build for a part whose own index is unusable.
+//! - `losses` collects what is missing or damaged.
+//! - `span` decides when a bag begins and ends.
+//! - `recording` rebuilds the sensors at one moment, and `player` plays them over an interval.
+//! - `source` reads any topic for the tools, and `definitions` finds the fields of its message type.
 
 mod definitions;
 mod files;
@@ -36,27 +47,30 @@ pub(crate) use player::PlaybackRound;
 pub(crate) use recording::Recording;
 use storage::{IndexEntry, Storage, Take, TopicDescription, Verify};
 
+/// How many losses are described to the user one by one.
 const MAX_NOTES: usize = 8;
 const EARLIEST: Time = Time::from_nanos(i64::MIN);
-/// At the end of a bag, a frame of up to this age is not yet stale.
-const RECENT_FRAME: Duration = Duration::from_secs(1);
-/// The parts of one recording overlap by less than this.
+/// If the last frame is more than this before the end of the bag, the cameras count as having stopped early.
+const MAX_FRAME_AGE_AT_END: Duration = Duration::from_secs(1);
+/// Parts that overlap in time by more than this are taken to be from different recordings.
 const MAX_OVERLAP: Duration = Duration::from_secs(5);
 
 /// An open recording.
 pub struct Bag {
     parts: Vec<Box<dyn Storage>>,
-    /// Those that have messages, but for a lookout's own.
+    /// The topics that have messages, except those that a lookout node published.
     topics: BTreeMap<String, TopicDescription>,
     span: RangeInclusive<Time>,
+    /// A hash of the files' paths, sizes and modification times.
     fingerprint: u64,
-    overlap: Option<String>,
+    /// Set if the folder seems to hold more than one recording.
+    overlap_warning: Option<String>,
     pub(crate) losses: Losses,
 }
 
-/// A message that has been listed, but not read.
+/// Where to find a message that has been listed but not read: its entry in the index of one of the bag's parts.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Listed {
+struct ListedMessage {
     entry: IndexEntry,
     part: usize,
 }
@@ -69,56 +83,65 @@ impl Bag {
         let topics: BTreeMap<_, _> = topics.collect();
         ensure!(topics.is_empty() || topics.values().any(|topic| topic.encoding != "ros1"), files::ROS1_MCAP);
         let spans: Vec<_> = parts.iter().filter_map(|part| part.span()).collect();
-        let span = spans.iter().map(|span| *span.start()).min().zip(spans.iter().map(|span| *span.end()).max());
-        let Some((start, end)) = span else {
+        let start = spans.iter().map(|span| *span.start()).min();
+        let end = spans.iter().map(|span| *span.end()).max();
+        let (Some(start), Some(end)) = (start, end) else {
             let causes: Vec<_> = losses.all().into_iter().take(MAX_NOTES).map(|loss| loss.text).collect();
             anyhow::bail!([causes, vec!["it holds no message".into()]].concat().join("; "))
         };
-        let overlap = overlap(&parts);
-        let mut bag =
-            Self { parts, topics: without_lookouts(&topics), span: start..=end, fingerprint, overlap, losses };
+        let overlap_warning = overlap_warning(&parts);
+        let mut bag = Self {
+            parts,
+            topics: without_lookout_topics(&topics),
+            span: start..=end,
+            fingerprint,
+            overlap_warning,
+            losses,
+        };
         bag.span = bag.span_without_strays(start..=end);
-        if bag.span_of(bag.cameras(), &(start..=bag.start() - Duration::from_nanos(1))).is_some() {
+        let before_start = start..=bag.start() - Duration::from_nanos(1);
+        if bag.span_of(bag.cameras(), &before_start).is_some() {
             let text = "the first frames were recorded before the clock was set, and are left out".into();
             bag.losses.add(Loss { topic: None, span: Some(bag.start()..=bag.start()), text });
         }
         Ok(bag)
     }
 
-    /// When its first message was recorded. A stray one from long before the rest does not count.
+    /// When the first message was recorded, ignoring stray messages from long before the rest.
     pub fn start(&self) -> Time {
         *self.span.start()
     }
 
-    /// When its last message was recorded. A stray one from long after the rest does not count.
+    /// When the last message was recorded, ignoring stray messages from long after the rest.
     pub fn end(&self) -> Time {
         *self.span.end()
     }
 
-    /// The moment to ask about if none is named: its end, or its last frame if the cameras stopped before that.
+    /// The moment to ask about if the user names none: the end of the bag, or the time of its last frame if the cameras
+    /// stopped earlier.
     pub fn default_moment(&self) -> Time {
         let last_frame = self.span_of(self.cameras(), &self.span).map(|frames| *frames.end());
-        last_frame.filter(|&time| self.end().since(time) > RECENT_FRAME).unwrap_or(self.end())
+        last_frame.filter(|&time| self.end().since(time) > MAX_FRAME_AGE_AT_END).unwrap_or(self.end())
     }
 
-    /// The seconds from its start to a moment.
+    /// The seconds from the start of the bag to a moment, rounded to milliseconds.
     pub fn offset_s(&self, time: Time) -> f64 {
         rounded(time.since(self.start()).as_secs_f64(), 3)
     }
 
-    /// What is missing from it or damaged in it, as far as it has been read.
+    /// Warnings for the user about missing or damaged data. The list can grow as more of the bag is read.
     pub fn notes(&self) -> Vec<String> {
         let losses = self.losses.all();
         let mut notes: Vec<_> = losses.iter().take(MAX_NOTES).map(|loss| self.describe(loss)).collect();
         if losses.len() > MAX_NOTES {
             notes.push(format!("{} more parts of the bag cannot be read", losses.len() - MAX_NOTES));
         }
-        notes.extend(self.overlap.clone());
+        notes.extend(self.overlap_warning.clone());
         notes
     }
 
-    /// The losses that may have held frames of an interval, of one camera or of any. Each comes with
-    /// its time and its description. One of unknown time is given as at the end of the interval.
+    /// The losses within an interval that may have held frames of `camera`, or of any camera if that is `None`. Returns
+    /// the time span and the description of each. A loss whose time is unknown is placed at the end of the interval.
     pub(crate) fn lost_frames(
         &self,
         camera: Option<&str>,
@@ -147,7 +170,7 @@ impl Bag {
         if from == to { format!("{text} (at {from} s)") } else { format!("{text} (from {from} to {to} s)") }
     }
 
-    /// A lost stretch can lie before the first message that is left, or after the last.
+    /// Limits a loss to the bag's span. A loss can lie before the first readable message, or after the last.
     fn clamped(&self, span: &RangeInclusive<Time>) -> (Time, Time) {
         [*span.start(), *span.end()].map(|time| time.clamp(self.start(), self.end())).into()
     }
@@ -157,30 +180,32 @@ impl Bag {
     }
 
     /// A topic's messages in an interval, oldest first.
-    fn list(&self, topic: &str, interval: RangeInclusive<Time>, take: Take) -> Vec<Listed> {
+    fn list(&self, topic: &str, interval: RangeInclusive<Time>, take: Take) -> Vec<ListedMessage> {
         let mut listed = Vec::new();
         for (part, storage) in self.parts.iter().enumerate() {
             if storage.span().is_some_and(|span| span.start() <= interval.end() && interval.start() <= span.end()) {
-                listed.extend(storage.list(topic, &interval, take).into_iter().map(|entry| Listed { entry, part }));
+                let entries = storage.list(topic, &interval, take);
+                listed.extend(entries.into_iter().map(|entry| ListedMessage { entry, part }));
             }
         }
         take.apply(listed)
     }
 
-    /// The last messages up to a time, oldest first. Strays from before the start count, as a latched one still holds.
-    fn last(&self, topic: &str, time: Time, count: usize) -> Vec<Listed> {
+    /// A topic's last `count` messages up to a time, oldest first. This includes stray messages from before the start
+    /// of the bag, because a latched message stays valid however old it is.
+    fn last(&self, topic: &str, time: Time, count: usize) -> Vec<ListedMessage> {
         self.list(topic, EARLIEST..=time, Take::Last(count))
     }
 
-    /// The first messages after a time.
-    fn next(&self, topic: &str, time: Time, count: usize) -> Vec<Listed> {
+    /// A topic's first `count` messages after a time.
+    fn next(&self, topic: &str, time: Time, count: usize) -> Vec<ListedMessage> {
         self.list(topic, time + Duration::from_nanos(1)..=self.end(), Take::First(count))
     }
 
-    /// A message's CDR.
-    fn read(&self, listed: Listed, verify: Verify) -> anyhow::Result<Bytes> {
+    /// Reads a message's CDR bytes.
+    fn read(&self, listed: ListedMessage, verify: Verify) -> anyhow::Result<Bytes> {
         let data = self.parts[listed.part].read(listed.entry, verify)?;
-        // rosbag2 can compress each message. CDR never starts as zstd does.
+        // rosbag2 can compress each message by itself. CDR never starts with zstd's magic bytes, so those tell us.
         if !data.starts_with(&files::ZSTD_MAGIC) {
             return Ok(data);
         }
@@ -191,9 +216,12 @@ impl Bag {
     }
 }
 
-/// A recording can have a lookout's topics, or only some of them. Its pictures are no camera's, and
-/// its answers are no reading.
-fn without_lookouts(topics: &BTreeMap<String, TopicDescription>) -> BTreeMap<String, TopicDescription> {
+/// Drops the topics that a lookout node published while the bag was recorded. Otherwise its evidence would be taken for
+/// a camera, and its answers for sensor readings.
+///
+/// The bag may have only some of the node's topics, so we recognise the node either by its name or by its `evidence`
+/// topic.
+fn without_lookout_topics(topics: &BTreeMap<String, TopicDescription>) -> BTreeMap<String, TopicDescription> {
     let is_lookout = |node: &str| {
         let evidence = topics.get(&format!("{node}/evidence")).and_then(|topic| MessageKind::of(&topic.type_name));
         node.ends_with("/lookout") || evidence == Some(MessageKind::CompressedImage)
@@ -206,18 +234,27 @@ fn without_lookouts(topics: &BTreeMap<String, TopicDescription>) -> BTreeMap<Str
     others
 }
 
-/// Says so if two parts have the same topic at the same time, as when two recordings share a folder.
-fn overlap(parts: &[Box<dyn Storage>]) -> Option<String> {
+/// A warning if two parts have the same topic at the same time, as when two recordings share a folder.
+fn overlap_warning(parts: &[Box<dyn Storage>]) -> Option<String> {
     let mut spans: Vec<_> = parts.iter().filter_map(|part| Some((part.span()?, part.topics()))).collect();
     spans.sort_by_key(|(span, _)| *span.start());
-    let topic = spans.array_windows().find_map(|[(a, first), (b, second)]| {
-        let is_overlap = (*a.end().min(b.end())).since(*b.start()) > MAX_OVERLAP;
-        first.iter().find(|topic| is_overlap && second.iter().any(|other| other.name == topic.name))
-    })?;
-    Some(format!("two files of the folder have {} at the same time, and are mixed; name one file instead", topic.name))
+    for [(earlier, earlier_topics), (later, later_topics)] in spans.array_windows() {
+        let overlap = (*earlier.end().min(later.end())).since(*later.start());
+        if overlap <= MAX_OVERLAP {
+            continue;
+        }
+        let shared = earlier_topics.iter().find(|topic| later_topics.iter().any(|other| other.name == topic.name));
+        if let Some(topic) = shared {
+            return Some(format!(
+                "two files in the folder have {} at the same time, so their messages are mixed; name one file instead",
+                topic.name
+            ));
+        }
+    }
+    None
 }
 
-impl Listed {
+impl ListedMessage {
     fn time(self) -> Time {
         self.entry.time
     }

@@ -1,4 +1,7 @@
 //! Plays an interval of a bag through the keyframe sampler, as fast as it can be read.
+//!
+//! [`Recording::play`] returns a stream of [`PlaybackRound`]s. Behind it, a [`Player`] advances a manual clock by one
+//! sampling interval at a time, and feeds the sensors the messages that were recorded in that interval.
 
 use std::collections::{BTreeSet, HashMap};
 use std::ops::RangeInclusive;
@@ -9,7 +12,7 @@ use futures::Stream;
 use indicatif::ProgressBar;
 
 use super::storage::Take;
-use super::{Listed, Recording};
+use super::{ListedMessage, Recording};
 use crate::blocking::off_thread;
 use crate::clock::{Clock, ManualClock, Time};
 use crate::progress;
@@ -17,7 +20,7 @@ use crate::sensors::conventions::ImageTopic;
 use crate::sensors::keyframes::{CameraSamples, KEYFRAME_INTERVAL, SAMPLE_INTERVAL, Sampler};
 use crate::sensors::{CameraStatus, MessageKind, SensorInput, Subscription};
 
-/// One round of sampling.
+/// The result of sampling the cameras once, at one time in the bag.
 pub struct PlaybackRound {
     pub time: Time,
     pub cameras: Vec<CameraStatus>,
@@ -31,15 +34,17 @@ struct Player {
     sampler: Sampler,
     cameras: Option<Vec<String>>,
     interval: RangeInclusive<Time>,
-    /// It is ahead of the clock if TF was behind a frame.
+    /// The time up to which TF has been fed. This is ahead of the clock if we had to read ahead to place a frame.
     tf_fed_until: Time,
-    /// Whether each camera topic is a video, of which every packet is needed.
+    /// Whether each camera topic is H.264. A video needs every packet, whereas other cameras need only the newest
+    /// frame.
     is_video: HashMap<String, bool>,
     bar: ProgressBar,
 }
 
 impl Recording {
-    /// Plays the named cameras, or all. The sensors that it returns keep `history` of what has been played.
+    /// Plays the named cameras, or all if `cameras` is `None`. Returns the sensors that are being fed, which keep the
+    /// last `history` of what has been played, and the stream that drives the playback.
     pub async fn play(
         self: &Arc<Self>,
         interval: RangeInclusive<Time>,
@@ -73,7 +78,8 @@ impl Player {
     fn step(&mut self) -> Option<PlaybackRound> {
         let now = self.clock.now();
         let end = *self.interval.end();
-        // The last change may need a second more to be selected.
+        // Run on a little past the end, because the sampler may wait this long before it makes a keyframe of the last
+        // change.
         if now > end + KEYFRAME_INTERVAL {
             return None;
         }
@@ -87,12 +93,14 @@ impl Player {
         let is_played = |topic: &str| {
             topics.iter().any(|played| ImageTopic::parse(played).camera == ImageTopic::parse(topic).camera)
         };
-        wanted.retain(|one| match one.kind {
+        wanted.retain(|subscription| match subscription.kind {
             MessageKind::Tf | MessageKind::Detections => true,
-            kind => kind.is_camera() && is_played(&one.topic),
+            kind => kind.is_camera() && is_played(&subscription.topic),
         });
-        // TF decides how frames are turned, and a detection needs its frame.
-        wanted.sort_by_key(|one| (one.kind != MessageKind::Tf, one.kind == MessageKind::Detections));
+        // Feed TF first, as it decides how frames are turned, and detections last, as each needs its frame.
+        wanted.sort_by_key(|subscription| {
+            (subscription.kind != MessageKind::Tf, subscription.kind == MessageKind::Detections)
+        });
         wanted.dedup_by(|a, b| a.topic == b.topic);
         let mut next = now + SAMPLE_INTERVAL;
         if cameras.iter().all(|camera| camera.stale.is_some()) {
@@ -101,24 +109,30 @@ impl Player {
         self.clock.advance_to(next);
         for subscription in &wanted {
             let is_tf = subscription.topic == self.sensors.tf_topics()[0];
-            let messages = self.messages(subscription, if is_tf { self.tf_fed_until } else { now }, next.min(end));
+            let after = if is_tf { self.tf_fed_until } else { now };
+            let messages = self.messages(subscription, after, next.min(end));
             self.recording.feed(&self.sensors, subscription, messages);
         }
         Some(PlaybackRound { time: now.min(end), cameras, samples })
     }
 
-    /// While no camera is live, time can skip to this. A bag's times can have years between them.
+    /// The time of the next frame of any played camera, or else the end of the interval. While every camera is stale we
+    /// skip ahead to it, because a bag can have gaps of years.
     fn next_frame(&self, wanted: &[Subscription], now: Time) -> Time {
         let bag = &self.recording.bag;
-        let played: Vec<_> = wanted.iter().map(|one| ImageTopic::parse(&one.topic).camera).collect();
+        let played: Vec<_> = wanted.iter().map(|subscription| ImageTopic::parse(&subscription.topic).camera).collect();
         let cameras = bag.cameras().filter(|topic| played.contains(&ImageTopic::parse(&topic.name).camera));
-        cameras.flat_map(|topic| bag.next(&topic.name, now, 1)).map(Listed::time).fold(*self.interval.end(), Time::min)
+        let next_frames = cameras.flat_map(|topic| bag.next(&topic.name, now, 1));
+        next_frames.map(ListedMessage::time).fold(*self.interval.end(), Time::min)
     }
 
-    fn messages(&mut self, subscription: &Subscription, after: Time, until: Time) -> Vec<Listed> {
+    /// The messages to feed for one step. For a camera that is not a video, that is only the newest frame.
+    fn messages(&mut self, subscription: &Subscription, after: Time, until: Time) -> Vec<ListedMessage> {
         let after = (after + Duration::from_nanos(1)).max(until - SAMPLE_INTERVAL * 12);
         let mut messages = self.recording.bag.list(&subscription.topic, after..=until, Take::All);
-        if let Some(&newest) = messages.last().filter(|_| subscription.kind.is_camera()) {
+        if subscription.kind.is_camera()
+            && let Some(&newest) = messages.last()
+        {
             let is_video = self.is_video.entry(subscription.topic.clone()).or_insert_with(|| {
                 self.recording.frame(subscription, newest).is_none_or(|frame| frame.is_video_packet())
             });

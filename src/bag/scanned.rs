@@ -1,4 +1,5 @@
-//! The index of a file whose own is missing or damaged. It is made by reading the whole file.
+//! [`ScannedIndex`] replaces the index of a file whose own index is missing or damaged. It is built by reading the
+//! whole file, and is kept in memory.
 
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
@@ -14,8 +15,8 @@ const MAX_MESSAGES: usize = 20_000_000;
 /// Each topic's entries, oldest first.
 pub struct ScannedIndex(HashMap<String, Vec<IndexEntry>>);
 
-/// Refuses a file of which a scan has found this many messages, if they would take too much memory.
-pub fn check_count(messages: usize) -> anyhow::Result<()> {
+/// Fails once a scan has found so many messages that their index would take too much memory.
+pub fn check_message_count(messages: usize) -> anyhow::Result<()> {
     ensure!(
         messages <= MAX_MESSAGES,
         "it has no usable index and over {MAX_MESSAGES} messages; repair it with `mcap recover` or sqlite3's `.recover`"
@@ -24,7 +25,8 @@ pub fn check_count(messages: usize) -> anyhow::Result<()> {
 }
 
 impl ScannedIndex {
-    /// The entries and the topics are both by the file's own ids.
+    /// Builds the index. `entries` and `topics` are both keyed by the file's own topic ids. Entries whose topic is not
+    /// described are dropped, and reported as a loss.
     pub fn new(
         entries: HashMap<i64, Vec<IndexEntry>>,
         topics: &HashMap<i64, TopicDescription>,
@@ -34,7 +36,7 @@ impl ScannedIndex {
         for (id, entries) in entries {
             match topics.get(&id) {
                 Some(topic) => index.entry(topic.name.clone()).or_default().extend(entries),
-                None => losses.anywhere("the name and the type of a topic are lost"),
+                None => losses.add_anywhere("some messages belong to a topic whose name and type are lost"),
             }
         }
         for entries in index.values_mut() {
@@ -43,15 +45,18 @@ impl ScannedIndex {
         Self(index)
     }
 
+    /// Whether the scan found any message of a topic.
     pub fn has(&self, topic: &str) -> bool {
         self.0.contains_key(topic)
     }
 
+    /// The times of the first and the last message, if there are any.
     pub fn span(&self) -> Option<RangeInclusive<Time>> {
         let times = || self.0.values().flatten().map(|entry| entry.time);
         Some(times().min()?..=times().max()?)
     }
 
+    /// A topic's messages in an interval, oldest first.
     pub fn list(&self, topic: &str, interval: &RangeInclusive<Time>, take: Take) -> Vec<IndexEntry> {
         let entries = self.0.get(topic).map_or(&[][..], Vec::as_slice);
         let entries = &entries[entries.partition_point(|entry| entry.time < *interval.start())..];

@@ -1,22 +1,23 @@
-//! Reads any topic of a bag, as it stood at the clock's time.
+//! [`BagSource`] is the [`Source`] through which tools read any topic of a bag, as it stood at the clock's time.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use lookout_cdr::json::to_json;
 use serde_json::Value;
 
 use super::storage::{Take, Verify};
-use super::{Bag, Listed, definitions};
+use super::{Bag, ListedMessage, definitions};
 use crate::blocking::off_thread;
 use crate::clock::{Clock, Time};
 use crate::sensors::conventions::{grid_updates_topic, is_costmap_name};
 use crate::sensors::{AccessPolicy, MessageKind, ReadError, Reading, SensorInput, SensorMessage, Source, Topic};
-use lookout_cdr::json as message_json;
 
-/// A live read waits this long for a message, so an older one is not the topic's present.
-const LONGEST_SILENCE: Duration = Duration::from_secs(6);
+/// An older message does not count as the topic's current value. A live read times out after the same time.
+const MAX_MESSAGE_AGE: Duration = Duration::from_secs(6);
 
+/// Answers a read with the message that was current at the clock's time.
 #[derive(Clone)]
 pub struct BagSource {
     pub bag: Arc<Bag>,
@@ -26,22 +27,16 @@ pub struct BagSource {
 
 #[async_trait]
 impl Source for BagSource {
-    /// A `Recording` feeds the input, as only it knows the moment.
+    /// Does nothing: the `Recording` feeds the sensors, because it knows which messages the moment needs.
     fn connect(&self, _: SensorInput) {}
 
     async fn read_json(&self, topic: &Topic) -> Result<Reading<Value>, ReadError> {
         let (source, topic) = (self.clone(), topic.clone());
         off_thread(move || {
             let Reading { message: listed, time, latched } = source.current(&topic)?;
-            let read = || {
-                let fields = definitions::fields_of(&source.bag.topics[&topic.name])?;
-                anyhow::Ok(message_json::to_json(&fields, &source.bag.read(listed, Verify::Always)?)?)
-            };
-            Ok(Reading {
-                message: read().map_err(|error| ReadError::failed(&topic, format!("{error:#}")))?,
-                time,
-                latched,
-            })
+            let message =
+                source.json_of(&topic, listed).map_err(|error| ReadError::failed(&topic, format!("{error:#}")))?;
+            Ok(Reading { message, time, latched })
         })
         .await
     }
@@ -50,10 +45,15 @@ impl Source for BagSource {
         let (source, topic) = (self.clone(), topic.clone());
         off_thread(move || {
             let is_costmap = kind == MessageKind::Map && is_costmap_name(&topic.name);
-            let Reading { message: listed, time, latched } = source.current(&topic).or_else(|error| {
-                let whole = source.bag.last(&topic.name, source.clock.now(), 1).pop().filter(|_| is_costmap);
-                whole.map(|listed| Reading { message: listed, time: Some(listed.time()), latched: false }).ok_or(error)
-            })?;
+            let Reading { message: listed, time, latched } = match source.current(&topic) {
+                Ok(reading) => reading,
+                // A costmap's last whole grid may be old while its updates are recent, so we check its age below.
+                Err(error) if is_costmap => {
+                    let whole = source.bag.last(&topic.name, source.clock.now(), 1).pop().ok_or(error)?;
+                    Reading { message: whole, time: Some(whole.time()), latched: false }
+                }
+                Err(error) => return Err(error),
+            };
             let message = source.bag.decode(kind, listed).map_err(|error| ReadError::failed(&topic, error))?;
             let mut reading = Reading { message, time, latched: latched && !is_costmap };
             source.apply_updates(&topic, listed.time(), &mut reading);
@@ -67,8 +67,13 @@ impl Source for BagSource {
 }
 
 impl BagSource {
-    /// The message that holds now. A latched one holds at any time, even before it was recorded.
-    fn current(&self, topic: &Topic) -> Result<Reading<Listed>, ReadError> {
+    fn json_of(&self, topic: &Topic, listed: ListedMessage) -> anyhow::Result<Value> {
+        let fields = definitions::fields_of(&self.bag.topics[&topic.name])?;
+        Ok(to_json(&fields, &self.bag.read(listed, Verify::Always)?)?)
+    }
+
+    /// The topic's current message. A latched message is valid at any time, even before it was recorded.
+    fn current(&self, topic: &Topic) -> Result<Reading<ListedMessage>, ReadError> {
         let now = self.clock.now();
         let latched = self.bag.topics[&topic.name].is_latched.unwrap_or(topic.kind == MessageKind::Map.type_name());
         let Some(last) = self.bag.last(&topic.name, now, 1).pop() else {
@@ -85,10 +90,10 @@ impl BagSource {
 
     fn check_age(&self, topic: &Topic, time: Time) -> Result<(), ReadError> {
         let age = self.clock.now().since(time);
-        if age > LONGEST_SILENCE { Err(ReadError::Old { topic: topic.name.clone(), age }) } else { Ok(()) }
+        if age > MAX_MESSAGE_AGE { Err(ReadError::Old { topic: topic.name.clone(), age }) } else { Ok(()) }
     }
 
-    /// Nav2 sends a whole grid once, and from then on only what changed.
+    /// Applies the updates that were recorded since a grid. Nav2 sends a whole grid once, and then only what changed.
     fn apply_updates(&self, grid: &Topic, since: Time, reading: &mut Reading<SensorMessage>) {
         let topic = grid_updates_topic(&grid.name);
         let SensorMessage::Map(map) = &mut reading.message else { return };
@@ -97,7 +102,7 @@ impl BagSource {
         }
         for listed in self.bag.list(&topic, since..=self.clock.now(), Take::All) {
             if let Some(SensorMessage::MapUpdate(update)) =
-                self.bag.decode_or_note(&topic, MessageKind::MapUpdate, listed)
+                self.bag.decode_or_record_loss(&topic, MessageKind::MapUpdate, listed)
             {
                 map.apply(&update);
                 reading.time = Some(listed.time());

@@ -1,7 +1,8 @@
-//! When a bag begins and ends.
+//! Decides when a [`Bag`] begins and ends.
 //!
-//! Its earliest message does not tell. Under simulated time, what arrives before the first `/clock`
-//! is recorded at time 0, and a robot that learns the date late starts its recording in 1970.
+//! The earliest and the latest message are not a safe guide. Under simulated time, whatever arrives before the first
+//! `/clock` is recorded at time 0, and a robot that sets its clock late starts its recording in 1970. We call such
+//! messages, far in time from the rest, strays.
 
 use std::ops::RangeInclusive;
 use std::time::Duration;
@@ -10,26 +11,29 @@ use super::storage::Take;
 use super::{Bag, TopicDescription};
 use crate::clock::Time;
 
-/// A silence on all topics ends the recording if it is longer than this, and than the recording itself.
-const LONGEST_SILENCE: Duration = Duration::from_secs(600);
-/// A recording that goes on this soon after time 0 did begin there, as a simulator's does.
+/// Messages beyond a gap on all topics are strays if the gap is longer than this, and longer than the recording so far.
+const MAX_GAP: Duration = Duration::from_secs(600);
+/// If a recording has messages this soon after time 0, it really did begin at 0, as a simulation does.
 const SOON_AFTER_ZERO: Duration = Duration::from_secs(1);
 const ZERO: Time = Time::from_nanos(0);
 
 impl Bag {
-    /// The time of the cameras' frames, and of all other messages that follow on from them.
-    /// `whole` runs from the earliest message to the latest.
+    /// The span of the bag without its strays. `whole` runs from the earliest message to the latest.
+    ///
+    /// We start with the span of the cameras' frames, and widen it for as long as other messages lie near enough.
     pub(super) fn span_without_strays(&self, whole: RangeInclusive<Time>) -> RangeInclusive<Time> {
-        let timed = ZERO + Duration::from_nanos(1)..=*whole.end();
+        let after_zero = ZERO + Duration::from_nanos(1)..=*whole.end();
         let all_within = |interval: &RangeInclusive<Time>| {
-            // This spares a sound bag the search through its topics.
+            // In a bag without strays, this shortcut saves a search through every topic.
             let has_all = interval.contains(whole.start()) && interval.contains(whole.end());
             if has_all { Some(whole.clone()) } else { self.span_of(self.topics.values(), interval) }
         };
-        let Some(mut span) = self.span_of(self.cameras(), &timed).or_else(|| all_within(&timed)) else { return whole };
+        let Some(mut span) = self.span_of(self.cameras(), &after_zero).or_else(|| all_within(&after_zero)) else {
+            return whole;
+        };
         loop {
-            let reach = span.end().since(*span.start()).max(LONGEST_SILENCE);
-            match all_within(&((*span.start() - reach).max(*timed.start())..=*span.end() + reach)) {
+            let reach = span.end().since(*span.start()).max(MAX_GAP);
+            match all_within(&((*span.start() - reach).max(*after_zero.start())..=*span.end() + reach)) {
                 Some(wider) if wider.start() < span.start() || wider.end() > span.end() => span = wider,
                 _ => break,
             }

@@ -1,4 +1,8 @@
 //! What the two file formats have in common.
+//!
+//! [`Storage`] is one file of a bag. It describes its topics with [`TopicDescription`]s, lists messages as
+//! [`IndexEntry`]s, and reads a message given its entry. [`Take`] limits a listing, and [`Verify`] says how carefully
+//! to read.
 
 use std::io::Read;
 use std::ops::RangeInclusive;
@@ -12,7 +16,7 @@ use crate::clock::Time;
 use crate::frame::MAX_DECODED_BYTES;
 use crate::sensors::{MessageKind, absolute_topic};
 
-/// One file of a bag. It reports what it cannot list to the bag's `Losses`.
+/// One file of a bag. Listing never fails: what cannot be listed is reported to the bag's `Losses`.
 pub trait Storage: Send + Sync {
     /// The topics that have messages.
     fn topics(&self) -> &[TopicDescription];
@@ -20,12 +24,13 @@ pub trait Storage: Send + Sync {
     /// The times of its first message and its last, if it has any.
     fn span(&self) -> Option<RangeInclusive<Time>>;
 
-    /// Whether its end is missing.
+    /// Whether the end of the file is missing, as after a power loss.
     fn is_cut_short(&self) -> bool;
 
     /// A topic's messages in an interval, oldest first.
     fn list(&self, topic: &str, interval: &RangeInclusive<Time>, take: Take) -> Vec<IndexEntry>;
 
+    /// Reads the data of a message that [`Self::list`] returned.
     fn read(&self, entry: IndexEntry, verify: Verify) -> anyhow::Result<Bytes>;
 }
 
@@ -34,17 +39,19 @@ pub trait Storage: Send + Sync {
 pub enum Verify {
     Always,
     /// Only if the chunk is compressed, and so must be read anyway.
-    IfFree,
+    IfCompressed,
 }
 
+/// What a bag says about one of its topics.
 #[derive(Debug, Clone)]
 pub struct TopicDescription {
-    /// Absolute.
+    /// The absolute name, with a leading slash.
     pub name: String,
+    /// The message type, such as `sensor_msgs/msg/Image`.
     pub type_name: String,
     /// `cdr`, unless the bag is not from ROS 2.
     pub encoding: String,
-    /// The type's `.msg` text, followed by those of the types in it.
+    /// The type's `.msg` text, followed by that of each nested type. `None` if the bag does not have it.
     pub definition: Option<String>,
     /// `None` if the bag does not say.
     pub is_latched: Option<bool>,
@@ -55,9 +62,9 @@ pub struct TopicDescription {
 pub struct IndexEntry {
     /// When it was recorded.
     pub time: Time,
-    /// The position of its MCAP chunk, if it is in one.
+    /// The file offset of the message's MCAP chunk, if it must be read through one.
     pub chunk: Option<u64>,
-    /// Its position in the chunk or the file, or its row.
+    /// For MCAP, the offset in the unpacked chunk, or in the file if `chunk` is `None`. For SQLite, the row id.
     pub position: u64,
 }
 
@@ -70,7 +77,7 @@ pub enum Take {
 }
 
 impl TopicDescription {
-    /// `qos` is the YAML of the publishers' profiles.
+    /// Normalises what a file says of a topic. `qos` is the YAML list of the publishers' QoS profiles.
     pub fn new(name: &str, type_name: &str, encoding: &str, definition: Option<String>, qos: &str) -> Self {
         #[derive(Deserialize)]
         struct Profile {
@@ -91,12 +98,14 @@ impl TopicDescription {
         }
     }
 
+    /// Whether the topic's type is one that carries frames.
     pub fn is_camera(&self) -> bool {
         MessageKind::of(&self.type_name).is_some_and(MessageKind::is_camera)
     }
 }
 
 impl IndexEntry {
+    /// The entry for a row of SQLite's `messages` table.
     pub fn of_row(time: Time, id: i64) -> Self {
         Self { time, chunk: None, position: id.cast_unsigned() }
     }
@@ -109,6 +118,7 @@ impl Take {
         self.of_sorted(&items).to_vec()
     }
 
+    /// The wanted part of items that are already sorted.
     pub fn of_sorted<T>(self, items: &[T]) -> &[T] {
         match self {
             Self::All => items,
@@ -118,7 +128,8 @@ impl Take {
     }
 }
 
-/// Reads all that a decoder gives, within the limit. After an error, `into` has what came before it.
+/// Reads a decoder to its end, and fails if that gives more than [`MAX_DECODED_BYTES`]. After an error, `into` has the
+/// bytes that were decoded before it.
 pub fn decompress(decoder: impl Read, into: &mut Vec<u8>) -> anyhow::Result<()> {
     let length = decoder.take(MAX_DECODED_BYTES + 1).read_to_end(into)?;
     ensure!(length as u64 <= MAX_DECODED_BYTES, "it unpacks to more than the limit of {} MiB", MAX_DECODED_BYTES >> 20);

@@ -1,52 +1,79 @@
-//! From a serialised message of any type to JSON that is short enough for a model.
+//! Turns a serialised message of any type into JSON that is short enough for a model.
+//!
+//! The caller describes the type as a list of [`Field`]s. Each has a [`Kind`], and a [`Repeat`] that says whether it is
+//! an array. [`to_json`] reads the bytes by that description, and summarises long arrays and strings.
 
 use serde_json::{Value, json};
 
-/// How much detail to keep, from most to least: the entries of a list, and the characters of a string.
-/// Follows the count of a field's bytes, in their place.
+/// A long byte array is replaced by its length followed by this text.
 const HIDDEN_BYTES: &str = " bytes, not shown";
-const DETAIL: [(usize, usize); 4] = [(36, 2000), (12, 300), (4, 100), (1, 40)];
+/// How much detail to keep, from most to least, as (entries of an array, characters of a string).
+const DETAIL_LEVELS: [(usize, usize); 4] = [(36, 2000), (12, 300), (4, 100), (1, 40)];
+/// JSON that is longer than this is made again at the next level of detail, if there is one.
 const MAX_JSON_BYTES: usize = 6000;
 
+/// One field of a message type.
 pub struct Field {
+    /// The name in the message definition, which becomes the JSON key.
     pub name: String,
+    /// The type of the value, or of each element if the field is an array.
     pub kind: Kind,
+    /// Whether the field is an array.
     pub repeat: Repeat,
 }
 
+/// The type of a single value.
 pub enum Kind {
+    /// `bool`.
     Bool,
+    /// An unsigned integer of this many bytes.
     Unsigned(usize),
+    /// A signed integer of this many bytes.
     Signed(usize),
+    /// `float32`.
     F32,
+    /// `float64`.
     F64,
+    /// `string`.
     Text,
+    /// A nested message with these fields.
     Message(Vec<Field>),
     /// Wide strings and long doubles, whose encoding differs between middlewares.
     Unsupported,
 }
 
+/// How many values a field holds.
 pub enum Repeat {
+    /// A single value.
     Once,
+    /// An array of this length.
     Fixed(usize),
+    /// An array whose length is sent before its elements.
     Sequence,
 }
 
+/// Why a message could not be turned into JSON.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum JsonError {
+    /// The encapsulation header is missing, or names a format other than plain CDR.
     #[error("the message is not in plain CDR")]
     Encapsulation,
+    /// The message has fewer bytes than its fields need.
     #[error("the message ends before its fields do")]
     Truncated,
+    /// The message holds a value of [`Kind::Unsupported`].
     #[error("wide strings and long doubles are not supported")]
     Unsupported,
 }
 
+/// Converts a serialised message to a JSON object, with as much detail as fits in about 6 kB.
+///
+/// A type with very many fields can exceed that size even at the least detail.
 pub fn to_json(fields: &[Field], message: &[u8]) -> Result<Value, JsonError> {
     let (big_endian, body) = crate::split_header(message).map_err(|_| JsonError::Encapsulation)?;
     let mut json = Value::Null;
-    for (max_items, max_chars) in DETAIL {
-        json = Cursor { body, at: 0, big_endian, max_items, max_chars }.message(fields)?;
+    for (max_items, max_chars) in DETAIL_LEVELS {
+        json = JsonReader { body, at: 0, big_endian, max_items, max_chars }.message(fields)?;
         if json.to_string().len() <= MAX_JSON_BYTES {
             break;
         }
@@ -54,7 +81,8 @@ pub fn to_json(fields: &[Field], message: &[u8]) -> Result<Value, JsonError> {
     Ok(json)
 }
 
-struct Cursor<'a> {
+/// One pass through a message, at one level of detail.
+struct JsonReader<'a> {
     body: &'a [u8],
     at: usize,
     big_endian: bool,
@@ -62,34 +90,45 @@ struct Cursor<'a> {
     max_chars: usize,
 }
 
-impl<'a> Cursor<'a> {
+impl<'a> JsonReader<'a> {
     fn message(&mut self, fields: &[Field]) -> Result<Value, JsonError> {
-        let entry = |field: &Field| {
+        let mut object = serde_json::Map::new();
+        for field in fields {
             let value = match field.repeat {
-                Repeat::Once => self.one(&field.kind)?,
-                Repeat::Fixed(count) => self.many(field, count)?,
-                Repeat::Sequence => self.unsigned(4).and_then(|count| self.many(field, count as usize))?,
+                Repeat::Once => self.value(&field.kind)?,
+                Repeat::Fixed(count) => self.array(field, count)?,
+                Repeat::Sequence => {
+                    let count = self.unsigned(4)? as usize;
+                    self.array(field, count)?
+                }
             };
-            Ok((field.name.clone(), value))
-        };
-        fields.iter().map(entry).collect::<Result<_, _>>().map(Value::Object)
+            object.insert(field.name.clone(), value);
+        }
+        Ok(Value::Object(object))
     }
 
-    fn many(&mut self, field: &Field, count: usize) -> Result<Value, JsonError> {
+    /// Reads an array. A long one is summarised: bytes by their count, other numbers by statistics, and anything else
+    /// by its first elements.
+    fn array(&mut self, field: &Field, count: usize) -> Result<Value, JsonError> {
+        // Each element takes at least a byte, so a corrupt length is caught here, before we loop over it.
         if count > self.body.len() - self.at {
             return Err(JsonError::Truncated);
         }
         let is_bytes = matches!(field.kind, Kind::Unsigned(1));
         if is_bytes && count > self.max_items {
-            return self.take(count).map(|_| json!(format!("{count}{HIDDEN_BYTES}")));
+            self.take(count)?;
+            return Ok(json!(format!("{count}{HIDDEN_BYTES}")));
         }
         if count <= self.max_items {
-            return (0..count).map(|_| self.one(&field.kind)).collect();
+            return (0..count).map(|_| self.value(&field.kind)).collect();
         }
         let mut summary = json!({"length": count});
         if matches!(field.kind, Kind::Bool | Kind::Text | Kind::Message(_)) {
-            summary["first"] = (0..self.max_items).map(|_| self.one(&field.kind)).collect::<Result<_, _>>()?;
-            (self.max_items..count).try_for_each(|_| self.one(&field.kind).map(drop))?;
+            summary["first"] = (0..self.max_items).map(|_| self.value(&field.kind)).collect::<Result<_, _>>()?;
+            // The other elements are read only to find where the next field starts.
+            for _ in self.max_items..count {
+                self.value(&field.kind)?;
+            }
             return Ok(summary);
         }
 
@@ -113,19 +152,19 @@ impl<'a> Cursor<'a> {
         }
         if finite > 0.0 {
             for (key, value) in [("min", low), ("max", high), ("mean", sum / finite)] {
-                summary[key] = single(value as f32);
+                summary[key] = f32_to_json(value as f32);
             }
         }
         Ok(summary)
     }
 
-    fn one(&mut self, kind: &Kind) -> Result<Value, JsonError> {
+    fn value(&mut self, kind: &Kind) -> Result<Value, JsonError> {
         Ok(match kind {
             Kind::Bool => json!(self.unsigned(1)? != 0),
             Kind::Unsigned(size) => json!(self.unsigned(*size)?),
             Kind::Signed(size) => json!(self.signed(*size)?),
-            Kind::F32 => single(self.number(kind)? as f32),
-            Kind::F64 => double(self.number(kind)?),
+            Kind::F32 => f32_to_json(self.number(kind)? as f32),
+            Kind::F64 => f64_to_json(self.number(kind)?),
             Kind::Message(fields) => self.message(fields)?,
             Kind::Unsupported => return Err(JsonError::Unsupported),
             Kind::Text => {
@@ -155,7 +194,7 @@ impl<'a> Cursor<'a> {
         Ok((self.unsigned(size)? << spare_bits).cast_signed() >> spare_bits)
     }
 
-    /// Each number is aligned to its own size.
+    /// Skips the padding first, as CDR aligns each number to its own size.
     fn unsigned(&mut self, size: usize) -> Result<u64, JsonError> {
         self.take(self.at.next_multiple_of(size) - self.at)?;
         let bytes = self.take(size)?.iter();
@@ -171,16 +210,16 @@ impl<'a> Cursor<'a> {
 }
 
 /// JSON has no NaN or infinity, so they are named in strings.
-fn double(value: f64) -> Value {
+fn f64_to_json(value: f64) -> Value {
     if value.is_finite() { json!(value) } else { json!(value.to_string()) }
 }
 
-/// Goes through the number's shortest text, or 0.1 would be written as 0.10000000149011612.
-fn single(value: f32) -> Value {
-    double(value.to_string().parse().unwrap_or(f64::NAN))
+/// Converts by way of the shortest decimal text. A cast to `f64` would print 0.1 as 0.10000000149011612.
+fn f32_to_json(value: f32) -> Value {
+    f64_to_json(value.to_string().parse().unwrap_or(f64::NAN))
 }
 
-/// Whether a message has a field of bytes that [`to_json`] has left out.
+/// Whether [`to_json`] replaced a byte array in this message by its length. Arrays of messages are not searched.
 pub fn hides_bytes(json: &Value) -> bool {
     match json {
         Value::String(text) => text.ends_with(HIDDEN_BYTES),

@@ -1,4 +1,6 @@
-//! Bilinear demosaicing, as `cv_bridge` does it. The libraries work in floats, and take ten times as long.
+//! Bilinear demosaicing of Bayer frames, as `cv_bridge` does it.
+//!
+//! We do it by hand because the libraries work in floats, and take ten times as long.
 
 use super::encoding::Mosaic;
 
@@ -33,8 +35,11 @@ pub fn demosaic(samples: &[u8], width: usize, height: usize, mosaic: Mosaic) -> 
     rgb.into_flattened()
 }
 
-/// From three padded rows to the middle one's own colour, its green, and the colour of its neighbours.
-/// Each goes in a plane of its own, which lets the compiler use vector instructions.
+/// Interpolates the middle one of three rows, each of which is padded by one sample at either end.
+///
+/// A Bayer row alternates green with either red or blue, and `colour_column` (0 or 1) is where that red or blue starts.
+/// The three `planes` receive the row's own colour, green, and the colour of the rows above and below. Separate planes
+/// let the compiler use vector instructions.
 fn interpolate(rows: &[Vec<u8>; 3], colour_column: usize, planes: &mut [Vec<u8>; 3]) {
     let width = planes[0].len();
     let [above, here, below] = rows.each_ref().map(|row| &row[..width + 2]);
@@ -52,7 +57,8 @@ fn interpolate(rows: &[Vec<u8>; 3], colour_column: usize, planes: &mut [Vec<u8>;
     }
 }
 
-/// An index from one before the start to one past the end. Mirroring keeps each sample's colour.
+/// Reflects an index that is just outside `0..length` back inside; `usize::MAX` stands for -1. Reflecting moves it by
+/// two, so it lands on a sample of the same colour, which clamping would not.
 fn mirrored(index: usize, length: usize) -> usize {
     match index {
         usize::MAX => 1.min(length - 1),

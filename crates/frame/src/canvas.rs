@@ -1,4 +1,4 @@
-//! Drawing on pictures: markers, and the top views of scans and maps.
+//! [`Canvas`] draws shapes and labels: markers on camera pictures, and the top views of scans and maps.
 
 use std::convert::Infallible;
 
@@ -67,17 +67,18 @@ impl Canvas {
         self.ring(centre, 12, 3, [255, 0, 255]);
     }
 
-    /// Outlines a box in the same way.
+    /// Outlines a box in magenta on white, like [`Self::marker`], so that it shows on any background.
     pub fn frame(&mut self, top_left: (i32, i32), bottom_right: (i32, i32)) {
         let outline = Rectangle::with_corners(top_left.into(), bottom_right.into());
         self.add(&outline.into_styled(PrimitiveStyle::with_stroke(Rgb888::WHITE, 7)));
         self.add(&outline.into_styled(PrimitiveStyle::with_stroke(Rgb888::MAGENTA, 3)));
     }
 
-    /// Writes a label clear of a marker at this place, and inside the canvas as far as it fits.
+    /// Writes a label above a marker at this point, or below the marker if there is no room above. The label is shifted
+    /// sideways to keep it inside the canvas.
     pub fn label_above(&mut self, (x, y): (i32, i32), text: &str) {
-        let room = self.size.width as i32 - 10 * text.chars().count() as i32;
-        self.label((x.min(room).max(0), if y >= 38 { y - 38 } else { y + 18 }), text);
+        let max_left = self.size.width as i32 - 10 * text.chars().count() as i32;
+        self.label((x.min(max_left).max(0), if y >= 38 { y - 38 } else { y + 18 }), text);
     }
 
     /// The finished picture.

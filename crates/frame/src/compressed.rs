@@ -2,6 +2,8 @@
 //!
 //! Format strings vary from driver to driver, so the bytes decide the file type. The string
 //! only says what the file's channels were before compression: depth, a Bayer mosaic or a picture.
+//!
+//! [`PictureFile::sniff`] finds the file type, on which both [`check`] and [`decode`] then branch.
 
 use std::io::Cursor;
 
@@ -17,6 +19,7 @@ use super::{Channel, Decoded, DepthMap, FrameError, Pixels, RawLayout, check_siz
 /// The format code and two quantisation constants that precede a compressedDepth payload.
 const DEPTH_HEADER: usize = 12;
 
+/// The type of file in a message, with its bytes. For compressedDepth, those are the bytes after the header.
 enum PictureFile<'a> {
     Jpeg(&'a [u8]),
     Lossless(ImageFormat, &'a [u8]),
@@ -45,6 +48,7 @@ impl<'a> PictureFile<'a> {
     }
 }
 
+/// Reads only the file's headers, and returns its width and height.
 pub fn check(format: &str, data: &[u8]) -> Result<(u32, u32), FrameError> {
     match PictureFile::sniff(format, data)? {
         PictureFile::Jpeg(file) => open_jpeg(file).map(|(_, size)| size),
@@ -58,6 +62,7 @@ pub fn check(format: &str, data: &[u8]) -> Result<(u32, u32), FrameError> {
     }
 }
 
+/// Decodes the file. `format` is the message's format string.
 pub fn decode(format: &str, data: &[u8], channel: Channel) -> Result<Decoded, FrameError> {
     let original = original_encoding(format);
     match PictureFile::sniff(format, data)? {
@@ -111,7 +116,8 @@ pub fn decode(format: &str, data: &[u8], channel: Channel) -> Result<Decoded, Fr
     }
 }
 
-/// Whether a viewer would show the file as it decodes here. A Bayer mosaic or a turned file differs.
+/// Whether the data is a JPEG that a viewer would show just as we decode it. That is not so for a Bayer mosaic, for
+/// swapped red and blue, or for a file with an EXIF rotation, which viewers apply and we ignore.
 pub fn is_plain_jpeg(format: &str, data: &[u8]) -> bool {
     !is_mosaic(format)
         && !is_red_and_blue_swapped(format)
@@ -131,8 +137,8 @@ pub fn embedded_jpeg(data: &[u8]) -> Option<&[u8]> {
     read_jpeg_headers(file).is_ok().then_some(file)
 }
 
-/// Whether RGB was handed to OpenCV's encoder, which takes it for BGR. A format can say so at its
-/// end, and for TIFF image_transport does it without a word.
+/// Whether the publisher gave RGB to OpenCV's encoder, which assumes BGR. A format string with `compressed rgb` says
+/// so. For TIFF, image_transport does this to any RGB frame, and names no encoding after `compressed`.
 fn is_red_and_blue_swapped(format: &str) -> bool {
     format.contains("compressed rgb")
         || (original_encoding(format).starts_with("rgb") && format.ends_with("; tiff compressed "))
@@ -143,8 +149,8 @@ pub fn original_encoding(format: &str) -> &str {
     format.split(';').next().unwrap_or_default().trim()
 }
 
-/// Whether the file still holds a Bayer mosaic. By default, image_transport turns one grey for
-/// JPEG, and says so at the end of the format: `bayer_rggb8; jpeg compressed mono8`.
+/// Whether the file still holds a Bayer mosaic. By default, image_transport converts a mosaic to grey before it writes
+/// a JPEG, and says so at the end of the format: `bayer_rggb8; jpeg compressed mono8`.
 fn is_mosaic(format: &str) -> bool {
     original_encoding(format).starts_with("bayer_") && !format.contains("compressed mono")
 }
@@ -159,8 +165,8 @@ fn read_jpeg_headers(file: &[u8]) -> Result<Jpeg<'_>, FrameError> {
         .jpeg_set_out_colorspace(ColorSpace::RGB);
     let mut decoder = JpegDecoder::new_with_options(ZCursor::new(file), options);
     decoder.decode_headers().map_err(|error| FrameError::corrupt("JPEG", error))?;
-    // Webcams leave stray bytes between headers, which do no harm. But in the picture's data, a
-    // lenient decoder would paint what is missing grey, and report success.
+    // The headers are read leniently, because webcams leave harmless stray bytes between them. The pixel data is read
+    // strictly, because a lenient decoder would paint missing parts grey and report success.
     decoder.set_options(options.set_strict_mode(true));
     Ok(decoder)
 }
@@ -201,6 +207,7 @@ fn unreadable(kind: ImageFormat) -> impl Fn(image::ImageError) -> FrameError {
     move |error| FrameError::corrupt(if kind == ImageFormat::Png { "PNG" } else { "TIFF" }, error)
 }
 
+/// Treats decompressed samples as a raw frame, so that they get the same conversions as one.
 fn decode_as(
     encoding: &str,
     width: u32,
@@ -213,7 +220,8 @@ fn decode_as(
     raw::decode(&layout, &Bytes::from(samples), channel)
 }
 
-/// compressedDepth holds millimetres as they are, and metres as quantised inverse depth.
+/// Converts compressedDepth values to distances. A `16UC1` frame is stored as plain millimetres. A `32FC1` frame is
+/// stored as quantised inverse depth, with the two constants in the header of `data`.
 fn dequantise(original: &str, data: &[u8], (width, height): (u32, u32), values: Vec<u16>) -> Decoded {
     Decoded::Depth(if original == "32FC1" {
         let words = data[..DEPTH_HEADER].as_chunks().0;

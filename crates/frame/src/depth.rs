@@ -1,4 +1,7 @@
 //! Depth in metres (REP 118): which readings are valid, and how they are shown.
+//!
+//! A [`DepthMap`] holds the distances. A pixel without a valid reading is called a hole. When the map is painted in
+//! false colours, a [`DepthScale`] records which distances the colours stand for.
 
 use std::fmt;
 
@@ -23,14 +26,14 @@ pub struct DepthScale {
 }
 
 impl DepthMap {
-    /// Zero is a hole, and so is the largest value, which sensors send when they saturate.
+    /// Makes a map from 16-bit millimetres. Zero is a hole, and so is 65535, which sensors send when they saturate.
     pub fn from_millimetres(width: u32, height: u32, values: impl IntoIterator<Item = u16>) -> Self {
         let metres = values.into_iter().map(|mm| if mm == u16::MAX { f32::NAN } else { f32::from(mm) / 1000.0 });
         Self::from_metres(width, height, metres.collect())
     }
 
-    /// Negative infinity is too close to measure (REP 117). Anything else that is not a positive,
-    /// finite number is a hole.
+    /// Makes a map from metres. Anything that is not a positive, finite number is a hole. Negative infinity also says
+    /// that an object is too close to measure (REP 117).
     ///
     /// # Panics
     /// If there is not one value for each pixel.
@@ -55,9 +58,13 @@ impl DepthMap {
         self.metres.iter().copied().filter(is_reading)
     }
 
-    /// Makes holes of the readings from a distance on.
+    /// Turns every reading of `limit` metres or more into a hole.
     pub fn forget_from(&mut self, limit: f32) {
-        self.metres.iter_mut().filter(|metres| **metres >= limit).for_each(|metres| *metres = f32::NAN);
+        for metres in &mut self.metres {
+            if *metres >= limit {
+                *metres = f32::NAN;
+            }
+        }
     }
 
     /// Whether something at a pixel is too close for the camera to measure.
@@ -65,7 +72,8 @@ impl DepthMap {
         x < self.width && y < self.height && self.metres[y as usize * self.width as usize + x as usize] == TOO_CLOSE
     }
 
-    /// Leaves out the nearest and farthest percent, so that a few stray readings cannot flatten the rest.
+    /// Chooses the range of distances to spread the colours over. It leaves out the nearest and the farthest 1% of
+    /// readings, so that a few outliers cannot squeeze the rest into one colour.
     pub(super) fn scale(&self) -> DepthScale {
         let mut readings: Vec<f32> = self.readings().collect();
         let has_too_close = self.metres.contains(&TOO_CLOSE);
@@ -76,7 +84,7 @@ impl DepthMap {
     }
 
     pub(super) fn paint(&self, scale: DepthScale) -> Pixels {
-        // The ends of Turbo are nearly black, which is kept for holes.
+        // Both ends of the Turbo palette are nearly black. We skip them, because black means a hole.
         let palette: [[u8; 3]; 256] =
             std::array::from_fn(|i| colorous::TURBO.eval_continuous(0.9 - 0.8 * i as f64 / 255.0).as_array());
         let (near, far) = scale.range.unwrap_or((0.0, 1.0));

@@ -1,7 +1,11 @@
-//! The names in `sensor_msgs/image_encodings.hpp`, with their aliases folded.
+//! Parses the encoding names of `sensor_msgs/image_encodings.hpp`.
+//!
+//! An [`Encoding`] says how the pixels are laid out, and aliases parse to the same value. [`SampleType`], [`Mosaic`]
+//! and [`Yuv`] give its details.
 
 use super::{Channel, FrameError};
 
+/// How the bytes of a raw frame represent its pixels.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Encoding {
     /// One, three or four channels side by side. A fourth is alpha.
@@ -15,6 +19,7 @@ pub enum Encoding {
     Yuv(Yuv),
 }
 
+/// The number type of one channel of one pixel.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum SampleType {
     U8,
@@ -26,6 +31,7 @@ pub enum SampleType {
     F64,
 }
 
+/// The colours of the top left 2x2 pixels of a Bayer frame, row by row.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Mosaic {
     Rggb,
@@ -34,6 +40,7 @@ pub enum Mosaic {
     Grbg,
 }
 
+/// UYVY and YUYV pack luma and chroma together. The NV layouts have a luma plane and then a chroma plane.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Yuv {
     Uyvy,
@@ -55,6 +62,7 @@ impl SampleType {
 }
 
 impl Encoding {
+    /// Parses a name in any case. `channel` decides whether an ambiguous encoding, such as `16UC1`, is depth.
     pub fn parse(name: &str, channel: Channel) -> Result<Self, FrameError> {
         let lower = name.trim().to_ascii_lowercase();
         Self::named(&lower, channel)
@@ -118,7 +126,8 @@ impl Encoding {
         })
     }
 
-    /// The bytes of one row while it is decoded. Signed samples are widened to floats for that.
+    /// The memory that one row takes during decoding. Signed 8- and 16-bit samples are widened to floats, and so take
+    /// more than in the message.
     pub fn decoded_row_bytes(self, width: usize) -> usize {
         match self {
             Self::Interleaved { sample: SampleType::I8 | SampleType::I16, channels, .. } => {

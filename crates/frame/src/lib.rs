@@ -5,6 +5,17 @@
 //! [`DepthMap`]. `Pixels` can be cropped, scaled, drawn on with a [`Canvas`], and written in a [`FileFormat`].
 //!
 //! `examples/to_png.rs` turns the bytes of a raw frame into a PNG.
+//!
+//! The files:
+//!
+//! - `raw` decodes `sensor_msgs/Image`, with `encoding` for the names of encodings, `bayer` for demosaicing, and
+//!   `contrast` for thermal frames.
+//! - `compressed` decodes `sensor_msgs/CompressedImage`, with `rvl` and `zstd` for the codecs of those names.
+//! - `video` follows and decodes H.264 streams.
+//! - `photo` decodes picture files that people attach.
+//! - `limits` has the size limits that every decoder checks.
+//! - `pixels` crops, scales and encodes RGB pictures, `turn` rotates them, and `canvas` draws on them.
+//! - `depth` holds distances, and paints them in false colours.
 
 mod bayer;
 mod canvas;
@@ -22,18 +33,16 @@ mod video;
 mod zstd;
 
 use bytes::Bytes;
+
 use encoding::Encoding;
 
 pub use canvas::{Canvas, Colour};
 pub use depth::{DepthMap, DepthScale};
-pub use limits::{MAX_DECODED_BYTES, MAX_PIXELS, MAX_SIDE};
-pub use limits::{check_decoded_bytes, check_size};
+pub use limits::{MAX_DECODED_BYTES, MAX_PIXELS, MAX_SIDE, check_decoded_bytes, check_size};
 pub use photo::decode_photo;
-pub use pixels::size_to_fit;
-pub use pixels::{FileFormat, Pixels, Region};
+pub use pixels::{FileFormat, Pixels, Region, size_to_fit};
 pub use turn::Turn;
-pub use video::VideoFrame;
-pub use video::VideoStream;
+pub use video::{VideoFrame, VideoStream};
 
 /// When and where a message was taken, as its publisher states it.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -51,15 +60,16 @@ pub struct Frame {
     pub header: Header,
     /// How `data` is laid out.
     pub layout: Layout,
-    /// What a single channel measures, which its encoding often leaves open.
+    /// What the values mean if the frame has a single channel. The encoding often does not say.
     pub channel: Channel,
-    /// What sets it upright. [`Self::decode`] does not apply it, as the calibration is of the frame as it came.
+    /// The rotation that sets the picture upright. [`Self::decode`] does not apply it, because the camera's calibration
+    /// describes the unrotated frame.
     pub turn: Turn,
     /// The message's bytes.
     pub data: Payload,
 }
 
-/// Bytes that print as their length.
+/// A frame's bytes. `Debug` prints only their length, which keeps pixels out of logs.
 #[derive(Clone)]
 pub struct Payload(pub Bytes);
 
@@ -76,7 +86,7 @@ pub enum Layout {
     Raw(RawLayout),
     /// A `sensor_msgs/CompressedImage`, with its format string.
     Compressed(String),
-    /// A video packet that has been joined with those before it.
+    /// An H.264 packet, together with the earlier packets that are needed to decode it.
     Video(VideoFrame),
 }
 
@@ -98,13 +108,13 @@ pub struct RawLayout {
 /// What the topic's name says about a frame with one channel.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Channel {
-    /// Distance, even as `mono16`.
+    /// Distance, even if the encoding is `mono16`.
     Depth,
-    /// Brightness, even as `16UC1`: an infrared camera.
+    /// Brightness, as from an infrared camera, even if the encoding is `16UC1`.
     Intensity,
     /// Temperature, in any encoding.
     Thermal,
-    /// The encoding decides.
+    /// The name says nothing, so the encoding decides.
     #[default]
     Unstated,
 }
@@ -120,7 +130,7 @@ pub enum Decoded {
     Depth(DepthMap),
 }
 
-/// What the colours of a picture mean, where they are not those of the scene.
+/// What the colours of a picture mean, if they are not the real colours of the scene.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Legend {
     /// The contrast was stretched.
@@ -142,7 +152,7 @@ impl std::fmt::Display for Legend {
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[allow(missing_docs, reason = "the messages say it")]
 pub enum FrameError {
-    #[error("the encoding {0:?} is not a picture that lookout knows")]
+    #[error("the encoding {0:?} is not an image encoding that lookout supports")]
     UnknownEncoding(String),
     #[error("the frame is empty ({width}x{height})")]
     Empty { width: u32, height: u32 },
@@ -158,7 +168,7 @@ pub enum FrameError {
     ShortBuffer { actual: usize, needed: usize },
     #[error("the data is empty")]
     NoData,
-    #[error("the data under the format {0:?} is not JPEG, PNG, TIFF or compressedDepth")]
+    #[error("the data is not JPEG, PNG, TIFF or compressedDepth (its format field says {0:?})")]
     UnknownFormat(String),
     #[error(
         "the video is {0}, which lookout cannot decode; send H.264 in 8-bit 4:2:0 without B-frames, or republish it \
@@ -166,7 +176,8 @@ pub enum FrameError {
     )]
     UnsupportedVideo(String),
     #[error(
-        "the video waits for a keyframe, as it was joined midway or lost a packet; the encoder should send one each second or two"
+        "the video waits for a keyframe, because lookout joined the stream midway or a packet was lost; have \
+         the encoder send a keyframe every second or two"
     )]
     NoKeyframe,
     #[error("it is not a PNG, JPEG, TIFF or WebP image that can be read: {0}")]
@@ -202,8 +213,8 @@ impl Frame {
         }
     }
 
-    /// Some webcam drivers put the camera's JPEG in a raw image, and label it `yuv422`. This turns
-    /// such a frame into the compressed one that it really is, and leaves any other as it is.
+    /// Some webcam drivers put the camera's JPEG in a raw image, and label it `yuv422`. This turns such a frame into
+    /// the compressed frame that it really is. Any other frame is returned unchanged.
     #[must_use]
     pub fn with_true_layout(self) -> Self {
         if !matches!(self.layout, Layout::Raw(_)) {
@@ -225,7 +236,8 @@ impl Frame {
         }
     }
 
-    /// Decodes about `count` evenly spaced rows where that keeps the colours, and otherwise all.
+    /// Decodes only about `count` evenly spaced rows, which is much cheaper than the whole frame. Compressed frames are
+    /// decoded whole, and so are Bayer and planar YUV frames, whose sampled rows would have no colour.
     pub fn decode_some_rows(&self, count: u32) -> Result<Decoded, FrameError> {
         let sample = self.sample_rows(count);
         match (&self.layout, &sample.layout) {
@@ -234,23 +246,25 @@ impl Frame {
         }
     }
 
-    /// Says how its bytes contradict its header, if they do, though it can be decoded.
+    /// Detects a raw frame that decodes, but wrongly, because its bytes do not match its stated encoding or step.
+    /// Returns the rest of a sentence that starts with "the picture".
     pub fn layout_misfit(&self) -> Option<&'static str> {
         let Layout::Raw(layout) = &self.layout else { return None };
         if raw::has_swapped_luma(layout, &self.data.0) {
             Some("is all green and magenta, as when YUYV and UYVY are mixed up")
+        } else if raw::has_hidden_padding(layout, &self.data.0) {
+            Some("may be sheared, as its rows seem to be longer than its step")
         } else {
-            raw::has_hidden_padding(layout, &self.data.0)
-                .then_some("may be sheared, as its rows seem to be longer than its step")
+            None
         }
     }
 
-    /// Whether it is a picture without the messages before it.
+    /// Whether the frame can be decoded without earlier messages. Only an H.264 packet with no keyframe cannot.
     pub fn stands_alone(&self) -> bool {
         !self.is_video_packet() || video::has_keyframe(&self.data.0)
     }
 
-    /// Whether it is an H.264 packet, which is a picture only together with the earlier ones.
+    /// Whether the frame is a single H.264 packet, which must go through a [`VideoStream`] before it can be decoded.
     pub fn is_video_packet(&self) -> bool {
         matches!(&self.layout, Layout::Compressed(format) if video::is_h264(format))
     }
@@ -279,7 +293,7 @@ impl Frame {
         }
     }
 
-    /// Whether the frame says that it holds distances.
+    /// Whether the frame holds distances, judging by its encoding and its [`Channel`].
     pub fn is_depth(&self) -> bool {
         let is_depth = |name: &str| matches!(Encoding::parse(name, self.channel), Ok(Encoding::Depth(_)));
         match &self.layout {
@@ -292,7 +306,8 @@ impl Frame {
         }
     }
 
-    /// The frame's own bytes, if they are a JPEG that looks like the decoded frame.
+    /// The frame's own bytes, if they are a JPEG that a viewer would show correctly and upright. Such a frame need not
+    /// be encoded again.
     pub fn as_jpeg(&self) -> Option<&Bytes> {
         match &self.layout {
             Layout::Compressed(format)
@@ -306,7 +321,8 @@ impl Frame {
 }
 
 impl Decoded {
-    /// A picture to look at, with the meaning of its colours if they are not the scene's.
+    /// Converts to an RGB picture, painting depth in false colours. The legend is present if the colours need
+    /// explaining.
     pub fn into_picture(self) -> (Pixels, Option<Legend>) {
         match self {
             Self::Colour(pixels) => (pixels, None),

@@ -1,4 +1,4 @@
-//! How large a picture may be. Decoders check a file's own claims here before they allocate.
+//! How large a picture may be. Decoders check the size that a file states against these limits before they allocate.
 
 use std::io::Cursor;
 
@@ -11,12 +11,12 @@ use super::FrameError;
 pub const MAX_SIDE: u32 = 16_384;
 /// The most pixels that a frame may have. 8K is 33 million.
 pub const MAX_PIXELS: u64 = 8192 * 8192;
-/// The most bytes that one thing may decode to: a frame, a photo, or a bag's message or chunk.
+/// The most bytes that one frame, photo, bag message or bag chunk may decode to.
 pub const MAX_DECODED_BYTES: u64 = 256 << 20;
-/// A PNG's colour profile is decompressed as soon as the file is opened.
+/// The most that opening a PNG may allocate. Its colour profile is decompressed then, before we can check any size.
 const MAX_PNG_METADATA_BYTES: u64 = 16 << 20;
 
-/// Returns a size, unless it is empty or past the limits.
+/// Returns the width and height unchanged, or an error if the picture is empty or past the limits.
 pub fn check_size(width: u32, height: u32) -> Result<(u32, u32), FrameError> {
     if width == 0 || height == 0 {
         Err(FrameError::Empty { width, height })
@@ -52,7 +52,8 @@ pub fn open_image(
     Ok(decoder)
 }
 
-/// The strips of a TIFF can be JPEGs, which are decoded at their own size, whatever the TIFF's is.
+/// Checks the size of each JPEG inside a TIFF. The strips of a TIFF can be JPEGs, and the decoder allocates for the
+/// size that each JPEG states, however small the TIFF says it is. Other files pass.
 pub fn check_jpegs_in_tiff(file: &[u8]) -> Result<(), FrameError> {
     let compression = tiff::decoder::Decoder::new(Cursor::new(file))
         .and_then(|mut decoder| decoder.get_tag_unsigned::<u16>(Tag::Compression));

@@ -1,4 +1,4 @@
-//! Decodes the picture files that people attach. Unlike frames, they may be turned or transparent.
+//! Decodes the picture files that people attach. Unlike frames, they may have an EXIF rotation or transparency.
 
 use image::{DynamicImage, ImageDecoder, ImageError};
 

@@ -1,4 +1,6 @@
 //! 8-bit RGB pictures: cropping, scaling, and writing PNG and JPEG.
+//!
+//! [`Pixels`] is the picture. A [`Region`] is a rectangle within it, and [`FileFormat`] is what it can be encoded as.
 
 use std::fmt;
 use std::ops::Range;
@@ -12,7 +14,8 @@ use image::{ExtendedColorType, codecs::jpeg::JpegEncoder};
 use super::{Frame, RawLayout};
 
 const JPEG_QUALITY: u8 = 85;
-/// Scaling takes a third of a question's time. For a picture of this size, a second thread is worth starting.
+/// Pictures of at least this many bytes are scaled on two threads. Scaling takes a third of the time that we spend on a
+/// question, and from this size on a second thread saves more than it costs to start.
 const BYTES_FOR_TWO_THREADS: usize = 4_000_000;
 
 /// An RGB picture without padding. Cloning it shares the pixels.
@@ -33,7 +36,7 @@ pub struct Region {
     pub height: u32,
 }
 
-/// The files that models accept everywhere.
+/// The file formats that every model provider accepts.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum FileFormat {
     /// Lossless.
@@ -74,7 +77,7 @@ impl Region {
         Self { left, top, width: right - left, height: bottom - top }
     }
 
-    /// Its top left and its bottom right.
+    /// The top left and the bottom right corner.
     pub fn corners(self) -> [DVec2; 2] {
         let top_left = DVec2::new(self.left.into(), self.top.into());
         [top_left, top_left + DVec2::new(self.width.into(), self.height.into())]
@@ -93,6 +96,8 @@ impl Region {
 }
 
 impl Pixels {
+    /// Wraps RGB bytes, row by row.
+    ///
     /// # Panics
     /// If the picture is empty, or `rgb` is not three bytes for each pixel.
     pub fn new(width: u32, height: u32, rgb: Bytes) -> Self {
@@ -115,8 +120,10 @@ impl Pixels {
         &self.rgb
     }
 
+    /// The part of the picture within a region.
+    ///
     /// # Panics
-    /// If the region is empty or leaves the picture.
+    /// If the region is empty or reaches outside the picture.
     pub fn crop(&self, region: Region) -> Self {
         if region == Region::whole(self.size()) {
             return self.clone();
@@ -158,7 +165,8 @@ impl Pixels {
         Self::new(width, height, rgb.into())
     }
 
-    /// The filter reads on past these rows, so two parts meet without a seam.
+    /// Scales a range of source rows into `rgb`. The filter also reads the rows just outside the range, so two halves
+    /// that are scaled separately meet without a seam.
     fn scale_rows(&self, rows: Range<f64>, width: u32, rgb: &mut [u8]) {
         let height = (rgb.len() / 3 / width as usize) as u32;
         let source = TypedImageRef::<U8x3>::from_buffer(self.width, self.height, &self.rgb).expect("checked in `new`");
@@ -232,8 +240,8 @@ mod tests {
             let mut whole = vec![0; (width * height * 3) as usize];
             picture.scale_rows(0.0..1081.0, width, &mut whole);
             let in_halves = picture.resize((width, height));
-            let largest = whole.iter().zip(in_halves.rgb()).map(|(a, b)| a.abs_diff(*b)).max();
-            assert!(largest <= Some(1), "{width}x{height}: {largest:?}");
+            let largest = whole.iter().zip(in_halves.rgb()).map(|(a, b)| a.abs_diff(*b)).max().unwrap_or(0);
+            assert!(largest <= 1, "{width}x{height}: {largest}");
         }
     }
 }

@@ -1,4 +1,6 @@
 //! Decodes `sensor_msgs/Image`. All geometry is checked before a pixel is read.
+//!
+//! [`Plane`] does that check, and strips the padding from the rows. [`RawSamples`] then reads the bytes as numbers.
 
 use bytes::Bytes;
 use yuv::{YuvBiPlanarImage, YuvConversionMode, YuvPackedImage, YuvRange, YuvStandardMatrix};
@@ -8,11 +10,13 @@ use super::{
     Channel, Decoded, DepthMap, FrameError, Pixels, RawLayout, bayer, check_decoded_bytes, check_size, contrast,
 };
 
+/// Checks the encoding, the size and the length of the buffer, and returns the width and height.
 pub fn check(layout: &RawLayout, data: &Bytes) -> Result<(u32, u32), FrameError> {
     Plane::split(layout, Encoding::parse(&layout.encoding, Channel::Unstated)?, data)?;
     Ok((layout.width, layout.height))
 }
 
+/// Converts the frame to RGB, or to a depth map.
 pub fn decode(layout: &RawLayout, data: &Bytes, channel: Channel) -> Result<Decoded, FrameError> {
     let encoding = Encoding::parse(&layout.encoding, channel)?;
     let (plane, chroma) = Plane::split(layout, encoding, data)?;
@@ -42,9 +46,11 @@ pub fn decode(layout: &RawLayout, data: &Bytes, channel: Channel) -> Result<Deco
     Ok(Decoded::Colour(Pixels::new(width, height, rgb)))
 }
 
-/// Whether a packed YUV frame has its luma where its encoding says that the chroma is. Its "U" and
-/// "V" are then the brightness of two neighbours: nearly equal, and far from grey. Its "Y" are nearer
-/// to grey, or differ far more from each other.
+/// Whether a YUYV frame is labelled UYVY, or the reverse.
+///
+/// In such a frame, the bytes that should be U and V are really the brightness of two neighbouring pixels, so they are
+/// nearly equal to each other and far from the neutral 128. The two bytes that should be Y are really U and V, so they
+/// are nearer to 128, or differ far more from each other.
 pub fn has_swapped_luma(layout: &RawLayout, data: &Bytes) -> bool {
     let luma_at = match Encoding::parse(&layout.encoding, Channel::Unstated) {
         Ok(Encoding::Yuv(Yuv::Yuyv)) => 0,
@@ -63,9 +69,10 @@ pub fn has_swapped_luma(layout: &RawLayout, data: &Bytes) -> bool {
     luma_is_like_chroma && between_chromas * 16 < from_grey(chroma_at)
 }
 
-/// Whether a frame's buffer is too long for its step, and just right for rows that are padded to a multiple of 32 bytes.
+/// Whether the rows seem to be padded though `step` says that they are not: the buffer is too long for the stated step,
+/// but divides exactly into longer rows of a multiple of 32 bytes.
 pub fn has_hidden_padding(layout: &RawLayout, data: &Bytes) -> bool {
-    /// A buffer may be filled up to a whole page of memory.
+    /// A driver may round its buffer up to a whole page of memory, so this much excess means nothing.
     const PAGE: usize = 4096;
     let (step, rows) = (layout.step as usize, layout.height as usize);
     let is_planar = matches!(
@@ -77,30 +84,31 @@ pub fn has_hidden_padding(layout: &RawLayout, data: &Bytes) -> bool {
     !is_planar && data.len() > step * rows + PAGE && !fits(step) && padded_steps.any(fits)
 }
 
-/// Copies evenly spaced rows. Those of a mosaic or a luma plane have no colour without the rest of
-/// the frame, so they become grey.
+/// Copies `count` evenly spaced rows. Single rows of a Bayer or planar YUV frame do not have enough data for colour, so
+/// they are relabelled as grey.
 pub fn sample_rows(layout: &RawLayout, data: &Bytes, count: u32) -> Result<(RawLayout, Vec<u8>), FrameError> {
     let encoding = Encoding::parse(&layout.encoding, Channel::Unstated)?;
     let (plane, _) = Plane::split(layout, encoding, data)?;
     let height = count.min(layout.height);
-    let mut rows = Vec::with_capacity(plane.row * height as usize);
+    let mut rows = Vec::with_capacity(plane.row_bytes * height as usize);
     for index in 0..height {
         let start = (index * layout.height / height) as usize * plane.step;
-        rows.extend_from_slice(&plane.data[start..start + plane.row]);
+        rows.extend_from_slice(&plane.data[start..start + plane.row_bytes]);
     }
     let name = match encoding {
         Encoding::Bayer(SampleType::U16, _) => "mono16",
         Encoding::Bayer(..) | Encoding::Yuv(Yuv::Nv12 | Yuv::Nv21 | Yuv::Nv24) => "mono8",
         _ => &layout.encoding,
     };
-    Ok((RawLayout { height, encoding: name.into(), step: plane.row as u32, ..*layout }, rows))
+    Ok((RawLayout { height, encoding: name.into(), step: plane.row_bytes as u32, ..*layout }, rows))
 }
 
 /// Rows that are known to lie within their buffer.
 struct Plane {
     data: Bytes,
     step: usize,
-    row: usize,
+    /// The length of a row without its padding.
+    row_bytes: usize,
     rows: usize,
 }
 
@@ -114,7 +122,7 @@ impl Plane {
         if data.len() < needed {
             return Err(FrameError::ShortBuffer { actual: data.len(), needed });
         }
-        Ok(Self { data: data.slice(start..needed), step, row, rows })
+        Ok(Self { data: data.slice(start..needed), step, row_bytes: row, rows })
     }
 
     /// The frame's first plane, and its chroma plane if it has one.
@@ -130,8 +138,8 @@ impl Plane {
             Encoding::Yuv(Yuv::Nv24) => (width * 2, height, 2),
             _ => return Ok((Self::new(data, 0, step, row, height)?, None)),
         };
-        // Drivers disagree on the step of planar frames. Some give the luma plane's; others make
-        // step x height the size of the whole buffer.
+        // Drivers disagree on the step of planar frames. Some give the step of the luma plane. Others choose it so that
+        // step x height is the size of the whole buffer, which we recognise by the buffer having no room for padding.
         let unpadded = row * height + chroma_row * chroma_rows;
         let step = if data.len() == unpadded && step > row { row } else { step };
         let luma = Self::new(data, 0, step, row, height)?;
@@ -141,17 +149,18 @@ impl Plane {
     }
 
     fn without_padding(self) -> Bytes {
-        if self.step == self.row {
+        if self.step == self.row_bytes {
             return self.data;
         }
-        let mut packed = Vec::with_capacity(self.row * self.rows);
+        let mut packed = Vec::with_capacity(self.row_bytes * self.rows);
         for row in self.data.chunks(self.step) {
-            packed.extend_from_slice(&row[..self.row]);
+            packed.extend_from_slice(&row[..self.row_bytes]);
         }
         packed.into()
     }
 }
 
+/// The bytes of a plane without its padding, and their byte order.
 struct RawSamples {
     bytes: Bytes,
     big_endian: bool,
@@ -184,11 +193,12 @@ impl RawSamples {
         }
     }
 
-    /// One channel with its contrast stretched, if it needs that.
+    /// The greys of a one-channel frame after stretching its contrast, or `None` if it needs no stretching.
     fn stretched(&self, sample: SampleType, is_thermal: bool) -> Option<Vec<u8>> {
-        // Five kelvin in the usual unit, a hundredth of a kelvin.
+        // About five kelvin, as thermal cameras usually count in hundredths of a kelvin.
         const MIN_SPAN: f32 = 512.0;
-        // No brightness in floats is this high all over the picture, but any scene in kelvin is.
+        // Floats that are all above 200 are taken for kelvin. Any real scene is that warm, whereas an ordinary picture
+        // is not that bright in every pixel.
         let is_kelvin = || {
             matches!(sample, SampleType::F32 | SampleType::F64)
                 && self.floats(sample).iter().all(|&value| value > 200.0)
@@ -231,7 +241,7 @@ impl RawSamples {
     }
 }
 
-/// Cameras put 10, 12 or 14 bits in 16 without saying so.
+/// Guesses the real bit depth of 16-bit samples. Cameras put 10, 12 or 14 bits in 16 without saying so.
 fn bits_used(values: impl Iterator<Item = u16>) -> u32 {
     let all_bits = values.fold(0, |all, value| all | value);
     (u16::BITS - all_bits.leading_zeros()).next_multiple_of(2).max(8)
@@ -250,10 +260,11 @@ fn to_rgb(samples: Bytes, channels: usize, blue_first: bool) -> Bytes {
     }
 }
 
-/// Limited-range BT.601, which is what webcams send and `cv_bridge` assumes.
+/// Converts to RGB as limited-range BT.601, which is what webcams send and `cv_bridge` assumes. `first` is the packed
+/// data, or the luma plane if there is a `chroma` plane.
 fn from_yuv(kind: Yuv, first: &[u8], chroma: Option<Plane>, width: u32, height: u32) -> Result<Bytes, FrameError> {
     let (range, matrix, mode) = (YuvRange::Limited, YuvStandardMatrix::Bt601, YuvConversionMode::Balanced);
-    let uv_stride = chroma.as_ref().map_or(0, |plane| plane.row as u32);
+    let uv_stride = chroma.as_ref().map_or(0, |plane| plane.row_bytes as u32);
     let chroma = chroma.map(Plane::without_padding).unwrap_or_default();
     let packed = YuvPackedImage { yuy: first, yuy_stride: width.next_multiple_of(2) * 2, width, height };
     let planar = YuvBiPlanarImage { y_plane: first, y_stride: width, uv_plane: &chroma, uv_stride, width, height };

@@ -1,10 +1,14 @@
-//! RVL, the run-length depth codec of `compressed_depth_image_transport` (Wilson, 2017).
+//! Decodes RVL, the run-length depth codec of `compressed_depth_image_transport` (Wilson, 2017).
 //!
-//! After the width and height, runs of holes alternate with runs of differences. Each number
-//! takes three bits to a nibble, lowest first, and nibbles fill 32-bit words from the top.
+//! The payload starts with the width and the height. Then this repeats: a count of holes, a count of readings, and each
+//! of those readings as a zigzag-coded difference from the one before.
+//!
+//! These numbers have a variable length. Each nibble holds three bits, lowest first, and its top bit says that another
+//! nibble follows. Nibbles fill 32-bit words from the most significant end.
 
 use super::{FrameError, check_size};
 
+/// The width and height that the payload states, if they are within the limits.
 pub fn size(payload: &[u8]) -> Result<(u32, u32), FrameError> {
     match payload.as_chunks().0 {
         [width, height, ..] => check_size(u32::from_le_bytes(*width), u32::from_le_bytes(*height)),
@@ -12,6 +16,7 @@ pub fn size(payload: &[u8]) -> Result<(u32, u32), FrameError> {
     }
 }
 
+/// The depth values, row by row, with zero for a hole.
 pub fn decode(payload: &[u8]) -> Result<Vec<u16>, FrameError> {
     let (width, height) = size(payload)?;
     let total = width as usize * height as usize;

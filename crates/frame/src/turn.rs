@@ -1,10 +1,12 @@
-//! Quarter turns, which set a picture upright.
+//! [`Turn`] is a rotation by quarter turns, which sets the picture of a sideways or upside-down camera upright.
+//!
+//! Here, "frame" is the image as the camera sent it, and "picture" is the upright image.
 
 use glam::DVec2;
 
 use super::{Colour, Pixels, Region};
 
-/// How far a frame is turned clockwise to make its picture.
+/// The number of clockwise quarter turns that make a frame upright.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Turn(u8);
 
@@ -19,22 +21,26 @@ impl Turn {
         f64::from(self.0) * 90.0
     }
 
-    /// The size of a picture after the turn, or before it.
+    /// The size after the turn. A quarter turn swaps width and height either way, so this also converts back.
     pub fn size(self, (width, height): (u32, u32)) -> (u32, u32) {
         if self.0.is_multiple_of(2) { (width, height) } else { (height, width) }
     }
 
-    /// Where a spot of the turned picture lies in the frame. Both run from 0 to 1.
+    /// Where a point of the turned picture lies in the frame. Coordinates are fractions of the size, from 0 to 1.
     pub fn spot_in_frame(self, spot: DVec2) -> DVec2 {
         (0..self.0).fold(spot, |spot, _| DVec2::new(spot.y, 1.0 - spot.x))
     }
 
     /// Where a region of the turned picture lies in a frame of this size.
-    pub fn region_in_frame(self, region: Region, frame: (u32, u32)) -> Region {
-        let turn_back = |(Region { left, top, width, height }, (columns, rows)): (Region, (u32, u32)), _| {
-            (Region { left: top, top: columns - left - width, width: height, height: width }, (rows, columns))
-        };
-        (0..self.0).fold((region, self.size(frame)), turn_back).0
+    pub fn region_in_frame(self, mut region: Region, frame: (u32, u32)) -> Region {
+        let (mut columns, mut rows) = self.size(frame);
+        // Undo one quarter turn at a time.
+        for _ in 0..self.0 {
+            let Region { left, top, width, height } = region;
+            region = Region { left: top, top: columns - left - width, width: height, height: width };
+            (columns, rows) = (rows, columns);
+        }
+        region
     }
 
     /// Where a region of a frame of this size lies in the turned picture.

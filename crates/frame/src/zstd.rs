@@ -1,4 +1,4 @@
-//! `image_transport`'s `zstd`: the fields of a raw image, and then its compressed data.
+//! Decodes the `zstd` format of `image_transport`: the fields of a raw image, followed by its compressed data.
 
 use std::io::Read;
 
@@ -8,9 +8,9 @@ use bytes::Bytes;
 use super::encoding::Encoding;
 use super::{Channel, Decoded, FrameError, MAX_DECODED_BYTES, RawLayout, check_decoded_bytes, check_size, raw};
 
-const GZIP: [u8; 2] = [0x1F, 0x8B];
+const GZIP_MAGIC: [u8; 2] = [0x1F, 0x8B];
 
-/// The image's layout, and its compressed data.
+/// Parses and checks the header. Returns the image's layout, and its data, still compressed.
 pub fn split(data: &[u8]) -> Result<(RawLayout, &[u8]), FrameError> {
     let (layout, payload) = read_layout(data).map_err(|_| FrameError::corrupt("zstd", "its header is cut off"))?;
     check_size(layout.width, layout.height)?;
@@ -19,18 +19,19 @@ pub fn split(data: &[u8]) -> Result<(RawLayout, &[u8]), FrameError> {
     Ok((layout, payload))
 }
 
+/// Decompresses the data, and decodes it as a raw frame.
 pub fn decode(data: &[u8], channel: Channel) -> Result<Decoded, FrameError> {
     let (layout, payload) = split(data)?;
     // Despite its name, the transport writes gzip in Jazzy.
-    let decoder: Box<dyn Read> = if payload.starts_with(&GZIP) {
+    let decoder: Box<dyn Read> = if payload.starts_with(&GZIP_MAGIC) {
         Box::new(flate2::read::GzDecoder::new(payload))
     } else {
         Box::new(::zstd::Decoder::with_buffer(payload).map_err(|error| FrameError::corrupt("zstd", error))?)
     };
-    // Planar YUV has up to three times the rows that its height says.
-    let most = (stated_bytes(&layout) * 3).min(MAX_DECODED_BYTES);
+    // With its chroma plane, a planar YUV frame takes up to three times step x height.
+    let max_bytes = (stated_bytes(&layout) * 3).min(MAX_DECODED_BYTES);
     let mut samples = Vec::new();
-    let read = decoder.take(most).read_to_end(&mut samples);
+    let read = decoder.take(max_bytes).read_to_end(&mut samples);
     read.map_err(|error| FrameError::corrupt("zstd", error))?;
     raw::decode(&layout, &Bytes::from(samples), channel)
 }

@@ -1,4 +1,7 @@
 //! The chunks of an MCAP file: runs of records, often compressed.
+//!
+//! A [`Chunk`] is the parsed header of one, and can unpack its records. The [`ChunkCache`] keeps recently unpacked
+//! chunks.
 
 use std::collections::VecDeque;
 use std::io::Cursor;
@@ -22,18 +25,20 @@ const CACHED_BYTES: usize = 32 << 20;
 
 /// What the header of a chunk says.
 pub struct Chunk {
+    /// The times of the chunk's first and last message.
     pub span: RangeInclusive<Time>,
     /// Where its records are in the file. In a file that was cut short, this runs past the end.
     pub data: Range<u64>,
     compression: String,
     unpacked_bytes: u64,
-    /// Zero if it has none.
+    /// The checksum of the unpacked records, or zero if the writer stored none.
     crc: u32,
-    is_cut: bool,
+    /// Whether the file ends within this chunk.
+    is_cut_short: bool,
 }
 
-/// The chunks that were unpacked last, as a moment's topics are read one after another. All files
-/// of a bag share one. Cloning it gives another handle to the same cache.
+/// The most recently used chunks, unpacked. The topics of one moment are read one after another, and mostly lie in the
+/// same chunks. All files of a bag share one cache, and cloning it gives another handle to it.
 #[derive(Clone, Default)]
 pub struct ChunkCache(Arc<Mutex<VecDeque<(ChunkKey, Bytes)>>>);
 
@@ -41,6 +46,7 @@ pub struct ChunkCache(Arc<Mutex<VecDeque<(ChunkKey, Bytes)>>>);
 type ChunkKey = (usize, u64);
 
 impl Chunk {
+    /// Reads the header of the chunk that starts at a position in the file.
     pub fn at(file: &RecordFile, position: u64) -> anyhow::Result<Self> {
         let header = file.header_at(position)?;
         let body = position + RECORD_HEADER as u64;
@@ -55,26 +61,28 @@ impl Chunk {
         let data = start..start.saturating_add(packed_bytes);
         ensure!(header.opcode == op::CHUNK && data.end == header.end(position), "a chunk is damaged");
         let compression = String::from_utf8_lossy(&name).into_owned();
-        Ok(Self { span, is_cut: data.end > file.length, data, compression, unpacked_bytes, crc })
+        Ok(Self { span, is_cut_short: data.end > file.length, data, compression, unpacked_bytes, crc })
     }
 
-    /// Whether its records can be read straight from the file.
-    pub fn is_plain(&self) -> bool {
+    /// Whether the records can be read straight from the file.
+    pub fn is_uncompressed(&self) -> bool {
         self.compression.is_empty()
     }
 
-    /// Whether [`Self::unpack`] can compare it with a checksum.
+    /// Whether [`Self::unpack`] can verify the chunk against a checksum.
     pub fn has_checksum(&self) -> bool {
-        self.crc != 0 && !self.is_cut && self.unpacked_bytes <= MAX_DECODED_BYTES
+        self.crc != 0 && !self.is_cut_short && self.unpacked_bytes <= MAX_DECODED_BYTES
     }
 
-    /// Unpacks its records, or those that are there if the file ends within it. After an error,
-    /// `records` has the bytes that came before the fault was noticed.
+    /// Unpacks and verifies the chunk's records. If the file ends within the chunk, this unpacks as much as is there.
+    /// After an error, `records` has the bytes that were unpacked before the fault was noticed.
     pub fn unpack(&self, file: &RecordFile, records: &mut Vec<u8>) -> anyhow::Result<()> {
-        if self.is_cut {
-            return self
-                .decompress(file, records)
-                .or_else(|error| if records.is_empty() { Err(error) } else { Ok(()) });
+        if self.is_cut_short {
+            // An error is to be expected at the cut, so it counts only if nothing was unpacked.
+            return match self.decompress(file, records) {
+                Err(error) if records.is_empty() => Err(error),
+                _ => Ok(()),
+            };
         }
         check_decoded_bytes(self.unpacked_bytes)?;
         self.decompress(file, records)?;
@@ -101,6 +109,7 @@ impl Chunk {
 }
 
 impl ChunkCache {
+    /// A chunk's records, from the cache if possible. Evicts the least recently used chunks when the cache is full.
     pub fn get_or_unpack(&self, key: ChunkKey, chunk: &Chunk, file: &RecordFile) -> anyhow::Result<Bytes> {
         let mut cache = self.0.lock();
         let cached = cache.iter().position(|(cached, _)| *cached == key).and_then(|index| cache.remove(index));

@@ -1,7 +1,9 @@
-//! An MCAP file.
+//! [`McapFile`] is the [`Storage`] for an MCAP file.
 //!
-//! With its indexes, a message of an uncompressed chunk costs one read, however large the file.
-//! Without them, as after a power loss, the file is scanned once.
+//! If the file has its indexes, we read only the chunks that hold what is wanted, however large the file is. If it has
+//! none, as after a power loss, we scan it once and build our own. [`Index`] is one or the other.
+//!
+//! `records` reads records by their position, `chunk` unpacks and caches chunks, and `scan` does the scan.
 
 mod chunk;
 mod records;
@@ -26,12 +28,13 @@ use crate::clock::Time;
 use crate::frame::MAX_DECODED_BYTES;
 use chunk::Chunk;
 pub use chunk::ChunkCache;
-use records::{MESSAGE_HEADER, RawRecord, RecordFile, records_in, time};
+use records::{MESSAGE_HEADER, RecordFile, records_in, time};
 use scan::{Scanned, scan};
 
+/// One open MCAP file of a bag.
 pub struct McapFile {
     file: RecordFile,
-    /// Its place among the files of its bag.
+    /// The file's place among those of its bag, which is part of its keys in the shared cache.
     number: usize,
     topics: Vec<TopicDescription>,
     span: Option<RangeInclusive<Time>>,
@@ -41,24 +44,27 @@ pub struct McapFile {
     losses: FileLosses,
 }
 
+/// How messages are found: by the file's own chunk indexes, or by an index from scanning it.
 enum Index {
     Chunks(ChunkIndexes),
     Scanned(ScannedIndex),
 }
 
 struct ChunkIndexes {
-    /// By their start.
+    /// Sorted by the time of their first message.
     chunks: Vec<ChunkIndex>,
-    longest_ns: u64,
-    /// A topic can have several.
+    /// The longest time that any chunk spans. It bounds how long before an interval a chunk that overlaps it can start.
+    longest_chunk_ns: u64,
+    /// The channel ids of each topic. A topic can have several.
     channels: HashMap<String, Vec<u16>>,
 }
 
 impl McapFile {
+    /// Reads the file's summary, or scans the whole file if the summary is missing or incomplete.
     pub fn open(path: &Path, number: usize, cache: ChunkCache, losses: FileLosses) -> anyhow::Result<Self> {
         let file = RecordFile::open(path)?;
-        let ((topics, span, index), is_cut_short) = match read_summary(&file.file).ok().flatten().filter(is_whole_index)
-        {
+        let summary = read_summary(&file.file).ok().flatten().filter(has_complete_index);
+        let ((topics, span, index), is_cut_short) = match summary {
             Some(summary) => (from_summary(summary), false),
             None => {
                 let Scanned { topics, index, is_cut_short } = scan(&file, &losses)?;
@@ -72,7 +78,7 @@ impl McapFile {
         self.cache.get_or_unpack((self.number, position), chunk, &self.file)
     }
 
-    /// A chunk's messages of these channels, by its message indexes.
+    /// Lists a chunk's messages on these channels from its message indexes, without unpacking it.
     fn indexed_entries(&self, chunk: &ChunkIndex, channels: &[u16]) -> anyhow::Result<Vec<IndexEntry>> {
         let mut entries = Vec::new();
         for &position in channels.iter().filter_map(|channel| chunk.message_index_offsets.get(channel)) {
@@ -80,7 +86,7 @@ impl McapFile {
             let Record::MessageIndex(index) = mcap::parse_record(op::MESSAGE_INDEX, &body)? else {
                 bail!("its index is damaged")
             };
-            // The channel and a length, and then a time and an offset for each message.
+            // The body is a channel id (2 bytes) and a length (4), and then a time (8) and an offset (8) per message.
             ensure!(body.len() == 6 + 16 * index.records.len(), "its index is damaged");
             for record in index.records {
                 let is_in_chunk = (chunk.message_start_time..=chunk.message_end_time).contains(&record.log_time);
@@ -92,28 +98,34 @@ impl McapFile {
         Ok(entries)
     }
 
-    /// The same from the chunk itself, for when those indexes are damaged.
+    /// Lists a chunk's messages on these channels by unpacking it, for when its message indexes are damaged.
     fn unpacked_entries(&self, position: u64, channels: &[u16]) -> anyhow::Result<Vec<IndexEntry>> {
-        let entry = |record: RawRecord<'_>| {
-            let (channel, time) = record.as_message()?;
-            channels.contains(&channel).then_some(IndexEntry { time, chunk: Some(position), position: record.position })
-        };
-        Ok(records_in(&self.unpacked(&Chunk::at(&self.file, position)?, position)?).filter_map(entry).collect())
+        let records = self.unpacked(&Chunk::at(&self.file, position)?, position)?;
+        let mut entries = Vec::new();
+        for record in records_in(&records) {
+            if let Some((channel, time)) = record.as_message()
+                && channels.contains(&channel)
+            {
+                entries.push(IndexEntry { time, chunk: Some(position), position: record.position });
+            }
+        }
+        Ok(entries)
     }
 
     fn message_in_chunk(&self, position: u64, offset: u64, verify: Verify) -> anyhow::Result<Bytes> {
         let chunk = Chunk::at(&self.file, position)?;
-        if chunk.is_plain() && (verify == Verify::IfFree || !chunk.has_checksum()) {
+        if chunk.is_uncompressed() && (verify == Verify::IfCompressed || !chunk.has_checksum()) {
             return Ok(self.file.body_at(chunk.data.start.saturating_add(offset), op::MESSAGE)?.into());
         }
         let records = self.unpacked(&chunk, position)?;
         let record = records.get(offset as usize..).and_then(|rest| records_in(rest).next());
         let message = record.filter(|record| record.opcode == op::MESSAGE).context("its index is damaged")?;
-        // A copy, as a frame that is kept must not keep its whole chunk.
+        // Copy the message, because a slice would keep the whole chunk in memory for as long as the frame is kept.
         Ok(Bytes::copy_from_slice(message.body))
     }
 
-    /// Reads only the message indexes of the chunks that can hold what is wanted.
+    /// Lists a topic's messages in an interval. It reads the message indexes of only those chunks that can hold a
+    /// wanted message, and goes backwards in time for [`Take::Last`].
     fn list_in_chunks(
         &self,
         index: &ChunkIndexes,
@@ -122,13 +134,14 @@ impl McapFile {
         take: Take,
     ) -> Vec<IndexEntry> {
         let Some(channels) = index.channels.get(topic) else { return Vec::new() };
-        let latest_end = |chunk: &ChunkIndex| time(chunk.message_start_time.saturating_add(index.longest_ns));
+        let latest_end = |chunk: &ChunkIndex| time(chunk.message_start_time.saturating_add(index.longest_chunk_ns));
         let chunks = &index.chunks[index.chunks.partition_point(|chunk| latest_end(chunk) < *interval.start())..];
         let mut chunks =
             chunks[..chunks.partition_point(|chunk| time(chunk.message_start_time) <= *interval.end())].iter();
         let mut entries = Vec::<IndexEntry>::new();
         while let Some(chunk) = if matches!(take, Take::Last(_)) { chunks.next_back() } else { chunks.next() } {
-            // Chunks can overlap in time, so the search goes on until none is left that could do better.
+            // Chunks can overlap in time, so having enough entries does not end the search. It only narrows the times
+            // in which a better entry could lie, and we stop when no further chunk can reach those.
             let (earliest, latest) = match take {
                 Take::First(count) if entries.len() >= count => (*interval.start(), entries[count - 1].time),
                 Take::Last(count) if entries.len() >= count => (entries[0].time, *interval.end()),
@@ -141,7 +154,7 @@ impl McapFile {
                 let found = self.indexed_entries(chunk, channels);
                 match found.or_else(|_| self.unpacked_entries(chunk.chunk_start_offset, channels)) {
                     Ok(found) => entries.extend(found.into_iter().filter(|entry| interval.contains(&entry.time))),
-                    Err(_) => self.losses.between(time(chunk.message_start_time), time(chunk.message_end_time)),
+                    Err(_) => self.losses.add_between(time(chunk.message_start_time), time(chunk.message_end_time)),
                 }
                 if !matches!(take, Take::All) {
                     entries = take.apply(entries);
@@ -182,9 +195,10 @@ impl Storage for McapFile {
     }
 }
 
+/// A file's topics, the times of its first and last message, and its index.
 type McapContents = (Vec<TopicDescription>, Option<RangeInclusive<Time>>, Index);
 
-/// It fails if the file's end is missing.
+/// Reads the summary section at the end of the file. Fails if the file was cut short.
 fn read_summary(mut file: &File) -> anyhow::Result<Option<Summary>> {
     let options = SummaryReaderOptions::default().with_record_length_limit(MAX_DECODED_BYTES as usize);
     let mut reader = SummaryReader::new_with_options(options.with_file_size(file.metadata()?.len()));
@@ -202,8 +216,9 @@ fn read_summary(mut file: &File) -> anyhow::Result<Option<Summary>> {
     Ok(reader.finish())
 }
 
-/// A summary can lack the indexes, or parse well though damage has taken some of its records.
-fn is_whole_index(summary: &Summary) -> bool {
+/// Whether a summary indexes the whole file. A writer may leave the indexes out, and a damaged summary can still parse
+/// though some of its records are gone.
+fn has_complete_index(summary: &Summary) -> bool {
     let chunks = &summary.chunk_indexes;
     let mut channels = chunks.iter().flat_map(|chunk| chunk.message_index_offsets.keys()).peekable();
     summary.stats.as_ref().is_some_and(|stats| stats.chunk_count as usize == chunks.len())
@@ -227,8 +242,8 @@ fn from_summary(summary: Summary) -> McapContents {
     let end = chunks.iter().map(|chunk| chunk.message_end_time).max();
     let span = chunks.first().zip(end).map(|(first, end)| time(first.message_start_time)..=time(end));
     let length = |chunk: &ChunkIndex| chunk.message_end_time.saturating_sub(chunk.message_start_time);
-    let longest_ns = chunks.iter().map(length).max().unwrap_or(0);
-    (topics, span, Index::Chunks(ChunkIndexes { chunks, longest_ns, channels }))
+    let longest_chunk_ns = chunks.iter().map(length).max().unwrap_or(0);
+    (topics, span, Index::Chunks(ChunkIndexes { chunks, longest_chunk_ns, channels }))
 }
 
 fn describe(channel: &mcap::Channel<'_>) -> TopicDescription {

@@ -1,4 +1,7 @@
-//! The records of an MCAP file, by their position. `mcap`'s own readers do not tell where each is.
+//! Reads the records of an MCAP file by their position, which the `mcap` crate's own readers do not reveal.
+//!
+//! [`RecordFile`] reads a [`RecordHeader`] or a record's body from the file. [`records_in`] splits an unpacked chunk
+//! into [`RawRecord`]s.
 
 use std::fs::File;
 use std::io;
@@ -16,22 +19,25 @@ pub const RECORD_HEADER: usize = 9;
 /// A message's channel, sequence number and two times come before its data.
 pub const MESSAGE_HEADER: usize = 22;
 /// How much is read at a time in a search through the file.
-pub const WINDOW: u64 = 1 << 20;
+pub const SEARCH_WINDOW: u64 = 1 << 20;
 /// No real record is a terabyte long, but nearly all random lengths are.
 const IMPOSSIBLE_LENGTH: u64 = 1 << 40;
 
+/// An MCAP file that can be read at any position.
 pub struct RecordFile {
     pub file: File,
-    /// Without the zeros with which a file system fills what a power loss cut off.
+    /// The length without trailing zeros. After a power loss, a file system can fill the unwritten end with zeros.
     pub length: u64,
 }
 
+/// The start of every record: its type, and the length of its body.
 #[derive(Clone, Copy)]
 pub struct RecordHeader {
     pub opcode: u8,
     pub length: u64,
 }
 
+/// A record whose body has not been parsed. Its position is within its unpacked chunk, or else within the file.
 pub struct RawRecord<'a> {
     pub position: u64,
     pub opcode: u8,
@@ -39,18 +45,19 @@ pub struct RawRecord<'a> {
 }
 
 impl RecordFile {
+    /// Opens the file, and finds where its data ends.
     pub fn open(path: &Path) -> anyhow::Result<Self> {
         let file = File::open(path)?;
         let mut records = Self { length: file.metadata()?.len(), file };
         while records.bytes_at(records.length.saturating_sub(1), 1)? == [0] {
-            let start = records.length.saturating_sub(WINDOW);
-            let last = records.bytes_at(start, WINDOW)?.iter().rposition(|&byte| byte != 0);
+            let start = records.length.saturating_sub(SEARCH_WINDOW);
+            let last = records.bytes_at(start, SEARCH_WINDOW)?.iter().rposition(|&byte| byte != 0);
             records.length = start + last.map_or(0, |last| last as u64 + 1);
         }
         Ok(records)
     }
 
-    /// Fewer if the file ends before them.
+    /// Reads `count` bytes, or fewer if the file ends first.
     pub fn bytes_at(&self, position: u64, count: u64) -> anyhow::Result<Vec<u8>> {
         let count = count.min(self.length.saturating_sub(position));
         check_decoded_bytes(count)?;
@@ -59,11 +66,13 @@ impl RecordFile {
         Ok(bytes)
     }
 
+    /// Reads a record's header, without checking that its body is there.
     pub fn header_at(&self, position: u64) -> anyhow::Result<RecordHeader> {
         RecordHeader::parse(&self.bytes_at(position, RECORD_HEADER as u64)?).context("a record is damaged")
     }
 
-    /// The header of a record that is all there. Damage that has overwritten its end shows in the next header.
+    /// Reads a record's header, and checks that the record ends within the file. It also checks that a valid header
+    /// follows, because damage that overwrote the end of this record will have hit that header too.
     pub fn whole_record_at(&self, position: u64) -> anyhow::Result<RecordHeader> {
         let header = self.header_at(position)?;
         let end = header.end(position);
@@ -74,6 +83,7 @@ impl RecordFile {
         Ok(header)
     }
 
+    /// Reads the body of a record, which must be whole and have this opcode.
     pub fn body_at(&self, position: u64, opcode: u8) -> anyhow::Result<Vec<u8>> {
         let header = self.whole_record_at(position)?;
         ensure!(header.opcode == opcode, "a record is damaged");
@@ -82,7 +92,7 @@ impl RecordFile {
 }
 
 impl RecordHeader {
-    /// `None` for zeros, and for nearly all other bytes that are no header.
+    /// Parses a header. Returns `None` for zeros, and for nearly all random bytes.
     pub fn parse(bytes: &[u8]) -> Option<Self> {
         let (&opcode, rest) = bytes.split_first()?;
         let length = u64::from_le_bytes(*rest.first_chunk()?);
@@ -98,7 +108,8 @@ impl RecordHeader {
 }
 
 impl RawRecord<'_> {
-    /// If it is a message, its channel and when it was recorded. The body need not have the data.
+    /// If the record is a message, its channel and when it was recorded. The first [`MESSAGE_HEADER`] bytes of the body
+    /// are enough for this.
     pub fn as_message(&self) -> Option<(u16, Time)> {
         match mcap::parse_record(op::MESSAGE, self.body) {
             Ok(mcap::records::Record::Message { header, .. }) if self.opcode == op::MESSAGE => {
@@ -121,6 +132,7 @@ pub fn records_in(bytes: &[u8]) -> impl Iterator<Item = RawRecord<'_>> {
     })
 }
 
+/// Converts an MCAP time stamp. One that is too large becomes the latest possible time.
 pub fn time(nanos: u64) -> Time {
     Time::from_nanos(nanos.try_into().unwrap_or(i64::MAX))
 }

@@ -1,7 +1,8 @@
-//! Reads an MCAP file that has no usable index from start to end.
+//! Builds an index for an MCAP file that has no usable one, by reading it from start to end.
 //!
-//! After a damaged record, it searches for the next sound one and reads on. The time between the
-//! messages on either side is reported as lost.
+//! [`scan`] drives a [`RecordScanner`] through the file, and returns what it found as [`Scanned`]. After a damaged
+//! record, it searches for the next intact one and reads on. The time between the messages on either side is reported
+//! as lost.
 
 use std::collections::HashMap;
 
@@ -11,16 +12,18 @@ use mcap::records::{Record, op};
 
 use super::chunk::Chunk;
 use super::describe;
-use super::records::{MESSAGE_HEADER, RECORD_HEADER, RawRecord, RecordFile, RecordHeader, WINDOW, records_in};
+use super::records::{MESSAGE_HEADER, RECORD_HEADER, RawRecord, RecordFile, RecordHeader, SEARCH_WINDOW, records_in};
 use crate::bag::losses::FileLosses;
-use crate::bag::scanned::{ScannedIndex, check_count};
+use crate::bag::scanned::{ScannedIndex, check_message_count};
 use crate::bag::storage::{IndexEntry, TopicDescription};
 use crate::clock::Time;
 use crate::progress;
 
-/// Pixels can look like one record by chance, but not like this many in a row.
+/// After damage, we resume only where this many valid records follow each other. Pixel data can look like one record by
+/// chance, but not like several in a row.
 const RECORDS_TO_TRUST: usize = 3;
 
+/// What a scan found in a file.
 pub struct Scanned {
     pub topics: Vec<TopicDescription>,
     pub index: ScannedIndex,
@@ -31,17 +34,18 @@ struct RecordScanner<'a> {
     file: &'a RecordFile,
     losses: &'a FileLosses,
     channels: ChannelAccumulator<'static>,
-    /// By channel, as are the entries.
+    /// Keyed by channel id, like `entries`.
     topics: HashMap<i64, TopicDescription>,
     entries: HashMap<i64, Vec<IndexEntry>>,
     messages: usize,
     last_time: Option<Time>,
     /// Whether something was skipped since the last message.
     has_skipped: bool,
-    /// Whether a record that marks the end of the messages has come since the last one.
+    /// Whether we have seen a data end or footer record since the last message. If not, the file was cut short.
     has_reached_end: bool,
 }
 
+/// Scans a whole file, and reports its damaged stretches to `losses`.
 pub fn scan(file: &RecordFile, losses: &FileLosses) -> anyhow::Result<Scanned> {
     let bar = progress::start(&format!("reading all of {}, as it has no usable index", losses.name), file.length);
     let mut scan = RecordScanner {
@@ -63,10 +67,10 @@ pub fn scan(file: &RecordFile, losses: &FileLosses) -> anyhow::Result<Scanned> {
             Ok(next) => next,
             Err(_) => {
                 scan.has_skipped = true;
-                next_sound_record(file, position + 1)
+                next_intact_record(file, position + 1)
             }
         };
-        check_count(scan.messages)?;
+        check_message_count(scan.messages)?;
     }
     let index = ScannedIndex::new(scan.entries, &scan.topics, losses);
     let topics = scan.topics.into_values().filter(|topic| index.has(&topic.name)).collect();
@@ -74,7 +78,7 @@ pub fn scan(file: &RecordFile, losses: &FileLosses) -> anyhow::Result<Scanned> {
 }
 
 impl RecordScanner<'_> {
-    /// Returns where to go on.
+    /// Reads one record, and returns the position at which to continue.
     fn read_record(&mut self, position: u64) -> anyhow::Result<u64> {
         if self.file.header_at(position)?.opcode == op::CHUNK {
             return Ok(self.read_chunk(&Chunk::at(self.file, position)?, position));
@@ -91,37 +95,41 @@ impl RecordScanner<'_> {
         self.add_description(&record);
         self.add_message(&record, None);
         if matches!(opcode, op::DATA_END | op::FOOTER) && !self.has_reached_end {
-            // The scan goes on, as the summary repeats descriptions that may have been lost.
+            // The scan continues into the summary, which repeats schemas and channels that damage may have destroyed.
             self.has_reached_end = true;
-            if let Some(last) = self.last_time.filter(|_| self.has_skipped) {
-                self.losses.between(last, last);
+            if self.has_skipped
+                && let Some(last) = self.last_time
+            {
+                self.losses.add_between(last, last);
             }
         }
         Ok(header.end(position))
     }
 
-    /// Returns where to go on.
+    /// Indexes a chunk's messages, and returns the position at which to continue.
     fn read_chunk(&mut self, chunk: &Chunk, position: u64) -> u64 {
-        if chunk.is_plain() && !chunk.has_checksum() {
-            // Its records are read like any others, so damage costs only those that it touches.
+        if chunk.is_uncompressed() && !chunk.has_checksum() {
+            // Step into the chunk and read its records one by one, so that damage loses only the records that it
+            // touches.
             return chunk.data.start;
         }
         let mut records = Vec::new();
-        let is_sound = chunk.unpack(self.file, &mut records).is_ok();
+        let is_intact = chunk.unpack(self.file, &mut records).is_ok();
         for record in records_in(&records) {
-            // Even a damaged chunk's descriptions are needed, as later chunks do not repeat them.
+            // Take schemas and channels even from a damaged chunk, because later chunks do not repeat them.
             self.add_description(&record);
-            if is_sound {
+            if is_intact {
                 self.add_message(&record, Some(position));
             }
         }
-        if !is_sound && chunk.data.end <= self.file.length {
-            self.losses.between(*chunk.span.start(), *chunk.span.end());
+        if !is_intact && chunk.data.end <= self.file.length {
+            self.losses.add_between(*chunk.span.start(), *chunk.span.end());
         }
         chunk.data.end
     }
 
-    /// One that is damaged is passed over. Its messages then have no topic, which the index reports.
+    /// Remembers a schema or a channel, and ignores any other record. A damaged one is skipped: its messages then have
+    /// no topic, which [`ScannedIndex::new`] reports as a loss.
     fn add_description(&mut self, record: &RawRecord<'_>) {
         if !matches!(record.opcode, op::SCHEMA | op::CHANNEL) {
             return;
@@ -130,8 +138,11 @@ impl RecordScanner<'_> {
             Ok(Record::Schema { header, data }) => _ = self.channels.add_schema(header, data.into_owned().into()),
             Ok(Record::Channel(channel)) => {
                 let id = channel.id;
-                let added = self.channels.add_channel(channel).ok().and_then(|()| self.channels.get(id));
-                self.topics.extend(added.map(|channel| (id.into(), describe(&channel))));
+                if self.channels.add_channel(channel).is_ok()
+                    && let Some(channel) = self.channels.get(id)
+                {
+                    self.topics.insert(id.into(), describe(&channel));
+                }
             }
             _ => {}
         }
@@ -140,7 +151,7 @@ impl RecordScanner<'_> {
     fn add_message(&mut self, record: &RawRecord<'_>, chunk: Option<u64>) {
         let Some((channel, time)) = record.as_message() else { return };
         if std::mem::take(&mut self.has_skipped) {
-            self.losses.between(self.last_time.unwrap_or(time), time);
+            self.losses.add_between(self.last_time.unwrap_or(time), time);
         }
         self.last_time = Some(time);
         self.has_reached_end = false;
@@ -149,18 +160,18 @@ impl RecordScanner<'_> {
     }
 }
 
-/// The position of the next chunk, message or description, or else the end of the file.
-fn next_sound_record(file: &RecordFile, from: u64) -> u64 {
-    for start in (from..file.length).step_by(WINDOW as usize) {
-        // A bad sector is passed over like any other damage.
-        let bytes = file.bytes_at(start, WINDOW + RECORD_HEADER as u64 - 1).unwrap_or_default();
+/// The position of the next intact chunk, message, schema or channel, or else the end of the file.
+fn next_intact_record(file: &RecordFile, from: u64) -> u64 {
+    for start in (from..file.length).step_by(SEARCH_WINDOW as usize) {
+        // A bad sector is skipped like any other damage.
+        let bytes = file.bytes_at(start, SEARCH_WINDOW + RECORD_HEADER as u64 - 1).unwrap_or_default();
         for (position, bytes) in (start..).zip(bytes.windows(RECORD_HEADER)) {
-            let is_sound = match RecordHeader::parse(bytes).map(|header| header.opcode) {
+            let is_intact = match RecordHeader::parse(bytes).map(|header| header.opcode) {
                 Some(op::CHUNK) => Chunk::at(file, position).is_ok(),
                 Some(op::SCHEMA | op::CHANNEL | op::MESSAGE) => starts_run_of_records(file, position),
                 _ => false,
             };
-            if is_sound {
+            if is_intact {
                 return position;
             }
         }

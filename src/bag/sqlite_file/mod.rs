@@ -1,4 +1,7 @@
-//! A `.db3` file, of any version of rosbag2.
+//! [`SqliteFile`] is the [`Storage`] for a `.db3` file, of any version of rosbag2.
+//!
+//! It reads through SQLite for as long as that works. Once SQLite fails on a damaged file, it switches to a
+//! [`Salvage`], from the file `salvage`, which finds the messages in the raw pages.
 
 mod salvage;
 
@@ -8,10 +11,10 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, bail};
 use bytes::Bytes;
 use parking_lot::Mutex;
-use rusqlite::{Connection, OpenFlags, OptionalExtension};
+use rusqlite::{Connection, OpenFlags, OptionalExtension, Row};
 use url::Url;
 
 use super::losses::FileLosses;
@@ -21,56 +24,75 @@ use crate::frame::check_decoded_bytes;
 use crate::{cache, progress};
 use salvage::Salvage;
 
-/// SQLite's cache of pages. A bag can have thousands of files.
+/// The size of SQLite's page cache for each file. It is small because a bag can have thousands of files.
 const CACHED_KIB: i64 = 256;
 
+/// One open SQLite file of a bag.
 pub struct SqliteFile {
     connection: Mutex<Connection>,
     file: File,
-    /// All that the file describes, by id.
+    /// Every topic in the file's `topics` table by its id, including those without messages.
     described: HashMap<i64, TopicDescription>,
     topics: Vec<TopicDescription>,
     span: Option<RangeInclusive<Time>>,
     is_cut_short: bool,
-    /// It takes SQLite's place once that has met damage. It holds `None` if it has failed too.
+    /// Set once SQLite has failed on damage, and used instead of SQLite from then on. Holds `None` if salvaging failed
+    /// too.
     salvage: OnceLock<Option<Salvage>>,
     losses: FileLosses,
 }
 
 impl SqliteFile {
+    /// Opens the file without changing it, and salvages it if SQLite cannot list its topics and their times.
     pub fn open(path: &Path, losses: FileLosses) -> anyhow::Result<Self> {
-        let logs: Vec<_> = ["-wal", "-journal"].into_iter().filter(|end| length(&beside(path, end)) > 0).collect();
+        let logs: Vec<_> =
+            ["-wal", "-journal"].into_iter().filter(|end| file_length(&with_suffix(path, end)) > 0).collect();
         let (connection, file) = if logs.is_empty() { open_unchanged(path)? } else { open_recovered(path, &logs)? };
-        // This fails if the file is shorter than its header says. The pragma makes SQLite read it regardless.
-        let span = span(&connection);
+        // This query fails if the file is shorter than its header says, which is how we notice that it needs salvaging.
+        // It must come before the pragma, which makes SQLite read such a file regardless, so that we can get its
+        // topics.
+        let span = read_span(&connection);
         connection.pragma_update(None, "writable_schema", true)?;
         let mut described = HashMap::new();
         let listed = read_topics(&connection, &mut described);
-        if described.is_empty() {
-            listed.as_ref().map_err(|error| anyhow!("it is not a bag, or its list of topics is lost: {error}"))?;
+        if described.is_empty()
+            && let Err(error) = &listed
+        {
+            bail!("it is not a bag, or its list of topics is lost: {error}");
         }
         connection.pragma_update(None, "cache_size", -CACHED_KIB)?;
 
         let mut is_cut_short = !logs.is_empty();
-        let (topics, span, salvage) =
-            match listed.and(span).and_then(|span| Ok((in_use(&connection, &described)?, span))) {
-                Ok((topics, span)) => (topics, span, OnceLock::new()),
-                Err(_) => {
-                    let salvage = Salvage::new(&file, &described, &losses)?;
-                    is_cut_short |= !has_last_row(&connection, &salvage);
-                    let topics = described.values().filter(|topic| salvage.index.has(&topic.name)).cloned().collect();
-                    (topics, salvage.index.span(), Some(salvage).into())
-                }
-            };
+        let contents = match (listed, span) {
+            (Ok(()), Ok(span)) => topics_in_use(&connection, &described).map(|topics| (topics, span)),
+            (Err(error), _) | (_, Err(error)) => Err(error),
+        };
+        let (topics, span, salvage) = match contents {
+            Ok((topics, span)) => (topics, span, OnceLock::new()),
+            Err(_) => {
+                let salvage = Salvage::new(&file, &described, &losses)?;
+                is_cut_short |= !has_last_row(&connection, &salvage);
+                let topics = described.values().filter(|topic| salvage.index.has(&topic.name)).cloned().collect();
+                (topics, salvage.index.span(), Some(salvage).into())
+            }
+        };
         Ok(Self { connection: Mutex::new(connection), file, described, topics, span, is_cut_short, salvage, losses })
     }
 
-    /// For damage that shows only after the file has been opened.
+    /// Salvages a file whose damage showed only after it was opened, and reports any messages lost from its end.
     fn start_salvage(&self) -> Option<Salvage> {
-        let salvage = Salvage::new(&self.file, &self.described, &self.losses);
-        let salvage = salvage.inspect_err(|error| self.losses.anywhere(error)).ok()?;
-        if let Some(span) = self.span.as_ref().filter(|_| !has_last_row(&self.connection.lock(), &salvage)) {
-            self.losses.between(salvage.last().map_or(*span.start(), |(_, time)| time), *span.end());
+        let salvage = match Salvage::new(&self.file, &self.described, &self.losses) {
+            Ok(salvage) => salvage,
+            Err(error) => {
+                self.losses.add_anywhere(error);
+                return None;
+            }
+        };
+        if let Some(span) = &self.span
+            && !has_last_row(&self.connection.lock(), &salvage)
+        {
+            let last_salvaged = salvage.last().map_or(*span.start(), |(_, time)| time);
+            self.losses.add_between(last_salvaged, *span.end());
         }
         Some(salvage)
     }
@@ -90,9 +112,8 @@ impl SqliteFile {
         let mut entries = Vec::new();
         for (&id, _) in self.described.iter().filter(|(_, one)| is_in_use && one.name == topic) {
             let values = [id, interval.start().as_nanos(), interval.end().as_nanos(), limit];
-            for entry in
-                select.query_map(values, |row| Ok(IndexEntry::of_row(Time::from_nanos(row.get(0)?), row.get(1)?)))?
-            {
+            let to_entry = |row: &Row<'_>| Ok(IndexEntry::of_row(Time::from_nanos(row.get(0)?), row.get(1)?));
+            for entry in select.query_map(values, to_entry)? {
                 entries.push(entry?);
             }
         }
@@ -137,44 +158,47 @@ impl Storage for SqliteFile {
     }
 }
 
-/// Without `immutable`, even a reader creates files beside the bag.
+/// Opens the file read-only. Without `immutable`, even a reader creates files beside the bag.
 fn open_unchanged(path: &Path) -> anyhow::Result<(Connection, File)> {
     let url = Url::from_file_path(path).ok().context("its path is not absolute")?;
     let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
     Ok((Connection::open_with_flags(format!("{url}?immutable=1"), flags)?, File::open(path)?))
 }
 
-/// A recorder that was killed leaves its last messages in a log. Applying that writes, so it is done on a copy.
+/// Opens a copy of the file with its logs applied. A recorder that was killed leaves its last messages in a write-ahead
+/// log or a journal. Applying those writes to the database, and we never write to a bag.
 fn open_recovered(path: &Path, logs: &[&str]) -> anyhow::Result<(Connection, File)> {
     let _bar = progress::start(&format!("recovering a copy of {}, which was not closed", path.display()), 1);
     let folder = tempfile::tempdir_in(cache::folder("bags")?)?;
     let copy = folder.path().join("bag.db3");
     for end in logs.iter().chain(&[""]) {
         // `fs::copy` would carry a read-only mode over.
-        std::io::copy(&mut File::open(beside(path, end))?, &mut File::create(beside(&copy, end))?)?;
+        std::io::copy(&mut File::open(with_suffix(path, end))?, &mut File::create(with_suffix(&copy, end))?)?;
     }
-    // If this fails, the file is damaged too, and is read as far as it goes.
+    // Changing the journal mode applies the logs. If it fails, the file is damaged too, and we read what we can.
     let _ = Connection::open(&copy)?.pragma_update(None, "journal_mode", "DELETE");
     open_unchanged(&copy)
 }
 
-fn beside(path: &Path, ending: &str) -> PathBuf {
+fn with_suffix(path: &Path, ending: &str) -> PathBuf {
     let mut name = path.as_os_str().to_owned();
     name.push(ending);
     name.into()
 }
 
-fn length(path: &Path) -> u64 {
+fn file_length(path: &Path) -> u64 {
     path.metadata().map_or(0, |metadata| metadata.len())
 }
 
-fn span(connection: &Connection) -> rusqlite::Result<Option<RangeInclusive<Time>>> {
+fn read_span(connection: &Connection) -> rusqlite::Result<Option<RangeInclusive<Time>>> {
     let select = "SELECT (SELECT min(timestamp) FROM messages), (SELECT max(timestamp) FROM messages)";
     let (start, end): (Option<i64>, Option<i64>) = connection.query_row(select, [], |row| row.try_into())?;
     Ok(start.zip(end).map(|(start, end)| Time::from_nanos(start)..=Time::from_nanos(end)))
 }
 
-/// By id. After an error, `into` has those that came before it. Definitions came with Iron, and the QoS with Foxy.
+/// Reads the `topics` table into a map by id. After an error, `into` has the topics that were read before it.
+///
+/// Older bags lack some of the data: message definitions came with Iron, and QoS profiles with Foxy.
 fn read_topics(connection: &Connection, into: &mut HashMap<i64, TopicDescription>) -> rusqlite::Result<()> {
     let definition = |type_name: &str| {
         let select =
@@ -196,22 +220,29 @@ fn read_topics(connection: &Connection, into: &mut HashMap<i64, TopicDescription
         Ok((row.get("id")?, topic))
     })?;
     for topic in topics {
-        into.extend([topic?]);
+        let (id, topic) = topic?;
+        into.insert(id, topic);
     }
     Ok(())
 }
 
 /// The topics that have messages.
-fn in_use(connection: &Connection, topics: &HashMap<i64, TopicDescription>) -> rusqlite::Result<Vec<TopicDescription>> {
+fn topics_in_use(
+    connection: &Connection,
+    topics: &HashMap<i64, TopicDescription>,
+) -> rusqlite::Result<Vec<TopicDescription>> {
     let mut in_use = Vec::new();
     for (id, topic) in topics {
         let select = "SELECT 1 FROM messages WHERE topic_id = ?";
-        in_use.extend(connection.query_row(select, [id], |_| Ok(topic.clone())).optional()?);
+        if connection.query_row(select, [id], |_| Ok(())).optional()?.is_some() {
+            in_use.push(topic.clone());
+        }
     }
     Ok(in_use)
 }
 
-/// Whether the salvage has the last message that was written. If SQLite cannot tell which that is, it is lost.
+/// Whether the salvage has the last message that was written. If SQLite cannot tell which message that is, we assume
+/// that it was lost.
 fn has_last_row(connection: &Connection, salvage: &Salvage) -> bool {
     let last = connection.query_row("SELECT max(id) FROM messages", [], |row| row.get::<_, Option<i64>>(0));
     last.is_ok_and(|last| last == salvage.last().map(|(id, _)| id))

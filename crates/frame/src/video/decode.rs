@@ -1,47 +1,52 @@
-//! From the packets of a frame to its pixels.
+//! Decodes the packets of a [`VideoFrame`] with OpenH264.
+//!
+//! The decoder is kept between frames as a [`PartialDecode`], so that frames decoded in order do not each start again
+//! from the keyframe.
 
 use openh264::decoder::{DecodedYUV, Decoder};
 use openh264::formats::YUVSource;
 use yuv::{YuvPlanarImage, YuvRange, YuvStandardMatrix};
 
-use super::{Format, VideoFrame};
+use super::{VideoFormat, VideoFrame};
 use crate::{FrameError, Pixels};
 
-/// A decoder part of the way through the packets of one keyframe.
+/// A decoder that has been fed a keyframe and some of the packets after it.
 pub struct PartialDecode {
     decoder: Decoder,
-    keyframe: u64,
-    packets: usize,
+    keyframe_id: u64,
+    packets_fed: usize,
+    /// The picture of the last packet that was fed, in case the same frame is wanted again.
     pixels: Option<Pixels>,
 }
 
 impl VideoFrame {
     pub(crate) fn decode(&self) -> Result<Pixels, FrameError> {
         let mut shared = self.decoder.lock();
-        let on_the_way = shared.take().filter(|at| at.keyframe == self.keyframe && at.packets <= self.packets.len());
-        let mut at = match on_the_way {
-            Some(position) => position,
-            None => PartialDecode {
-                decoder: Decoder::new().map_err(corrupt)?,
-                keyframe: self.keyframe,
-                packets: 0,
-                pixels: None,
-            },
+        // A decoder cannot go back, so it is of use only if it has not passed this frame.
+        let reusable = shared
+            .take()
+            .filter(|state| state.keyframe_id == self.keyframe_id && state.packets_fed <= self.packets.len());
+        let mut state = match reusable {
+            Some(state) => state,
+            None => {
+                let decoder = Decoder::new().map_err(corrupt)?;
+                PartialDecode { decoder, keyframe_id: self.keyframe_id, packets_fed: 0, pixels: None }
+            }
         };
-        for packet in &self.packets[at.packets..] {
-            at.packets += 1;
-            let picture = at.decoder.decode(packet).map_err(corrupt)?;
-            if at.packets == self.packets.len() {
-                at.pixels = picture.map(|picture| to_rgb(&picture, self.format)).transpose()?;
+        for packet in &self.packets[state.packets_fed..] {
+            state.packets_fed += 1;
+            let picture = state.decoder.decode(packet).map_err(corrupt)?;
+            if state.packets_fed == self.packets.len() {
+                state.pixels = picture.map(|picture| to_rgb(&picture, self.format)).transpose()?;
             }
         }
-        let pixels = at.pixels.clone().filter(|pixels| pixels.size() == self.format.size);
-        *shared = Some(at);
+        let pixels = state.pixels.clone().filter(|pixels| pixels.size() == self.format.size);
+        *shared = Some(state);
         pixels.ok_or_else(|| corrupt("its packet holds no whole picture"))
     }
 }
 
-fn to_rgb(picture: &DecodedYUV<'_>, format: Format) -> Result<Pixels, FrameError> {
+fn to_rgb(picture: &DecodedYUV<'_>, format: VideoFormat) -> Result<Pixels, FrameError> {
     let (width, height) = picture.dimensions();
     let (y_stride, u_stride, v_stride) = picture.strides();
     let planes = YuvPlanarImage {

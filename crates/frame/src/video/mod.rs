@@ -1,8 +1,10 @@
 //! H.264 cameras.
 //!
-//! A packet alone is no picture. A [`VideoStream`] reads only the headers of each, and makes a
-//! [`VideoFrame`] that holds all packets since the last keyframe. Those are decoded when the frame
-//! is wanted. After a lost packet there is no frame until the next keyframe, as it would be smeared.
+//! Most packets cannot be decoded without the earlier ones. A [`VideoStream`] reads only the headers of each packet,
+//! and makes a [`VideoFrame`] that holds all packets since the last keyframe. They are decoded only if that frame is
+//! wanted. After a lost packet there is no frame until the next keyframe, because the picture would be smeared.
+//!
+//! `stream` follows the headers, and `decode` turns a frame's packets into pixels.
 
 mod decode;
 mod stream;
@@ -19,16 +21,16 @@ pub use stream::{VideoStream, has_keyframe};
 pub struct VideoFrame {
     /// From the keyframe to this frame.
     packets: Vec<Bytes>,
-    format: Format,
-    /// Tells this keyframe from the stream's others.
-    keyframe: u64,
-    /// Where the stream's decoder stopped, so that the next frame can go on from there.
+    format: VideoFormat,
+    /// Identifies the keyframe that `packets` starts with, among those of its stream.
+    keyframe_id: u64,
+    /// The decoder that all frames of the stream share, so that a later frame can resume where an earlier one stopped.
     decoder: Arc<Mutex<Option<decode::PartialDecode>>>,
 }
 
 /// What a stream's parameter sets say of its pictures.
 #[derive(Debug, Clone, Copy)]
-struct Format {
+struct VideoFormat {
     size: (u32, u32),
     is_full_range: bool,
     is_bt709: bool,
@@ -55,7 +57,7 @@ pub fn is_h264(format: &str) -> bool {
     ["264", "avc"].iter().any(|word| format.to_lowercase().contains(word))
 }
 
-/// Whether it names another video codec.
+/// Whether a format string names a video codec other than H.264.
 pub fn is_other_codec(format: &str) -> bool {
     ["265", "hevc", "vp8", "vp9", "vpx", "av1", "theora", "mpeg"]
         .iter()

@@ -1,4 +1,5 @@
-//! Follows an H.264 stream by its headers, without decoding it.
+//! [`VideoStream`] follows an H.264 stream by its headers, without decoding it. It notices keyframes and lost packets,
+//! and makes a [`VideoFrame`] of each packet that can be decoded.
 
 use bytes::Bytes;
 use h264_reader::Context;
@@ -7,25 +8,26 @@ use h264_reader::nal::slice::{SliceFamily, SliceHeader};
 use h264_reader::nal::sps::{ChromaFormat, FrameMbsFlags, SeqParameterSet};
 use h264_reader::nal::{Nal, RefNal, UnitType};
 
-use super::{Format, VideoFrame};
+use super::{VideoFormat, VideoFrame};
 use crate::{FrameError, check_decoded_bytes, check_size};
 
-/// A frame that needs more than this would take too long to decode.
+/// Limits on the packets since the last keyframe. A frame that needs more would take too long to decode.
 const MAX_PACKETS: usize = 1000;
 const MAX_BYTES: usize = 64 << 20;
-/// 16x16 pixels in 4:2:0.
+/// The decoded size of a macroblock: 16x16 pixels in 4:2:0.
 const MACROBLOCK_BYTES: u64 = 384;
 const START_CODE: [u8; 3] = [0, 0, 1];
 
-/// One camera's H.264 packets, each of which is one picture in Annex B form.
+/// Follows one camera's H.264 packets. Each packet must hold one picture, in Annex B form.
 #[derive(Default)]
 pub struct VideoStream {
     parameters: Context,
-    /// The last sequence and picture parameter sets, as some encoders send them only once.
+    /// The last sequence and picture parameter sets. We put them before each keyframe, because some encoders send them
+    /// only once.
     parameter_sets: Vec<u8>,
-    /// The last frame, and the number that the next one must have. `None` until a keyframe comes.
+    /// The last frame, and the frame number that the next packet must have. `None` while we wait for a keyframe.
     last: Option<(VideoFrame, u32)>,
-    keyframes: u64,
+    keyframes_seen: u64,
     decoder: std::sync::Arc<parking_lot::Mutex<Option<super::decode::PartialDecode>>>,
 }
 
@@ -34,21 +36,29 @@ struct FirstSlice {
     is_keyframe: bool,
     number: u32,
     next_number: u32,
-    format: Format,
+    format: VideoFormat,
 }
 
 impl VideoStream {
-    /// Takes the next packet. It returns `None` for one that holds no picture, such as parameters alone.
+    /// Takes the next packet, and returns its frame. Returns `None` if the packet holds no picture, as when it has only
+    /// parameter sets.
     pub fn push(&mut self, packet: &Bytes) -> Result<Option<VideoFrame>, FrameError> {
-        let Some(picture) = self.read_headers(packet).inspect_err(|_| self.note_loss())? else { return Ok(None) };
+        let picture = match self.read_headers(packet) {
+            Ok(Some(picture)) => picture,
+            Ok(None) => return Ok(None),
+            Err(error) => {
+                self.note_loss();
+                return Err(error);
+            }
+        };
         let frame = match self.last.take() {
             _ if picture.is_keyframe => {
-                self.keyframes += 1;
+                self.keyframes_seen += 1;
                 let first = [&self.parameter_sets, &packet[..]].concat().into();
                 VideoFrame {
                     packets: vec![first],
                     format: picture.format,
-                    keyframe: self.keyframes,
+                    keyframe_id: self.keyframes_seen,
                     decoder: self.decoder.clone(),
                 }
             }
@@ -65,14 +75,15 @@ impl VideoStream {
         Ok(Some(frame))
     }
 
-    /// Notes that packets may have been lost. Frame numbers repeat, so they cannot show every loss.
+    /// Tells the stream that packets may have been lost, so that it waits for a keyframe. The stream cannot detect
+    /// every loss by itself, because frame numbers wrap around.
     pub fn note_loss(&mut self) {
         self.last = None;
     }
 
     fn read_headers(&mut self, packet: &[u8]) -> Result<Option<FirstSlice>, FrameError> {
         if !packet.starts_with(&START_CODE) && !packet.starts_with(&[0, 0, 0, 1]) {
-            return Err(FrameError::UnsupportedVideo("H.264 without start codes, which Annex B has".into()));
+            return Err(FrameError::UnsupportedVideo("H.264 without start codes (not in Annex B form)".into()));
         }
         for bytes in nal_units(packet) {
             let unit = RefNal::new(bytes, &[], true);
@@ -105,7 +116,7 @@ impl VideoStream {
         let header = unit.header().map_err(corrupt)?;
         let (slice, sequence, _) =
             SliceHeader::from_bits(&self.parameters, &mut unit.rbsp_bits(), header, None).map_err(corrupt)?;
-        // With B-frames, a packet's picture is not the one of its stamp.
+        // B-frames are sent out of display order, so a decoded picture would not match its packet's time stamp.
         if slice.slice_type.family == SliceFamily::B {
             return Err(FrameError::UnsupportedVideo("H.264 with B-frames".into()));
         }
@@ -120,7 +131,7 @@ impl VideoStream {
     }
 }
 
-fn format_of(sequence: &SeqParameterSet) -> Result<Format, FrameError> {
+fn format_of(sequence: &SeqParameterSet) -> Result<VideoFormat, FrameError> {
     let chroma = &sequence.chroma_info;
     let is_progressive = sequence.frame_mbs_flags == FrameMbsFlags::Frames;
     if chroma.chroma_format != ChromaFormat::YUV420 || chroma.bit_depth_luma_minus8 != 0 || !is_progressive {
@@ -133,7 +144,7 @@ fn format_of(sequence: &SeqParameterSet) -> Result<Format, FrameError> {
     check_decoded_bytes(macroblocks.saturating_mul(pictures * MACROBLOCK_BYTES))?;
     let signal = sequence.vui_parameters.as_ref().and_then(|vui| vui.video_signal_type.as_ref());
     let matrix = signal.and_then(|signal| Some(signal.colour_description.as_ref()?.matrix_coefficients));
-    Ok(Format {
+    Ok(VideoFormat {
         size: check_size(width, height)?,
         is_full_range: signal.is_some_and(|signal| signal.video_full_range_flag),
         is_bt709: matrix == Some(1),
@@ -146,12 +157,15 @@ pub fn has_keyframe(packet: &[u8]) -> bool {
     nal_units(packet).any(|unit| matches!(kind(unit), Ok(UnitType::SliceLayerWithoutPartitioningIdr)))
 }
 
-/// The units of a packet, without their start codes.
+/// The NAL units of a packet, without their start codes and trailing zeros.
 fn nal_units(packet: &[u8]) -> impl Iterator<Item = &[u8]> {
     let mut starts = memchr::memmem::find_iter(packet, &START_CODE).peekable();
     let units = std::iter::from_fn(move || {
-        let unit = &packet[starts.next()? + START_CODE.len()..starts.peek().copied().unwrap_or(packet.len())];
-        Some(&unit[..unit.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)])
+        let start = starts.next()? + START_CODE.len();
+        let end = starts.peek().copied().unwrap_or(packet.len());
+        let unit = &packet[start..end];
+        let length = unit.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
+        Some(&unit[..length])
     });
     units.filter(|unit| !unit.is_empty())
 }
