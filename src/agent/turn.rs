@@ -68,7 +68,8 @@ impl<'a> QuestionTurn<'a> {
         // These notes go in the system message, as a small model answers worse the more text there is beside the
         // question.
         let loss = question.conversation.as_ref().and_then(|name| agent.conversations.describe_loss(name));
-        let notes = [schema.is_some().then(AnswerSchema::way_out), loss.map(|loss| format!("[{loss}]"))];
+        let notes =
+            [schema.is_some().then(AnswerSchema::cannot_tell_instruction), loss.map(|loss| format!("[{loss}]"))];
         for note in notes.into_iter().flatten() {
             system.text = format!("{}\n\n{note}", system.text).trim_start().to_owned();
         }

@@ -65,7 +65,7 @@ impl Recording {
 
     /// Moves a moment at the very start of the bag forward, until every sensor that is recorded from the start has sent
     /// its first message. Later moments are returned unchanged.
-    pub fn first_usable(&self, time: Time) -> Time {
+    pub fn after_start_up(&self, time: Time) -> Time {
         let start = self.bag.start();
         let mut usable = time;
         for (name, topic) in &self.bag.topics {

@@ -36,9 +36,9 @@ pub fn describe_odd_space(text: &str) -> Option<String> {
 
 /// Whether a section of a parameter file was probably meant for the node, though it does not match.
 pub fn is_misspelt_section(section: &str, node: &str) -> bool {
-    let last_word = |name: &str| name.rsplit('/').next().unwrap_or_default().to_lowercase();
-    let own = last_word(node);
-    let given = last_word(section);
+    let base_name = |name: &str| name.rsplit('/').next().unwrap_or_default().to_lowercase();
+    let own = base_name(node);
+    let given = base_name(section);
     if given == own {
         // Under another namespace it is another robot's. Without one, the namespace was forgotten.
         return section.rfind('/').is_none_or(|slash| slash == 0) || section.eq_ignore_ascii_case(node);

@@ -20,7 +20,7 @@ use crate::journal::{self, Journal, JournalReader};
 use crate::llm::{AdaptiveModel, Model};
 use crate::message::Image;
 use crate::past::Past;
-use crate::past::search::{Embedder, Ranker};
+use crate::past::search::{Embedder, ImageTextModel};
 use crate::sensors::{NoSource, PictureBudget, SensorInput, Source};
 use crate::tasks::Tasks;
 use crate::tools::picture_ids::{self, PictureIds};
@@ -105,7 +105,7 @@ impl EngineBuilder {
         let ids = if is_live { resume_picture_ids(&config.folder) } else { PictureIds::default() };
         let pictures = Arc::new(PictureCache::new(&for_follow_ups, ids));
         let tasks = Tasks::new();
-        let ranker = config.memory.model.clone().map(|name| Arc::new(Ranker::new(name, embedder)));
+        let ranker = config.memory.model.clone().map(|name| Arc::new(ImageTextModel::new(name, embedder)));
         let (sensors, past) = match input {
             Input::Live { clock, source } => {
                 let sensors = SensorInput::new(config.sensors, &clock, source.clone());
@@ -120,7 +120,7 @@ impl EngineBuilder {
             Input::Recorded { bag, at } => {
                 let recording = Arc::new(Recording::new(bag, config.sensors));
                 let for_moment = recording.clone();
-                let sensors = off_thread(move || for_moment.sensors_at(for_moment.first_usable(at))).await;
+                let sensors = off_thread(move || for_moment.sensors_at(for_moment.after_start_up(at))).await;
                 (sensors.clone(), Past::of_bag(sensors, recording, ranker))
             }
         };

@@ -14,7 +14,7 @@ use super::robot_memory::next_to_index;
 use crate::bag::{Loss, Recording};
 use crate::blocking::off_thread;
 use crate::past::memory::{Memory, MemorySettings};
-use crate::past::search::{Ranker, Search};
+use crate::past::search::{ImageTextModel, Search};
 use crate::progress;
 use crate::storage::cache;
 
@@ -25,12 +25,12 @@ const KEPT_FOR: Duration = Duration::from_secs(30 * 86_400);
 
 pub struct BagIndex {
     pub recording: Arc<Recording>,
-    ranker: Option<Arc<Ranker>>,
+    ranker: Option<Arc<ImageTextModel>>,
     memory: OnceCell<Arc<Memory>>,
 }
 
 impl BagIndex {
-    pub fn new(recording: Arc<Recording>, ranker: Option<Arc<Ranker>>) -> Self {
+    pub fn new(recording: Arc<Recording>, ranker: Option<Arc<ImageTextModel>>) -> Self {
         Self { recording, ranker, memory: OnceCell::new() }
     }
 

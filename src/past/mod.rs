@@ -24,10 +24,10 @@ use crate::clock::Time;
 use crate::events::MemoryStatus;
 use crate::frame::Frame;
 use crate::past::memory::{AboutPicture, Embedding, KeyframeRecord, Memory};
-use crate::past::search::{Ranker, Search, SearchResult};
+use crate::past::search::{ImageTextModel, Search, SearchResult};
 use crate::sensors::keyframes::CameraSamples;
 use crate::sensors::placement::Placement;
-use crate::sensors::{CameraFrame, Recollection, SensorInput};
+use crate::sensors::{CameraFrame, RecentFrames, SensorInput};
 use crate::tasks::Tasks;
 use bag_index::BagIndex;
 use robot_memory::RobotMemory;
@@ -48,7 +48,7 @@ pub struct MemoryConfig {
 
 pub struct Past {
     sensors: SensorInput,
-    ranker: Option<Arc<Ranker>>,
+    ranker: Option<Arc<ImageTextModel>>,
     store: PastStore,
 }
 
@@ -70,7 +70,7 @@ impl Past {
     pub async fn of_robot(
         sensors: SensorInput,
         config: MemoryConfig,
-        ranker: Option<Arc<Ranker>>,
+        ranker: Option<Arc<ImageTextModel>>,
         tasks: &Tasks,
     ) -> Self {
         let store = if config.max_bytes > 0 || ranker.is_some() {
@@ -81,7 +81,7 @@ impl Past {
         Self { sensors, ranker, store }
     }
 
-    pub fn of_bag(sensors: SensorInput, recording: Arc<Recording>, ranker: Option<Arc<Ranker>>) -> Self {
+    pub fn of_bag(sensors: SensorInput, recording: Arc<Recording>, ranker: Option<Arc<ImageTextModel>>) -> Self {
         Self { sensors, store: PastStore::Bag(Arc::new(BagIndex::new(recording, ranker.clone()))), ranker }
     }
 
@@ -144,7 +144,7 @@ impl Past {
     }
 
     /// A camera's keyframes, at least those of an interval.
-    pub async fn recall(&self, camera: Option<&str>, interval: &Range<Time>) -> anyhow::Result<Recollection> {
+    pub async fn recall(&self, camera: Option<&str>, interval: &Range<Time>) -> anyhow::Result<RecentFrames> {
         let now = self.sensors.cameras.recall(camera)?;
         let Some(recording) = self.recording() else { return Ok(now) };
         let topic = now.newest.topic.to_string();
@@ -204,7 +204,7 @@ impl Past {
             Some(recording) => off_thread(move || recording.sensors_at(time)).await,
             None => self.sensors.clone(),
         };
-        if let Ok(Recollection { keyframes, newest, .. }) = sensors.cameras.recall(Some(&record.camera)) {
+        if let Ok(RecentFrames { keyframes, newest, .. }) = sensors.cameras.recall(Some(&record.camera)) {
             let kept = keyframes.into_iter().map(|keyframe| (keyframe.frame, keyframe.placement));
             let is_it = |(frame, _): &(CameraFrame, _)| frame.time.abs_diff(time) <= SAME_FRAME;
             if let Some((frame, earlier)) = kept.chain([(newest, Placement::default())]).find(is_it) {
@@ -248,7 +248,7 @@ impl Past {
         let SensorInput { cameras, robot, .. } = &self.sensors;
         let mut records = Vec::new();
         for camera in cameras.select(None).unwrap_or_default() {
-            let Ok(Recollection { keyframes, newest, .. }) = cameras.recall(Some(&camera.topic)) else { continue };
+            let Ok(RecentFrames { keyframes, newest, .. }) = cameras.recall(Some(&camera.topic)) else { continue };
             let stand_in = keyframes.is_empty().then(|| (Placement::default(), newest));
             let frames = keyframes.into_iter().map(|keyframe| (keyframe.placement, keyframe.frame)).chain(stand_in);
             records.extend(frames.map(|(earlier, frame)| {

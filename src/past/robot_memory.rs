@@ -15,7 +15,7 @@ use crate::blocking::on_own_thread;
 use crate::clock::{Clock, Time};
 use crate::events::MemoryStatus;
 use crate::past::memory::{KeyframeRecord, Memory, MemorySettings};
-use crate::past::search::Ranker;
+use crate::past::search::ImageTextModel;
 use crate::sensors::SensorInput;
 use crate::sensors::conventions::is_map_frame;
 use crate::sensors::keyframes::{CameraSamples, Keyframe};
@@ -38,7 +38,7 @@ pub struct RobotMemory {
     /// Empty for as long as its file cannot be used.
     memory: OnceLock<Arc<Memory>>,
     sensors: SensorInput,
-    ranker: Option<Arc<Ranker>>,
+    ranker: Option<Arc<ImageTextModel>>,
     waiting: mpsc::Sender<Keyframe>,
     repeats: Mutex<Repeats>,
     added: Notify,
@@ -51,7 +51,7 @@ impl RobotMemory {
     pub async fn start(
         sensors: &SensorInput,
         config: MemoryConfig,
-        ranker: Option<Arc<Ranker>>,
+        ranker: Option<Arc<ImageTextModel>>,
         tasks: &Tasks,
     ) -> Arc<Self> {
         let is_on_disk = config.max_bytes > 0;

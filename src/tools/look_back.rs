@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::{Context, Tool, off_thread, seconds};
 use crate::clock::Time;
 use crate::message::Content;
-use crate::sensors::Recollection;
+use crate::sensors::RecentFrames;
 use crate::sensors::keyframes::{KEYFRAME_INTERVAL, Keyframe, Thumbnail, most_changed};
 use crate::sensors::placement::Placement;
 use crate::text::rounded;
@@ -87,7 +87,7 @@ impl Tool for LookBack {
 }
 
 /// The frames to show, oldest first, and how many keyframes with a change are not among them.
-fn choose(past: &Recollection, interval: &Range<Time>, count: usize) -> anyhow::Result<(Vec<Keyframe>, usize)> {
+fn choose(past: &RecentFrames, interval: &Range<Time>, count: usize) -> anyhow::Result<(Vec<Keyframe>, usize)> {
     let end = scene_at(past, interval.end)?;
     let is_within =
         |keyframe: &&Keyframe| interval.contains(&keyframe.frame.time) && keyframe.frame.time != end.frame.time;
@@ -102,7 +102,7 @@ fn choose(past: &Recollection, interval: &Range<Time>, count: usize) -> anyhow::
 }
 
 /// The frame that best shows how things stood at a time.
-fn scene_at(past: &Recollection, time: Time) -> anyhow::Result<Keyframe> {
+fn scene_at(past: &RecentFrames, time: Time) -> anyhow::Result<Keyframe> {
     let thumbnail = Thumbnail::of_frame(&past.newest.frame)?;
     let newest = Keyframe { frame: past.newest.clone(), thumbnail, change: 0.0, placement: Placement::default() };
     let frames = || past.keyframes.iter().chain([&newest]);
@@ -122,7 +122,7 @@ fn scene_at(past: &Recollection, time: Time) -> anyhow::Result<Keyframe> {
         .clone())
 }
 
-fn describe_coverage(past: &Recollection, interval: &Range<Time>, context: &Context) -> Value {
+fn describe_coverage(past: &RecentFrames, interval: &Range<Time>, context: &Context) -> Value {
     let now = context.clock.now();
     let list = |mut intervals: Vec<Range<Time>>| {
         intervals.retain(|one| length(one) >= KEYFRAME_INTERVAL);

@@ -41,7 +41,7 @@ impl Tool for GetPose {
         let given = |name: &Option<String>| name.clone().filter(|name| !name.trim().is_empty());
         let locate = |tf: &Transforms| {
             let frame = given(&arguments.frame).unwrap_or_else(|| tf.robot_frame());
-            let reference = given(&arguments.reference).unwrap_or_else(|| tf.reference_for(&frame));
+            let reference = given(&arguments.reference).unwrap_or_else(|| tf.map_frame_of(&frame));
             let pose = tf.lookup(&frame, &reference)?;
             ensure!(frame != reference, "TF has nothing above {frame}, so it cannot say where that is");
             Ok((frame, reference, pose))

@@ -14,7 +14,7 @@ use super::{Context, Tool, off_thread};
 use crate::doubt::{Check, Doubt};
 use crate::frame::Header;
 use crate::message::Content;
-use crate::sensors::placement::{check_mount, level_of_body};
+use crate::sensors::placement::{body_to_flu, check_mount};
 use crate::sensors::surroundings::{MountedScan, analyse};
 use crate::sensors::{MessageKind, Pose, Reading, Scan, Topic, Transforms};
 
@@ -185,5 +185,5 @@ fn mount_of(scan: &Header, tf: &Transforms) -> anyhow::Result<Pose> {
         ensure!(!tf.is_empty(), "there is no TF");
         check_mount(&scan.frame_id, tf.lookup(&scan.frame_id, &robot)?)
     };
-    Ok(pose.map(|mount| level_of_body(tf) * mount))
+    Ok(pose.map(|mount| body_to_flu(tf) * mount))
 }

@@ -52,7 +52,7 @@ pub async fn watch_recording(
     if cameras.map_err(|error| Failure::new(ErrorCode::UnknownCamera, error))?.is_empty() {
         return Err(Failure::new(ErrorCode::NoEvidence, with.sensors.cameras.describe_absence()));
     }
-    let (start, end) = (recording.first_usable(recording.bag.start()), with.clock.now());
+    let (start, end) = (recording.after_start_up(recording.bag.start()), with.clock.now());
     let limits = match pace {
         BagPace::Thorough => MonitorSettings { calls_per_hour: NO_BUDGET, ..with.limits() },
         BagPace::AsOnRobot => with.limits(),

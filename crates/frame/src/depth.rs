@@ -59,7 +59,7 @@ impl DepthMap {
     }
 
     /// Turns every reading of `limit` metres or more into a hole.
-    pub fn forget_from(&mut self, limit: f32) {
+    pub fn discard_beyond(&mut self, limit: f32) {
         for metres in &mut self.metres {
             if *metres >= limit {
                 *metres = f32::NAN;

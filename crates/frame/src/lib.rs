@@ -216,7 +216,7 @@ impl Frame {
     /// Some webcam drivers put the camera's JPEG in a raw image, and label it `yuv422`. This turns such a frame into
     /// the compressed frame that it really is. Any other frame is returned unchanged.
     #[must_use]
-    pub fn with_true_layout(self) -> Self {
+    pub fn unwrap_embedded_jpeg(self) -> Self {
         if !matches!(self.layout, Layout::Raw(_)) {
             return self;
         }
@@ -248,7 +248,7 @@ impl Frame {
 
     /// Detects a raw frame that decodes, but wrongly, because its bytes do not match its stated encoding or step.
     /// Returns the rest of a sentence that starts with "the picture".
-    pub fn layout_misfit(&self) -> Option<&'static str> {
+    pub fn layout_warning(&self) -> Option<&'static str> {
         let Layout::Raw(layout) = &self.layout else { return None };
         if raw::has_swapped_luma(layout, &self.data.0) {
             Some("is all green and magenta, as when YUYV and UYVY are mixed up")

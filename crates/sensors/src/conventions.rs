@@ -159,18 +159,18 @@ pub(crate) fn names_side(frame: &str, leftward: f64) -> bool {
 pub(crate) const BODY_FRAMES: [&str; 4] = ["base_link", "base_footprint", "body", "base"];
 
 /// The part of a name after its last slash: `base_link` for `robot1/base_link`.
-pub(crate) fn last_word(frame: &str) -> &str {
+pub(crate) fn base_name(frame: &str) -> &str {
     frame.rsplit('/').next().unwrap_or(frame)
 }
 
 /// Whether a frame is fixed in the world (REP 105).
 pub fn is_map_frame(frame: &str) -> bool {
-    matches!(last_word(frame), "map" | "world")
+    matches!(base_name(frame), "map" | "world")
 }
 
 /// Whether a link is the one by which a localiser corrects the odometry (REP 105).
 pub(crate) fn is_localiser_link(parent: &str, child: &str) -> bool {
-    is_map_frame(parent) && (is_map_frame(child) || last_word(child).contains("odom"))
+    is_map_frame(parent) && (is_map_frame(child) || base_name(child).contains("odom"))
 }
 
 /// Whether a frame's name says that its z axis points down: north-east-down, or forward-right-down (REP 103).
@@ -180,7 +180,7 @@ pub(crate) fn names_downward_frame(frame: &str) -> bool {
 
 /// Whether a node plays a bag, and so sends the stamps of another time.
 pub(crate) fn is_bag_player(node: &str) -> bool {
-    last_word(node).starts_with("rosbag2_player")
+    base_name(node).starts_with("rosbag2_player")
 }
 
 /// Whether `topic` is the unfiltered version of the scan `other`. Such a scan shows the robot's own body as obstacles.
@@ -190,7 +190,7 @@ pub(crate) fn is_unfiltered_scan(topic: &str, other: &str) -> bool {
 
 /// Whether a topic describes how the robot is built. Such a topic reads the same whether or not the robot is working.
 pub fn is_description(topic: &str) -> bool {
-    let name = last_word(topic);
+    let name = base_name(topic);
     name.contains("robot_description") || name == "tf_static"
 }
 

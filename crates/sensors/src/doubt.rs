@@ -208,7 +208,7 @@ impl<T> Observation<T> {
     }
 
     /// Returns the value and discards the doubt. Explain at the call why that is safe.
-    pub fn regardless(self) -> T {
+    pub fn ignore_doubt(self) -> T {
         self.value
     }
 
@@ -218,7 +218,7 @@ impl<T> Observation<T> {
     }
 
     /// The same observation, with one more doubt.
-    pub(crate) fn doubting(mut self, doubt: &Doubt) -> Self {
+    pub(crate) fn with_doubt(mut self, doubt: &Doubt) -> Self {
         self.doubt.add(doubt);
         self
     }

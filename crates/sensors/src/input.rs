@@ -203,7 +203,7 @@ impl SensorInput {
         }
         // To get the latched transforms sent again, we leave the topic out of this list once. The source then
         // unsubscribes, and subscribes again after its next call.
-        let is_left_out = !self.settings.cameras.is_recorded && self.robot.transforms.wants_static_again();
+        let is_left_out = !self.settings.cameras.is_recorded && self.robot.transforms.should_resubscribe_static();
         if let Some(fixed) = graph.subscription(tf_static, MessageKind::Tf).filter(|_| !is_left_out) {
             // If any publisher is volatile, the QoS that matches them all is not latched. So we also subscribe as
             // latched, to get the transforms that the other publishers have kept.
@@ -213,7 +213,7 @@ impl SensorInput {
         }
         let mut state = self.state.lock();
         if wanted.iter().any(|subscription| !state.tf_subscriptions.contains(subscription)) {
-            self.robot.transforms.expect_more();
+            self.robot.transforms.note_new_subscription();
         }
         state.tf_subscriptions.clone_from(&wanted);
         wanted

@@ -102,7 +102,7 @@ pub mod wait;
 pub use access::AccessPolicy;
 pub use boxed::BoxRays;
 pub use calibration::{Calibration, Lens, is_same_shape};
-pub use camera::{Alignment, CameraSelection, HistoryLimits, Recollection};
+pub use camera::{Alignment, CameraSelection, HistoryLimits, RecentFrames};
 pub use camera::{CameraError, CameraFrame, CameraStatus, Cameras, GoneCamera};
 pub use clouds::CloudReading;
 pub use conventions::absolute_topic;

@@ -33,7 +33,7 @@ pub struct Placement {
     pub on_robot: Option<Pose>,
     /// The name of the map's frame, and the transform from the robot's frame into it.
     pub in_map: Option<Observation<(String, DAffine3)>>,
-    /// Rotates the robot's axes into forward, left and up. See [`level_of_body`].
+    /// Rotates the robot's axes into forward, left and up. See [`body_to_flu`].
     pub level: DAffine3,
 }
 
@@ -53,7 +53,7 @@ impl RobotPose {
 impl Placement {
     /// Looks up the camera and the robot at the time of `frame`, in the transforms that have come so far.
     pub fn of(frame: &CameraFrame, tf: &Transforms) -> Self {
-        Self { on_robot: camera_on_robot(frame, tf).ok(), in_map: robot_in_map_at(frame, tf), level: level_of_body(tf) }
+        Self { on_robot: camera_on_robot(frame, tf).ok(), in_map: robot_in_map_at(frame, tf), level: body_to_flu(tf) }
     }
 
     /// Looks the frame up again, because more transforms may have come. If TF has dropped that time from its history,
@@ -92,7 +92,7 @@ impl Placement {
 
 /// Rotates the axes of the robot's body into forward, left and up. This is the identity unless the body's z axis points
 /// down.
-pub fn level_of_body(tf: &Transforms) -> DAffine3 {
+pub fn body_to_flu(tf: &Transforms) -> DAffine3 {
     if tf.is_body_inverted() { DAffine3::from_scale(DVec3::new(1.0, -1.0, -1.0)) } else { DAffine3::IDENTITY }
 }
 
@@ -113,7 +113,7 @@ pub fn check_mount(sensor: &str, pose: Pose) -> Pose {
     };
     let doubt =
         Check::Range.doubt_if(metres > LARGEST_ROBOT_M, || format!("TF fixes {sensor} {metres:.0} m from the robot"));
-    pose.doubting(&doubt)
+    pose.with_doubt(&doubt)
 }
 
 /// The name of the map's frame, and the transform from the robot into it at a frame's time.
@@ -124,7 +124,7 @@ pub(crate) fn robot_in_map_at(frame: &CameraFrame, tf: &Transforms) -> Option<Ob
 /// Which way a camera looks now, seen from the robot.
 pub fn facing_now(frame_id: &str, tf: &Transforms) -> Option<String> {
     let pose = tf.lookup(&optical_frame(frame_id, tf).ok()?, &tf.robot_frame()).ok()?;
-    Some(describe_direction((level_of_body(tf) * *pose.trusted()?).z_axis))
+    Some(describe_direction((body_to_flu(tf) * *pose.trusted()?).z_axis))
 }
 
 fn robot_in_map(
@@ -132,7 +132,7 @@ fn robot_in_map(
     lookup: impl Fn(&str, &str) -> Result<Pose, TfError>,
 ) -> Option<Observation<(String, DAffine3)>> {
     let robot = tf.robot_frame();
-    let map = tf.reference_for(&robot);
+    let map = tf.map_frame_of(&robot);
     if map == robot {
         return None;
     }
@@ -161,12 +161,12 @@ pub fn optical_frame(frame_id: &str, tf: &Transforms) -> Result<String, String> 
     let robot = tf.robot_frame();
     // Doubt is ignored, as this only decides what kind of frame it is. The caller gets any doubt when it looks up the
     // pose.
-    let in_frame = |reference: &str| tf.lookup(frame_id, reference).map(Pose::regardless);
+    let in_frame = |reference: &str| tf.lookup(frame_id, reference).map(Pose::ignore_doubt);
     let parent = tf.parent(frame_id);
     let pose = match in_frame(&robot) {
-        Ok(pose) => level_of_body(tf) * pose,
+        Ok(pose) => body_to_flu(tf) * pose,
         // If the frame cannot be placed on the robot, use the map or the top of its tree, such as a lidar's frame.
-        Err(error) => in_frame(&tf.reference_for(frame_id)).map_err(|_| error.to_string())?,
+        Err(error) => in_frame(&tf.map_frame_of(frame_id)).map_err(|_| error.to_string())?,
     };
     // The standard rotation from a camera's link to its optical frame: z along the link's x, and y downwards.
     let is_optical_in_parent = parent

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 
 use super::Transforms;
 use super::conventions::ImageTopic;
-use super::placement::{Placement, level_of_body, optical_frame};
+use super::placement::{Placement, body_to_flu, optical_frame};
 use crate::clock::Time;
 
 /// How long a camera's turn is used before TF is asked again.
@@ -72,7 +72,7 @@ impl Turns {
             if let Some(pose) = optical.and_then(|optical| tf.lookup(&optical, &tf.robot_frame()).ok()) {
                 let is_moving = pose.time.is_some();
                 // Doubt is ignored here, because each picture gets any doubt about the mount from its `Placement`.
-                state.follow(upright_deg(level_of_body(tf) * pose.regardless()), is_moving);
+                state.follow(upright_deg(body_to_flu(tf) * pose.ignore_doubt()), is_moving);
             }
         }
         state.turn

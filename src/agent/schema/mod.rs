@@ -67,7 +67,7 @@ impl AnswerSchema {
     }
 
     /// Tells the model how to say that it cannot tell, and not to bend a value to the schema.
-    pub fn way_out() -> String {
+    pub fn cannot_tell_instruction() -> String {
         format!(
             "A program acts on your answer, so never guess. If the pictures and tools do not show the answer, reply \
              {{\"{CANNOT_TELL}\": \"the reason\"}} instead, whatever the schema says. Give a value as you see it, \

@@ -1,7 +1,7 @@
 //! Finds keyframes by description, time and place.
 //!
 //! An [`Embedder`] puts pictures and texts in one space, where what belongs together is close. SigLIP
-//! is built in with the `siglip` feature. A `Ranker` loads it, and a `Search` picks among records.
+//! is built in with the `siglip` feature. A `ImageTextModel` loads it, and a `Search` picks among records.
 
 #[cfg(feature = "siglip")]
 mod download;
@@ -18,7 +18,7 @@ use crate::clock::Time;
 use crate::frame::Pixels;
 use crate::past::memory::{Embedding, KeyframeRecord};
 use crate::sensors::conventions::{ImageTopic, is_map_frame};
-pub(crate) use ranker::Ranker;
+pub(crate) use ranker::ImageTextModel;
 
 /// The model that the `lookout` command uses, unless `memory.model` names another.
 pub const DEFAULT_MODEL: &str = "google/siglip-base-patch16-224";

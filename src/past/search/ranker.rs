@@ -11,14 +11,14 @@ use crate::blocking::off_thread;
 use crate::frame::decode_photo;
 use crate::past::memory::{Embedding, Memory};
 
-pub struct Ranker {
+pub struct ImageTextModel {
     /// A name on Hugging Face, or a folder.
     pub name: String,
     embedder: OnceCell<Arc<dyn Embedder>>,
     fault: Mutex<Option<String>>,
 }
 
-impl Ranker {
+impl ImageTextModel {
     /// With an `embedder`, the name only tells its embeddings from those of other models.
     pub fn new(name: String, embedder: Option<Arc<dyn Embedder>>) -> Self {
         Self { name, embedder: OnceCell::new_with(embedder), fault: Mutex::default() }

@@ -140,7 +140,7 @@ async fn check_aligned_lens(depth: &CameraFrame, lens: &Lens, context: &Context)
     };
     let Some(colour) = context.cameras.aligned_by_name_with(depth).filter(must_match) else { return Doubt::default() };
     let optics = Optics::of(&colour, &colour.topic, context).await;
-    let zoom = optics.map_or(1.0, |optics| lens.width_in_radians() / optics.regardless().lens.width_in_radians());
+    let zoom = optics.map_or(1.0, |optics| lens.width_in_radians() / optics.ignore_doubt().lens.width_in_radians());
     Check::Calibration.doubt_if((zoom - 1.0).abs() > FOCAL_LENGTH_TOLERANCE, || {
         format!("{} is aligned with {} by its name, but their focal lengths differ", depth.topic, colour.topic)
     })
@@ -222,7 +222,7 @@ pub async fn decode(depth: &CameraFrame) -> Result<DepthMap, String> {
     off_thread(move || match frame.decode() {
         Ok(Decoded::Depth(mut map)) => {
             if let Some(limit) = far_limit(map.readings()) {
-                map.forget_from(limit);
+                map.discard_beyond(limit);
             }
             Ok(map)
         }

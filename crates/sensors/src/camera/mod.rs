@@ -107,7 +107,7 @@ pub enum CameraError {
 }
 
 /// What the history holds of one camera.
-pub struct Recollection {
+pub struct RecentFrames {
     /// Oldest first.
     pub keyframes: Vec<Keyframe>,
     pub newest: CameraFrame,
@@ -158,7 +158,7 @@ impl Cameras {
     }
 
     /// The keyframes of a camera, live or not.
-    pub fn recall(&self, name: Option<&str>) -> Result<Recollection, CameraError> {
+    pub fn recall(&self, name: Option<&str>) -> Result<RecentFrames, CameraError> {
         self.registry.lock().recall(name, self.clock.now())
     }
 
@@ -274,7 +274,7 @@ impl Cameras {
 
     /// Stores a frame, or notes what is wrong with it.
     pub(super) fn receive(&self, frame: Frame, delivery: ReceivedMessage<'_>, is_other_robots: impl Fn(&str) -> bool) {
-        self.registry.lock().receive(frame.with_true_layout(), delivery, is_other_robots, self.clock.now());
+        self.registry.lock().receive(frame.unwrap_embedded_jpeg(), delivery, is_other_robots, self.clock.now());
         self.changed.notify_waiters();
     }
 }

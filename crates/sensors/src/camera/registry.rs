@@ -7,7 +7,7 @@ use super::discovery::{self, CameraOrigin, CameraTopics, FrameIds, ImageTopicInf
 use super::gone::{GoneCamera, GoneCameras};
 use super::stream::ImageStream;
 use super::{
-    Alignment, CameraError, CameraFrame, CameraSelection, CameraStatus, DepthSource, HistoryLimits, Recollection,
+    Alignment, CameraError, CameraFrame, CameraSelection, CameraStatus, DepthSource, HistoryLimits, RecentFrames,
     history,
 };
 use crate::clock::Time;
@@ -381,10 +381,10 @@ impl Registry {
         Ok(self.with_frames(name, now)?.0.frames().cloned().collect())
     }
 
-    pub fn recall(&self, name: Option<&str>, now: Time) -> Result<Recollection, CameraError> {
+    pub fn recall(&self, name: Option<&str>, now: Time) -> Result<RecentFrames, CameraError> {
         let (history, newest) = self.with_frames(name, now)?;
         let keyframes = history.keyframes().cloned().collect();
-        Ok(Recollection { keyframes, newest: newest.clone(), coverage: history.coverage.clone() })
+        Ok(RecentFrames { keyframes, newest: newest.clone(), coverage: history.coverage.clone() })
     }
 
     /// A camera's history and its newest frame, unless it has none.

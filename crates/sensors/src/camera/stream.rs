@@ -108,7 +108,7 @@ impl ImageStream {
         }
         let Dated { moment, unproven_age, doubt } = self.senders.date(&frame.header, delivery);
         self.unproven_age = unproven_age;
-        let misfit = frame.layout_misfit().map(|misfit| format!("the picture of camera {} {misfit}", self.topic));
+        let misfit = frame.layout_warning().map(|misfit| format!("the picture of camera {} {misfit}", self.topic));
         let twin = self.twin.as_ref().filter(|(time, _)| now.since(*time) <= self.rate.stale_after());
         let twin = twin.map(|(_, other)| format!("camera {} sends the very same pictures as {other}", self.topic));
         let doubt = doubt.and(&Check::Layout.doubt(misfit)).and(&Check::Publishers.doubt(twin));

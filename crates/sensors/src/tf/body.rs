@@ -8,7 +8,7 @@ use super::track::Track;
 use super::tree::Tree;
 use super::{Transforms, normalise};
 use crate::clock::Time;
-use crate::conventions::{BODY_FRAMES, last_word, names_downward_frame};
+use crate::conventions::{BODY_FRAMES, base_name, names_downward_frame};
 
 impl Transforms {
     /// The frame of the robot's body.
@@ -24,7 +24,7 @@ impl Transforms {
     /// A prefix that matches the node's namespace is preferred, and then no prefix. Any other prefix is accepted only
     /// if the node has no namespace and there is just one such frame, so we never guess among several robots.
     fn own_frame<'a>(&self, tree: &'a Tree, name: &str) -> Option<&'a str> {
-        let named: BTreeSet<_> = tree.frames().filter(|frame| last_word(frame) == name).collect();
+        let named: BTreeSet<_> = tree.frames().filter(|frame| base_name(frame) == name).collect();
         let has_own_prefix = |frame: &&str| {
             frame.rsplit_once('/').is_some_and(|(prefix, _)| self.namespace.ends_with(&format!("/{prefix}")))
         };
@@ -46,7 +46,7 @@ impl Transforms {
             // A camera or an arm may have a frame such as `camera_base_link`. Such a name counts as a body only if
             // there is a moving link above it.
             let drives = || tree.moving_link_above(name).is_some();
-            BODY_FRAMES[..2].iter().any(|body| last_word(name) == *body || (name.ends_with(body) && drives()))
+            BODY_FRAMES[..2].iter().any(|body| base_name(name) == *body || (name.ends_with(body) && drives()))
         };
         let own = tree.ancestry(&robot);
         let Some(body) = above.iter().rfind(|name| is_body(name)) else { return false };
@@ -63,9 +63,9 @@ impl Transforms {
         /// A body that is tilted by up to 45° from upside down counts.
         const DOWNWARD: f64 = -std::f64::consts::FRAC_1_SQRT_2;
         let robot = self.robot_frame();
-        let world = self.reference_for(&robot);
+        let world = self.map_frame_of(&robot);
         // Which way is up does not depend on how old the pose is.
-        match self.lookup(&robot, &world).map(|pose| pose.regardless().z_axis.z) {
+        match self.lookup(&robot, &world).map(|pose| pose.ignore_doubt().z_axis.z) {
             Ok(z) if world != robot => {
                 let upward = if names_downward_frame(&world) { -z } else { z };
                 upward < DOWNWARD
@@ -93,7 +93,7 @@ impl Transforms {
     }
 
     /// The frame in which to say where `frame` is: the map above it, or else the top of its tree.
-    pub fn reference_for(&self, frame: &str) -> String {
+    pub fn map_frame_of(&self, frame: &str) -> String {
         self.named_or_top("map", frame)
     }
 
@@ -107,7 +107,7 @@ impl Transforms {
     fn named_or_top(&self, word: &str, frame: &str) -> String {
         let tree = self.tree.lock();
         let above = tree.ancestry(normalise(frame));
-        let named = above.iter().find(|name| last_word(name) == word);
+        let named = above.iter().find(|name| base_name(name) == word);
         named.or(above.last()).copied().unwrap_or(frame).to_owned()
     }
 

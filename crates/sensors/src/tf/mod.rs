@@ -105,7 +105,7 @@ impl Transforms {
     }
 
     /// Notes that a TF topic has just been subscribed to, so that [`Self::wait_for`] waits for its publishers.
-    pub(super) fn expect_more(&self) {
+    pub(super) fn note_new_subscription(&self) {
         *self.discovery_until.lock() = self.clock.now() + DISCOVERY_TIME;
     }
 
@@ -113,7 +113,7 @@ impl Transforms {
     ///
     /// One of the two may be from a node that has exited, as after a restart with a new calibration. A new subscription
     /// receives only the transforms whose publishers still run, and a later call of this function forgets the others.
-    pub(super) fn wants_static_again(&self) -> bool {
+    pub(super) fn should_resubscribe_static(&self) -> bool {
         let now = self.clock.now();
         let mut last_reread = self.last_reread.lock();
         let mut tree = self.tree.lock();

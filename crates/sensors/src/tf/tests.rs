@@ -144,13 +144,13 @@ fn a_static_rival_counts_for_as_long_as_its_publisher_runs() {
         add_from(&tf, 1, "odom", "camera", 1.0, None);
         add_from(&tf, 2, "odom", "camera", 2.0, None);
         tf.clock.advance_to(time(1.0));
-        assert_eq!((x(&tf, "camera"), tf.wants_static_again()), (None, true));
+        assert_eq!((x(&tf, "camera"), tf.should_resubscribe_static()), (None, true));
         if still_runs {
             add_from(&tf, 1, "odom", "camera", 1.0, None);
         }
         add_from(&tf, 2, "odom", "camera", 2.0, None);
         tf.clock.advance_to(time(7.0));
-        assert_eq!((tf.wants_static_again(), x(&tf, "camera")), (false, expected));
+        assert_eq!((tf.should_resubscribe_static(), x(&tf, "camera")), (false, expected));
     }
 }
 
@@ -191,7 +191,7 @@ fn a_frame_can_change_its_parent_but_not_close_a_loop() {
     add(&tf, "cup", "odom", 9.0, None);
     add(&tf, "odom", "hand", f64::NAN, None);
     assert_eq!(x(&tf, "cup"), Some(1.0));
-    assert_eq!(tf.reference_for("cup"), "odom");
+    assert_eq!(tf.map_frame_of("cup"), "odom");
 }
 
 #[test]
@@ -205,7 +205,7 @@ fn short_lived_frames_push_out_neither_old_nor_new_live_ones() {
             add(&tf, "base_link", &format!("tag{number}"), 0.0, stamp);
         }
         add(&tf, "map", "odom", 10.0, Some(1.0));
-        assert_eq!(tf.lookup("laser", "map").unwrap().regardless().translation.x, 11.5);
+        assert_eq!(tf.lookup("laser", "map").unwrap().ignore_doubt().translation.x, 11.5);
         assert!(tf.tree.lock().links.len() <= tree::MAX_FRAMES);
         assert!(tf.limit_reached().unwrap().contains("4096 TF frames"));
     }
