@@ -43,22 +43,30 @@ def write(path, gigabytes, size, compression):
 
 
 def cost(command, bag, at):
-    """The seconds and MiB of the whole command, with nothing of the bag in the page cache."""
+    """The seconds, MiB of memory and MiB read from disk of the whole command, with nothing of the bag in the page cache."""
     with bag.open("rb") as file:
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-    words = ["/usr/bin/time", "-f", "%M", *command.words(bag, "ask", "What do you see?", "--at", at)]
+    words = ["/usr/bin/time", "-f", "%M %I", *command.words(bag, "ask", "What do you see?", "--at", at)]
     started = time.monotonic()
     result = subprocess.run(words, env=command.env, capture_output=True, text=True, check=True)
     assert result.stdout == "All clear.\n"
-    return time.monotonic() - started, int(result.stderr) / 1024
+    kibibytes, blocks = map(int, result.stderr.split())
+    return time.monotonic() - started, kibibytes / 1024, blocks / 2048
 
 
 @pytest.mark.parametrize(("size", "compression"), [((1920, 1080), "none"), ((640, 480), "none"), ((640, 480), "zstd")])
 def test_a_moment_costs_the_same_in_a_large_bag(command, tmp_path, size, compression):
+    costs = []
     for gigabytes in (1, 10):
         bag = tmp_path / "large.mcap"
         seconds = write(bag, gigabytes, size, compression)
-        times, memory = zip(*(cost(command, bag, seconds * share) for share in (0.5, 0.6, 0.7, 0.8, 0.9)), strict=True)
+        runs = [cost(command, bag, seconds * share) for share in (0.5, 0.6, 0.7, 0.8, 0.9)]
+        times, memory, read = zip(*runs, strict=True)
         bag.unlink()
         print(f"\nRESULT {size} {compression}, {gigabytes} GB: {statistics.median(times):.3f} s, {max(memory):.0f} MiB")
+        print(f"RESULT   {statistics.median(read):.0f} MiB read")
         assert max(memory) < 200
+        costs.append((max(memory), statistics.median(read)))
+    # Ten times the bag may cost a larger index, and nothing that grows with its frames.
+    (small_memory, small_read), (large_memory, large_read) = costs
+    assert large_memory < small_memory * 1.25 and 0 < large_read < small_read * 2

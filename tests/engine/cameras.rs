@@ -96,3 +96,38 @@ async fn doctor_names_a_forbidden_pattern_that_matches_nothing() {
     assert_has(&report, "warn  access  \"/frnt/*\"");
     assert!(!report.contains("/rear/*"));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_camera_that_has_left_is_stale_and_then_gone_until_it_is_back_or_dismissed() {
+    let (rig, _front) = Rig::with_camera(json!({})).await;
+    let leaving = [REAR, "/top/image_raw"].map(|topic| rig.robot.camera(topic, solid(BLUE)));
+    let gone = || Vec::from_iter(rig.engine.cameras().gone().into_iter().map(|camera| camera.topic));
+    pass(2.0).await;
+    leaving.iter().for_each(Camera::unplug);
+    pass(290.0).await;
+    assert_eq!((rig.engine.status().cameras.len(), gone().len()), (3, 0));
+    pass(20.0).await;
+    assert_eq!((rig.engine.status().cameras.len(), gone()), (1, vec![REAR.to_owned(), "/top/image_raw".to_owned()]));
+
+    rig.engine.cameras().dismiss("/top/image_raw");
+    assert_eq!(gone(), [REAR]);
+    rig.robot.camera(REAR, solid(BLUE));
+    pass(2.0).await;
+    assert!(gone().is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_history_makes_room_for_the_frames_that_follow_up_questions_need() {
+    let (rig, camera) = Rig::with_camera(json!({"history.max_mb": 16})).await;
+    camera.set_rate(2.0);
+    camera.show_each(|number, _| frame_of(&wall(640, 480, number)));
+    let frames_kept = || rig.engine.cameras().past(None).unwrap().len();
+    pass(30.0).await;
+    assert_eq!(frames_kept(), 17);
+    for _ in 0..5 {
+        rig.answer(json!({"conversation": "chat"})).await;
+        pass(1.0).await;
+    }
+    // Each frame has 0.92 MB, so two fit in an eighth.
+    assert_eq!(frames_kept(), 15);
+}

@@ -124,7 +124,10 @@ async fn passing_a_place_again_adds_no_copies_and_loses_no_sighting() {
     let home = Home::new();
     let rig = start(&home, json!({})).await;
     patrol(&rig, "map");
-    pass(LAP_S * 50.0).await;
+    pass(LAP_S * 25.0).await;
+    let halfway = keyframes(&rig);
+    pass(LAP_S * 25.0).await;
+    assert!(keyframes(&rig) <= halfway + 10, "it keeps growing, from {halfway} to {}", keyframes(&rig));
     // Views 0.4 m apart are no copies. That leaves 75 of the 1,500 keyframes, and those with the green box.
     assert!(keyframes(&rig) < 90, "{}", keyframes(&rig));
 

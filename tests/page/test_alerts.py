@@ -83,7 +83,9 @@ def test_the_page_says_the_pace_and_keeps_a_watchs_terms_over_a_restart(page, no
     hours = f"{later:%H}:00-{later:%H}:30"
     page.get_by_label("Hours").fill(hours)
     watch(page, "someone is loitering")
-    expect(page.locator("#watch-pace")).to_have_text(re.compile(r"for 7\.\d s is examined.* of 4400 would make that 1 s"))
+    expect(page.locator("#watch-pace")).to_have_text(
+        re.compile(r"for 7\.\d s is examined.* of 4400 would make that 1 s")
+    )
 
     page.get_by_role("button", name="Cancel").click()
     expect(page.locator(".watch > header .badge")).to_have_text("ended")
