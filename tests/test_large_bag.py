@@ -43,7 +43,7 @@ def write(path, gigabytes, size, compression):
 
 
 def cost(command, bag, at):
-    """The seconds, MiB of memory and MiB read from disk of the whole command, with nothing of the bag in the page cache."""
+    """The whole command's seconds, MiB of memory and MiB read from disk, with the bag out of the page cache."""
     with bag.open("rb") as file:
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
     words = ["/usr/bin/time", "-f", "%M %I", *command.words(bag, "ask", "What do you see?", "--at", at)]
