@@ -1,21 +1,23 @@
-//! `lookout ask`.
+//! `lookout ask`. [`AskCommand`] sends one question with its files, and a [`QueryPrinter`] prints the answer as it
+//! arrives. Other subcommands use the printer, and [`outcome`], too.
 
 use std::path::{Path, PathBuf};
 
-use crate::client::SentQuery;
-use crate::engine::Query;
-use crate::events::{Answer, ErrorCode, Event, EventKind};
-use crate::message::{Audio, Image, MediaError};
 use anyhow::{Context, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::command::connection::EngineConnection;
-use crate::command::target::TargetOptions;
-use crate::command::terminal;
+use super::connection::EngineConnection;
+use super::target::TargetOptions;
+use super::terminal;
+use crate::client::SentQuery;
+use crate::engine::Query;
+use crate::events::{Answer, ErrorCode, Event, EventKind};
+use crate::message::{Audio, Image, MediaError};
 
+/// The arguments of `lookout ask`.
 #[derive(clap::Args)]
 pub struct AskCommand {
     /// The question
@@ -54,6 +56,7 @@ pub struct AskCommand {
 }
 
 impl AskCommand {
+    /// Asks the question and prints the answer. Fails if the query ends in an error.
     pub fn run(self, target: &TargetOptions) -> anyhow::Result<()> {
         let (images, audios) = (load_all(&self.image)?, load_all(&self.audio)?);
         let query = Query {
@@ -62,8 +65,8 @@ impl AskCommand {
             remember: self.no_remember.then_some(false),
             timeout_s: self.timeout,
             cameras: (self.no_camera || !self.camera.is_empty()).then_some(self.camera),
-            images: Some(inline(&images)),
-            audios: Some(inline(&audios)),
+            images: Some(to_base64(&images)),
+            audios: Some(to_base64(&audios)),
             schema: self.schema.as_deref().map(read_schema).transpose()?,
             ..Query::default()
         };
@@ -79,16 +82,17 @@ impl AskCommand {
         if let Some((folder, summary)) = self.save.as_ref().zip(ending.kind.summary()) {
             connection.save(&mut sent, &summary.evidence, folder)?;
         }
-        // The node knows a bad file only by its place in the query.
+        // The node's error identifies a bad file only by its position in the query. Checking here gives us its name.
         if matches!(&ending.kind, EventKind::Error(error) if error.code == ErrorCode::BadQuery) {
             check_each(&self.image, &images, |file| Image::from_bytes(file))?;
             check_each(&self.audio, &audios, |file| Audio::from_bytes(file.clone()))?;
         }
-        outcome(ending).map(drop)
+        outcome(ending)?;
+        Ok(())
     }
 }
 
-/// The JSON of an answer, or the error in its place.
+/// Turns a query's ending into a `Result`. An answer gives its JSON, if it has any.
 pub fn outcome(ending: Event) -> anyhow::Result<Option<Value>> {
     match ending.kind {
         EventKind::Answer(answer) => Ok(answer.json),
@@ -97,40 +101,48 @@ pub fn outcome(ending: Event) -> anyhow::Result<Option<Value>> {
     }
 }
 
-/// A tool step as a line of text.
-pub fn describe_step(event: &EventKind, most: usize) -> Option<String> {
+/// Describes a tool call or its result in one line. Returns `None` for any other event.
+pub fn describe_step(event: &EventKind, max_chars: usize) -> Option<String> {
     match event {
         EventKind::ToolCall { name, arguments, .. } => {
-            Some(format!("  → {name} {}", terminal::brief(&arguments.to_string(), most)))
+            Some(format!("  → {name} {}", terminal::brief(&arguments.to_string(), max_chars)))
         }
         EventKind::ToolResult { text, duration_ms, .. } => {
-            Some(format!("  ← {} ({duration_ms:.0} ms)", terminal::brief(text, most)))
+            Some(format!("  ← {} ({duration_ms:.0} ms)", terminal::brief(text, max_chars)))
         }
         _ => None,
     }
 }
 
-/// Shows a query as it unfolds: the answer on standard output, and the rest on standard error.
+/// Prints a query's events as they arrive: the answer to standard output, and the rest to standard error.
 #[derive(Default)]
 pub struct QueryPrinter {
+    /// Whether to leave out the answer's text, because the caller prints the ending as JSON.
     is_quiet: bool,
     /// What has been printed of the current step's text.
     printed: String,
 }
 
 impl QueryPrinter {
+    /// Prints the query's events until it ends, and returns its ending.
     pub fn follow(&mut self, connection: &EngineConnection, query: &mut SentQuery) -> anyhow::Result<Event> {
         let ending = connection.run(self.show_until_ending(query));
         if let Ok(Event { kind: EventKind::Answer(Answer { text, summary, .. }), .. }) = &ending {
-            // If the deltas added up to something else, the whole answer is printed after them.
-            let rest = text.strip_prefix(self.printed.trim_end()).map_or_else(|| format!("\n{text}"), str::to_owned);
-            self.print(&rest)?;
+            match text.strip_prefix(self.printed.trim_end()) {
+                Some(rest) => self.print(rest)?,
+                // The final answer differs from the text that was streamed, so print it in full below that.
+                None => self.print(&format!("\n{text}"))?,
+            }
             self.end_line()?;
-            summary.warnings_not_in(text).for_each(terminal::warn);
+            for warning in summary.warnings_not_in(text) {
+                terminal::warn(warning);
+            }
         }
         self.end_line()?;
         if let (Ok(Event { kind: EventKind::Error(_), .. }), Some(bag)) = (&ending, &connection.bag) {
-            bag.notes().iter().for_each(|note| terminal::warn(note));
+            for note in bag.notes() {
+                terminal::warn(&note);
+            }
         }
         ending
     }
@@ -165,11 +177,13 @@ impl QueryPrinter {
     }
 }
 
-/// The files go as they are, which is smaller than a PNG of them; the node turns photos upright.
-pub fn inline(files: &[Bytes]) -> Vec<String> {
+/// Encodes files for a query. Photos are sent unchanged, as converting them to PNG would make them larger. The node
+/// applies their EXIF rotation.
+pub fn to_base64(files: &[Bytes]) -> Vec<String> {
     files.iter().map(|file| BASE64_STANDARD.encode(file)).collect()
 }
 
+/// Fails, with its path or URL, on the first file that `read` rejects.
 fn check_each<T>(
     locations: &[String],
     files: &[Bytes],
@@ -181,12 +195,17 @@ fn check_each<T>(
     Ok(())
 }
 
+/// Reads the value of `--schema`: the name of a type, a JSON object, or the location of a file.
 fn read_schema(given: &str) -> anyhow::Result<Box<RawValue>> {
     if ["boolean", "number", "integer", "string"].contains(&given) && !Path::new(given).is_file() {
         return Ok(serde_json::value::to_raw_value(&json!({"type": given}))?);
     }
-    let file = || load(given).context("--schema takes boolean, number, integer, string, JSON or a file");
-    let text = if given.trim_start().starts_with('{') { given.to_owned() } else { String::from_utf8(file()?.into())? };
+    let text = if given.trim_start().starts_with('{') {
+        given.to_owned()
+    } else {
+        let file = load(given).context("--schema takes boolean, number, integer, string, JSON or a file")?;
+        String::from_utf8(file.into())?
+    };
     serde_json::from_str(text.trim_start_matches('\u{feff}')).context("the schema is not JSON")
 }
 
@@ -195,5 +214,6 @@ fn load_all(locations: &[String]) -> anyhow::Result<Vec<Bytes>> {
 }
 
 fn load(location: &str) -> anyhow::Result<Bytes> {
-    Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(crate::message::load(location))?)
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    Ok(runtime.block_on(crate::message::load(location))?)
 }

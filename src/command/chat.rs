@@ -1,13 +1,15 @@
-//! `lookout chat`.
+//! `lookout chat`. [`ChatCommand`] reads questions at a prompt, and asks them in one conversation.
+//!
+//! A line that is a [`ChatInput`], such as `/new`, controls the chat instead of going to the model.
 
-use crate::engine::Query;
-use crate::events::new_id;
 use rustyline::error::ReadlineError;
 
-use crate::command::ask::{QueryPrinter, outcome};
-use crate::command::connection::{EngineConnection, Interrupted};
-use crate::command::target::TargetOptions;
-use crate::command::terminal;
+use super::ask::{QueryPrinter, outcome};
+use super::connection::{EngineConnection, Interrupted};
+use super::target::TargetOptions;
+use super::terminal;
+use crate::engine::Query;
+use crate::events::new_id;
 
 const HELP: &str = "Type a question, and press Enter.
   /new    forget the earlier questions
@@ -15,13 +17,15 @@ const HELP: &str = "Type a question, and press Enter.
   /exit   leave; so do exit, quit and Ctrl-D
   Ctrl-C  stop an answer";
 
+/// The arguments of `lookout chat`.
 #[derive(clap::Args)]
-pub struct Chat {
+pub struct ChatCommand {
     /// Attach only this camera; may be repeated
     #[arg(long, value_name = "TOPIC")]
     camera: Vec<String>,
 }
 
+/// A line that is a command to the chat itself.
 enum ChatInput {
     Exit,
     Help,
@@ -39,11 +43,12 @@ impl ChatInput {
     }
 }
 
-impl Chat {
+impl ChatCommand {
+    /// Prompts for questions until the user leaves.
     pub fn run(self, target: &TargetOptions) -> anyhow::Result<()> {
         let connection = EngineConnection::open(target, false)?;
         let mut conversation = new_id();
-        let mut run = connection.client.status()?.run;
+        let mut node_run = connection.client.status()?.run;
         let mut editor = rustyline::DefaultEditor::new()?;
         terminal::note(&format!("Connected to {}. /help lists the commands; Ctrl-D leaves.", connection.client.name()));
         loop {
@@ -64,30 +69,31 @@ impl Chat {
                 }
                 None if text.is_empty() => {}
                 None if is_meant_as_command(&text) => terminal::note(&format!("There is no command {text}. {HELP}")),
-                None => self.ask(&connection, line, &conversation, &mut run)?,
+                None => self.ask(&connection, line, &conversation, &mut node_run)?,
             }
         }
     }
 
-    /// An error ends only the question, unless there is nowhere left to print to. `run` is the node's run at the
-    /// last question.
+    /// Asks one question, and prints its answer or its error. The chat goes on after any error except a closed output.
+    ///
+    /// `node_run` is the run id that the node had at the last question. A different id means that it has restarted.
     fn ask(
         &self,
         connection: &EngineConnection,
         question: String,
         conversation: &str,
-        run: &mut String,
+        node_run: &mut String,
     ) -> anyhow::Result<()> {
         let query = Query {
             text: Some(question),
             conversation: Some(format!("chat-{conversation}")),
-            cameras: Some(self.camera.clone()).filter(|cameras| !cameras.is_empty()),
+            cameras: (!self.camera.is_empty()).then(|| self.camera.clone()),
             ..Query::default()
         };
         let ending = connection.find().and_then(|status| {
-            if status.run != *run {
+            if status.run != *node_run {
                 terminal::warn("the node was restarted, so it has forgotten the earlier questions");
-                *run = status.run;
+                *node_run = status.run;
             }
             QueryPrinter::default().follow(connection, &mut connection.client.send(query)?)
         });
@@ -101,7 +107,8 @@ impl Chat {
     }
 }
 
-/// A question may start with a topic's name, but is longer than one word.
+/// Whether a line looks like a mistyped command: a single word that starts with `/`, or a known one with more words
+/// after it. Other lines that start with `/` are questions that begin with a topic's name.
 fn is_meant_as_command(line: &str) -> bool {
     line.starts_with('/') && line.split_once(' ').is_none_or(|(first, _)| ChatInput::parse(first).is_some())
 }

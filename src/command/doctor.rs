@@ -1,24 +1,29 @@
-//! `lookout doctor`. The node checks its own cameras and model; this checks that it can be reached.
+//! `lookout doctor`. It checks that the node can be reached or the bag opened, and then asks the engine to check its
+//! own cameras and model. Each finding is a [`Diagnosis`].
 
-use crate::engine::{Diagnosis, Level, Query};
 use anyhow::ensure;
 
-use crate::command::connection::{EngineConnection, Interrupted};
-use crate::command::target::TargetOptions;
-use crate::command::{ask, terminal};
+use super::connection::{EngineConnection, Interrupted};
+use super::target::TargetOptions;
+use super::{ask, terminal};
+use crate::engine::{Diagnosis, Level, Query};
 
+/// Prints each finding, and fails if any check has failed.
 pub fn run(target: &TargetOptions) -> anyhow::Result<()> {
     let findings = match examine(target) {
         Ok(findings) => findings,
         Err(error) if error.is::<Interrupted>() => return Err(error),
         Err(error) => vec![Diagnosis::new("node", Level::Fail, format!("{error:#}"))],
     };
-    findings.iter().try_for_each(|finding| terminal::line(&finding.to_string()))?;
+    for finding in &findings {
+        terminal::line(&finding.to_string())?;
+    }
     let failed = findings.iter().filter(|finding| finding.level == Level::Fail).count();
     ensure!(failed == 0, "{failed} of the checks failed");
     Ok(())
 }
 
+/// Connects, prints that this has worked, and returns the bag's notes and the engine's findings.
 fn examine(target: &TargetOptions) -> anyhow::Result<Vec<Diagnosis>> {
     let connection = EngineConnection::open(target, false)?;
     let (subject, state) = if connection.bag.is_some() { ("bag", "opens") } else { ("node", "is running") };

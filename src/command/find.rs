@@ -1,22 +1,24 @@
-//! `lookout find`. It calls the tool of that name, so no vision model is needed.
+//! `lookout find`. [`FindCommand`] searches past pictures by description, time and place.
+//!
+//! It calls the `find` tool directly, so it needs no vision model.
 
 use std::path::PathBuf;
 
-use crate::engine::Query;
-use crate::events::Evidence;
-use crate::events::{Answer, EventKind};
-use crate::time_spec::{TimeSpec, local_time};
-use crate::tools::limits_of_search;
 use anyhow::{Context, bail, ensure};
 use serde_json::{Value, json};
 
-use crate::command::connection::EngineConnection;
-use crate::command::target::{TargetOptions, refuse_length};
-use crate::command::{ask, terminal};
+use super::connection::EngineConnection;
+use super::target::{TargetOptions, refuse_bare_duration};
+use super::{ask, terminal};
+use crate::engine::Query;
+use crate::events::{Answer, EventKind, Evidence};
+use crate::time_spec::{TimeSpec, local_time};
+use crate::tools::limits_of_search;
 
-/// The command waits for a bag's whole index.
-const NO_HURRY_S: f64 = 86_400.0;
+/// The timeout of the tool on a bag. It is a whole day, so that even a long bag can be indexed before the search.
+const INDEXING_TIMEOUT_S: f64 = 86_400.0;
 
+/// The arguments of `lookout find`.
 #[derive(clap::Args)]
 pub struct FindCommand {
     /// What to look for, such as "a pallet jack". Without it, pictures are spread over the time and the place
@@ -28,7 +30,7 @@ pub struct FindCommand {
     #[arg(long, value_name = "TIME")]
     to: Option<TimeSpec>,
     /// Only where the robot stood near this point of the map
-    #[arg(long, value_name = "X,Y", value_parser = point, allow_hyphen_values = true)]
+    #[arg(long, value_name = "X,Y", value_parser = parse_point, allow_hyphen_values = true)]
     near: Option<[f64; 2]>,
     /// How near, in metres
     #[arg(long, value_name = "METRES", requires = "near", default_value_t = 2.0)]
@@ -48,28 +50,34 @@ pub struct FindCommand {
 }
 
 impl FindCommand {
+    /// Prints a line for each picture that is found. Fails if there is none.
     pub fn run(self, target: &TargetOptions) -> anyhow::Result<()> {
         if target.bag.is_some() {
-            [self.from, self.to].into_iter().flatten().try_for_each(refuse_length)?;
+            for time in [self.from, self.to].into_iter().flatten() {
+                refuse_bare_duration(time)?;
+            }
         }
-        // No vision model is called, so a key that is missing for one must not matter.
-        let forced =
-            [("tools.timeout_s", json!(NO_HURRY_S)), ("llm.provider", Value::Null), ("llm.api_key_env", Value::Null)];
+        // No vision model is called, so a missing API key must not be an error.
+        let forced = [
+            ("tools.timeout_s", json!(INDEXING_TIMEOUT_S)),
+            ("llm.provider", Value::Null),
+            ("llm.api_key_env", Value::Null),
+        ];
         let connection = EngineConnection::open_with(target, self.save.is_some(), &forced)?;
         let bag = connection.bag.as_ref();
-        // A time of day is in this machine's zone, which need not be the robot's.
+        // Times of day are resolved here, because they are meant in this machine's time zone and not the robot's.
         let now = bag.map_or_else(jiff::Timestamp::now, |bag| bag.end().as_timestamp());
         let (from, to) = TimeSpec::interval(self.from, self.to, bag.map(|bag| bag.start().as_timestamp()), now);
-        let time = |given, resolved: Option<jiff::Timestamp>| match (given?, bag) {
-            // The robot's clock may differ from this one, so it counts back for itself.
+        let time_argument = |given, resolved: Option<jiff::Timestamp>| match (given?, bag) {
+            // Relative times are sent as they are, because the robot's clock may differ from this machine's.
             (TimeSpec::Seconds(seconds), None) => Some(seconds.to_string()),
             (TimeSpec::Ago(length) | TimeSpec::Length(length), _) => Some(format!("{}ms", length.as_millis())),
             _ => resolved.map(|time| time.to_string()),
         };
         let arguments = json!({
             "text": self.text.join(" "),
-            "from": time(self.from, from),
-            "to": time(self.to, to),
+            "from": time_argument(self.from, from),
+            "to": time_argument(self.to, to),
             "x": self.near.map(|[x, _]| x),
             "y": self.near.map(|[_, y]| y),
             "radius_m": self.radius,
@@ -85,10 +93,20 @@ impl FindCommand {
         };
         let mut sent = connection.client.send(query)?;
         let ending = connection.run(sent.ending())?;
-        ending.kind.summary().iter().flat_map(|summary| &summary.warnings).for_each(|warning| terminal::warn(warning));
-        let EventKind::Answer(answer) = ending.kind else { return ask::outcome(ending).map(drop) };
+        if let Some(summary) = ending.kind.summary() {
+            for warning in &summary.warnings {
+                terminal::warn(warning);
+            }
+        }
+        let EventKind::Answer(answer) = ending.kind else {
+            ask::outcome(ending)?;
+            return Ok(());
+        };
         self.print(&answer)?;
-        self.save.map_or(Ok(()), |folder| connection.save(&mut sent, &answer.summary.evidence, &folder))
+        if let Some(folder) = &self.save {
+            connection.save(&mut sent, &answer.summary.evidence, folder)?;
+        }
+        Ok(())
     }
 
     fn print(&self, answer: &Answer) -> anyhow::Result<()> {
@@ -104,8 +122,10 @@ impl FindCommand {
                 None => terminal::warn(&format!("the picture of {} is left out: {}", hit["time"], hit["error"])),
             }
         }
-        limits_of_search(result).for_each(|limit| terminal::warn(&limit));
-        ensure!(!hits.is_empty(), "no keyframe matches; {}", self.why_none(result));
+        for limit in limits_of_search(result) {
+            terminal::warn(&limit);
+        }
+        ensure!(!hits.is_empty(), "no keyframe matches; {}", self.explain_no_match(result));
         if result.get("note").is_some() {
             terminal::note(
                 "These are ranked by likeness, even if the thing was never seen. --save DIR keeps the pictures.",
@@ -114,22 +134,25 @@ impl FindCommand {
         Ok(())
     }
 
-    fn why_none(&self, result: &Value) -> String {
+    fn explain_no_match(&self, result: &Value) -> String {
         match (result["reaches_back_to"].as_str(), result["last_before"].as_str(), self.near) {
-            (None, ..) => "none is kept; `lookout doctor` tells whether there is a camera".into(),
-            (_, Some(time), _) => format!("the last before that time is from {time}"),
+            (None, ..) => "no keyframes are stored; `lookout doctor` tells whether there is a camera".into(),
+            (_, Some(time), _) => format!("the last keyframe before that time is from {time}"),
             (Some(oldest), _, Some([x, y])) => {
-                format!("they reach back to {oldest}, and none of that time is within {} m of {x}, {y}", self.radius)
+                format!("the oldest is from {oldest}, and none in that period is within {} m of {x}, {y}", self.radius)
             }
-            (Some(oldest), ..) => format!("they reach back to {oldest}"),
+            (Some(oldest), ..) => format!("the oldest is from {oldest}"),
         }
     }
 }
 
+/// A picture's evidence, plus the fields that only the tool's result has.
 fn as_json(picture: &Evidence, hit: &Value) -> Value {
     let mut line = json!(picture);
     for key in ["likeness", "looked_the_same_at"] {
-        hit.get(key).inspect(|&value| line[key] = value.clone());
+        if let Some(value) = hit.get(key) {
+            line[key] = value.clone();
+        }
     }
     line
 }
@@ -148,7 +171,7 @@ fn describe(picture: &Evidence, hit: &Value) -> String {
     columns.into_iter().flatten().collect::<Vec<_>>().join("  ")
 }
 
-fn point(text: &str) -> Result<[f64; 2], String> {
+fn parse_point(text: &str) -> Result<[f64; 2], String> {
     let number = |text: &str| text.trim_matches([' ', '(', ')']).parse().ok().filter(|number: &f64| number.is_finite());
     let point = text.split_once(',').and_then(|(x, y)| Some([number(x)?, number(y)?]));
     point.ok_or_else(|| "expected two numbers, such as 3.5,-2".into())

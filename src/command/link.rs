@@ -1,11 +1,14 @@
-//! `lookout link`. It reads the node's data folder, so it runs on the robot.
+//! `lookout link`. [`LinkCommand`] prints the link to the operator's page, and can replace its token.
+//!
+//! The link is read from the node's data folder, so the command must run on the robot.
 
-use crate::web::{LINK_FILE, PageLink};
 use anyhow::Context;
 
-use crate::command::target::TargetOptions;
-use crate::command::terminal;
+use super::target::TargetOptions;
+use super::terminal;
+use crate::web::{LINK_FILE, PageLink};
 
+/// The arguments of `lookout link`.
 #[derive(clap::Args)]
 pub struct LinkCommand {
     /// Replace the token. Every earlier link stops working at once
@@ -14,6 +17,7 @@ pub struct LinkCommand {
 }
 
 impl LinkCommand {
+    /// Prints the link once for each host name of the page.
     pub fn run(self, target: &TargetOptions) -> anyhow::Result<()> {
         let folder = target.folder_with(LINK_FILE)?;
         let mut link = PageLink::read(&folder).with_context(|| {
@@ -25,6 +29,9 @@ impl LinkCommand {
         if self.new {
             link.replace_token(&folder).context("cannot store the new link")?;
         }
-        Ok(link.urls().try_for_each(|url| terminal::line(&url))?)
+        for url in link.urls() {
+            terminal::line(&url)?;
+        }
+        Ok(())
     }
 }

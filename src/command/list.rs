@@ -1,20 +1,22 @@
-//! `lookout list`.
+//! `lookout list`. [`ListCommand`] prints the nodes on the ROS domain, each with a summary of its status.
 
-use crate::events::Status;
 use serde_json::json;
 
-use crate::command::terminal;
+use super::terminal;
+use crate::events::Status;
 #[cfg(feature = "ros")]
 use crate::ros::list_nodes;
 
+/// The arguments of `lookout list`.
 #[derive(clap::Args)]
-pub struct List {
+pub struct ListCommand {
     /// Print JSON, a node to a line, with its whole status
     #[arg(long)]
     json: bool,
 }
 
-impl List {
+impl ListCommand {
+    /// Looks for nodes for a few seconds, and prints a line for each.
     pub fn run(self) -> anyhow::Result<()> {
         let nodes = list_nodes()?;
         let width = nodes.iter().map(|(name, _)| name.len()).max().unwrap_or_default();

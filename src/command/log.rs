@@ -1,22 +1,25 @@
-//! `lookout log`. It reads the journal's file, so it needs no running node.
+//! `lookout log`. [`LogCommand`] prints the journal's records, or writes them to an HTML report.
+//!
+//! It reads the journal's file directly, so it needs no running node.
 
 use std::fs::File;
 use std::io::BufWriter;
 use std::path::{Path, PathBuf};
 
+use anyhow::{Context, ensure};
+
+use super::target::{TargetOptions, node_of_folder};
+use super::terminal::{self, brief};
+use super::{ask, watch};
 use crate::config::{NodeContext, data_folder};
 use crate::events::EventKind;
 use crate::journal::{self, Filter, JournalReader, Record, RecordKind, Totals};
 use crate::time_spec::{TimeSpec, local_time};
 use crate::web::html::write_report;
-use anyhow::{Context, ensure};
-
-use crate::command::target::{TargetOptions, node_of_folder};
-use crate::command::terminal::{self, brief};
-use crate::command::{ask, watch};
 
 const DEFAULT_COUNT: usize = 20;
 
+/// The arguments of `lookout log`.
 #[derive(clap::Args)]
 pub struct LogCommand {
     /// Show this query, watch or tool call in full
@@ -52,16 +55,19 @@ pub struct LogCommand {
 }
 
 impl LogCommand {
+    /// Prints or reports the chosen records, followed by their totals.
     pub fn run(self, target: &TargetOptions) -> anyhow::Result<()> {
         let path = match &self.file {
             Some(file) => file.clone(),
             None => journal_of(target)?,
         };
-        let place = if self.file.is_some() { "" } else { " (its place follows --node, ROS_HOME and ROS_DOMAIN_ID)" };
-        let reader = JournalReader::open(&path).with_context(|| format!("cannot read the journal{place}"))?;
+        let hint = if self.file.is_some() { "" } else { " (its path depends on --node, ROS_HOME and ROS_DOMAIN_ID)" };
+        let reader = JournalReader::open(&path).with_context(|| format!("cannot read the journal{hint}"))?;
         let (mut records, checks) = self.read(&reader)?;
         let mut totals = Totals::default();
-        records.iter().chain(&checks).for_each(|record| totals.add(record));
+        for record in records.iter().chain(&checks) {
+            totals.add(record);
+        }
 
         if let Some(file) = &self.html {
             records.retain(|record| record.kind != RecordKind::Check);
@@ -69,21 +75,25 @@ impl LogCommand {
                 .with_context(|| format!("cannot write {}", file.display()))?;
             terminal::note(&format!("saved {}", file.display()));
         } else {
-            records.iter().try_for_each(|record| self.print(record))?;
+            for record in &records {
+                self.print(record)?;
+            }
         }
         if !self.json {
             terminal::note(&totals.to_string());
         }
         if let (Some(id), Some(folder)) = (&self.id, &self.save) {
             for (record, artifact) in reader.artifacts(id)? {
-                // In older journals, picture ids start again with each run. A copied journal could hold any name.
+                // The record's number keeps the names apart, as picture ids in older journals repeat between runs.
+                // Slashes are replaced so that a name in a copied journal cannot lead outside the folder.
                 terminal::save(folder, &format!("{record}-{}", artifact.name.replace('/', "_")), &artifact.data)?;
             }
         }
         Ok(())
     }
 
-    /// The records to show, and the watches' calls to the model in the same time, which only count for the totals.
+    /// Returns the records to show, and the checks (a watch's calls to the model) of the same period.
+    /// The checks are not shown, but count towards the totals.
     fn read(&self, reader: &JournalReader) -> anyhow::Result<(Vec<Record>, Vec<Record>)> {
         if let Some(id) = &self.id {
             let records = reader.find(id)?;
@@ -99,7 +109,11 @@ impl LogCommand {
         let count = self.count.unwrap_or(if takes_all { usize::MAX } else { DEFAULT_COUNT });
         let records = reader.select(&filter, count)?;
 
-        let from = records.first().filter(|_| records.len() == count).map(|oldest| oldest.time).or(from);
+        // If the count has cut the list short, the totals cover only the period that is shown.
+        let from = match records.first() {
+            Some(oldest) if records.len() == count => Some(oldest.time),
+            _ => from,
+        };
         let checks = reader.select(&Filter { kind: Some(RecordKind::Check), from, ..filter }, usize::MAX)?;
         Ok((records, checks))
     }
@@ -109,7 +123,10 @@ impl LogCommand {
             return terminal::json(record);
         }
         let lines = if self.id.is_some() { details(record) } else { vec![summary(record)] };
-        Ok(lines.iter().try_for_each(|line| terminal::line(line))?)
+        for line in &lines {
+            terminal::line(line)?;
+        }
+        Ok(())
     }
 
     fn report(
@@ -129,36 +146,38 @@ impl LogCommand {
     }
 }
 
-/// Unless a node is named, the default one's journal is read if there is one.
+/// The path of the journal to read. If several nodes have one and the user has named none, the default node's is used.
 fn journal_of(target: &TargetOptions) -> anyhow::Result<PathBuf> {
     let default = data_folder(NodeContext::named(&target.node())).join(journal::FILE_NAME);
     match target.folder_with(journal::FILE_NAME) {
-        Err(choice) if default.exists() => {
-            terminal::warn(&format!("this is the journal of {}; {choice}", target.node()));
+        Err(advice) if default.exists() => {
+            terminal::warn(&format!("this is the journal of {}; {advice}", target.node()));
             Ok(default)
         }
         folder => Ok(folder?.join(journal::FILE_NAME)),
     }
 }
 
-/// The node whose journal this is, or else the file's name.
+/// The name of the node that wrote this journal. For a file outside the data folders, it is the file's name.
 fn source_name(journal: &Path) -> String {
     let node = journal.parent().and_then(node_of_folder);
     node.unwrap_or_else(|| journal.file_name().unwrap_or_default().to_string_lossy().into())
 }
 
+/// A record in one line, for the list.
 fn summary(record: &Record) -> String {
-    let outcome = record
-        .alert()
-        .map(|alert| alert.kind.name().to_owned())
-        .or_else(|| record.steps().find_map(|event| event.response()));
+    let outcome = match record.alert() {
+        Some(alert) => Some(alert.kind.name().to_owned()),
+        None => record.steps().find_map(|event| event.response()),
+    };
     let outcome = brief(outcome.as_deref().unwrap_or("(not ended)"), 60);
     format!("{}  {:12}  {}  →  {outcome}", local_time(record.time), brief(&record.id, 128), brief(&record.text, 50))
 }
 
+/// A record in full, for when the user has given its id.
 fn details(record: &Record) -> Vec<String> {
     if let Some(alert) = record.alert() {
-        return [watch::describe(&alert)]
+        return [watch::describe_alert(&alert)]
             .into_iter()
             .chain(alert.evidence.iter().map(|picture| format!("  saw {}", picture.caption)))
             .collect();
@@ -183,6 +202,8 @@ fn details(record: &Record) -> Vec<String> {
         }
         lines.extend(event.response());
     }
-    lines.extend(record.ending().is_none().then(|| "(not ended)".into()));
+    if record.ending().is_none() {
+        lines.push("(not ended)".into());
+    }
     lines
 }

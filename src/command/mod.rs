@@ -1,4 +1,19 @@
-//! The operator's command. It speaks to a node over its topics, or works on a bag by itself.
+//! The `lookout` command. It talks to a running node over the node's topics, or runs an engine of its own on a bag.
+//!
+//! [`run_command`] parses the arguments and runs one subcommand. Each subcommand has a module of its name:
+//!
+//! - `ask` asks one question, and `chat` holds a conversation.
+//! - `watch` starts, lists and cancels watches, and prints their alerts.
+//! - `find` searches past pictures, and `log` reads the journal.
+//! - `doctor` checks the setup, `list` lists the nodes, and `link` prints the link to a node's page.
+//! - `eval` scores models on labelled questions.
+//! - `mcp` serves the tools to an assistant.
+//!
+//! The subcommands share three modules:
+//!
+//! - `target` has the global options, which choose the node or the bag.
+//! - `connection` connects to that node or bag, and handles Ctrl-C.
+//! - `terminal` writes the output.
 
 mod ask;
 mod chat;
@@ -22,6 +37,10 @@ use clap::{CommandFactory, Parser, Subcommand};
 use connection::Interrupted;
 use target::TargetOptions;
 
+/// The exit codes that a shell reports for a process killed by SIGINT and by SIGPIPE.
+const EXIT_INTERRUPTED: u8 = 130;
+const EXIT_CLOSED_PIPE: u8 = 141;
+
 /// Ask a robot what its cameras see.
 #[derive(Parser)]
 #[command(version)]
@@ -37,7 +56,7 @@ enum Command {
     /// Ask one question
     Ask(ask::AskCommand),
     /// Hold a conversation
-    Chat(chat::Chat),
+    Chat(chat::ChatCommand),
     /// Print an alert whenever a condition is seen
     Watch(watch::WatchCommand),
     /// Search the past by description, time and place
@@ -47,11 +66,11 @@ enum Command {
     /// Find what stands between you and a first answer
     Doctor,
     /// Score models on labelled questions
-    Eval(eval::Eval),
+    Eval(eval::EvalCommand),
     /// Serve the tools to an assistant, over MCP on standard input and output
     Mcp,
     /// List the nodes on this ROS domain
-    List(list::List),
+    List(list::ListCommand),
     /// Print the link to the page of this machine's node, or replace it
     Link(link::LinkCommand),
     /// Print a script that completes these commands in a shell
@@ -64,8 +83,8 @@ pub fn run_command() -> ExitCode {
     terminal::show_notices();
     match run(command, &target) {
         Ok(()) => ExitCode::SUCCESS,
-        Err(error) if error.is::<Interrupted>() => ExitCode::from(130),
-        Err(error) if terminal::is_closed_pipe(&error) => ExitCode::from(141),
+        Err(error) if error.is::<Interrupted>() => ExitCode::from(EXIT_INTERRUPTED),
+        Err(error) if terminal::is_closed_pipe(&error) => ExitCode::from(EXIT_CLOSED_PIPE),
         Err(error) => {
             terminal::note(&format!("error: {error:#}"));
             ExitCode::FAILURE
@@ -73,7 +92,7 @@ pub fn run_command() -> ExitCode {
     }
 }
 
-/// clap finds no likeness between words as short as `aks` and `ask`.
+/// Suggests the subcommand that is one typo away. clap's own suggestions miss short words, such as `aks` for `ask`.
 fn with_suggestion(mut error: clap::Error) -> clap::Error {
     let Some(ContextValue::String(typed)) = error.get(ContextKind::InvalidSubcommand) else { return error };
     let command = Cli::command();

@@ -1,4 +1,7 @@
-//! All output goes through here, so that text from a model or another operator stays text.
+//! Writes the command's output: results to standard output, notes to standard error, and pictures to files.
+//!
+//! Text from a model or another operator may hold escape sequences, which a terminal would execute. All output goes
+//! through this module, which makes them harmless.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -6,16 +9,17 @@ use std::os::fd::AsFd;
 use std::path::Path;
 use std::sync::OnceLock;
 
-use crate::progress::NOTICE;
 use anyhow::Context;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt;
 use tracing_subscriber::prelude::*;
 
+use crate::progress::NOTICE;
+
 static OUTPUT: OnceLock<File> = OnceLock::new();
 
-/// Keeps standard output for this module alone. Fast DDS prints its errors there, where a program
-/// would read them as the answer. They go to standard error instead.
+/// Keeps the real standard output for this module, and redirects all other writes to it to standard error.
+/// Fast DDS prints its errors to standard output, where a script would take them for the answer.
 pub fn reserve_output() -> io::Result<()> {
     let output = io::stdout().as_fd().try_clone_to_owned()?;
     OUTPUT.get_or_init(|| output.into());
@@ -24,12 +28,12 @@ pub fn reserve_output() -> io::Result<()> {
 
 /// Standard output, as it was when the command began.
 pub fn output() -> &'static File {
-    OUTPUT.get().expect("`main` reserves it first")
+    OUTPUT.get().expect("`reserve_output` is called first")
 }
 
-/// Writes to standard output, at once.
+/// Writes to standard output, without buffering.
 pub fn print(text: &str) -> io::Result<()> {
-    output().write_all(harmless(text).as_bytes())
+    output().write_all(sanitise(text).as_bytes())
 }
 
 /// Writes a line to standard output.
@@ -37,7 +41,7 @@ pub fn line(text: &str) -> io::Result<()> {
     print(&format!("{text}\n"))
 }
 
-/// Writes a line of JSON, with what a terminal might obey as escapes.
+/// Writes a line of JSON to standard output. Characters that could control a terminal become `\u` escapes.
 pub fn json(value: &impl serde::Serialize) -> anyhow::Result<()> {
     let escape = |c: char| if is_unsafe(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() };
     Ok(line(&serde_json::to_string(value)?.chars().map(escape).collect::<String>())?)
@@ -45,28 +49,31 @@ pub fn json(value: &impl serde::Serialize) -> anyhow::Result<()> {
 
 /// Writes a line to standard error.
 pub fn note(text: &str) {
-    // There is nowhere to report a failure to.
-    let _ = writeln!(io::stderr(), "{}", harmless(text));
+    // If standard error cannot be written, there is nowhere left to report that.
+    let _ = writeln!(io::stderr(), "{}", sanitise(text));
 }
 
+/// Writes a warning to standard error.
 pub fn warn(text: &str) {
     note(&format!("warning: {text}"));
 }
 
-/// Shows what the library says of work that takes long.
+/// Prints the library's notices, such as those about slow work, to standard error. Other log messages are dropped.
 pub fn show_notices() {
     let lines = fmt::layer().without_time().with_level(false).with_target(false).with_writer(io::stderr);
     tracing_subscriber::registry().with(lines).with(Targets::new().with_target(NOTICE, tracing::Level::INFO)).init();
 }
 
-/// One line of at most this many characters.
-pub fn brief(text: &str, most: usize) -> String {
+/// Puts text on one line, and shortens it to `max_chars` characters.
+pub fn brief(text: &str, max_chars: usize) -> String {
     let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
-    if line.chars().count() > most { format!("{line:.0$}…", most - 1) } else { line }
+    if line.chars().count() > max_chars { format!("{line:.0$}…", max_chars - 1) } else { line }
 }
 
-/// Writes a file into a folder, and says so.
-/// Ids begin again in each run, so another picture may have this name. This one then gets a number.
+/// Writes a file into a folder, and prints its path.
+///
+/// A different file of the same name is never overwritten, as picture ids can repeat between runs. The new file gets a
+/// number instead, as in `img1-2.png`.
 pub fn save(folder: &Path, name: &str, data: &[u8]) -> anyhow::Result<()> {
     let (stem, extension) = name.split_at(name.rfind('.').unwrap_or(name.len()));
     let mut path = folder.join(name);
@@ -82,15 +89,17 @@ pub fn save(folder: &Path, name: &str, data: &[u8]) -> anyhow::Result<()> {
     Ok(())
 }
 
+/// Whether the program that was reading our output has exited, as `head` does.
 pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }
 
-fn harmless(text: &str) -> String {
+/// Replaces the characters that could control a terminal.
+fn sanitise(text: &str) -> String {
     text.replace(['\r', '\0'], "").replace(is_unsafe, "\u{fffd}")
 }
 
-/// Control codes, and the marks that make text read backwards.
+/// Whether this is a control code, or a Unicode mark that changes the direction of text.
 fn is_unsafe(c: char) -> bool {
     (c.is_control() && c != '\n' && c != '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }

@@ -1,4 +1,6 @@
-//! The link to the page. It is stored, so that its token outlives a restart and can be replaced from outside.
+//! [`PageLink`], the address and the token of the operator's page.
+//!
+//! The link is stored in a file, so that the token survives a restart and `lookout link` can read or replace it.
 
 use std::io;
 use std::net::Ipv4Addr;
@@ -9,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::config::WebSettings;
 use crate::storage::private_file;
 
-/// Its name in a node's data folder.
+/// The name of the link's file in a node's data folder.
 pub const LINK_FILE: &str = "link.json";
 const VERSION: u32 = 1;
 const TOKEN_DIGITS: usize = 32;
@@ -18,13 +20,13 @@ const TOKEN_DIGITS: usize = 32;
 #[derive(Clone, Serialize, Deserialize)]
 pub struct PageLink {
     version: u32,
-    /// Each a host with its port: the node's own address, and then `web.hosts`.
+    /// Each is `host:port`. The node's own address comes first, followed by the names in `web.hosts`.
     hosts: Vec<String>,
     pub(super) token: String,
 }
 
 impl PageLink {
-    /// The link that a node has stored in its data folder.
+    /// Reads the link that a node has stored in its data folder.
     pub fn read(folder: &Path) -> io::Result<Self> {
         let link: Self = serde_json::from_slice(&std::fs::read(folder.join(LINK_FILE))?)?;
         if link.version != VERSION || link.token.len() < TOKEN_DIGITS {
@@ -33,18 +35,18 @@ impl PageLink {
         Ok(link)
     }
 
-    /// Stores the link with a new token. A running node stops taking the old one at once.
+    /// Stores the link with a new token. A running node rejects the old token from its next request on.
     pub fn replace_token(&mut self, folder: &Path) -> io::Result<()> {
-        self.token = random_digits()?;
+        self.token = random_token()?;
         self.write(folder)
     }
 
-    /// The addresses to open. They hold the token.
+    /// A URL for each host. They contain the token, so keep them out of logs.
     pub fn urls(&self) -> impl Iterator<Item = String> {
         self.hosts.iter().map(|host| format!("http://{host}/?token={}", self.token))
     }
 
-    /// The link for these settings, with the stored token if there is one.
+    /// Makes the link for these settings, and stores it. The token of an earlier run is kept, if there is one.
     #[cfg_attr(not(feature = "ros"), expect(dead_code, reason = "only a node serves the page"))]
     pub(super) fn open(settings: &WebSettings) -> io::Result<Self> {
         let mut address = settings.address;
@@ -53,7 +55,7 @@ impl PageLink {
         }
         let names = settings.hosts.iter().map(|name| format!("{name}:{}", address.port()));
         let hosts = [address.to_string()].into_iter().chain(names).collect();
-        let token = Self::read(&settings.folder).map(|stored| stored.token).or_else(|_| random_digits())?;
+        let token = Self::read(&settings.folder).map(|stored| stored.token).or_else(|_| random_token())?;
         let link = Self { version: VERSION, hosts, token };
         if let Err(error) = link.write(&settings.folder) {
             tracing::warn!("cannot store the page's link in {}: {error}", settings.folder.display());
@@ -61,11 +63,13 @@ impl PageLink {
         Ok(link)
     }
 
+    /// Stores the link in a file that only this user can read.
     pub(super) fn write(&self, folder: &Path) -> io::Result<()> {
         private_file::replace(&folder.join(LINK_FILE), &serde_json::to_vec(self)?)
     }
 }
 
-pub(super) fn random_digits() -> io::Result<String> {
+/// A secret of [`TOKEN_DIGITS`] hexadecimal digits.
+pub(super) fn random_token() -> io::Result<String> {
     Ok(format!("{:016x}{:016x}", getrandom::u64()?, getrandom::u64()?))
 }

@@ -1,7 +1,8 @@
-//! What people and assistants meet over HTTP or in a browser.
+//! lookout's interfaces for browsers and assistants.
 //!
-//! - `page` is the operator's page. The node serves it, at the address in its [`PageLink`].
-//! - [`html`] draws a question or an alert as a card, for the page and for reports.
+//! - `page` is the operator's page, which the node serves over HTTP.
+//! - `link` stores the page's address and token, as a [`PageLink`].
+//! - [`html`] renders a question or an alert as a card, for the page and for reports.
 //! - [`mcp`] offers lookout's tools to an assistant.
 
 pub mod html;

@@ -1,46 +1,58 @@
-//! An exam's questions, and how their answers are marked.
+//! Reads an exam from a JSON Lines file, and marks answers.
+//!
+//! Each line is an [`ExamQuestion`], which has the [`Subject`] that it is about and the [`Expected`] answer.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::bag::Bag;
-use crate::clock::Time;
-use crate::message::Image;
-use crate::statement::Statement;
 use anyhow::{Context, bail, ensure};
 use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::bag::Bag;
+use crate::clock::Time;
 use crate::command::target::moment_in;
+use crate::message::Image;
+use crate::statement::Statement;
 
+/// One question of an exam, checked and ready to be asked.
 pub struct ExamQuestion {
+    /// Its line in the exam's file, counted from 1.
     pub line: usize,
-    pub question: String,
+    /// The question itself.
+    pub text: String,
+    /// The category under which it is also scored.
     pub tag: Option<String>,
+    /// What it is about.
     pub subject: Subject,
-    /// The subject, in words.
+    /// A description of the subject, for the list of misses.
     pub source: String,
+    /// The right answer.
     pub expected: Expected,
 }
 
+/// What a question is about.
 pub enum Subject {
+    /// Image files.
     Pictures(Vec<PathBuf>),
+    /// A moment of a bag.
     Moment(Arc<Bag>, Time),
 }
 
+/// The right answer to a question.
 #[derive(Debug, PartialEq)]
 pub enum Expected {
+    /// Yes or no.
     Verdict(bool),
-    /// Any one of them.
+    /// The answer must name any one of these texts.
     Words(Vec<String>),
-    Number {
-        value: f64,
-        tolerance: f64,
-    },
+    /// The first number in the answer must be within `tolerance` of `value`.
+    Number { value: f64, tolerance: f64 },
 }
 
+/// A line as it is written in the file.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Line {
@@ -56,26 +68,27 @@ struct Line {
     tag: Option<String>,
 }
 
-/// Reads all of an exam before any model is called. Each bad line is named.
+/// Reads and checks the whole exam, so that a mistake shows before any model is called. The error lists every bad line.
 pub fn read(path: &Path) -> anyhow::Result<Vec<ExamQuestion>> {
     let text = std::fs::read_to_string(path)?;
     let text = text.trim_start_matches('\u{feff}');
-    ensure!(!text.trim_start().starts_with('['), "it is one JSON list; `jq -c '.[]'` makes JSON Lines of that");
+    ensure!(!text.trim_start().starts_with('['), "the file is a JSON array, not JSON Lines; `jq -c '.[]'` converts it");
     let mut bags = HashMap::new();
-    let mut items = Vec::new();
+    let mut questions = Vec::new();
     let mut faults = Vec::new();
     for (number, line) in (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty()) {
         match read_line(number, line, path.parent().unwrap_or(path), &mut bags) {
-            Ok(item) => items.push(item),
+            Ok(question) => questions.push(question),
+            // serde_json sees one line at a time, so its own line number is always 1.
             Err(error) => faults.push(format!("line {number}: {error:#}").replace(" at line 1 column", ", at column")),
         }
     }
     ensure!(faults.is_empty(), "{}", faults.join("\n  "));
-    ensure!(!items.is_empty(), "it has no question");
-    Ok(items)
+    ensure!(!questions.is_empty(), "the file has no questions");
+    Ok(questions)
 }
 
-/// Paths count from the exam's folder.
+/// Paths are relative to `folder`, the exam's own. `bags` has the bags that earlier lines have opened.
 fn read_line(
     number: usize,
     text: &str,
@@ -99,16 +112,20 @@ fn read_line(
                 bags.insert(path.clone(), Arc::new(bag));
             }
             let bag = &bags[&path];
-            let at = line.at.map(|at| at.as_str().map_or_else(|| at.to_string(), str::to_owned).parse()).transpose()?;
-            let time = at.map_or_else(|| Ok(bag.default_moment()), |at| moment_in(bag, at))?;
+            let time = match line.at {
+                Some(Value::String(text)) => moment_in(bag, text.parse()?)?,
+                Some(number) => moment_in(bag, number.to_string().parse()?)?,
+                None => bag.default_moment(),
+            };
             (Subject::Moment(bag.clone(), time), format!("{} at {} s", path.display(), bag.offset_s(time)))
         }
-        _ => bail!("give either images, or a bag and perhaps its moment in at"),
+        _ => bail!("give either \"images\", or \"bag\" with an optional \"at\""),
     };
     let expected = Expected::of(line.expected, line.tolerance)?;
-    Ok(ExamQuestion { line: number, question: line.question, tag: line.tag, subject, source, expected })
+    Ok(ExamQuestion { line: number, text: line.question, tag: line.tag, subject, source, expected })
 }
 
+/// Reads a file, and names it in the error.
 pub fn read_picture(path: &Path) -> anyhow::Result<Bytes> {
     Ok(std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?.into())
 }
@@ -128,16 +145,17 @@ impl Expected {
                 .ok()
                 .context("expected must be true, false, a number, a text or a list of texts")?,
         };
-        let length = |text: &String| Statement::new(text).words().len();
-        ensure!(!texts.is_empty() && texts.iter().all(|text| length(text) > 0), "the expected text is empty");
+        let word_count = |text: &String| Statement::new(text).words().len();
+        ensure!(!texts.is_empty() && texts.iter().all(|text| word_count(text) > 0), "the expected text is empty");
+        // A single word such as "yes" or "false" is marked as a verdict, so that its synonyms count too.
         let verdict = match &texts[..] {
-            [only] if length(only) == 1 => Statement::new(only).verdict(),
+            [only] if word_count(only) == 1 => Statement::new(only).verdict(),
             _ => None,
         };
         Ok(verdict.map_or(Self::Words(texts), Self::Verdict))
     }
 
-    /// The schema under which a program would ask.
+    /// The JSON Schema of the answer, for `--schema`.
     pub fn schema(&self) -> Value {
         match self {
             Self::Verdict(_) => json!({"type": "boolean"}),
@@ -146,7 +164,7 @@ impl Expected {
         }
     }
 
-    /// Goes after the question, so that the answer can be marked.
+    /// A sentence to append to the question, so that the answer has a form that can be marked.
     pub fn instruction(&self) -> &'static str {
         match self {
             Self::Verdict(_) => " Answer yes or no.",
@@ -155,17 +173,18 @@ impl Expected {
         }
     }
 
+    /// Whether the answer is right. An answer that hedges is not.
     pub fn is_met_by(&self, answer: &str) -> bool {
         let said = Statement::new(answer);
-        let is_plain = !said.undermines_answer() && !said.is_hedged();
+        let is_confident = !said.undermines_answer() && !said.is_hedged();
         match self {
             Self::Verdict(verdict) => said.verdict() == Some(*verdict),
             Self::Words(texts) => texts.iter().map(|text| Statement::new(text)).any(|text| {
-                // An exam may expect the model to say that it cannot tell.
-                said.names(&text) && (is_plain || text.is_excuse())
+                // An excuse is right if the exam expects one, such as "cannot tell".
+                said.names(&text) && (is_confident || text.is_excuse())
             }),
             Self::Number { value, tolerance } => {
-                is_plain && said.numbers().first().is_some_and(|number| (number - value).abs() <= tolerance + 1e-9)
+                is_confident && said.numbers().first().is_some_and(|number| (number - value).abs() <= tolerance + 1e-9)
             }
         }
     }

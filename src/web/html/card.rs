@@ -1,36 +1,40 @@
-//! One question or one alert, as HTML.
+//! A [`Card`] renders one question or one alert as HTML, from its [`Record`].
+//!
+//! The record of a query that is still running is incomplete, so its [`QueryProgress`] supplies the rest.
 
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{markdown, render};
-use crate::events::Evidence;
-use crate::events::{Alert, AlertKind, EventKind, Summary};
+use crate::events::{Alert, AlertKind, EventKind, Evidence, Summary};
 use crate::journal::Record;
 use crate::text::rounded;
 use crate::time_spec::local_time;
 use crate::tools::limits_of_search;
 
-/// What is known of a running query besides its record, which has no deltas and no pictures yet.
+/// What a running query has produced so far that its record lacks: streamed text and pictures.
 #[derive(Clone, Default)]
 pub struct QueryProgress {
     /// The text of the current step, so far.
     pub text: String,
+    /// The pictures that the query has used so far.
     pub evidence: Vec<Evidence>,
 }
 
-type Embed<'a> = &'a dyn Fn(&Evidence) -> Option<String>;
+type EmbedPicture<'a> = &'a dyn Fn(&Evidence) -> Option<String>;
 
-/// A record, ready to be written.
+/// A record, with what is needed to render it.
 pub struct Card<'a> {
+    /// The question or the alert.
     pub record: &'a Record,
-    /// Without it, a query that has no ending was cut off.
+    /// The progress of a running query. If this is `None` and the record has no ending, the query is shown as cut off.
     pub progress: Option<&'a QueryProgress>,
-    /// Gives a picture's data URL. Without it, the page loads the pictures by their digests.
-    pub embed: Option<Embed<'a>>,
+    /// Returns a picture's data URL, for a report. If this is `None`, the page loads the pictures by their digests.
+    pub embed: Option<EmbedPicture<'a>>,
 }
 
+/// A tool call together with its result.
 #[derive(Serialize)]
 struct ToolStep {
     #[serde(skip)]
@@ -42,6 +46,7 @@ struct ToolStep {
 }
 
 impl Card<'_> {
+    /// Renders the card.
     pub fn to_html(&self) -> String {
         match self.record.alert() {
             Some(alert) => render("alert.html", &self.alert(&alert)),
@@ -49,14 +54,16 @@ impl Card<'_> {
         }
     }
 
+    /// The values for `query.html`.
     fn query(&self) -> Value {
         let ending = self.record.ending();
         let steps = steps(self.record);
-        // A direct call of a tool has the query's id. Its result is its answer, and is shown as the step's.
-        let call = steps.first().filter(|step| step.call_id == self.record.id);
+        // If the query calls a tool directly, the call has the query's id. The answer is then the tool's result, which
+        // the step shows already.
+        let direct_call = steps.first().filter(|step| step.call_id == self.record.id);
         let partial = self.progress.map(|progress| markdown::to_html(&progress.text)).unwrap_or_default();
         let mut values = match &ending {
-            Some(EventKind::Answer(answer)) if call.is_some() => {
+            Some(EventKind::Answer(answer)) if direct_call.is_some() => {
                 json!({"state": "answered", "notes": answer.json.as_ref().map(notes_on_search)})
             }
             Some(EventKind::Answer(answer)) if answer.text.starts_with(['{', '[']) && answer.json.is_some() => {
@@ -69,10 +76,12 @@ impl Card<'_> {
         };
         let summary = ending.as_ref().and_then(EventKind::summary);
         let evidence = summary.map(|summary| &summary.evidence).or(self.progress.map(|progress| &progress.evidence));
-        let told = ending.as_ref().and_then(EventKind::response).unwrap_or_default();
-        let warnings = summary.into_iter().flat_map(|summary| summary.warnings_not_in(&told));
-        values["question"] =
-            call.map_or_else(|| self.record.text.clone(), |call| format!("Tool: {}", call.name)).into();
+        let response = ending.as_ref().and_then(EventKind::response).unwrap_or_default();
+        let warnings = summary.into_iter().flat_map(|summary| summary.warnings_not_in(&response));
+        values["question"] = match direct_call {
+            Some(call) => format!("Tool: {}", call.name).into(),
+            None => self.record.text.clone().into(),
+        };
         values["time"] = time(self.record.time);
         values["steps"] = json!(steps);
         values["warnings"] = warnings.collect();
@@ -81,6 +90,7 @@ impl Card<'_> {
         values
     }
 
+    /// The values for `alert.html`.
     fn alert(&self, alert: &Alert) -> Value {
         let found = (alert.kind == AlertKind::Triggered).then_some(alert.condition.as_str());
         json!({
@@ -95,10 +105,12 @@ impl Card<'_> {
         })
     }
 
-    /// `found` is what an alert saw in it.
+    /// Renders one picture.
+    /// `found` is the condition that a watch saw in it, if the picture is that of a triggered alert.
     fn picture(&self, evidence: &Evidence, found: Option<&str>) -> String {
         let mark = evidence.mark.as_ref();
-        let marked_at = mark.and_then(|mark| {
+        // On the map, a picture is shown at the point that it marks, or else where the robot stood when it was taken.
+        let marked_point = mark.and_then(|mark| {
             let [x, y, _] = mark.point_m?;
             Some(json!({"label": mark.label, "frame": mark.frame, "x": x, "y": y}))
         });
@@ -108,15 +120,19 @@ impl Card<'_> {
             json!({"label": label, "frame": pose.frame, "x": pose.x, "y": pose.y, "is_unconfirmed": likeness.is_some()})
         });
         let place = |frame: &str, x: f64, y: f64| format!("{:.1}, {:.1} in {frame}", rounded(x, 1), rounded(y, 1));
+        let mark_at = mark.and_then(|mark| {
+            let [x, y, _] = mark.point_m?;
+            Some(place(mark.frame.as_ref()?, x, y))
+        });
         let values = json!({
             "evidence": evidence,
             "is_embedded": self.embed.is_some(),
             "source": self.embed.and_then(|embed| embed(evidence)),
             "time": evidence.time.map(time),
             "robot_at": evidence.pose.as_ref().map(|pose| place(&pose.frame, pose.x, pose.y)),
-            "mark_at": mark.and_then(|mark| Some(place(mark.frame.as_ref()?, mark.point_m?[0], mark.point_m?[1]))),
+            "mark_at": mark_at,
             "likeness": likeness,
-            "on_map": marked_at.or(seen_from).map(|place| place.to_string()),
+            "on_map": marked_point.or(seen_from).map(|place| place.to_string()),
         });
         render("picture.html", &values)
     }
@@ -131,10 +147,16 @@ fn steps(record: &Record) -> Vec<ToolStep> {
     for event in record.steps() {
         match event {
             EventKind::ToolCall { call_id, name, arguments } => {
-                steps.push(ToolStep { call_id, name, arguments: named(&arguments), result: None, is_error: false });
+                steps.push(ToolStep {
+                    call_id,
+                    name,
+                    arguments: describe_arguments(&arguments),
+                    result: None,
+                    is_error: false,
+                });
             }
             EventKind::ToolResult { call_id, text, is_error, .. } => {
-                // Some servers give every call the same id.
+                // Some servers give every call the same id, so take the first such call that has no result yet.
                 let Some(step) = steps.iter_mut().find(|step| step.call_id == call_id && step.result.is_none()) else {
                     continue;
                 };
@@ -152,7 +174,7 @@ fn notes_on_search(result: &Value) -> Vec<String> {
     limits_of_search(result).chain(is_empty.then(|| "no picture was found".into())).collect()
 }
 
-fn named(arguments: &Value) -> String {
+fn describe_arguments(arguments: &Value) -> String {
     match arguments {
         Value::Object(fields) => {
             fields.iter().map(|(name, value)| format!("{name}: {value}")).collect::<Vec<_>>().join(", ")
@@ -162,6 +184,7 @@ fn named(arguments: &Value) -> String {
     }
 }
 
+/// The time and the tokens that a query took. It is `None` if the query called no model.
 fn cost(summary: &Summary) -> Option<String> {
     (summary.timings.model_ms > 0.0).then(|| format!("{:.1} s, {}", summary.timings.total_ms / 1000.0, summary.usage))
 }

@@ -1,10 +1,10 @@
-//! A model's Markdown as HTML that can run nothing, load nothing and lead nowhere.
+//! Converts a model's Markdown to HTML that is safe to show: it has no scripts, no images and no links.
 
 use pulldown_cmark::{Alignment, Event, HeadingLevel, Options, Parser, Tag, TagEnd, html};
 
-/// Raw HTML stays text. A link or an image becomes its words, followed by its address.
+/// Converts Markdown to HTML. Raw HTML is shown as text. A link or an image becomes its text, followed by its address.
 pub fn to_html(markdown: &str) -> String {
-    let markdown: String = markdown.split_inclusive('\n').map(keep_all_words).collect();
+    let markdown: String = markdown.split_inclusive('\n').map(escape_lossy_syntax).collect();
     let mut addresses = Vec::new();
     let events = Parser::new_ext(&markdown, Options::ENABLE_TABLES).filter_map(|event| {
         Some(match event {
@@ -16,13 +16,13 @@ pub fn to_html(markdown: &str) -> String {
                 return None;
             }
             Event::End(TagEnd::Link | TagEnd::Image) => Event::Text(format!(" ({})", addresses.pop()?).into()),
-            // A notice of a stale sensor is a line of its own, and must not run into the answer.
+            // Keep line breaks, or the warning about a stale sensor on the first line would run into the answer.
             Event::SoftBreak => Event::HardBreak,
             Event::Start(Tag::Heading { .. }) => {
                 Event::Start(Tag::Heading { level: HeadingLevel::H4, id: None, classes: Vec::new(), attrs: Vec::new() })
             }
             Event::End(TagEnd::Heading(_)) => Event::End(TagEnd::Heading(HeadingLevel::H4)),
-            // Alignment would be an inline style, which the page forbids.
+            // Alignment would be an inline style, which the page's content security policy forbids.
             Event::Start(Tag::Table(columns)) => Event::Start(Tag::Table(vec![Alignment::None; columns.len()])),
             other => other,
         })
@@ -32,12 +32,14 @@ pub fn to_html(markdown: &str) -> String {
     output
 }
 
-/// As Markdown, `>5 m` would be a quotation that reads "5 m", and `[img1]: clear` a link's definition, which is not shown.
-fn keep_all_words(line: &str) -> String {
-    let start = line.len() - line.trim_start_matches(|c: char| " -*+.)".contains(c) || c.is_ascii_digit()).len();
-    let (bullet, rest) = line.split_at(start);
-    let is_hidden = rest.starts_with('>') || (rest.starts_with('[') && rest.contains("]:"));
-    format!("{bullet}{}{rest}", if is_hidden { "\\" } else { "" })
+/// Escapes the start of a line where Markdown would drop some of the model's words.
+///
+/// `>5 m` would become a quotation that reads "5 m", and `[img1]: clear` a link definition, which is not shown at all.
+fn escape_lossy_syntax(line: &str) -> String {
+    let rest = line.trim_start_matches(|c: char| " -*+.)".contains(c) || c.is_ascii_digit());
+    let bullet = &line[..line.len() - rest.len()];
+    let needs_escape = rest.starts_with('>') || (rest.starts_with('[') && rest.contains("]:"));
+    format!("{bullet}{}{rest}", if needs_escape { "\\" } else { "" })
 }
 
 #[cfg(test)]

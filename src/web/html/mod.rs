@@ -1,8 +1,9 @@
-//! The journal's records as HTML.
+//! Renders the journal's records as HTML.
 //!
-//! A `Card` is one question or one alert. The operator's page shows cards as they change, and
-//! [`write_report`] puts them in one file. The templates escape all that they are given; only a
-//! model's answer is markup, which `markdown` makes safe.
+//! - `card` renders one question or one alert as a `Card`. The operator's page shows cards as they change.
+//! - `report` has [`write_report`], which puts cards in one self-contained file.
+//! - `markdown` converts a model's answer to safe HTML. That is the only markup that the templates insert as it is;
+//!   they escape all other values.
 
 pub(crate) mod card;
 mod markdown;
@@ -21,7 +22,7 @@ pub(crate) const CARD_STYLE: &str = include_str!("cards.css");
 
 static TEMPLATES: LazyLock<Environment<'static>> = LazyLock::new(|| {
     let mut templates = Environment::new();
-    // It is the ending `.html` that turns escaping on.
+    // The names must end in `.html`, as that is what makes minijinja escape the values.
     for (name, source) in [
         ("query.html", include_str!("query.html")),
         ("alert.html", include_str!("alert.html")),

@@ -1,8 +1,10 @@
-//! A report to hand over: one file that needs no other, and no network.
+//! [`write_report`] writes records as a single HTML file with its pictures embedded, which can be read offline.
 
 use std::io::{self, Write};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use serde_json::json;
 
 use super::card::Card;
@@ -13,10 +15,10 @@ use crate::journal::{JournalReader, Record, Totals};
 use crate::time_spec::local_time;
 use crate::tools::{self, Style};
 
-/// As JPEG, a round of a hundred questions is small enough to mail.
-const PICTURES: Style = Style { format: FileFormat::Jpeg, max_side: 1920 };
+/// Pictures are embedded as JPEG, which keeps a report of a hundred questions small enough to email.
+const PICTURE_STYLE: Style = Style { format: FileFormat::Jpeg, max_side: 1920 };
 
-/// Writes these records of a journal, with their pictures. `title` says whose they are, and how they were chosen.
+/// Writes these records of a journal, with their pictures. `title` should name the node and the filter that was used.
 pub fn write_report(
     mut file: impl Write,
     journal: &JournalReader,
@@ -25,12 +27,13 @@ pub fn write_report(
     title: &str,
 ) -> io::Result<()> {
     let times = || records.iter().map(|record| record.time);
+    let zone_at = |time: Timestamp| time.to_zoned_datetime(TimeZone::system()).strftime("%Z, UTC%:z").to_string();
     let heading = json!({
         "title": title,
         "style": CARD_STYLE,
         "from": times().min().map(local_time),
         "to": times().max().map(local_time),
-        "zone": times().max().map(|time| time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%Z, UTC%:z").to_string()),
+        "zone": times().max().map(zone_at),
         "totals": totals.to_string(),
     });
     writeln!(file, "{}", render("report.html", &heading))?;
@@ -42,9 +45,9 @@ pub fn write_report(
     file.flush()
 }
 
-/// A picture that cannot be read is shown as missing.
+/// A picture as a data URL. Returns `None` if it cannot be read, and the card then shows it as missing.
 fn data_url(journal: &JournalReader, evidence: &Evidence) -> Option<String> {
     let stored = journal.artifact(&evidence.digest).ok()??;
-    let image = tools::render(&Frame::compressed(&evidence.format, stored.data), PICTURES).ok()?;
+    let image = tools::render(&Frame::compressed(&evidence.format, stored.data), PICTURE_STYLE).ok()?;
     Some(format!("data:{};base64,{}", image.kind().mime(), BASE64_STANDARD.encode(image.data())))
 }

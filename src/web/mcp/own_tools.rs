@@ -1,4 +1,6 @@
-//! The tools that an assistant needs, and lookout's own model does not.
+//! The tools that exist only over MCP: `get_status`, `ask` and `cancel_watch`. lookout's own model does not need them.
+//!
+//! [`describe`] lists them, and [`call`] turns a call into an [`OwnToolResult`].
 
 use anyhow::{Context, ensure};
 use serde::Deserialize;
@@ -8,8 +10,11 @@ use crate::client::Client;
 use crate::engine::Query;
 use crate::tools::ToolDescription;
 
+/// What a call of one of these tools comes to.
 pub enum OwnToolResult {
+    /// The finished result.
     Text(String),
+    /// A query for the caller to send. Its answer is the result.
     Query(Box<Query>),
 }
 
@@ -27,8 +32,8 @@ struct CancelWatch {
     id: String,
 }
 
-/// Those that go with the engine's tools.
-pub fn describe(others: &[ToolDescription]) -> Vec<ToolDescription> {
+/// Describes these tools. `cancel_watch` is offered only if the engine has the `watch` tool.
+pub fn describe(engine_tools: &[ToolDescription]) -> Vec<ToolDescription> {
     let tool = |name: &str, description: &str, properties: Value, required: &[&str], read_only| ToolDescription {
         name: name.into(),
         description: description.into(),
@@ -45,7 +50,7 @@ pub fn describe(others: &[ToolDescription]) -> Vec<ToolDescription> {
             &[],
             true,
         ),
-        // It is not read-only, as that model may start a watch.
+        // `ask` is not read-only, because the robot's model may start a watch while it answers.
         tool(
             "ask",
             "Asks the robot's own vision model. To see for yourself, use get_image.",
@@ -54,12 +59,13 @@ pub fn describe(others: &[ToolDescription]) -> Vec<ToolDescription> {
             false,
         ),
     ];
-    let cancel = tool("cancel_watch", "Ends a watch.", json!({"id": {"type": "string"}}), &["id"], false);
-    tools.extend(others.iter().any(|other| other.name == "watch").then_some(cancel));
+    if engine_tools.iter().any(|tool| tool.name == "watch") {
+        tools.push(tool("cancel_watch", "Ends a watch.", json!({"id": {"type": "string"}}), &["id"], false));
+    }
     tools
 }
 
-/// `None` if the name is not one of these.
+/// Handles a call. Returns `None` if `name` is not one of these tools, so that the caller passes it to the engine.
 pub fn call(name: &str, arguments: &Value, client: &Client) -> anyhow::Result<Option<OwnToolResult>> {
     Ok(Some(match name {
         "get_status" => {

@@ -1,4 +1,4 @@
-//! MCP over standard input and output.
+//! Runs an [`McpServer`] on standard input and output, through a [`BackpressureTransport`].
 
 use std::io;
 use std::sync::Arc;
@@ -13,21 +13,25 @@ use tokio::sync::Semaphore;
 
 use super::McpServer;
 
-const MAX_UNWRITTEN: usize = 16;
+const MAX_UNWRITTEN_MESSAGES: usize = 16;
 
-/// Takes no new call while the assistant leaves too many results unread. They would pile up without end.
-struct Paced {
+/// Stops reading calls while too many results are waiting to be written. Otherwise an assistant that does not read its
+/// results would make them pile up in memory without limit.
+struct BackpressureTransport {
     pipes: AsyncRwTransport<RoleServer, Stdin, File>,
-    /// Each message holds a permit until it has been written.
-    room: Arc<Semaphore>,
+    /// Each outgoing message holds a permit until it has been written.
+    permits: Arc<Semaphore>,
 }
 
 impl McpServer {
     /// Serves on standard input and this output, until the assistant closes them.
     pub async fn serve_stdio(self, output: File) -> anyhow::Result<()> {
         let pipes = AsyncRwTransport::new_server(tokio::io::stdin(), output);
-        match self.serve(Paced { pipes, room: Arc::new(Semaphore::new(MAX_UNWRITTEN)) }).await {
-            Ok(running) => _ = running.waiting().await?,
+        let permits = Arc::new(Semaphore::new(MAX_UNWRITTEN_MESSAGES));
+        match self.serve(BackpressureTransport { pipes, permits }).await {
+            Ok(running) => {
+                running.waiting().await?;
+            }
             Err(ServerInitializeError::ConnectionClosed(_)) => {}
             Err(error) => return Err(error.into()),
         }
@@ -35,19 +39,20 @@ impl McpServer {
     }
 }
 
-impl Transport<RoleServer> for Paced {
+impl Transport<RoleServer> for BackpressureTransport {
     type Error = io::Error;
 
     fn send(&mut self, message: TxJsonRpcMessage<RoleServer>) -> impl Future<Output = io::Result<()>> + Send + 'static {
-        let (room, write) = (self.room.clone(), self.pipes.send(message));
+        let (permits, write) = (self.permits.clone(), self.pipes.send(message));
         async move {
-            let _permit = room.acquire().await;
+            let _permit = permits.acquire().await;
             write.await
         }
     }
 
     async fn receive(&mut self) -> Option<RxJsonRpcMessage<RoleServer>> {
-        drop(self.room.acquire().await);
+        // Wait until a permit is free, without keeping it.
+        drop(self.permits.acquire().await);
         self.pipes.receive().await
     }
 

@@ -1,4 +1,4 @@
-//! The routes by which an operator does something.
+//! The routes for an operator's actions: asking, cancelling, pointing at a frame, and dismissing alerts and cameras.
 
 use axum::Json;
 use axum::extract::{self, State};
@@ -12,7 +12,7 @@ use crate::blocking::on_own_thread;
 use crate::engine::{HeldFrame, Query, Spot, Task, WatchRequest};
 use crate::events::WatchStatus;
 
-/// A spot in a held frame, from 0 to 1 across and down.
+/// The spot that a question is about, if any: the id of a held frame, and a position from 0 to 1 across and down.
 #[derive(Deserialize)]
 pub struct Pointing {
     frame: Option<String>,
@@ -20,7 +20,9 @@ pub struct Pointing {
     y: Option<f64>,
 }
 
-/// Takes a query as `~/query` does. One that cannot be read is refused here, so that the operator keeps the text.
+/// Accepts a query in the same form as the topic `~/query`, and returns its id.
+///
+/// An invalid query is refused with an HTTP error, so that the page can leave its text in the question box.
 pub async fn query(
     State(page): SiteState,
     extract::Query(pointing): extract::Query<Pointing>,
@@ -30,21 +32,21 @@ pub async fn query(
     request.validate().map_err(|failure| (StatusCode::BAD_REQUEST, failure.message))?;
     match (&mut request.task, pointing) {
         (Task::Question(question), Pointing { frame: Some(id), x: Some(x), y: Some(y) }) => {
-            question.spot = Some(Box::new(Spot { frame: pinned(&page, &id)?, x, y }));
+            question.spot = Some(Box::new(Spot { frame: pin_frame(&page, &id)?, x, y }));
         }
         (Task::Watch(watch), _) if page.engine.watches().iter().any(|standing| covers(standing, watch)) => {
             return Err((StatusCode::CONFLICT, "that is being watched for already".into()));
         }
         _ => {}
     }
-    // It is a task of its own, as a reload ends the request but must not end the question.
+    // Reloading the page drops this handler. The work is spawned so that the question is still asked.
     let asking = tokio::spawn(async move {
         if let Some(conversation) = request.conversation() {
             page.engine.resume_conversation(conversation).await;
         }
         let is_watch = matches!(request.task, Task::Watch(_));
         let mut handle = page.engine.ask(request);
-        // A watch that is refused has no card of its own in which to say so.
+        // A refused watch gets no card that could show the error, so wait for the outcome and return the error here.
         if is_watch {
             handle.ending().await.map_err(|error| (StatusCode::CONFLICT, error.message))?;
         }
@@ -53,6 +55,7 @@ pub async fn query(
     asking.await.map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?
 }
 
+/// Cancels the query or the watch with this id. An empty id cancels all queries.
 pub async fn cancel(State(page): SiteState, id: String) {
     match id.trim() {
         "" => page.engine.cancel_queries(|_| true),
@@ -60,23 +63,28 @@ pub async fn cancel(State(page): SiteState, id: String) {
     }
 }
 
+/// Keeps a frame that the operator has pointed at, while the question is being written.
 pub async fn pin(State(page): SiteState, id: String) -> Fallible<()> {
-    pinned(&page, &id).map(drop)
+    pin_frame(&page, &id)?;
+    Ok(())
 }
 
+/// Dismisses the notice that a camera is gone.
 pub async fn forget_camera(State(page): SiteState, topic: String) {
     page.engine.cameras().dismiss(&topic);
 }
 
+/// Marks a watch's alerts as seen, for all operators.
 pub async fn mark_seen(State(page): SiteState, Json(seen): Json<Seen>) -> Fallible<()> {
     let stored = on_own_thread(move || page.alerts.mark_seen(seen)).await;
     stored.map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, format!("they will be unread after a restart: {error}")))
 }
 
-fn pinned(page: &Site, id: &str) -> Fallible<HeldFrame> {
+fn pin_frame(page: &Site, id: &str) -> Fallible<HeldFrame> {
     page.frames.pin(id).ok_or((StatusCode::GONE, "that picture is no longer held; point at the spot again".into()))
 }
 
+/// Whether a standing watch already does all that the new one would do.
 fn covers(standing: &WatchStatus, new: &WatchRequest) -> bool {
     let has_cameras = match (&standing.chosen_cameras, &new.cameras) {
         (None, _) => true,

@@ -1,6 +1,7 @@
-//! The alerts of each watch, and which of them no operator has seen yet.
+//! [`AlertGroups`] groups the alerts by watch, and tracks which of them no operator has seen yet.
 //!
-//! The alerts themselves are in the journal. Only how far each watch's were seen is stored here.
+//! The page gets a [`GroupSummary`] of each group, and sends a [`Seen`] to mark its alerts as read. Only those marks
+//! are stored here. The alerts themselves are in the journal.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -17,26 +18,29 @@ use crate::storage::private_file;
 const FILE_NAME: &str = "alerts-seen.json";
 const VERSION: u32 = 1;
 const MAX_GROUPS: usize = 64;
-/// The count of a group stops here. No more alerts than this are read from the journal either, so no more
-/// watches than this need their mark.
+/// The highest unread count of a group. It is also how many alerts are read from the journal at the start. Those belong
+/// to at most this many watches, so it limits the number of stored marks too.
 pub const MAX_UNREAD: usize = 9999;
 /// How long a watch that has ended, and whose alerts have been seen, stays in the page.
 const ENDED_SHOWN_FOR: SignedDuration = SignedDuration::from_hours(1);
 
-/// A watch's id and its condition, as an id can be used again for another.
+/// A watch's id and its condition. The id alone is not enough, as it can be reused for another condition.
 type Key = (String, String);
 
+/// Listens to the engine, and keeps each watch's latest alert and its unread ones.
 pub struct AlertGroups {
     path: PathBuf,
     groups: Mutex<BTreeMap<Key, Group>>,
-    /// How far each watch's alerts have been seen. It is held while the file is written.
+    /// For each watch, the time up to which its alerts have been seen. The lock is held while the file is written.
     seen: Mutex<BTreeMap<Key, Timestamp>>,
 }
 
 struct Group {
     latest: Alert,
-    /// The latest that needs attention. A `cleared` may follow its `triggered` at once.
+    /// The latest unread alert.
+    /// It is kept apart from `latest`, so that a `cleared` does not hide the `triggered` before it.
     latest_unread: Option<Alert>,
+    /// The times of the unread alerts.
     unread: BTreeSet<Timestamp>,
 }
 
@@ -66,7 +70,7 @@ struct SeenAlertsFile {
 }
 
 impl AlertGroups {
-    /// If the file cannot be read, all alerts count as unread, which hides none.
+    /// Reads the stored marks. If the file cannot be read, all alerts count as unread, so that none is missed.
     pub fn open(folder: &Path) -> Self {
         let path = folder.join(FILE_NAME);
         let stored = std::fs::read(&path).ok().and_then(|file| serde_json::from_slice::<SeenAlertsFile>(&file).ok());
@@ -75,20 +79,22 @@ impl AlertGroups {
         Self { path, groups: Mutex::default(), seen: Mutex::new(seen) }
     }
 
-    /// Takes the journal's alerts, newest first. Some may have been heard already.
+    /// Adds the journal's alerts, which must come newest first.
+    /// An alert that the engine has reported too is counted once.
     pub fn add_earlier(&self, alerts: impl Iterator<Item = Alert>) {
         let seen = self.seen.lock();
         let mut groups = self.groups.lock();
         for alert in alerts {
             let group = groups.entry(key(&alert)).or_insert_with(|| Group::new(&alert));
-            if seen.get(&key(&alert)).is_none_or(|until| alert.time > *until) && group.count(&alert) {
+            let is_unseen = seen.get(&key(&alert)).is_none_or(|until| alert.time > *until);
+            if is_unseen && group.add_unread(&alert) {
                 group.latest_unread.get_or_insert(alert);
             }
         }
-        drop_oldest(&mut groups);
+        evict_oldest(&mut groups);
     }
 
-    /// The groups that an operator should see beside these standing watches.
+    /// The groups to show: those with unread alerts, with a recent alert, or whose watch is among the `standing` ones.
     pub fn summaries(&self, standing: &[WatchStatus]) -> Vec<GroupSummary> {
         let is_shown = |((id, condition), group): &(&Key, &Group)| {
             !group.unread.is_empty()
@@ -109,16 +115,18 @@ impl AlertGroups {
         self.groups.lock().iter().filter(is_shown).map(summary).collect()
     }
 
-    /// It blocks, to write the file.
+    /// Marks a watch's alerts as seen up to a time. This blocks while it writes the file.
     pub fn mark_seen(&self, Seen { watch, condition, until }: Seen) -> io::Result<()> {
         let key = (watch, condition);
         let mut seen = self.seen.lock();
         match self.groups.lock().get_mut(&key) {
             Some(group) if group.unread.first().is_some_and(|first| *first <= until) => {
                 group.unread.retain(|time| *time > until);
-                group.latest_unread.take_if(|_| group.unread.is_empty());
+                if group.unread.is_empty() {
+                    group.latest_unread = None;
+                }
             }
-            // Another tab has been quicker.
+            // There is nothing to mark, as when another tab has marked these alerts already.
             _ => return Ok(()),
         }
         seen.insert(key, until);
@@ -136,10 +144,10 @@ impl Listener for AlertGroups {
         let mut groups = self.groups.lock();
         let group = groups.entry(key(alert)).or_insert_with(|| Group::new(alert));
         group.latest = alert.clone();
-        if group.count(alert) {
+        if group.add_unread(alert) {
             group.latest_unread = Some(alert.clone());
         }
-        drop_oldest(&mut groups);
+        evict_oldest(&mut groups);
     }
 }
 
@@ -148,8 +156,8 @@ impl Group {
         Self { latest: latest.clone(), latest_unread: None, unread: BTreeSet::new() }
     }
 
-    /// Counts an alert as unread, and returns true, unless it only says that something has passed.
-    fn count(&mut self, alert: &Alert) -> bool {
+    /// Counts an alert as unread if it needs attention, and returns whether it does. Only `triggered` and `blind` do.
+    fn add_unread(&mut self, alert: &Alert) -> bool {
         let needs_attention = matches!(alert.kind, AlertKind::Triggered | AlertKind::Blind);
         if needs_attention && self.unread.len() < MAX_UNREAD {
             self.unread.insert(alert.time);
@@ -162,11 +170,13 @@ fn key(alert: &Alert) -> Key {
     (alert.watch.clone(), alert.condition.clone())
 }
 
-/// Groups that have been read go first.
-fn drop_oldest(groups: &mut BTreeMap<Key, Group>) {
+/// Evicts groups until [`MAX_GROUPS`] are left: first those with no unread alerts, and among equals the oldest.
+fn evict_oldest(groups: &mut BTreeMap<Key, Group>) {
     while groups.len() > MAX_GROUPS {
-        let least = groups.iter().min_by_key(|(_, group)| (!group.unread.is_empty(), group.latest.time));
-        least.map(|(key, _)| key.clone()).and_then(|key| groups.remove(&key));
+        let oldest = groups.iter().min_by_key(|(_, group)| (!group.unread.is_empty(), group.latest.time));
+        let Some((key, _)) = oldest else { return };
+        let key = key.clone();
+        groups.remove(&key);
     }
 }
 

@@ -1,4 +1,4 @@
-//! The page's own files, which are part of the program.
+//! The routes that serve the page's markup, styles and scripts. The files of `static/` are compiled into the program.
 
 use axum::extract::{Path, State};
 use axum::http::{StatusCode, header};
@@ -13,6 +13,7 @@ macro_rules! files {
     ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("static/", $name)))),*] };
 }
 
+/// The name and the source of each script.
 const SCRIPTS: &[(&str, &str)] = files![
     "api.js",
     "cameras.js",
@@ -32,8 +33,9 @@ const SCRIPTS: &[(&str, &str)] = files![
     "watches.js",
 ];
 
+/// The page itself, with its styles inline.
 pub async fn index(State(page): SiteState) -> Html<String> {
-    // The scripts need the token like all else, and an import cannot add it by itself.
+    // Requests for scripts need the token too. An `import` cannot send a header, so an import map adds it to each URL.
     let token = page.guard.token();
     let with_token =
         |(name, _): &(&str, &str)| (format!("./page/{name}"), json!(format!("./page/{name}?token={token}")));
@@ -48,6 +50,7 @@ pub async fn index(State(page): SiteState) -> Html<String> {
     Html(html.expect("the template is part of the program"))
 }
 
+/// One of the [`SCRIPTS`].
 pub async fn script(Path(name): Path<String>) -> Fallible<Response> {
     let script = SCRIPTS.iter().find(|(known, _)| *known == name);
     let (_, source) = script.ok_or((StatusCode::NOT_FOUND, "There is no such script.".into()))?;

@@ -1,4 +1,6 @@
-//! Serves HTTP with a cap on connections, and closes those that go silent. `axum::serve` does neither.
+//! [`serve`] accepts HTTP connections up to a limit, and closes those that go silent. `axum::serve` does neither.
+//!
+//! Each [`HttpConnection`] records its [`Activity`], so that an idle one can be evicted when the limit is reached.
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -15,10 +17,10 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-/// Far below the usual limit of 1,024 descriptors, which the journal and DDS need too.
+/// This is far below the usual limit of 1,024 file descriptors, because the journal and DDS need descriptors too.
 const MAX_CONNECTIONS: usize = 128;
 const MAX_HEADER_BYTES: usize = 64 << 10;
-/// How long a client may take over a request's headers, and how long it may stall in sending or reading a body.
+/// How long a client may take to send a request's headers, and how long it may stall in sending or reading a body.
 pub const CLIENT_TIMEOUT: Duration = Duration::from_secs(15);
 
 struct HttpConnection {
@@ -27,26 +29,26 @@ struct HttpConnection {
 }
 
 struct Activity {
-    /// When its last request began, or else when it was opened.
+    /// When the connection's last request began, or when it was opened if it has had none.
     since: Instant,
-    /// Alive until that request's response has been handed over in full.
+    /// Has a strong reference until the response to that request has been sent in full.
     request: Weak<()>,
 }
 
-/// Never ends. Dropping it closes all connections.
+/// Serves the routes, and never returns. Dropping the future closes all connections.
 pub async fn serve(mut listener: TcpListener, routes: Router) {
     let mut connections = Vec::<HttpConnection>::new();
     loop {
         let (stream, _) = Listener::accept(&mut listener).await;
         connections.retain(|connection| !connection.task.is_finished());
         if connections.len() == MAX_CONNECTIONS {
-            // Silent connections must not lock an operator out, so the oldest of them makes room.
+            // Silent connections must not lock an operator out, so evict the one that has been idle longest.
             // If all are busy, the new one is closed instead.
-            let idle = connections.iter().enumerate().filter_map(|(index, one)| Some((one.idle_since()?, index)));
+            let idle = connections.iter().enumerate().filter_map(|(index, open)| Some((open.idle_since()?, index)));
             let Some((_, oldest)) = idle.min() else { continue };
             let evicted = connections.swap_remove(oldest).task;
             evicted.abort();
-            // Its descriptor is free only once it has ended.
+            // Wait for the task to end, as its file descriptor stays open until then.
             let _ = evicted.await;
         }
         connections.push(HttpConnection::start(stream, routes.clone()));
@@ -55,7 +57,7 @@ pub async fn serve(mut listener: TcpListener, routes: Router) {
 
 impl HttpConnection {
     fn start(stream: TcpStream, routes: Router) -> Self {
-        // The kernel then drops a client that has vanished or stopped reading, with a response under way.
+        // This makes the kernel close the connection if the client vanishes or stops reading during a response.
         #[cfg(target_os = "linux")]
         let _ = socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(CLIENT_TIMEOUT));
 
@@ -67,7 +69,7 @@ impl HttpConnection {
                 let running = Arc::new(());
                 *activity.lock() = Activity { since: Instant::now(), request: Arc::downgrade(&running) };
                 let response = routes.call(request);
-                async move { response.await.map(|response| response.map(|body| holding(body, running))) }
+                async move { response.await.map(|response| response.map(|body| keep_alive_with(body, running))) }
             }
         });
         let connection = http1::Builder::new()
@@ -75,19 +77,19 @@ impl HttpConnection {
             .header_read_timeout(CLIENT_TIMEOUT)
             .max_buf_size(MAX_HEADER_BYTES)
             .serve_connection(TokioIo::new(stream), service);
-        // A connection's error is its client's, such as a timeout or a reset.
+        // A connection's errors, such as a timeout or a reset, are caused by the client, so they are ignored.
         Self { task: AbortOnDropHandle::new(tokio::spawn(async { _ = connection.await })), activity }
     }
 
-    /// `None` while it serves a request.
+    /// When the connection was last used, or `None` while it is serving a request.
     fn idle_since(&self) -> Option<Instant> {
         let activity = self.activity.lock();
         (activity.request.strong_count() == 0).then_some(activity.since)
     }
 }
 
-/// The same body, which keeps a value alive for as long as it is being sent.
-fn holding(body: axum::body::Body, value: Arc<()>) -> axum::body::Body {
+/// Wraps a body so that it owns `value`, which is therefore dropped only once the body has been sent or abandoned.
+fn keep_alive_with(body: axum::body::Body, value: Arc<()>) -> axum::body::Body {
     axum::body::Body::new(body.map_err(move |error| {
         let _held = &value;
         error

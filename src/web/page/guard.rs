@@ -1,4 +1,6 @@
-//! Who may use the page: a browser with the token, that came by the node's own address.
+//! Access control for the page. The middleware [`admit`] has the [`Guard`] check each request.
+//!
+//! A request must have the token, be addressed to one of the node's own host names, and not come from another site.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -12,22 +14,24 @@ use subtle::ConstantTimeEq;
 use url::{Host, Url};
 
 use crate::config::WebSettings;
-use crate::web::link::{LINK_FILE, PageLink, random_digits};
+use crate::web::link::{LINK_FILE, PageLink, random_token};
 
+/// Knows the page's token and host names, and checks requests against them.
 pub struct Guard {
     settings: WebSettings,
-    /// As it was last read.
+    /// The link as it was last read. It remains in force if the file cannot be read.
     link: Mutex<PageLink>,
-    /// Marks the page's own scripts and style, so that nothing else runs.
+    /// The nonce of the content security policy. Only the page's own scripts and styles have it, so no others run.
     pub nonce: String,
 }
 
 impl Guard {
+    /// Stores the link for these settings, and makes a new nonce.
     pub fn new(settings: WebSettings) -> std::io::Result<Self> {
-        Ok(Self { link: Mutex::new(PageLink::open(&settings)?), settings, nonce: random_digits()? })
+        Ok(Self { link: Mutex::new(PageLink::open(&settings)?), settings, nonce: random_token()? })
     }
 
-    /// It is read anew each time, as `lookout link --new` may have replaced it.
+    /// The current link. Its file is read on every call, because `lookout link --new` may have replaced the token.
     pub fn link(&self) -> PageLink {
         let mut link = self.link.lock();
         if let Ok(stored) = PageLink::read(&self.settings.folder) {
@@ -36,14 +40,15 @@ impl Guard {
         link.clone()
     }
 
-    /// The disk may have been full at the start.
+    /// Writes the link's file if there is none, as when the disk was full when the node started.
     pub fn store_link_if_missing(&self) {
         if !self.settings.folder.join(LINK_FILE).exists() {
-            // The first failure has been logged.
+            // `PageLink::open` has logged the first failure, and repeating it would only fill the log.
             let _ = self.link().write(&self.settings.folder);
         }
     }
 
+    /// The current token.
     pub fn token(&self) -> String {
         self.link().token
     }
@@ -51,7 +56,7 @@ impl Guard {
     fn check(&self, request: &Request) -> Result<(), (StatusCode, &'static str)> {
         let header = |name: HeaderName| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
         let host = header(header::HOST).unwrap_or_default();
-        if !self.is_own(host) {
+        if !self.is_own_host(host) {
             return Err((StatusCode::FORBIDDEN, "This host name is not the node's. Add it to web.hosts."));
         }
         if header(header::ORIGIN)
@@ -70,8 +75,9 @@ impl Guard {
         Ok(())
     }
 
-    /// Guards against DNS rebinding: someone else's host name could be pointed at this machine.
-    fn is_own(&self, host: &str) -> bool {
+    /// Whether a `Host` header names this node. This guards against DNS rebinding, in which another site points its own
+    /// host name at this machine.
+    fn is_own_host(&self, host: &str) -> bool {
         let Ok(url) = Url::parse(&format!("http://{host}")) else { return false };
         let bound = self.settings.address.ip();
         let is_bound = |address: IpAddr| bound.is_unspecified() || address == bound || address.is_loopback();
@@ -86,7 +92,7 @@ impl Guard {
     }
 }
 
-/// Checks each request before it reaches a route.
+/// Checks each request before it reaches a route, and adds the security headers to the route's response.
 pub async fn admit(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
     let mut response = match guard.check(&request) {
         Ok(()) => next.run(request).await,

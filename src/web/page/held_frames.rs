@@ -9,14 +9,15 @@ use crate::engine::HeldFrame;
 use crate::events::new_id;
 use crate::sensors::{HoldsPixels, PictureBudget, PictureShelf, PixelBuffer};
 
+/// How long a frame is held after it was sent to a browser.
 const WHILE_SHOWN: Duration = Duration::from_secs(10);
-/// Time to write a question.
+/// How long a frame is held after the operator has pointed at it. That leaves time to write the question.
 const WHILE_PINNED: Duration = Duration::from_secs(600);
 /// However large they are, we keep the frame that a browser shows and the one that it is loading.
 const FRAMES_IN_USE: usize = 2;
 
-/// Each frame is under the id that the browser got with it. The two kinds have a shelf each, so that a live view
-/// cannot evict a frame that someone has pointed at.
+/// The held frames, by the id that the browser got with each. Shown and pinned frames are on separate shelves, so that
+/// a live view cannot evict a frame that someone has pointed at.
 pub struct HeldFrames {
     shown: Mutex<PictureShelf<String, TimedFrame>>,
     pinned: Mutex<PictureShelf<String, TimedFrame>>,
@@ -28,6 +29,7 @@ struct TimedFrame {
 }
 
 impl HeldFrames {
+    /// Starts with no frames. Those that are added count against `budget`.
     pub fn new(budget: &PictureBudget) -> Self {
         Self { shown: Mutex::new(budget.shelf()), pinned: Mutex::new(budget.shelf()) }
     }
@@ -39,7 +41,7 @@ impl HeldFrames {
         id
     }
 
-    /// Holds a frame for longer, and returns it. It returns `None` if the frame has been let go.
+    /// Holds a frame for longer, and returns it. Returns `None` if the frame has expired or been evicted.
     pub fn pin(&self, id: &str) -> Option<HeldFrame> {
         let id = id.to_owned();
         let find_on = |shelf: &Mutex<PictureShelf<_, TimedFrame>>| Some(shelf.lock().get(&id)?.frame.clone());
@@ -49,7 +51,7 @@ impl HeldFrames {
         Some(frame)
     }
 
-    /// Lets go of the frames whose time has run out.
+    /// Drops the frames whose time has run out.
     pub fn expire(&self) {
         for shelf in [&self.shown, &self.pinned] {
             shelf.lock().retain(|_, held| Instant::now() < held.until);

@@ -1,4 +1,4 @@
-//! MCP over HTTP, with a cap on sessions.
+//! The route that serves an [`McpServer`] over HTTP. [`Sessions`] limits how many sessions are open.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -15,19 +15,20 @@ use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 
 use crate::web::mcp::{McpServer, session_of};
 
-/// One more ends the session that was used longest ago. Its client then starts a new one.
+/// Beyond this, the least recently used session is evicted. Its client then starts a new one.
 const MAX_SESSIONS: usize = 64;
 
 struct Sessions {
     manager: Arc<LocalSessionManager>,
-    /// The one that was used last is at the back.
+    /// The open sessions, least recently used first.
     by_use: Mutex<VecDeque<SessionId>>,
 }
 
-/// The route. Whoever mounts it must check the token, the host and the origin.
+/// Makes the route. It does no checks of its own, so the caller must check the token, the host and the origin.
 pub fn route<S: Clone + Send + Sync + 'static>(server: McpServer) -> MethodRouter<S> {
     let mut manager = LocalSessionManager::default();
-    // By default, every result is kept for a minute, pictures and all, in case its stream is resumed.
+    // By default, rmcp keeps every result for a minute in case its stream is resumed.
+    // With pictures, that takes too much memory.
     manager.session_config.completed_cache_ttl = Duration::ZERO;
     let manager = Arc::new(manager);
     let config = StreamableHttpServerConfig::default().disable_allowed_hosts();
@@ -46,12 +47,15 @@ async fn limit_sessions(State(sessions): State<Arc<Sessions>>, request: Request,
 }
 
 impl Sessions {
+    /// Marks a session as the most recently used, and evicts another if there are too many.
     async fn note_use(&self, id: SessionId) {
         let evicted = {
             let open = self.manager.sessions.read().await;
             let mut by_use = self.by_use.lock();
             by_use.retain(|other| *other != id && open.contains_key(other));
-            by_use.extend(open.contains_key(&id).then_some(id));
+            if open.contains_key(&id) {
+                by_use.push_back(id);
+            }
             if by_use.len() > MAX_SESSIONS { by_use.pop_front() } else { None }
         };
         if let Some(oldest) = evicted {

@@ -1,10 +1,28 @@
-//! The operator's page, and the routes behind it.
+//! The server of the operator's page.
 //!
-//! The server holds the state: this run's questions and alerts in the `Timeline`, what is unread in
-//! the `AlertGroups`, and the token in the `PageLink`. A browser asks for what has changed, in short
-//! requests, so it needs no connection of its own that could stall or use up its quota. The `Guard`
-//! admits each request, and `connections` and `uploads` limit what clients can take.
-//! `static/` has the markup, the styles and the scripts.
+//! A [`Page`] binds the port and serves the routes, which share a [`Site`]. All state is on the server. A browser
+//! polls for changes with short requests, so it needs no long-lived connection, which could stall or use up one of the
+//! few that a browser allows per host.
+//!
+//! A request passes through these, in order:
+//!
+//! - `connections` accepts connections, up to a limit.
+//! - `guard` checks the token, the host and the origin.
+//! - `uploads` reads the body, up to a limit.
+//!
+//! The routes are in:
+//!
+//! - `assets`: the markup, the styles and the scripts, whose sources are in `static/`.
+//! - `state`: the status and the cards.
+//! - `pictures`: camera frames, evidence and the map.
+//! - `actions`: what an operator can do, such as asking and cancelling.
+//! - `mcp`: MCP over HTTP.
+//!
+//! The state is in:
+//!
+//! - `timeline`: this run's latest questions and alerts.
+//! - `alert_groups`: each watch's unread alerts.
+//! - `held_frames`: the frames that an operator can point at.
 
 mod actions;
 mod alert_groups;
@@ -42,7 +60,8 @@ use timeline::Timeline;
 
 const UPKEEP_INTERVAL: Duration = Duration::from_secs(10);
 
-/// Each read of the journal takes a thread and descriptors, and goes on if its browser leaves.
+/// Limits concurrent reads of the journal. Each takes a thread and file descriptors, and continues even if the browser
+/// has dropped its request.
 static JOURNAL_READS: Semaphore = Semaphore::const_new(8);
 
 /// The page's server, bound to its port.
@@ -54,7 +73,7 @@ pub struct Page {
     frames: HeldFrames,
 }
 
-/// What the routes work with.
+/// The state that all routes share.
 struct Site {
     node: String,
     engine: Engine,
@@ -65,10 +84,11 @@ struct Site {
 }
 
 type SiteState = State<Arc<Site>>;
+/// A route's result. The error is an HTTP status, with a message for the operator.
 type Fallible<T> = Result<T, (StatusCode, String)>;
 
 impl Page {
-    /// Takes the port, and stores the link.
+    /// Binds the port, and stores the link.
     pub async fn bind(settings: WebSettings, budget: &PictureBudget) -> std::io::Result<Self> {
         let listener = TcpListener::bind(settings.address).await?;
         let alerts = Arc::new(AlertGroups::open(&settings.folder));
@@ -81,23 +101,23 @@ impl Page {
         })
     }
 
-    /// What must listen to the engine from its start.
+    /// The listeners to add to the engine before it starts, so that the page misses no report.
     pub fn listeners(&self) -> [Arc<dyn Listener>; 2] {
         [self.timeline.clone(), self.alerts.clone()]
     }
 
-    /// The link to open. It holds the token, so it is for the console alone.
+    /// The page's URL. It contains the token, so print it only to the console, and never to a log.
     pub fn url(&self) -> String {
         self.guard.link().urls().next().unwrap_or_default()
     }
 
-    /// Serves the page of the node with this name, until it is dropped.
+    /// Serves the page until this future is dropped. `node` is the name of the node.
     pub async fn serve(self, node: String, engine: Engine) {
         let Self { listener, guard, timeline, alerts, frames } = self;
         let mcp = mcp::route(super::mcp::McpServer::new(Client::local(&node, engine.clone())));
         let site = Arc::new(Site { node, engine, guard: guard.clone(), timeline, alerts, frames });
         let only_alerts = Filter { kind: Some(RecordKind::Alert), ..Filter::default() };
-        // If the journal is broken, the status says so.
+        // An error can be ignored here, as the node's status reports a broken journal.
         let earlier = site.read_journal(move |journal| journal.select(&only_alerts, MAX_UNREAD)).await;
         site.alerts.add_earlier(earlier.unwrap_or_default().iter().rev().filter_map(Record::alert));
 
@@ -119,13 +139,13 @@ impl Page {
             .layer(DefaultBodyLimit::disable())
             .layer(middleware::from_fn(uploads::receive))
             .layer(middleware::from_fn_with_state(guard, guard::admit));
-        tokio::join!(connections::serve(listener, routes), site.keep_up());
+        tokio::join!(connections::serve(listener, routes), site.run_upkeep());
     }
 }
 
 impl Site {
-    /// What must be done even while no browser asks. It never ends.
-    async fn keep_up(&self) {
+    /// Does the periodic work that is needed even while no browser is connected. It never returns.
+    async fn run_upkeep(&self) {
         loop {
             tokio::time::sleep(UPKEEP_INTERVAL).await;
             self.frames.expire();
@@ -133,13 +153,13 @@ impl Site {
         }
     }
 
-    /// A journal that is off, or has yet to be made, holds nothing.
+    /// Runs `read` on the journal. If the journal is turned off or does not exist yet, the result is `T::default()`.
     async fn read_journal<T: Default + Send + 'static>(
         &self,
         read: impl FnOnce(JournalReader) -> Result<T, StorageError> + Send + 'static,
     ) -> Result<T, String> {
         let Some(path) = self.engine.journal_path().map(ToOwned::to_owned) else { return Ok(T::default()) };
-        // Not `off_thread`: a slow disk must not take the workers that answers need.
+        // This avoids `off_thread`, because a slow disk would then tie up the few workers that queries need.
         let permit = JOURNAL_READS.acquire().await;
         let reading = on_own_thread(move || {
             let _permit = permit;

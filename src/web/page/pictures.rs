@@ -1,4 +1,6 @@
-//! The routes that give pictures. Each is made only when a browser asks, which it does only for what is in view.
+//! The routes that serve pictures: camera frames, the evidence of cards, and the map.
+//!
+//! A picture is encoded only when a browser asks for it, and a browser asks only for those that are in view.
 
 use axum::Json;
 use axum::extract::{Path, Query, State};
@@ -15,25 +17,28 @@ use crate::tools::{Style, off_thread, render};
 
 const SMALLEST_SIDE: u32 = 160;
 const LARGEST_SIDE: u32 = 1920;
-/// A digest names one file for good.
-const KEEP_FOR_GOOD: &str = "private, max-age=31536000, immutable";
+/// The file behind a digest never changes, so a browser may cache it forever.
+const CACHE_FOREVER: &str = "private, max-age=31536000, immutable";
 
+/// The query parameters of [`camera`].
 #[derive(Deserialize)]
 pub struct CameraRequest {
     topic: String,
+    /// The longest side of the picture, in pixels.
     side: u32,
-    /// Whether the operator can point at it.
+    /// Whether to hold the frame on the node, so that the operator can point at a spot in it.
     #[serde(default)]
     hold: bool,
 }
 
+/// The query parameters of [`evidence`].
 #[derive(Deserialize)]
-pub struct Size {
-    /// Without it, the file is the one that the model got.
+pub struct EvidenceRequest {
+    /// The longest side, in pixels. If absent, the reply is the very file that the model got.
     side: Option<u32>,
 }
 
-/// A camera's newest frame, live or not. The headers give its age, and the id under which it is held.
+/// A camera's newest frame as JPEG, even if it is stale. The headers give its age and, if it is held, its id.
 pub async fn camera(State(page): SiteState, Query(view): Query<CameraRequest>) -> Fallible<Response> {
     let cameras = page.engine.cameras();
     let newest = cameras.past(Some(&view.topic)).map_err(not_found)?.pop().ok_or_else(|| not_found("no frame"))?;
@@ -46,17 +51,19 @@ pub async fn camera(State(page): SiteState, Query(view): Query<CameraRequest>) -
     Ok((headers, off_thread(move || jpeg(&newest.frame, view.side)).await?).into_response())
 }
 
+/// A picture of a card, by its digest. It comes from the timeline, or else from the journal.
 pub async fn evidence(
     State(page): SiteState,
     Path(digest): Path<String>,
-    Query(size): Query<Size>,
+    Query(size): Query<EvidenceRequest>,
 ) -> Fallible<Response> {
     let (mime, file) = match page.timeline.picture(&digest) {
         Some(image) => (image.kind().mime().to_owned(), image.data().clone()),
         None => {
             let stored = page.read_journal(move |journal| journal.artifact(&digest)).await;
             let stored = stored.map_err(|fault| (StatusCode::SERVICE_UNAVAILABLE, fault))?;
-            stored.map(|stored| (stored.mime, stored.data.into())).ok_or_else(|| not_found("it is no longer kept"))?
+            let stored = stored.ok_or_else(|| not_found("it is no longer kept"))?;
+            (stored.mime, stored.data.into())
         }
     };
     let (mime, file) = match size.side {
@@ -66,10 +73,11 @@ pub async fn evidence(
         }
         None => (mime, file),
     };
-    Ok(([(header::CONTENT_TYPE, mime.as_str()), (header::CACHE_CONTROL, KEEP_FOR_GOOD)], file).into_response())
+    Ok(([(header::CONTENT_TYPE, mime.as_str()), (header::CACHE_CONTROL, CACHE_FOREVER)], file).into_response())
 }
 
-/// The map, with where its first cell lies and how it is turned. Its first row is the one at that corner.
+/// The map as a PNG, with the position and yaw of its origin and its size in metres. The PNG's first row is the one
+/// at the origin.
 pub async fn map(State(page): SiteState) -> Fallible<Json<Value>> {
     let map = page.engine.map().await.map_err(not_found)?;
     let (_, yaw, corner) = map.origin.to_scale_angle_translation();

@@ -1,4 +1,6 @@
-//! The routes that tell a browser how things stand, and what came before.
+//! The routes from which a browser gets the status and the cards.
+//!
+//! It polls [`state`] with its [`PollCursor`] for what has changed, and loads older cards from [`records`].
 
 use std::collections::HashSet;
 
@@ -15,7 +17,7 @@ use crate::web::html::card::Card;
 
 const PAGE_LENGTH: usize = 20;
 
-/// How far a browser has come.
+/// The node's run id and the timeline's revision, as of the browser's last poll. Both are absent in its first poll.
 #[derive(Deserialize)]
 pub struct PollCursor {
     run: Option<String>,
@@ -31,17 +33,20 @@ struct CardJson {
     time: Timestamp,
     conversation: Option<String>,
     is_open: bool,
-    /// Of two copies of a card, the one with more events is the later.
+    /// The number of events. If a browser gets two copies of a card, the one with more events is the newer.
     events: usize,
     html: String,
 }
 
-/// The status, and the cards that have changed. A browser that has missed too much is told to
-/// start over. It then gets the running queries here, and the rest from [`records`].
-pub async fn state(State(page): SiteState, Query(position): Query<PollCursor>) -> Json<Value> {
+/// The status, and the cards that have changed since the browser's last poll.
+///
+/// If those changes are not known, as after a restart, the reply sets `starts_over` and has only the running queries.
+/// The browser then loads the other cards from [`records`].
+pub async fn state(State(page): SiteState, Query(cursor): Query<PollCursor>) -> Json<Value> {
     let status = page.engine.status();
-    let (revision, changes) =
-        page.timeline.changes(position.revision.filter(|_| position.run.as_ref() == Some(&status.run)));
+    // Revisions start again with each run, so one from an earlier run means nothing.
+    let known_revision = if cursor.run.as_ref() == Some(&status.run) { cursor.revision } else { None };
+    let (revision, changes) = page.timeline.changes(known_revision);
     let starts_over = changes.is_none();
     let entries = changes.unwrap_or_else(|| page.timeline.select(|entry| entry.is_open));
     Json(json!({
@@ -55,23 +60,29 @@ pub async fn state(State(page): SiteState, Query(position): Query<PollCursor>) -
     }))
 }
 
-/// A page of the records that a filter admits. `before` in the reply leads to the next.
+/// One page of the records that match a filter. To get the next older page, pass the `before` of the reply.
 pub async fn records(State(page): SiteState, Query(filter): Query<Filter>) -> Fallible<Json<Value>> {
     let for_journal = filter.clone();
     let stored = page.read_journal(move |journal| journal.select(&for_journal, PAGE_LENGTH)).await;
-    let (stored, fault) = stored.map_or_else(|fault| (Vec::new(), Some(fault)), |stored| (stored, None));
-    let oldest = stored.first().filter(|_| stored.len() == PAGE_LENGTH);
+    let (stored, fault) = match stored {
+        Ok(stored) => (stored, None),
+        Err(fault) => (Vec::new(), Some(fault)),
+    };
+    // Only a full page can have older records before it.
+    let oldest = if stored.len() == PAGE_LENGTH { stored.first() } else { None };
 
-    // The timeline knows a record better than the journal, and has those that the journal lacks.
+    // Prefer the timeline's copy of a record, which is more up to date. On the first page, also add the timeline's
+    // records that the journal lacks.
     let stored_keys: HashSet<_> = stored.iter().map(key).collect();
     let is_stored = |entry: &TimelineEntry| stored_keys.contains(&key(&entry.record));
     let is_on_this_page = |entry: &TimelineEntry| oldest.is_none_or(|oldest| entry.record.time >= oldest.time);
-    let held = page.timeline.select(|entry| {
+    let in_timeline = page.timeline.select(|entry| {
         is_stored(entry) || (filter.before.is_none() && is_on_this_page(entry) && filter.admits(&entry.record))
     });
-    let held_keys: HashSet<_> = held.iter().map(|entry| key(&entry.record)).collect();
-    let only_stored = stored.iter().filter(|record| !held_keys.contains(&key(record)));
-    let cards: Vec<_> = only_stored.map(CardJson::of_record).chain(held.iter().map(CardJson::of_entry)).collect();
+    let timeline_keys: HashSet<_> = in_timeline.iter().map(|entry| key(&entry.record)).collect();
+    let only_stored = stored.iter().filter(|record| !timeline_keys.contains(&key(record)));
+    let cards: Vec<_> =
+        only_stored.map(CardJson::of_record).chain(in_timeline.iter().map(CardJson::of_entry)).collect();
     Ok(Json(json!({"cards": cards, "before": oldest.map(|record| record.number), "fault": fault})))
 }
 
@@ -100,7 +111,7 @@ impl CardJson {
     }
 }
 
-/// The same for a record of the journal and of the timeline.
+/// Identifies a record, whether it comes from the journal or from the timeline.
 fn key(Record { time, kind, id, .. }: &Record) -> String {
     format!("{time} {} {id}", kind.name())
 }

@@ -1,7 +1,8 @@
-//! This run's questions and alerts, as they stand now.
+//! The [`Timeline`] keeps this run's latest questions and alerts in memory, each as a [`TimelineEntry`].
 //!
-//! The journal has no answer before its end, may be behind, and may be off. So the latest records
-//! are also held here. Each change counts up a revision, and a browser asks for what came after its own.
+//! The journal alone would not do for a live page: it has no text of an answer until that is complete, it may lag, and
+//! it may be turned off. Each change increments a revision number, and a browser asks for the changes since the last
+//! revision that it saw.
 
 use std::collections::VecDeque;
 
@@ -15,42 +16,59 @@ use crate::message::Image;
 use crate::sensors::{PictureBudget, PictureShelf};
 use crate::web::html::card::QueryProgress;
 
-/// Of questions, and of alerts. Neither pushes the other out.
+/// How many finished questions are kept, and how many alerts. They are counted apart, so neither evicts the other.
 const MAX_RECORDS: usize = 200;
 
+/// Listens to the engine, and keeps its latest records with their pictures.
 pub struct Timeline(Mutex<TimelineState>);
 
 struct TimelineState {
     /// Oldest first.
     entries: VecDeque<TimelineEntry>,
     revision: i64,
-    /// The highest revision of an entry that has been dropped.
-    dropped: i64,
+    /// The highest revision of any evicted entry. A browser whose revision is older has missed a change for good.
+    evicted_revision: i64,
     /// By digest.
     pictures: PictureShelf<String, KeptImage>,
 }
 
+/// A question or an alert in the timeline.
 #[derive(Clone)]
 pub struct TimelineEntry {
-    /// Its number is the revision at which it began, and not the journal's.
+    /// The record so far. Its `number` is the revision at which it was added, and not its number in the journal.
     pub record: Record,
+    /// The streamed text and the pictures, which the record lacks until the query is answered.
     pub progress: QueryProgress,
+    /// Whether this is a query that has not ended yet.
     pub is_open: bool,
+    /// The step of the query that `progress.text` belongs to.
     step: usize,
+    /// The revision of its last change.
     revision: i64,
 }
 
 impl Timeline {
+    /// An empty timeline, whose pictures count against `budget`.
     pub fn new(budget: &PictureBudget) -> Self {
-        Self(Mutex::new(TimelineState { entries: VecDeque::new(), revision: 0, dropped: 0, pictures: budget.shelf() }))
+        Self(Mutex::new(TimelineState {
+            entries: VecDeque::new(),
+            revision: 0,
+            evicted_revision: 0,
+            pictures: budget.shelf(),
+        }))
     }
 
-    /// The revision now, and the entries that have changed after another. There are none if some
-    /// of them are no longer held, or the caller has no revision.
+    /// Returns the current revision, and the entries that have changed since the revision `after`.
+    /// The entries are `None` if `after` is, or if some of them have been evicted.
     pub fn changes(&self, after: Option<i64>) -> (i64, Option<Vec<TimelineEntry>>) {
         let state = self.0.lock();
-        let changed = |after| state.entries.iter().filter(|entry| entry.revision > after).cloned().collect();
-        (state.revision, after.filter(|after| *after >= state.dropped).map(changed))
+        let changed = match after {
+            Some(after) if after >= state.evicted_revision => {
+                Some(state.entries.iter().filter(|entry| entry.revision > after).cloned().collect())
+            }
+            _ => None,
+        };
+        (state.revision, changed)
     }
 
     /// The entries that are wanted, newest first.
@@ -58,6 +76,7 @@ impl Timeline {
         self.0.lock().entries.iter().rev().filter(|entry| is_wanted(entry)).cloned().collect()
     }
 
+    /// The picture with this digest, unless it has been evicted.
     pub fn picture(&self, digest: &str) -> Option<Image> {
         self.0.lock().pictures.get(&digest.to_owned()).map(|KeptImage(image)| image.clone())
     }
@@ -71,18 +90,18 @@ impl Listener for Timeline {
         }
         match report {
             Report::Event(event) => {
-                if let Some(entry) = state.change(&event.id) {
+                if let Some(entry) = state.mark_changed(&event.id) {
                     entry.apply(event);
                 }
             }
             Report::Picture { id, evidence, image, .. } => {
-                let Some(entry) = state.change(id) else { return };
+                let Some(entry) = state.mark_changed(id) else { return };
                 entry.progress.evidence.push(evidence.clone());
-                state.keep(&evidence.digest, image);
+                state.keep_picture(&evidence.digest, image);
             }
             Report::Alert(alert, Some(image)) => {
                 for evidence in &alert.evidence {
-                    state.keep(&evidence.digest, image);
+                    state.keep_picture(&evidence.digest, image);
                 }
             }
             _ => {}
@@ -104,22 +123,22 @@ impl TimelineState {
             revision,
         });
 
-        let can_drop = |entry: &TimelineEntry| entry.record.kind == kind && !entry.is_open;
-        while self.entries.iter().filter(|entry| can_drop(entry)).count() > MAX_RECORDS {
-            let oldest = self.entries.iter().position(can_drop).and_then(|index| self.entries.remove(index));
-            self.dropped = self.dropped.max(oldest.map_or(0, |entry| entry.revision));
+        let can_evict = |entry: &TimelineEntry| entry.record.kind == kind && !entry.is_open;
+        while self.entries.iter().filter(|entry| can_evict(entry)).count() > MAX_RECORDS {
+            let oldest = self.entries.iter().position(can_evict).and_then(|index| self.entries.remove(index));
+            self.evicted_revision = self.evicted_revision.max(oldest.map_or(0, |entry| entry.revision));
         }
     }
 
-    /// The running query with this id, marked as changed.
-    fn change(&mut self, id: &str) -> Option<&mut TimelineEntry> {
+    /// Gives the running query with this id a new revision, and returns it.
+    fn mark_changed(&mut self, id: &str) -> Option<&mut TimelineEntry> {
         let entry = self.entries.iter_mut().find(|entry| entry.is_open && entry.record.id == id)?;
         self.revision += 1;
         entry.revision = self.revision;
         Some(entry)
     }
 
-    fn keep(&mut self, digest: &str, image: &Image) {
+    fn keep_picture(&mut self, digest: &str, image: &Image) {
         self.pictures.put([(digest.to_owned(), KeptImage(image.clone()))], 1);
     }
 }
@@ -127,10 +146,12 @@ impl TimelineState {
 impl TimelineEntry {
     fn apply(&mut self, event: &Event) {
         if let EventKind::Delta { text, step } = &event.kind {
-            if std::mem::replace(&mut self.step, *step) != *step {
+            if self.step != *step {
+                self.step = *step;
                 self.progress.text.clear();
             }
-            return self.progress.text.push_str(text);
+            self.progress.text.push_str(text);
+            return;
         }
         self.record.events.push(json!(event));
         self.is_open = !event.kind.is_final();

@@ -1,4 +1,6 @@
-//! Reads each request's body before its route does, within limits on its size, its pace and the memory of all together.
+//! Middleware that reads a request's body before its route runs.
+//!
+//! It limits the size of a body, the time for which it may stall, and the memory that all bodies take together.
 
 use axum::body::{Body, HttpBody as _};
 use axum::extract::Request;
@@ -13,9 +15,10 @@ use super::Fallible;
 use super::connections::CLIENT_TIMEOUT;
 use crate::engine::MAX_QUERY_BYTES;
 
-/// A permit for each byte of the bodies that are being received or handled.
-static ROOM: Semaphore = Semaphore::const_new(4 * MAX_QUERY_BYTES);
+/// The memory budget of all bodies that are being received or handled, with one permit per byte.
+static BODY_BYTES: Semaphore = Semaphore::const_new(4 * MAX_QUERY_BYTES);
 
+/// Reads the whole body, and then runs the route. The body counts against the budget until the route has returned.
 pub async fn receive(request: Request, next: Next) -> Fallible<Response> {
     let (head, body) = request.into_parts();
     check_length(body.size_hint().lower())?;
@@ -25,10 +28,10 @@ pub async fn receive(request: Request, next: Next) -> Fallible<Response> {
 
     let mut chunks = body.into_data_stream();
     let mut bytes = Vec::new();
-    let mut room = ROOM.try_acquire_many(0).map_err(busy)?;
+    let mut permits = BODY_BYTES.try_acquire_many(0).map_err(busy)?;
     while let Some(chunk) = timeout(CLIENT_TIMEOUT, chunks.try_next()).await.map_err(stalled)?.map_err(broken)? {
         check_length((bytes.len() + chunk.len()) as u64)?;
-        room.merge(ROOM.try_acquire_many(chunk.len() as u32).map_err(busy)?);
+        permits.merge(BODY_BYTES.try_acquire_many(chunk.len() as u32).map_err(busy)?);
         bytes.extend_from_slice(&chunk);
     }
     Ok(next.run(Request::from_parts(head, Body::from(bytes))).await)
@@ -36,7 +39,8 @@ pub async fn receive(request: Request, next: Next) -> Fallible<Response> {
 
 fn check_length(bytes: u64) -> Fallible<()> {
     if bytes > MAX_QUERY_BYTES as u64 {
-        return Err((StatusCode::PAYLOAD_TOO_LARGE, format!("it is past the limit of {} MiB", MAX_QUERY_BYTES >> 20)));
+        let message = format!("the upload is past the limit of {} MiB", MAX_QUERY_BYTES >> 20);
+        return Err((StatusCode::PAYLOAD_TOO_LARGE, message));
     }
     Ok(())
 }

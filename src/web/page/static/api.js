@@ -1,9 +1,9 @@
 // Requests to the node. Each has a time limit, so that a stalled link cannot hold up the page.
 
 const TIME_LIMIT_MS = 8000;
-/** The slowest link on which a photo is still expected to arrive. */
+/** The slowest upload speed that we allow for. A POST's time limit grows with its size at this rate. */
 const BYTES_PER_MS = 30;
-/** Browsers finish a request after a reload only if it is smaller than 64 kB. */
+/** In characters. Browsers finish a `keepalive` request after a reload, but only allow that for bodies under 64 kB. */
 const LARGEST_KEPT_ALIVE = 16_000;
 
 export const token = new URLSearchParams(location.search).get("token");
@@ -24,7 +24,7 @@ async function request(path, query, read, { timeLimit = TIME_LIMIT_MS, ...option
     const signal = AbortSignal.timeout(timeLimit);
     const response = await fetch(`api/${path}?${new URLSearchParams(given)}`, { headers, signal, ...options });
     if (response.ok) return { response, body: await read(response) };
-    // A proxy answers with a whole page of HTML.
+    // The node's errors are plain text. A proxy's may be a whole page of HTML, which we do not show.
     const isOurs = response.headers.get("Content-Type")?.startsWith("text/plain");
     throw new Refusal(response.status, isOurs ? await response.text() : `HTTP status ${response.status}`);
   } catch (error) {
@@ -56,15 +56,15 @@ export function randomId() {
   return crypto.getRandomValues(new Uint32Array(2)).reduce((id, word) => id + word.toString(36), "");
 }
 
-/** Starts the id of each query from this browser, by which its own are told from the others. */
+/** The prefix of the ids of this browser's queries. It distinguishes them from those of other operators. */
 export const ownPrefix = localStorage.operator ??= `${randomId()}-`;
 
-/** Sends a query under an id. If that fails, it is not answered later. */
+/** Sends a query under an id. If it is unclear whether the query arrived, it is cancelled, to avoid a late answer. */
 export async function sendQuery(id, query, pointing = {}) {
   try {
     await post("query", JSON.stringify({ id, ...query }), pointing);
   } catch (error) {
-    // A paused node may yet read it. The cancellation may fail too, but the page shows what happens.
+    // A paused node may still read the query later. If the cancellation fails too, the query's card will show up.
     if (!(error instanceof Refusal && error.status < 500)) post("cancel", id).catch(() => {});
     throw error;
   }

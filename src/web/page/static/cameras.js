@@ -5,7 +5,7 @@ import { attempt, byId, clock, make, makeButton, reconcile, setText, showLines }
 import { LivePicture } from "./live-picture.js";
 
 const INTERVAL_MS = 900;
-/** The parts of a topic that most cameras share, and that so name none. */
+/** Parts of a topic's name that most cameras share, and that are therefore useless as a camera's name. */
 const COMMON_WORDS = /^(image.*|color|rgb|compressed.*|ffmpeg|foxglove|raw)$/;
 
 /** The cameras that questions are about. Each gets a `name`: where it faces, or else the end of its topic. */

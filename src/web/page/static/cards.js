@@ -1,4 +1,4 @@
-// A list of the node's cards, in the order of time, with the way to older ones.
+// A list of the node's cards, sorted by time, with a button that loads older ones.
 //
 // The node writes a card's HTML, and escapes all text in it. This is the only place that parses HTML.
 
@@ -6,12 +6,12 @@ import { getJson, ownPrefix } from "./api.js";
 import { showTimes } from "./dom.js";
 import { loadPictures, releasePictures } from "./pictures.js";
 
-/** Past this, new cards push old ones out of the document. They can be loaded again. */
+/** Beyond this, each new card evicts the oldest from the document. Evicted cards can be loaded again. */
 const MAX_CARDS = 300;
 
 export const isOwn = (card) => card.kind === "query" && card.id.startsWith(ownPrefix);
 
-/** Starts the id of a query by which a page searches for pictures. Only that page shows it. */
+/** The prefix of the id of a search for pictures. Only the page that sent such a query shows it. */
 export const SEARCH_PREFIX = "search-";
 export const isSearch = (card) => card.kind === "query" && card.id.startsWith(SEARCH_PREFIX);
 
@@ -22,7 +22,7 @@ export class CardList {
   #before = null;
   #loads = 0;
 
-  /** `older` is the button for older cards. `accepts` chooses among those that come. */
+  /** `older` is the button that loads older cards. `accepts` decides which cards belong in this list. */
   constructor(parent, { older, newestFirst = false, accepts = () => true }) {
     Object.assign(this, { parent, older, newestFirst, accepts });
   }
@@ -69,7 +69,7 @@ export class CardList {
 
   #put(card) {
     const old = this.#nodes.get(card.key);
-    // A page of older cards may have been written before the last change that was heard.
+    // A card that was loaded from the records can be older than the copy from a poll. Keep the one with more events.
     if (!this.accepts(card) || (old && (card.events < old.card.events || card.html === old.card.html))) return;
     const template = Object.assign(document.createElement("template"), { innerHTML: card.html });
     const fresh = template.content.firstElementChild;
@@ -94,7 +94,7 @@ export class CardList {
   }
 }
 
-/** Parts that have not changed stay, with their focus, their loaded pictures and their unfolded steps. */
+/** Replaces only the children that differ, so that the others keep their focus, pictures and expanded steps. */
 function replaceChangedParts(node, fresh) {
   const old = [...node.children];
   const unfolded = old.filter((part) => part.open).map((part) => part.firstElementChild.textContent);

@@ -1,4 +1,4 @@
-// The questions of all operators and programs. Those of others never scroll one's own away.
+// The list of questions from all operators and programs. Other people's never scroll this operator's out of view.
 
 import { ownPrefix, post, randomId } from "./api.js";
 import { CardList, isOwn, isSearch } from "./cards.js";
@@ -32,7 +32,7 @@ export function expectOwnCard() {
 const isAtEnd = () => scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < NEAR_END_PX;
 const lastOwn = () => [...byId("chat").querySelectorAll(".mine")].at(-1);
 
-/** Scrolls to the end, but no farther than keeps the top of a card in view. */
+/** Scrolls towards the end, but stops where the top of the card `keep` would leave the view. */
 function scrollToEnd(keep) {
   scroller.scrollTop = Math.min(scroller.scrollHeight, keep?.offsetTop ?? Infinity);
 }
@@ -91,7 +91,7 @@ byId("newer").onclick = () => {
 };
 byId("stop").onclick = () =>
   attempt("Not stopped", async () => {
-    // The last goes first, or it would start when the one before it is stopped.
+    // Cancel the newest first. Otherwise a queued question would start as soon as the one before it is cancelled.
     for (const card of list.cards.filter((card) => card.is_open && isOwn(card)).reverse()) {
       await post("cancel", card.id);
     }

@@ -1,14 +1,14 @@
-// The question box, with its photos and its spot. What fails to be sent stays in it.
+// The question box, with its photos and its spot. A question that cannot be sent stays in the box.
 
 import { ownPrefix, randomId, sendQuery } from "./api.js";
 import { conversation, expectOwnCard, findCard } from "./chat.js";
 import { attempt, byId, make, makeButton, setImage, setText, showView } from "./dom.js";
 
 const MAX_PHOTO_BYTES = 23 << 20;
-/** A small question goes on after a reload, and has this long to arrive. */
+/** The browser finishes sending a small question even after a reload. We wait this long for that question's card. */
 const ARRIVAL_MS = 3000;
 const input = byId("question");
-/** By its button. Each is a `photo`, or a `spot` in a frame of a `camera`. */
+/** The attachments, keyed by their buttons. Each is a `photo`, or a `spot` in a frame of a `camera`. */
 const attachments = new Map();
 let isSending = false;
 let isLeaving = false;
@@ -86,7 +86,7 @@ async function send() {
   sent.forEach(([button]) => attachments.has(button) && detach(button));
 }
 
-/** Settles the questions that may or may not have arrived. Call it after each poll. */
+/** Checks whether a question that seemed not to be sent has reached the node after all. Call it after each poll. */
 export function update() {
   recoverUnsent();
   const card = failed && findCard(failed.id);
@@ -96,7 +96,7 @@ export function update() {
   failed = null;
 }
 
-/** Gives back a question that a reload has cut off, unless its card has come. */
+/** Puts a question that a reload interrupted back in the box, unless its card shows that it arrived. */
 function recoverUnsent() {
   if (!unsent) return;
   const hasArrived = Boolean(findCard(unsent.id));
@@ -123,7 +123,7 @@ byId("ask").onsubmit = async (event) => {
   byId("send").textContent = "Ask";
   isSending = false;
 };
-// Leaving fails the requests that are running, though a small one still arrives.
+// Leaving the page makes running requests fail, though a small one still arrives. `send` must not restore its draft.
 addEventListener("beforeunload", () => (isLeaving = true));
 addEventListener("pageshow", () => (isLeaving = false));
 byId("attach").onclick = () => byId("photo").click();

@@ -12,12 +12,12 @@ export function makeButton(className, label, onclick) {
   return Object.assign(make("button", className, label), { type: "button", onclick });
 }
 
-/** Leaves equal text alone, which keeps a selection and spares a screen reader. */
+/** Sets the text only if it differs. That keeps a selection, and stops a screen reader from announcing it again. */
 export function setText(node, text) {
   if (node.textContent !== text) node.textContent = text;
 }
 
-/** Keeps one child for each item, so that an update neither flickers nor steals a click. New ones go last. */
+/** Gives `parent` one child per item. Children are reused, to avoid flicker and lost clicks. New ones go last. */
 export function reconcile(parent, items, keyOf, create, update = () => {}) {
   const old = new Map([...parent.children].map((child) => [child.dataset.key, child]));
   for (const item of items) {
@@ -33,7 +33,7 @@ export function showLines(list, lines) {
   reconcile(list, [...new Set(lines.filter(Boolean))], String, (line) => make("li", "", line));
 }
 
-/** Says why something that the operator did has failed, beside the question box, which is always in view. */
+/** Runs an action, and returns whether it worked. An error is shown by the question box, which is always in view. */
 export async function attempt(failure, action) {
   setText(byId("problem"), "");
   try {
@@ -45,7 +45,7 @@ export async function attempt(failure, action) {
   }
 }
 
-/** Shows a file in an image, once it has been decoded. */
+/** Shows a file in an image element, waits until it is decoded, and frees the previous one. */
 export async function setImage(image, file) {
   const old = image.src;
   image.src = URL.createObjectURL(file);

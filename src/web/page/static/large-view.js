@@ -1,4 +1,4 @@
-// One camera, large, in which the operator can point at a spot.
+// The dialog with a large view of one camera, in which the operator can point at a spot.
 
 import { post } from "./api.js";
 import { attachSpot } from "./composer.js";

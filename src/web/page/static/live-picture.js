@@ -1,10 +1,11 @@
-// A camera's picture that renews itself. The age that it shows is its own, and not the camera's newest frame's.
+// A camera's picture that refreshes itself. The age shown is that of the picture on screen, which on a slow link is
+// older than the camera's newest frame.
 
 import { getFile } from "./api.js";
 import { duration, setImage } from "./dom.js";
 import { inTurn } from "./pictures.js";
 
-/** A picture is stale when it is this much older than the camera's newest frame should be. */
+/** A picture is marked as stale once its age exceeds two of the camera's frame intervals by this much. */
 const TOLERANCE_S = 4;
 
 export class LivePicture {
@@ -13,7 +14,7 @@ export class LivePicture {
   #isLoading = false;
   #requested = 0;
 
-  /** `frame` holds the image. The node keeps the frames of one that can be pointed at. */
+  /** `frame` is the element around the image. With `canPoint`, the node holds each frame for pointing. */
   constructor(frame, { intervalMs, canPoint = false }) {
     Object.assign(this, { frame, intervalMs, canPoint });
   }
@@ -22,7 +23,7 @@ export class LivePicture {
   async renew(camera) {
     const { top, bottom, width } = this.frame.getBoundingClientRect();
     const isInView = !document.hidden && width > 0 && bottom > 0 && top < innerHeight;
-    // A stale camera has nothing new, but its last frame must stay held for pointing.
+    // A stale camera has no new frame. With `canPoint` we fetch it anyway, so that the node keeps holding it.
     const hasNews = camera.age_s !== null && (!camera.stale || !this.shown || this.canPoint);
     if (!isInView || !hasNews || this.#isLoading || Math.abs(Date.now() - this.#requested) < this.intervalMs) return;
     this.#isLoading = true;
@@ -30,7 +31,7 @@ export class LivePicture {
     try {
       await inTurn(() => this.#load(query));
     } catch {
-      // The picture in view grows older, which says it.
+      // No message is needed: the age of the picture on screen keeps growing, until it is marked as stale.
     }
     this.#isLoading = false;
   }

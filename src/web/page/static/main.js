@@ -1,4 +1,4 @@
-// Asks the node how things stand, over and over, and hands the answer to each part of the page.
+// Polls the node's state, and hands it to each part of the page.
 
 import { getJson, token } from "./api.js";
 import * as cameras from "./cameras.js";
@@ -13,7 +13,7 @@ import * as search from "./search.js";
 import * as watches from "./watches.js";
 
 const INTERVAL_MS = { answering: 150, visible: 500, hidden: 1000 };
-/** With no news for this long, the page stops showing its state as current. */
+/** If no poll succeeds for this long, the page shows that it is offline. */
 const SILENCE_MS = 4000;
 
 let position = {};

@@ -1,4 +1,4 @@
-// The robot on its map, with the places of what the cards in the page have marked or found.
+// Draws the robot on its map, with a dot for each place that a card in the page has marked or found.
 
 import { getJson } from "./api.js";
 import { byId, reconcile, setText, showView } from "./dom.js";
@@ -22,7 +22,7 @@ async function reload() {
   byId("map-plane").setAttribute("transform", `scale(1 -1) translate(${map.x} ${map.y}) rotate(${map.yaw_deg})`);
 }
 
-/** `pose` is `null` if it is not known now. In the drawing, y runs down. */
+/** Redraws the map. `pose` is `null` if it is unknown. Each y is negated, because SVG's y axis points down. */
 export function update(pose, hasMap) {
   if (hasMap) reload();
   const frame = pose?.frame ?? map?.frame;
@@ -63,7 +63,7 @@ export function update(pose, hasMap) {
   setText(byId("map-caption"), where + dots + rings + limit);
 }
 
-/** In the order of their cards' times. */
+/** The places in this coordinate frame that the page's cards refer to, oldest first. */
 function placesIn(frame) {
   const place = (source) => {
     const place = JSON.parse(source.dataset.place);
@@ -74,7 +74,7 @@ function placesIn(frame) {
   return [...new Map(places.map((place) => [place.key, place])).values()].sort((a, b) => time(a) - time(b));
 }
 
-/** A place comes from a picture, or from a watch whose alerts are folded away. */
+/** Opens what a dot stands for: a picture, or a watch whose alerts are collapsed. */
 function open(source) {
   if (source.matches("figure")) return openPicture(source);
   showView("watches");

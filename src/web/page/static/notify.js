@@ -6,7 +6,7 @@ const sound = byId("sound");
 /** Browsers allow sound only after a click or a key, and notifications only on HTTPS or localhost. */
 let audio = null;
 const canNotify = isSecureContext && "Notification" in globalThis;
-/** By group. It is `null` until the first state, whose unread alerts are not news. */
+/** Each group's unread count at the last poll. It starts as `null`, so that old alerts are not announced on load. */
 let unreadBefore = null;
 
 export function update(groups) {
@@ -24,7 +24,7 @@ export function announce(tag, title, body) {
   try {
     new Notification(title, { tag, body, renotify: true }).onclick = () => focus();
   } catch {
-    // Chrome on Android has only a service worker's notifications. The sound and the title remain.
+    // Chrome on Android allows notifications only from a service worker. The sound and the tab's title still work.
   }
 }
 

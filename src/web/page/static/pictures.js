@@ -1,9 +1,9 @@
-// The pictures of cards: small ones that load as they come into view, and the viewer for the whole.
+// The pictures of cards: thumbnails that load as they come into view, and the viewer that shows one at full size.
 
 import { getFile } from "./api.js";
 import { byId, make, setImage, setText } from "./dom.js";
 
-/** Browsers allow six requests to a host. The rest stay free for questions and the status. */
+/** Browsers allow six requests to a host at once. Pictures take only two, to leave room for questions and polls. */
 const AT_ONCE = 2;
 const SMALL_SIDE = 400;
 const RETRY_MS = 3000;
@@ -12,7 +12,7 @@ const WHOLE_TIME_LIMIT_MS = 60_000;
 const waiting = [];
 let running = 0;
 
-/** Runs a download when it has its turn. */
+/** Runs a download as soon as fewer than `AT_ONCE` others are running. */
 export async function inTurn(download) {
   if (running < AT_ONCE) running += 1;
   else await new Promise((start) => waiting.push(start));
@@ -66,7 +66,7 @@ export async function openPicture(figure) {
   setText(viewer.querySelector("p"), caption.join(" · "));
   viewer.showModal();
   try {
-    // The small one is in the cache, and stands in while the whole one comes over a slow link.
+    // Show the cached thumbnail first, as the full-size picture can take a while on a slow link.
     for (const side of [SMALL_SIDE, null]) {
       const { file } = await getFile(`picture/${digest}`, { side }, WHOLE_TIME_LIMIT_MS);
       if (viewer.dataset.digest === digest) await setImage(image, file);

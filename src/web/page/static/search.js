@@ -5,7 +5,7 @@ import { CardList, isSearch, SEARCH_PREFIX } from "./cards.js";
 import { attempt, byId } from "./dom.js";
 
 const PICTURES = 8;
-/** The pickers have no seconds, and an end includes its whole minute. */
+/** The time pickers have no seconds. This is added to the end of the range, so that it includes its whole minute. */
 const REST_OF_MINUTE_MS = 59_999;
 let findId = null;
 let status = null;
@@ -18,7 +18,7 @@ const matches = new CardList(byId("matches"), {
 
 export function update(state) {
   status = state.status;
-  // Results that were running may have ended unheard.
+  // We have missed updates, so a result that is shown as running may have ended in the meantime.
   if (state.starts_over) {
     for (const list of [found, matches].filter((list) => list.cards.some((card) => card.is_open))) {
       list.clear();
@@ -35,7 +35,7 @@ async function findPictures(text, from, to) {
   found.clear();
   const say = (words) => (byId("found").dataset.empty = words);
   if (!status?.tools.includes("find")) return say("The node keeps no past pictures.");
-  // Pictures that were not ranked by the words would pass for matches.
+  // Without an index, the tool ignores the words, and the operator would mistake its pictures for matches.
   if (text && typeof status.memory?.indexed !== "number") {
     return say(
       "To search pictures by description, the node needs memory.model. Without words, they are found by time.",

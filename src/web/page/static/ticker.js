@@ -1,3 +1,3 @@
-// Browsers slow a hidden tab's timers down to one a minute, but not those of a worker.
+// A worker that drives the page's polling. Browsers slow a hidden tab's timers to one a minute, but not a worker's.
 
 setInterval(() => postMessage(null), 200);

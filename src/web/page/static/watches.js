@@ -5,8 +5,9 @@ import { withNames } from "./cameras.js";
 import { CardList } from "./cards.js";
 import { attempt, byId, clock, duration, make, makeButton, reconcile, setText } from "./dom.js";
 
-/** After Cancel, its button restarts the watch. It rests this long, so that a double click does not. */
+/** Cancel turns into Restart. The button ignores clicks for this long, so that a double click does not do both. */
 const REST_MS = 1500;
+/** The list is not reordered for this long after the operator's last input in it. */
 const STILL_MS = 10_000;
 const panel = byId("watches");
 let lastInput = 0;
@@ -26,7 +27,7 @@ export function groupsOf(state) {
 }
 
 export function update(state, groups, views) {
-  // A watch that has just ended keeps its place until its last alert has come.
+  // A watch that was just cancelled stays in the list for a moment, so that it does not vanish before its last alert.
   const leaving = [...panel.children].filter((node) => node.restsUntil > Date.now()).map((node) => node.group);
   const all = [...groups, ...leaving.filter(({ key }) => groups.every((group) => group.key !== key))];
   reconcile(panel, all, (group) => group.key, create, (node, group) => {
@@ -38,7 +39,7 @@ export function update(state, groups, views) {
     markUnread(node);
   });
   sort();
-  // All watches share their calls, so the pace is said once, for the slowest camera.
+  // All watches share their calls to the model, so the pace is shown only once, for the slowest camera.
   const slowest = ({ cameras }) => Math.max(0, ...cameras.map((camera) => camera.interval_s));
   setText(byId("watch-pace"), state.status.watches.toSorted((a, b) => slowest(b) - slowest(a))[0]?.pace ?? "");
   const choices = [{ topic: "", name: "All" }, ...views];
@@ -103,7 +104,7 @@ function describe(node, { status, alerts }, views) {
   );
   setText(node.querySelector(".count"), alerts?.unread ? `${alerts.unread} unread` : "");
   setText(node.querySelector(".latest"), alerts ? describeAlert(alerts.latest, views) : "No alert so far");
-  // While the alerts are folded away, this stands in for the latest unread one on the map.
+  // While the alerts are collapsed, they have no cards. The summary then puts the latest unread one on the map.
   const summary = node.querySelector("summary");
   if (alerts?.unread_at && !summary.parentElement.open) {
     summary.dataset.place = JSON.stringify({
@@ -155,7 +156,7 @@ function markUnread(node) {
   for (const card of node.list.parent.children) card.classList.toggle("unread", Date.parse(card.card.time) >= since);
 }
 
-/** What needs attention goes first, but nothing moves while the operator is at work in the list. */
+/** Puts the watches that need attention first. Nothing moves while the operator is using the list. */
 function sort() {
   if (panel.matches(":hover") || Date.now() - lastInput < STILL_MS) return;
   const rank = (
@@ -191,7 +192,7 @@ byId("watch").onsubmit = async (event) => {
   event.preventDefault();
   const input = byId("condition");
   const query = { watch: input.value, cameras: byId("watch-camera").value || null };
-  // Terms that are folded away must not apply unseen.
+  // The duration and the hours apply only while their section is expanded, so that hidden values have no effect.
   if (event.target.querySelector("details").open) {
     query.for_s = Number(byId("watch-for").value);
     query.hours = byId("watch-hours").value.trim() || null;

@@ -1,23 +1,33 @@
-//! `lookout watch`.
+//! `lookout watch`. [`WatchCommand`] starts, lists or cancels a node's watches, and prints their alerts.
+//! With `--bag`, it runs one watch over the recording instead, and prints the periods in which the condition held.
+//!
+//! `describe` formats the lines that are printed.
+
+mod describe;
 
 use std::sync::Arc;
 
-use crate::bag::Bag;
-use crate::client::{Client, Inbox, Incoming};
-use crate::engine::{BagPace, Engine, Query, Task};
-use crate::events::{Alert, AlertKind, Period, PeriodKind, Status, WatchStatus, WatchedCameraStatus, new_id};
-use crate::time_spec::{Hours, local_time};
 use anyhow::{Context, ensure};
 use futures::StreamExt;
 use serde::Deserialize;
 
-use crate::command::connection::EngineConnection;
-use crate::command::target::TargetOptions;
-use crate::command::{ask, terminal};
+use super::connection::EngineConnection;
+use super::target::TargetOptions;
+use super::{ask, terminal};
+use crate::bag::Bag;
+use crate::client::{Client, Inbox, Incoming};
+use crate::engine::{BagPace, Engine, Query, Task};
+use crate::events::{Alert, AlertKind, Period, PeriodKind, Status, WatchStatus, new_id};
+use crate::time_spec::Hours;
+use describe::{describe_camera, describe_period, describe_watch};
 
-/// A watch that is tied to this command ends this long after the command is killed.
+pub use describe::describe_alert;
+
+/// The lease of a watch that is not detached. The command keeps renewing it, so if the command is killed, the node ends
+/// the watch after this long.
 const LEASE_S: f64 = 10.0;
 
+/// The arguments of `lookout watch`.
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("action").args(["condition", "list", "cancel"]))]
 pub struct WatchCommand {
@@ -53,13 +63,15 @@ pub struct WatchCommand {
 }
 
 impl WatchCommand {
+    /// Does what the arguments ask for. Following alerts goes on until Ctrl-C or an error.
     pub fn run(self, target: &TargetOptions) -> anyhow::Result<()> {
         if let Some(bag) = target.open_bag()? {
-            return self.look_through(target, bag);
+            return self.watch_bag(target, bag);
         }
         ensure!(!self.as_on_robot, "--as-on-robot needs --bag");
         let connection = EngineConnection::open(target, false)?;
-        let (client, inbox) = (&connection.client, &mut connection.client.listen());
+        let client = &connection.client;
+        let inbox = &mut client.listen();
         connection.run(async {
             if self.list {
                 self.print_list(&fresh_status(inbox).await?)
@@ -75,15 +87,19 @@ impl WatchCommand {
         })
     }
 
+    /// Prints the standing watches, and then the alerts of all of them.
     async fn follow_all(&self, client: &Client, inbox: &mut Inbox) -> anyhow::Result<()> {
+        // Waiting for a status discards alerts, so that is done on a second inbox.
         let standing = fresh_status(&mut client.listen()).await?.watches;
         ensure!(!standing.is_empty(), "no watch is standing; give a condition to start one");
         for watch in &standing {
-            terminal::note(&summary(watch));
+            terminal::note(&describe_watch(watch));
         }
         self.print_alerts(client, inbox, None).await
     }
 
+    /// Starts a watch on the node.
+    /// With `--detach` it prints the watch's id and returns; otherwise it prints the alerts.
     async fn start(&self, client: &Client, inbox: &mut Inbox) -> anyhow::Result<()> {
         if let Some(id) = &self.id {
             ensure!(!is_standing(id, inbox).await?, "a watch {id:?} is standing already");
@@ -102,21 +118,22 @@ impl WatchCommand {
             return Ok(terminal::line(&id)?);
         }
         terminal::note(&format!("Watch {id} has started. Ctrl-C ends it."));
-        let _tied = TiedWatch { client, id: &id };
+        let _cancel_on_exit = CancelWatchOnDrop { client, id: &id };
         self.print_alerts(client, inbox, Some(&id)).await
     }
 
     fn query(&self) -> Query {
         Query {
             watch: Some(self.condition.join(" ")),
-            cameras: Some(self.camera.clone()).filter(|cameras| !cameras.is_empty()),
+            cameras: (!self.camera.is_empty()).then(|| self.camera.clone()),
             for_s: self.for_s,
             hours: self.hours,
             ..Query::default()
         }
     }
 
-    fn look_through(&self, target: &TargetOptions, bag: Arc<Bag>) -> anyhow::Result<()> {
+    /// Runs the watch over a bag, and prints the periods in which the condition held or the watch was blind.
+    fn watch_bag(&self, target: &TargetOptions, bag: Arc<Bag>) -> anyhow::Result<()> {
         ensure!(
             !self.condition.is_empty() && !self.detach && self.id.is_none(),
             "with --bag, give a condition, and neither --id nor --detach"
@@ -124,6 +141,7 @@ impl WatchCommand {
         let Task::Watch(request) = self.query().into_request()?.task else { unreachable!("the query has a `watch`") };
         let pace = if self.as_on_robot { BagPace::AsOnRobot } else { BagPace::Thorough };
         let mut kinds = Vec::new();
+        // The callback cannot fail, so its first error is kept until the watch has finished.
         let mut printed = Ok(());
         let print = |period: Period| {
             kinds.push(period.kind);
@@ -135,61 +153,76 @@ impl WatchCommand {
                 };
             }
         };
-        // It runs to the very end, so that the time after a camera's last frame is listed as blind.
+        // Unlike other subcommands, default to the bag's end and not to its last frame, so that the time after that
+        // frame is listed as blind.
         let until = target.moment(&bag)?.unwrap_or(bag.end());
         let builder = Engine::builder_for_bag(target.config(&[])?, bag.clone(), until);
         let outcome = tokio::runtime::Runtime::new()?
             .block_on(async { anyhow::Ok(builder.start().await?.watch_bag(request, pace, print).await?) });
-        bag.notes().iter().for_each(|note| terminal::warn(note));
+        for note in bag.notes() {
+            terminal::warn(&note);
+        }
         let status = outcome?;
         printed?;
-        [Some(&status.pace), status.advice.as_ref()].into_iter().flatten().for_each(|note| terminal::note(note));
-        let never = match self.for_s {
+        terminal::note(&status.pace);
+        if let Some(advice) = &status.advice {
+            terminal::note(advice);
+        }
+        let never_seen = match self.for_s {
             Some(seconds) => format!("The model never saw it for {seconds} s on end"),
             None => "The model saw it in no frame".into(),
         };
         if kinds.is_empty() {
-            terminal::note(&format!("{never}."));
+            terminal::note(&format!("{never_seen}."));
         } else if !kinds.contains(&PeriodKind::Held) {
-            terminal::note(&format!("{never}, but it may have held while the watch was blind."));
+            terminal::note(&format!("{never_seen}, but it may have held while the watch was blind."));
         }
         Ok(())
     }
 
-    /// Goes on until something stops it, which is always an error: silence must mean "watching".
+    /// Prints the alerts of the watch `id` and renews its lease with each status. Without an id, prints all alerts.
+    ///
+    /// This returns only with an error.
+    /// A user takes silence to mean that nothing was seen, so it must never stop quietly.
     async fn print_alerts(&self, client: &Client, inbox: &mut Inbox, id: Option<&str>) -> anyhow::Result<()> {
         loop {
             match (receive(inbox).await?, id) {
                 (Incoming::Status(_), Some(id)) => client.renew(id)?,
-                (Incoming::Alert(alert), _) => self.show(&alert, id)?,
+                (Incoming::Alert(alert), _) => self.print_alert(&alert, id)?,
                 _ => {}
             }
         }
     }
 
-    fn show(&self, alert: &Alert, id: Option<&str>) -> anyhow::Result<()> {
+    fn print_alert(&self, alert: &Alert, id: Option<&str>) -> anyhow::Result<()> {
         if id.is_some_and(|id| !alert.is_about(id)) {
             return Ok(());
         }
         if self.json {
             terminal::json(alert)?;
         } else {
-            terminal::line(&describe(alert))?;
+            terminal::line(&describe_alert(alert))?;
         }
         ensure!(id.is_none() || alert.kind != AlertKind::Ended, "the watch was cancelled from elsewhere");
         Ok(())
     }
 
     fn print_list(&self, status: &Status) -> anyhow::Result<()> {
-        status.watch_faults.iter().for_each(|fault| terminal::note(fault));
+        for fault in &status.watch_faults {
+            terminal::note(fault);
+        }
         for watch in &status.watches {
             if self.json {
                 terminal::json(watch)?;
                 continue;
             }
-            terminal::line(&summary(watch))?;
-            watch.notes().iter().try_for_each(|note| terminal::line(&format!("  {note}")))?;
-            watch.cameras.iter().try_for_each(|camera| terminal::line(&describe_camera(camera)))?;
+            terminal::line(&describe_watch(watch))?;
+            for note in watch.notes() {
+                terminal::line(&format!("  {note}"))?;
+            }
+            for camera in &watch.cameras {
+                terminal::line(&describe_camera(camera))?;
+            }
         }
         Ok(())
     }
@@ -199,55 +232,7 @@ fn parse_seconds(text: &str) -> Result<f64, &'static str> {
     text.parse().map_err(|_| "give a number of seconds without a unit, such as 30")
 }
 
-fn describe_camera(camera: &WatchedCameraStatus) -> String {
-    let state = match (&camera.blind, camera.holds) {
-        (Some(cause), _) => format!("blind: {}", terminal::brief(cause, 400)),
-        (None, Some(true)) => "holds".into(),
-        (None, Some(false)) => "last seen clear".into(),
-        (None, None) => "no verdict yet".into(),
-    };
-    let WatchedCameraStatus { interval_s, coverage, coverage_over_s, calls, .. } = camera;
-    let mut figures = format!(
-        "{:.1}% of {coverage_over_s} s covered, every {interval_s} s in motion, {calls} calls",
-        coverage * 100.0
-    );
-    if let (Some((width, height)), Some(delay)) = (camera.size, camera.delay_s) {
-        figures += &format!(", examined at {width}x{height} after {delay} s");
-    }
-    format!("  {}  {figures}  ({state})", camera.topic)
-}
-
-fn describe_period(period: &Period) -> String {
-    let Period { camera, from_offset_s, to_offset_s, .. } = period;
-    let kind = if period.kind == PeriodKind::Held { "held" } else { "blind" };
-    let text = terminal::brief(&period.text, 400);
-    format!("{}  {kind:5}  {from_offset_s:.1} to {to_offset_s:.1} s  {camera}: {text}", local_time(period.from))
-}
-
-fn summary(watch: &WatchStatus) -> String {
-    let state = match (&watch.blind, watch.triggered) {
-        _ if watch.off => "outside its hours".into(),
-        (Some(cause), _) => format!("blind: {cause}"),
-        (None, true) => "triggered".into(),
-        (None, false) if watch.cameras.iter().any(|camera| camera.holds == Some(true)) => "seen, and counting".into(),
-        (None, false) => "watching".into(),
-    };
-    format!("{}  {}  ({state})", watch.id, terminal::brief(&watch.condition, 100))
-}
-
-pub fn describe(alert: &Alert) -> String {
-    let condition = terminal::brief(&alert.condition, 100);
-    let text = terminal::brief(&alert.text, 400);
-    let mut particulars: Vec<_> = alert.describe_other_watches().into_iter().chain(alert.camera.clone()).collect();
-    particulars.extend(alert.describe_place());
-    particulars.extend(alert.frame_time.map(|time| format!("seen at {}", local_time(time))));
-    particulars.extend(alert.gap.map(|gap| format!("from {}", local_time(gap.from))));
-    particulars.extend(alert.gap.and_then(|gap| gap.to).map(|to| format!("to {}", local_time(to))));
-    let particulars = if particulars.is_empty() { String::new() } else { format!("  [{}]", particulars.join(", ")) };
-    format!("{}  {:9}  {condition}: {text}{particulars}", local_time(alert.time), alert.kind.name())
-}
-
-/// The latched status may be a second old, and lack a watch that has only just started.
+/// Waits for the node's next status. The last one may be a second old, and lack a watch that has only just started.
 async fn fresh_status(inbox: &mut Inbox) -> anyhow::Result<Status> {
     loop {
         if let Incoming::Status(status) = receive(inbox).await? {
@@ -265,12 +250,12 @@ async fn receive(inbox: &mut Inbox) -> anyhow::Result<Incoming> {
 }
 
 /// Cancels a watch when its command ends, for whatever reason.
-struct TiedWatch<'a> {
+struct CancelWatchOnDrop<'a> {
     client: &'a Client,
     id: &'a str,
 }
 
-impl Drop for TiedWatch<'_> {
+impl Drop for CancelWatchOnDrop<'_> {
     fn drop(&mut self) {
         self.client.cancel(self.id);
     }
