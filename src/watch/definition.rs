@@ -1,4 +1,6 @@
-//! What a watch is for, and what its wording gives away.
+//! The [`Definition`] of a watch: what it looks for, on which cameras and when.
+//!
+//! It also recognises English wording that needs special care: durations, times of day and absences.
 
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -12,53 +14,58 @@ use crate::time_spec::Hours;
 static DURATION: LazyLock<Regex> = LazyLock::new(|| {
     let unit = r"s|secs?|seconds?|mins?|minutes?|h|hrs?|hours?";
     let words = r"seconds|minutes?|an hour|too long|long time|longer than|a while|loiter\w*|linger\w*";
-    any_of(&format!(r"(for|than|over|least) \d[\d.,]* ?({unit})|{words}"))
+    whole_word_regex(&format!(r"(for|than|over|least) \d[\d.,]* ?({unit})|{words}"))
 });
 static TIME_OF_DAY: LazyLock<Regex> = LazyLock::new(|| {
     let words = r"(at|by|during the) night|overnight|tonight|midnight|noon|in the (morning|afternoon|evening)";
-    any_of(&format!(
+    whole_word_regex(&format!(
         r"\d\d?:\d\d|\d\d? ?([ap]\.?m|o'clock)|{words}|(after|outside|out of|during) (\w+ )?hours|night shift"
     ))
 });
 static ABSENCE: LazyLock<Regex> = LazyLock::new(|| {
-    any_of(
+    whole_word_regex(
         r"no|not|\w+n['’]t|none|nobody|nothing|missing|absent|gone|empty|clear|free|un(attended|manned|occupied)|alone",
     )
 });
 
+/// What the user asked a watch to do. It is stored as part of the watches' file.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Definition {
+    /// The name by which users and alerts refer to the watch.
     pub id: String,
+    /// What the model is asked about each picture, such as "a person is in the aisle".
     pub condition: String,
-    /// `None` is all cameras.
+    /// The cameras to watch. `None` means all cameras.
     pub cameras: Option<Vec<String>>,
     /// How long the condition must hold before it raises an alert, in seconds.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub for_s: Option<f64>,
-    /// `None` is all day.
+    /// The hours of the day in which the watch is on. `None` means all day.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hours: Option<Hours>,
-    /// Whether it comes from `watch.conditions`.
+    /// Whether the watch comes from the parameter `watch.conditions`.
     pub is_configured: bool,
 }
 
 impl Definition {
+    /// Defines a watch that does not come from `watch.conditions`. The request's lease is left to the caller.
     pub fn new(id: impl Into<String>, request: WatchRequest) -> Self {
         let WatchRequest { condition, cameras, duration, hours, .. } = request;
         let for_s = duration.map(|duration| duration.as_secs_f64());
         Self { id: id.into(), condition, cameras, for_s, hours, is_configured: false }
     }
 
-    /// Whether both watch for the same, in the same way.
-    pub fn is_like(&self, other: &Self) -> bool {
+    /// Whether the two have the same condition, cameras, duration and hours.
+    pub fn is_equivalent(&self, other: &Self) -> bool {
         *self == Self { id: self.id.clone(), is_configured: self.is_configured, ..other.clone() }
     }
 
+    /// `for_s` as a duration, or zero if it is not set.
     pub fn duration(&self) -> Duration {
         self.for_s.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).unwrap_or_default()
     }
 
-    /// Tells the user if the condition asks of one picture what no picture shows.
+    /// A warning for the user if the condition mentions a duration or a time of day, which no single picture shows.
     pub fn advice(&self) -> Option<String> {
         let (what, field) = match (DURATION.is_match(&self.condition), TIME_OF_DAY.is_match(&self.condition)) {
             (false, false) => return None,
@@ -73,12 +80,12 @@ impl Definition {
     }
 
     /// Whether the condition may be about something that is not there. Only English is recognised.
-    pub fn speaks_of_absence(&self) -> bool {
+    pub fn mentions_absence(&self) -> bool {
         ABSENCE.is_match(&self.condition)
     }
 }
 
-fn any_of(words: &str) -> Regex {
+fn whole_word_regex(words: &str) -> Regex {
     RegexBuilder::new(&format!(r"\b({words})\b")).case_insensitive(true).build().expect("the patterns are valid")
 }
 

@@ -1,4 +1,5 @@
-//! Turns what the sensors and the parameters say into what the monitor takes.
+//! Converts parameters and camera samples into the monitor's input: [`MonitorSettings`], and a [`Round`] with one
+//! [`CameraInput`] per camera. The live driver and the bag driver both use it.
 
 use std::time::Duration;
 
@@ -11,7 +12,8 @@ use crate::sensors::CameraStatus;
 use crate::sensors::keyframes::CameraSamples;
 
 impl Dependencies {
-    pub(super) fn limits(&self) -> MonitorSettings {
+    /// The current values of the parameters that the monitor follows.
+    pub(super) fn monitor_settings(&self) -> MonitorSettings {
         let settings = self.settings();
         let watch = &settings.watch;
         let max_images = self.model.shape(&watch.model.model, settings.max_images).max_images;
@@ -25,7 +27,8 @@ impl Dependencies {
         }
     }
 
-    pub(super) fn round(&self, mut cameras: Vec<CameraInput>, mut samples: CameraSamples, now: Time) -> Round {
+    /// Adds each camera's newest frame, detections and decoding fault from `samples`.
+    pub(super) fn build_round(&self, mut cameras: Vec<CameraInput>, mut samples: CameraSamples, now: Time) -> Round {
         for camera in &mut cameras {
             let sample = samples.remove(&camera.topic).unwrap_or_default();
             let fault = sample.fault.map(|fault| format!("the frames of {} are unusable, as {fault}", camera.topic));
@@ -33,12 +36,16 @@ impl Dependencies {
             camera.newest = sample.newest.map(|newest| newest.frame).zip(sample.fine);
             camera.detected = sample.detected;
         }
-        let absence = if cameras.iter().any(|camera| camera.is_view) {
+        let no_camera_reason = if cameras.iter().any(|camera| camera.is_view) {
             String::new()
         } else {
             self.sensors.cameras.describe_absence()
         };
-        Round { cameras, absence, time_of_day: self.clock.timestamp(now).to_zoned_datetime(TimeZone::system()).time() }
+        Round {
+            cameras,
+            no_camera_reason,
+            time_of_day: self.clock.timestamp(now).to_zoned_datetime(TimeZone::system()).time(),
+        }
     }
 }
 

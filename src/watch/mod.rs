@@ -1,9 +1,20 @@
-//! Standing watches. A watch says how often and how closely it looks, and announces any time that it did not cover.
+//! Watches: conditions that the model checks again and again on the cameras. A watch states how often it looks, and
+//! announces any time that it did not cover. docs/watches.md describes them for users.
 //!
-//! All decisions are made by the `Monitor`, a state machine without input or output. The `Checker` makes the
-//! pictures and the model calls that it asks for. Two drivers join them: [`Watches`] on a robot, and
-//! [`watch_recording`] over a bag.
-//! The [`WatchStore`] keeps the watches over a restart, and a [`Webhook`] may post their alerts.
+//! The [`Monitor`](monitor::Monitor) makes all decisions, and does no input or output. The [`Checker`](check::Checker)
+//! makes the pictures and the model calls that the monitor asks for. Two drivers connect them: [`Watches`] on a robot,
+//! and [`watch_recording`] over a bag.
+//!
+//! - `definition`: a watch's condition, cameras and times.
+//! - `monitor`: the state machine. Its documentation also defines the terms that all these modules use.
+//! - `check`: pictures, prompts and model calls.
+//! - `input`: converts camera samples and parameters into the monitor's input.
+//! - `live`: the driver for a running robot.
+//! - `recorded`: the driver for a bag.
+//! - `periods`: merges the verdicts on a bag into periods.
+//! - `store`: the [`WatchStore`], which keeps watches over a restart.
+//! - `tool`: the [`WatchTool`], with which the model starts a watch.
+//! - `webhook`: the [`Webhook`], which posts alerts to a URL.
 
 mod check;
 mod definition;
@@ -33,7 +44,7 @@ pub use store::{FILE_NAME, WatchStore};
 pub use tool::WatchTool;
 pub use webhook::{Webhook, WebhookConfig};
 
-/// How many watches can stand at once.
+/// How many watches can be active at once.
 pub const MAX_WATCHES: usize = 16;
 
 /// The `watch.` parameters that are fixed at the start.
@@ -45,22 +56,33 @@ pub struct WatchConfig {
     pub calls_per_hour: u32,
     /// Whether the node's cameras were named by the user, rather than discovered.
     pub has_named_cameras: bool,
-    /// Where the watches are stored. Without it, they are not.
+    /// The file in which the watches are stored. `None` turns storing off.
     pub file: Option<PathBuf>,
+    /// Where alerts are posted, if anywhere.
     pub webhook: Option<WebhookConfig>,
 }
 
-/// What the watches work with.
+/// The parts of the engine that the watches use.
 pub struct Dependencies {
+    /// The parameters that are fixed at the start.
     pub config: WatchConfig,
+    /// The parameters that can change while the node runs.
     pub settings: tokio::sync::watch::Receiver<Arc<Settings>>,
+    /// The robot's clock, or the bag's.
     pub clock: Arc<dyn Clock>,
+    /// The model that judges the pictures.
     pub model: Arc<AdaptiveModel>,
+    /// The cameras, TF and the detectors.
     pub sensors: SensorInput,
+    /// Not read by the watches themselves, but needed to build the tool context that makes and measures pictures.
     pub past: Arc<Past>,
+    /// Also part of that tool context.
     pub pictures: Arc<PictureCache>,
+    /// Receives the alerts, the pictures that were sent and the usage of each call.
     pub reporter: Reporter,
+    /// The users' questions, which get the model before the watches do.
     pub queue: Arc<QueryQueue>,
+    /// Runs the watches' background task, and signals shutdown.
     pub tasks: Tasks,
 }
 

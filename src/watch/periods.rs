@@ -1,76 +1,99 @@
-//! Joins the verdicts of a watch over a bag into periods.
+//! Merges the verdicts of a watch over a bag into periods.
+//!
+//! The monitor gives a [`CameraStateEntry`] for each verdict and each lost camera. [`Periods`] joins a camera's
+//! consecutive entries of the same kind into one [`Period`].
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use super::monitor::{Monitor, Stretch};
+use super::monitor::{CameraStateEntry, Monitor};
 use crate::bag::Bag;
 use crate::clock::Time;
 use crate::events::{Period, PeriodKind};
 
-pub struct Periods<'a, Tell> {
+/// Builds the periods of one watch, and passes each to `on_period` as soon as it has ended.
+pub struct Periods<'a, OnPeriod> {
     bag: &'a Bag,
-    tell: Tell,
-    /// The loss of a camera is known at once, and must wait here for the verdicts on its last frames.
-    waiting: Vec<Stretch>,
-    /// The stretch that each camera is in, by its key.
-    current: BTreeMap<String, Stretch>,
-    /// The blind periods that have been told, each with its camera's key.
+    on_period: OnPeriod,
+    /// Entries held back to keep them in time order. The loss of a camera is known at once, before the verdicts on its
+    /// last frames have arrived.
+    waiting: Vec<CameraStateEntry>,
+    /// The entry that began each camera's current state, by camera key.
+    current: BTreeMap<String, CameraStateEntry>,
+    /// The blind periods reported so far, each with its camera's key.
     blind: Vec<(String, RangeInclusive<Time>)>,
 }
 
-impl<'a, Tell: FnMut(Period)> Periods<'a, Tell> {
-    pub fn new(bag: &'a Bag, tell: Tell) -> Self {
-        Self { bag, tell, waiting: Vec::new(), current: BTreeMap::new(), blind: Vec::new() }
+impl<'a, OnPeriod: FnMut(Period)> Periods<'a, OnPeriod> {
+    /// Starts with no periods.
+    pub fn new(bag: &'a Bag, on_period: OnPeriod) -> Self {
+        Self { bag, on_period, waiting: Vec::new(), current: BTreeMap::new(), blind: Vec::new() }
     }
 
-    /// Takes the monitor's new stretches, and tells the periods that they end.
+    /// Takes the monitor's new timeline entries, and reports the periods that they end. The monitor's alerts are
+    /// discarded, as a watch over a bag raises none.
     pub fn take(&mut self, monitor: &mut Monitor) {
-        monitor.take_notices();
-        self.waiting.extend(monitor.take_stretches());
+        monitor.take_alerts();
+        self.waiting.extend(monitor.take_timeline());
         // A loss is dated by the camera's last frame, so it goes after the verdict on that frame.
-        self.waiting.sort_by_key(|stretch| (stretch.from, stretch.kind == Some(PeriodKind::Blind)));
-        let is_in_order = |stretch: &mut Stretch| {
-            monitor.waiting().all(|shot| shot.camera != stretch.key || shot.time > stretch.from)
+        self.waiting.sort_by_key(|entry| (entry.from, entry.kind == Some(PeriodKind::Blind)));
+        let is_final = |entry: &mut CameraStateEntry| {
+            monitor.waiting().all(|picture| picture.camera != entry.key || picture.time > entry.from)
         };
-        for mut stretch in self.waiting.extract_if(.., is_in_order).collect::<Vec<_>>() {
-            let current = self.current.get(&stretch.key);
-            if current.is_some_and(|current| current.kind == stretch.kind) {
+        for mut entry in self.waiting.extract_if(.., is_final).collect::<Vec<_>>() {
+            let current = self.current.get(&entry.key);
+            if current.is_some_and(|current| current.kind == entry.kind) {
                 continue;
             }
-            // A period reaches back to the start of its incident, but into no other period.
-            if let Some(empty) = current.filter(|current| current.kind.is_none()) {
-                stretch.from = stretch.incident_since.unwrap_or(stretch.from).max(empty.from);
+            // With `for_s`, a period is backdated to the start of its incident, but never so far that it overlaps the
+            // previous period.
+            if let Some(current) = current
+                && current.kind.is_none()
+            {
+                entry.from = entry.incident_since.unwrap_or(entry.from).max(current.from);
             }
-            let to = stretch.from;
-            if let Some(ended) = self.current.insert(stretch.key.clone(), stretch) {
+            let to = entry.from;
+            if let Some(ended) = self.current.insert(entry.key.clone(), entry) {
                 self.close(ended, to);
             }
         }
     }
 
-    /// Tells the periods that last until the end, and the parts of the bag that are lost.
+    /// Reports the periods that are still open at `end`, and reports lost parts of the bag as blind periods.
     pub fn finish(mut self, end: Time) {
         for (key, last) in std::mem::take(&mut self.current) {
             let topic = last.topic.clone();
             self.close(last, end);
-            // A lost part makes no camera stale if it is short, or at an end of the bag.
-            for (lost, text) in self.bag.lost_frames(Some(&topic), &(self.bag.start()..end + Duration::from_nanos(1))) {
+            // The monitor does not notice a lost part that is short or lies at either end of the bag, as no camera goes
+            // stale then.
+            let whole_bag = self.bag.start()..end + Duration::from_nanos(1);
+            for (lost, text) in self.bag.lost_frames(Some(&topic), &whole_bag) {
                 let (from, to) = lost.into_inner();
-                if !self.blind.iter().any(|(of, span)| *of == key && *span.start() <= to && from <= *span.end()) {
-                    self.close(Stretch { text, ..Stretch::new(&key, &topic, from, Some(PeriodKind::Blind)) }, to);
+                let is_reported = self
+                    .blind
+                    .iter()
+                    .any(|(camera, span)| *camera == key && *span.start() <= to && from <= *span.end());
+                if !is_reported {
+                    self.close(
+                        CameraStateEntry { text, ..CameraStateEntry::new(&key, &topic, from, Some(PeriodKind::Blind)) },
+                        to,
+                    );
                 }
             }
         }
     }
 
-    fn close(&mut self, Stretch { key, topic, from, kind, text, evidence, incident_since }: Stretch, to: Time) {
+    fn close(
+        &mut self,
+        CameraStateEntry { key, topic, from, kind, text, evidence, incident_since }: CameraStateEntry,
+        to: Time,
+    ) {
         let Some(kind) = kind else { return };
         if kind == PeriodKind::Blind {
             self.blind.push((key, from..=to));
         }
-        (self.tell)(Period {
+        (self.on_period)(Period {
             kind,
             camera: topic,
             from: from.as_timestamp(),

@@ -1,5 +1,7 @@
-//! A watch over a bag.
-//! It drives the same monitor as a robot does, on the bag's time, and tells periods in the place of alerts.
+//! Runs a watch over a bag.
+//!
+//! [`watch_recording`] drives the same [`Monitor`] as a robot does, but on the bag's time, and reports periods instead
+//! of alerts. [`BagPace`] chooses whether the robot's limits apply.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,11 +23,12 @@ use crate::sensors::Transforms;
 use crate::sensors::keyframes::SAMPLE_INTERVAL;
 
 /// More calls an hour than any bag can use.
-const NO_BUDGET: u32 = 1_000_000_000;
-/// Without a budget, frames still wait this long for others to share their call, as each call takes real time.
-const BATCHING: Duration = Duration::from_secs(8);
+const UNLIMITED_BUDGET: u32 = 1_000_000_000;
+/// With [`BagPace::Thorough`], a frame waits up to this much bag time for others to share its call. Calls are unlimited
+/// then, but each still takes real time.
+const BATCH_WAIT: Duration = Duration::from_secs(8);
 
-/// After this many failed calls in a row, the rest of the bag would only be blind.
+/// The watch gives up after this many failed calls in a row, as the rest of the bag would only be reported as blind.
 const MAX_FAILURES: usize = 3;
 
 /// How closely a bag is watched.
@@ -37,35 +40,36 @@ pub enum BagPace {
     AsOnRobot,
 }
 
-/// Tells each period in which the condition held, or could not be judged, as soon as it has ended. It returns
-/// the watch's last status.
+/// Watches a bag from its start to the engine's current time, and returns the watch's final status.
+///
+/// `on_period` gets each period in which the condition held, or could not be judged, as soon as that period has ended.
 pub async fn watch_recording(
-    with: Arc<Dependencies>,
+    deps: Arc<Dependencies>,
     recording: &Arc<Recording>,
     mut request: WatchRequest,
     pace: BagPace,
-    tell: impl FnMut(Period),
+    on_period: impl FnMut(Period),
 ) -> Result<WatchStatus, Failure> {
     request.validate()?;
     let names = request.cameras.take();
-    let cameras = with.sensors.cameras.select(names.as_deref());
+    let cameras = deps.sensors.cameras.select(names.as_deref());
     if cameras.map_err(|error| Failure::new(ErrorCode::UnknownCamera, error))?.is_empty() {
-        return Err(Failure::new(ErrorCode::NoEvidence, with.sensors.cameras.describe_absence()));
+        return Err(Failure::new(ErrorCode::NoEvidence, deps.sensors.cameras.describe_absence()));
     }
-    let (start, end) = (recording.after_start_up(recording.bag.start()), with.clock.now());
-    let limits = match pace {
-        BagPace::Thorough => MonitorSettings { calls_per_hour: NO_BUDGET, ..with.limits() },
-        BagPace::AsOnRobot => with.limits(),
+    let (start, end) = (recording.after_start_up(recording.bag.start()), deps.clock.now());
+    let settings = match pace {
+        BagPace::Thorough => MonitorSettings { calls_per_hour: UNLIMITED_BUDGET, ..deps.monitor_settings() },
+        BagPace::AsOnRobot => deps.monitor_settings(),
     };
-    let budget = CallBudget::full(limits.calls_per_hour, start);
-    let mut monitor = Monitor::new(limits, names.is_some() || with.config.has_named_cameras, budget, start);
+    let budget = CallBudget::full(settings.calls_per_hour, start);
+    let mut monitor = Monitor::new(settings, names.is_some() || deps.config.has_named_cameras, budget, start);
     monitor.add(Definition::new(new_id(), request), start);
     let mut replay =
-        Replay { with: with.clone(), monitor, checker: Checker::new(with.clone()), pace, now: start, under_way: None };
-    let mut periods = Periods::new(&recording.bag, tell);
+        Replay { deps: deps.clone(), monitor, checker: Checker::new(deps.clone()), pace, now: start, in_flight: None };
+    let mut periods = Periods::new(&recording.bag, on_period);
 
-    let (sensors, steps) = recording.play(start..=end, names, Duration::ZERO).await;
-    let outcome = replay.play(steps, &sensors.robot.transforms, |monitor| periods.take(monitor)).await;
+    let (sensors, rounds) = recording.play(start..=end, names, Duration::ZERO).await;
+    let outcome = replay.play(rounds, &sensors.robot.transforms, |monitor| periods.take(monitor)).await;
     periods.finish(if outcome.is_ok() { end } else { replay.now.min(end) });
     outcome?;
 
@@ -84,40 +88,48 @@ pub async fn watch_recording(
     Ok(status)
 }
 
+/// Feeds a bag's frames to the monitor, and makes the calls that the monitor asks for.
 struct Replay {
-    with: Arc<Dependencies>,
+    deps: Arc<Dependencies>,
     monitor: Monitor,
     checker: Checker,
     pace: BagPace,
     now: Time,
-    /// A call that has been made, with its outcome, how long it took and when it began. The monitor hears of it once
-    /// that much of the bag has passed.
-    under_way: Option<(WatchCall, CallOutcome, Duration, Time)>,
+    in_flight: Option<InFlightCall>,
+}
+
+/// A call that the model has already answered. The monitor gets the outcome only once `took` has passed in the bag.
+struct InFlightCall {
+    call: WatchCall,
+    outcome: CallOutcome,
+    took: Duration,
+    began: Time,
 }
 
 impl Replay {
-    /// `after_step` gets the monitor whenever that may have something to tell.
+    /// Runs until the bag has ended and no picture is waiting. `after_round` is called after each round, to collect the
+    /// monitor's output.
     async fn play(
         &mut self,
-        steps: impl Stream<Item = PlaybackRound>,
+        rounds: impl Stream<Item = PlaybackRound>,
         tf: &Transforms,
-        mut after_step: impl FnMut(&mut Monitor),
+        mut after_round: impl FnMut(&mut Monitor),
     ) -> Result<(), Failure> {
-        let mut steps = std::pin::pin!(steps.fuse());
+        let mut rounds = std::pin::pin!(rounds.fuse());
         loop {
-            let step = steps.next().await;
-            let is_at_end = step.is_none();
-            if let Some(PlaybackRound { time, cameras, samples }) = step {
-                // The last few steps all have the time of the end.
+            let round = rounds.next().await;
+            let is_at_end = round.is_none();
+            if let Some(PlaybackRound { time, cameras, samples }) = round {
+                // The last few rounds all carry the bag's end time, and our time must not go back to it.
                 self.now = self.now.max(time);
                 let cameras =
                     cameras.into_iter().map(|camera| CameraInput { is_view: true, ..camera.into() }).collect();
-                self.monitor.take_round(self.with.round(cameras, samples, self.now), self.now);
+                self.monitor.take_round(self.deps.build_round(cameras, samples, self.now), self.now);
             } else if self.monitor.waiting().next().is_none() {
                 return Ok(());
             }
             let outcome = self.make_calls(tf, is_at_end).await;
-            after_step(&mut self.monitor);
+            after_round(&mut self.monitor);
             outcome?;
             self.now = self.now + SAMPLE_INTERVAL;
         }
@@ -126,13 +138,14 @@ impl Replay {
     /// Makes the calls that are due. Unlike a robot's watch, it gives up if the model keeps failing.
     async fn make_calls(&mut self, tf: &Transforms, is_at_end: bool) -> Result<(), Failure> {
         loop {
-            self.checker.take_orders(&mut self.monitor, tf);
-            if let Some((call, outcome, took, _)) =
-                self.under_way.take_if(|(_, _, took, began)| *began + *took <= self.now)
-            {
+            self.checker.start_picture_jobs(&mut self.monitor, tf);
+            let finished = self.in_flight.take_if(|call| call.began + call.took <= self.now);
+            if let Some(InFlightCall { call, outcome, took, .. }) = finished {
                 let error = if let CallOutcome::Failed(error, _) = &outcome { Some(error.clone()) } else { None };
                 self.monitor.end_call(call, outcome, took, self.now);
-                if let Some(error) = error.filter(|_| self.monitor.failures() >= MAX_FAILURES) {
+                if let Some(error) = error
+                    && self.monitor.failures() >= MAX_FAILURES
+                {
                     return Err(error.into());
                 }
             }
@@ -140,28 +153,36 @@ impl Replay {
                 return Ok(());
             }
             let Some(call) = self.monitor.next_call(false, self.now) else { return Ok(()) };
-            self.checker.take_orders(&mut self.monitor, tf);
-            // Nothing is waiting to happen, so a slow call gets all of `llm.timeout_s`.
+            self.checker.start_picture_jobs(&mut self.monitor, tf);
+            // No live alert is held up by a slow call here, so the call gets all of `llm.timeout_s`.
             let call = WatchCall { usual_time: None, ..call };
             let (outcome, took) = self.make_with_retries(&call).await;
             let took = if self.pace == BagPace::Thorough { Duration::ZERO } else { took };
-            self.under_way = Some((call, outcome, took, self.now));
+            self.in_flight = Some(InFlightCall { call, outcome, took, began: self.now });
         }
     }
 
     fn is_worth_a_call(&self) -> bool {
-        self.monitor.has_full_call()
-            || self.monitor.waiting().any(|shot| shot.is_urgent || self.now.since(shot.picked_at) >= BATCHING)
+        self.monitor.has_full_batch()
+            || self
+                .monitor
+                .waiting()
+                .any(|picture| picture.is_urgent || self.now.since(picture.picked_at) >= BATCH_WAIT)
     }
 
     async fn make_with_retries(&self, call: &WatchCall) -> (CallOutcome, Duration) {
         let mut retries = Retries::default();
-        let deadline = Instant::now() + self.with.settings().model_timeout;
+        let deadline = Instant::now() + self.deps.settings().model_timeout;
         loop {
-            let (outcome, took) = self.checker.make(call, || false).await;
-            let delay = if let CallOutcome::Failed(error, _) = &outcome { retries.after(error) } else { None };
-            let Some(delay) = delay.filter(|delay| Instant::now() + *delay < deadline) else { return (outcome, took) };
-            tokio::time::sleep(delay).await;
+            let (outcome, took) = self.checker.make_call(call, || false).await;
+            if let CallOutcome::Failed(error, _) = &outcome
+                && let Some(delay) = retries.after(error)
+                && Instant::now() + delay < deadline
+            {
+                tokio::time::sleep(delay).await;
+            } else {
+                return (outcome, took);
+            }
         }
     }
 }

@@ -1,4 +1,6 @@
-//! Keeps the standing watches and their budget in a file, so that they outlive the node.
+//! Keeps the watches and their call budget in a JSON file, so that they survive a restart.
+//!
+//! The [`WatchStore`] reads and writes [`SavedWatches`]: a [`StoredWatch`] for each watch, and a [`StoredBudget`].
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
@@ -12,6 +14,7 @@ use super::definition::Definition;
 use crate::frame::Region;
 use crate::storage::private_file;
 
+/// The name of the file in which the watches are stored.
 pub const FILE_NAME: &str = "watches.json";
 const VERSION: u32 = 1;
 
@@ -22,15 +25,17 @@ struct WatchesFile<T> {
     contents: T,
 }
 
+/// The contents of the file.
 #[derive(Default, Serialize, Deserialize)]
 pub struct SavedWatches {
+    /// Every watch that has no lease.
     pub watches: Vec<StoredWatch>,
-    /// `None` if it is unspent, and as it was configured.
+    /// `None` if the budget is full and `watch.calls_per_hour` has not been changed since the start.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub budget: Option<StoredBudget>,
 }
 
-/// A watch, and how far it had come.
+/// A watch and its progress. [`WatchProgress`](super::monitor::WatchProgress) explains the fields.
 #[derive(Serialize, Deserialize)]
 pub struct StoredWatch {
     #[serde(flatten)]
@@ -45,22 +50,25 @@ pub struct StoredWatch {
     pub is_stop_announced: bool,
 }
 
+/// The state of the call budget, stored so that a restart grants no extra calls.
 #[derive(Serialize, Deserialize)]
 pub struct StoredBudget {
-    /// The budget in use, and the one that the node was started with.
+    /// The budget in use, which may have been set while the node ran.
     pub calls_per_hour: u32,
+    /// The budget that the node was started with.
     pub configured: u32,
     /// How many calls had been saved up at `time`.
     pub calls_saved: f64,
     pub time: Timestamp,
 }
 
+/// Reads the file once at the start, and rewrites it on each save. Failures are reported by [`Self::fault`].
 #[derive(Default)]
 pub struct WatchStore {
     /// `None` if nothing is stored, or the file could not be read.
     path: Option<PathBuf>,
     contents: SavedWatches,
-    /// Why the file could not be read. It is then left as it is, as it may hold watches.
+    /// Why the file could not be read. Such a file is never overwritten, as it may still hold the user's watches.
     unreadable: Option<String>,
     write_fault: Mutex<Option<String>>,
     /// Held during a write, so that an older state cannot overtake a newer one.
@@ -68,20 +76,24 @@ pub struct WatchStore {
 }
 
 impl WatchStore {
+    /// Reads the file, which need not exist. Without a path, the store is empty and saves nothing.
     pub fn open(path: Option<PathBuf>) -> Self {
         let Some(path) = path else { return Self::default() };
         match read(&path) {
             Ok(contents) => Self { path: Some(path), contents, ..Self::default() },
             Err(error) => {
-                let fault =
-                    format!("cannot read the stored watches in {}: {error}; mend or remove that file", path.display());
+                let fault = format!(
+                    "cannot read the stored watches in {}: {error}; repair or remove that file",
+                    path.display()
+                );
                 tracing::error!("{fault}");
                 Self { unreadable: Some(fault), ..Self::default() }
             }
         }
     }
 
-    /// The budget that was set while the node last ran. It holds until the node is started with a new one.
+    /// The budget that was set at run time during the last run, if any. It is ignored once the node is started
+    /// with a different `configured` value.
     pub fn changed_budget(&self, configured: u32) -> Option<u32> {
         let stored = self.contents.budget.as_ref()?;
         (stored.configured == configured && stored.calls_per_hour != configured).then_some(stored.calls_per_hour)
@@ -92,10 +104,12 @@ impl WatchStore {
         std::mem::take(&mut self.contents)
     }
 
+    /// Why the file could not be read, or why the last write failed.
     pub fn fault(&self) -> Option<String> {
         self.unreadable.clone().or_else(|| self.write_fault.lock().clone())
     }
 
+    /// Writes the file. `contents` is called only once any earlier write has finished, so it gives the newest state.
     pub async fn save(&self, contents: impl FnOnce() -> SavedWatches) {
         let Some(path) = self.path.clone() else { return };
         let writing = self.writing.clone().lock_owned().await;

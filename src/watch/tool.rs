@@ -1,4 +1,4 @@
-//! The tool with which the model starts a watch.
+//! The [`WatchTool`], with which the model starts a watch when a user asks for one.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,6 +12,7 @@ use crate::events::new_id;
 use crate::message::Content;
 use crate::tools::{Context, Tool};
 
+/// The `watch` tool. If an equivalent watch exists, the tool names it and starts no second one.
 pub struct WatchTool(pub Arc<Watches>);
 
 #[derive(Deserialize, JsonSchema)]
@@ -39,7 +40,10 @@ impl Tool for WatchTool {
 
     async fn call(&self, arguments: WatchArguments, context: &Context) -> anyhow::Result<Content> {
         let cameras = match arguments.camera.filter(|camera| !camera.trim().is_empty()) {
-            Some(name) => Some(context.cameras.select(Some(&[name]))?.into_iter().map(|camera| camera.topic).collect()),
+            Some(name) => {
+                let selected = context.cameras.select(Some(&[name]))?;
+                Some(selected.into_iter().map(|camera| camera.topic).collect())
+            }
             None => None,
         };
         let mut request = WatchRequest {
@@ -50,9 +54,10 @@ impl Tool for WatchTool {
             lease: None,
         };
         request.validate()?;
-        if let Some(id) = self.0.find_like(&request) {
+        if let Some(id) = self.0.find_equivalent(&request) {
             return Ok(format!("Watch {id} is standing already: {}", request.condition).into());
         }
-        Ok(self.0.add(&new_id(), request, Some(context.timeout)).await?.acknowledgement.into())
+        let started = self.0.add(&new_id(), request, Some(context.timeout)).await?;
+        Ok(started.acknowledgement.into())
     }
 }

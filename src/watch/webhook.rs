@@ -1,4 +1,6 @@
-//! Posts alerts to a URL, in order, and goes on trying through an outage.
+//! Posts alerts to a URL, in order, and keeps retrying through an outage.
+//!
+//! The [`Webhook`] listens for alerts and puts them in an [`Outbox`]. A background [`Poster`] sends them one by one.
 
 use std::collections::VecDeque;
 use std::fmt;
@@ -22,11 +24,12 @@ use crate::sensors::{PictureBudget, PictureShelf};
 /// Past this many waiting alerts, the oldest are dropped.
 const MAX_ALERTS: usize = 1000;
 const POST_TIMEOUT: Duration = Duration::from_secs(30);
-const PAUSES: ExponentialBuilder =
+const BACKOFF: ExponentialBuilder =
     ExponentialBuilder::new().with_max_delay(Duration::from_secs(30)).without_max_times();
 /// How long the last alerts may hold up a shutdown.
-const LAST_CHANCE: Duration = Duration::from_secs(1);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(1);
 
+/// A [`Listener`] that queues each alert for posting. Dropping it stops the posting.
 #[derive(Clone)]
 pub struct WebhookConfig {
     /// A secret, as anyone who has it can post.
@@ -53,16 +56,18 @@ struct Outbox {
     /// The pictures of the waiting alerts, by the alerts' numbers. In a long outage, the oldest alerts lose theirs.
     pictures: PictureShelf<u64, KeptImage>,
     last_number: u64,
-    /// How many alerts were dropped since the last post.
+    /// How many alerts were evicted or refused since the last successful post.
     dropped: usize,
 }
 
 enum PostError {
     /// Another try may succeed.
-    Passing(String),
+    Transient(String),
+    /// The server rejected the request, and would reject it again.
     Refused(StatusCode),
 }
 
+/// The background task that empties the outbox.
 struct Poster {
     config: WebhookConfig,
     http: reqwest::Client,
@@ -71,6 +76,7 @@ struct Poster {
 }
 
 impl Webhook {
+    /// Starts the background task. The pictures of waiting alerts count against `budget`.
     pub fn start(config: WebhookConfig, budget: &PictureBudget) -> reqwest::Result<Arc<Self>> {
         let outbox = watch::Sender::new(Outbox {
             waiting: VecDeque::new(),
@@ -93,7 +99,7 @@ impl Webhook {
     pub async fn close(&self) {
         let mut outbox = self.outbox.subscribe();
         let is_sent =
-            tokio::time::timeout(LAST_CHANCE, outbox.wait_for(|outbox| outbox.waiting.is_empty())).await.is_ok();
+            tokio::time::timeout(SHUTDOWN_TIMEOUT, outbox.wait_for(|outbox| outbox.waiting.is_empty())).await.is_ok();
         if !is_sent {
             tracing::warn!("{} alerts were not posted to the webhook", self.outbox.borrow().waiting.len());
         }
@@ -111,7 +117,7 @@ impl Listener for Webhook {
 impl Outbox {
     fn push(&mut self, alert: Alert, image: Option<Image>) {
         if self.waiting.len() >= MAX_ALERTS {
-            // The first may be on its way.
+            // Evict the second oldest, as the oldest may be being posted right now.
             self.waiting.remove(1);
             self.dropped += 1;
         }
@@ -130,7 +136,7 @@ impl Outbox {
 impl Poster {
     async fn run(self) {
         let mut outbox = self.outbox.subscribe();
-        let mut pauses = PAUSES.build();
+        let mut backoff = BACKOFF.build();
         loop {
             let next = outbox.wait_for(|outbox| !outbox.waiting.is_empty()).await;
             let Ok(((alert, image), dropped)) = next.map(|outbox| (outbox.first(), outbox.dropped)) else { return };
@@ -143,20 +149,21 @@ impl Poster {
                 Ok(()) => {
                     *self.fault.lock() = None;
                     self.pop(|count| count - dropped);
-                    pauses = PAUSES.build();
+                    backoff = BACKOFF.build();
                 }
                 Err(PostError::Refused(status)) => {
                     self.set_fault(format!("the webhook refused an alert with HTTP {status}"));
                     self.pop(|count| count + 1);
                 }
-                Err(PostError::Passing(cause)) => {
+                Err(PostError::Transient(cause)) => {
                     self.set_fault(format!("cannot post to the webhook: {cause}"));
-                    tokio::time::sleep(pauses.next().unwrap_or_default()).await;
+                    tokio::time::sleep(backoff.next().unwrap_or_default()).await;
                 }
             }
         }
     }
 
+    /// Removes the oldest alert and its picture. `new_dropped` computes the new `dropped` count from the current one.
     fn pop(&self, new_dropped: impl FnOnce(usize) -> usize) {
         self.outbox.send_modify(|outbox| {
             if let Some((posted, _)) = outbox.waiting.pop_front() {
@@ -168,40 +175,43 @@ impl Poster {
 
     async fn post(&self, alert: &Alert, image: Option<&Image>, dropped: usize) -> Result<(), PostError> {
         let request = self.http.post(self.config.url.clone()).json(&body(&self.config.node, alert, image, dropped));
-        // The library's own words for an error can hold the URL.
-        let status = request.timeout(POST_TIMEOUT).send().await.map(|response| response.status()).map_err(|error| {
-            PostError::Passing(if error.is_timeout() { "it does not answer" } else { "it cannot be reached" }.into())
-        })?;
+        // reqwest's error messages can contain the URL, which is a secret, so they are not passed on.
+        let status = match request.timeout(POST_TIMEOUT).send().await {
+            Ok(response) => response.status(),
+            Err(error) if error.is_timeout() => return Err(PostError::Transient("it does not answer".into())),
+            Err(_) => return Err(PostError::Transient("it cannot be reached".into())),
+        };
         match status {
             _ if status.is_success() => Ok(()),
             StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS => {
-                Err(PostError::Passing(format!("HTTP {status}")))
+                Err(PostError::Transient(format!("HTTP {status}")))
             }
-            _ if status.is_server_error() => Err(PostError::Passing(format!("HTTP {status}"))),
+            _ if status.is_server_error() => Err(PostError::Transient(format!("HTTP {status}"))),
             _ => Err(PostError::Refused(status)),
         }
     }
 
     fn set_fault(&self, fault: String) {
-        if self.fault.lock().replace(fault.clone()).is_none_or(|earlier| earlier != fault) {
+        let earlier = self.fault.lock().replace(fault.clone());
+        if earlier.as_ref() != Some(&fault) {
             tracing::warn!("{fault}");
         }
     }
 }
 
-/// Slack and its like show `text`, and pass over the other fields.
+/// The JSON to post. Slack and similar services show `text`, and ignore the other fields.
 fn body(node: &str, alert: &Alert, image: Option<&Image>, dropped: usize) -> Value {
     let camera = alert.camera.as_ref().map(|camera| format!(" on {camera}")).unwrap_or_default();
     let time = alert.frame_time.unwrap_or(alert.time).strftime("%F %T UTC");
     let mut text =
         format!("{node}: \"{}\" is {}{camera} at {time}: {}", alert.condition, alert.kind.name(), alert.text);
-    text.extend(
-        alert.describe_place().into_iter().chain(alert.describe_other_watches()).map(|words| format!(" ({words})")),
-    );
+    for remark in [alert.describe_place(), alert.describe_other_watches()].into_iter().flatten() {
+        text += &format!(" ({remark})");
+    }
     if dropped > 0 {
         text += &format!(" ({dropped} other alerts could not be posted)");
     }
-    // Unescaped, a model's words could be a link or call a whole channel.
+    // Without escaping, the model's words could form a link or notify a whole channel.
     let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('@', "@\u{200b}");
     let image =
         image.map(|image| format!("data:{};base64,{}", image.kind().mime(), BASE64_STANDARD.encode(image.data())));

@@ -1,12 +1,13 @@
-//! The test pictures that show whether a model can judge several pictures and conditions in one call.
+//! The eye test: drawn pictures with known answers, which show whether a model can judge several pictures and
+//! conditions in one call. [`pictures`] and [`conditions`] make up the test, and [`grade`] gives its [`TestResult`].
 //!
-//! Each has a few small shapes among clutter. Some have the right colour with the wrong shape, so
-//! a model passes only if it looks at each picture and keeps them apart.
+//! Each picture has two small shapes among clutter. Some have the right colour but the wrong shape, so a model passes
+//! only if it looks at each picture and does not mix them up.
 
 use glam::DVec2;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::form::Answers;
+use super::prompt::Answers;
 use crate::frame::{Canvas, Colour, FileFormat};
 use crate::message::Image;
 use crate::watch::monitor::TestResult;
@@ -21,12 +22,13 @@ const RED: Colour = [220, 20, 20];
 const BLUE: Colour = [20, 50, 220];
 const YELLOW: Colour = [250, 220, 0];
 
-const SOUGHT: [(&str, Shape); 3] = [
+/// Each condition of the test, with the shape that makes it true.
+const TARGETS: [(&str, Shape); 3] = [
     ("a red circle is in view", Shape::Circle(RED)),
     ("a blue triangle is in view", Shape::Triangle(BLUE)),
     ("a yellow circle is in view", Shape::Circle(YELLOW)),
 ];
-/// The shapes of each picture. They repeat after a number of pictures that no usual call has.
+/// The shapes in each picture. The list repeats after seven, which is not a usual number of pictures for a call.
 const SCENES: [[Shape; 2]; 7] = [
     [Shape::Triangle(BLUE), Shape::Triangle(YELLOW)],
     [Shape::Circle(BLUE), Shape::Circle(RED)],
@@ -40,10 +42,12 @@ const SCENES: [[Shape; 2]; 7] = [
 const RADIUS: f64 = 0.05;
 const ASPECT: DVec2 = DVec2::new(1.0, 0.75);
 
+/// The conditions to ask about each test picture.
 pub fn conditions() -> Vec<String> {
-    SOUGHT.iter().map(|(condition, _)| (*condition).to_owned()).collect()
+    TARGETS.iter().map(|(condition, _)| (*condition).to_owned()).collect()
 }
 
+/// Draws the first `count` test pictures, which are the same every time.
 pub fn pictures(count: usize, width: u32, format: FileFormat) -> Vec<Image> {
     let picture = |index: usize| {
         let mut image = Image::encode(&draw(index, width).finish(), format);
@@ -55,12 +59,12 @@ pub fn pictures(count: usize, width: u32, format: FileFormat) -> Vec<Image> {
     (0..count).map(picture).collect()
 }
 
-/// A model passes if every answer is right. Its boxes count if each lies on its shape, and is not much larger.
-pub fn mark(count: usize, answers: &Answers) -> TestResult {
+/// A model passes if every answer is right. Its boxes are trusted if each lies on its shape and is not much larger.
+pub fn grade(count: usize, answers: &Answers) -> TestResult {
     let mut gives_boxes = true;
     for picture in 0..count {
-        for (condition, (_, sought)) in SOUGHT.iter().enumerate() {
-            let centre = shapes(picture).find(|(shape, _)| shape == sought).map(|(_, centre)| centre);
+        for (condition, (_, target)) in TARGETS.iter().enumerate() {
+            let centre = shapes(picture).find(|(shape, _)| shape == target).map(|(_, centre)| centre);
             let answer = answers.get(&(picture, condition));
             if answer.and_then(|answer| answer.holds) != Some(centre.is_some()) {
                 return TestResult::Failed;
@@ -76,7 +80,7 @@ pub fn mark(count: usize, answers: &Answers) -> TestResult {
     TestResult::Passed { gives_boxes }
 }
 
-/// A picture's shapes with their centres, in shares of its width. One is in each half, so that they never touch.
+/// A picture's shapes with their centres, as fractions of its width. One is in each half, so that they never touch.
 fn shapes(picture: usize) -> impl Iterator<Item = (Shape, DVec2)> {
     let place = move |(half, shape): (usize, Shape)| {
         let [x, y] = [0, 1].map(|axis| random(picture, half * 2 + axis));

@@ -1,12 +1,17 @@
-//! Carries out what the monitor decides: it makes the pictures, and the calls to the model.
+//! Carries out the monitor's decisions: makes the pictures, and calls the model.
 //!
-//! The [`Checker`] holds the `Prepared` pictures of the waiting shots. For each call it fills in a
-//! `Form`, with those or with the `eye_test`, has the `Asker` send it, and turns the answers into findings.
+//! The [`Checker`] holds a [`PreparedPicture`] for each picture in the monitor's queue. For each call it builds a
+//! [`CheckPrompt`], has the [`ModelCaller`] send it, and turns the answers into [`PictureResult`]s.
+//!
+//! - `pictures`: encodes frames and close-ups, draws boxes and measures positions.
+//! - `prompt`: writes the prompt and parses the reply.
+//! - `caller`: sends one request, with a timeout, a resend and a token cap.
+//! - `eye_test`: draws the pictures that test the model, and grades its answers.
 
-mod ask;
+mod caller;
 mod eye_test;
-mod form;
 mod pictures;
+mod prompt;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,8 +22,8 @@ use parking_lot::Mutex;
 
 use super::Dependencies;
 use super::monitor::{
-    AlertPicture, CallOutcome, CallPurpose, CauseKind, Finding, Monitor, PictureCheck, Shot, Verdict, WatchCall,
-    WatchNumber,
+    AlertPicture, CallOutcome, CallPurpose, CauseKind, Monitor, PictureCheck, PictureResult, QueuedPicture, Verdict,
+    WatchCall, WatchNumber,
 };
 use crate::agent::Settings;
 use crate::blocking::off_thread;
@@ -28,37 +33,41 @@ use crate::message::{Content, Image};
 use crate::sensors::Transforms;
 use crate::text::rounded;
 use crate::tools::{Context, Style};
-use ask::Asker;
-use form::{Answers, Form, FormAnswer};
-use pictures::{PendingPictures, Prepared};
+use caller::ModelCaller;
+use pictures::{PendingPictures, PreparedPicture};
+use prompt::{Answers, CheckPrompt, ParsedAnswer};
 
+/// Makes the pictures and the model calls that a [`Monitor`] asks for.
 pub struct Checker {
-    with: Arc<Dependencies>,
-    /// By the id of the whole frame's shot.
+    deps: Arc<Dependencies>,
+    /// The pictures of each waiting frame, by the id of the whole frame's [`QueuedPicture`].
     pictures: Mutex<BTreeMap<u64, PendingPictures>>,
-    asker: Asker,
+    caller: ModelCaller,
 }
 
 impl Checker {
-    pub fn new(with: Arc<Dependencies>) -> Self {
-        Self { with, pictures: Mutex::default(), asker: Asker::default() }
+    /// A checker with no pictures yet.
+    pub fn new(deps: Arc<Dependencies>) -> Self {
+        Self { deps, pictures: Mutex::default(), caller: ModelCaller::default() }
     }
 
-    /// Starts on the pictures that the monitor has ordered, and drops those that it no longer waits for.
-    pub fn take_orders(&self, monitor: &mut Monitor, tf: &Transforms) {
+    /// Starts the monitor's new picture jobs, and drops the pictures that have left its queue.
+    pub fn start_picture_jobs(&self, monitor: &mut Monitor, tf: &Transforms) {
         let mut pictures = self.pictures.lock();
-        for order in monitor.take_orders() {
-            pictures.insert(order.whole.0, pictures::prepare(order, self.context(), tf));
+        for job in monitor.take_picture_jobs() {
+            pictures.insert(job.whole.0, pictures::prepare(job, self.context(), tf));
         }
-        pictures.retain(|whole, _| monitor.waiting().any(|shot| shot.whole == *whole));
+        pictures.retain(|whole_id, _| monitor.waiting().any(|queued| queued.whole_id == *whole_id));
     }
 
     /// Makes a call, and returns its outcome with the time that the model took.
-    pub async fn make(&self, call: &WatchCall, pay_for_copy: impl Fn() -> bool) -> (CallOutcome, Duration) {
-        let settings = self.with.settings();
-        let outcome = match &call.task {
-            CallPurpose::Test(count) => self.test(call, *count, &settings, pay_for_copy).await,
-            CallPurpose::Check(check) => self.check(call, check, &settings, pay_for_copy).await,
+    ///
+    /// If the reply is slow, `pay_for_resend` is asked whether the budget allows sending the request again.
+    pub async fn make_call(&self, call: &WatchCall, pay_for_resend: impl Fn() -> bool) -> (CallOutcome, Duration) {
+        let settings = self.deps.settings();
+        let outcome = match &call.purpose {
+            CallPurpose::Test(count) => self.test(call, *count, &settings, pay_for_resend).await,
+            CallPurpose::Check(check) => self.check(call, check, &settings, pay_for_resend).await,
         };
         outcome.unwrap_or_else(|error| (CallOutcome::Failed(error, Vec::new()), Duration::ZERO))
     }
@@ -68,23 +77,23 @@ impl Checker {
         call: &WatchCall,
         count: usize,
         settings: &Settings,
-        pay_for_copy: impl Fn() -> bool,
+        pay_for_resend: impl Fn() -> bool,
     ) -> Result<(CallOutcome, Duration), ModelError> {
         let (width, format) = (settings.watch.min_side, settings.style.format);
-        let mut form = Form {
+        let mut prompt = CheckPrompt {
             pictures: off_thread(move || eye_test::pictures(count, width, format)).await,
             conditions: eye_test::conditions(),
-            is_plain: false,
-            coordinates: Some(settings.coordinates_of(&settings.watch.model, &self.with.model).await),
+            is_single_question: false,
+            coordinates: Some(settings.coordinates_of(&settings.watch.model, &self.deps.model).await),
         };
-        let system = self.fit_to_provider(&mut form, settings).await?;
-        let heard = self.asker.ask(&self.with, settings, (call, &form, system), pay_for_copy).await;
-        let outcome = match heard.error {
-            _ if heard.needs_more_tokens => CallOutcome::Withdrawn,
+        let system = self.fit_to_provider(&mut prompt, settings).await?;
+        let response = self.caller.ask(&self.deps, settings, call, &prompt, system, pay_for_resend).await;
+        let outcome = match response.error {
+            _ if response.needs_more_tokens => CallOutcome::Aborted,
             Some(error) => CallOutcome::Failed(error, Vec::new()),
-            None => CallOutcome::Tested(eye_test::mark(count, &form.read(&heard.text))),
+            None => CallOutcome::Tested(eye_test::grade(count, &prompt.read(&response.text))),
         };
-        Ok((outcome, heard.took))
+        Ok((outcome, response.took))
     }
 
     async fn check(
@@ -92,49 +101,50 @@ impl Checker {
         call: &WatchCall,
         check: &PictureCheck,
         settings: &Settings,
-        pay_for_copy: impl Fn() -> bool,
+        pay_for_resend: impl Fn() -> bool,
     ) -> Result<(CallOutcome, Duration), ModelError> {
         let mut shown = Vec::new();
-        // By their ids, the shots are in the order of time, and each frame is before its close-ups.
-        let mut shots: Vec<_> = check.shots.iter().collect();
-        shots.sort_by_key(|shot| shot.id);
-        for shot in shots {
-            match self.picture_of(shot).await {
-                Ok(prepared) => shown.push((shot, prepared)),
-                // The other shots stay in the queue for the next call.
-                Err(cause) => return Ok((CallOutcome::Unusable(shot.clone(), cause), Duration::ZERO)),
+        // Sorting by id puts the pictures in time order, with each frame before its close-ups.
+        let mut pictures: Vec<_> = check.pictures.iter().collect();
+        pictures.sort_by_key(|queued| queued.id);
+        for queued in pictures {
+            match self.picture_of(queued).await {
+                Ok(prepared) => shown.push((queued, prepared)),
+                // The other pictures stay in the queue for the next call.
+                Err(cause) => return Ok((CallOutcome::Unusable(queued.clone(), cause), Duration::ZERO)),
             }
         }
-        let coordinates = settings.coordinates_of(&settings.watch.model, &self.with.model).await;
-        let mut form = Form {
+        let coordinates = settings.coordinates_of(&settings.watch.model, &self.deps.model).await;
+        let mut prompt = CheckPrompt {
             pictures: shown.iter().map(|(_, prepared)| prepared.picture.image.clone()).collect(),
             conditions: check.conditions.iter().map(|(_, condition)| condition.clone()).collect(),
-            is_plain: check.is_plain,
+            is_single_question: check.is_single_question,
             coordinates: check.wants_boxes.then_some(coordinates),
         };
-        let system = self.fit_to_provider(&mut form, settings).await?;
-        for ((_, prepared), image) in shown.iter_mut().zip(&form.pictures) {
-            self.note_sent(&mut prepared.picture, image, &call.watch);
+        let system = self.fit_to_provider(&mut prompt, settings).await?;
+        for ((_, prepared), image) in shown.iter_mut().zip(&prompt.pictures) {
+            self.note_sent(&mut prepared.picture, image, &call.watch_id);
         }
 
-        let heard = self.asker.ask(&self.with, settings, (call, &form, system), pay_for_copy).await;
-        let answers = form.read(&heard.text);
-        let mut findings = self.findings(check, &shown, &answers, &heard.text).await;
-        let outcome = match heard.error {
-            _ if heard.needs_more_tokens => CallOutcome::Withdrawn,
+        let response = self.caller.ask(&self.deps, settings, call, &prompt, system, pay_for_resend).await;
+        let answers = prompt.read(&response.text);
+        let mut results = self.make_results(check, &shown, &answers, &response.text).await;
+        let outcome = match response.error {
+            _ if response.needs_more_tokens => CallOutcome::Aborted,
             Some(error) => {
-                // A no may be the start of reasoning that would have ended otherwise.
-                findings.retain(|finding| finding.verdict == Verdict::Yes);
-                CallOutcome::Failed(error, findings)
+                // Keep only the yeses of an incomplete reply. A no may be the start of reasoning that would have ended
+                // in a yes.
+                results.retain(|result| result.verdict == Verdict::Yes);
+                CallOutcome::Failed(error, results)
             }
-            None => CallOutcome::Answered { findings, was_readable: !answers.is_empty() },
+            None => CallOutcome::Answered { results, was_readable: !answers.is_empty() },
         };
-        Ok((outcome, heard.took))
+        Ok((outcome, response.took))
     }
 
-    /// Brings a picture's evidence up to date as it goes to the model, and reports it.
+    /// Updates a picture's evidence to describe the image as it is sent to the model, and reports the picture.
     fn note_sent(&self, picture: &mut AlertPicture, sent: &Image, watch: &str) {
-        let Dependencies { clock, reporter, .. } = &*self.with;
+        let Dependencies { clock, reporter, .. } = &*self.deps;
         picture.image = sent.clone();
         picture.evidence.describe_file(sent);
         let age = picture.evidence.time.map(|taken| clock.now().since(clock.time_of(taken)));
@@ -143,80 +153,87 @@ impl Checker {
         reporter.report(&Report::Picture { id: watch.to_owned(), call_id: None, evidence, image });
     }
 
-    /// One finding for each shot and each of its watches. Where an answer is missing, it quotes the whole reply.
-    async fn findings(
+    /// Turns the model's answer into a result. For a yes, this draws the box and measures the position on the map.
+    async fn make_results(
         &self,
         check: &PictureCheck,
-        shown: &[(&Shot, Prepared)],
+        shown: &[(&QueuedPicture, PreparedPicture)],
         answers: &Answers,
         reply: &str,
-    ) -> Vec<Finding> {
+    ) -> Vec<PictureResult> {
         let context = self.context();
-        let mut findings = Vec::new();
-        for (picture, (shot, prepared)) in shown.iter().enumerate() {
+        let mut results = Vec::new();
+        for (picture, (queued, prepared)) in shown.iter().enumerate() {
             for (index, (watch, condition)) in check.conditions.iter().enumerate() {
-                if shot.watches.contains(watch) {
-                    let answer = answers.get(&(picture, index)).cloned().unwrap_or_else(|| FormAnswer::none(reply));
-                    findings.push(finding(shot, prepared, (*watch, condition), answer, &context));
+                if queued.watches.contains(watch) {
+                    let answer =
+                        answers.get(&(picture, index)).cloned().unwrap_or_else(|| ParsedAnswer::no_verdict(reply));
+                    results.push(make_result(queued, prepared, *watch, condition, answer, &context));
                 }
             }
         }
-        join_all(findings).await
+        join_all(results).await
     }
 
-    async fn picture_of(&self, shot: &Shot) -> Result<Prepared, String> {
-        let pending = self.pictures.lock().get(&shot.whole).cloned().ok_or("it was dropped")?;
-        let prepared = pending.await.get(&shot.id).cloned().ok_or("lookout hit a bug")?;
+    async fn picture_of(&self, queued: &QueuedPicture) -> Result<PreparedPicture, String> {
+        let pending =
+            self.pictures.lock().get(&queued.whole_id).cloned().ok_or("its picture was dropped from the queue")?;
+        let prepared = pending.await.get(&queued.id).cloned().ok_or("lookout hit a bug")?;
         prepared.map_err(|fault| fault.to_string())
     }
 
-    /// Keeps the pictures within the provider's limits, and returns the system message
-    /// with the photos that there is room for.
-    async fn fit_to_provider(&self, form: &mut Form, settings: &Settings) -> Result<Content, ModelError> {
-        let shape = self.with.model.shape(&settings.watch.model.model, settings.max_images);
+    /// Fits the prompt's pictures to the provider's limits. Returns the system message, with as many of its reference
+    /// photos as the request still has room for.
+    async fn fit_to_provider(&self, prompt: &mut CheckPrompt, settings: &Settings) -> Result<Content, ModelError> {
+        let shape = self.deps.model.shape(&settings.watch.model.model, settings.max_images);
         let mut system = settings.system.clone();
-        system.artifact.images.truncate(shape.max_images.saturating_sub(form.pictures.len()));
-        for image in system.artifact.images.iter_mut().chain(&mut form.pictures) {
-            self.with.model.fit(image, shape.max_images, shape.max_side).await?;
+        system.artifact.images.truncate(shape.max_images.saturating_sub(prompt.pictures.len()));
+        for image in system.artifact.images.iter_mut().chain(&mut prompt.pictures) {
+            self.deps.model.fit(image, shape.max_images, shape.max_side).await?;
         }
         Ok(system)
     }
 
-    /// What pictures are made and measured with.
+    /// The tool context for making and measuring pictures, set to the watches' picture size.
     fn context(&self) -> Context {
-        let Dependencies { sensors, past, pictures, .. } = &*self.with;
-        let settings = self.with.settings();
+        let Dependencies { sensors, past, pictures, .. } = &*self.deps;
+        let settings = self.deps.settings();
         let style = Style { max_side: settings.watch.min_side, ..settings.style };
         Settings { style, ..Settings::clone(&settings) }.context(sensors, past, pictures, None)
     }
 }
 
 /// A yes gets its box drawn and its place measured.
-async fn finding(
-    shot: &Shot,
-    prepared: &Prepared,
-    (watch, condition): (WatchNumber, &String),
-    answer: FormAnswer,
+async fn make_result(
+    queued: &QueuedPicture,
+    prepared: &PreparedPicture,
+    watch: WatchNumber,
+    condition: &str,
+    answer: ParsedAnswer,
     context: &Context,
-) -> Finding {
-    let FormAnswer { holds, words, corners } = answer;
+) -> PictureResult {
+    let ParsedAnswer { holds, words, corners } = answer;
     let verdict = match (holds, prepared.picture.evidence.doubt.describe()) {
         (Some(true), _) => Verdict::Yes,
         (_, Some(doubt)) => Verdict::Unknown(CauseKind::CameraInDoubt, doubt),
         (Some(false), None) => Verdict::No,
         (None, None) => Verdict::Unknown(CauseKind::NoVerdict, format!("the model gave no verdict: {words:?}")),
     };
-    // Without a box from the model, a close-up still has the box that it was cut out for.
-    let of_subject = || Some((prepared.corners_of(shot.cut?.subject), "what was looked at closely"));
-    let (picture, point) = match corners.map(|corners| (corners, condition.as_str())).or_else(of_subject) {
+    // If the model gave no box for a close-up, use the region that the close-up was cropped around.
+    let labelled_box = match (corners, queued.crop) {
+        (Some(corners), _) => Some((corners, condition)),
+        (None, Some(crop)) => Some((prepared.corners_of(crop.subject), "what was looked at closely")),
+        (None, None) => None,
+    };
+    let (picture, point) = match labelled_box {
         Some((corners, label)) if verdict == Verdict::Yes => prepared.marked(corners, label, context).await,
         _ => (prepared.picture.clone(), None),
     };
-    Finding {
+    PictureResult {
         words,
         picture: Some(picture),
         viewpoint: prepared.viewpoint(),
         point,
-        ..Finding::new(shot.id, watch, verdict)
+        ..PictureResult::new(queued.id, watch, verdict)
     }
 }

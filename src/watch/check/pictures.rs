@@ -1,4 +1,7 @@
-//! The pictures of picked frames. They are made at once, so that no full frame waits for the model.
+//! Makes the pictures of the frames that the monitor has picked.
+//!
+//! [`prepare`] turns a [`PictureJob`] into [`PreparedPicture`]s straight away, so that no full-size frame stays in
+//! memory while it waits for the model. After a yes, a prepared picture can draw the box and locate it on the map.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,7 +12,7 @@ use futures::future::{BoxFuture, Shared};
 use glam::{DVec2, DVec3};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::form::CLOSE_UP;
+use super::prompt::CLOSE_UP;
 use crate::blocking::off_thread;
 use crate::events::Mark;
 use crate::frame::{Canvas, Frame, FrameError, Pixels, Region};
@@ -18,40 +21,47 @@ use crate::sensors::placement::Placement;
 use crate::sensors::{CameraFrame, Transforms};
 use crate::text::rounded;
 use crate::tools::{self, Context};
-use crate::watch::monitor::{AlertPicture, Order, Viewpoint};
+use crate::watch::monitor::{AlertPicture, PictureJob, Viewpoint};
 
 /// An alert waits this long for its place to be measured, and then goes without.
-const MEASURING: Duration = Duration::from_secs(1);
+const MEASURE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// A box is drawn this many pixels outside the thing, so that its line hides none of a small one.
 const OUTLINE_GAP: f64 = 4.0;
 
-/// The pictures of one order, by the ids of their shots. It can be awaited any number of times.
-pub type PendingPictures = Shared<BoxFuture<'static, Arc<HashMap<u64, Result<Prepared, FrameError>>>>>;
+/// The pictures of one job, by their ids in the monitor's queue. This future can be awaited any number of times.
+pub type PendingPictures = Shared<BoxFuture<'static, Arc<HashMap<u64, Result<PreparedPicture, FrameError>>>>>;
 
-/// A picture that is ready for the model, with what it takes to find a part of it on the map.
+/// A picture that is ready for the model, with what is needed to locate a part of it on the map.
 #[derive(Clone)]
-pub struct Prepared {
+pub struct PreparedPicture {
+    /// The encoded image and its evidence.
     pub picture: AlertPicture,
-    /// The part of the upright frame that it shows.
+    /// The part of the upright frame that the picture shows.
     window: Region,
     full_size: (u32, u32),
-    /// Its frame, with a small copy of the whole picture in the place of the pixels.
-    stand_in: CameraFrame,
+    /// The frame, with its pixels replaced by the downscaled whole picture to save memory.
+    small_frame: CameraFrame,
     placement: Placement,
 }
 
-/// Starts to make an order's pictures. TF is asked now, as it may not reach back to the frame later.
-pub fn prepare(Order { whole: (id, frame), close_ups }: Order, context: Context, tf: &Transforms) -> PendingPictures {
+/// Starts making a job's pictures. TF is looked up at once, as its buffer may not reach back to the frame later.
+pub fn prepare(
+    PictureJob { whole: (id, frame), close_ups }: PictureJob,
+    context: Context,
+    tf: &Transforms,
+) -> PendingPictures {
     let placement = Placement::of(&frame, tf);
     let close_ups: Vec<_> =
         close_ups.into_iter().map(|(id, part)| (id, Placement::of(&part.frame, tf), part)).collect();
     let task = tokio::spawn(async move {
-        let whole = Prepared::make(frame, placement, None, &context).await;
+        let whole = PreparedPicture::make(frame, placement, None, &context).await;
         let mut pictures = HashMap::from([(id, whole.clone())]);
         for (id, placement, part) in close_ups {
             let close_up = match &whole {
-                Ok(whole) => Prepared::make(part.frame, placement, Some((part.cut.window, whole)), &context).await,
+                Ok(whole) => {
+                    PreparedPicture::make(part.frame, placement, Some((part.crop.window, whole)), &context).await
+                }
                 Err(fault) => Err(fault.clone()),
             };
             pictures.insert(id, close_up);
@@ -61,8 +71,8 @@ pub fn prepare(Order { whole: (id, frame), close_ups }: Order, context: Context,
     AbortOnDropHandle::new(task).map(Result::unwrap_or_default).boxed().shared()
 }
 
-impl Prepared {
-    /// `part` is the window of a close-up, with the whole picture that it goes with.
+impl PreparedPicture {
+    /// For a close-up, `part` holds its window and the picture of the whole frame. For a whole frame it is `None`.
     async fn make(
         frame: CameraFrame,
         placement: Placement,
@@ -76,10 +86,11 @@ impl Prepared {
             context.pictures.show_for_later(frame.clone(), placement, window, detail).await?;
         let file = part.map_or(&image, |(_, whole)| &whole.picture.image).data().clone();
         let small = Frame { header: frame.frame.header.clone(), turn: frame.frame.turn, ..Frame::compressed("", file) };
-        let stand_in = CameraFrame { frame: Arc::new(small), ..frame };
-        Ok(Self { picture: AlertPicture { evidence, image }, window, full_size, stand_in, placement })
+        let small_frame = CameraFrame { frame: Arc::new(small), ..frame };
+        Ok(Self { picture: AlertPicture { evidence, image }, window, full_size, small_frame, placement })
     }
 
+    /// Where the camera was on the map and where it pointed, if TF gave a trustworthy answer.
     pub fn viewpoint(&self) -> Option<Viewpoint> {
         let (_, robot) = self.placement.in_map.as_ref()?.trusted()?;
         let camera = *robot * *self.placement.on_robot.as_ref()?.trusted()?;
@@ -92,7 +103,8 @@ impl Prepared {
         region.corners().map(|corner| (corner - start) / (end - start))
     }
 
-    /// A copy with a box drawn on it, and where the thing in the box is in the map. The corners run from 0 to 1.
+    /// Returns a copy with a box drawn on it, and the map position of the thing in the box if that can be measured. The
+    /// corners run from 0 to 1 across the picture.
     pub async fn marked(&self, corners: [DVec2; 2], label: &str, context: &Context) -> (AlertPicture, Option<DVec3>) {
         let image = self.picture.image.clone();
         let drawing = off_thread(move || {
@@ -104,7 +116,8 @@ impl Prepared {
             canvas.frame(top_left, bottom_right);
             Some(Image::encode(&canvas.finish(), image.kind()))
         });
-        let (drawing, place) = futures::join!(drawing, tokio::time::timeout(MEASURING, self.measure(corners, context)));
+        let (drawing, place) =
+            futures::join!(drawing, tokio::time::timeout(MEASURE_TIMEOUT, self.measure(corners, context)));
         let (frame, point) = place.ok().flatten().unzip();
 
         let [top_left, bottom_right] = corners.map(|corner| (corner * 1000.0).round());
@@ -125,22 +138,16 @@ impl Prepared {
         if !tools::can_measure(context) {
             return None;
         }
-        // The camera's calibration is for the frame as it was published, so the small copy
-        // is given that size and that way up.
-        let (small, full_size) = (self.stand_in.frame.clone(), self.full_size);
+        // The camera's calibration applies to the frame as it was published, so restore that size and orientation.
+        let (small, full_size) = (self.small_frame.frame.clone(), self.full_size);
         let restored = off_thread(move || {
             let pixels = small.turn.reversed().apply(&pixels_of(&small)?).resize(small.turn.size(full_size));
             Some(Frame { header: small.header.clone(), turn: small.turn, ..pixels.into_frame() })
         });
-        let frame = CameraFrame { frame: Arc::new(restored.await?), ..self.stand_in.clone() };
+        let frame = CameraFrame { frame: Arc::new(restored.await?), ..self.small_frame.clone() };
         let [start, end] = self.window.corners();
-        tools::place_in_map(
-            frame,
-            self.placement.clone(),
-            corners.map(|corner| start + corner * (end - start)),
-            context,
-        )
-        .await
+        let corners_in_frame = corners.map(|corner| start + corner * (end - start));
+        tools::place_in_map(frame, self.placement.clone(), corners_in_frame, context).await
     }
 }
 

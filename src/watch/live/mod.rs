@@ -1,7 +1,10 @@
 //! The watches of a running robot.
 //!
-//! [`Watches`] holds the monitor behind a mutex, and raises the alerts that come of each change to it.
-//! The engine's sampling feeds it `rounds`, one task makes its `calls`, and another does the `saving`.
+//! [`Watches`] holds the [`Monitor`] behind a mutex, and raises the alerts that result from each change to it.
+//!
+//! - `rounds`: feeds the monitor with the engine's camera samples.
+//! - `calls`: the loop that makes the model calls.
+//! - `saving`: the loop that stores the watches, and their restoration at the start.
 
 mod calls;
 mod rounds;
@@ -18,65 +21,79 @@ use tokio::sync::{Notify, watch};
 
 use super::check::Checker;
 use super::definition::Definition;
-use super::monitor::{AlertPicture, Monitor, Notice};
+use super::monitor::{AlertPicture, Monitor, PendingAlert};
 use super::{Dependencies, MAX_WATCHES, WatchStore};
 use crate::agent::WatchRequest;
 use crate::clock::Time;
 use crate::events::{Alert, AlertKind, ErrorCode, Event, EventKind, Failure, Gap, Report, WatchStatus};
 
-/// An alert that is published before the subscribers have found a new node reaches none of them.
-const DISCOVERY: Duration = Duration::from_secs(3);
+/// How long alerts are held back after the start. An alert that is published before subscribers have discovered the
+/// node reaches none of them.
+const DISCOVERY_DELAY: Duration = Duration::from_secs(3);
 /// A new watch's acknowledgement waits this long for the model's test, so that it can state the pace.
 const TEST_WAIT: Duration = Duration::from_secs(5);
-const BUG: &str = "the watches hit a bug and have stopped; the node's console says where";
+const BUG_MESSAGE: &str = "the watches hit a bug and have stopped; the node's console says where";
 
-/// All standing watches.
+/// All active watches of a running robot.
 pub struct Watches {
-    with: Arc<Dependencies>,
+    deps: Arc<Dependencies>,
     state: Mutex<LiveState>,
     checker: Checker,
     store: WatchStore,
     /// Signals each round, each new watch and the end of each call.
     changed: watch::Sender<()>,
-    /// Each request that is waiting for its acknowledgement holds a receiver of this.
+    /// Counts the requests that are still starting a watch: each holds a receiver. Nothing is ever sent.
     starting: watch::Sender<()>,
     needs_saving: Notify,
 }
 
 struct LiveState {
     monitor: Monitor,
-    /// By the id of the watch: how often it must be renewed, and when it last was.
-    leases: HashMap<String, (Duration, Time)>,
-    /// Alerts are held back until then.
-    quiet_until: Time,
+    /// The leases of the watches that have one, by watch id.
+    leases: HashMap<String, Lease>,
+    /// Until this time, alerts stay in the monitor. See [`DISCOVERY_DELAY`].
+    hold_alerts_until: Time,
+}
+
+/// Ties a watch to a client. The watch ends if it goes without renewal for longer than `duration`.
+struct Lease {
+    duration: Duration,
+    renewed_at: Time,
 }
 
 /// A watch that has started.
 pub struct Started {
+    /// The reply for the user: that the watch has started, how often it looks, and any warnings.
     pub acknowledgement: String,
-    /// `None` if it has been cancelled already.
+    /// `None` if the watch has already been cancelled.
     pub status: Option<WatchStatus>,
 }
 
 impl Watches {
     /// Starts the configured watches, and those that an earlier run stored.
-    pub fn start(with: Arc<Dependencies>, mut store: WatchStore) -> Arc<Self> {
-        let monitor = saving::restore(&with, store.take_contents());
-        let quiet_for = if monitor.definitions().next().is_some() { DISCOVERY } else { Duration::ZERO };
+    pub fn start(deps: Arc<Dependencies>, mut store: WatchStore) -> Arc<Self> {
+        let monitor = saving::restore(&deps, store.take_contents());
+        let hold_for = if monitor.definitions().next().is_some() { DISCOVERY_DELAY } else { Duration::ZERO };
         let watches = Arc::new(Self {
-            state: Mutex::new(LiveState { monitor, leases: HashMap::new(), quiet_until: with.clock.now() + quiet_for }),
-            checker: Checker::new(with.clone()),
-            with,
+            state: Mutex::new(LiveState {
+                monitor,
+                leases: HashMap::new(),
+                hold_alerts_until: deps.clock.now() + hold_for,
+            }),
+            checker: Checker::new(deps.clone()),
+            deps,
             store,
             changed: watch::Sender::default(),
             starting: watch::Sender::default(),
             needs_saving: Notify::new(),
         });
-        watches.with.tasks.spawn(watches.clone().run());
+        watches.deps.tasks.spawn(watches.clone().run());
         watches
     }
 
-    /// Starts a watch, unless it names a camera that does not exist. It returns well within `timeout`.
+    /// Starts a watch, and waits for its pace to be known for at most half of `timeout`.
+    ///
+    /// Fails if a named camera does not exist, if there are too many watches, or if the watches have stopped.
     pub async fn add(
         &self,
         id: &str,
@@ -100,20 +117,20 @@ impl Watches {
 
         let status = self.status().into_iter().find(|watch| watch.id == id);
         sentences.extend(status.iter().flat_map(WatchStatus::notes));
-        sentences.extend(
-            self.store.fault().filter(|_| is_stored).map(|fault| format!("It will not outlive a restart: {fault}")),
-        );
+        if is_stored && let Some(fault) = self.store.fault() {
+            sentences.push(format!("It will not outlive a restart: {fault}"));
+        }
         Ok(Started { acknowledgement: sentences.join("\n"), status })
     }
 
-    /// Waits for the cameras to be found, for a round with them, and for the model's tests.
+    /// Waits until the cameras have been discovered and sampled once, and the model's tests are over.
     async fn until_pace_is_known(&self) {
-        let Dependencies { sensors, clock, .. } = &*self.with;
+        let Dependencies { sensors, clock, .. } = &*self.deps;
         sensors.cameras.settle(None).await;
         let settled = clock.now();
         let is_known = |_: &()| {
             let monitor = &self.state.lock().monitor;
-            monitor.last_round() > settled && monitor.is_pace_settled(clock.now())
+            monitor.last_round() > settled && monitor.is_pace_known(clock.now())
         };
         let _ = self.changed.subscribe().wait_for(is_known).await;
     }
@@ -127,8 +144,10 @@ impl Watches {
                 let cause = format!("{MAX_WATCHES} watches are standing already; cancel one first");
                 return Err(Failure::new(ErrorCode::TooManyWatches, cause));
             }
-            // Its owner begins to renew it only after the acknowledgement.
-            leases.extend(request.lease.map(|lease| (id.to_owned(), (lease, now + TEST_WAIT))));
+            if let Some(duration) = request.lease {
+                // The client starts renewing only after the acknowledgement, which can take `TEST_WAIT`.
+                leases.insert(id.to_owned(), Lease { duration, renewed_at: now + TEST_WAIT });
+            }
             monitor.add(Definition::new(id, request), now);
             Ok(())
         });
@@ -136,49 +155,53 @@ impl Watches {
         added
     }
 
+    /// Whether a watch with this id is active.
     pub fn contains(&self, id: &str) -> bool {
         self.state.lock().monitor.definitions().any(|watch| watch.id == id)
     }
 
-    /// The id of a standing watch that does just what this one would.
-    pub fn find_like(&self, request: &WatchRequest) -> Option<String> {
+    /// The id of an active watch that already does what `request` asks for.
+    pub fn find_equivalent(&self, request: &WatchRequest) -> Option<String> {
         let wanted = Definition::new("", request.clone());
-        self.state.lock().monitor.definitions().find(|watch| watch.is_like(&wanted)).map(|watch| watch.id.clone())
+        self.state.lock().monitor.definitions().find(|watch| watch.is_equivalent(&wanted)).map(|watch| watch.id.clone())
     }
 
+    /// Renews a watch's lease, if it has one.
     pub fn renew(&self, id: &str) {
-        if let Some((_, renewed)) = self.state.lock().leases.get_mut(id) {
-            *renewed = self.with.clock.now();
+        if let Some(lease) = self.state.lock().leases.get_mut(id) {
+            lease.renewed_at = self.deps.clock.now();
         }
     }
 
+    /// Ends a watch, if there is one with this id.
     pub fn cancel(&self, id: &str) {
         self.end(id, "the watch was cancelled");
     }
 
+    /// The current status of each watch.
     pub fn status(&self) -> Vec<WatchStatus> {
-        self.state.lock().monitor.status(self.with.clock.now())
+        self.state.lock().monitor.status(self.deps.clock.now())
     }
 
-    /// Why the watches cannot be stored, and which of their detectors are of no use.
+    /// Problems to show in the status: why the watches cannot be stored, and which detectors are not working.
     pub fn faults(&self) -> Vec<String> {
-        let robot = &self.with.sensors.robot;
-        let of_detectors = if self.is_any_standing() {
-            robot.detectors.faults(&robot.graph(), &self.with.sensors.cameras)
+        let robot = &self.deps.sensors.robot;
+        let detector_faults = if self.is_any_standing() {
+            robot.detectors.faults(&robot.graph(), &self.deps.sensors.cameras)
         } else {
             Vec::new()
         };
-        self.store.fault().into_iter().chain(of_detectors).collect()
+        self.store.fault().into_iter().chain(detector_faults).collect()
     }
 
-    /// Waits until a watch is standing.
+    /// Waits until there is at least one watch.
     pub async fn until_any(&self) {
         let _ = self.changed.subscribe().wait_for(|()| self.is_any_standing()).await;
     }
 
-    /// Leaves every watch blind, as no more frames will come.
+    /// Makes every watch blind. Called when the sampling loop has panicked, so that no more frames will come.
     pub fn stop_after_bug(&self) {
-        self.stop(BUG);
+        self.stop(BUG_MESSAGE);
     }
 
     fn is_any_standing(&self) -> bool {
@@ -186,7 +209,7 @@ impl Watches {
     }
 
     async fn topics_of(&self, names: &[String]) -> Result<Vec<String>, Failure> {
-        let cameras = &self.with.sensors.cameras;
+        let cameras = &self.deps.sensors.cameras;
         cameras.settle(Some(names)).await;
         let chosen = cameras.select(Some(names)).map_err(|error| Failure::new(ErrorCode::UnknownCamera, error))?;
         Ok(chosen.into_iter().map(|camera| camera.topic).collect())
@@ -197,55 +220,61 @@ impl Watches {
             state.leases.remove(id);
             let has_ended = state.monitor.end(id, cause);
             if has_ended {
-                state.quiet_until = now;
+                state.hold_alerts_until = now;
             }
             has_ended
         });
         if has_ended {
-            self.with.reporter.report(&Report::Event(Event { id: id.to_owned(), kind: EventKind::WatchEnded }));
+            self.deps.reporter.report(&Report::Event(Event { id: id.to_owned(), kind: EventKind::WatchEnded }));
             self.needs_saving.notify_one();
         }
     }
 
     fn stop(&self, cause: &str) {
         self.update(|state, now| {
-            state.quiet_until = now;
+            state.hold_alerts_until = now;
             state.monitor.stop(cause, now);
         });
     }
 
     async fn run(self: Arc<Self>) {
         let work = futures::future::join(self.keep_calling(), self.keep_saving());
-        self.stop(tokio::select! {
+        let cause = tokio::select! {
             biased;
-            () = self.with.tasks.stopping() => "the node is shutting down",
-            _ = AssertUnwindSafe(work).catch_unwind() => BUG,
-        });
+            () = self.deps.tasks.stopping() => "the node is shutting down",
+            _ = AssertUnwindSafe(work).catch_unwind() => BUG_MESSAGE,
+        };
+        self.stop(cause);
         self.save().await;
     }
 
-    /// Changes the state, and does what the monitor then asks for.
-    /// Alerts are raised under the lock, which keeps their order.
+    /// Applies `change` to the state, then starts the monitor's picture jobs and raises its alerts.
+    /// Alerts are raised under the lock, which keeps them in order.
     fn update<T>(&self, change: impl FnOnce(&mut LiveState, Time) -> T) -> T {
         let mut state = self.state.lock();
-        let now = self.with.clock.now();
-        state.monitor.set_limits(self.with.limits(), now);
+        let now = self.deps.clock.now();
+        state.monitor.set_settings(self.deps.monitor_settings(), now);
         let outcome = change(&mut state, now);
-        self.checker.take_orders(&mut state.monitor, &self.with.sensors.robot.transforms);
-        state.monitor.take_stretches();
-        if now >= state.quiet_until {
-            state.monitor.take_notices().into_iter().for_each(|notice| self.raise(notice));
+        self.checker.start_picture_jobs(&mut state.monitor, &self.deps.sensors.robot.transforms);
+        // Only a watch over a bag uses the timeline. Here it is discarded so that it does not grow.
+        state.monitor.take_timeline();
+        if now >= state.hold_alerts_until {
+            for alert in state.monitor.take_alerts() {
+                self.raise(alert);
+            }
         }
         outcome
     }
 
-    fn raise(&self, Notice { kind, watches, text, cameras, frame_time, gap, picture }: Notice) {
-        let Dependencies { clock, reporter, .. } = &*self.with;
+    fn raise(&self, PendingAlert { kind, watches, text, cameras, frame_time, gap, picture }: PendingAlert) {
+        let Dependencies { clock, reporter, .. } = &*self.deps;
         let (ids, mut conditions): (Vec<_>, Vec<_>) = watches.into_iter().unzip();
         tracing::info!("watch {} is {}", format!("{ids:?}").trim_matches(['[', ']']), kind.name());
-        if let Some(AlertPicture { evidence, image }) =
-            picture.clone().filter(|picture| picture.evidence.mark.is_some())
+        // The plain picture was reported when it went to the model. One with a box drawn on it is a new picture.
+        if let Some(picture) = &picture
+            && picture.evidence.mark.is_some()
         {
+            let AlertPicture { evidence, image } = picture.clone();
             reporter.report(&Report::Picture { id: ids[0].clone(), call_id: None, evidence, image });
         }
         let (evidence, image) = picture.map(|picture| (picture.evidence, picture.image)).unzip();

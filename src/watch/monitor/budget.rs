@@ -1,8 +1,8 @@
-//! How many model calls the watches may make now.
+//! Limits how many model calls the watches make.
 //!
-//! It is a token bucket that fills a little more slowly than the budget, so that no hour has more
-//! calls than that, even one that starts with a full bucket. A quiet watch saves up, and can then
-//! check a change at once.
+//! [`CallBudget`] is a token bucket. It refills a little more slowly than `calls_per_hour`, so that even an hour that
+//! starts with a full bucket stays within that number. While nothing moves, calls are saved up, so a sudden change can
+//! be checked at once.
 
 use std::time::Duration;
 
@@ -10,40 +10,43 @@ use crate::clock::Time;
 
 const HOUR: Duration = Duration::from_secs(3600);
 
+/// A token bucket of model calls, shared by all watches.
 #[derive(Debug, Clone, Copy)]
 pub struct CallBudget {
+    /// The most calls that any hour may have.
     pub calls_per_hour: u32,
-    /// The calls that were in the bucket at `counted`.
+    /// The calls that were in the bucket at `counted_at`.
     saved: f64,
-    counted: Time,
+    counted_at: Time,
 }
 
 impl CallBudget {
+    /// A bucket that starts full.
     pub fn full(calls_per_hour: u32, now: Time) -> Self {
-        Self::holding(f64::INFINITY, calls_per_hour, now)
+        Self::with_saved(f64::INFINITY, calls_per_hour, now)
     }
 
-    /// A bucket that held this many calls at a time.
-    pub fn holding(saved: f64, calls_per_hour: u32, time: Time) -> Self {
-        Self { calls_per_hour, saved, counted: time }
+    /// A bucket that held `saved` calls at `time`.
+    pub fn with_saved(saved: f64, calls_per_hour: u32, time: Time) -> Self {
+        Self { calls_per_hour, saved, counted_at: time }
     }
 
     /// The same bucket, filling at another rate from now on.
     pub fn with_rate(self, calls_per_hour: u32, now: Time) -> Self {
-        Self::holding(self.saved(now), calls_per_hour, now)
+        Self::with_saved(self.saved(now), calls_per_hour, now)
     }
 
     /// The calls that are in the bucket.
     pub fn saved(&self, now: Time) -> f64 {
-        let earned = now.since(self.counted).div_duration_f64(self.period());
+        let earned = now.since(self.counted_at).div_duration_f64(self.period());
         (self.saved + earned).min(self.capacity().into())
     }
 
-    /// Takes a call out, if there is one.
+    /// Takes one call out of the bucket, and returns whether there was one.
     pub fn spend(&mut self, now: Time) -> bool {
         let saved = self.saved(now);
         if saved >= 1.0 {
-            *self = Self::holding(saved - 1.0, self.calls_per_hour, now);
+            *self = Self::with_saved(saved - 1.0, self.calls_per_hour, now);
         }
         saved >= 1.0
     }
@@ -53,7 +56,8 @@ impl CallBudget {
         HOUR / (self.calls_per_hour - self.capacity() + 1)
     }
 
-    /// Two minutes' worth of calls. A small budget gets a few more, so that a watch can start at once.
+    /// The size of the bucket: two minutes' worth of calls. A small budget gets a few more, so that a watch can start
+    /// at once.
     pub fn capacity(&self) -> u32 {
         (self.calls_per_hour / 30).max((self.calls_per_hour / 2).clamp(1, 4))
     }
@@ -63,8 +67,9 @@ impl CallBudget {
         (self.capacity() / 2).into()
     }
 
-    /// The least round budget that earns a call in this time.
+    /// The smallest `calls_per_hour`, rounded up to a hundred, that earns one call per `period`.
     pub fn needed_for(period: Duration) -> u32 {
+        // A thirtieth of the budget is the bucket's capacity, so only the other 29 are earned during the hour.
         let earned = HOUR.div_duration_f64(period);
         ((earned * 30.0 / 29.0).ceil() as u32).next_multiple_of(100)
     }

@@ -1,34 +1,40 @@
-//! Chooses the parts of a frame that are also sent at full resolution, so that a small thing is seen.
+//! Chooses the parts of a frame that are also sent at full resolution, so that the model can see a small thing.
+//!
+//! [`close_ups`] turns changed regions or a detector's boxes into [`CloseUp`]s, each of which is a frame with a
+//! [`Crop`].
 
 use crate::frame::Region;
 use crate::sensors::CameraFrame;
 use crate::sensors::detections::Boxes;
 use crate::sensors::keyframes::Thumbnail;
 
-/// Of several changes or new detections in one frame, this many get a close-up: the largest.
+/// At most this many changes or new detections in one frame get a close-up. The largest are chosen.
 pub const MAX_CLOSE_UPS: usize = 3;
 /// If more of the picture than this has changed, the camera has moved, and no one part is of interest.
-const MOST_CHANGE_WHEN_STILL: f64 = 0.25;
+const MAX_CHANGED_SHARE: f64 = 0.25;
 /// Bounds the work of grouping when change is scattered, as in rain.
 const MAX_GROUPS: usize = 32;
 
-/// A part of a frame.
+/// A part of a frame that is to be sent as a picture of its own.
 #[derive(Clone)]
 pub struct CloseUp {
+    /// The full-size frame to crop.
     pub frame: CameraFrame,
-    pub cut: Cut,
+    /// The part to crop.
+    pub crop: Crop,
 }
 
 /// Where a close-up lies, in the pixels of the upright picture.
 #[derive(Debug, Clone, Copy)]
-pub struct Cut {
-    /// What is cut out.
+pub struct Crop {
+    /// The region that the close-up shows.
     pub window: Region,
-    /// What it is cut out for: a change, or a detector's box.
+    /// The region of interest that the window was placed around: a change, or a detector's box.
     pub subject: Region,
 }
 
-impl Cut {
+impl Crop {
+    /// Whether `region` lies entirely inside the window.
     pub fn shows(self, region: Region) -> bool {
         self.window.union(region) == self.window
     }
@@ -40,14 +46,14 @@ pub fn close_ups(Boxes { frame, regions }: &Boxes, min_side: u32) -> Vec<CloseUp
     let mut subjects = group(regions, min_side / 8);
     subjects.sort_by_key(|subject| std::cmp::Reverse(subject.width * subject.height));
     let close_up = |subject| {
-        Some(CloseUp { frame: frame.clone(), cut: Cut { window: window(subject, size, min_side)?, subject } })
+        Some(CloseUp { frame: frame.clone(), crop: Crop { window: window(subject, size, min_side)?, subject } })
     };
     subjects.into_iter().filter_map(close_up).take(MAX_CLOSE_UPS).collect()
 }
 
 /// The changed cells of a frame's thumbnail as boxes; `None` if the whole view has changed.
 pub fn changed_boxes(frame: &CameraFrame, thumbnail: &Thumbnail, cells: &[usize]) -> Option<Boxes> {
-    if cells.len() as f64 > thumbnail.cells().len() as f64 * MOST_CHANGE_WHEN_STILL {
+    if cells.len() as f64 > thumbnail.cells().len() as f64 * MAX_CHANGED_SHARE {
         return None;
     }
     let ((columns, rows), (width, height)) = (thumbnail.pixels().size(), upright_size(frame)?);

@@ -1,8 +1,10 @@
 //! Tells a new occurrence of a watch's condition from one that has been announced already.
 //!
-//! An incident begins with a yes. It ends when the robot looks at its place and gets a no. It does
-//! not end when the robot merely looks away, so looking back raises no second alert. Where TF cannot
-//! tell where a camera looks, each no ends it: an alert too many is better than one too few.
+//! Each watch keeps its open [`Incident`]s in [`Incidents`], and updates them with each [`JudgedFrame`].
+//!
+//! An incident begins with a yes. It ends when the robot looks at its place and gets a no. It does not end when the
+//! robot merely looks away, so looking back raises no second alert. If TF gives no [`Viewpoint`] for a camera, each no
+//! ends the incident: an alert too many is better than one too few.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -12,16 +14,16 @@ use glam::DVec3;
 use crate::clock::Time;
 
 /// An incident that has been out of view for this long is over.
-pub const FORGOTTEN_AFTER: Duration = Duration::from_secs(300);
-/// Two measured points this near are of one thing.
+pub const OUT_OF_VIEW_TIMEOUT: Duration = Duration::from_secs(300);
+/// Two measured points at most this far apart are taken for the same thing.
 const SAME_PLACE_M: f64 = 1.0;
-/// Two yeses in a row are of one thing, unless it would have had to move faster than this.
-const FASTEST_M_S: f64 = 3.0;
+/// Two consecutive yeses from a camera are the same thing, unless it would have had to move faster than this.
+const MAX_SPEED_M_S: f64 = 3.0;
 /// A camera that has moved no more than this has the same picture.
 const UNMOVED: ViewTolerance = ViewTolerance { metres: 0.1, degrees: 3.0 };
-/// One that has moved no more than this still sees what was in the middle of its picture.
+/// A camera that has moved no more than this still sees what was in the middle of its picture.
 const SAME_VIEW: ViewTolerance = ViewTolerance { metres: 0.5, degrees: 15.0 };
-/// One that has moved no more than this shares about half of its picture.
+/// A camera that has moved no more than this still sees about half of its earlier picture.
 const OVERLAPPING: ViewTolerance = ViewTolerance { metres: 0.5, degrees: 30.0 };
 const MAX_INCIDENTS: usize = 64;
 const MAX_VIEWPOINTS: usize = 32;
@@ -34,27 +36,36 @@ struct ViewTolerance {
 /// Where a camera was in the map, and where it looked.
 #[derive(Debug, Clone, Copy)]
 pub struct Viewpoint {
+    /// The camera's position, in metres.
     pub position: DVec3,
+    /// The camera's optical axis.
     pub direction: DVec3,
 }
 
 /// One frame of one camera, with a yes or a no.
 #[derive(Clone, Copy)]
-pub struct Look<'a> {
+pub struct JudgedFrame<'a> {
+    /// The camera's key.
     pub camera: &'a str,
+    /// When the frame was taken.
     pub time: Time,
+    /// `None` if TF cannot place the camera on the map.
     pub viewpoint: Option<Viewpoint>,
 }
 
+/// The open incidents of one watch.
 #[derive(Default)]
 pub struct Incidents {
     open: Vec<Incident>,
     /// Where each camera was when it last got a no.
-    last_empty: BTreeMap<String, Viewpoint>,
+    last_no_from: BTreeMap<String, Viewpoint>,
 }
 
+/// One occurrence of a watch's condition.
 pub struct Incident {
+    /// The time of the first frame that showed it.
     pub since: Time,
+    /// Whether it has raised its `triggered` alert. With `for_s`, it must last that long first.
     pub is_announced: bool,
     last_seen: Time,
     /// The cameras that have had a yes for it, and have not had a no since.
@@ -67,45 +78,52 @@ pub struct Incident {
 
 impl Incidents {
     /// Takes a yes, and returns the incident that it belongs to.
-    pub fn note_yes(&mut self, look: Look<'_>, point: Option<DVec3>) -> &mut Incident {
-        // A thing that appears before a camera that has not moved is not one that the robot has turned back to.
-        let last_empty = self.last_empty.remove(look.camera);
-        let has_appeared = last_empty.zip(look.viewpoint).is_some_and(|(then, now)| then.is_near(now, &UNMOVED));
-        let is_known =
-            |incident: &Incident| incident.is_at(look, point) && !(has_appeared && incident.in_view_of.is_empty());
-        let may_be_it = |(_, incident): &(usize, &Incident)| incident.can_have_moved_to(point, look.time);
-        let lasting = self.in_view_of(look.camera).filter(may_be_it).max_by_key(|(_, incident)| incident.last_seen);
-        let lasting = lasting.map(|(index, _)| index);
-        let index = lasting.or_else(|| self.open.iter().position(is_known)).unwrap_or_else(|| self.begin(look.time));
-        self.open[index].add(look, point);
+    pub fn note_yes(&mut self, frame: JudgedFrame<'_>, point: Option<DVec3>) -> &mut Incident {
+        let last_no_from = self.last_no_from.remove(frame.camera);
+        let index = self
+            .continued_by(frame, point)
+            .or_else(|| self.at_same_place(frame, point, last_no_from))
+            .unwrap_or_else(|| self.begin(frame.time));
+        self.open[index].add(frame, point);
         &mut self.open[index]
     }
 
-    /// Takes a no. An incident that is out of view ends once it has been so for `forgotten_after`.
-    pub fn note_no(&mut self, look: Look<'_>, forgotten_after: Duration) {
-        self.last_empty.extend(look.viewpoint.map(|viewpoint| (look.camera.to_owned(), viewpoint)));
+    /// Takes a no, and ends the incidents that it disproves. It also ends those that no camera has seen for
+    /// `out_of_view_timeout`.
+    pub fn note_no(&mut self, frame: JudgedFrame<'_>, out_of_view_timeout: Duration) {
+        if let Some(viewpoint) = frame.viewpoint {
+            self.last_no_from.insert(frame.camera.to_owned(), viewpoint);
+        }
         self.open.retain_mut(|incident| {
-            let was_in_view = incident.in_view_of.remove(look.camera);
-            let is_gone = match look.viewpoint.filter(|_| !incident.viewpoints.is_empty()) {
-                Some(viewpoint) => incident.would_be_seen_from(viewpoint),
-                None => was_in_view,
+            let was_in_view = incident.in_view_of.remove(frame.camera);
+            let is_gone = match frame.viewpoint {
+                Some(viewpoint) if !incident.viewpoints.is_empty() => incident.would_be_seen_from(viewpoint),
+                _ => was_in_view,
             };
-            let is_forgotten = look.time.since(incident.last_seen) >= forgotten_after;
+            let is_forgotten = frame.time.since(incident.last_seen) >= out_of_view_timeout;
             !incident.in_view_of.is_empty() || !(is_gone || is_forgotten)
         });
     }
 
-    /// Ends what was in view of a camera that no longer belongs to the watch.
+    /// Ends the incidents that were only in view of a camera that has left the watch.
     pub fn forget_camera(&mut self, camera: &str) {
-        self.last_empty.remove(camera);
-        self.open.retain_mut(|incident| !(incident.in_view_of.remove(camera) && incident.in_view_of.is_empty()));
+        self.last_no_from.remove(camera);
+        self.open.retain_mut(|incident| {
+            let was_in_view = incident.in_view_of.remove(camera);
+            !was_in_view || !incident.in_view_of.is_empty()
+        });
     }
 
-    /// Ends the counts towards `for_s` that rest on a camera which has been lost, as its blind time must not count.
+    /// Drops the unannounced incidents that only this lost camera was seeing. Their count towards `for_s` must start
+    /// again, as nobody knows what happened while the camera was lost.
     pub fn forget_unannounced(&mut self, camera: &str) {
-        self.open.retain(|incident| incident.is_announced || incident.in_view_of.iter().ne([camera]));
+        self.open.retain(|incident| {
+            let is_only_seen_here = incident.in_view_of.len() == 1 && incident.in_view_of.contains(camera);
+            incident.is_announced || !is_only_seen_here
+        });
     }
 
+    /// Whether any open incident has raised an alert.
     pub fn is_any_announced(&self) -> bool {
         self.open.iter().any(|incident| incident.is_announced)
     }
@@ -116,10 +134,36 @@ impl Incidents {
         (!latest.is_announced).then_some(latest.since)
     }
 
+    /// The index of the incident that this camera was already seeing, if the thing can
+    /// have moved from there to `point`.
+    fn continued_by(&self, frame: JudgedFrame<'_>, point: Option<DVec3>) -> Option<usize> {
+        let in_reach =
+            self.in_view_of(frame.camera).filter(|(_, incident)| incident.can_have_moved_to(point, frame.time));
+        let (index, _) = in_reach.max_by_key(|(_, incident)| incident.last_seen)?;
+        Some(index)
+    }
+
+    /// The index of an open incident in the same place as this yes.
+    fn at_same_place(
+        &self,
+        frame: JudgedFrame<'_>,
+        point: Option<DVec3>,
+        last_no_from: Option<Viewpoint>,
+    ) -> Option<usize> {
+        // If the camera has not moved since its last no, the thing has just appeared. It is then not an out-of-view
+        // incident that the robot has turned back to.
+        let has_appeared = last_no_from.zip(frame.viewpoint).is_some_and(|(then, now)| then.is_near(now, &UNMOVED));
+        self.open.iter().position(|incident| {
+            let is_out_of_view = incident.in_view_of.is_empty();
+            incident.is_at(frame, point) && !(has_appeared && is_out_of_view)
+        })
+    }
+
     fn in_view_of(&self, camera: &str) -> impl Iterator<Item = (usize, &Incident)> {
         self.open.iter().enumerate().filter(move |(_, incident)| incident.in_view_of.contains(camera))
     }
 
+    /// Opens an incident and returns its index. If there are too many, the one seen longest ago is evicted.
     fn begin(&mut self, time: Time) -> usize {
         if self.open.len() >= MAX_INCIDENTS {
             self.open.sort_by_key(|incident| incident.last_seen);
@@ -138,38 +182,39 @@ impl Incidents {
 }
 
 impl Incident {
-    fn add(&mut self, look: Look<'_>, point: Option<DVec3>) {
-        self.last_seen = self.last_seen.max(look.time);
-        self.in_view_of.insert(look.camera.to_owned());
+    fn add(&mut self, frame: JudgedFrame<'_>, point: Option<DVec3>) {
+        self.last_seen = self.last_seen.max(frame.time);
+        self.in_view_of.insert(frame.camera.to_owned());
         self.point = point.or(self.point);
         let is_new = |new: &Viewpoint| !self.viewpoints.iter().any(|known| known.is_near(*new, &UNMOVED));
-        if let Some(viewpoint) = look.viewpoint.filter(is_new) {
+        if let Some(viewpoint) = frame.viewpoint.filter(is_new) {
             self.viewpoints.push(viewpoint);
             self.viewpoints.drain(..self.viewpoints.len().saturating_sub(MAX_VIEWPOINTS));
         }
     }
 
     fn can_have_moved_to(&self, point: Option<DVec3>, time: Time) -> bool {
-        let reach_m = SAME_PLACE_M + FASTEST_M_S * time.since(self.last_seen).as_secs_f64();
+        let reach_m = SAME_PLACE_M + MAX_SPEED_M_S * time.since(self.last_seen).as_secs_f64();
         self.point.zip(point).is_none_or(|(last, new)| last.distance(new) <= reach_m)
     }
 
-    /// Whether a yes is in this incident's place. Measured points decide, and otherwise where the cameras looked.
-    fn is_at(&self, look: Look<'_>, point: Option<DVec3>) -> bool {
-        match (self.point.zip(point), look.viewpoint) {
+    /// Whether a yes is in this incident's place. Measured points decide if both have one. Otherwise the viewpoints do.
+    fn is_at(&self, frame: JudgedFrame<'_>, point: Option<DVec3>) -> bool {
+        match (self.point.zip(point), frame.viewpoint) {
             (Some((known, new)), _) => known.distance(new) <= SAME_PLACE_M,
             (None, Some(new)) => self.viewpoints.iter().any(|known| known.is_near(new, &OVERLAPPING)),
             (None, None) => false,
         }
     }
 
-    /// Whether a camera there would see the thing, if that were still in its place.
+    /// Whether a camera at `viewpoint` would see the thing if it were still in its place.
     fn would_be_seen_from(&self, viewpoint: Viewpoint) -> bool {
         if self.viewpoints.iter().any(|known| known.is_near(viewpoint, &UNMOVED)) {
             return true;
         }
         let Some(point) = self.point else {
-            // As a camera sweeps past a thing, that is nearest to the middle of the picture halfway through.
+            // Without a measured point, use the middle viewpoint. When a camera pans past a thing, the thing is nearest
+            // to the centre of the picture halfway through.
             return self.viewpoints[self.viewpoints.len() / 2].is_near(viewpoint, &SAME_VIEW);
         };
         let ray = point - viewpoint.position;

@@ -1,175 +1,124 @@
-//! The state machine of the watches.
-//! It does no input or output and reads no clock, so it serves a robot and a bag alike.
+//! The state machine of the watches. It does no input or output and reads no clock, so it serves a robot and a bag
+//! alike.
 //!
-//! Its driver gives the [`Monitor`] each [`Round`] of sampling, asks it for the next [`WatchCall`], and brings
-//! back that call's [`CallOutcome`]. The monitor in turn gives [`Order`]s for the pictures that it has
-//! picked, and [`Notice`]s that become alerts.
+//! A driver gives the [`Monitor`] each [`Round`] of camera samples, asks it for the next [`WatchCall`], and brings back
+//! that call's [`CallOutcome`]. The monitor hands out [`PictureJob`]s for the frames that it has picked, and
+//! [`PendingAlert`]s for the driver to raise.
 //!
-//! - `picking` decides which frames are examined, from each `SampledCamera`'s changes and the `Pace`.
-//! - `calls` takes them from the `ShotQueue` to the model, as the `CallBudget` and the model's `Ability` allow.
-//! - Each `Watch` turns its verdicts into `Incidents`, and knows its `Blindness`.
-//! - `status` says where each watch stands, and `progress` what outlives a restart.
+//! # Terms
+//!
+//! - A *round* is one sampling of all cameras.
+//! - To *pick* a frame is to queue it for the model.
+//! - The *sweep* is the regular picking of one frame from each camera whose view is changing.
+//! - A *close-up* is a small part of a frame, sent as a picture of its own so that a small thing can be seen.
+//! - A *check* is a model call about camera pictures. A *test* is a call about drawn pictures with known answers.
+//! - A *verdict* is the model's yes or no for one picture and one condition.
+//! - An *incident* is one occurrence of a watch's condition. It raises one alert, however many frames show it.
+//! - A watch is *blind* while it cannot tell whether its condition holds.
+//! - A camera's *key* identifies it, and stays the same if the camera switches to another of its topics.
+//!
+//! # Files
+//!
+//! - `messages`: the values that pass between the monitor and its driver.
+//! - `sampled_camera`: detects changes in one camera's view, for all watches.
+//! - `close_up`: chooses where to crop close-ups.
+//! - `picking`: decides which frames are examined.
+//! - `pace`: computes the sweep's interval.
+//! - `queue`: holds the pictures that wait for verdicts.
+//! - `backlog`: notices and limits a queue that grows too long.
+//! - `calls`: decides when to call the model, and handles each outcome.
+//! - `budget`: limits the calls per hour.
+//! - `capability`: finds out how many pictures the model can judge in one call.
+//! - `model_state`: tracks the model's latency and failures.
+//! - `watch`: turns one watch's verdicts into alerts.
+//! - `watched_camera`: what one watch knows about one camera.
+//! - `incident`: tells new incidents from known ones.
+//! - `blindness`: tracks why watches are blind, and groups the alerts about it.
+//! - `status`: reports each watch's state and pace.
+//! - `progress`: exports and restores what survives a restart.
 
-mod ability;
+mod backlog;
 mod blindness;
 mod budget;
 mod calls;
-mod camera;
+mod capability;
 mod close_up;
 mod incident;
+mod messages;
+mod model_state;
 mod pace;
 mod picking;
 mod progress;
 mod queue;
+mod sampled_camera;
 mod status;
 mod watch;
 mod watched_camera;
 
 use std::collections::BTreeMap;
-use std::time::Duration;
-
-use glam::DVec3;
 
 use super::definition::Definition;
 use crate::clock::Time;
-use crate::events::Evidence;
-use crate::events::{AlertKind, PeriodKind};
-use crate::message::Image;
-use crate::sensors::CameraFrame;
-use crate::text::list_some;
-use ability::Ability;
-pub use ability::TestResult;
+use crate::events::AlertKind;
 pub use blindness::CauseKind;
-use blindness::{Cause, NewCauses, distinct};
+use blindness::UnannouncedCauses;
 pub use budget::CallBudget;
-use calls::ModelState;
 pub use calls::{CallOutcome, CallPurpose, PictureCheck, WatchCall};
-pub use camera::CameraInput;
-use camera::SampledCamera;
+use capability::ModelCapability;
+pub use capability::TestResult;
 pub use close_up::CloseUp;
 pub use incident::Viewpoint;
+pub use messages::{
+    AlertPicture, CameraStateEntry, MonitorSettings, PendingAlert, PictureJob, PictureResult, Round, Verdict,
+    WatchNumber,
+};
+use model_state::ModelState;
 pub use progress::WatchProgress;
-pub use queue::Shot;
-use queue::ShotQueue;
-pub use status::LONGEST_ROUND;
+use queue::PictureQueue;
+pub use queue::QueuedPicture;
+pub use sampled_camera::CameraInput;
+use sampled_camera::SampledCamera;
+pub use status::MAX_ROUND_GAP;
 use watch::Watch;
 
-/// Tells a watch from an earlier one with the same id, whose check may still be under way.
-pub type WatchNumber = u64;
-
-/// The parameters that the monitor follows. They can change from one round to the next.
-#[derive(Debug, Clone, PartialEq)]
-pub struct MonitorSettings {
-    /// The model's name. Another model must pass the tests anew.
-    pub model: String,
-    pub calls_per_hour: u32,
-    pub min_side: u32,
-    pub max_age: Duration,
-    pub frames_per_call: Option<usize>,
-    /// How many pictures a request has room for.
-    pub max_pictures: usize,
-}
-
-/// The world in one round of sampling.
-pub struct Round {
-    pub cameras: Vec<CameraInput>,
-    /// Why no camera was found, if none was.
-    pub absence: String,
-    pub time_of_day: jiff::civil::Time,
-}
-
-/// A frame that has been picked, whose pictures are to be made now. Each has the id of its [`Shot`].
-pub struct Order {
-    pub whole: (u64, CameraFrame),
-    pub close_ups: Vec<(u64, CloseUp)>,
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub enum Verdict {
-    Yes,
-    No,
-    /// There is none, for this reason.
-    Unknown(CauseKind, String),
-}
-
-/// The answer for one picture and one watch.
-#[derive(Clone)]
-pub struct Finding {
-    pub shot: u64,
-    pub watch: WatchNumber,
-    pub verdict: Verdict,
-    /// What the model said.
-    pub words: String,
-    pub picture: Option<AlertPicture>,
-    pub viewpoint: Option<Viewpoint>,
-    /// Where the thing is in the map, if it was measured.
-    pub point: Option<DVec3>,
-}
-
-#[derive(Clone)]
-pub struct AlertPicture {
-    pub evidence: Evidence,
-    pub image: Image,
-}
-
-/// An alert that has yet to be raised.
-pub struct Notice {
-    pub kind: AlertKind,
-    /// The id and the condition of each watch that it is about. There is at least one.
-    pub watches: Vec<(String, String)>,
-    pub text: String,
-    pub cameras: Vec<String>,
-    pub frame_time: Option<Time>,
-    pub gap: Option<(Time, Option<Time>)>,
-    pub picture: Option<AlertPicture>,
-}
-
-/// What is so on one camera from some time on. Without a kind, there is nothing to report.
-pub struct Stretch {
-    pub key: String,
-    pub topic: String,
-    pub from: Time,
-    pub kind: Option<PeriodKind>,
-    pub text: String,
-    pub evidence: Vec<Evidence>,
-    /// If it began with a `triggered` alert, when that incident began. With `for_s`, that is earlier.
-    pub incident_since: Option<Time>,
-}
-
+/// The state of all watches, and of the cameras, queue and budget that they share.
 pub struct Monitor {
-    limits: MonitorSettings,
+    settings: MonitorSettings,
     /// Whether the user has named the node's cameras.
     has_named_cameras: bool,
     watches: Vec<Watch>,
-    /// By their keys.
+    /// The cameras of the last round, by key.
     cameras: BTreeMap<String, SampledCamera>,
-    absence: String,
-    queue: ShotQueue,
+    /// Why the last round had no camera. Empty if it had one.
+    no_camera_reason: String,
+    queue: PictureQueue,
     budget: CallBudget,
-    ability: Ability,
+    capability: ModelCapability,
     model: ModelState,
-    /// Why no more rounds will come.
+    /// Why the monitor has stopped, if it has. It then takes no more rounds and makes no more calls.
     stopped: Option<String>,
     has_had_verdict: bool,
     last_round: Time,
+    /// When the cameras with still views last became due for a recheck.
     last_recheck: Time,
-    /// The last number that was given to a watch or a shot.
+    /// The last number that was given to a watch or a queued picture.
     last_number: u64,
-    new_causes: NewCauses,
-    notices: Vec<Notice>,
-    orders: Vec<Order>,
+    unannounced_causes: UnannouncedCauses,
+    alerts: Vec<PendingAlert>,
+    picture_jobs: Vec<PictureJob>,
 }
 
 impl Monitor {
-    pub fn new(limits: MonitorSettings, has_named_cameras: bool, budget: CallBudget, now: Time) -> Self {
+    /// A monitor with no watches, whose model has yet to be tested.
+    pub fn new(settings: MonitorSettings, has_named_cameras: bool, budget: CallBudget, now: Time) -> Self {
         Self {
-            ability: Ability::untested(limits.max_pictures, limits.frames_per_call),
-            limits,
+            capability: ModelCapability::untested(settings.max_pictures, settings.frames_per_call),
+            settings,
             has_named_cameras,
             watches: Vec::new(),
             cameras: BTreeMap::new(),
-            absence: String::new(),
-            queue: ShotQueue::default(),
+            no_camera_reason: String::new(),
+            queue: PictureQueue::default(),
             budget,
             model: ModelState::default(),
             stopped: None,
@@ -177,31 +126,36 @@ impl Monitor {
             last_round: now,
             last_recheck: now,
             last_number: 0,
-            new_causes: NewCauses::default(),
-            notices: Vec::new(),
-            orders: Vec::new(),
+            unannounced_causes: UnannouncedCauses::default(),
+            alerts: Vec::new(),
+            picture_jobs: Vec::new(),
         }
     }
 
-    pub fn set_limits(&mut self, new: MonitorSettings, now: Time) {
-        let old = std::mem::replace(&mut self.limits, new.clone());
+    /// Applies the current parameters. The model is tested again if a change could affect the result.
+    pub fn set_settings(&mut self, new: MonitorSettings, now: Time) {
         if new.calls_per_hour != self.budget.calls_per_hour {
             self.budget = self.budget.with_rate(new.calls_per_hour, now);
         }
-        if new.min_side != old.min_side {
-            // A verdict at one size says nothing of what another would show.
-            self.cameras.values_mut().for_each(SampledCamera::interrupt);
+        if new.min_side != self.settings.min_side {
+            // A verdict at one picture size says nothing about what the model would see at another.
+            self.cameras.values_mut().for_each(SampledCamera::reset_view);
         }
-        let of_ability =
-            |limits: MonitorSettings| (limits.model, limits.min_side, limits.frames_per_call, limits.max_pictures);
-        if of_ability(old) != of_ability(new.clone()) {
-            self.ability = Ability::untested(new.max_pictures, new.frames_per_call);
+        let old = &self.settings;
+        let needs_new_tests = new.model != old.model
+            || new.min_side != old.min_side
+            || new.frames_per_call != old.frames_per_call
+            || new.max_pictures != old.max_pictures;
+        if needs_new_tests {
+            self.capability = ModelCapability::untested(new.max_pictures, new.frames_per_call);
         }
+        self.settings = new;
     }
 
+    /// Starts a watch.
     pub fn add(&mut self, definition: Definition, now: Time) {
         if self.watches.is_empty() {
-            // No camera is followed and no call is made while there is no watch, so what is known of them is old.
+            // Without a watch, no camera was tracked and no call was made, so what we know of both is out of date.
             self.cameras.clear();
             self.model.forget_fault();
             (self.last_round, self.last_recheck) = (now, now);
@@ -216,21 +170,26 @@ impl Monitor {
         let watch = self.watches.remove(index);
         let gap = Some((self.examined_until(&watch), None));
         self.queue.forget_watch(watch.number);
-        self.announce(Notice { gap, ..Notice::new(AlertKind::Ended, vec![watch.name()], cause) });
+        self.announce(PendingAlert {
+            gap,
+            ..PendingAlert::new(AlertKind::Ended, vec![watch.id_and_condition()], cause)
+        });
         true
     }
 
-    /// Leaves every watch blind until the next run.
+    /// Stops for good, and announces every watch as blind. Only a restart of the node resumes them.
     pub fn stop(&mut self, cause: &str, now: Time) {
         self.stopped.get_or_insert_with(|| cause.to_owned());
-        self.note_causes(now);
-        self.notices.extend(self.new_causes.take_notices());
+        self.update_causes(now);
+        self.alerts.extend(self.unannounced_causes.take_alerts());
     }
 
+    /// The cause that was given to [`Self::stop`], if that has been called.
     pub fn stopped(&self) -> Option<&str> {
         self.stopped.as_deref()
     }
 
+    /// The definitions of the active watches, oldest first.
     pub fn definitions(&self) -> impl Iterator<Item = &Definition> {
         self.watches.iter().map(|watch| &watch.definition)
     }
@@ -240,36 +199,42 @@ impl Monitor {
         self.has_had_verdict
     }
 
+    /// The time of the last round.
     pub fn last_round(&self) -> Time {
         self.last_round
     }
 
-    /// Announces that no watch has seen a frame since some time.
+    /// Announces that no watch has seen a frame between `from` and `now`, for the reason in `text`.
     pub fn note_gap(&mut self, text: String, from: Time, now: Time) {
-        self.cameras.values_mut().for_each(SampledCamera::interrupt);
+        self.cameras.values_mut().for_each(SampledCamera::reset_view);
         let mut affected = Vec::new();
         for watch in self.watches.iter_mut().filter(|watch| !watch.is_off) {
             watch.update_cameras(&self.cameras, now);
             watch.blindness.since.get_or_insert(from);
-            affected.push(watch.name());
+            affected.push(watch.id_and_condition());
         }
-        self.announce(Notice { gap: Some((from, Some(now))), ..Notice::new(AlertKind::Blind, affected, text) });
+        self.announce(PendingAlert {
+            gap: Some((from, Some(now))),
+            ..PendingAlert::new(AlertKind::Blind, affected, text)
+        });
     }
 
-    pub fn take_round(&mut self, Round { cameras, absence, time_of_day }: Round, now: Time) {
+    /// Updates the cameras and watches from one round of samples, and picks the frames to examine.
+    pub fn take_round(&mut self, Round { cameras, no_camera_reason, time_of_day }: Round, now: Time) {
         if self.stopped.is_some() {
             return;
         }
-        (self.last_round, self.absence) = (now, absence);
+        (self.last_round, self.no_camera_reason) = (now, no_camera_reason);
         let mut earlier = std::mem::take(&mut self.cameras);
         for input in cameras {
             let (key, mut camera) =
                 earlier.remove_entry(&input.key).unwrap_or((input.key.clone(), SampledCamera::default()));
-            camera.update(input, self.limits.min_side);
+            camera.update(input, self.settings.min_side);
             self.cameras.insert(key, camera);
         }
         for watch in &mut self.watches {
-            watch.set_off(watch.definition.hours.is_some_and(|hours| !hours.contains(time_of_day)), now);
+            let is_outside_hours = watch.definition.hours.is_some_and(|hours| !hours.contains(time_of_day));
+            watch.set_off(is_outside_hours, now);
             watch.update_cameras(&self.cameras, now);
         }
         self.pick_frames(now);
@@ -277,121 +242,63 @@ impl Monitor {
         self.update_blindness(now);
     }
 
-    pub fn take_notices(&mut self) -> Vec<Notice> {
-        std::mem::take(&mut self.notices)
+    /// Removes and returns the alerts to raise, in order.
+    pub fn take_alerts(&mut self) -> Vec<PendingAlert> {
+        std::mem::take(&mut self.alerts)
     }
 
-    pub fn take_orders(&mut self) -> Vec<Order> {
-        std::mem::take(&mut self.orders)
+    /// Removes and returns the jobs for newly picked frames.
+    pub fn take_picture_jobs(&mut self) -> Vec<PictureJob> {
+        std::mem::take(&mut self.picture_jobs)
     }
 
-    pub fn take_stretches(&mut self) -> Vec<Stretch> {
-        self.watches.iter_mut().flat_map(|watch| std::mem::take(&mut watch.stretches)).collect()
+    /// Removes and returns the new timeline entries of all watches.
+    pub fn take_timeline(&mut self) -> Vec<CameraStateEntry> {
+        self.watches.iter_mut().flat_map(|watch| std::mem::take(&mut watch.timeline)).collect()
     }
 
-    /// The shots that have yet to get all their answers, oldest first.
-    pub fn waiting(&self) -> impl Iterator<Item = &Shot> {
-        self.queue.shots()
+    /// The pictures that at least one watch still needs an answer for, oldest first.
+    pub fn waiting(&self) -> impl Iterator<Item = &QueuedPicture> {
+        self.queue.iter()
     }
 
-    /// Hands a finding to its watch.
-    fn record(&mut self, mut finding: Finding, now: Time) {
-        let Some(shot) = self.queue.settle(finding.shot, finding.watch) else { return };
-        if let (Verdict::No, Some(doubt)) = (&finding.verdict, &shot.doubt) {
-            finding.verdict = Verdict::Unknown(CauseKind::CameraInDoubt, doubt.clone());
+    /// Passes a result to its watch, and queues any alert that follows from it.
+    fn record(&mut self, mut result: PictureResult, now: Time) {
+        let Some(picture) = self.queue.mark_answered(result.picture_id, result.watch) else { return };
+        if let (Verdict::No, Some(doubt)) = (&result.verdict, &picture.doubt) {
+            result.verdict = Verdict::Unknown(CauseKind::CameraInDoubt, doubt.clone());
         }
-        let is_unknown = matches!(finding.verdict, Verdict::Unknown(..));
+        let is_unknown = matches!(result.verdict, Verdict::Unknown(..));
         self.has_had_verdict |= !is_unknown;
-        let watch = self.watches.iter_mut().find(|watch| watch.number == finding.watch);
-        if let Some(notice) = watch.and_then(|watch| watch.record(&shot, finding, now)) {
-            self.announce(notice);
+        let watch = self.watches.iter_mut().find(|watch| watch.number == result.watch);
+        if let Some(alert) = watch.and_then(|watch| watch.record(&picture, result, now)) {
+            self.announce(alert);
         }
-        // A verdict on the next frame of the same call must not hide that this one had none.
+        // Record the blindness at once. Otherwise a verdict on the next frame of the same call would hide that this
+        // frame got none.
         if is_unknown {
-            self.note_causes(now);
+            self.update_causes(now);
         }
-    }
-
-    /// Raises `blind` for the new causes, and `resumed` for the watches that have none left.
-    fn update_blindness(&mut self, now: Time) {
-        self.note_causes(now);
-        if self.new_causes.is_due(now) {
-            self.notices.extend(self.new_causes.take_notices());
-        }
-        let (mut resumed, mut topics, mut from) = (Vec::new(), Vec::new(), now);
-        for watch in self.watches.iter_mut().filter(|watch| !watch.is_off && watch.has_verdicts(now)) {
-            let Some(since) = watch.blindness.resume() else { continue };
-            resumed.push(watch.name());
-            topics.extend(watch.counted(now).map(|camera| camera.topic.clone()));
-            from = from.min(since);
-        }
-        let text = format!("watching {}", list_some(&distinct(topics), ", ", 8));
-        self.announce(Notice { gap: Some((from, Some(now))), ..Notice::new(AlertKind::Resumed, resumed, text) });
-    }
-
-    fn note_causes(&mut self, now: Time) {
-        let causes: Vec<_> = self.watches.iter().map(|watch| self.causes_for(watch, now)).collect();
-        for (watch, causes) in self.watches.iter_mut().zip(causes) {
-            for cause in watch.blindness.update(causes) {
-                self.new_causes.add(watch.name(), cause, now);
-            }
-        }
-    }
-
-    fn causes_for(&self, watch: &Watch, now: Time) -> Vec<Cause> {
-        let since = self.examined_until(watch);
-        let of_watch = |kind, text: &str| Cause { kind, camera: None, text: text.to_owned(), since };
-        if let Some(cause) = &self.stopped {
-            return vec![of_watch(CauseKind::Stopped, cause)];
-        }
-        if watch.is_off {
-            return Vec::new();
-        }
-        let mut causes = watch.causes_of_blindness(&self.absence, now);
-        if let Some(fault) = self.model.fault() {
-            causes.push(of_watch(CauseKind::ModelFault, fault));
-        } else if self.is_behind(watch, now) {
-            causes.push(of_watch(CauseKind::Behind, &self.describe_backlog(now)));
-        }
-        causes
     }
 
     /// Every frame of a watch from before this time has had its verdict, or has been announced as lost.
     fn examined_until(&self, watch: &Watch) -> Time {
-        let waiting = self.queue.shots().filter(|shot| shot.watches.contains(&watch.number));
-        waiting.map(|shot| shot.time).min().unwrap_or(self.last_round)
+        let waiting = self.queue.iter().filter(|picture| picture.watches.contains(&watch.number));
+        waiting.map(|picture| picture.time).min().unwrap_or(self.last_round)
     }
 
-    /// Adds a notice, unless it is about no watch. Causes that are being gathered came first, so they go before it.
-    fn announce(&mut self, notice: Notice) {
-        if !notice.watches.is_empty() {
-            self.notices.extend(self.new_causes.take_notices());
-            self.notices.push(notice);
+    /// Queues an alert, unless it is about no watch. Any `blind` alerts that are still being grouped are queued first,
+    /// as their causes came earlier.
+    fn announce(&mut self, alert: PendingAlert) {
+        if !alert.watches.is_empty() {
+            self.alerts.extend(self.unannounced_causes.take_alerts());
+            self.alerts.push(alert);
         }
     }
 
     fn next_number(&mut self) -> u64 {
         self.last_number += 1;
         self.last_number
-    }
-}
-
-impl Finding {
-    pub fn new(shot: u64, watch: WatchNumber, verdict: Verdict) -> Self {
-        Self { shot, watch, verdict, words: String::new(), picture: None, viewpoint: None, point: None }
-    }
-}
-
-impl Notice {
-    fn new(kind: AlertKind, watches: Vec<(String, String)>, text: impl Into<String>) -> Self {
-        Self { kind, watches, text: text.into(), cameras: Vec::new(), frame_time: None, gap: None, picture: None }
-    }
-}
-
-impl Stretch {
-    pub fn new(key: &str, topic: &str, from: Time, kind: Option<PeriodKind>) -> Self {
-        let (key, topic) = (key.to_owned(), topic.to_owned());
-        Self { key, topic, from, kind, text: String::new(), evidence: Vec::new(), incident_since: None }
     }
 }
 

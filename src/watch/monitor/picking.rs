@@ -1,87 +1,87 @@
-//! Decides which frames are examined.
+//! Decides which frames the [`Monitor`] queues for the model.
 //!
-//! The sweep takes a frame from each changing view at even intervals. That is what a watch promises,
-//! so it never gives way. What the budget has left pays for frames that should not wait, and for close-ups.
+//! The sweep picks a frame from each changing view at regular intervals. A watch promises that interval to its user, so
+//! the sweep always has priority. What is left of the budget pays for urgent frames and for close-ups.
 
 use std::time::Duration;
 
-use super::blindness::CauseKind;
-use super::camera::SampledCamera;
 use super::close_up::CloseUp;
-use super::pace::{Pace, SHORTEST_INTERVAL};
-use super::queue::{Shot, calls_for_picture};
+use super::pace::{MIN_INTERVAL, Pace};
+use super::queue::{QueuedPicture, calls_for_picture};
 use super::watch::Watch;
-use super::{Finding, Monitor, Order, Verdict, WatchNumber};
+use super::{Monitor, PictureJob, WatchNumber};
 use crate::clock::Time;
 
 /// A view that does not change is examined again this often, in case the model was wrong or has died.
 const RECHECK_INTERVAL: Duration = Duration::from_secs(60);
-/// The same if its last frame got no verdict.
+/// An unchanged view whose last frame got no verdict is tried again after this long.
 const RETRY_INTERVAL: Duration = Duration::from_secs(10);
-/// A watch is blind once a frame has waited this much longer than the pace explains.
-const OVERDUE: Duration = Duration::from_secs(30);
-/// A backlog delays word of the present, so it is kept to what the model can work off in this time.
-const CATCHING_UP: Duration = Duration::from_secs(20);
-/// The same in pixels, of which each takes two bytes or so.
-const MAX_BACKLOG_PIXELS: usize = 32_000_000;
 
 impl Monitor {
+    /// The current limits on the rate of checks.
     pub(super) fn pace(&self) -> Pace {
         Pace { budget: self.budget, latency: self.model.expected_latency(self.last_round) }
     }
 
-    /// The calls that one frame from each camera takes, if all watches are on and all views move.
+    /// How many calls it takes to examine one frame from each camera, if all watches are on and all views are changing.
     pub(super) fn calls_per_sweep(&self, now: Time) -> f64 {
         let calls_for = |key: &String| {
-            let counts = |watch: &&Watch| {
+            let is_watching = |watch: &&Watch| {
                 watch.cameras.get(key).is_some_and(|camera| camera.counts(now) || camera.is_starting(now))
             };
-            self.calls_for_frame(key, &self.watches.iter().filter(counts).collect::<Vec<_>>())
+            let watches: Vec<_> = self.watches.iter().filter(is_watching).collect();
+            self.calls_for_frame(key, &watches)
         };
         self.cameras.keys().map(calls_for).sum()
     }
 
-    /// The time between a camera's frames in that case. It is the interval that is promised.
-    pub(super) fn longest_interval(&self, now: Time) -> Duration {
+    /// The time between a camera's examined frames if all watches are on and all views are changing. This worst case is
+    /// the interval that the status states.
+    pub(super) fn promised_interval(&self, now: Time) -> Duration {
         self.pace().frame_interval(self.calls_per_sweep(now))
     }
 
-    /// The interval for now. Cameras whose views are still leave their share to the others.
+    /// The interval to use right now. It can be shorter than promised, as still cameras leave their share to the
+    /// others.
     fn sweep_interval(&self, now: Time) -> Duration {
-        let longest = self.longest_interval(now);
-        let is_moving =
-            |(_, camera): &(&String, &SampledCamera)| camera.changed_at.is_some_and(|time| now.since(time) <= longest);
-        let calls =
-            self.cameras.iter().filter(is_moving).map(|(key, _)| self.calls_for_frame(key, &self.watches_on(key)));
-        self.pace().frame_interval(calls.sum())
+        let promised = self.promised_interval(now);
+        let mut calls = 0.0;
+        for (key, camera) in &self.cameras {
+            let is_moving = camera.changed_at.is_some_and(|time| now.since(time) <= promised);
+            if is_moving {
+                calls += self.calls_for_frame(key, &self.watches_on(key));
+            }
+        }
+        self.pace().frame_interval(calls)
     }
 
+    /// How many calls one frame of a camera takes, including the close-ups that these watches are tracking.
     fn calls_for_frame(&self, key: &str, watches: &[&Watch]) -> f64 {
-        let calls_for = |watches: usize| calls_for_picture(watches, self.ability.pictures);
-        let of_close_ups =
-            self.with_followed(key, watches, Vec::new()).into_iter().map(|(_, asking)| calls_for(asking.len()));
-        calls_for(watches.len()) + of_close_ups.sum::<f64>()
+        let calls_for = |watches: usize| calls_for_picture(watches, self.capability.pictures_per_call);
+        let close_ups = self.add_tracking_close_ups(key, watches, Vec::new());
+        let calls_for_close_ups: f64 = close_ups.iter().map(|(_, asking)| calls_for(asking.len())).sum();
+        calls_for(watches.len()) + calls_for_close_ups
     }
 
-    /// Adds the close-ups of the small things that some watches are following.
-    /// Each comes with the watches that it is for.
-    fn with_followed(
+    /// Extends `close_ups` with those of the small things that these watches are tracking on a camera. Each close-up
+    /// comes with the watches that it is for, and is shared if it already shows the thing.
+    fn add_tracking_close_ups(
         &self,
         key: &str,
         watches: &[&Watch],
-        mut parts: Vec<(CloseUp, Vec<WatchNumber>)>,
+        mut close_ups: Vec<(CloseUp, Vec<WatchNumber>)>,
     ) -> Vec<(CloseUp, Vec<WatchNumber>)> {
         for watch in watches {
-            let places = watch.cameras[key].places_to_follow().iter();
-            for new in places.flat_map(|place| self.cameras[key].follow(*place, self.limits.min_side)) {
-                match parts.iter_mut().find(|(part, _)| part.cut.shows(new.cut.subject)) {
+            let places = watch.cameras[key].places_to_track().iter();
+            for new in places.flat_map(|place| self.cameras[key].tracking_close_ups(*place, self.settings.min_side)) {
+                match close_ups.iter_mut().find(|(close_up, _)| close_up.crop.shows(new.crop.subject)) {
                     Some((_, asking)) if asking.contains(&watch.number) => {}
                     Some((_, asking)) => asking.push(watch.number),
-                    None => parts.push((new, vec![watch.number])),
+                    None => close_ups.push((new, vec![watch.number])),
                 }
             }
         }
-        parts
+        close_ups
     }
 
     /// The watches that want a camera examined now.
@@ -99,11 +99,12 @@ impl Monitor {
         keys
     }
 
+    /// Queues a frame from each camera that is due for one.
     pub(super) fn pick_frames(&mut self, now: Time) {
-        let (interval, longest) = (self.sweep_interval(now), self.longest_interval(now));
-        // Still cameras are examined again together, so that one call serves them all.
-        // That takes at most a quarter of the budget.
-        let recheck_interval = RECHECK_INTERVAL.max(longest * 4);
+        let (interval, promised) = (self.sweep_interval(now), self.promised_interval(now));
+        // Still cameras are rechecked at the same moment, so that one call serves them all. Waiting at least four sweep
+        // intervals keeps rechecks to a quarter of the budget.
+        let recheck_interval = RECHECK_INTERVAL.max(promised * 4);
         if now.since(self.last_recheck) >= recheck_interval {
             self.last_recheck = now;
         }
@@ -115,37 +116,41 @@ impl Monitor {
             if is_due || ((camera.is_urgent || has_only_close_ups) && self.can_afford_more(&key, now)) {
                 self.pick_changed(&key, interval, now);
             } else if !camera.has_changed {
-                self.pick_unchanged(&key, recheck_before, RETRY_INTERVAL.max(longest), now);
+                self.pick_unchanged(&key, recheck_before, RETRY_INTERVAL.max(promised), now);
             }
         }
     }
 
-    /// Fills the free places of a call that is about to be made with the newest frames of the changing views.
-    pub(super) fn top_up(&mut self, now: Time) {
+    /// Fills the free slots of a call that is about to be made with the newest frames of the changing views.
+    pub(super) fn fill_batch(&mut self, now: Time) {
         let interval = self.sweep_interval(now);
         for key in self.live_cameras() {
             let camera = &self.cameras[&key];
-            let has_room = self.queue.calls_needed(self.ability.pictures) < 1.0;
-            if has_room && camera.has_changed && camera.has_waited(SHORTEST_INTERVAL, now) {
+            let has_room = self.queue.calls_needed(self.capability.pictures_per_call) < 1.0;
+            if has_room && camera.has_changed && camera.has_waited(MIN_INTERVAL, now) {
                 self.pick_changed(&key, interval, now);
             }
         }
     }
 
-    /// Whether a camera's frame can go now, with its close-ups, and still leave the sweep its calls and its time.
+    /// Whether a camera's frame and its close-ups can be queued now without taking calls or time from the sweep.
     fn can_afford_more(&self, key: &str, now: Time) -> bool {
-        let (camera, per_call) = (&self.cameras[key], self.ability.pictures);
+        let (camera, per_call) = (&self.cameras[key], self.capability.pictures_per_call);
         let queued = self.queue.calls_needed(per_call);
-        let more = (1 + camera.close_up_count()) as f64 * calls_for_picture(self.watches_on(key).len(), per_call);
-        let (has_time, kept) = if camera.is_urgent {
-            let is_served = self.queue.shots().any(|shot| shot.is_urgent && shot.camera == key);
-            (!is_served && queued <= (self.calls_per_sweep(now) / 2.0).max(1.0), 0.0)
+        let added = (1 + camera.close_up_count()) as f64 * calls_for_picture(self.watches_on(key).len(), per_call);
+        let has_time = if camera.is_urgent {
+            let has_urgent_queued = self.queue.iter().any(|picture| picture.is_urgent && picture.camera == key);
+            !has_urgent_queued && queued <= (self.calls_per_sweep(now) / 2.0).max(1.0)
         } else {
-            (queued < 1.0, self.budget.reserve() / 2.0)
+            queued < 1.0
         };
-        has_time && self.budget.saved(now) >= ((queued + more).ceil() + kept).min(self.budget.capacity().into())
+        // Only an urgent frame may use up the whole reserve.
+        let reserved = if camera.is_urgent { 0.0 } else { self.budget.reserve() / 2.0 };
+        let needed = ((queued + added).ceil() + reserved).min(self.budget.capacity().into());
+        has_time && self.budget.saved(now) >= needed
     }
 
+    /// Queues the frame of a camera whose view has changed, with its close-ups if they are affordable.
     fn pick_changed(&mut self, key: &str, interval: Duration, now: Time) {
         let takes_close_ups = self.can_afford_more(key, now);
         let watches = self.watches_on(key).iter().map(|watch| watch.number).collect();
@@ -156,92 +161,70 @@ impl Monitor {
         self.enqueue(key, watches, close_ups, is_urgent, now);
     }
 
+    /// Queues the frame of a camera whose view has not changed, if a watch needs it checked anyway.
     fn pick_unchanged(&mut self, key: &str, recheck_before: Time, retry_after: Duration, now: Time) {
-        let wants_look = |watch: &Watch| {
-            watch.wants_look(key, recheck_before, retry_after, now)
+        let needs_check = |watch: &Watch| {
+            watch.needs_check(key, recheck_before, retry_after, now)
                 && self.queue.waiting_for(watch.number, key).next().is_none()
         };
         let watches = self.watches_on(key);
-        if !watches.iter().any(|watch| wants_look(watch)) {
+        if !watches.iter().any(|watch| needs_check(watch)) {
             return;
         }
-        let is_first = watches.iter().any(|watch| wants_look(watch) && watch.cameras[key].verdict().is_none());
-        // In a call of several conditions, the other watches cost nothing.
-        let asking = watches.into_iter().filter(|watch| wants_look(watch) || !self.ability.is_plain());
-        self.enqueue(key, asking.map(|watch| watch.number).collect(), Vec::new(), is_first, now);
+        let is_first_check = watches.iter().any(|watch| needs_check(watch) && watch.cameras[key].verdict().is_none());
+        // If one call can hold several conditions, the other watches can join at no cost.
+        let asking = watches.into_iter().filter(|watch| needs_check(watch) || !self.capability.is_single_question());
+        self.enqueue(key, asking.map(|watch| watch.number).collect(), Vec::new(), is_first_check, now);
     }
 
-    /// Queues a camera's newest frame, with these close-ups and those of the small things that are being followed.
+    /// Queues a camera's newest frame, with these close-ups and those of the small things that are being tracked.
     fn enqueue(&mut self, key: &str, watches: Vec<WatchNumber>, close_ups: Vec<CloseUp>, is_urgent: bool, now: Time) {
         let camera = &self.cameras[key];
         let Some((frame, _)) = camera.input.newest.clone() else { return };
-        // After a change of the camera's size or of `watch.min_side`, a place may have no close-up any more.
+        // Stop tracking places that no close-up can show, as can happen after the frame size or `watch.min_side` has
+        // changed.
         for watched in self.watches.iter_mut().filter_map(|watch| watch.cameras.get_mut(key)) {
-            watched
-                .small_things
-                .retain(|place| camera.follow(*place, self.limits.min_side).iter().any(|part| part.cut.shows(*place)));
+            watched.small_things.retain(|place| {
+                let close_ups = camera.tracking_close_ups(*place, self.settings.min_side);
+                close_ups.iter().any(|close_up| close_up.crop.shows(*place))
+            });
         }
         let asking: Vec<_> = self.watches.iter().filter(|watch| watches.contains(&watch.number)).collect();
-        // Shown a close-up alone, a model would say that anything outside it is missing.
-        let can_judge = |watch: &&&Watch| !(self.ability.is_plain() && watch.definition.speaks_of_absence());
-        let judges: Vec<_> = asking.iter().filter(can_judge).map(|watch| watch.number).collect();
-        let new = close_ups.into_iter().filter(|_| !judges.is_empty()).map(|part| (part, judges.clone()));
-        let parts = self.with_followed(key, &asking, new.collect());
+        // A model that sees only a close-up would say that anything outside it is missing. So with one picture per
+        // call, a condition about an absence gets no new close-ups.
+        let mut close_up_watches = Vec::new();
+        for watch in &asking {
+            if !(self.capability.is_single_question() && watch.definition.mentions_absence()) {
+                close_up_watches.push(watch.number);
+            }
+        }
+        let new_close_ups = if close_up_watches.is_empty() {
+            Vec::new()
+        } else {
+            close_ups.into_iter().map(|close_up| (close_up, close_up_watches.clone())).collect()
+        };
+        let close_ups = self.add_tracking_close_ups(key, &asking, new_close_ups);
 
         let (camera, doubt) = (key.to_owned(), camera.input.doubt.clone());
         let id = self.next_number();
-        let whole =
-            Shot { id, whole: id, camera, time: frame.time, picked_at: now, cut: None, watches, doubt, is_urgent };
-        let mut order = Order { whole: (id, frame), close_ups: Vec::new() };
-        for (close_up, watches) in parts {
+        let whole = QueuedPicture {
+            id,
+            whole_id: id,
+            camera,
+            time: frame.time,
+            picked_at: now,
+            crop: None,
+            watches,
+            doubt,
+            is_urgent,
+        };
+        let mut job = PictureJob { whole: (id, frame), close_ups: Vec::new() };
+        for (close_up, watches) in close_ups {
             let id = self.next_number();
-            self.queue.push(Shot { id, cut: Some(close_up.cut), watches, ..whole.clone() });
-            order.close_ups.push((id, close_up));
+            self.queue.push(QueuedPicture { id, crop: Some(close_up.crop), watches, ..whole.clone() });
+            job.close_ups.push((id, close_up));
         }
         self.queue.push(whole);
-        self.orders.push(order);
-    }
-
-    /// Gives up on the oldest frames of a backlog that is too long to be worked off.
-    /// Their time is announced as not covered.
-    pub(super) fn drop_backlog(&mut self, now: Time) {
-        let per_call = self.ability.pictures;
-        let by_speed = CATCHING_UP.div_duration_f64(self.pace().latency);
-        // However slow the calls are, a sweep must be able to wait with its close-ups while the last is answered.
-        let max_calls = by_speed.min(self.budget.capacity().into()).max(4.0 * self.calls_per_sweep(now).max(1.0));
-        let max_shots =
-            (MAX_BACKLOG_PIXELS / (self.limits.min_side as usize).pow(2)).max(4 * self.cameras.len().max(per_call));
-        // The oldest frames are those of the call that is under way, so only a lack of memory drops any during it.
-        let max_calls = if self.model.is_busy() { f64::INFINITY } else { max_calls };
-        while self.queue.calls_needed(per_call) > max_calls || self.queue.shots().count() > max_shots {
-            let Some(oldest) = self.queue.shots().next().cloned() else { return };
-            let verdict = match self.model.fault() {
-                Some(fault) => Verdict::Unknown(CauseKind::ModelFault, fault.to_owned()),
-                None => Verdict::Unknown(CauseKind::Behind, self.describe_backlog(now)),
-            };
-            for watch in oldest.watches {
-                self.record(Finding::new(oldest.id, watch, verdict.clone()), now);
-            }
-        }
-    }
-
-    pub(super) fn is_behind(&self, watch: &Watch, now: Time) -> bool {
-        let oldest = self.queue.shots().find(|shot| shot.watches.contains(&watch.number));
-        // While all is well, a frame can wait for the rest of its own sweep and for a part of the one before.
-        let pace = self.pace();
-        let usual_wait = (pace.call_interval().max(self.longest_interval(now)) + pace.latency) * 2;
-        let usual_wait = if self.model.is_timed() { usual_wait } else { Duration::ZERO };
-        oldest.is_some_and(|shot| now.since(shot.picked_at) > usual_wait + OVERDUE)
-    }
-
-    pub(super) fn describe_backlog(&self, now: Time) -> String {
-        if self.budget.saved(now) >= 1.0 {
-            return "frames are waiting too long for their verdicts, as the model is busy or slow".into();
-        }
-        format!(
-            "frames are waiting too long for their verdicts, as the budget of {} model calls an hour is spent; raise \
-             watch.calls_per_hour",
-            self.budget.calls_per_hour
-        )
+        self.picture_jobs.push(job);
     }
 }

@@ -1,27 +1,31 @@
-//! What a watch carries over a restart of the node.
+//! Exports each watch's [`WatchProgress`] from the [`Monitor`], and restores it after a restart of the node.
 
 use std::collections::BTreeMap;
 
 use super::watched_camera::WatchedCamera;
-use super::{CallBudget, Monitor, Notice};
+use super::{CallBudget, Monitor, PendingAlert};
 use crate::clock::Time;
 use crate::events::AlertKind;
 use crate::frame::Region;
 use crate::watch::definition::Definition;
 
-/// How far a watch had come.
+/// The state of a watch that survives a restart.
 pub struct WatchProgress {
+    /// Every frame before this time was dealt with. The gap that a restart announces starts here.
     pub examined_until: Time,
+    /// Whether the watch had raised `triggered`, and no `cleared` since.
     pub is_triggered: bool,
-    /// The topics of the cameras that it had found and come to expect, by their keys.
+    /// The topics of the discovered cameras that the watch had come to expect, by key. Empty if its cameras are named.
     pub found_cameras: BTreeMap<String, String>,
-    /// Where each camera's close-ups had shown a small thing. Without them, a whole frame's no would clear it.
+    /// Where close-ups had shown a small thing, by camera key. Without these places, a no on a whole frame would clear
+    /// the watch although the thing is still there.
     pub small_things: BTreeMap<String, Vec<Region>>,
-    /// Whether it was announced as blind when the node stopped. After a kill, it was not.
+    /// Whether the watch was announced as blind when the node stopped. False if the node was killed.
     pub is_stop_announced: bool,
 }
 
 impl Monitor {
+    /// Each watch with its current progress.
     pub fn progress(&self) -> impl Iterator<Item = (&Definition, WatchProgress)> {
         self.watches.iter().map(|watch| {
             let found = watch.cameras.iter().filter(|(_, camera)| camera.is_expected && !watch.has_named_cameras);
@@ -39,11 +43,13 @@ impl Monitor {
         })
     }
 
+    /// The current state of the call budget.
     pub fn budget(&self) -> CallBudget {
         self.budget
     }
 
-    /// Starts the watches of an earlier run. They are blind until they have verdicts again.
+    /// Starts the watches at start-up. Those with progress from an earlier run are blind until they have verdicts
+    /// again.
     pub fn restore(&mut self, earlier: Vec<(Definition, Option<WatchProgress>)>, now: Time) {
         let (mut unannounced, mut from) = (Vec::new(), now);
         for (definition, progress) in earlier {
@@ -52,17 +58,22 @@ impl Monitor {
             let since = progress.examined_until.min(now);
             watch.is_triggered = progress.is_triggered;
             watch.blindness.since = Some(since);
-            for (key, topic) in progress.found_cameras.into_iter().filter(|_| !watch.has_named_cameras) {
-                watch.cameras.insert(key, WatchedCamera::new(&topic, true, now));
+            if !watch.has_named_cameras {
+                for (key, topic) in progress.found_cameras {
+                    watch.cameras.insert(key, WatchedCamera::new(&topic, true, now));
+                }
             }
             watch.restored_small_things = progress.small_things;
             if !progress.is_stop_announced {
-                unannounced.push(watch.name());
+                unannounced.push(watch.id_and_condition());
                 from = from.min(since);
             }
         }
         let text =
             format!("the node was restarted, and nothing was watched for {} s", now.since(from).as_secs().max(1));
-        self.announce(Notice { gap: Some((from, Some(now))), ..Notice::new(AlertKind::Blind, unannounced, text) });
+        self.announce(PendingAlert {
+            gap: Some((from, Some(now))),
+            ..PendingAlert::new(AlertKind::Blind, unannounced, text)
+        });
     }
 }

@@ -1,104 +1,127 @@
-//! The pictures that wait for their verdicts. Those of one camera are always in the order of time.
+//! The [`PictureQueue`] holds the [`QueuedPicture`]s that wait for verdicts, and chooses those of the next call. The
+//! pictures of one camera always stay in time order.
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::WatchNumber;
-use super::close_up::Cut;
+use super::close_up::Crop;
 use crate::clock::Time;
 
-/// A picture that has been picked for a check: a whole frame, or a close-up.
+/// A whole frame or a close-up that has been picked for a check. The checker holds its pixels, under the same id.
 #[derive(Debug, Clone)]
-pub struct Shot {
+pub struct QueuedPicture {
+    /// Unique, and higher for pictures that were picked later.
     pub id: u64,
-    /// The id of the whole frame that it goes with, which may be its own.
-    pub whole: u64,
+    /// The id of the whole frame that this picture belongs to. For a whole frame, it equals `id`.
+    pub whole_id: u64,
     /// The camera's key.
     pub camera: String,
-    /// When the whole frame was taken, and when it was picked.
+    /// When the whole frame was taken.
     pub time: Time,
+    /// When the frame was queued.
     pub picked_at: Time,
-    /// `None` for a whole frame.
-    pub cut: Option<Cut>,
+    /// Where a close-up lies in its frame. `None` for a whole frame.
+    pub crop: Option<Crop>,
     /// The watches that have yet to get their answer.
     pub watches: Vec<WatchNumber>,
-    /// Why a no for it would be no verdict.
+    /// Why the camera was in doubt, if it was. A no for this picture then does not count as a verdict.
     pub doubt: Option<String>,
+    /// Whether the picture should be sent without waiting for others to fill its call.
     pub is_urgent: bool,
 }
 
+/// The pictures that at least one watch still needs an answer for.
 #[derive(Default)]
-pub struct ShotQueue {
-    /// A frame's close-ups come before it, so that its own no is the last word on it.
-    shots: VecDeque<Shot>,
-    /// The shots and the watches of the call that is under way.
-    asked: (Vec<u64>, Vec<WatchNumber>),
+pub struct PictureQueue {
+    /// A frame's close-ups come before the frame itself, so that their answers are known when a no on the frame is
+    /// recorded.
+    pictures: VecDeque<QueuedPicture>,
+    /// The picture ids and the watches of the call in flight.
+    in_flight: (Vec<u64>, Vec<WatchNumber>),
 }
 
-impl ShotQueue {
-    pub fn push(&mut self, shot: Shot) {
-        self.shots.push_back(shot);
+impl PictureQueue {
+    /// Adds a picture at the end.
+    pub fn push(&mut self, picture: QueuedPicture) {
+        self.pictures.push_back(picture);
     }
 
-    /// Oldest first.
-    pub fn shots(&self) -> impl Iterator<Item = &Shot> {
-        self.shots.iter()
+    /// The waiting pictures, oldest first.
+    pub fn iter(&self) -> impl Iterator<Item = &QueuedPicture> {
+        self.pictures.iter()
     }
 
-    /// The shots that wait for an answer for one camera of one watch.
-    pub fn waiting_for(&self, watch: WatchNumber, camera: &str) -> impl Iterator<Item = &Shot> {
-        self.shots.iter().filter(move |shot| shot.camera == camera && shot.watches.contains(&watch))
+    /// The pictures of one camera that a watch still needs answers for.
+    pub fn waiting_for(&self, watch: WatchNumber, camera: &str) -> impl Iterator<Item = &QueuedPicture> {
+        self.pictures.iter().filter(move |picture| picture.camera == camera && picture.watches.contains(&watch))
     }
 
-    /// The calls that the waiting shots will take, after the one that is under way.
+    /// How many calls the waiting pictures will take, not counting the call in flight.
     pub fn calls_needed(&self, pictures_per_call: usize) -> f64 {
-        let (asked_shots, asked_watches) = &self.asked;
-        let calls_for = |shot: &Shot| {
-            let is_unasked = |watch: &&WatchNumber| !(asked_shots.contains(&shot.id) && asked_watches.contains(watch));
-            calls_for_picture(shot.watches.iter().filter(is_unasked).count(), pictures_per_call)
+        let (asked_pictures, asked_watches) = &self.in_flight;
+        let calls_for = |picture: &QueuedPicture| {
+            let is_unasked =
+                |watch: &&WatchNumber| !(asked_pictures.contains(&picture.id) && asked_watches.contains(watch));
+            calls_for_picture(picture.watches.iter().filter(is_unasked).count(), pictures_per_call)
         };
-        self.shots.iter().map(calls_for).sum()
+        self.pictures.iter().map(calls_for).sum()
     }
 
-    /// The shots of the next call, each with the watches that it is asked for. An urgent shot goes before those that
-    /// have waited for less than `can_wait`, and takes its camera's earlier shots with it.
-    pub fn begin_call(&mut self, pictures_per_call: usize, can_wait: Duration) -> Vec<Shot> {
-        let own_deadline = |shot: &Shot| if shot.is_urgent { shot.picked_at } else { shot.picked_at + can_wait };
-        let deadline = |shot: &Shot| {
-            let from_it_on = self.shots.iter().filter(|other| other.camera == shot.camera && other.whole >= shot.whole);
-            from_it_on.map(own_deadline).min()
+    /// Chooses the pictures of the next call, earliest deadline first. They stay queued until they are answered.
+    ///
+    /// An urgent picture is due when it is picked, and any other `can_wait` later. A picture also inherits the deadline
+    /// of any later one from its camera, which keeps each camera's pictures in order.
+    pub fn begin_call(&mut self, pictures_per_call: usize, can_wait: Duration) -> Vec<QueuedPicture> {
+        let own_deadline =
+            |picture: &QueuedPicture| if picture.is_urgent { picture.picked_at } else { picture.picked_at + can_wait };
+        let deadline = |picture: &QueuedPicture| {
+            let this_and_later = self
+                .pictures
+                .iter()
+                .filter(|other| other.camera == picture.camera && other.whole_id >= picture.whole_id);
+            this_and_later.map(own_deadline).min()
         };
-        let mut shots: Vec<_> = self.shots.iter().cloned().collect();
-        shots.sort_by_cached_key(deadline);
-        shots.truncate(pictures_per_call);
-        if let ([only], 1) = (shots.as_mut_slice(), pictures_per_call) {
+        let mut pictures: Vec<_> = self.pictures.iter().cloned().collect();
+        pictures.sort_by_cached_key(deadline);
+        pictures.truncate(pictures_per_call);
+        // A call with one picture also asks about only one condition.
+        if pictures_per_call == 1
+            && let Some(only) = pictures.first_mut()
+        {
             only.watches.truncate(1);
         }
-        let watches = shots.iter().flat_map(|shot| shot.watches.clone()).collect();
-        self.asked = (shots.iter().map(|shot| shot.id).collect(), watches);
-        shots
+        let watches = pictures.iter().flat_map(|picture| picture.watches.clone()).collect();
+        self.in_flight = (pictures.iter().map(|picture| picture.id).collect(), watches);
+        pictures
     }
 
+    /// Notes that no call is in flight.
     pub fn end_call(&mut self) {
-        self.asked = Default::default();
+        self.in_flight = Default::default();
     }
 
-    /// Notes that a watch has had its answer for a shot, and returns that. It is `None` if none was awaited.
-    pub fn settle(&mut self, id: u64, watch: WatchNumber) -> Option<Shot> {
-        let shot = self.shots.iter_mut().find(|shot| shot.id == id && shot.watches.contains(&watch))?;
-        shot.watches.retain(|other| *other != watch);
-        let settled = shot.clone();
-        self.shots.retain(|shot| !shot.watches.is_empty());
-        Some(settled)
+    /// Notes that a watch has its answer for a picture, and returns the picture. Returns `None` if the watch was not
+    /// waiting for it.
+    pub fn mark_answered(&mut self, id: u64, watch: WatchNumber) -> Option<QueuedPicture> {
+        let picture = self.pictures.iter_mut().find(|picture| picture.id == id && picture.watches.contains(&watch))?;
+        picture.watches.retain(|other| *other != watch);
+        let answered = picture.clone();
+        self.pictures.retain(|picture| !picture.watches.is_empty());
+        Some(answered)
     }
 
+    /// Removes a watch from all pictures, and drops those that no other watch needs.
     pub fn forget_watch(&mut self, watch: WatchNumber) {
-        self.shots.iter_mut().for_each(|shot| shot.watches.retain(|other| *other != watch));
-        self.shots.retain(|shot| !shot.watches.is_empty());
+        for picture in &mut self.pictures {
+            picture.watches.retain(|other| *other != watch);
+        }
+        self.pictures.retain(|picture| !picture.watches.is_empty());
     }
 }
 
-/// The calls that one picture takes. A call of several pictures serves all watches, and a call of one serves one.
+/// How many calls one picture costs. A model that takes several pictures answers for all watches at once, so the
+/// picture costs a fraction of a call. A model that takes one picture needs a call for each watch.
 pub fn calls_for_picture(watches: usize, pictures_per_call: usize) -> f64 {
     if pictures_per_call == 1 { watches as f64 } else { watches.min(1) as f64 / pictures_per_call as f64 }
 }

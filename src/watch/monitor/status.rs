@@ -1,23 +1,24 @@
-//! Says where each watch stands, and how often it looks.
+//! Builds each watch's [`WatchStatus`] from the [`Monitor`]: its state, its cameras, and how often it looks.
 
 use std::time::Duration;
 
 use super::Monitor;
-use super::pace::SHORTEST_INTERVAL;
+use super::pace::MIN_INTERVAL;
 use super::watch::Watch;
 use super::watched_camera::WatchedCamera;
 use crate::clock::Time;
 use crate::events::{WatchStatus, WatchedCameraStatus};
 use crate::text::rounded;
 
-/// No round of sampling takes this long, unless the node was paused or is overloaded.
-pub const LONGEST_ROUND: Duration = Duration::from_secs(3);
+/// A longer gap between two rounds means that the node was paused or overloaded.
+pub const MAX_ROUND_GAP: Duration = Duration::from_secs(3);
 
 impl Monitor {
+    /// The status of each watch, oldest first.
     pub fn status(&self, now: Time) -> Vec<WatchStatus> {
-        let interval = self.longest_interval(now);
-        let budget = self.pace().budget_for_shortest_interval(self.calls_per_sweep(now));
-        let is_sampling = now.since(self.last_round) < LONGEST_ROUND;
+        let interval = self.promised_interval(now);
+        let budget = self.pace().budget_for_min_interval(self.calls_per_sweep(now));
+        let is_sampling = now.since(self.last_round) < MAX_ROUND_GAP;
         let status_of = |watch: &Watch| {
             let cameras: Vec<_> = watch
                 .cameras
@@ -33,13 +34,13 @@ impl Monitor {
                 triggered: watch.is_triggered,
                 blind: watch.blindness.describe().filter(|_| !watch.is_off),
                 off: watch.is_off,
-                clear: is_sampling && !watch.is_off && watch.is_clear(self.limits.max_age, now),
-                pace: if watch.counted(now).next().is_some() {
+                clear: is_sampling && !watch.is_off && watch.is_clear(self.settings.max_age, now),
+                pace: if watch.counted_cameras(now).next().is_some() {
                     self.describe_pace(slowest, interval, budget)
                 } else {
                     "It has no camera to look at.".into()
                 },
-                frames_per_call: self.ability.pictures,
+                frames_per_call: self.capability.pictures_per_call,
                 calls_per_hour_for_1_s: budget,
                 advice: watch.definition.advice(),
                 calls: watch.calls,
@@ -51,9 +52,9 @@ impl Monitor {
     }
 
     /// Whether the pace is known: the model's tests are over, or cannot be made now.
-    pub fn is_pace_settled(&self, now: Time) -> bool {
+    pub fn is_pace_known(&self, now: Time) -> bool {
         let is_held_up = self.model.fault().is_some() || (!self.model.is_busy() && self.budget.saved(now) < 1.0);
-        self.ability.next_test.is_none() || is_held_up
+        self.capability.next_test.is_none() || is_held_up
     }
 
     fn camera_status(
@@ -71,11 +72,11 @@ impl Monitor {
             topic: camera.topic.clone(),
             holds: camera.holds().filter(|_| !watch.is_off),
             blind: watch.blindness.describe_for(&camera.topic).or_else(|| camera.lost.clone().filter(|_| is_wanted)),
-            // It is a promise, so it is rounded up.
+            // Users rely on this interval as an upper bound, so it is rounded up.
             interval_s: interval.as_millis().div_ceil(100) as f64 / 10.0,
             coverage,
             coverage_over_s: over.as_secs(),
-            waiting: self.queue.waiting_for(watch.number, key).filter(|shot| shot.cut.is_none()).count(),
+            waiting: self.queue.waiting_for(watch.number, key).filter(|picture| picture.crop.is_none()).count(),
             size: camera.size,
             delay_s: camera.delay.map(|delay| rounded(delay.as_secs_f64(), 1)),
             calls: camera.calls,
@@ -84,24 +85,23 @@ impl Monitor {
 
     fn describe_pace(&self, real_s: f64, planned: Duration, budget: Option<u32>) -> String {
         let mut words = format!("Whatever stays in view for {real_s} s is examined.");
-        if planned == SHORTEST_INTERVAL {
+        if planned == MIN_INTERVAL {
             return words;
         }
-        if self.ability.is_plain() {
-            words += match self.ability.next_test {
+        if self.capability.is_single_question() {
+            words += match self.capability.next_test {
                 Some(_) => {
                     " The model has yet to pass its test, so this assumes one frame and one condition in each call."
                 }
                 None => " The model gets one frame and one condition in each call.",
             };
         }
-        words
-            + &match budget {
-                Some(calls) => format!(" A watch.calls_per_hour of {calls} would make that 1 s."),
-                None => format!(
-                    " No budget would make that 1 s, as a call takes {:.1} s.",
-                    self.pace().latency.as_secs_f64()
-                ),
+        words += &match budget {
+            Some(calls) => format!(" A watch.calls_per_hour of {calls} would make that 1 s."),
+            None => {
+                format!(" No budget would make that 1 s, as a call takes {:.1} s.", self.pace().latency.as_secs_f64())
             }
+        };
+        words
     }
 }

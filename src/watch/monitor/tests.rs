@@ -1,6 +1,8 @@
-//! Properties of the monitor, in random worlds with random budgets and models.
+//! Property tests of the monitor. Each runs a random [`World`] of cameras, a budget and a model, and checks the
+//! [`Record`] of what happened.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -11,6 +13,7 @@ use crate::agent::WatchRequest;
 use crate::events::WatchStatus;
 use crate::frame::Pixels;
 use crate::llm::{Fault, ModelError};
+use crate::sensors::CameraFrame;
 use crate::sensors::keyframes::{SAMPLE_INTERVAL, Thumbnail};
 
 const START: Time = Time::from_nanos(1_800_000_000_000_000_000);
@@ -18,7 +21,7 @@ const MAX_AGE: Duration = Duration::from_secs(3);
 
 /// What one camera shows for a number of rounds.
 #[derive(Debug, Clone, Copy)]
-struct Spell {
+struct Phase {
     rounds: usize,
     is_moving: bool,
     has_visitor: bool,
@@ -35,8 +38,8 @@ enum Behaviour {
 
 #[derive(Debug, Clone)]
 struct World {
-    /// Each camera goes through its spells again and again.
-    cameras: Vec<Vec<Spell>>,
+    /// Each camera goes through its phases again and again.
+    cameras: Vec<Vec<Phase>>,
     watches: usize,
     calls_per_hour: u32,
     /// The most pictures with which the model passes its test.
@@ -49,7 +52,7 @@ struct World {
 #[derive(Debug, Clone, Copy)]
 struct Truth {
     scene: u64,
-    spell: Spell,
+    phase: Phase,
 }
 
 /// The round in which an answer came, the round of its frame, and whether it was a no.
@@ -61,7 +64,7 @@ struct Record {
     /// By round, and then by camera.
     truth: Vec<Vec<Truth>>,
     statuses: Vec<Vec<WatchStatus>>,
-    notices: Vec<(usize, Notice)>,
+    alerts: Vec<(usize, PendingAlert)>,
     /// The round in which each call began.
     calls: Vec<usize>,
     /// By the watch and the camera.
@@ -77,15 +80,15 @@ fn round_of(time: Time) -> usize {
     time.since(START).div_duration_f64(SAMPLE_INTERVAL) as usize
 }
 
-fn truth_of(spells: &[Spell]) -> impl Iterator<Item = Truth> {
-    let rounds = spells.iter().cycle().flat_map(|spell| (0..spell.rounds).map(move |round| (round, *spell)));
-    rounds.scan(0, |scene, (round, spell)| {
-        *scene += u64::from(round == 0 || spell.is_moving);
-        Some(Truth { scene: *scene, spell })
+fn truth_of(phases: &[Phase]) -> impl Iterator<Item = Truth> {
+    let rounds = phases.iter().cycle().flat_map(|phase| (0..phase.rounds).map(move |round| (round, *phase)));
+    rounds.scan(0, |scene, (round, phase)| {
+        *scene += u64::from(round == 0 || phase.is_moving);
+        Some(Truth { scene: *scene, phase })
     })
 }
 
-fn input(camera: usize, Truth { scene, spell }: Truth, now: Time) -> CameraInput {
+fn input(camera: usize, Truth { scene, phase }: Truth, now: Time) -> CameraInput {
     // Only a part differs between scenes, as a change all over would pass for noise.
     let value = |index: u32| if index < 48 { xxh3_64_with_seed(&index.to_le_bytes(), scene) as u8 } else { 128 };
     let pixels = Pixels::new(8, 8, (0..8 * 8 * 3).map(value).collect());
@@ -95,8 +98,8 @@ fn input(camera: usize, Truth { scene, spell }: Truth, now: Time) -> CameraInput
         topic: camera.to_string(),
         is_view: true,
         has_sent: true,
-        lost: spell.is_lost.then(|| "lost".into()),
-        doubt: spell.is_doubted.then(|| "doubted".into()),
+        lost: phase.is_lost.then(|| "lost".into()),
+        doubt: phase.is_doubted.then(|| "doubted".into()),
         newest: Some((frame, Thumbnail::from(pixels))),
         ..CameraInput::default()
     }
@@ -104,7 +107,7 @@ fn input(camera: usize, Truth { scene, spell }: Truth, now: Time) -> CameraInput
 
 impl World {
     fn run(&self, rounds: usize) -> Record {
-        let limits = MonitorSettings {
+        let settings = MonitorSettings {
             model: String::new(),
             calls_per_hour: self.calls_per_hour,
             min_side: 448,
@@ -112,31 +115,34 @@ impl World {
             frames_per_call: None,
             max_pictures: 8,
         };
-        let mut monitor = Monitor::new(limits, true, CallBudget::full(self.calls_per_hour, START), START);
+        let mut monitor = Monitor::new(settings, true, CallBudget::full(self.calls_per_hour, START), START);
         for number in 0..self.watches {
             monitor.add(Definition::new(number.to_string(), WatchRequest::default()), START);
         }
-        let mut cameras: Vec<_> = self.cameras.iter().map(|spells| truth_of(spells)).collect();
+        let mut cameras: Vec<_> = self.cameras.iter().map(|phases| truth_of(phases)).collect();
         let mut model = self.model.iter().cycle();
         let mut record = Record::default();
-        let mut under_way = None;
+        let mut in_flight = None;
         for round in 0..rounds {
             let now = time_of(round);
             let truth: Vec<_> = cameras.iter_mut().filter_map(Iterator::next).collect();
             let cameras = truth.iter().enumerate().map(|(camera, truth)| input(camera, *truth, now)).collect();
             record.truth.push(truth);
-            monitor.take_round(Round { cameras, absence: String::new(), time_of_day: jiff::civil::Time::MIN }, now);
-            if let Some((call, behaviour, began, _)) = under_way.take_if(|(_, _, _, ends)| *ends <= round) {
+            monitor.take_round(
+                Round { cameras, no_camera_reason: String::new(), time_of_day: jiff::civil::Time::MIN },
+                now,
+            );
+            if let Some((call, behaviour, began, _)) = in_flight.take_if(|(_, _, _, ends)| *ends <= round) {
                 let outcome = self.outcome(&call, behaviour, round, &mut record);
                 monitor.end_call(call, outcome, now.since(time_of(began)), now);
             }
             if let Some(call) = monitor.next_call(false, now) {
                 let &(behaviour, takes) = model.next().unwrap();
-                assert!(under_way.replace((call, behaviour, round, round + takes as usize)).is_none());
+                assert!(in_flight.replace((call, behaviour, round, round + takes as usize)).is_none());
                 record.calls.push(round);
             }
-            monitor.take_orders();
-            record.notices.extend(monitor.take_notices().into_iter().map(|notice| (round, notice)));
+            monitor.take_picture_jobs();
+            record.alerts.extend(monitor.take_alerts().into_iter().map(|alert| (round, alert)));
             record.statuses.push(monitor.status(now));
             record.most_waiting = record.most_waiting.max(monitor.waiting().count());
         }
@@ -144,7 +150,7 @@ impl World {
     }
 
     fn outcome(&self, call: &WatchCall, behaviour: Behaviour, round: usize, record: &mut Record) -> CallOutcome {
-        let check = match (&call.task, behaviour) {
+        let check = match (&call.purpose, behaviour) {
             (_, Behaviour::Fails(fault)) => return CallOutcome::Failed(ModelError::new(fault, ""), Vec::new()),
             (CallPurpose::Test(pictures), _) if *pictures > self.manages => {
                 return CallOutcome::Tested(TestResult::Failed);
@@ -152,39 +158,39 @@ impl World {
             (CallPurpose::Test(_), _) => return CallOutcome::Tested(TestResult::Passed { gives_boxes: true }),
             (CallPurpose::Check(check), _) => check,
         };
-        assert!(check.shots.len() <= self.manages && (self.manages > 1 || check.conditions.len() == 1));
-        let mut findings = Vec::new();
-        for shot in &check.shots {
-            let (camera, taken): (usize, _) = (shot.camera.parse().unwrap(), round_of(shot.time));
+        assert!(check.pictures.len() <= self.manages && (self.manages > 1 || check.conditions.len() == 1));
+        let mut results = Vec::new();
+        for picture in &check.pictures {
+            let (camera, taken): (usize, _) = (picture.camera.parse().unwrap(), round_of(picture.time));
             let verdict = match behaviour {
                 Behaviour::CannotTell => Verdict::Unknown(CauseKind::NoVerdict, "cannot tell".into()),
-                _ if record.truth[taken][camera].spell.has_visitor => Verdict::Yes,
+                _ if record.truth[taken][camera].phase.has_visitor => Verdict::Yes,
                 _ => Verdict::No,
             };
-            for &watch in &shot.watches {
+            for &watch in &picture.watches {
                 record.answers.entry((watch, camera)).or_default().push((round, taken, verdict == Verdict::No));
-                findings.push(Finding::new(shot.id, watch, verdict.clone()));
+                results.push(PictureResult::new(picture.id, watch, verdict.clone()));
             }
         }
-        CallOutcome::Answered { findings, was_readable: true }
+        CallOutcome::Answered { results, was_readable: true }
     }
 }
 
 impl Record {
     /// The kinds of one watch's alerts up to a round.
     fn alerts(&self, watch: usize, until: usize) -> impl DoubleEndedIterator<Item = AlertKind> {
-        let is_its_own = move |notice: &Notice| notice.watches.iter().any(|(id, _)| *id == watch.to_string());
-        self.notices
+        let is_its_own = move |alert: &PendingAlert| alert.watches.iter().any(|(id, _)| *id == watch.to_string());
+        self.alerts
             .iter()
-            .filter(move |(round, notice)| *round <= until && is_its_own(notice))
-            .map(|(_, notice)| notice.kind)
+            .filter(move |(round, alert)| *round <= until && is_its_own(alert))
+            .map(|(_, alert)| alert.kind)
     }
 }
 
-fn worlds(is_sound: bool) -> impl Strategy<Value = World> {
-    let trouble = move || prop::bool::weighted(if is_sound { 0.0 } else { 0.12 });
-    let spell = (1..80usize, any::<bool>(), prop::bool::weighted(0.3), trouble(), trouble()).prop_map(
-        |(rounds, is_moving, has_visitor, is_lost, is_doubted)| Spell {
+fn worlds(is_healthy: bool) -> impl Strategy<Value = World> {
+    let trouble = move || prop::bool::weighted(if is_healthy { 0.0 } else { 0.12 });
+    let phase = (1..80usize, any::<bool>(), prop::bool::weighted(0.3), trouble(), trouble()).prop_map(
+        |(rounds, is_moving, has_visitor, is_lost, is_doubted)| Phase {
             rounds,
             is_moving,
             has_visitor,
@@ -199,23 +205,24 @@ fn worlds(is_sound: bool) -> impl Strategy<Value = World> {
         1 => (Just(Behaviour::CannotTell), 1..8u32),
         2 => (prop::sample::select(faults.to_vec()).prop_map(Behaviour::Fails), 1..8u32),
     ];
-    let model = match is_sound {
-        true => (1..24u32).prop_map(|takes| vec![(Behaviour::Truthful, takes)]).boxed(),
-        false => prop::collection::vec(reply, 1..20).boxed(),
+    let model = if is_healthy {
+        (1..24u32).prop_map(|takes| vec![(Behaviour::Truthful, takes)]).boxed()
+    } else {
+        prop::collection::vec(reply, 1..20).boxed()
     };
-    let cameras = prop::collection::vec(prop::collection::vec(spell, 1..8), 1..5);
-    let (budgets, abilities) =
+    let cameras = prop::collection::vec(prop::collection::vec(phase, 1..8), 1..5);
+    let (budgets, batch_sizes) =
         (prop::sample::select(vec![60, 600, 4000, 100_000]), prop::sample::select(vec![1, 4, 8]));
-    (cameras, 1..4usize, budgets, abilities, model).prop_map(|(cameras, watches, calls_per_hour, manages, model)| {
+    (cameras, 1..4usize, budgets, batch_sizes, model).prop_map(|(cameras, watches, calls_per_hour, manages, model)| {
         World { cameras, watches, calls_per_hour, manages, model }
     })
 }
 
-/// A sound world has no lost camera, and a model that never fails.
-fn for_random_worlds(is_sound: bool, property: impl Fn(World)) {
+/// In a healthy world, no camera is lost or in doubt, and the model never fails.
+fn for_random_worlds(is_healthy: bool, property: impl Fn(World)) {
     // The seed is fixed so that a failure repeats. `PROPTEST_CASES` tries more worlds.
     let config = ProptestConfig { rng_seed: RngSeed::Fixed(0), ..ProptestConfig::default() };
-    proptest!(config, |(world in worlds(is_sound))| property(world));
+    proptest!(config, |(world in worlds(is_healthy))| property(world));
 }
 
 #[test]
@@ -230,7 +237,7 @@ fn clear_needs_a_no_for_every_camera_that_is_young_or_of_the_present_view() {
                     let since = || record.truth[taken..=round].iter().map(|truth| truth[camera]);
                     let is_young = time_of(round).since(time_of(taken)) < MAX_AGE;
                     assert!(is_no && (is_young || record.truth[taken][camera].scene == now.scene), "round {round}");
-                    assert!(since().all(|truth| !truth.spell.is_lost && !truth.spell.is_doubted), "round {round}");
+                    assert!(since().all(|truth| !truth.phase.is_lost && !truth.phase.is_doubted), "round {round}");
                 }
             }
         }
@@ -258,7 +265,7 @@ fn alerts_tell_the_status_and_come_in_order() {
             );
             assert!(
                 status.blind.is_some()
-                    || record.truth[round].iter().all(|truth| !truth.spell.is_lost && !truth.spell.is_doubted)
+                    || record.truth[round].iter().all(|truth| !truth.phase.is_lost && !truth.phase.is_doubted)
             );
         }
         assert!(record.answers.values().all(|answers| answers.is_sorted_by_key(|(_, taken, _)| *taken)));
@@ -281,7 +288,7 @@ fn calls_and_memory_are_bounded() {
 }
 
 #[test]
-fn a_sound_model_examines_whatever_stays_for_the_stated_interval() {
+fn a_healthy_model_examines_whatever_stays_for_the_stated_interval() {
     for_random_worlds(true, |world| {
         let record = world.run(4000);
         // The tests and the first checks tell the model's speed, and a small budget takes long to pay for them.
@@ -303,10 +310,7 @@ fn a_sound_model_examines_whatever_stays_for_the_stated_interval() {
             }
         }
         assert!(
-            record
-                .notices
-                .iter()
-                .all(|(round, notice)| notice.kind != AlertKind::Blind || *round < settled + 4 * rounds)
+            record.alerts.iter().all(|(round, alert)| alert.kind != AlertKind::Blind || *round < settled + 4 * rounds)
         );
     });
 }

@@ -1,45 +1,53 @@
-//! One standing watch: its cameras, its incidents and its blindness, and the alerts that its verdicts raise.
+//! One [`Watch`] inside the monitor. It keeps a [`WatchedCamera`] for each of its cameras, its [`Incidents`] and its
+//! [`Blindness`], and turns verdicts into `triggered` and `cleared` alerts.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::blindness::{Blindness, Cause, CauseKind};
-use super::camera::SampledCamera;
-use super::incident::{FORGOTTEN_AFTER, Incidents, Look};
-use super::queue::Shot;
-use super::watched_camera::{FIRST_FRAME, WatchedCamera};
-use super::{Finding, Notice, Stretch, Verdict, WatchNumber};
+use super::incident::{Incidents, JudgedFrame, OUT_OF_VIEW_TIMEOUT};
+use super::queue::QueuedPicture;
+use super::sampled_camera::SampledCamera;
+use super::watched_camera::{FIRST_FRAME_TIMEOUT, WatchedCamera};
+use super::{CameraStateEntry, PendingAlert, PictureResult, Verdict, WatchNumber};
 use crate::clock::Time;
 use crate::events::{AlertKind, PeriodKind};
 use crate::frame::Region;
 use crate::watch::definition::Definition;
 
-/// Cameras that are live this soon after the first are the ones that the watch was meant for.
-const SAME_START: Duration = Duration::from_secs(2);
+/// Cameras that are live within this time of the watch's first live camera are expected at once, without probation.
+const START_WINDOW: Duration = Duration::from_secs(2);
 
+/// The state of one active watch.
 pub struct Watch {
+    /// Identifies the watch in the queue and in results.
     pub number: WatchNumber,
+    /// What the user asked for.
     pub definition: Definition,
-    /// By their keys.
+    /// The watch's cameras, by key.
     pub cameras: BTreeMap<String, WatchedCamera>,
+    /// Whether and why the watch cannot see.
     pub blindness: Blindness,
-    /// Whether its last alert of the two kinds was `triggered`, and not `cleared`.
+    /// Whether the watch has raised `triggered`, and no `cleared` since.
     pub is_triggered: bool,
     /// Whether it is outside its hours.
     pub is_off: bool,
+    /// How many calls the watch has had a part in.
     pub calls: u64,
-    /// What has become of its cameras since this was last emptied, for a watch over a bag.
-    pub stretches: Vec<Stretch>,
-    /// The small things from before a restart, by the key of their camera, until that camera is back.
+    /// The entries that the driver has yet to take. Only a watch over a bag uses them.
+    pub timeline: Vec<CameraStateEntry>,
+    /// The places of small things from before a restart, by camera key. They wait here until their camera is back.
     pub restored_small_things: BTreeMap<String, Vec<Region>>,
     incidents: Incidents,
     /// Whether the user has named its cameras, here or for the whole node.
     pub has_named_cameras: bool,
     started: Time,
+    /// When any of the watch's cameras was first live.
     first_frame: Option<Time>,
 }
 
 impl Watch {
+    /// A watch with no cameras yet. `has_named_cameras` says whether the user has named the node's cameras.
     pub fn new(number: WatchNumber, definition: Definition, has_named_cameras: bool, now: Time) -> Self {
         Self {
             number,
@@ -50,7 +58,7 @@ impl Watch {
             is_triggered: false,
             is_off: false,
             calls: 0,
-            stretches: Vec::new(),
+            timeline: Vec::new(),
             restored_small_things: BTreeMap::new(),
             incidents: Incidents::default(),
             started: now,
@@ -58,8 +66,8 @@ impl Watch {
         }
     }
 
-    /// Its id and its condition, as a notice has them.
-    pub fn name(&self) -> (String, String) {
+    /// The pair by which a [`PendingAlert`] names this watch.
+    pub fn id_and_condition(&self) -> (String, String) {
         (self.definition.id.clone(), self.definition.condition.clone())
     }
 
@@ -80,15 +88,20 @@ impl Watch {
             let was_lost = watched.lost.is_some();
             watched.update(camera, self.is_off, now);
             match &watched.lost {
-                None => watched.is_expected |= now.since(*self.first_frame.get_or_insert(now)) < SAME_START,
+                None => {
+                    let first_frame = *self.first_frame.get_or_insert(now);
+                    watched.is_expected |= now.since(first_frame) < START_WINDOW;
+                }
                 Some(cause) if !was_lost && !self.is_off => {
                     self.incidents.forget_unannounced(key);
-                    let stretch = Stretch::new(key, &watched.topic, watched.last_frame(), Some(PeriodKind::Blind));
-                    self.stretches.push(Stretch { text: cause.clone(), ..stretch });
+                    let entry =
+                        CameraStateEntry::new(key, &watched.topic, watched.last_frame(), Some(PeriodKind::Blind));
+                    self.timeline.push(CameraStateEntry { text: cause.clone(), ..entry });
                 }
                 Some(_) => {}
             }
-            // A name always has a camera, if only one that says that it is missing.
+            // Each name always has a camera in the round, if only a placeholder that is marked as lost. So if a named
+            // watch's key has disappeared, another key has taken its place.
             let is_replaced = camera.is_none() && names.is_some();
             if is_replaced || !watched.counts(now) {
                 self.incidents.forget_camera(key);
@@ -97,13 +110,14 @@ impl Watch {
         });
     }
 
-    /// Switches it off or on, by its hours. Nothing that it has seen outlasts the time in which it did not look.
+    /// Switches the watch off or on, according to its hours. When it comes back on, it forgets its verdicts and
+    /// incidents, as anything may have happened in between.
     pub fn set_off(&mut self, is_off: bool, now: Time) {
         for (key, camera) in &mut self.cameras {
             if is_off && !self.is_off {
-                self.stretches.push(Stretch::new(key, &camera.topic, now, None));
+                self.timeline.push(CameraStateEntry::new(key, &camera.topic, now, None));
             } else if self.is_off && !is_off {
-                // This waits until it comes on again, as its last frames get their verdicts only after it has gone off.
+                // This cannot be done when the watch goes off, as verdicts on its last frames still arrive after that.
                 camera.forget_verdict();
                 self.incidents = Incidents::default();
             }
@@ -111,62 +125,67 @@ impl Watch {
         self.is_off = is_off;
     }
 
-    /// Takes the model's answer for a shot, and returns the alert that it raises.
-    pub fn record(&mut self, shot: &Shot, finding: Finding, now: Time) -> Option<Notice> {
-        let Finding { verdict, words, picture, viewpoint, point, .. } = finding;
-        let camera = self.cameras.get_mut(&shot.camera)?;
-        if let (None, Some(picture)) = (shot.cut, &picture) {
-            (camera.size, camera.delay) = (Some(picture.evidence.size), Some(now.since(shot.time)));
+    /// Takes the model's answer for a picture, and returns the alert that it raises, if any.
+    pub fn record(&mut self, queued: &QueuedPicture, result: PictureResult, now: Time) -> Option<PendingAlert> {
+        let PictureResult { verdict, words, picture, viewpoint, point, .. } = result;
+        let camera = self.cameras.get_mut(&queued.camera)?;
+        if let (None, Some(picture)) = (queued.crop, &picture) {
+            (camera.size, camera.delay) = (Some(picture.evidence.size), Some(now.since(queued.time)));
         }
-        if !camera.record(shot, &verdict, now) {
+        if !camera.record(queued, &verdict, now) {
             return None;
         }
-        let look = Look { camera: &shot.camera, time: shot.time, viewpoint };
-        let mut stretch = Stretch::new(&shot.camera, &camera.topic, shot.time, None);
+        let frame = JudgedFrame { camera: &queued.camera, time: queued.time, viewpoint };
+        let mut entry = CameraStateEntry::new(&queued.camera, &camera.topic, queued.time, None);
         let cameras = vec![camera.topic.clone()];
         let kind = match verdict {
             Verdict::Yes => {
-                let incident = self.incidents.note_yes(look, point);
-                let is_new = !incident.is_announced && shot.time.since(incident.since) >= self.definition.duration();
+                let incident = self.incidents.note_yes(frame, point);
+                let is_new = !incident.is_announced && queued.time.since(incident.since) >= self.definition.duration();
                 incident.is_announced |= is_new;
                 if incident.is_announced {
                     let evidence = picture.iter().map(|picture| picture.evidence.clone()).collect();
                     let incident_since = is_new.then_some(incident.since);
-                    stretch = Stretch {
+                    entry = CameraStateEntry {
                         kind: Some(PeriodKind::Held),
                         text: words.clone(),
                         evidence,
                         incident_since,
-                        ..stretch
+                        ..entry
                     };
                 }
                 is_new.then_some(AlertKind::Triggered)
             }
             Verdict::No => {
-                self.incidents.note_no(look, FORGOTTEN_AFTER + self.definition.duration());
-                (self.is_triggered && self.is_all_over(now)).then_some(AlertKind::Cleared)
+                self.incidents.note_no(frame, OUT_OF_VIEW_TIMEOUT + self.definition.duration());
+                (self.is_triggered && self.is_all_cleared(now)).then_some(AlertKind::Cleared)
             }
             Verdict::Unknown(_, text) => {
-                stretch = Stretch { kind: Some(PeriodKind::Blind), text, ..stretch };
+                entry = CameraStateEntry { kind: Some(PeriodKind::Blind), text, ..entry };
                 None
             }
         };
-        self.stretches.push(stretch);
+        self.timeline.push(entry);
         let kind = kind?;
         self.is_triggered = kind == AlertKind::Triggered;
-        Some(Notice { cameras, frame_time: Some(shot.time), picture, ..Notice::new(kind, vec![self.name()], words) })
+        Some(PendingAlert {
+            cameras,
+            frame_time: Some(queued.time),
+            picture,
+            ..PendingAlert::new(kind, vec![self.id_and_condition()], words)
+        })
     }
 
-    /// Whether all that was announced is known to be over. That cannot be said while any camera lacks a no.
-    fn is_all_over(&self, now: Time) -> bool {
+    /// Whether every announced incident is known to be over. That needs a no from every camera.
+    fn is_all_cleared(&self, now: Time) -> bool {
         !self.incidents.is_any_announced()
             && !self.is_any_starting(now)
-            && self.counted(now).all(|camera| camera.holds() == Some(false))
+            && self.counted_cameras(now).all(|camera| camera.holds() == Some(false))
     }
 
-    /// Whether a camera whose view has not changed must be examined all the same. A verdict from before
-    /// `recheck_before` is due for a second look, and a frame that got none is tried again after `retry_after`.
-    pub fn wants_look(&self, key: &str, recheck_before: Time, retry_after: Duration, now: Time) -> bool {
+    /// Whether a camera must be examined even though its view has not changed. A verdict from before `recheck_before`
+    /// is due for a recheck, and a frame that got no verdict is tried again after `retry_after`.
+    pub fn needs_check(&self, key: &str, recheck_before: Time, retry_after: Duration, now: Time) -> bool {
         let Some(camera) = self.cameras.get(key) else { return false };
         let may_have_lasted = |since| camera.last_frame().since(since) >= self.definition.duration();
         match camera.verdict() {
@@ -175,41 +194,47 @@ impl Watch {
             Some((_, time)) if camera.is_in_doubt() => time < recheck_before,
             Some((_, time)) => {
                 time < recheck_before
-                    // `cleared` comes only with a frame.
-                    || (self.is_triggered && self.is_all_over(now))
-                    || (!camera.places_to_follow().is_empty() && !camera.is_unchanged())
+                    // A `cleared` alert is raised only by a verdict, so one more frame is needed.
+                    || (self.is_triggered && self.is_all_cleared(now))
+                    || (!camera.places_to_track().is_empty() && !camera.is_unchanged())
                     || self.incidents.unannounced_since(key).is_some_and(may_have_lasted)
             }
         }
     }
 
-    /// Why its own cameras are not being watched. `absence` says why there is none, if there is none.
-    pub fn causes_of_blindness(&self, absence: &str, now: Time) -> Vec<Cause> {
-        if self.cameras.is_empty() && now.since(self.started) >= FIRST_FRAME {
-            return vec![Cause { kind: CauseKind::NoCamera, camera: None, text: absence.into(), since: self.started }];
+    /// The causes of blindness that lie with this watch's cameras. `no_camera_reason` is used if it has none.
+    pub fn causes_of_blindness(&self, no_camera_reason: &str, now: Time) -> Vec<Cause> {
+        if self.cameras.is_empty() && now.since(self.started) >= FIRST_FRAME_TIMEOUT {
+            return vec![Cause {
+                kind: CauseKind::NoCamera,
+                camera: None,
+                text: no_camera_reason.into(),
+                since: self.started,
+            }];
         }
         // If no camera counts, the faults of all are reported.
-        let has_none = self.counted(now).next().is_none();
-        let telling =
+        let has_none = self.counted_cameras(now).next().is_none();
+        let relevant =
             self.cameras.values().filter(|camera| (has_none || camera.counts(now)) && !camera.is_starting(now));
-        telling.filter_map(WatchedCamera::cause_of_blindness).collect()
+        relevant.filter_map(WatchedCamera::cause_of_blindness).collect()
     }
 
-    /// The cameras that it answers for.
-    pub fn counted(&self, now: Time) -> impl Iterator<Item = &WatchedCamera> {
+    /// The cameras that affect the watch's state. See [`WatchedCamera::counts`].
+    pub fn counted_cameras(&self, now: Time) -> impl Iterator<Item = &WatchedCamera> {
         self.cameras.values().filter(move |camera| camera.counts(now))
     }
 
     /// Whether every camera has a yes or a no.
     pub fn has_verdicts(&self, now: Time) -> bool {
-        self.counted(now).next().is_some() && self.counted(now).all(|camera| camera.holds().is_some())
+        self.counted_cameras(now).next().is_some() && self.counted_cameras(now).all(|camera| camera.holds().is_some())
     }
 
+    /// Whether the watch is not blind, and every camera has a no that still applies.
     pub fn is_clear(&self, max_age: Duration, now: Time) -> bool {
         self.blindness.since.is_none()
             && self.has_verdicts(now)
             && !self.is_any_starting(now)
-            && self.counted(now).all(|camera| camera.is_clear(max_age, now))
+            && self.counted_cameras(now).all(|camera| camera.is_clear(max_age, now))
     }
 
     fn is_any_starting(&self, now: Time) -> bool {

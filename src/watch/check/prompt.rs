@@ -1,4 +1,7 @@
-//! What the model is asked in a check, and how its reply is read. docs/watches.md shows both forms.
+//! Writes the prompt of a check, and parses the model's reply.
+//!
+//! A [`CheckPrompt`] has two forms, both described in docs/watches.md: a table of several pictures and conditions, or a
+//! single yes-or-no question. Either reply is parsed into a [`ParsedAnswer`] for each picture and condition.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
@@ -19,7 +22,7 @@ const ABOUT_CLOSE_UPS: &str = "\n\nA close-up is a small part of a whole picture
     picture too. In the close-up's own line, say yes only for a thing that you see in the close-up, and give positions \
     in the close-up. It shows too little to prove that something is absent, so such a condition gets a no in that line.";
 
-/// Where an answer begins: at a picture's id that opens a line, at a condition's letter, or at both.
+/// Matches the label before an answer: a picture's id at the start of a line, a condition's letter, or both.
 static LABEL: LazyLock<Regex> = LazyLock::new(|| {
     let letter = r#"[A-Z])["*]*:"#;
     let pattern = format!(r"(?m)\b(img\d+)\W*({letter}|^[^\w\n]*(img\d+)\b|\b({letter}");
@@ -31,41 +34,45 @@ static BOX: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// One request: every condition is asked of every picture.
-pub struct Form {
+pub struct CheckPrompt {
+    /// The pictures to judge. The reply refers to them by their ids.
     pub pictures: Vec<Image>,
+    /// The conditions, which the prompt labels A, B and so on.
     pub conditions: Vec<String>,
-    /// Whether it is one picture and one condition, which is asked as a bare question.
-    pub is_plain: bool,
+    /// Whether to ask a bare yes-or-no question about one picture and one condition, instead of asking for a table.
+    pub is_single_question: bool,
     /// How the model is to give a box for a yes; `None` if it is not asked for one.
     pub coordinates: Option<Coordinates>,
 }
 
 /// What the model said of one picture and one condition.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct FormAnswer {
-    /// `None` for anything but a plain yes or no.
+pub struct ParsedAnswer {
+    /// Whether the condition holds. `None` for anything but a plain yes or no.
     pub holds: Option<bool>,
+    /// The text of the answer, without its box.
     pub words: String,
     /// The top left and the bottom right of its box, from 0 to 1 across the picture.
     pub corners: Option<[DVec2; 2]>,
 }
 
 /// The answers that a reply holds, by the index of the picture and of the condition.
-pub type Answers = HashMap<(usize, usize), FormAnswer>;
+pub type Answers = HashMap<(usize, usize), ParsedAnswer>;
 
-impl FormAnswer {
-    /// No verdict, with the words that were said in its place.
-    pub fn none(words: &str) -> Self {
+impl ParsedAnswer {
+    /// An answer that is neither yes nor no, with what the model said instead.
+    pub fn no_verdict(words: &str) -> Self {
         Self { words: format!("{words:.MAX_WORDS_CHARS$}"), ..Self::default() }
     }
 }
 
-impl Form {
+impl CheckPrompt {
+    /// The system message and the user message to send.
     pub fn messages(&self, mut system: Content) -> [Message; 2] {
         let mut pictures = self.pictures.clone();
-        let question = if self.is_plain {
-            // A small model says no to most things if there is more beside the picture than a short question.
-            // So all else goes in the system message.
+        let question = if self.is_single_question {
+            // A small model says no to most things if the picture comes with more than a short question. So everything
+            // else goes in the system message.
             let caption = std::mem::take(&mut pictures[0].caption);
             let instruction = format!("The picture is {caption}. After your yes or no, give one short reason.");
             system.text = format!("{instruction}\n\n{}", system.text).trim_end().to_owned();
@@ -73,7 +80,8 @@ impl Form {
         } else {
             self.instructions()
         };
-        [Message::System(system), Message::Human(pictures.into_iter().fold(question.into(), Content::with_image))]
+        let content = pictures.into_iter().fold(question.into(), Content::with_image);
+        [Message::System(system), Message::Human(content)]
     }
 
     fn instructions(&self) -> String {
@@ -108,17 +116,19 @@ impl Form {
         )
     }
 
-    /// Nothing is taken for a no because it is missing, or because it is given twice and differently.
+    /// Parses a reply. A missing answer gets no entry, and two answers that contradict each other give no verdict.
+    /// Neither is ever taken for a no.
     pub fn read(&self, reply: &str) -> Answers {
         let labels: Vec<_> = LABEL.captures_iter(reply).collect();
         let is_single = self.pictures.len() == 1 && self.conditions.len() == 1;
-        if self.is_plain || (is_single && labels.is_empty()) {
+        if self.is_single_question || (is_single && labels.is_empty()) {
             return Answers::from([((0, 0), self.read_answer(reply, 0, 0))]);
         }
         let mut answers = Answers::new();
         let mut picture = (self.pictures.len() == 1).then_some(0);
         let starts = labels.iter().map(|label| label.get_match().start());
         for (label, end) in labels.iter().zip(starts.skip(1).chain([reply.len()])) {
+            // Groups 1 and 3 of `LABEL` hold a picture's id, and groups 2 and 4 a condition's letter.
             if let Some(id) = label.get(1).or(label.get(3)) {
                 picture = self.pictures.iter().position(|picture| picture.id.as_deref() == Some(id.as_str()));
             }
@@ -128,25 +138,29 @@ impl Form {
             };
             let text = reply[label.get_match().end()..end]
                 .trim_matches(|c: char| !c.is_alphanumeric() && !"[]()?".contains(c));
-            let Some((picture, condition)) = picture.zip(condition).filter(|_| !text.is_empty()) else { continue };
+            if text.is_empty() {
+                continue;
+            }
+            let (Some(picture), Some(condition)) = (picture, condition) else { continue };
             let new = self.read_answer(text, picture, condition);
             let known = answers.entry((picture, condition)).or_insert_with(|| new.clone());
             if known.holds != new.holds {
-                *known = FormAnswer::none(&format!("{}; {}", known.words, new.words));
+                *known = ParsedAnswer::no_verdict(&format!("{}; {}", known.words, new.words));
             }
         }
         answers
     }
 
-    fn read_answer(&self, text: &str, picture: usize, condition: usize) -> FormAnswer {
+    fn read_answer(&self, text: &str, picture: usize, condition: usize) -> ParsedAnswer {
         let words = BOX.replace(text, ",").replace(" ,", ",").replace(",,", ",");
         let words = words.trim().trim_end_matches(',');
         let corners = self.read_box(text, self.pictures[picture].size());
         let statement = Statement::new(words);
-        // A no with a box, or with the condition as its reason, has seen something after all.
+        // A no that comes with a box, or that repeats the condition as its reason, contradicts itself. It is no
+        // verdict.
         let has_seen_it = || corners.is_some() || statement.repeats(&Statement::new(&self.conditions[condition]));
         let holds = statement.verdict().filter(|&holds| holds || !has_seen_it());
-        FormAnswer { holds, corners, ..FormAnswer::none(words) }
+        ParsedAnswer { holds, corners, ..ParsedAnswer::no_verdict(words) }
     }
 
     fn read_box(&self, text: &str, size: (u32, u32)) -> Option<[DVec2; 2]> {
@@ -162,24 +176,24 @@ impl Form {
 mod tests {
     use super::*;
 
-    fn form(pictures: usize, conditions: usize) -> Form {
+    fn prompt(pictures: usize, conditions: usize) -> CheckPrompt {
         let picture = |number| {
             let mut image = Image::from_pixels(1, 1, &[0]).unwrap();
             image.id = Some(format!("img{}", number + 7));
             image
         };
         let conditions = vec!["a thing".to_owned(); conditions];
-        Form {
+        CheckPrompt {
             pictures: (0..pictures).map(picture).collect(),
             conditions,
-            is_plain: false,
+            is_single_question: false,
             coordinates: Some(Coordinates::Thousandths),
         }
     }
 
     /// The verdicts, picture by picture: y, n, ? for no verdict and - for no answer.
     fn verdicts(pictures: usize, conditions: usize, reply: &str) -> String {
-        let answers = form(pictures, conditions).read(reply);
+        let answers = prompt(pictures, conditions).read(reply);
         let letter = |index| match answers.get(&(index / conditions, index % conditions)).map(|answer| answer.holds) {
             Some(Some(true)) => 'y',
             Some(Some(false)) => 'n',
@@ -222,11 +236,11 @@ mod tests {
 
     #[test]
     fn a_box_counts_only_if_it_lies_in_the_picture() {
-        let answer = |text: &str| form(1, 1).read(text).remove(&(0, 0)).unwrap();
+        let answer = |text: &str| prompt(1, 1).read(text).remove(&(0, 0)).unwrap();
         let corners = Some([DVec2::new(0.0, 0.25), DVec2::new(0.5, 1.0)]);
         assert_eq!(
             answer("img7 A: yes [0, 250, 500, 1000], a cart"),
-            FormAnswer { holds: Some(true), words: "yes, a cart".into(), corners }
+            ParsedAnswer { holds: Some(true), words: "yes, a cart".into(), corners }
         );
         for text in ["yes [500, 0, 100, 100]", "yes [0, 0, 100, 1200]", "yes [0.1, 0.2, 0.5, 0.9]"] {
             assert_eq!((answer(text).holds, answer(text).corners), (Some(true), None), "{text}");

@@ -1,4 +1,6 @@
-//! Follows one camera's view, for all watches: whether it has changed since its last frame was picked, and where.
+//! Detects whether, and where, a camera's view has changed since its last frame was picked.
+//!
+//! A [`SampledCamera`] is updated with a [`CameraInput`] in each round. All watches on a camera share it.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -12,21 +14,23 @@ use crate::sensors::keyframes::{SAMPLE_INTERVAL, Thumbnail};
 
 /// A view that has not changed for this long is still.
 const STILL_AFTER: Duration = Duration::from_secs(2);
-/// The stated interval allows for the lateness of this many picks.
+/// The interval in the status allows for the worst lateness among this many recent picks.
 const PICKS_REMEMBERED: usize = 16;
 
 /// A camera as it is in one round of sampling.
 #[derive(Clone, Default)]
 pub struct CameraInput {
-    /// Stays the same when the camera falls back on another of its topics.
+    /// Identifies the camera. It stays the same when the camera falls back on another of its topics.
     pub key: String,
+    /// The topic that its frames currently come from.
     pub topic: String,
     /// The names by which watches have chosen it.
     pub names: Vec<String>,
     /// Whether a watch on all cameras includes it.
     pub is_view: bool,
+    /// Whether it has ever sent a frame.
     pub has_sent: bool,
-    /// The time between its frames, if that is known.
+    /// The time between its frames, or zero if that is unknown.
     pub period: Duration,
     /// Whether its messages are coming, even if they give no picture.
     pub is_receiving: bool,
@@ -36,52 +40,63 @@ pub struct CameraInput {
     pub doubt: Option<String>,
     /// Its newest frame, with a fine thumbnail.
     pub newest: Option<(CameraFrame, Thumbnail)>,
+    /// What its detectors see.
     pub detected: Detected,
 }
 
+/// One camera's view, followed from round to round.
 #[derive(Default)]
 pub struct SampledCamera {
+    /// The camera as it was in the last round.
     pub input: CameraInput,
-    /// The time of the first frame since it was last lost, or its doubt came or went.
-    /// Older verdicts say nothing of it now.
+    /// The time of the first frame since the view was last [reset](Self::reset_view). Verdicts on earlier frames are
+    /// out of date.
     pub steady_since: Option<Time>,
-    /// No verdict on a frame before this time stands for the present: the view has
-    /// changed since, or a close-up is still unsent.
+    /// The time of the last frame that had something new: a change, or a close-up that was still unsent. A verdict on
+    /// an earlier frame does not describe the current view.
     pub changed_at: Option<Time>,
     /// Whether its view has changed since its last frame was picked.
     pub has_changed: bool,
-    /// Whether that change should not wait for the sweep: it broke a stillness, or a detector has found something new.
+    /// Whether the change should be checked without waiting for the sweep: the view was still or unknown before, or a
+    /// detector has found something new.
     pub is_urgent: bool,
     /// When its last frame was picked.
     pub picked_at: Option<Time>,
-    /// That frame's time and thumbnail.
+    /// The time and thumbnail of the last picked frame, against which changes are detected.
     reference: Option<(Time, Thumbnail)>,
-    /// What changes are compared with to find the close-ups. It falls behind `reference` while the budget has no
-    /// room for them, and outlasts an interruption, so that a small thing which came in that time still gets its own.
+    /// The thumbnail against which the regions for close-ups are found. Unlike `reference`, it is not advanced while
+    /// the budget has no room for close-ups, and it survives a reset. So a small thing that appeared in such a time
+    /// still gets its close-up.
     close_up_reference: Option<Thumbnail>,
-    /// The close-ups of what has changed since then, and of the latest new detections, until they are sent.
-    of_change: Vec<CloseUp>,
-    of_detections: Vec<CloseUp>,
+    /// The unsent close-ups of what differs from `close_up_reference`.
+    change_close_ups: Vec<CloseUp>,
+    /// The unsent close-ups of the latest new detections.
+    detection_close_ups: Vec<CloseUp>,
     /// The time between the last two frames that were sampled.
     sample_gap: Duration,
-    /// By how much the last picks came after their time, as no frame had come sooner.
+    /// How late each recent pick was because the camera had sent no frame sooner. Newest first.
     lateness: VecDeque<Duration>,
-    /// Whether any of its pictures has had more than one colour.
-    /// Otherwise it is a test pattern, and is blank on purpose.
+    /// Whether any of the camera's pictures has had more than one colour. If none has, we take it for a test pattern
+    /// that is blank on purpose, and not for a covered lens.
     has_shown_detail: bool,
 }
 
 impl SampledCamera {
+    /// Takes the camera's state in a new round, and looks for changes if there is a new frame.
     pub fn update(&mut self, mut input: CameraInput, min_side: u32) {
-        input.newest.take_if(|_| input.lost.is_some());
+        if input.lost.is_some() {
+            input.newest = None;
+        }
         if let Some((_, thumbnail)) = &input.newest {
             self.has_shown_detail |= thumbnail.cells().iter().any(|cell| *cell != thumbnail.cells()[0]);
             let is_blank = self.has_shown_detail && thumbnail.is_blank();
-            let blank = || format!("the picture of camera {} is blank, as if its lens were covered", input.topic);
-            input.doubt = input.doubt.take().or_else(|| is_blank.then(blank));
+            if is_blank && input.doubt.is_none() {
+                input.doubt =
+                    Some(format!("the picture of camera {} is blank, as if its lens were covered", input.topic));
+            }
         }
         if input.lost.is_some() || input.doubt.is_some() != self.input.doubt.is_some() {
-            self.interrupt();
+            self.reset_view();
         }
         let previous = std::mem::replace(&mut self.input, input).newest.map(|(frame, _)| frame.time);
         let Some((frame, thumbnail)) = self.input.newest.clone() else { return };
@@ -91,18 +106,19 @@ impl SampledCamera {
             self.compare(&frame, &thumbnail, min_side);
         }
         if let Some(new) = self.input.detected.new.take() {
-            self.of_detections.splice(..0, close_ups(&new, min_side));
-            self.of_detections.truncate(MAX_CLOSE_UPS);
+            self.detection_close_ups.splice(..0, close_ups(&new, min_side));
+            self.detection_close_ups.truncate(MAX_CLOSE_UPS);
             (self.has_changed, self.is_urgent) = (true, true);
         }
-        // No verdict can stand for the present until the model has seen all that is known to be new.
+        // No verdict describes the current view until the model has seen everything that we know to be new.
         if self.has_changed || self.has_close_ups() {
             self.changed_at = Some(frame.time);
         }
     }
 
-    /// Forgets its view, as anything may have happened unseen.
-    pub fn interrupt(&mut self) {
+    /// Forgets the view, so that earlier verdicts stop counting and the next frame is checked at once. Used when
+    /// anything may have happened unseen, as when the camera was lost.
+    pub fn reset_view(&mut self) {
         (self.steady_since, self.reference) = (None, None);
         self.take_close_ups();
     }
@@ -116,58 +132,69 @@ impl SampledCamera {
         }
         self.has_changed = true;
         let cells = thumbnail.changed_cells(self.close_up_reference.get_or_insert_with(|| thumbnail.clone()));
-        self.of_change =
+        self.change_close_ups =
             changed_boxes(frame, thumbnail, &cells).map_or_else(Vec::new, |boxes| close_ups(&boxes, min_side));
     }
 
-    /// Whether this long has passed since its last frame was picked.
-    /// Rounds come a little early or late, so the nearest counts.
+    /// Whether `interval` has passed since the last pick. Rounds come a little early or late, so half a round of
+    /// tolerance is allowed.
     pub fn has_waited(&self, interval: Duration, now: Time) -> bool {
         self.picked_at.is_none_or(|time| now.since(time) + SAMPLE_INTERVAL / 2 >= interval)
     }
 
-    /// Notes that its newest frame goes to the model.
-    /// `interval` is how soon after the last one that was meant to happen.
+    /// Notes that the newest frame has been picked. `interval` is the planned time since the previous pick.
     pub fn note_pick(&mut self, interval: Duration, now: Time) {
         let Some((frame, thumbnail)) = self.input.newest.clone() else { return };
-        if self.of_change.is_empty() && self.input.doubt.is_none() {
+        if self.change_close_ups.is_empty() && self.input.doubt.is_none() {
             self.close_up_reference = Some(thumbnail.clone());
         }
-        if let Some((last, _)) = self.reference.replace((frame.time, thumbnail)).filter(|_| !self.is_urgent) {
+        let previous = self.reference.replace((frame.time, thumbnail));
+        if !self.is_urgent
+            && let Some((last, _)) = previous
+        {
             self.lateness.truncate(PICKS_REMEMBERED - 1);
             self.lateness.push_front(frame.time.since(last).saturating_sub(interval).min(self.sample_gap));
         }
         (self.has_changed, self.is_urgent, self.picked_at) = (false, false, Some(now));
     }
 
-    /// The real time between its picked frames, if they are meant to be this far apart.
+    /// The time to expect between picked frames, given the `planned` interval, the frame rate and recent lateness.
     pub fn real_interval(&self, planned: Duration) -> Duration {
         let period = self.input.period.max(Duration::from_nanos(1));
         let in_whole_periods = period.mul_f64(planned.div_duration_f64(period).ceil());
         in_whole_periods.max(planned + self.lateness.iter().max().copied().unwrap_or_default())
     }
 
+    /// Whether any close-up is unsent.
     pub fn has_close_ups(&self) -> bool {
         self.close_up_count() > 0
     }
 
+    /// How many close-ups are unsent.
     pub fn close_up_count(&self) -> usize {
-        self.of_detections.len() + self.of_change.len()
+        self.detection_close_ups.len() + self.change_close_ups.len()
     }
 
+    /// Removes and returns the unsent close-ups, those of detections first.
     pub fn take_close_ups(&mut self) -> Vec<CloseUp> {
-        self.of_detections.drain(..).chain(self.of_change.drain(..)).collect()
+        self.detection_close_ups.drain(..).chain(self.change_close_ups.drain(..)).collect()
     }
 
-    /// New close-ups of a small thing: of where it was last seen, and of the nearest thing that a detector sees now.
-    pub fn follow(&self, last_seen: Region, min_side: u32) -> Vec<CloseUp> {
+    /// Fresh close-ups for tracking a small thing: one of the detector's box that is nearest to where the thing was
+    /// last seen, and one of that place itself.
+    pub fn tracking_close_ups(&self, last_seen: Region, min_side: u32) -> Vec<CloseUp> {
         let distance = |region: &&Region| region.centre().distance(last_seen.centre()) as u32;
-        let detected = self.input.detected.current.iter();
-        let nearest =
-            detected.filter_map(|Boxes { frame, regions }| Some((frame, *regions.iter().min_by_key(distance)?)));
-        let in_place = self.input.newest.iter().map(|(frame, _)| (frame, last_seen));
-        let boxes =
-            nearest.chain(in_place).map(|(frame, region)| Boxes { frame: frame.clone(), regions: vec![region] });
-        boxes.flat_map(|boxes| close_ups(&boxes, min_side)).collect()
+        let close_ups_of =
+            |frame: &CameraFrame, region| close_ups(&Boxes { frame: frame.clone(), regions: vec![region] }, min_side);
+        let mut found = Vec::new();
+        if let Some(Boxes { frame, regions }) = &self.input.detected.current
+            && let Some(nearest) = regions.iter().min_by_key(distance)
+        {
+            found.extend(close_ups_of(frame, *nearest));
+        }
+        if let Some((frame, _)) = &self.input.newest {
+            found.extend(close_ups_of(frame, last_seen));
+        }
+        found
     }
 }
