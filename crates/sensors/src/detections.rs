@@ -1,22 +1,25 @@
-//! What the robot's own object detectors have found. It tells a watch where to look, and is never a verdict.
+//! What the robot's own object detectors have found. Detections only tell a watch where to
+//! look. The model still decides whether the watch's condition holds.
 //!
-//! A detector sends [`Detections`] for each frame. [`Detectors`] pairs them with that frame, and follows
-//! each thing from one message to the next in order to tell which are new.
+//! A detector sends [`Detections`] for each frame. [`Detectors`] pairs them with that frame, and tracks each object
+//! from one message to the next in order to tell which are new.
+//! A watch gets the result as [`Detected`], which holds the [`Boxes`] of the current objects and of the new ones.
 
 use std::collections::HashMap;
 use std::time::Duration;
 
 use glam::DVec2;
+use lookout_frame::Region;
 use parking_lot::Mutex;
 
 use super::conventions::ImageTopic;
 use super::{CameraError, CameraFrame, Cameras, Graph, MessageKind, Qos, Subscription};
 use crate::clock::Time;
-use lookout_frame::Region;
 
-/// Detectors often miss a thing in a frame or two. It is new again only if it was missing for this long.
-const FORGOTTEN_AFTER: Duration = Duration::from_secs(2);
-/// Bounds the work of matching. A message's further detections are left out.
+/// Detectors often miss an object in a frame or two, so it counts as new again only
+/// after it has been missing this long.
+const TRACK_TIMEOUT: Duration = Duration::from_secs(2);
+/// The most detections that are taken from a message, and the most objects that are tracked. It keeps matching cheap.
 const MAX_DETECTIONS: usize = 100;
 
 /// A `vision_msgs/Detection2DArray`.
@@ -24,11 +27,11 @@ const MAX_DETECTIONS: usize = 100;
 pub struct Detections {
     /// The stamp of the frame in which they were found.
     pub stamp_ns: i64,
-    /// The things that were found.
+    /// The objects that were found.
     pub found: Vec<Detection>,
 }
 
-/// One thing that a detector has found. Positions are in the pixels of the frame as it was published.
+/// One object that a detector has found. Positions are in the pixels of the frame as it was published.
 #[derive(Debug, Clone)]
 pub struct Detection {
     /// The class with the highest score.
@@ -42,16 +45,18 @@ pub struct Detection {
 /// Boxes in the upright picture of a frame.
 #[derive(Clone)]
 pub struct Boxes {
+    /// The frame in which the objects were found.
     pub frame: CameraFrame,
+    /// Each object's box, in pixels and clipped to the picture. There is at least one.
     pub regions: Vec<Region>,
 }
 
 /// What one camera's detectors see.
 #[derive(Clone, Default)]
 pub struct Detected {
-    /// All that the latest message held, unless that was nothing or is old.
+    /// The boxes of the latest message. It is `None` if that message had none in the frame, or is too old.
     pub current: Option<Boxes>,
-    /// The latest things to have come into view.
+    /// The objects that most recently came into view.
     pub new: Option<Boxes>,
 }
 
@@ -62,45 +67,54 @@ pub struct Detectors {
     by_topic: Mutex<HashMap<String, Detector>>,
 }
 
+/// The state of one topic of detections.
 #[derive(Default)]
 struct Detector {
-    /// Each thing that was found lately, with when it last was.
+    /// Each object that was detected recently, with when it was last detected.
     tracks: Vec<(Detection, Time)>,
     detected: Detected,
-    /// Whether no box of its last finds lay in the frame, as when they are in other units.
-    misses_the_frame: bool,
+    /// Whether the last message that had detections had none inside the frame.
+    /// That happens if the boxes are not in pixels.
+    all_boxes_outside_frame: bool,
 }
 
 impl Detectors {
-    pub fn new(pairs: Vec<(String, String)>) -> Self {
+    /// Takes each camera's topic, with the topic of its detections.
+    pub(crate) fn new(pairs: Vec<(String, String)>) -> Self {
         Self { pairs, by_topic: Mutex::default() }
     }
 
-    /// Hands over what a camera's detectors see. Each new thing is handed over once.
-    pub fn take(&self, camera: &str, now: Time) -> Detected {
+    /// What a camera's detectors see. Each new object is returned as new only once.
+    pub(crate) fn take(&self, camera: &str, now: Time) -> Detected {
         let mut all = Detected::default();
         let mut by_topic = self.by_topic.lock();
         for topic in self.topics_of(camera) {
             let Some(detector) = by_topic.get_mut(topic) else { continue };
             detector.forget_old(now);
-            all.current = all.current.or_else(|| detector.detected.current.clone());
-            all.new = all.new.or_else(|| detector.detected.new.take());
+            if all.current.is_none() {
+                all.current = detector.detected.current.clone();
+            }
+            // If several detectors have new objects, the later ones keep theirs for the next call.
+            if all.new.is_none() {
+                all.new = detector.detected.new.take();
+            }
         }
         all
     }
 
-    /// Says which detectors are of no use, and why.
+    /// A message for each detector that cannot be used, saying why.
     pub fn faults(&self, graph: &Graph, cameras: &Cameras) -> Vec<String> {
         let wanted = MessageKind::Detections;
         let by_topic = self.by_topic.lock();
         let fault_of = |(camera, topic): &(String, String)| {
             if graph.subscription(topic, wanted).is_none() {
-                Some(format!("{topic} has no publisher of {} that may be read", wanted.type_name()))
+                Some(format!("{topic} has no publisher of {}, or the access rules exclude it", wanted.type_name()))
             } else if let Err(error @ CameraError::Unknown { .. }) = newest_frame(camera, cameras) {
                 Some(error.to_string())
-            } else if by_topic.get(topic).is_some_and(|detector| detector.misses_the_frame) {
+            } else if by_topic.get(topic).is_some_and(|detector| detector.all_boxes_outside_frame) {
                 Some(format!(
-                    "the boxes of {topic} cover no part of the frames of {camera}; they must be in its pixels"
+                    "the boxes of {topic} cover no part of the frames of {camera}; \
+                     the detector must give them in the pixels of that camera's frames"
                 ))
             } else {
                 None
@@ -109,45 +123,50 @@ impl Detectors {
         self.pairs.iter().filter_map(fault_of).map(|fault| format!("watch.detections: {fault}")).collect()
     }
 
-    /// The topics of a camera's detections. Any of the camera's own topics serves as its name.
-    pub fn topics_of(&self, camera: &str) -> impl Iterator<Item = &String> {
-        let is_its_own = move |named: &str| ImageTopic::parse(named).camera == ImageTopic::parse(camera).camera;
-        self.pairs.iter().filter(move |(named, _)| is_its_own(named)).map(|(_, topic)| topic)
+    /// The topics of a camera's detections. `camera` may be any of that camera's image topics.
+    pub(crate) fn topics_of(&self, camera: &str) -> impl Iterator<Item = &String> {
+        let is_same_camera = move |named: &str| ImageTopic::parse(named).camera == ImageTopic::parse(camera).camera;
+        self.pairs.iter().filter(move |(named, _)| is_same_camera(named)).map(|(_, topic)| topic)
     }
 
+    /// The subscriptions for those detectors that have a publisher.
     pub(super) fn subscriptions(&self, graph: &Graph) -> Vec<Subscription> {
         let offered = self.pairs.iter().filter_map(|(_, topic)| graph.subscription(topic, MessageKind::Detections));
-        // A latched message would arrive looking new.
+        // They are never latched, because an old message that a publisher has kept would look new when it arrives.
         offered.map(|offer| Subscription { qos: Qos { latched: false, ..offer.qos }, ..offer }).collect()
     }
 
+    /// Takes a detector's message. It is ignored if the camera is not live.
     pub(super) fn receive(&self, topic: &str, mut message: Detections, cameras: &Cameras, now: Time) {
         let Some((camera, _)) = self.pairs.iter().find(|(_, detections)| detections == topic) else { return };
-        let Some(frame) = frame_of(message.stamp_ns, camera, cameras) else { return };
+        let Some(frame) = frame_with_stamp(message.stamp_ns, camera, cameras) else { return };
         message.found.truncate(MAX_DETECTIONS);
         let mut by_topic = self.by_topic.lock();
         let detector = by_topic.entry(topic.to_owned()).or_default();
         detector.forget_old(now);
-        let new = detector.follow(&message.found, now);
-        detector.detected.new = Boxes::of(&new, &frame).or(detector.detected.new.take());
+        let new = detector.update_tracks(&message.found, now);
+        if let Some(boxes) = Boxes::of(&new, &frame) {
+            detector.detected.new = Some(boxes);
+        }
         detector.detected.current = Boxes::of(&message.found, &frame);
         if !message.found.is_empty() {
-            detector.misses_the_frame = detector.detected.current.is_none();
+            detector.all_boxes_outside_frame = detector.detected.current.is_none();
         }
     }
 }
 
 impl Detector {
     fn forget_old(&mut self, now: Time) {
-        self.tracks.retain(|(_, last_found)| now.since(*last_found) < FORGOTTEN_AFTER);
+        self.tracks.retain(|(_, last_found)| now.since(*last_found) < TRACK_TIMEOUT);
         if self.tracks.is_empty() {
             self.detected = Detected::default();
         }
     }
 
-    /// Gives each track the nearest detection of its class, and returns the detections that are left over.
-    /// No distance is too far, as all boxes jump when the camera turns.
-    fn follow(&mut self, found: &[Detection], now: Time) -> Vec<Detection> {
+    /// Matches each track with the nearest detection of its class.
+    /// The detections that are left over are new: they start tracks of their own, and are returned.
+    /// There is no limit on distance, because all boxes jump when the camera turns.
+    fn update_tracks(&mut self, found: &[Detection], now: Time) -> Vec<Detection> {
         let mut unmatched = found.to_vec();
         for (track, last_found) in &mut self.tracks {
             let of_its_class = unmatched.iter().enumerate().filter(|(_, detection)| detection.class == track.class);
@@ -164,11 +183,11 @@ impl Detector {
 }
 
 impl Boxes {
-    /// `None` if no detection lies in the frame.
+    /// Clips the detections to the frame, and turns them upright with it. Returns `None` if none lies in the frame.
     fn of(detections: &[Detection], frame: &CameraFrame) -> Option<Self> {
         let (width, height) = frame.frame.check().ok()?;
         let region_of = |Detection { centre, size, .. }: &Detection| {
-            // The casts take a side that is negative, or not a number, to zero.
+            // The casts turn a coordinate that is negative or NaN into zero.
             let in_frame = |corner: DVec2| ((corner.x as u32).min(width), (corner.y as u32).min(height));
             let ((left, top), (right, bottom)) = (in_frame(*centre - *size / 2.0), in_frame(*centre + *size / 2.0));
             let region = || Region { left, top, width: right - left, height: bottom - top };
@@ -179,27 +198,29 @@ impl Boxes {
     }
 }
 
-/// The named topic need not exist: a camera that sends only JPEG is often named by its raw topic.
+/// A camera's current frame. If the named topic gives none, we look the camera up by its folder, because users often
+/// name the raw topic of a camera that publishes only JPEG.
 fn newest_frame(camera: &str, cameras: &Cameras) -> Result<CameraFrame, CameraError> {
     cameras.current(Some(camera)).or_else(|_| cameras.current(Some(ImageTopic::parse(camera).camera)))
 }
 
-/// The frame with this stamp.
-/// If that is no longer kept it is the next one that is, which most likely still shows the thing.
-fn frame_of(stamp_ns: i64, camera: &str, cameras: &Cameras) -> Option<CameraFrame> {
+/// The frame with this stamp. If that one has been dropped, it is the next frame that was kept, which most likely still
+/// shows the object. If the stamp is zero or matches nothing, it is the newest frame.
+fn frame_with_stamp(stamp_ns: i64, camera: &str, cameras: &Cameras) -> Option<CameraFrame> {
     let newest = newest_frame(camera, cameras).ok()?;
-    // An older frame can seem to match only if the detector's stamps are zero, or on another clock.
-    let is_match = |frame: &CameraFrame| {
-        frame.frame.header.stamp_ns >= stamp_ns && newest.time.since(frame.time) < FORGOTTEN_AFTER
-    };
+    // Only recent frames count.
+    // If the detector's stamps are zero or on another clock, an old keyframe could otherwise match.
+    let is_match =
+        |frame: &CameraFrame| frame.frame.header.stamp_ns >= stamp_ns && newest.time.since(frame.time) < TRACK_TIMEOUT;
     let matching = cameras.past(Some(&newest.topic)).ok()?.into_iter().find(is_match);
     Some(matching.filter(|_| stamp_ns > 0).unwrap_or(newest))
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
     use lookout_frame::{Frame, Pixels, Turn};
+
+    use super::*;
 
     fn found(class: &str, x: f64) -> Detection {
         Detection { class: class.into(), centre: DVec2::new(x, 10.0), size: DVec2::new(4.0, 8.0) }
@@ -211,7 +232,7 @@ mod tests {
         let mut new_at = |seconds: u64, detections: &[Detection]| {
             let now = Time::from_nanos(0) + Duration::from_secs(seconds);
             detector.forget_old(now);
-            detector.follow(detections, now).iter().map(|new| new.centre.x).collect::<Vec<_>>()
+            detector.update_tracks(detections, now).iter().map(|new| new.centre.x).collect::<Vec<_>>()
         };
         assert_eq!(new_at(0, &[found("person", 10.0)]), [10.0]);
         assert_eq!(new_at(1, &[found("person", 300.0), found("person", 90.0), found("cart", 11.0)]), [300.0, 11.0]);

@@ -1,7 +1,10 @@
-//! How a model says that it does not know. The patterns match the tokens of a `Statement`, each between spaces.
+//! Patterns for the ways in which a model says that it does not know.
+//!
+//! They are matched against the tokens of a [`Statement`](super::Statement), joined with a space before and after each.
 //!
 //! No list of wordings is complete, so nothing counts as an answer merely because it is not matched here.
-//! These patterns catch a doubt that stands beside an answer, and give an excuse its proper error code.
+//! The patterns have two uses: to catch a doubt that comes with an answer, and to
+//! recognise an excuse so that it gets the right error code.
 
 use std::sync::LazyLock;
 
@@ -12,8 +15,8 @@ const KNOW: &str = "(tell|say|know|answer|determined?|judge|confirm(ed)?|verify|
     count|see|seen|view|shown?|visible|legible|readable|sure|certain|confident|information)";
 const CLAUSE_END: &str = "[,.?]";
 
-/// It could not see, or does not know.
-pub static INABILITY: LazyLock<Regex> = LazyLock::new(|| {
+/// The model could not see, or does not know.
+pub(super) static INABILITY: LazyLock<Regex> = LazyLock::new(|| {
     let unable = r"(not|unable|impossible|insufficient|(hard|difficult|no way|too \S+) to|barely|hardly|no one can)";
     let filler = r"( (be|able|possible|to|have|enough|quite|even|yet|100|\S+ly))*";
     let looks = r"(is|s|was|are|appears|looks|seems)( (to be|too|all|very|\S+ly))*";
@@ -37,22 +40,24 @@ pub static INABILITY: LazyLock<Regex> = LazyLock::new(|| {
     ])
 });
 
-/// It got no picture. "No picture on the wall" is something else.
-pub static NO_PICTURE: LazyLock<Regex> = LazyLock::new(|| {
+/// The model says that it was given no picture. The word that follows tells this from "no picture on the wall".
+pub(super) static NO_PICTURE: LazyLock<Regex> = LazyLock::new(|| {
     let given = format!("({CLAUSE_END}|was|is|were|has|provided|attached|available|shared|here|to)");
     any_of(&[format!("(no|not (see|have|receive|get) (an?|any)) {PICTURE} {given}")])
 });
 
-/// It answers, but only as a guess.
-pub static HEDGE: LazyLock<Regex> = LazyLock::new(|| {
+/// The model answers, but only as a guess.
+pub(super) static HEDGE: LazyLock<Regex> = LazyLock::new(|| {
     let adverbs = "maybe|perhaps|possibly|probably|presumably|likely";
     any_of(&[format!("{adverbs}|might|(may|could) be|i (think|believe)|assuming|unless|low confidence")])
 });
 
-/// It looked and found none. "I do not see a person" reports a finding, and "I do not see the room" does not.
-pub static ABSENCE: LazyLock<Regex> =
+/// The model looked, and the object was not there. "I do not see a person" reports
+/// a finding, and "I do not see the room" does not.
+pub(super) static ABSENCE: LazyLock<Regex> =
     LazyLock::new(|| any_of(&[r"not (see|show) (an?|any|anyone|anybody|anything (\S+ing|unusual|that))".into()]));
 
+/// A regex that matches any of the patterns, as whole tokens.
 fn any_of(patterns: &[String]) -> Regex {
     Regex::new(&format!(" ({}) ", patterns.join("|"))).expect("the patterns are valid")
 }

@@ -1,8 +1,11 @@
-//! Reasoning that a server has left in a model's text, as it does without the right reasoning parser.
+//! Removes a model's reasoning from its text.
+//!
+//! A server that lacks the right reasoning parser leaves the reasoning in the reply, between tags such as `<think>`.
+//! [`after_reasoning`] returns the rest.
 
 use memchr::memmem;
 
-/// How the model families open and close their reasoning.
+/// The tags with which the various model families open and close their reasoning.
 const TAGS: [(&str, &str); 11] = [
     ("<think>", "</think>"),
     ("<thinking>", "</thinking>"),
@@ -18,7 +21,7 @@ const TAGS: [(&str, &str); 11] = [
 ];
 
 /// The text after the reasoning. It is empty while the reasoning is still open.
-pub fn after_reasoning(text: &str) -> &str {
+pub(crate) fn after_reasoning(text: &str) -> &str {
     let mut text = trim_start(text);
     // A chat template may have written the opening tag itself, which leaves only the closing one in the text.
     if closing_tag(text).is_none() {
@@ -30,16 +33,17 @@ pub fn after_reasoning(text: &str) -> &str {
     text
 }
 
-/// Whether a text that is still growing may turn out to be an opening tag.
-pub fn may_open_reasoning(text: &str) -> bool {
+/// Whether the start of a streamed reply may turn out to be an opening tag, once more of it has arrived.
+pub(crate) fn may_open_reasoning(text: &str) -> bool {
     TAGS.iter().any(|(open, _)| open.starts_with(text))
 }
 
-/// The tag that closes the reasoning with which a text begins.
+/// If the text begins with an opening tag, returns the matching closing tag.
 fn closing_tag(text: &str) -> Option<&'static str> {
     TAGS.iter().find(|(open, _)| text.starts_with(open)).map(|(_, close)| *close)
 }
 
+/// The text after the first occurrence of `tag`, if there is one.
 fn after<'a>(tag: &str, text: &'a str) -> Option<&'a str> {
     memmem::find(text.as_bytes(), tag.as_bytes()).map(|start| trim_start(&text[start + tag.len()..]))
 }

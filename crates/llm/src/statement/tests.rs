@@ -1,3 +1,5 @@
+//! Replies that models give, and how a [`Statement`] must read them.
+
 use super::*;
 
 #[track_caller]

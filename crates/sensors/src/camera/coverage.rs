@@ -1,4 +1,7 @@
-//! When a camera's frames were compared, and when nothing changed in them.
+//! The times for which we know whether a camera's scene changed.
+//!
+//! A time without keyframes may mean that nothing happened, or that we were not looking. [`Coverage`] tells the two
+//! apart. It holds the [`Intervals`] in which the camera was sampled, and those in which its scene was still.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -6,20 +9,23 @@ use std::time::Duration;
 
 use crate::clock::Time;
 
-/// Intervals that do not touch, oldest first.
+/// Intervals of time that neither overlap nor touch, oldest first.
 #[derive(Debug, Clone, Default)]
 pub struct Intervals(VecDeque<Range<Time>>);
 
+/// When one camera was sampled, and when its scene was still.
 #[derive(Debug, Clone, Default)]
 pub struct Coverage {
+    /// The times in which its frames were sampled without a long gap.
     pub seen: Intervals,
+    /// The parts of `seen` in which nothing changed.
     pub still: Intervals,
     last_sample: Option<Time>,
 }
 
 impl Coverage {
-    /// Takes a sample. Nothing is known of the time since the last, if that is more than `longest_gap`.
-    pub fn add(&mut self, time: Time, is_still: bool, longest_gap: Duration) {
+    /// Records a sample. The time since the previous sample counts as seen, unless it is more than `longest_gap`.
+    pub(crate) fn add(&mut self, time: Time, is_still: bool, longest_gap: Duration) {
         let Some(last) = self.last_sample.replace(time) else { return };
         if last < time && time.since(last) <= longest_gap {
             self.seen.add(last..time);
@@ -30,23 +36,23 @@ impl Coverage {
     }
 
     /// Forgets what lies outside an interval.
-    pub fn keep_only(&mut self, interval: &Range<Time>) {
+    pub(crate) fn keep_only(&mut self, interval: &Range<Time>) {
         for intervals in [&mut self.seen, &mut self.still] {
-            intervals.0.retain_mut(|one| {
-                *one = overlap(one, interval);
-                !one.is_empty()
+            intervals.0.retain_mut(|kept| {
+                *kept = overlap(kept, interval);
+                !kept.is_empty()
             });
         }
     }
 }
 
 impl Intervals {
-    /// The parts that lie in an interval.
+    /// The parts of these intervals that lie inside `interval`.
     pub fn within(&self, interval: &Range<Time>) -> Vec<Range<Time>> {
-        self.0.iter().map(|one| overlap(one, interval)).filter(|part| !part.is_empty()).collect()
+        self.0.iter().map(|kept| overlap(kept, interval)).filter(|part| !part.is_empty()).collect()
     }
 
-    /// The parts of an interval that none of these has.
+    /// The parts of `interval` that none of these intervals covers.
     pub fn gaps_in(&self, interval: &Range<Time>) -> Vec<Range<Time>> {
         let parts = self.within(interval);
         let starts = [interval.start].into_iter().chain(parts.iter().map(|part| part.end));
@@ -54,6 +60,7 @@ impl Intervals {
         starts.zip(ends).map(|(start, end)| start..end).filter(|gap| !gap.is_empty()).collect()
     }
 
+    /// Appends an interval, merging it with the last one if the two touch.
     fn add(&mut self, new: Range<Time>) {
         match self.0.back_mut() {
             Some(last) if last.end >= new.start => last.end = new.end,

@@ -1,28 +1,34 @@
 //! From image topics to cameras: which topics are one camera, and which depth belongs to it.
+//!
+//! [`cameras`] takes an [`ImageTopicInfo`] for each topic, and the user's [`CameraSelection`]. It returns the
+//! [`CameraTopics`] of each camera, with its [`CameraRole`] and its [`DepthSource`]. It keeps no state.
 
 use std::collections::{BTreeMap, HashMap};
 
+use lookout_frame::Channel;
+
 use crate::conventions::{ImageTopic, device_of, is_confidence_map, is_on_device, names_alignment, repeats_view};
 use crate::{MessageKind, Publishers, Qos, Subscription, Topic, absolute_topic};
-use lookout_frame::Channel;
 
 /// An image topic that has a publisher.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct ImageTopicInfo {
+pub(crate) struct ImageTopicInfo {
     pub topic: String,
     pub kind: MessageKind,
     pub publishers: Publishers,
-    /// Whether its namespace or TF shows that it is another robot's. It is then a camera only if the user names it.
+    /// Whether its namespace or TF shows that it belongs to another robot. If so, it is used only if the user names it.
     pub is_other_robots: bool,
 }
 
 impl ImageTopicInfo {
+    /// Returns `None` unless the topic carries images or video, and has a publisher.
     pub fn of(topic: &Topic) -> Option<Self> {
         let kind = MessageKind::of(&topic.kind).filter(|kind| kind.is_camera())?;
         Some(Self { topic: topic.name.clone(), kind, publishers: topic.publishers.clone()?, is_other_robots: false })
     }
 
-    /// It is never latched, as a frame that a publisher has kept would arrive looking new.
+    /// A subscription that matches the publishers.
+    /// It is never latched, because an old frame that a publisher has kept would look new when it arrives.
     pub fn subscription(&self) -> Subscription {
         Subscription { topic: self.topic.clone(), kind: self.kind, qos: Qos { latched: false, ..self.publishers.qos } }
     }
@@ -33,7 +39,7 @@ impl ImageTopicInfo {
 pub struct CameraSelection {
     /// The node's namespace.
     pub namespace: String,
-    /// Absolute topics. If there are none, the cameras under the namespace are found.
+    /// The absolute topics of the cameras to use. If there are none, the cameras under the namespace are discovered.
     pub topics: Vec<String>,
     /// Colour topics, each with the depth topic that the user says is aligned to it.
     pub depth_topics: Vec<(String, String)>,
@@ -54,142 +60,177 @@ pub struct DepthSource {
     pub alignment: Alignment,
 }
 
-/// Who says that depth is aligned with a picture.
+/// What reason we have to believe that depth is aligned with a colour picture, pixel for pixel.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Alignment {
-    /// No one: the frames' headers must show it.
+    /// None so far. Only the frames' headers can show that it is aligned.
     Unstated,
-    /// The topic's name.
+    /// The depth topic's name says so, as `aligned_depth_to_color` does.
     Named,
-    /// The user.
+    /// The user says so in `tools.depth_topics`, or the picture is itself the depth frame.
     Vouched,
 }
 
-/// The topics that carry one camera's pictures, the best first.
+/// One camera, as the topics that carry its pictures.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct CameraTopics {
+pub(super) struct CameraTopics {
+    /// The camera's stable name: the folder that its topics share, or the topic itself if the user has named it.
     pub key: String,
+    /// The best first. There is at least one.
     pub topics: Vec<String>,
-    pub role: CameraOrigin,
+    pub role: CameraRole,
     pub depth: Option<DepthSource>,
 }
 
+/// Why a camera is in the list, which decides whether it can be a view.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum CameraOrigin {
+pub(super) enum CameraRole {
+    /// The user has named it in `cameras`.
     Configured,
+    /// It was discovered under the node's namespace.
     Found,
     /// It repeats the view of another camera, so it is shown only on request.
     Repeat,
-    /// The depth of another camera.
+    /// It is the depth of another camera.
     Depth,
 }
 
 impl CameraTopics {
+    /// Whether an absolute name is the camera's key or one of its topics.
     pub fn answers_to(&self, absolute: &str) -> bool {
         self.key == absolute || self.topics.iter().any(|topic| topic == absolute)
     }
 }
 
-/// The `frame_id` of each camera that has told it, by the camera's folder.
-pub type FrameIds = HashMap<String, String>;
+/// The `frame_id` of each camera from which we have had a frame or a `camera_info`, by the camera's folder.
+pub(super) type FrameIds = HashMap<String, String>;
 
-pub fn cameras(selection: &CameraSelection, advertised: &[ImageTopicInfo], frames: &FrameIds) -> Vec<CameraTopics> {
-    let (mut depths, colours): (Vec<_>, Vec<_>) = group(advertised).into_iter().partition(is_depth);
+/// The cameras to use: those that the user has named, or else those under the namespace. The depth camera of each is
+/// in the list too.
+pub(super) fn cameras(
+    selection: &CameraSelection,
+    advertised: &[ImageTopicInfo],
+    frame_ids: &FrameIds,
+) -> Vec<CameraTopics> {
+    let (mut depths, colours): (Vec<_>, Vec<_>) = group_by_camera(advertised).into_iter().partition(is_depth);
     if selection.ignores_depth {
         depths.clear();
     }
     let mut cameras: Vec<CameraTopics> = if selection.topics.is_empty() {
-        let is_alone =
-            |depth: &&CameraTopics| !colours.iter().any(|colour| is_on_device(&colour.topics[0], &depth.key));
-        let namespace = absolute_topic("", &selection.namespace);
-        let mut found: Vec<_> = colours.iter().chain(depths.iter().filter(is_alone)).cloned().collect();
-        let is_own = |camera: &CameraTopics| {
-            let is_other_robots = advertised.iter().any(|info| info.is_other_robots && info.topic == camera.topics[0]);
-            camera.topics[0].starts_with(&namespace) && !is_other_robots
-        };
-        found.retain(|camera| is_own(camera) && !is_confidence_map(&camera.key));
-        found.sort_by(|a, b| a.key.cmp(&b.key));
-        for camera in
-            found.iter_mut().filter(|camera| colours.iter().any(|other| repeats_view(&camera.key, &other.key)))
-        {
-            camera.role = CameraOrigin::Repeat;
-        }
-        found
+        own_cameras(&selection.namespace, advertised, &colours, &depths)
     } else {
-        selection.topics.iter().map(|topic| single(topic, CameraOrigin::Configured)).collect()
+        selection.topics.iter().map(|topic| single_topic(topic, CameraRole::Configured)).collect()
     };
 
     for index in 0..cameras.len() {
-        let Some((depth, alignment)) = depth_of(&cameras[index], selection, (&colours, &depths), frames) else {
+        let Some((depth, alignment)) = depth_of(&cameras[index], selection, &colours, &depths, frame_ids) else {
             continue;
         };
         let topic = depth.topics[0].clone();
+        let depth = CameraTopics { role: CameraRole::Depth, ..depth };
         match cameras.iter_mut().find(|camera| camera.answers_to(&topic)) {
-            Some(known) if known.role == CameraOrigin::Found => {
-                *known = CameraTopics { role: CameraOrigin::Depth, ..depth }
-            }
+            // It was listed as a camera of its own, but turns out to be this camera's depth.
+            Some(known) if known.role == CameraRole::Found => *known = depth,
             Some(_) => {}
-            None => cameras.push(CameraTopics { role: CameraOrigin::Depth, ..depth }),
+            None => cameras.push(depth),
         }
         cameras[index].depth = Some(DepthSource { topic, alignment });
     }
     cameras
 }
 
-fn single(topic: &str, role: CameraOrigin) -> CameraTopics {
+/// This robot's cameras, sorted by key. A depth camera is included only if its device has no colour camera.
+fn own_cameras(
+    namespace: &str,
+    advertised: &[ImageTopicInfo],
+    colours: &[CameraTopics],
+    depths: &[CameraTopics],
+) -> Vec<CameraTopics> {
+    let has_no_colour =
+        |depth: &&CameraTopics| !colours.iter().any(|colour| is_on_device(&colour.topics[0], &depth.key));
+    let mut found: Vec<_> = colours.iter().chain(depths.iter().filter(has_no_colour)).cloned().collect();
+    let namespace = absolute_topic("", namespace);
+    let is_own = |camera: &CameraTopics| {
+        let is_other_robots = advertised.iter().any(|info| info.is_other_robots && info.topic == camera.topics[0]);
+        camera.topics[0].starts_with(&namespace) && !is_other_robots
+    };
+    found.retain(|camera| is_own(camera) && !is_confidence_map(&camera.key));
+    found.sort_by(|a, b| a.key.cmp(&b.key));
+    for camera in &mut found {
+        if colours.iter().any(|other| repeats_view(&camera.key, &other.key)) {
+            camera.role = CameraRole::Repeat;
+        }
+    }
+    found
+}
+
+/// A camera for a topic that the user has named. It has no other topic to fall back on.
+fn single_topic(topic: &str, role: CameraRole) -> CameraTopics {
     CameraTopics { key: topic.to_owned(), topics: vec![topic.to_owned()], role, depth: None }
 }
 
-fn group(advertised: &[ImageTopicInfo]) -> Vec<CameraTopics> {
+fn group_by_camera(advertised: &[ImageTopicInfo]) -> Vec<CameraTopics> {
     let mut groups = BTreeMap::<&str, Vec<String>>::new();
     for ImageTopicInfo { topic, .. } in advertised {
         groups.entry(ImageTopic::parse(topic).camera).or_default().push(topic.clone());
     }
     let camera = |(key, mut topics): (&str, Vec<String>)| {
-        // A camera with no other topic keeps it, as its name may mislead. Else it gets an error.
+        // If no transport looks usable, all are kept. The name may be misleading, and if it is not, the user gets an
+        // error that says what is wrong with the frames.
         if topics.iter().any(|topic| ImageTopic::parse(topic).has_usable_transport()) {
             topics.retain(|topic| ImageTopic::parse(topic).has_usable_transport());
         }
         topics.sort_by_key(|topic| ImageTopic::parse(topic).rank);
-        CameraTopics { key: key.to_owned(), topics, role: CameraOrigin::Found, depth: None }
+        CameraTopics { key: key.to_owned(), topics, role: CameraRole::Found, depth: None }
     };
     groups.into_iter().map(camera).collect()
 }
 
+/// The depth camera that goes with `camera`. Unless the user has named one, it must be on the same device or have the
+/// same `frame_id`.
 fn depth_of(
     camera: &CameraTopics,
     selection: &CameraSelection,
-    (colours, depths): (&[CameraTopics], &[CameraTopics]),
-    frames: &FrameIds,
+    colours: &[CameraTopics],
+    depths: &[CameraTopics],
+    frame_ids: &FrameIds,
 ) -> Option<(CameraTopics, Alignment)> {
-    if selection.ignores_depth || camera.role == CameraOrigin::Repeat {
+    if selection.ignores_depth || camera.role == CameraRole::Repeat {
         return None;
     }
     let colour = ImageTopic::parse(&camera.topics[0]);
-    let vouched = selection.depth_topics.iter().find(|(topic, _)| ImageTopic::parse(topic).camera == colour.camera);
-    if let Some((_, depth)) = vouched {
-        return Some((single(depth, CameraOrigin::Depth), Alignment::Vouched));
+    let configured = selection.depth_topics.iter().find(|(topic, _)| ImageTopic::parse(topic).camera == colour.camera);
+    if let Some((_, depth)) = configured {
+        return Some((single_topic(depth, CameraRole::Depth), Alignment::Vouched));
     }
     if is_depth(camera) {
         return None;
     }
+
     let is_on_its_device = |depth: &CameraTopics| is_on_device(&camera.topics[0], &depth.key);
-    // Careless drivers give every camera one `frame_id`, so a match counts only if no other camera has a claim.
+    let is_named_aligned = |depth: &CameraTopics| is_on_its_device(depth) && names_alignment(&depth.key, colour.camera);
+    // Some drivers give all their cameras the same `frame_id`. So a shared `frame_id` counts only if no other colour
+    // camera has it too, and the depth is not on another colour camera's device instead of this one's.
     let others =
         || colours.iter().filter(|other| other.key != colour.camera && !repeats_view(&other.key, colour.camera));
-    let frame = frames.get(colour.camera).filter(|frame| others().all(|other| frames.get(&other.key) != Some(frame)));
-    let shares_frame = |depth: &CameraTopics| {
+    let is_unique = |frame_id: &&String| others().all(|other| frame_ids.get(&other.key) != Some(frame_id));
+    let unique_frame_id = frame_ids.get(colour.camera).filter(is_unique);
+    let shares_frame_id = |depth: &CameraTopics| {
         let is_taken = !is_on_its_device(depth) && others().any(|other| is_on_device(&other.topics[0], &depth.key));
-        frame.is_some() && frames.get(&depth.key) == frame && !is_taken
+        unique_frame_id.is_some() && frame_ids.get(&depth.key) == unique_frame_id && !is_taken
     };
-    let is_named = |depth: &CameraTopics| is_on_its_device(depth) && names_alignment(&depth.key, colour.camera);
-    let candidates = depths.iter().filter(|depth| is_on_its_device(depth) || shares_frame(depth));
+
+    // We prefer depth that seems aligned, then depth on the camera's device, then the most specific device folder, and
+    // last a name that says that it is aligned.
     let rank = |depth: &&CameraTopics| {
-        (is_named(depth) || shares_frame(depth), is_on_its_device(depth), device_of(&depth.key).len(), is_named(depth))
+        let seems_aligned = is_named_aligned(depth) || shares_frame_id(depth);
+        (seems_aligned, is_on_its_device(depth), device_of(&depth.key).len(), is_named_aligned(depth))
     };
+    let candidates = depths.iter().filter(|depth| is_on_its_device(depth) || shares_frame_id(depth));
     let mut best = candidates.max_by_key(rank)?.clone();
+    // Depth lines up with the picture only if both are rectified or neither is, so such topics go first.
     best.topics.sort_by_key(|topic| ImageTopic::parse(topic).is_rectified() != colour.is_rectified());
-    let alignment = if is_named(&best) { Alignment::Named } else { Alignment::Unstated };
+    let alignment = if is_named_aligned(&best) { Alignment::Named } else { Alignment::Unstated };
     Some((best, alignment))
 }
 
@@ -240,7 +281,7 @@ mod tests {
         ] {
             let cameras = found(&CameraSelection::default(), &[others, &[depth, colour]].concat());
             let best: Vec<_> = cameras.iter().map(|camera| (camera.topics[0].as_str(), camera.role)).collect();
-            assert_eq!(best, [(colour, CameraOrigin::Found), (depth, CameraOrigin::Depth)]);
+            assert_eq!(best, [(colour, CameraRole::Found), (depth, CameraRole::Depth)]);
             assert_eq!(cameras[0].depth.as_ref().unwrap().topic, depth);
         }
     }
@@ -288,7 +329,7 @@ mod tests {
         );
         assert_eq!(
             cameras.iter().map(|camera| camera.role).collect::<Vec<_>>(),
-            [CameraOrigin::Found, CameraOrigin::Depth]
+            [CameraRole::Found, CameraRole::Depth]
         );
         assert_eq!(cameras[1].topics, ["/z/image_rect"]);
     }

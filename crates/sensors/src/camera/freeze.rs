@@ -2,43 +2,47 @@
 //!
 //! A real sensor has noise, so it never gives the same frame twice. A simulator or a still picture
 //! has none, and repeats its frame whenever nothing moves. So a repeated frame means a freeze only
-//! if the frames just before it had noise.
+//! if the frames just before it had noise. [`FreezeDetector`] applies that rule to one topic.
+//!
+//! [`is_dark`] uses the same cheap sample of rows to recognise a camera that is still warming up.
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use lookout_frame::{Decoded, Frame, Pixels};
 use memchr::memmem;
 
 use super::CameraFrame;
 use crate::clock::Time;
-use lookout_frame::{Decoded, Frame, Pixels};
 
 /// Drivers that publish faster than their camera repeat each frame, but not for this long.
 const LONGEST_REPEAT: Duration = Duration::from_secs(1);
-/// Only this many rows of each frame are kept and compared.
+/// Only this many rows of each raw frame are kept and compared.
 const ROWS: u32 = 24;
 /// Noise is looked for in runs of this many pixels.
 const RUN: usize = 32;
-/// Noise is everywhere in a picture. In a rendering, moving textures look like it only here and there.
+/// A picture has sensor noise if at least this share of its runs is noisy. Real noise covers the whole picture, whereas
+/// the moving textures of a rendering look like noise only in places.
 const NOISY_SHARE: f32 = 0.6;
 
+/// Follows one topic's frames, and tells when they have frozen.
 #[derive(Default)]
-pub struct FreezeDetector {
+pub(super) struct FreezeDetector {
     /// Rows of the last three frames that differed, oldest first.
     samples: VecDeque<Frame>,
-    /// When the newest of them first came, and when it last did.
+    /// When the newest of those pictures first arrived, and when it last arrived.
     repeated: Option<(Time, Time)>,
-    /// Whether the newest is frozen, once it has been repeated for long enough to ask.
+    /// Whether the newest picture is frozen. It is worked out once, when it has been repeated for [`LONGEST_REPEAT`].
     is_frozen: Option<bool>,
 }
 
 impl FreezeDetector {
-    /// Takes each frame. For a frozen one, it returns when that picture first came.
+    /// Call this with every frame. If the camera is frozen, it returns when the repeated picture first arrived.
     pub fn frozen_since(&mut self, new: &CameraFrame) -> Option<Time> {
         let sample = new.frame.sample_rows(ROWS);
         let is_repeat = self.samples.back().is_some_and(|last| last.data.0 == sample.data.0);
         let Some((first, _)) = self.repeated.filter(|_| is_repeat) else {
-            self.start_anew(sample, new.time);
+            self.start_new_picture(sample, new.time);
             return None;
         };
         self.repeated = Some((first, new.time));
@@ -49,8 +53,9 @@ impl FreezeDetector {
         is_frozen.then_some(first)
     }
 
-    fn start_anew(&mut self, sample: Frame, time: Time) {
-        // Pictures that are each held for long are a slide show. Their differences are not noise.
+    fn start_new_picture(&mut self, sample: Frame, time: Time) {
+        // If the previous picture was held for long, this may be a slide show. The differences between slides must
+        // not be taken for noise, so the earlier samples are forgotten.
         if self.repeated.is_some_and(|(first, last)| last.since(first) >= LONGEST_REPEAT) {
             self.samples.clear();
         }
@@ -64,12 +69,14 @@ impl FreezeDetector {
 }
 
 /// Whether a frame is nearly black, as those of a camera that is still setting its exposure are.
-pub fn is_dark(frame: &Frame) -> bool {
+pub(super) fn is_dark(frame: &Frame) -> bool {
+    /// The mean brightness, of 255, below which a frame is dark.
     const DARK: usize = 28;
     let Ok(Decoded::Colour(pixels)) = frame.sample_rows(ROWS).decode() else { return false };
     pixels.rgb().iter().map(|&value| usize::from(value)).sum::<usize>() < DARK * pixels.rgb().len()
 }
 
+/// Whether the last three different pictures differed by sensor noise. `newest` is the whole frame of the last of them.
 fn had_noise(samples: &VecDeque<Frame>, newest: &Frame) -> bool {
     let decoded: Vec<_> = samples.iter().filter_map(|sample| sample.decode().ok()).collect();
     let [first, second, third] = decoded.as_slice() else { return false };
@@ -80,7 +87,8 @@ fn had_noise(samples: &VecDeque<Frame>, newest: &Frame) -> bool {
     !is_pan && noisy_share(&values(first), &values(second), &values(third)) >= NOISY_SHARE
 }
 
-/// The green or the depth of the sampled rows. It is NaN where there is no reading, or it is clipped.
+/// One value for each pixel of the sampled rows: its green, or its depth. A pixel that is clipped or has no reading
+/// cannot show noise, and gives NaN.
 fn values(decoded: &Decoded) -> Vec<f32> {
     let rows = |height: u32| (0..ROWS.min(height)).map(move |row| row * height / ROWS.min(height));
     match decoded {
@@ -99,8 +107,9 @@ fn values(decoded: &Decoded) -> Vec<f32> {
     }
 }
 
-/// The share of runs in which, over three frames, some pixels went up and back while others went
-/// down and back. Motion and changing light move neighbouring pixels the same way.
+/// The share of runs that look noisy.
+/// A run does if, over three frames, some of its pixels went up and back while others went down and back.
+/// Motion and changing light do not do that, because they move neighbouring pixels the same way.
 fn noisy_share(first: &[f32], second: &[f32], third: &[f32]) -> f32 {
     if first.len() != second.len() || second.len() != third.len() {
         return 0.0;
@@ -119,8 +128,10 @@ fn noisy_share(first: &[f32], second: &[f32], third: &[f32]) -> f32 {
     noisy as f32 / usable.max(1) as f32
 }
 
-/// Whether pieces of the earlier picture appear unchanged in the later one. That is a pan across a
-/// still picture, whose grain moves with it. A sensor's noise is new in each frame.
+/// Whether most detailed pieces of the earlier picture appear unchanged somewhere in the later one.
+///
+/// That happens in a pan across a still picture, whose grain would otherwise be taken for noise. It does not happen
+/// with a real sensor, whose noise is new in each frame.
 fn is_shifted_copy(earlier: &Pixels, later: &Pixels) -> bool {
     const PIECES: usize = 16;
     let is_detailed = |piece: &&[u8]| {

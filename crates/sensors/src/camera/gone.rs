@@ -6,7 +6,8 @@
 
 use crate::clock::Time;
 
-const MAX_CAMERAS: usize = 128;
+/// The most gone cameras that are listed.
+const MAX_GONE_CAMERAS: usize = 128;
 
 /// What is known of a camera that is gone.
 #[derive(Debug, Clone)]
@@ -21,22 +22,25 @@ pub struct GoneCamera {
     pub last_seen: Time,
 }
 
-/// Oldest first.
+/// The cameras that are gone, in the order in which they went.
 #[derive(Default)]
-pub struct GoneCameras(Vec<GoneCamera>);
+pub(super) struct GoneCameras(Vec<GoneCamera>);
 
 impl GoneCameras {
-    /// Takes the cameras that had frames until now. Of these and the earlier ones, it keeps those that do not exist.
-    pub fn update(&mut self, until_now: Vec<GoneCamera>, exists: impl Fn(&GoneCamera) -> bool) {
-        self.0.extend(until_now);
-        self.0.retain(|camera| !exists(camera));
-        self.0.truncate(MAX_CAMERAS);
+    /// Adds the `candidates` to the list, and then removes every camera that
+    /// `is_followed`, as it is still there or has come back.
+    pub fn update(&mut self, candidates: Vec<GoneCamera>, is_followed: impl Fn(&GoneCamera) -> bool) {
+        self.0.extend(candidates);
+        self.0.retain(|camera| !is_followed(camera));
+        self.0.truncate(MAX_GONE_CAMERAS);
     }
 
+    /// A copy of the list.
     pub fn all(&self) -> Vec<GoneCamera> {
         self.0.clone()
     }
 
+    /// Takes a camera off the list.
     pub fn dismiss(&mut self, topic: &str) {
         self.0.retain(|camera| camera.topic != topic);
     }

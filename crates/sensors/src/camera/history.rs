@@ -1,6 +1,8 @@
-//! One topic's past: its keyframes, and its last few frames.
+//! The frames that are kept of one topic.
 //!
-//! A depth topic also keeps the frames that go with other cameras' keyframes and pictures.
+//! A [`History`] keeps the topic's keyframes and its last few frames. A depth topic's history also keeps the frames
+//! that were taken with other cameras' keyframes, or with pictures that the model was shown. [`HistoryLimits`] bound
+//! the age and the memory of all histories together, and [`fit_in_budget`] evicts frames to stay within that memory.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -12,31 +14,34 @@ use crate::clock::Time;
 use crate::keyframes::Keyframe;
 use crate::{Moment, PictureBudget};
 
-/// The newest frame, and two to fall back on if it is bad.
-const LAST_FRAMES: usize = 3;
-/// Depth waits this long to be wanted, as a keyframe can be selected a second after it was taken.
-const DEPTH_WAIT: Duration = Duration::from_millis(1500);
-/// While it waits, frames closer together than this are dropped.
+/// How many of the latest frames are kept: the newest, and two to fall back on if it is bad.
+pub(super) const LAST_FRAMES: usize = 3;
+/// Depth frames are buffered for this long in case they get pinned. A colour frame can be selected as a keyframe a
+/// second after it was taken, and its depth must still be there then.
+const DEPTH_BUFFER_TIME: Duration = Duration::from_millis(1500);
+/// Buffered depth frames are at least this far apart, to save memory.
 const DEPTH_SPACING: Duration = Duration::from_millis(100);
-/// Bounds the work of thinning when frames are tiny.
+/// The most frames in one history. The memory budget alone would allow so many tiny frames that eviction became slow.
 const MAX_FRAMES: usize = 640;
 
-/// How much is kept, over all cameras. The newest frame of each is always kept.
+/// How much history is kept, over all cameras. Each camera's newest frame is kept regardless.
 #[derive(Debug, Clone)]
 pub struct HistoryLimits {
-    /// How far back to reach.
+    /// How far back the history reaches.
     pub window: Duration,
     /// The memory that the history shares with all other kept pictures.
     pub budget: PictureBudget,
 }
 
+/// The kept frames of one topic.
 #[derive(Default)]
-pub struct History {
+pub(super) struct History {
     /// Oldest first.
     entries: VecDeque<HistoryEntry>,
+    /// The memory that the frames in `entries` take.
     bytes: usize,
-    /// The recent moments for which the nearest frame is to be kept.
-    wanted: Vec<Moment>,
+    /// The recent moments whose nearest frame is to be kept, the latest request first.
+    pinned_moments: Vec<Moment>,
     pub coverage: Coverage,
 }
 
@@ -47,26 +52,36 @@ struct HistoryEntry {
 
 /// Why a frame is kept.
 enum Reason {
+    /// It is one of the last few frames, or a buffered depth frame.
     Recent,
-    Wanted,
+    /// It is the nearest frame to a pinned moment.
+    Pinned,
+    /// Something changed in it.
     Keyframe(Box<Keyframe>),
 }
 
 impl History {
-    /// Oldest first.
+    /// All kept frames, oldest first.
     pub fn frames(&self) -> impl DoubleEndedIterator<Item = &CameraFrame> {
         self.entries.iter().map(|entry| &entry.frame)
     }
 
-    /// Oldest first.
+    /// The keyframes, oldest first.
     pub fn keyframes(&self) -> impl Iterator<Item = &Keyframe> {
         self.entries.iter().filter_map(HistoryEntry::keyframe)
     }
 
+    /// The kept frame that was taken nearest in time to `other`.
+    pub fn nearest_to(&self, other: &CameraFrame) -> Option<&CameraFrame> {
+        self.frames().min_by_key(|frame| frame.apart_from(other))
+    }
+
+    /// The memory that the frames take.
     pub fn bytes(&self) -> usize {
         self.bytes
     }
 
+    /// Adds the newest frame, and drops the older ones that there is no more reason to keep.
     pub fn push(&mut self, frame: CameraFrame, window: Duration, now: Time) {
         let newest = frame.time;
         let is_depth = frame.frame.is_depth();
@@ -75,24 +90,25 @@ impl History {
             if !matches!(self.entries[index].reason, Reason::Recent) {
                 continue;
             }
-            if self.is_wanted(index) {
-                self.entries[index].reason = Reason::Wanted;
-            } else if !(is_depth && self.may_wait(index, newest)) {
+            if self.is_nearest_to_pin(index) {
+                self.entries[index].reason = Reason::Pinned;
+            } else if !(is_depth && self.stays_buffered(index, newest)) {
                 self.remove(index);
             }
         }
-        self.wanted.retain(|moment| newest.since(moment.time) < DEPTH_WAIT * 2);
+        self.pinned_moments.retain(|moment| newest.since(moment.time) < DEPTH_BUFFER_TIME * 2);
         self.expire(window, now);
     }
 
-    /// Keeps a keyframe, which may already have left the last few frames.
-    pub fn keep(&mut self, keyframe: &Keyframe, window: Duration, now: Time) {
+    /// Marks a frame as a keyframe. If the frame has already been dropped, it is put back.
+    pub fn keep_keyframe(&mut self, keyframe: &Keyframe, window: Duration, now: Time) {
         let reason = Reason::Keyframe(Box::new(keyframe.clone()));
         match self.position(&keyframe.frame) {
             Some(index) => self.entries[index].reason = reason,
             None => {
                 let index = self.entries.partition_point(|entry| entry.frame.time < keyframe.frame.time);
-                // It is newer than the newest only if that has since proved to be a frozen frame.
+                // A keyframe can be later than all kept frames only if it has since turned out to be a frozen copy, and
+                // `replace_from` has removed it. Putting it back would make the camera look live.
                 if index < self.entries.len() {
                     self.insert(index, HistoryEntry { frame: keyframe.frame.clone(), reason });
                 }
@@ -101,25 +117,33 @@ impl History {
         self.expire(window, now);
     }
 
-    /// Keeps the frame that is nearest to a moment, even if that has yet to come.
-    pub fn want(&mut self, moment: Moment) {
-        self.wanted.truncate(MAX_FRAMES);
-        self.wanted.insert(0, moment);
+    /// Asks to keep the frame that is nearest to a moment. That frame need not have arrived yet.
+    pub fn pin_nearest(&mut self, moment: Moment) {
+        self.pinned_moments.truncate(MAX_FRAMES);
+        self.pinned_moments.insert(0, moment);
     }
 
-    /// Puts a frame in the place of all from its time on, which were copies of it.
+    /// Replaces all frames from `frame.time` on with `frame`. This is for a frozen camera, whose frames since
+    /// then were copies of that one. If any of them was a keyframe, `frame` becomes one.
     pub fn replace_from(&mut self, frame: CameraFrame, window: Duration, now: Time) {
         let mut keyframe = None;
         while let Some(copy) = self.entries.back().filter(|newest| newest.frame.time >= frame.time) {
-            keyframe = copy.keyframe().map(|kept| Keyframe { frame: frame.clone(), ..kept.clone() }).or(keyframe);
+            if let Some(kept) = copy.keyframe() {
+                keyframe = Some(Keyframe { frame: frame.clone(), ..kept.clone() });
+            }
             self.remove(self.entries.len() - 1);
         }
         self.coverage.keep_only(&(now - window..frame.time));
         self.push(frame, window, now);
-        keyframe.inspect(|keyframe| self.keep(keyframe, window, now));
+        if let Some(keyframe) = keyframe {
+            self.keep_keyframe(&keyframe, window, now);
+        }
     }
 
-    /// One frame just past the window stays, or thinning would leave the window's far end empty.
+    /// Drops the frames that are older than `window`, and evicts any beyond [`MAX_FRAMES`].
+    ///
+    /// One frame stays until it is a quarter older than the window. Eviction leaves wide gaps between old frames, so
+    /// without it the start of the window could have no frame.
     pub fn expire(&mut self, window: Duration, now: Time) {
         let age = |entry: &HistoryEntry| now.since(entry.frame.time);
         while self.entries.len() > 1
@@ -128,10 +152,11 @@ impl History {
             self.remove(0);
         }
         while self.entries.len() > MAX_FRAMES {
-            self.thin(now);
+            self.evict_one(now);
         }
     }
 
+    /// Removes a frame, if it is kept.
     pub fn discard(&mut self, frame: &CameraFrame) {
         if let Some(index) = self.position(frame) {
             self.remove(index);
@@ -142,33 +167,44 @@ impl History {
         self.entries.iter().rposition(|entry| Arc::ptr_eq(&entry.frame.frame, &frame.frame))
     }
 
-    fn is_wanted(&self, index: usize) -> bool {
+    /// Whether the frame at `index` is nearer than both its neighbours to any pinned moment.
+    fn is_nearest_to_pin(&self, index: usize) -> bool {
         let neighbours = index.saturating_sub(1)..=index + 1;
-        self.wanted.iter().any(|&moment| {
+        self.pinned_moments.iter().any(|&moment| {
             let apart = |other: &usize| self.entries[*other].frame.moment().apart_from(moment);
             neighbours.clone().min_by_key(apart) == Some(index)
         })
     }
 
-    fn may_wait(&self, index: usize, newest: Time) -> bool {
+    /// Whether the depth frame at `index` is recent enough to buffer, and far enough from the frame before it.
+    fn stays_buffered(&self, index: usize, newest: Time) -> bool {
         let time = self.entries[index].frame.time;
-        newest.since(time) < DEPTH_WAIT
+        newest.since(time) < DEPTH_BUFFER_TIME
             && (index == 0 || time.since(self.entries[index - 1].frame.time) >= DEPTH_SPACING)
     }
 
-    /// Drops the frame that is missed least: one like its neighbours, that leaves a small gap for its age.
-    fn thin(&mut self, now: Time) {
-        let loss = |index: usize| {
-            let [before, entry, after] = [index - 1, index, index + 1].map(|index| &self.entries[index]);
-            let worth = entry.keyframe().map_or(0.1, |keyframe| {
+    /// Evicts the frame that will be missed least. The newest always stays, and the oldest goes only if there is no
+    /// frame between the two.
+    fn evict_one(&mut self, now: Time) {
+        let costs = (1..self.entries.len() - 1).map(|index| (self.eviction_cost(index, now), index));
+        let cheapest = costs.min_by(|a, b| a.0.total_cmp(&b.0));
+        self.remove(cheapest.map_or(0, |(_, index)| index));
+    }
+
+    /// How much would be lost by evicting a frame that lies between two others. The cost is low for a frame that looks
+    /// like a neighbour, and for one that leaves a small gap for its age. So older frames end up further apart.
+    fn eviction_cost(&self, index: usize, now: Time) -> f64 {
+        let [before, entry, after] = [index - 1, index, index + 1].map(|index| &self.entries[index]);
+        let worth = match entry.keyframe() {
+            // A keyframe is worth from 1 to 31, by the smaller of its changes from the keyframes before and after it.
+            Some(keyframe) => {
                 let next = self.entries.range(index + 1..).find_map(HistoryEntry::keyframe).unwrap_or(keyframe);
                 1.0 + f64::from(keyframe.change.min(next.change).min(0.1)) * 300.0
-            });
-            let gap = after.frame.time.since(before.frame.time).as_secs_f64();
-            worth * gap / (now.since(entry.frame.time).as_secs_f64() + 10.0)
+            }
+            None => 0.1,
         };
-        let inner = (1..self.entries.len() - 1).map(|index| (loss(index), index));
-        self.remove(inner.min_by(|a, b| a.0.total_cmp(&b.0)).map_or(0, |(_, index)| index));
+        let gap = after.frame.time.since(before.frame.time).as_secs_f64();
+        worth * gap / (now.since(entry.frame.time).as_secs_f64() + 10.0)
     }
 
     fn insert(&mut self, index: usize, entry: HistoryEntry) {
@@ -187,22 +223,23 @@ impl HistoryEntry {
     }
 }
 
-/// Thins whichever history is largest, so that a large camera cannot crowd out the rest.
-pub fn fit_in_budget(mut histories: Vec<&mut History>, max_bytes: usize, now: Time) {
+/// Evicts frames until the histories fit in `max_bytes`, or each has only one frame left.
+/// It always evicts from the largest history, so that a camera with large frames cannot crowd out the rest.
+pub(super) fn fit_in_budget(mut histories: Vec<&mut History>, max_bytes: usize, now: Time) {
     while histories.iter().map(|history| history.bytes()).sum::<usize>() > max_bytes {
-        let can_give = histories.iter_mut().filter(|history| history.entries.len() > 1);
-        let Some(largest) = can_give.max_by_key(|history| history.bytes()) else { return };
-        largest.thin(now);
+        let evictable = histories.iter_mut().filter(|history| history.entries.len() > 1);
+        let Some(largest) = evictable.max_by_key(|history| history.bytes()) else { return };
+        largest.evict_one(now);
     }
 }
 
 #[cfg(test)]
 mod tests {
     use bytes::Bytes;
+    use lookout_frame::{Frame, Pixels};
 
     use super::*;
     use crate::keyframes::Thumbnail;
-    use lookout_frame::{Frame, Pixels};
 
     const BUDGET: usize = 256_000_000;
     const MINUTE: Duration = Duration::from_secs(60);
@@ -222,7 +259,7 @@ mod tests {
                 if number == 0 || (is_moving && number % 30 == 0) {
                     let keyframe =
                         Keyframe { frame, thumbnail: thumbnail.clone(), change: 1.0, placement: Default::default() };
-                    history.keep(&keyframe, window, now);
+                    history.keep_keyframe(&keyframe, window, now);
                 }
             }
             fit_in_budget(histories.iter_mut().collect(), BUDGET, now);

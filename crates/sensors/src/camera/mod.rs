@@ -1,12 +1,24 @@
 //! The robot's cameras: which there are, whether they are live, and what they saw.
 //!
-//! `discovery` groups image topics into cameras. The `Registry` picks the topics to follow, and has
-//! an `ImageStream` for each. A stream works out when each frame was taken, whether the camera is
-//! stale, frozen or shared by two drivers, and keeps its `History`. [`Cameras`] is the locked front
-//! of all this, and hands out [`CameraFrame`]s.
+//! [`Cameras`] is what the rest of lookout uses. It hands out [`CameraFrame`]s, and a [`CameraStatus`] for each camera.
+//! Behind its lock is the [`Registry`], which decides which topics to follow and has a stream for each.
+//!
+//! A *camera* is a group of image topics that carry the same pictures, such as raw and compressed. It is *live* while
+//! it has a recent frame, and *stale* otherwise. The *views* are the cameras that go out with a question that names
+//! no camera.
+//!
+//! - `discovery`: groups image topics into cameras, and pairs each camera with its depth.
+//! - `registry`: follows the cameras, finds them by name, and reports on them.
+//! - `stream`: dates one topic's frames, and says whether the topic is live.
+//! - `freeze`: notices a driver that keeps repeating its last frame.
+//! - `frame`: a frame with its topic and its time.
+//! - `history`: the frames that are kept of one topic.
+//! - `coverage`: the times for which we know whether a camera's scene changed.
+//! - `gone`: the cameras that have disappeared.
 
 mod coverage;
 mod discovery;
+mod frame;
 mod freeze;
 mod gone;
 mod history;
@@ -16,46 +28,30 @@ mod stream;
 use std::sync::Arc;
 use std::time::Duration;
 
+use lookout_frame::{Frame, FrameError};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
+use super::Subscription;
 use super::keyframes::{Keyframe, Thumbnail};
 use super::senders::ReceivedMessage;
-use super::{Moment, Stamp, Subscription};
 use crate::blocking::off_thread;
-use crate::clock::{Clock, Time};
-use crate::doubt::Doubt;
+use crate::clock::Clock;
 use crate::wait::{self, MAX_DELAY};
-pub use coverage::Coverage;
-pub use discovery::{Alignment, CameraSelection, DepthSource, ImageTopicInfo};
-pub use gone::GoneCamera;
-pub use history::HistoryLimits;
-use lookout_frame::{Frame, FrameError};
 use registry::{IsOtherRobots, Registry};
 
-/// How long a question waits when no camera is live: one may have started just now.
-const LAST_CHANCE: Duration = Duration::from_secs(1);
-/// Depth that is this near to its picture is used at once.
-const NEAR_ENOUGH: Duration = Duration::from_millis(50);
+pub use coverage::Coverage;
+pub(crate) use discovery::ImageTopicInfo;
+pub use discovery::{Alignment, CameraSelection, DepthSource};
+pub use frame::CameraFrame;
+pub use gone::GoneCamera;
+pub use history::HistoryLimits;
 
-/// The bytes of a raw picture of one colour repeat after this many, whatever the size of its pixels.
-const PLAIN_PERIOD: usize = 12;
-
-/// A frame, with its camera and its time.
-#[derive(Debug, Clone)]
-pub struct CameraFrame {
-    /// The topic that carried it.
-    pub topic: Arc<str>,
-    /// The frame as it arrived.
-    pub frame: Arc<Frame>,
-    /// When it was taken, on the engine's clock.
-    pub time: Time,
-    /// What its stamp is good for.
-    pub stamp: Stamp,
-    /// Why it may not be this camera's, or of this time. Its light is judged when it is decoded.
-    pub doubt: Doubt,
-}
+/// The least that a question waits when no camera is live, in case one has just started and is yet to be discovered.
+const DISCOVERY_GRACE: Duration = Duration::from_secs(1);
+/// A depth frame that was taken this close to a picture is good enough, so we do not wait for the next one.
+const GOOD_DEPTH_GAP: Duration = Duration::from_millis(50);
 
 /// A camera's health.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -69,15 +65,15 @@ pub struct CameraStatus {
     pub doubt: Option<String>,
     /// The age of its newest usable frame, in seconds.
     pub age_s: Option<f64>,
-    /// Frames a second, over the last few.
+    /// Frames per second, over the last few frames. It is `None` while the camera is stale.
     pub rate_hz: Option<f64>,
     /// What was wrong with the last bad frame.
     pub last_fault: Option<String>,
-    /// Whether the publishers are reliable; `None` without one.
+    /// Whether the publishers' QoS is reliable; `None` if the topic has no publisher.
     pub reliable: Option<bool>,
     /// The depth topic that goes with it.
     pub depth: Option<String>,
-    /// Which way it looks, seen from the robot, if TF tells. Only the engine's status has it.
+    /// Which way it faces on the robot, if TF says. [`Cameras`] leaves this `None`, and the engine fills it in.
     #[serde(default)]
     pub facing: Option<String>,
     /// Whether it goes out with questions that name no camera.
@@ -98,7 +94,7 @@ pub enum CameraError {
     Unknown {
         /// The name that was asked for.
         name: String,
-        /// The cameras that there are, in words.
+        /// A description of the cameras that do exist.
         known: String,
     },
     /// There is no current frame, for the reason given.
@@ -108,9 +104,11 @@ pub enum CameraError {
 
 /// What the history holds of one camera.
 pub struct RecentFrames {
-    /// Oldest first.
+    /// The keyframes, oldest first.
     pub keyframes: Vec<Keyframe>,
+    /// The newest frame, which may be stale.
     pub newest: CameraFrame,
+    /// When the camera was being sampled, and when its scene was still.
     pub coverage: Coverage,
 }
 
@@ -118,6 +116,7 @@ pub struct RecentFrames {
 pub struct Cameras {
     clock: Arc<dyn Clock>,
     registry: Mutex<Registry>,
+    /// Notified when a frame arrives, and each time the followed topics are updated.
     changed: Notify,
 }
 
@@ -127,7 +126,7 @@ impl Cameras {
         self.registry.lock().status(self.clock.now())
     }
 
-    /// The cameras that have had frames in this run and are gone, until they come back or are dismissed.
+    /// The cameras that sent frames and then disappeared. Each stays listed until it comes back or is dismissed.
     pub fn gone(&self) -> Vec<GoneCamera> {
         self.registry.lock().gone.all()
     }
@@ -137,12 +136,12 @@ impl Cameras {
         self.registry.lock().gone.dismiss(topic);
     }
 
-    /// The named cameras, each once. Without names, they are those that go out with every question.
+    /// The status of the named cameras, without duplicates. If `names` is `None`, it is that of the views.
     pub fn select(&self, names: Option<&[String]>) -> Result<Vec<CameraStatus>, CameraError> {
         self.registry.lock().select(names, self.clock.now())
     }
 
-    /// The newest frame of a live camera. Without a name, it is that of the first live one.
+    /// The newest frame of a live camera. Without a name, the first live view is used.
     pub fn current(&self, name: Option<&str>) -> Result<CameraFrame, CameraError> {
         self.registry.lock().current(name, self.clock.now())
     }
@@ -167,14 +166,16 @@ impl Cameras {
         self.registry.lock().keep(keyframe, self.clock.now());
     }
 
-    /// Keeps the depth that goes with a frame, so that it can be measured in later.
+    /// Keeps the depth that goes with a frame, so that distances in that frame can be measured later.
     pub fn keep_depth_for(&self, frame: &CameraFrame) {
         self.registry.lock().keep_depth_for(frame);
     }
 
-    /// Judges the light in each camera's current frame, for where the cameras are not sampled.
+    /// Checks whether each camera's current frame is too dark or too bright, and records that in its status.
+    /// Sampling does this as it goes, so this is for callers that run without a sampler.
     pub async fn judge_light(&self) {
-        for frame in self.status().into_iter().filter_map(|camera| self.current(Some(&camera.topic)).ok()) {
+        for camera in self.status() {
+            let Ok(frame) = self.current(Some(&camera.topic)) else { continue };
             let data = frame.frame.clone();
             if let Ok(thumbnail) = off_thread(move || Thumbnail::of_frame(&data)).await {
                 self.note_light(&frame, &thumbnail);
@@ -182,57 +183,65 @@ impl Cameras {
         }
     }
 
-    /// Judges the light in a frame, for its camera's status.
-    pub fn note_light(&self, frame: &CameraFrame, thumbnail: &Thumbnail) {
+    /// Checks whether a frame is too dark or too bright, and records that in its camera's status.
+    pub(crate) fn note_light(&self, frame: &CameraFrame, thumbnail: &Thumbnail) {
         self.registry.lock().note_light(frame, thumbnail.check_light(&frame.topic));
     }
 
-    /// Notes that a frame was compared with the last, and whether nothing had changed.
+    /// Records in a camera's [`Coverage`] that a frame was sampled, and whether the scene had stayed the same.
     pub(super) fn note_sample(&self, frame: &CameraFrame, is_still: bool) {
         self.registry.lock().note_sample(frame, is_still, self.clock.now());
     }
 
-    /// Waits, briefly, for cameras that are too new to have shown whether they work.
+    /// Waits for up to a few seconds for cameras that are too new to have shown whether they work.
+    /// If `names` is `None`, it waits for the views.
     pub async fn settle(&self, names: Option<&[String]>) {
-        let last_chance = self.clock.now() + LAST_CHANCE;
+        let grace_end = self.clock.now() + DISCOVERY_GRACE;
         while !self.clock.is_stopped() {
             let changed = self.changed.notified();
             let now = self.clock.now();
-            let Some(until) = self.registry.lock().unsettled_until(names, last_chance, now) else { return };
+            let Some(until) = self.registry.lock().unsettled_until(names, grace_end, now) else { return };
             let _ = tokio::time::timeout(until.since(now), changed).await;
         }
     }
 
-    /// Says that there is no camera, and where they were looked for.
+    /// Says that no camera was found, in which namespace we looked, and which image topics do exist.
     pub fn describe_absence(&self) -> String {
         self.registry.lock().describe_absence()
     }
 
-    /// Says that there are more cameras than can be followed, if there are.
+    /// A warning if there are more cameras than can be followed.
     pub fn limit_reached(&self) -> Option<String> {
         self.registry.lock().limit_reached()
     }
 
-    /// The depth that goes with a frame's camera, and its frame nearest in time, if it has any.
+    /// The depth topic of a frame's camera, or `None` if it has none.
+    /// With it comes that topic's frame that is nearest in time, if it has sent any.
     pub fn depth_for(&self, frame: &CameraFrame) -> Option<(DepthSource, Option<CameraFrame>)> {
         self.registry.lock().depth_for(frame, self.clock.now())
     }
 
-    /// The nearest frame of the camera that a depth frame's topic is aligned with by its name.
+    /// If a depth topic's name says that it is aligned with a colour camera, as `aligned_depth_to_color`
+    /// does, returns that camera's frame that is nearest in time to `depth`.
     pub fn aligned_by_name_with(&self, depth: &CameraFrame) -> Option<CameraFrame> {
         self.registry.lock().aligned_by_name_with(depth, self.clock.now())
     }
 
     /// Waits for the depth that goes with a frame, if that may still be on its way.
     pub async fn wait_for_depth(&self, frame: &CameraFrame) {
-        let is_behind = || {
-            let newest = self.past(Some(&self.depth_for(frame)?.0.topic)).ok()?.pop()?;
-            Some(newest.time < frame.time && (NEAR_ENOUGH..=MAX_DELAY).contains(&newest.apart_from(frame)))
-        };
-        wait::while_behind(|| is_behind() == Some(true), &self.changed, frame.time, &*self.clock).await;
+        wait::while_behind(|| self.is_depth_on_its_way(frame), &self.changed, frame.time, &*self.clock).await;
     }
 
-    /// Each depth camera's frame that is nearest in time.
+    /// Whether a better depth frame for `frame` is likely to arrive. That is so if the newest one is older
+    /// than `frame`, but not so much older that the depth topic seems to have stopped.
+    fn is_depth_on_its_way(&self, frame: &CameraFrame) -> bool {
+        let Some((source, _)) = self.depth_for(frame) else { return false };
+        let Ok(depths) = self.past(Some(&source.topic)) else { return false };
+        let Some(newest) = depths.last() else { return false };
+        newest.time < frame.time && (GOOD_DEPTH_GAP..=MAX_DELAY).contains(&newest.apart_from(frame))
+    }
+
+    /// Each depth topic's frame that is nearest in time to `frame`.
     pub fn depths_near(&self, frame: &CameraFrame) -> Vec<CameraFrame> {
         self.registry.lock().depths_near(frame)
     }
@@ -242,6 +251,7 @@ impl Cameras {
         self.registry.lock().discard(frame, fault, self.clock.now());
     }
 
+    /// Starts with only the cameras that `selection` names. [`follow`](Self::follow) finds the others.
     pub(super) fn new(selection: CameraSelection, limits: HistoryLimits, clock: Arc<dyn Clock>) -> Self {
         Self { registry: Mutex::new(Registry::new(selection, limits, clock.now())), changed: Notify::new(), clock }
     }
@@ -257,52 +267,25 @@ impl Cameras {
         wanted
     }
 
-    /// The `camera_info` topics that measuring distances needs.
+    /// The `camera_info` topics that are needed to measure distances.
+    /// `has_clouds` says whether the robot publishes point clouds.
     pub(super) fn calibration_topics(&self, has_clouds: bool) -> Vec<String> {
         self.registry.lock().calibration_topics(has_clouds, self.clock.now())
     }
 
-    /// Notes the `frame_id` of a `camera_info`, by which depth is paired.
+    /// Records the `frame_id` of a `camera_info` message, which helps to pair cameras with their depth.
     pub(super) fn note_calibration(&self, topic: &str, frame_id: &str) {
         self.registry.lock().note_calibration(topic, frame_id);
     }
 
-    /// Notes that a topic's next frames will be skipped, unless they are needed.
+    /// Whether the source may skip a topic's next frames. If so, the gap that follows is left out of the topic's rate.
     pub(super) fn begin_skip(&self, topic: &str) -> bool {
         self.registry.lock().begin_skip(topic)
     }
 
     /// Stores a frame, or notes what is wrong with it.
-    pub(super) fn receive(&self, frame: Frame, delivery: ReceivedMessage<'_>, is_other_robots: impl Fn(&str) -> bool) {
-        self.registry.lock().receive(frame.unwrap_embedded_jpeg(), delivery, is_other_robots, self.clock.now());
+    pub(super) fn receive(&self, frame: Frame, received: ReceivedMessage<'_>, is_other_robots: impl Fn(&str) -> bool) {
+        self.registry.lock().receive(frame.unwrap_embedded_jpeg(), received, is_other_robots, self.clock.now());
         self.changed.notify_waiters();
-    }
-}
-
-impl CameraFrame {
-    /// A frame of which no more is known than its time.
-    pub fn new(topic: Arc<str>, frame: Frame, time: Time) -> Self {
-        Self { topic, frame: Arc::new(frame), time, stamp: Stamp::Unusable, doubt: Doubt::default() }
-    }
-
-    pub fn moment(&self) -> Moment {
-        Moment { time: self.time, stamp: self.stamp }
-    }
-
-    /// Whether two frames from different places have the same stamp and the same data. Two cameras
-    /// that show one plain colour do not count.
-    fn is_twin_of(&self, other: &Self) -> bool {
-        let (header, data) = (&self.frame.header, &self.frame.data.0);
-        let is_plain = || data.get(PLAIN_PERIOD..).is_none_or(|rest| data.starts_with(rest));
-        header.stamp_ns > 0
-            && header.stamp_ns == other.frame.header.stamp_ns
-            && header.frame_id != other.frame.header.frame_id
-            && *data == other.frame.data.0
-            && !is_plain()
-    }
-
-    /// How far apart two frames were taken.
-    pub fn apart_from(&self, other: &Self) -> Duration {
-        self.moment().apart_from(other.moment())
     }
 }

@@ -1,117 +1,130 @@
 //! One image topic: when its frames were taken, and whether it is live.
+//!
+//! An [`ImageStream`] checks each message, dates it, and stores it in its [`History`]. It tracks the camera's
+//! [`Startup`], and remembers any [`Problem`] with the last message so that it can say why the camera is stale.
 
 use std::sync::Arc;
 use std::time::Duration;
+
+use lookout_frame::{Channel, Frame, FrameError, Layout, VideoStream};
 
 use super::freeze::{FreezeDetector, is_dark};
 use super::history::History;
 use super::{CameraFrame, CameraSelection};
 use crate::Arrival;
 use crate::clock::Time;
+use crate::conventions::ImageTopic;
 use crate::doubt::{Check, Doubt};
 use crate::rate::FrameRate;
 use crate::senders::{Dated, ReceivedMessage, Senders};
-use lookout_frame::{Channel, Frame, FrameError, Layout, VideoStream};
 
-/// For this long after a camera starts, nearly black frames are taken for its warming up.
+/// For this long after a camera starts, nearly black frames are dropped, as the camera is probably still warming up.
 const WARM_UP: Duration = Duration::from_secs(3);
 /// A question gives a camera this long after its first picture to finish setting its exposure.
-const SETTLING: Duration = Duration::from_millis(400);
-/// H.264's frame numbers can repeat after 16, so a pause of nearly as many periods may hide a loss.
-const LONGEST_VIDEO_PAUSE: f64 = 14.0;
+const EXPOSURE_SETTLING: Duration = Duration::from_millis(400);
+/// After a pause of more than this many frame periods, we assume that video packets were lost.
+/// H.264's frame numbers can wrap around after 16, so they might not reveal a loss of that size.
+const MAX_VIDEO_PAUSE_PERIODS: f64 = 14.0;
+/// A topic's bad frames are logged at most this often.
 const FAULT_LOG_INTERVAL: Duration = Duration::from_secs(30);
 
-pub struct ImageStream {
+/// The frames and the health of one image topic.
+pub(super) struct ImageStream {
     pub topic: Arc<str>,
     pub history: History,
     pub rate: FrameRate,
     /// The doubt about the light in the last frame that was decoded, with that frame's time.
     pub light: Option<(Time, Doubt)>,
-    /// When another camera was last found to send the same picture, and which.
-    pub twin: Option<(Time, Arc<str>)>,
+    /// When another camera was last found to send the same picture, and that camera's topic.
+    pub duplicate: Option<(Time, Arc<str>)>,
+    /// What was wrong with the last bad frame. Unlike `problem`, it stays when good frames follow.
     pub last_fault: Option<String>,
-    /// When the stream was first wanted.
-    pub since: Time,
+    /// When we began to follow the topic.
+    pub followed_since: Time,
     channel: Channel,
     senders: Senders,
-    /// The part of the newest frame's age that may be only a clock's offset.
+    /// The part of the newest frame's age that might only be an offset between clocks.
     unproven_age: Duration,
-    /// A recording is joined midway, where dark frames are a dark scene.
+    /// False for a bag. A recording starts with the camera already running, so its dark frames show a dark scene.
     can_warm_up: bool,
     freeze: FreezeDetector,
     video: VideoStream,
-    last_arrival: Option<Arrival>,
+    /// The arrival of the last video packet.
+    last_packet: Option<Arrival>,
     startup: Startup,
-    /// Why the last message gave no current frame, if it did not.
+    /// What was wrong with the last message, if anything.
     problem: Option<Problem>,
+    /// When a bad frame was last logged.
     fault_logged: Option<Time>,
 }
 
+/// How far a camera has got in starting up. It starts again after an outage.
 #[derive(Clone, Copy)]
 enum Startup {
     /// No frame has come.
     Waiting,
     /// Only dark frames have come since the camera started.
-    Dark {
-        started: Time,
-    },
-    Running {
-        first_picture: Time,
-    },
+    Dark { started: Time },
+    /// A frame that is not dark has come, or the time for warming up is over.
+    Running { first_picture: Time },
 }
 
+/// Why a camera may be stale although its messages are arriving.
 enum Problem {
+    /// The frame is malformed, or cannot be decoded.
     BadFrame(FrameError),
+    /// The driver is repeating an old frame.
     Frozen,
+    /// The frame was already this old when we received it.
     Late(Duration),
 }
 
 impl ImageStream {
+    /// A stream that has received nothing yet. `channel` says what the pixels of its frames measure.
     pub fn new(topic: &str, channel: Channel, selection: &CameraSelection, now: Time) -> Self {
         Self {
             topic: topic.into(),
             history: History::default(),
             rate: FrameRate::default(),
             light: None,
-            twin: None,
+            duplicate: None,
             last_fault: None,
-            since: now,
+            followed_since: now,
             channel,
             senders: Senders::of("camera"),
             unproven_age: Duration::ZERO,
             can_warm_up: !selection.is_recorded,
             freeze: FreezeDetector::default(),
             video: VideoStream::default(),
-            last_arrival: None,
+            last_packet: None,
             startup: Startup::Waiting,
             problem: None,
             fault_logged: None,
         }
     }
 
-    pub fn receive(&mut self, frame: Frame, delivery: ReceivedMessage<'_>, window: Duration, now: Time) {
-        let arrival = delivery.arrival;
-        let is_repeat = self.is_repeated_whole(&frame, arrival);
+    /// Checks, dates and stores a frame. `window` is how far back the history reaches.
+    pub fn receive(&mut self, frame: Frame, received: ReceivedMessage<'_>, window: Duration, now: Time) {
+        let arrival = received.arrival;
+        let is_resent = self.is_resent(&frame, arrival);
         let Some(checked) = self.check(frame, arrival).transpose() else { return };
-        let last = self.rate.last();
+        let previous = self.rate.last();
         self.rate.record(arrival.time);
-        if last.is_some_and(|last| arrival.time.since(last) > self.rate.stale_after()) {
+        // After an outage the driver may have restarted, so the camera may have to warm up again.
+        if previous.is_some_and(|previous| arrival.time.since(previous) > self.rate.stale_after()) {
             self.startup = Startup::Waiting;
         }
         let frame = match checked {
             Ok(frame) => Frame { channel: self.channel, ..frame },
             Err(fault) => return self.note_fault(&fault, now),
         };
-        if is_repeat {
+        if is_resent {
             self.problem = Some(Problem::Frozen);
             return;
         }
-        let Dated { moment, unproven_age, doubt } = self.senders.date(&frame.header, delivery);
+        let Dated { moment, unproven_age, doubt } = self.senders.date(&frame.header, received);
         self.unproven_age = unproven_age;
-        let misfit = frame.layout_warning().map(|misfit| format!("the picture of camera {} {misfit}", self.topic));
-        let twin = self.twin.as_ref().filter(|(time, _)| now.since(*time) <= self.rate.stale_after());
-        let twin = twin.map(|(_, other)| format!("camera {} sends the very same pictures as {other}", self.topic));
-        let doubt = doubt.and(&Check::Layout.doubt(misfit)).and(&Check::Publishers.doubt(twin));
+        let doubt = doubt.and(&self.check_layout(&frame)).and(&self.check_duplicate(now));
         let topic = self.topic.clone();
         let new = CameraFrame { topic, frame: Arc::new(frame), time: moment.time, stamp: moment.stamp, doubt };
         if self.is_warming_up(&new.frame, arrival.time) {
@@ -126,12 +139,25 @@ impl ImageStream {
         }
     }
 
-    /// A message that has the stamp and the data of the last is no new frame.
-    fn is_repeated_whole(&self, frame: &Frame, arrival: Arrival) -> bool {
+    fn check_layout(&self, frame: &Frame) -> Doubt {
+        Check::Layout.doubt(frame.layout_warning().map(|fault| format!("the picture of camera {} {fault}", self.topic)))
+    }
+
+    /// Doubts the camera if another has recently sent the same picture.
+    fn check_duplicate(&self, now: Time) -> Doubt {
+        let Some((noticed, other)) = &self.duplicate else { return Doubt::default() };
+        let is_recent = now.since(*noticed) <= self.rate.stale_after();
+        Check::Publishers
+            .doubt_if(is_recent, || format!("camera {} sends the very same pictures as {other}", self.topic))
+    }
+
+    /// Whether a message repeats both the stamp and the data of the last one, and so holds no new frame.
+    fn is_resent(&self, frame: &Frame, arrival: Arrival) -> bool {
         let has_same_data = || self.newest().is_some_and(|newest| newest.frame.data.0 == frame.data.0);
         Check::Age.fails(self.senders.has_stopped_stamp(&frame.header, arrival) && has_same_data())
     }
 
+    /// A frame's age, less the part that might only be an offset between clocks.
     fn proven_age(&self, frame: &CameraFrame, now: Time) -> Duration {
         now.since(frame.time).saturating_sub(self.unproven_age)
     }
@@ -139,31 +165,42 @@ impl ImageStream {
     /// Why its current frames cannot be trusted.
     pub fn doubt(&self, now: Time) -> Doubt {
         let Some(frame) = self.current(now) else { return Doubt::default() };
-        let light = self.light.as_ref().filter(|(time, _)| frame.time.since(*time) <= self.rate.stale_after());
-        light.map(|(_, doubt)| doubt.clone()).unwrap_or_default().and(&frame.doubt)
+        let light = match &self.light {
+            Some((checked, doubt)) if frame.time.since(*checked) <= self.rate.stale_after() => doubt.clone(),
+            _ => Doubt::default(),
+        };
+        light.and(&frame.doubt)
     }
 
     /// Finds the faults that show without decoding. It returns `None` for a video packet without a picture.
     fn check(&mut self, frame: Frame, arrival: Arrival) -> Result<Option<Frame>, FrameError> {
         if !frame.is_video_packet() {
-            return frame.check().map(|_| Some(frame));
+            frame.check()?;
+            return Ok(Some(frame));
         }
-        let may_follow_loss = self.last_arrival.replace(arrival).is_some_and(|last| {
-            let periods = arrival.time.since(last.time).as_secs_f64() * self.rate.hz().unwrap_or(0.0);
-            let has_skipped = last.sequence.zip(arrival.sequence).is_some_and(|(last, new)| new != last + 1);
-            last.publisher != arrival.publisher || has_skipped || periods > LONGEST_VIDEO_PAUSE
-        });
-        if may_follow_loss {
+        if let Some(previous) = self.last_packet.replace(arrival)
+            && self.may_have_lost_packets(previous, arrival)
+        {
             self.video.note_loss();
         }
-        Ok(self.video.push(&frame.data.0)?.map(|video| Frame { layout: Layout::Video(video), ..frame }))
+        let Some(video) = self.video.push(&frame.data.0)? else { return Ok(None) };
+        Ok(Some(Frame { layout: Layout::Video(video), ..frame }))
     }
 
-    /// Frames are skipped only while all is well, so that a fault and its end show at once.
+    /// Whether video packets may be missing between two that arrived one after the other.
+    fn may_have_lost_packets(&self, previous: Arrival, next: Arrival) -> bool {
+        let periods = next.time.since(previous.time).as_secs_f64() * self.rate.hz().unwrap_or(0.0);
+        let has_skipped = previous.sequence.zip(next.sequence).is_some_and(|(previous, next)| next != previous + 1);
+        previous.publisher != next.publisher || has_skipped || periods > MAX_VIDEO_PAUSE_PERIODS
+    }
+
+    /// Whether the source may skip the next frames.
+    /// It may not while the camera is starting or has a problem, so that we notice at once when that ends.
     pub fn begin_skip(&mut self) -> bool {
         matches!(self.startup, Startup::Running { .. }) && self.problem.is_none() && self.rate.begin_skip()
     }
 
+    /// Records a bad frame, and logs it unless another was logged recently.
     pub fn note_fault(&mut self, fault: &FrameError, now: Time) {
         if self.fault_logged.is_none_or(|logged| now.since(logged) > FAULT_LOG_INTERVAL) {
             tracing::warn!("bad frame on {}: {fault}", self.topic);
@@ -173,6 +210,7 @@ impl ImageStream {
         self.problem = Some(Problem::BadFrame(fault.clone()));
     }
 
+    /// The newest usable frame, however old it is.
     pub fn newest(&self) -> Option<&CameraFrame> {
         self.history.frames().next_back()
     }
@@ -187,17 +225,34 @@ impl ImageStream {
         self.rate.last().is_some_and(|last| now.since(last) <= self.rate.stale_after())
     }
 
-    /// Until when a question should wait for a camera that has just started. One that has yet to
-    /// show its rate gets `patience`.
-    pub fn unsettled_until(&self, patience: Duration, now: Time) -> Option<Time> {
+    /// When the last message arrived, or when we began to follow the topic if none has.
+    pub fn silent_since(&self) -> Time {
+        self.rate.last().unwrap_or(self.followed_since)
+    }
+
+    /// Whether the topic carries depth, going by its newest frame, or by its name until there is a frame.
+    pub fn shows_depth(&self) -> bool {
+        match self.newest() {
+            Some(newest) => newest.frame.is_depth(),
+            None => ImageTopic::parse(&self.topic).channel() == Channel::Depth,
+        }
+    }
+
+    /// Until when a question should wait for a camera that has just started. The time may be in the past.
+    ///
+    /// A camera whose rate is not yet known may just be slow, so it gets `timeout` to send a frame. So does a video
+    /// that has yet to send its first keyframe.
+    pub fn unsettled_until(&self, timeout: Duration, now: Time) -> Option<Time> {
+        let awaits_video_keyframe =
+            self.newest().is_none() && matches!(self.problem, Some(Problem::BadFrame(FrameError::NoKeyframe)));
         match self.startup {
-            Startup::Dark { started } => Some(started + patience.max(WARM_UP + SETTLING)),
-            Startup::Running { first_picture } if self.current(now).is_some() => Some(first_picture + SETTLING),
-            _ if self.newest().is_none() && matches!(self.problem, Some(Problem::BadFrame(FrameError::NoKeyframe))) => {
-                Some(self.since + patience)
+            Startup::Dark { started } => Some(started + timeout.max(WARM_UP + EXPOSURE_SETTLING)),
+            Startup::Running { first_picture } if self.current(now).is_some() => {
+                Some(first_picture + EXPOSURE_SETTLING)
             }
+            _ if awaits_video_keyframe => Some(self.followed_since + timeout),
             _ if self.rate.is_known() => None,
-            _ => Some(self.rate.last().unwrap_or(self.since) + patience),
+            _ => Some(self.silent_since() + timeout),
         }
     }
 
@@ -225,6 +280,7 @@ impl ImageStream {
         }
     }
 
+    /// Updates `startup` with a new frame, and returns whether that frame is to be dropped as part of warming up.
     fn is_warming_up(&mut self, frame: &Frame, time: Time) -> bool {
         let started = match self.startup {
             Startup::Running { .. } => return false,

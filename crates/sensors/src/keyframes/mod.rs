@@ -1,10 +1,15 @@
 //! Keyframes: the frames in which something changed.
 //!
-//! A [`Sampler`] looks at its cameras' newest frames a few times a second, once for the history,
-//! the memory and the watches. For each camera, a `Selector` compares their [`Thumbnail`]s and picks
-//! the [`Keyframe`]s. [`most_changed`] chooses the few of them that tell what happened.
+//! A [`Sampler`] looks at its cameras' newest frames a few times a second. The history, the memory and the watches all
+//! use its [`CameraSample`]s, so a frame is decoded only once for the three. For each camera, a `Selector` compares the
+//! frames' [`Thumbnail`]s and picks the [`Keyframe`]s.
+//!
+//! - `thumbnail`: tells whether two frames show the same picture, and where they differ.
+//! - `shifted`: compares two thumbnails that were taken from slightly different poses.
+//! - `selector`: decides which of a camera's sampled frames are keyframes.
+//! - `highlights`: [`most_changed`], which chooses the few keyframes that best show what happened.
 
-mod choice;
+mod highlights;
 mod selector;
 mod shifted;
 mod thumbnail;
@@ -12,44 +17,51 @@ mod thumbnail;
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
+use lookout_frame::FrameError;
+
 use super::detections::Detected;
 use super::placement::Placement;
 use super::{CameraFrame, SensorInput};
-pub use choice::most_changed;
-use lookout_frame::FrameError;
 use selector::Selector;
+
+pub use highlights::most_changed;
 pub use thumbnail::Thumbnail;
 
 /// How often [`Sampler::sample`] should be called.
 pub const SAMPLE_INTERVAL: Duration = Duration::from_millis(250);
 /// The time between the keyframes of a moving camera.
 pub const KEYFRAME_INTERVAL: Duration = Duration::from_secs(1);
-/// Cameras that are costly to decode are sampled less often, to stay within a tenth of a core.
-const REST_PER_WORK: u32 = 10;
-/// A longer rest could miss a visit of one second.
-const LONGEST_REST: Duration = Duration::from_millis(500);
-/// Past this many cameras, those that no one watches may rest for longer.
+/// After a camera is sampled, it pauses for this many times as long as that took, multiplied by the number of cameras.
+/// This keeps sampling within about a tenth of a core when frames are costly to decode.
+const PAUSE_FACTOR: u32 = 10;
+/// The longest such pause. A longer one could miss a visit of one second.
+const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+/// With more cameras than this, those without a watch may pause for longer than [`LONGEST_PAUSE`].
 const CAMERAS_AT_FULL_PACE: usize = 8;
 
-/// A frame that has been compared with those before it.
+/// A sampled frame, with how much it differs from the last keyframe. The type also holds samples that were not selected
+/// as keyframes, such as [`CameraSample::newest`].
 #[derive(Clone)]
 pub struct Keyframe {
+    /// The frame itself.
     pub frame: CameraFrame,
+    /// The small picture by which it is compared with other frames.
     pub thumbnail: Thumbnail,
     /// The share of the picture that differs from the last keyframe, from 0 to 1.
     pub change: f32,
-    /// What TF said when it was selected. TF does not reach as far back as keyframes can.
+    /// Where the camera was.
+    /// This is looked up when the keyframe is selected, because keyframes are kept for longer than transforms.
     pub placement: Placement,
 }
 
-/// What one camera gave in one round.
+/// The result of sampling one camera once.
 #[derive(Default)]
 pub struct CameraSample {
     /// The new keyframes, oldest first.
     pub keyframes: Vec<Keyframe>,
     /// The newest frame that was decoded, whether or not anything changed in it.
     pub newest: Option<Keyframe>,
-    /// The same frame's [fine](Thumbnail::fine) thumbnail, if the camera is watched.
+    /// A finer thumbnail of the same frame, in which small objects still show. Only a watched camera has one.
     pub fine: Option<Thumbnail>,
     /// What its detectors see, if it is watched.
     pub detected: Detected,
@@ -57,28 +69,30 @@ pub struct CameraSample {
     pub fault: Option<FrameError>,
 }
 
-/// By topic.
+/// Each camera's sample, by its topic.
 pub type CameraSamples = HashMap<String, CameraSample>;
 
+/// Samples the cameras, and picks their keyframes.
 pub struct Sampler {
     sensors: SensorInput,
     selectors: HashMap<String, Selector>,
 }
 
 impl Sampler {
+    /// A sampler that has seen no frame yet, so that each camera's first frame will be a keyframe.
     pub fn new(sensors: SensorInput) -> Self {
         Self { sensors, selectors: HashMap::new() }
     }
 
-    /// Samples these cameras, files their keyframes in the history, and forgets all other cameras.
-    /// `watched` are those of them that a watch depends on. It blocks.
+    /// Samples the cameras in `topics`, stores their keyframes in the history, and forgets all other cameras. `watched`
+    /// names those that a watch depends on. This decodes frames, so call it on a blocking thread.
     pub fn sample(&mut self, topics: &BTreeSet<String>, watched: &BTreeSet<String>) -> CameraSamples {
         self.selectors.retain(|topic, _| topics.contains(topic));
-        let unwatched_rest = LONGEST_REST * topics.len().div_ceil(CAMERAS_AT_FULL_PACE) as u32;
+        let unwatched_pause = LONGEST_PAUSE * topics.len().div_ceil(CAMERAS_AT_FULL_PACE) as u32;
         let sample = |topic: &String| {
             let is_watched = watched.contains(topic);
-            let longest_rest = if is_watched { LONGEST_REST } else { unwatched_rest };
-            (topic.clone(), self.sample_camera(topic, is_watched, topics.len() as u32, longest_rest))
+            let longest_pause = if is_watched { LONGEST_PAUSE } else { unwatched_pause };
+            (topic.clone(), self.sample_camera(topic, is_watched, topics.len() as u32, longest_pause))
         };
         topics.iter().map(sample).collect()
     }
@@ -88,7 +102,7 @@ impl Sampler {
         topic: &str,
         is_watched: bool,
         camera_count: u32,
-        longest_rest: Duration,
+        longest_pause: Duration,
     ) -> CameraSample {
         let SensorInput { cameras, robot, clock, .. } = &self.sensors;
         let selector = self.selectors.entry(topic.to_owned()).or_default();
@@ -98,13 +112,16 @@ impl Sampler {
         };
         let now = clock.now();
         if let Some(frame) = cameras.current(Some(topic)).ok().filter(|frame| selector.wants(frame, now)) {
-            match if is_watched { Thumbnail::fine(&frame.frame) } else { Thumbnail::of_frame(&frame.frame) } {
-                Ok(made) => {
-                    let thumbnail = made.coarse();
-                    selector.fine = is_watched.then_some(made);
+            let decoded = if is_watched { Thumbnail::fine(&frame.frame) } else { Thumbnail::of_frame(&frame.frame) };
+            match decoded {
+                Ok(decoded) => {
+                    let thumbnail = decoded.coarse();
+                    selector.fine = is_watched.then_some(decoded);
                     cameras.note_light(&frame, &thumbnail);
                     let mut comparison = selector.add(frame.clone(), thumbnail);
-                    comparison.last_still.iter_mut().for_each(keep);
+                    if let Some(last_still) = &mut comparison.last_still {
+                        keep(last_still);
+                    }
                     cameras.note_sample(&frame, comparison.is_still);
                 }
                 Err(fault) => {
@@ -112,10 +129,14 @@ impl Sampler {
                     selector.add_fault(&frame, fault);
                 }
             }
-            selector.rest_until(now + (clock.now().since(now) * camera_count * REST_PER_WORK).min(longest_rest));
+            let time_taken = clock.now().since(now);
+            let pause = (time_taken * camera_count * PAUSE_FACTOR).min(longest_pause);
+            selector.pause_until(now + pause);
         }
         let mut sample = selector.select(now);
-        sample.keyframes.iter_mut().for_each(keep);
+        for keyframe in &mut sample.keyframes {
+            keep(keyframe);
+        }
         if is_watched {
             sample.detected = robot.detectors.take(topic, now);
         }

@@ -1,26 +1,29 @@
 //! A [`Thumbnail`] tells whether two frames show the same picture, sensor noise aside.
 //!
-//! The keyframes, the watches and the memory all decide that here. Only the checks for a frozen or a doubled camera
-//! compare bytes instead, as they look for copies that have not even noise between them.
+//! The keyframes, the watches and the memory all use this one test. The checks for a frozen or a duplicated camera do
+//! not. They compare bytes, because they look for exact copies.
+//!
+//! A thumbnail's pixels are called *cells*, to tell them from the pixels of the frame.
+
+use lookout_frame::{Colour, Frame, FrameError, Pixels, size_to_fit};
 
 use crate::doubt::Doubt;
 use crate::light::check_light;
-use lookout_frame::{Colour, Frame, FrameError, Pixels, size_to_fit};
 
-/// Each pixel of a thumbnail averages many of the frame's, which takes out most noise.
+/// The longer side of an ordinary thumbnail, in cells. Each cell averages many pixels, which removes most noise.
 const SIDE: u32 = 64;
-/// The rows of a raw frame that go into its thumbnail. The rest would add little but cost.
+/// How many rows of a raw frame go into its thumbnail. The rest would cost time and add little.
 const ROWS: u32 = 256;
 /// A fine thumbnail's cell covers this many pixels a side, unless the frame is very large or very small.
 const FINE_CELL: u32 = 8;
-/// The step in a colour that counts as change on a clean camera.
+/// On a camera without noise, a cell has changed if a channel differs by more than this, of 255.
 const MIN_THRESHOLD: i16 = 10;
-/// The same on the noisiest camera.
+/// The threshold rises with a camera's noise, but no higher than this.
 const MAX_THRESHOLD: i16 = 40;
-/// One cell alone is a flickering lamp, or noise.
+/// A change must cover this many cells. A single cell is more likely a flickering lamp, or noise.
 const MIN_CELLS: usize = 2;
 
-/// A frame, reduced to what is compared.
+/// A small, upright copy of a frame, for comparing it with other frames.
 #[derive(Clone)]
 pub struct Thumbnail {
     pixels: Pixels,
@@ -35,18 +38,19 @@ impl From<Pixels> for Thumbnail {
 }
 
 impl Thumbnail {
+    /// Decodes a frame into an ordinary thumbnail.
     pub fn of_frame(frame: &Frame) -> Result<Self, FrameError> {
         Self::with_side(frame, SIDE)
     }
 
-    /// A thumbnail in which a small or distant thing still shows.
-    pub fn fine(frame: &Frame) -> Result<Self, FrameError> {
+    /// Decodes a frame into a larger thumbnail, in which a small or distant object still shows.
+    pub(crate) fn fine(frame: &Frame) -> Result<Self, FrameError> {
         let (width, height) = frame.check()?;
         Self::with_side(frame, (width.max(height) / FINE_CELL).clamp(SIDE, ROWS))
     }
 
-    /// A fine thumbnail as an ordinary one.
-    pub fn coarse(&self) -> Self {
+    /// Scales a fine thumbnail down to an ordinary one.
+    pub(crate) fn coarse(&self) -> Self {
         Self { pixels: self.pixels.fit(SIDE), shows_light: self.shows_light }
     }
 
@@ -56,19 +60,22 @@ impl Thumbnail {
         Ok(Self { pixels: frame.turn.apply(&pixels.resize(size)), shows_light: legend.is_none() })
     }
 
-    pub fn check_light(&self, topic: &str) -> Doubt {
+    /// Doubts a picture that is too dark or too bright. Depth and pictures with stretched contrast always pass.
+    pub(crate) fn check_light(&self, topic: &str) -> Doubt {
         if self.shows_light { check_light(&format!("camera {topic}"), &self.pixels) } else { Doubt::default() }
     }
 
+    /// The thumbnail as a picture.
     pub fn pixels(&self) -> &Pixels {
         &self.pixels
     }
 
+    /// The colour of each cell, row by row.
     pub fn cells(&self) -> &[Colour] {
         self.pixels.rgb().as_chunks().0
     }
 
-    /// Whether it has no edge anywhere, as when the lens is covered or misted over.
+    /// Whether it has next to no edges, as when the lens is covered or misted over.
     pub fn is_blank(&self) -> bool {
         let cells = self.cells();
         let is_edge =
@@ -76,7 +83,8 @@ impl Thumbnail {
         let columns = self.pixels.size().0 as usize;
         let across = cells.chunks(columns).flat_map(|row| row.iter().zip(&row[1..]));
         let down = cells.iter().zip(&cells[columns..]);
-        self.shows_light && across.chain(down).filter(is_edge).nth(MIN_CELLS - 1).is_none()
+        let edges = across.chain(down).filter(is_edge);
+        self.shows_light && edges.take(MIN_CELLS).count() < MIN_CELLS
     }
 
     /// Whether two frames show the same scene. If the camera `has_moved` a little, they are lined up first.
@@ -85,32 +93,35 @@ impl Thumbnail {
     }
 
     /// The share of the cells that differ from `earlier`; zero if the scene is the same.
-    pub fn change_since(&self, earlier: &Self) -> f32 {
+    pub(crate) fn change_since(&self, earlier: &Self) -> f32 {
         self.changed_cells(earlier).len() as f32 / self.cells().len() as f32
     }
 
     /// The cells that differ from `earlier`, by their index in [`Self::cells`].
+    /// All cells count as changed if the size differs, or if the whole picture's brightness has jumped.
     pub fn changed_cells(&self, earlier: &Self) -> Vec<usize> {
         let all = 0..self.cells().len();
         if self.pixels.size() != earlier.pixels.size() {
             return all.collect();
         }
-        let steps: Vec<i16> = self
+        let differences: Vec<i16> = self
             .pixels
             .rgb()
             .iter()
             .zip(earlier.pixels.rgb())
             .map(|(&now, &then)| i16::from(now) - i16::from(then))
             .collect();
-        // Most of a scene stands still, so the median step is the change in exposure, and the
-        // median distance from that is the noise.
-        let exposure = median(steps.clone());
+        // Most of a scene stands still, so the median difference is the change in exposure, and the median deviation
+        // from that is the noise.
+        let exposure = median(differences.clone());
         if exposure.abs() > MIN_THRESHOLD {
             return all.collect();
         }
-        let noise = median(steps.iter().map(|step| (step - exposure).abs()).collect());
+        let noise = median(differences.iter().map(|difference| (difference - exposure).abs()).collect());
         let threshold = (noise * 8 + 4).clamp(MIN_THRESHOLD, MAX_THRESHOLD);
-        let has_changed = |cell: &usize| steps[cell * 3..][..3].iter().any(|step| (step - exposure).abs() > threshold);
+        let has_changed = |cell: &usize| {
+            differences[cell * 3..][..3].iter().any(|difference| (difference - exposure).abs() > threshold)
+        };
         let changed: Vec<_> = all.filter(has_changed).collect();
         if changed.len() < MIN_CELLS { Vec::new() } else { changed }
     }
