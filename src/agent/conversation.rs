@@ -1,4 +1,7 @@
-//! Earlier questions and answers, kept as text within a budget.
+//! [`Conversations`] keeps earlier questions and answers as text, so that the model can answer a follow-up.
+//!
+//! Each [`Conversation`] is a list of [`Exchange`]s. To stay within the [`ConversationLimits`], the oldest exchanges
+//! and the least recently used conversations are evicted.
 
 use std::collections::VecDeque;
 
@@ -8,9 +11,9 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::clock::Time;
 use crate::message::Message;
 
-/// About what an exchange adds to a request besides its words: its age, and two JSON messages.
+/// Roughly what an exchange adds to a request besides its text: the note of its age, and two JSON messages.
 const OVERHEAD_BYTES: usize = 100;
-/// How many forgotten conversations are still known by name, so that their loss can be told.
+/// How many names of evicted conversations we remember, so that we can warn whoever continues one.
 const MAX_FORGOTTEN: usize = 65_536;
 
 /// The `conversation.` parameters.
@@ -22,6 +25,7 @@ pub struct ConversationLimits {
     pub bytes: usize,
 }
 
+/// All conversations, by name.
 pub struct Conversations {
     limits: ConversationLimits,
     state: Mutex<KeptConversations>,
@@ -29,21 +33,23 @@ pub struct Conversations {
 
 #[derive(Default)]
 struct KeptConversations {
-    /// The most lately used first.
+    /// The most recently used first.
     kept: VecDeque<Conversation>,
-    /// Hashes of the names, oldest first.
+    /// Hashes of the names of evicted conversations, oldest first.
     forgotten: VecDeque<u64>,
 }
 
 struct Conversation {
     name: String,
     exchanges: VecDeque<Exchange>,
-    /// Scripts often give each question a new conversation. One with a follow-up is a real chat.
+    /// Whether it has had a follow-up, or is the unnamed conversation. Scripts often start a new conversation for each
+    /// question, and those are evicted before any chat.
     is_chat: bool,
     /// Whether any of its text has been dropped.
     is_partial: bool,
 }
 
+/// A question and its answer.
 struct Exchange {
     asked: Time,
     question: String,
@@ -51,22 +57,28 @@ struct Exchange {
 }
 
 impl Conversations {
+    /// Starts with no conversations.
     pub fn new(limits: ConversationLimits) -> Self {
         Self { limits, state: Mutex::default() }
     }
 
-    /// A conversation so far. Each question carries its age, so that no old answer passes for news.
+    /// A conversation so far, as messages.
+    /// Each question states its age, so that the model does not take an old answer for a current one.
     pub fn recall(&self, name: &str, now: Time) -> Vec<Message> {
         let state = self.state.lock();
-        let conversation = state.kept.iter().find(|conversation| conversation.name == name);
-        let messages = |Exchange { asked, question, answer }: &Exchange| {
-            let question = format!("(asked {} s ago) {question}", now.since(*asked).as_secs());
-            [Message::Human(question.into()), Message::assistant(answer.as_str())]
+        let Some(conversation) = state.kept.iter().find(|conversation| conversation.name == name) else {
+            return Vec::new();
         };
-        conversation.into_iter().flat_map(|conversation| &conversation.exchanges).flat_map(messages).collect()
+        let mut messages = Vec::new();
+        for Exchange { asked, question, answer } in &conversation.exchanges {
+            let question = format!("(asked {} s ago) {question}", now.since(*asked).as_secs());
+            messages.push(Message::Human(question.into()));
+            messages.push(Message::assistant(answer.as_str()));
+        }
+        messages
     }
 
-    /// Says what a conversation has lost to the limits, if anything.
+    /// A warning for the user, if all or part of a conversation has been evicted.
     pub fn describe_loss(&self, name: &str) -> Option<String> {
         let ConversationLimits { count, bytes } = self.limits;
         let state = self.state.lock();
@@ -79,26 +91,33 @@ impl Conversations {
             .then(|| format!("the start of this conversation was forgotten: conversation.max_bytes keeps {bytes}"))
     }
 
+    /// Whether a conversation of this name is kept.
     pub fn contains(&self, name: &str) -> bool {
         self.state.lock().contains(name)
     }
 
+    /// Adds an exchange to a conversation, and starts the conversation if it is new.
     pub fn remember(&self, name: &str, asked: Time, question: &str, answer: &str) {
         self.add(&mut self.state.lock(), name, asked, question, answer);
     }
 
-    /// Takes the earlier questions and answers of a conversation, unless it has begun anew meanwhile.
+    /// Restores a conversation from the time, question and answer of each exchange, as read from the journal.
+    /// It does nothing if a new question has started the conversation again meanwhile.
     pub fn restore(&self, name: &str, exchanges: Vec<(Time, String, String)>) {
         let mut state = self.state.lock();
-        if !state.contains(name) {
-            exchanges.iter().for_each(|(asked, question, answer)| self.add(&mut state, name, *asked, question, answer));
+        if state.contains(name) {
+            return;
+        }
+        for (asked, question, answer) in exchanges {
+            self.add(&mut state, name, asked, &question, &answer);
         }
     }
 
     fn add(&self, state: &mut KeptConversations, name: &str, asked: Time, question: &str, answer: &str) {
         let mut conversation = state.take(name);
 
-        // One long exchange is shortened, so that a follow-up to it still has something to follow.
+        // An exchange that is over the limit by itself is shortened instead of evicted, so
+        // that a follow-up has context.
         let room = self.limits.bytes.saturating_sub(OVERHEAD_BYTES);
         conversation.is_partial |= question.len() + answer.len() > room;
         let question = shorten(question, room.saturating_sub(answer.len()).max(room / 2));
@@ -110,7 +129,7 @@ impl Conversations {
             conversation.is_partial = true;
         }
         if state.kept.len() >= self.limits.count {
-            state.forget_one();
+            state.evict_one();
         }
         state.kept.push_front(conversation);
     }
@@ -128,7 +147,8 @@ impl KeptConversations {
         self.kept.iter().any(|conversation| conversation.name == name)
     }
 
-    /// Takes a conversation out to add to it, or begins one.
+    /// Removes a conversation from the list so that the caller can add to it.
+    /// An unknown name gives an empty conversation.
     fn take(&mut self, name: &str) -> Conversation {
         let index = self.kept.iter().position(|conversation| conversation.name == name);
         if let Some(known) = index.and_then(|index| self.kept.remove(index)) {
@@ -136,18 +156,20 @@ impl KeptConversations {
         }
         let index = self.forgotten.iter().position(|&hash| hash == xxh3_64(name.as_bytes()));
         let was_forgotten = index.and_then(|index| self.forgotten.remove(index)).is_some();
-        // The unnamed conversation is the one that people's plain questions share.
+        // Questions that name no conversation share the unnamed one, and usually come from people.
         let is_chat = was_forgotten || name.is_empty();
         Conversation { name: name.to_owned(), exchanges: VecDeque::new(), is_chat, is_partial: false }
     }
 
-    /// Drops the least lately used conversation of one question, or else the least lately used of all.
-    fn forget_one(&mut self) {
+    /// Evicts the least recently used conversation that is not a chat, or else the least recently used of all.
+    fn evict_one(&mut self) {
         let index = self.kept.iter().rposition(|conversation| !conversation.is_chat).unwrap_or(self.kept.len() - 1);
         if self.forgotten.len() == MAX_FORGOTTEN {
             self.forgotten.pop_front();
         }
-        self.forgotten.extend(self.kept.remove(index).map(|conversation| xxh3_64(conversation.name.as_bytes())));
+        if let Some(evicted) = self.kept.remove(index) {
+            self.forgotten.push_back(xxh3_64(evicted.name.as_bytes()));
+        }
     }
 }
 
@@ -165,7 +187,7 @@ mod tests {
     const NOW: Time = Time::from_nanos(0);
 
     #[test]
-    fn the_least_lately_used_conversation_goes_first() {
+    fn the_least_recently_used_conversation_is_evicted_first() {
         let conversations = Conversations::new(ConversationLimits { count: 2, bytes: 1000 });
         for name in ["a", "b", "b", "a", "c"] {
             conversations.remember(name, NOW, "?", "!");

@@ -1,4 +1,4 @@
-//! The [`Backlog`]: rows that wait on disk while another program holds the journal.
+//! The [`Backlog`]: rows that wait on disk while another program has locked the journal.
 //!
 //! SQLite cannot write the journal while someone reads it, and a reader may stay for hours. In a file of their
 //! own, the rows take no memory and outlive a restart.
@@ -21,22 +21,23 @@ static SCHEMA: Schema = Schema {
     write_mode: WriteMode::Rollback,
 };
 /// Rows are moved to the journal this many at a time.
-const CHUNK: u32 = 32;
+const ROWS_PER_MOVE: u32 = 32;
 
 /// A queue of rows in a file.
 pub struct Backlog(Database);
 
-/// Where the backlog of a journal lies. The file exists only while rows wait in it.
+/// The path of a journal's backlog. The file exists only while rows wait in it.
 pub fn path_beside(journal: &Path) -> PathBuf {
     journal.with_file_name("journal-backlog.sqlite")
 }
 
 impl Backlog {
-    /// Past `max_bytes` the oldest rows are evicted, as they would be in the journal.
+    /// Opens the file, or creates it. Past `max_bytes` the oldest rows are evicted, as they would be in the journal.
     pub fn open(path: &Path, max_bytes: usize) -> Result<Self, StorageError> {
         Database::open(&SCHEMA, Some(path), max_bytes).map(Self)
     }
 
+    /// Appends rows, and then evicts the oldest if the file is too full.
     pub fn push(&mut self, rows: &VecDeque<JournalRow>) -> Result<(), StorageError> {
         let transaction = self.0.begin_write()?;
         for row in rows {
@@ -48,10 +49,10 @@ impl Backlog {
         Ok(())
     }
 
-    /// The oldest rows. The list is empty if there are none.
+    /// The oldest rows, which stay in the file until [`Self::pop`]. The list is empty if there are none.
     pub fn peek(&self) -> Result<VecDeque<JournalRow>, StorageError> {
         let mut select = self.0.prepare("SELECT json, data FROM rows ORDER BY number LIMIT ?")?;
-        let rows = select.query_and_then([CHUNK], |stored| {
+        let rows = select.query_and_then([ROWS_PER_MOVE], |stored| {
             let (json, data): (String, Vec<u8>) = stored.try_into()?;
             Ok(JournalRow { data: data.into(), ..serde_json::from_str(&json)? })
         })?;

@@ -1,4 +1,4 @@
-//! Writes [`JournalRow`]s into the journal's SQLite file.
+//! [`JournalDatabase`] writes [`JournalRow`]s into the journal's SQLite file.
 
 use std::collections::VecDeque;
 use std::path::Path;
@@ -8,6 +8,7 @@ use rusqlite::{Connection, params};
 use super::rows::{Fields, JournalRow};
 use crate::storage::{Database, Schema, StorageError, WriteMode};
 
+/// The journal's tables. Evicting a record deletes its events and artifacts too.
 pub static SCHEMA: Schema = Schema {
     name: "journal",
     migrations: &[include_str!("schema.sql")],
@@ -30,14 +31,9 @@ impl JournalDatabase {
     /// Writes rows, and takes them out of the list. After an error, the list holds those that were not written.
     pub fn write(&mut self, rows: &mut VecDeque<JournalRow>) -> Result<(), StorageError> {
         while !rows.is_empty() {
-            // A long list is written a quarter of the journal at a time. Its later rows can then evict its earlier
-            // ones, and the newest records are what is left.
-            let mut total = 0;
-            let fitting = rows.iter().take_while(|row| {
-                total += row.size();
-                total <= self.0.capacity() / 4
-            });
-            let count = fitting.count().max(1);
+            // A long list is written a quarter of the capacity at a time. Its later rows can then evict its earlier
+            // ones, so that the journal ends up with the newest records.
+            let count = count_fitting(rows, self.0.capacity() / 4).max(1);
             self.write_part(&rows.make_contiguous()[..count])?;
             rows.drain(..count);
             self.0.make_room(0)?;
@@ -45,14 +41,15 @@ impl JournalDatabase {
         Ok(())
     }
 
+    /// Writes rows in one transaction. If no room can be made for them, their artifacts are left out.
     fn write_part(&mut self, rows: &[JournalRow]) -> Result<(), StorageError> {
         let needed: usize = rows.iter().map(JournalRow::size).sum();
-        // No one file may evict more than half of the journal.
-        let is_worth_room = needed <= self.0.capacity() / 2;
-        if is_worth_room {
+        // A single large artifact must not evict more than half of the journal.
+        let may_evict = needed <= self.0.capacity() / 2;
+        if may_evict {
             self.0.make_room(needed)?;
         }
-        let has_room = is_worth_room && self.0.has_room(needed)?;
+        let has_room = may_evict && self.0.has_room(needed)?;
         let transaction = self.0.begin_write()?;
         for row in rows {
             match &row.fields {
@@ -66,9 +63,21 @@ impl JournalDatabase {
     }
 }
 
-/// An event or an artifact whose record has been evicted already is left out.
+/// How many of the first rows fit into `max_bytes` together.
+fn count_fitting(rows: &VecDeque<JournalRow>, max_bytes: usize) -> usize {
+    let mut total = 0;
+    for (index, row) in rows.iter().enumerate() {
+        total += row.size();
+        if total > max_bytes {
+            return index;
+        }
+    }
+    rows.len()
+}
+
+/// Inserts a row into its table. An event or an artifact whose record has been evicted already is left out.
 fn insert(connection: &Connection, row: &JournalRow) -> rusqlite::Result<()> {
-    const OF_RECORD: &str = "FROM records WHERE kind = ?1 AND id = ?2 ORDER BY number DESC LIMIT 1";
+    const FROM_ITS_RECORD: &str = "FROM records WHERE kind = ?1 AND id = ?2 ORDER BY number DESC LIMIT 1";
     let JournalRow { kind, id, fields, data } = row;
     let kind = kind.name();
     match fields {
@@ -76,11 +85,10 @@ fn insert(connection: &Connection, row: &JournalRow) -> rusqlite::Result<()> {
             "INSERT INTO records (kind, id, time, text) VALUES (?, ?, ?, ?)",
             params![kind, id, time.to_string(), text],
         ),
-        Fields::Event { json, .. } => {
-            connection.execute(&format!("INSERT INTO events SELECT number, ?3 {OF_RECORD}"), params![kind, id, json])
-        }
+        Fields::Event { json, .. } => connection
+            .execute(&format!("INSERT INTO events SELECT number, ?3 {FROM_ITS_RECORD}"), params![kind, id, json]),
         Fields::Artifact { call_id, name, digest, mime } => connection.execute(
-            &format!("INSERT INTO artifacts SELECT number, ?3, ?4, ?5, ?6, ?7 {OF_RECORD}"),
+            &format!("INSERT INTO artifacts SELECT number, ?3, ?4, ?5, ?6, ?7 {FROM_ITS_RECORD}"),
             params![kind, id, call_id, name, digest, mime, data.as_ref()],
         ),
     }?;

@@ -1,7 +1,14 @@
-//! What was asked, seen and answered, in SQLite.
+//! The journal: a record in SQLite of what was asked, seen and answered.
 //!
 //! The `Journal` listens to the engine, turns its reports into `JournalRow`s, and hands them to a `Writer`
-//! on a thread of its own. A [`JournalReader`] reads the file, from any process and at any time.
+//! on a thread of its own. A [`JournalReader`] reads the file back as [`Record`]s, from any process and at any time.
+//!
+//! - `rows`: turns the engine's reports into rows.
+//! - `writer`: gets rows onto disk, even if the file is locked or damaged.
+//! - `database`: inserts rows into the journal's tables, within the size limit.
+//! - `backlog`: queues rows in a second file while the journal is locked.
+//! - `reader`: selects records and their pictures.
+//! - `record`: a record as readers get it, with the [`Filter`] that selects records and the [`Totals`] of their cost.
 
 mod backlog;
 mod database;
@@ -30,38 +37,43 @@ use writer::Writer;
 
 /// The journal's name in a node's [data folder](crate::config::data_folder).
 pub const FILE_NAME: &str = "journal.sqlite";
-/// A slow disk may hold up this much before rows are dropped.
+/// How many bytes of rows may wait in RAM for a slow disk. Further rows are dropped.
 const MAX_PENDING_BYTES: usize = 128 << 20;
-/// Writing waits this long for a query's end, so that it does not compete with sending the question.
+/// Rows are collected for this long, or until a query ends, so that writing does not compete with sending the question.
 const BATCH_TIME: Duration = Duration::from_millis(250);
-/// How often waiting rows are offered to a journal that another program holds.
+/// How often we try to move the backlog into a journal that another program has locked.
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 /// How long the status goes on showing a fault that has passed.
 const FAULT_SHOWN_FOR: Duration = Duration::from_secs(10);
 
+/// Where the journal is, and how large it may grow.
 #[derive(Debug, Clone)]
 pub(crate) struct JournalSettings {
     pub path: PathBuf,
     pub max_bytes: usize,
 }
 
-/// Records reports. A disk that fails costs a warning and a fault in the status, and nothing else.
+/// Records the engine's reports.
+/// If the disk fails, it logs a warning and shows a fault in the status, but no query fails.
 pub(crate) struct Journal {
     clock: Arc<dyn Clock>,
-    /// `None` once it is closed.
+    /// `None` once the journal is closed.
     input: Mutex<Option<(RowMaker, Sender<JournalRow>)>>,
     thread: Mutex<Option<JoinHandle<()>>>,
     shared: Arc<WriterState>,
 }
 
+/// What the [`Journal`] shares with its writer thread.
 struct WriterState {
     path: PathBuf,
+    /// The size of the rows that were sent to the thread and have not been written yet.
     pending_bytes: AtomicUsize,
     status: Mutex<JournalStatus>,
     last_fault: Mutex<Option<(String, Instant)>>,
 }
 
 impl Journal {
+    /// Starts the writer thread, which opens the file.
     pub fn start(settings: JournalSettings, clock: Arc<dyn Clock>) -> std::io::Result<Self> {
         let shared = Arc::new(WriterState {
             path: settings.path.clone(),
@@ -77,22 +89,28 @@ impl Journal {
         Ok(Self { clock, input, thread: Mutex::new(Some(thread)), shared })
     }
 
+    /// The journal's file.
     pub fn path(&self) -> &Path {
         &self.shared.path
     }
 
+    /// The current or recent fault, and any note for the operator.
     pub fn status(&self) -> JournalStatus {
         let mut status = self.shared.status.lock().clone();
         // On a full disk, small writes succeed between those that fail.
+        // Showing a recent fault too keeps the status from flickering.
         let recent = self.shared.last_fault.lock().clone().filter(|(_, when)| when.elapsed() < FAULT_SHOWN_FOR);
         status.fault = status.fault.or(recent.map(|(fault, _)| fault));
         status
     }
 
-    /// Writes what is pending, and stops.
+    /// Writes the pending rows, and stops the writer thread.
     pub fn close(&self) {
+        // Dropping the sender ends the thread's loop.
         self.input.lock().take();
-        if self.thread.lock().take().is_some_and(|thread| thread.join().is_err()) {
+        if let Some(thread) = self.thread.lock().take()
+            && thread.join().is_err()
+        {
             self.shared.set_fault(Some("its writer crashed".into()));
         }
     }
@@ -104,8 +122,8 @@ impl Listener for Journal {
         let Some((maker, sender)) = input.as_mut() else { return };
         for row in maker.rows(report, self.clock.timestamp(self.clock.now())) {
             let bytes = row.size();
-            let has_room = self.shared.pending_bytes.fetch_add(bytes, Ordering::Relaxed) + bytes <= MAX_PENDING_BYTES;
-            if !has_room || sender.send(row).is_err() {
+            let pending_bytes = self.shared.pending_bytes.fetch_add(bytes, Ordering::Relaxed) + bytes;
+            if pending_bytes > MAX_PENDING_BYTES || sender.send(row).is_err() {
                 self.shared.pending_bytes.fetch_sub(bytes, Ordering::Relaxed);
                 self.shared.set_fault(Some("the disk cannot keep up".into()));
             }
@@ -114,34 +132,38 @@ impl Listener for Journal {
 }
 
 impl WriterState {
+    /// The writer thread's loop. It ends when the journal is closed.
     fn keep_writing(&self, receiver: &Receiver<JournalRow>, mut writer: Writer) {
         // The first write has no rows. It opens the file, so that a fault shows at the start.
         let mut next = Some(VecDeque::new());
         while let Some(batch) = next {
             let bytes = batch.iter().map(JournalRow::size).sum();
-            self.set_fault(writer.write(batch).err().map(|error| error.to_string()));
+            let outcome = writer.write(batch);
+            self.set_fault(outcome.err().map(|error| error.to_string()));
             self.status.lock().note = writer.note();
             self.pending_bytes.fetch_sub(bytes, Ordering::Relaxed);
-            next = next_batch(receiver, if writer.has_backlog() { RETRY_INTERVAL } else { Duration::MAX });
+            let timeout = if writer.has_backlog() { RETRY_INTERVAL } else { Duration::MAX };
+            next = next_batch(receiver, timeout);
         }
     }
 
+    /// Sets or clears the fault. Of several failures in a row, only the first is logged.
     fn set_fault(&self, cause: Option<String>) {
         let fault = cause.map(|cause| format!("cannot write the journal at {}: {cause}", self.path.display()));
         let mut status = self.status.lock();
-        if let (None, Some(fault)) = (&status.fault, &fault) {
-            tracing::warn!("{fault}");
-        }
         if let Some(fault) = &fault {
+            if status.fault.is_none() {
+                tracing::warn!("{fault}");
+            }
             *self.last_fault.lock() = Some((fault.clone(), Instant::now()));
         }
         status.fault = fault;
     }
 }
 
-/// The rows to write next. They are none if nothing comes within `wait`, and `None` at the end.
-fn next_batch(receiver: &Receiver<JournalRow>, wait: Duration) -> Option<VecDeque<JournalRow>> {
-    let mut batch = match receiver.recv_timeout(wait) {
+/// The rows to write next. The batch is empty if no row comes within `timeout`, and `None` once the journal is closed.
+fn next_batch(receiver: &Receiver<JournalRow>, timeout: Duration) -> Option<VecDeque<JournalRow>> {
+    let mut batch = match receiver.recv_timeout(timeout) {
         Ok(first) => VecDeque::from([first]),
         Err(RecvTimeoutError::Timeout) => return Some(VecDeque::new()),
         Err(RecvTimeoutError::Disconnected) => return None,

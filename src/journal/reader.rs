@@ -1,4 +1,4 @@
-//! Reads the journal.
+//! [`JournalReader`] reads [`Record`]s from the journal, and their pictures and recordings as [`StoredFile`]s.
 
 use std::path::Path;
 
@@ -25,9 +25,9 @@ impl JournalReader {
         SCHEMA.open_to_read(path).map(Self)
     }
 
-    /// The latest records that a filter admits, oldest first.
+    /// The latest records that match a filter, up to `count` of them, oldest first.
     pub fn select(&self, filter: &Filter, count: usize) -> Result<Vec<Record>, StorageError> {
-        // The filter decides. This only spares reading most of what it would turn away.
+        // This SQL is only an optimisation: it skips most records that the filter would reject. The filter decides.
         const CANDIDATES: &str = "number < ?1 AND kind = coalesce(?2, nullif(kind, 'check')) AND (?3 IS NULL
             OR ?3 = (SELECT json ->> 'conversation' FROM events WHERE record = number ORDER BY rowid LIMIT 1))";
         let parameters = (filter.before.unwrap_or(i64::MAX), filter.kind.map(RecordKind::name), &filter.conversation);
@@ -36,7 +36,10 @@ impl JournalReader {
             if records.len() == count {
                 break;
             }
-            records.extend(Some(self.with_events(record)?).filter(|record| filter.admits(record)));
+            let record = self.with_events(record)?;
+            if filter.admits(&record) {
+                records.push(record);
+            }
         }
         records.reverse();
         Ok(records)
@@ -45,10 +48,11 @@ impl JournalReader {
     /// The records of the query or watch with this id, or with a tool call of this id; oldest first.
     pub fn find(&self, id: &str) -> Result<Vec<Record>, StorageError> {
         let condition = "id = ?1 OR number IN (SELECT record FROM events WHERE json ->> 'call_id' = ?1)";
-        self.headings(condition, [id], |_| true)?.into_iter().rev().map(|record| self.with_events(record)).collect()
+        let newest_first = self.headings(condition, [id], |_| true)?;
+        newest_first.into_iter().rev().map(|record| self.with_events(record)).collect()
     }
 
-    /// The highest number in the id of a stored picture, as the 7 of `img7`.
+    /// The highest number in the id of a stored picture, such as the 7 of `img7`.
     pub(crate) fn last_picture_number(&self) -> Result<u64, StorageError> {
         let sql = "SELECT coalesce(max(CAST(substr(name, 4) AS INTEGER)), 0) FROM artifacts WHERE name LIKE 'img%'";
         Ok(self.0.query_row(sql, [], |row| row.get::<_, i64>(0))?.unsigned_abs())
@@ -64,7 +68,7 @@ impl JournalReader {
         Ok(self.files("digest = ? LIMIT 1", digest)?.pop().map(|(_, artifact)| artifact))
     }
 
-    /// Records without their events, newest first. The file is let go before those are read, so
+    /// Records without their events, newest first. The read lock is released before the events are read, so
     /// that a long search does not keep the node from writing.
     fn headings(
         &self,
@@ -79,9 +83,17 @@ impl JournalReader {
             let time = time.parse().unwrap_or_default();
             Ok(Record { number, kind, id, time, text, events: Vec::new(), replies: Vec::new() })
         })?;
-        Ok(records.filter(|record| record.as_ref().map_or(true, &is_wanted)).collect::<Result<_, _>>()?)
+        let mut wanted = Vec::new();
+        for record in records {
+            let record = record?;
+            if is_wanted(&record) {
+                wanted.push(record);
+            }
+        }
+        Ok(wanted)
     }
 
+    /// Fills in a record's events and the model's replies, which are stored in the same table.
     fn with_events(&self, record: Record) -> Result<Record, StorageError> {
         let mut select = self.0.prepare("SELECT json FROM events WHERE record = ? ORDER BY rowid")?;
         let rows: Vec<Value> = select.query_map([record.number], |row| row.get(0))?.collect::<Result<_, _>>()?;

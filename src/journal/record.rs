@@ -1,4 +1,5 @@
-//! The journal's records: what they hold, which of them a reader wants, and what they cost.
+//! A [`Record`] is one entry of the journal, as a reader gets it. A [`Filter`] selects records, and [`Totals`] adds up
+//! their model calls and tokens.
 
 use std::fmt;
 
@@ -10,7 +11,7 @@ use serde_json::{Value, json};
 use crate::events::{Alert, Event, EventKind, Report};
 use crate::llm::Usage;
 
-/// What a [`Record`] is of.
+/// What a [`Record`] describes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum RecordKind {
@@ -25,7 +26,7 @@ pub enum RecordKind {
 /// A query, an alert, or a watch's call to the model.
 #[derive(Debug, Clone, Serialize)]
 pub struct Record {
-    /// Counts up.
+    /// Its position in the journal. A later record has a higher number.
     pub number: i64,
     /// What it is a record of.
     pub kind: RecordKind,
@@ -45,7 +46,7 @@ pub struct Record {
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct Filter {
-    /// Only this kind. Checks are read only if it names them.
+    /// Only this kind. Checks are left out unless this asks for them.
     pub kind: Option<RecordKind>,
     /// Only those whose id starts with this.
     pub id_prefix: Option<String>,
@@ -67,7 +68,7 @@ pub struct Totals {
     queries: u64,
     alerts: u64,
     model_calls: u64,
-    /// Whether a query is from a version that did not count its calls. It then counts as one.
+    /// Whether some query was recorded by a release that did not count model calls. Such a query counts as one call.
     has_uncounted_query: bool,
     usage: Usage,
 }
@@ -116,7 +117,7 @@ impl Record {
         self.steps().rfind(|event| event.summary().is_some())
     }
 
-    /// The alert, if it is one.
+    /// The alert, if this is the record of one.
     pub fn alert(&self) -> Option<Alert> {
         Alert::deserialize(self.events.first()?).ok()
     }
@@ -126,7 +127,8 @@ impl Record {
         self.events.first()?["conversation"].as_str()
     }
 
-    fn words(&self) -> String {
+    /// The question or condition together with the answer or alert, in lower case.
+    fn searchable_text(&self) -> String {
         let alert = self.alert().map(|alert| format!("{} {}", alert.kind.name(), alert.text));
         let outcome = alert.or_else(|| self.ending()?.response());
         format!("{} {}", self.text, outcome.unwrap_or_default()).to_lowercase()
@@ -134,18 +136,18 @@ impl Record {
 }
 
 impl Filter {
-    /// Whether a record is wanted.
+    /// Whether a record matches the filter.
     pub fn admits(&self, record: &Record) -> bool {
         let has_words = |text: &String| {
-            let words = record.words();
-            text.to_lowercase().split_whitespace().all(|word| words.contains(word))
+            let searchable = record.searchable_text();
+            text.to_lowercase().split_whitespace().all(|word| searchable.contains(word))
         };
         self.admits_heading(record)
             && self.conversation.as_deref().is_none_or(|name| record.conversation() == Some(name))
             && self.text.as_ref().is_none_or(has_words)
     }
 
-    /// The part that can be decided before a record's events are read.
+    /// The part of [`Self::admits`] that can be decided before a record's events are read.
     pub(super) fn admits_heading(&self, record: &Record) -> bool {
         self.kind.map_or(record.kind != RecordKind::Check, |kind| record.kind == kind)
             && self.id_prefix.as_ref().is_none_or(|prefix| record.id.starts_with(prefix))

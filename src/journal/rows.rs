@@ -1,4 +1,4 @@
-//! From reports to the rows that record them.
+//! The [`RowMaker`] turns the engine's reports into [`JournalRow`]s. A row's [`Fields`] say which table it goes into.
 
 use std::collections::HashSet;
 
@@ -14,11 +14,12 @@ use crate::message::Image;
 /// One row for the journal. It belongs to the newest record of its kind and id.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct JournalRow {
+    /// The kind of its record.
     pub kind: RecordKind,
     /// The id of the query or the watch.
     pub id: String,
     pub fields: Fields,
-    /// An artifact's file.
+    /// The contents of an artifact's file. It is empty in other rows.
     #[serde(skip)]
     pub data: Bytes,
 }
@@ -33,7 +34,7 @@ pub enum Fields {
 }
 
 impl JournalRow {
-    /// About how much room it needs.
+    /// Roughly how many bytes the row takes on disk, with SQLite's overhead.
     pub fn size(&self) -> usize {
         let content = match &self.fields {
             Fields::Record { text, .. } => text.len(),
@@ -43,7 +44,7 @@ impl JournalRow {
         content + content / 100 + 1024
     }
 
-    /// Whether it ends a query or is an alert, which someone may want to read at once.
+    /// Whether the row ends a query or is an alert. Someone may want to read those at once, so they end a batch.
     pub fn is_final(&self) -> bool {
         matches!(self.fields, Fields::Event { is_final: true, .. })
     }
@@ -62,7 +63,7 @@ impl JournalRow {
 
     /// The rows of a new record. Its pictures come before its events, so that a reader who finds an alert finds its
     /// picture too.
-    fn all_of(record: Record, pictures: Vec<Self>) -> Vec<Self> {
+    fn of_new_record(record: Record, pictures: Vec<Self>) -> Vec<Self> {
         let Record { kind, id, time, text, events, replies, .. } = record;
         let mut rows = vec![Self::new(kind, &id, Fields::Record { time, text })];
         rows.extend(pictures);
@@ -81,21 +82,22 @@ impl JournalRow {
 /// Turns reports into rows.
 #[derive(Default)]
 pub struct RowMaker {
-    /// The queries that have not ended. Other pictures are those of watches, kept only with an alert.
+    /// The queries that have not ended. A picture with any other id is a watch's, and is stored only with an alert.
     open_queries: HashSet<String>,
 }
 
 impl RowMaker {
+    /// The rows that record a report. `now` is the time of a report that has none of its own.
     pub fn rows(&mut self, report: &Report, now: Timestamp) -> Vec<JournalRow> {
-        let mut rows = self.rows_for_open_record(report);
+        let mut rows = self.content_rows(report);
         if let Some(record) = Record::begun_by(report, now) {
-            rows = JournalRow::all_of(record, rows);
+            rows = JournalRow::of_new_record(record, rows);
         }
         rows
     }
 
-    /// What a report adds to a record that has begun.
-    fn rows_for_open_record(&mut self, report: &Report) -> Vec<JournalRow> {
+    /// The events, replies and artifacts that a report adds to a record, beyond what [`Record::begun_by`] covers.
+    fn content_rows(&mut self, report: &Report) -> Vec<JournalRow> {
         use RecordKind::{Alert, Query};
         match report {
             Report::Asked { id, .. } => {

@@ -1,4 +1,5 @@
-//! A bag's keyframes, found once and kept in the cache.
+//! The [`BagIndex`] makes a bag searchable.
+//! It plays the bag once, and stores the keyframes in a [`Memory`] in the cache folder, where later runs find them.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -9,8 +10,8 @@ use futures::StreamExt;
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
-use super::repeats::Repeats;
-use super::robot_memory::next_to_index;
+use super::robot_memory::{SIDE_TO_INDEX, next_to_index};
+use super::selector::FrameSelector;
 use crate::bag::{Loss, Recording};
 use crate::blocking::off_thread;
 use crate::past::memory::{Memory, MemorySettings};
@@ -18,58 +19,66 @@ use crate::past::search::{ImageTextModel, Search};
 use crate::progress;
 use crate::storage::cache;
 
-/// Its pictures are only for the image-text model. What is shown comes from the bag.
-const MAX_SIDE: u32 = 448;
-/// What has not been used for this long leaves the cache.
-const KEPT_FOR: Duration = Duration::from_secs(30 * 86_400);
+/// An index that has not been used for this long is deleted from the cache.
+const MAX_UNUSED_AGE: Duration = Duration::from_secs(30 * 86_400);
 
+/// A bag, with its keyframes once they have been found.
 pub struct BagIndex {
+    /// The bag.
     pub recording: Arc<Recording>,
-    ranker: Option<Arc<ImageTextModel>>,
+    image_text_model: Option<Arc<ImageTextModel>>,
     memory: OnceCell<Arc<Memory>>,
 }
 
 impl BagIndex {
-    pub fn new(recording: Arc<Recording>, ranker: Option<Arc<ImageTextModel>>) -> Self {
-        Self { recording, ranker, memory: OnceCell::new() }
+    /// Nothing is read until [`Self::prepare`] is called.
+    pub fn new(recording: Arc<Recording>, image_text_model: Option<Arc<ImageTextModel>>) -> Self {
+        Self { recording, image_text_model, memory: OnceCell::new() }
     }
 
+    /// The keyframes, or `None` until [`Self::prepare`] has found them.
     pub fn memory(&self) -> Option<Arc<Memory>> {
         self.memory.get().cloned()
     }
 
-    /// Finds the keyframes, and indexes those that a search could match until `patience` runs out.
-    pub async fn prepare(self: &Arc<Self>, search: &Search, patience: Duration) -> anyhow::Result<()> {
-        let deadline = Instant::now() + patience;
-        // It goes on when the patience has run out, so that a later call does not begin again.
+    /// Finds the keyframes, and computes the embeddings of those that a search could match. It stops after `timeout`.
+    pub async fn prepare(self: &Arc<Self>, search: &Search, timeout: Duration) -> anyhow::Result<()> {
+        let deadline = Instant::now() + timeout;
+        // In its own task, the work continues after a timeout, so that a later call does not have to start over.
         let index = self.clone();
         let opening = tokio::spawn(async move { index.memory.get_or_try_init(|| index.open()).await.cloned() });
-        let opened = tokio::time::timeout(patience, opening).await.ok();
+        let opened = tokio::time::timeout(timeout, opening).await.ok();
         let memory = opened.context("the bag is still being indexed; search again in a while")??;
         let memory = memory.context("cannot index the bag")?;
-        let Some(ranker) = self.ranker.as_ref().filter(|_| search.text.is_some()) else { return Ok(()) };
+        let Some(model) = &self.image_text_model else { return Ok(()) };
+        if search.text.is_none() {
+            return Ok(());
+        }
         let waiting =
             memory.records().values().filter(|record| record.embedding.is_none() && search.matches(record)).count();
         if waiting == 0 {
             return Ok(());
         }
-        let bar = progress::start(&format!("indexing {waiting} keyframes with {}, once", ranker.name), waiting as u64);
+        let bar = progress::start(&format!("indexing {waiting} keyframes with {}, once", model.name), waiting as u64);
         let next = || next_to_index(memory.records().values().filter(|record| search.matches(record)));
-        while let Some(id) = next().filter(|_| Instant::now() < deadline) {
-            let (ranker, memory) = (ranker.clone(), memory.clone());
-            off_thread(move || ranker.index(&memory, id)).await?;
+        while let Some(id) = next()
+            && Instant::now() < deadline
+        {
+            let (model, memory) = (model.clone(), memory.clone());
+            off_thread(move || model.index(&memory, id)).await?;
             bar.inc(1);
         }
         Ok(())
     }
 
+    /// Opens the cached index, or builds it.
     async fn open(&self) -> anyhow::Result<Arc<Memory>> {
         let folder = cache::folder("bags")?;
         let path = folder.join(format!("{:016x}.sqlite", self.recording.fingerprint()));
         // Damage is found only while the bag is played, so it is stored with the keyframes.
         let losses_path = path.with_extension("losses.json");
         for path in [&path, &losses_path] {
-            // Its time of change shows that it is in use.
+            // Touch the file, so that `remove_unused` keeps it.
             let _ = std::fs::File::open(path).and_then(|file| file.set_modified(SystemTime::now()));
         }
         remove_unused(&folder)?;
@@ -78,25 +87,28 @@ impl BagIndex {
             && let Ok(stored) = read_losses(&losses_path)
             && let Ok(memory) = Memory::open(self.settings(&path), Some)
         {
-            stored.into_iter().for_each(|loss| losses.add(loss));
+            for loss in stored {
+                losses.add(loss);
+            }
             return Ok(Arc::new(memory));
         }
-        // It gets its name only when it is whole.
-        let draft = tempfile::tempdir_in(&folder)?;
-        let draft = draft.path().join("index.sqlite");
+        // The index is built under a temporary name, so that an interrupted run leaves no partial index in use.
+        let draft_folder = tempfile::tempdir_in(&folder)?;
+        let draft = draft_folder.path().join("index.sqlite");
         self.fill(Memory::open(self.settings(&draft), Some)?).await?;
         std::fs::rename(draft, &path)?;
         std::fs::write(losses_path, serde_json::to_vec(&losses.all())?)?;
         Ok(Arc::new(Memory::open(self.settings(&path), Some)?))
     }
 
+    /// Plays the whole bag, and stores its keyframes.
     async fn fill(&self, mut memory: Memory) -> anyhow::Result<()> {
         let bag = &self.recording.bag;
         let (sensors, steps) = self.recording.play(bag.start()..=bag.end(), None, Duration::ZERO).await;
         let mut steps = std::pin::pin!(steps);
-        let mut repeats = Repeats::default();
+        let mut selector = FrameSelector::default();
         while let Some(step) = steps.next().await {
-            for keyframe in repeats.choose(&step.samples, &sensors.robot.transforms) {
+            for keyframe in selector.choose(&step.samples, &sensors.robot.transforms) {
                 memory = off_thread(move || memory.add(&keyframe, keyframe.frame.time).map(|()| memory)).await?;
             }
         }
@@ -108,9 +120,10 @@ impl BagIndex {
             path: Some(path.to_owned()),
             max_bytes: usize::MAX,
             max_age: None,
-            max_side: MAX_SIDE,
-            drops_copies: false,
-            model: self.ranker.as_ref().map(|ranker| ranker.name.clone()),
+            // The stored pictures are for the image-text model. Those that are shown come from the bag.
+            max_side: SIDE_TO_INDEX,
+            replaces_duplicates: false,
+            model: self.image_text_model.as_ref().map(|model| model.name.clone()),
         }
     }
 }
@@ -122,8 +135,8 @@ fn read_losses(path: &Path) -> anyhow::Result<Vec<Loss>> {
 fn remove_unused(folder: &Path) -> std::io::Result<()> {
     for entry in folder.read_dir()?.flatten() {
         let changed = entry.metadata().and_then(|metadata| metadata.modified());
-        if changed.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > KEPT_FOR)) {
-            // Another process may have been quicker.
+        if changed.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > MAX_UNUSED_AGE)) {
+            // Errors are ignored, as another process may have removed the entry first.
             let _ = std::fs::remove_file(entry.path()).or_else(|_| std::fs::remove_dir_all(entry.path()));
         }
     }

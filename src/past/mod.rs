@@ -1,14 +1,23 @@
 //! What the cameras saw earlier, wherever it is kept.
 //!
-//! On a robot, that is the history and perhaps a `RobotMemory`. In a recording, it is the bag itself,
-//! with a `BagIndex` to search it. [`Past`] is the same front for both, as the tools use it.
-//! `memory` keeps keyframes on disk, and `search` finds them by description, time and place.
+//! [`Past`] gives the tools one interface for a robot and for a bag. A robot has the cameras' short history in RAM, and
+//! perhaps a [`RobotMemory`] that reaches further back. A bag holds its own past, and a [`BagIndex`] makes that
+//! searchable.
+//!
+//! Two kinds of time appear here, both as a [`Time`]. A clock time is a reading of the engine's clock, and means
+//! nothing after a restart. A date counts from the Unix epoch, and is what stored keyframes and searches use.
+//!
+//! - [`memory`]: stores keyframes in SQLite.
+//! - [`search`]: finds keyframes by description, time and place.
+//! - `selector`: chooses the frames to store.
+//! - `robot_memory`: fills and indexes a robot's memory in the background.
+//! - `bag_index`: builds a bag's memory once, and caches it.
 
 mod bag_index;
 pub mod memory;
-mod repeats;
 mod robot_memory;
 pub mod search;
+mod selector;
 
 use std::ops::Range;
 use std::path::PathBuf;
@@ -22,7 +31,7 @@ use crate::bag::Recording;
 use crate::blocking::off_thread;
 use crate::clock::Time;
 use crate::events::MemoryStatus;
-use crate::frame::Frame;
+use crate::frame::{Frame, Header};
 use crate::past::memory::{AboutPicture, Embedding, KeyframeRecord, Memory};
 use crate::past::search::{ImageTextModel, Search, SearchResult};
 use crate::sensors::keyframes::CameraSamples;
@@ -32,33 +41,37 @@ use crate::tasks::Tasks;
 use bag_index::BagIndex;
 use robot_memory::RobotMemory;
 
-/// Turning a date back into a moment of the clock is exact only to about this.
-const SAME_FRAME: Duration = Duration::from_millis(5);
+/// Frames this close in time are the same frame. Converting a date back to a clock time is only about this exact.
+const SAME_FRAME_TOLERANCE: Duration = Duration::from_millis(5);
 
 /// The `memory.` parameters.
 #[derive(Debug, Clone)]
 pub struct MemoryConfig {
+    /// The memory's file.
     pub path: PathBuf,
-    /// Zero keeps nothing on disk.
+    /// The limit on the file's size. Zero keeps nothing on disk.
     pub max_bytes: usize,
+    /// The image-text model, as a name on Hugging Face or a folder. Without one, a search cannot use a description.
     pub model: Option<String>,
     /// The share of one core that indexing may take.
     pub index_share: f64,
 }
 
+/// The cameras' earlier frames, on a robot or in a bag.
 pub struct Past {
     sensors: SensorInput,
-    ranker: Option<Arc<ImageTextModel>>,
+    image_text_model: Option<Arc<ImageTextModel>>,
     store: PastStore,
 }
 
+/// Where keyframes are kept besides the cameras' history.
 enum PastStore {
     HistoryOnly,
     Robot(Arc<RobotMemory>),
     Bag(Arc<BagIndex>),
 }
 
-/// The frame behind a record.
+/// The frame that a [`KeyframeRecord`] refers to.
 pub enum PastFrame {
     /// As the camera sent it.
     Whole(CameraFrame, Box<Placement>),
@@ -67,30 +80,37 @@ pub enum PastFrame {
 }
 
 impl Past {
+    /// The past of a live robot. If a memory or an image-text model is configured, this starts a background task.
     pub async fn of_robot(
         sensors: SensorInput,
         config: MemoryConfig,
-        ranker: Option<Arc<ImageTextModel>>,
+        image_text_model: Option<Arc<ImageTextModel>>,
         tasks: &Tasks,
     ) -> Self {
-        let store = if config.max_bytes > 0 || ranker.is_some() {
-            PastStore::Robot(RobotMemory::start(&sensors, config, ranker.clone(), tasks).await)
+        let store = if config.max_bytes > 0 || image_text_model.is_some() {
+            PastStore::Robot(RobotMemory::start(&sensors, config, image_text_model.clone(), tasks).await)
         } else {
             PastStore::HistoryOnly
         };
-        Self { sensors, ranker, store }
+        Self { sensors, image_text_model, store }
     }
 
-    pub fn of_bag(sensors: SensorInput, recording: Arc<Recording>, ranker: Option<Arc<ImageTextModel>>) -> Self {
-        Self { sensors, store: PastStore::Bag(Arc::new(BagIndex::new(recording, ranker.clone()))), ranker }
+    /// The past in a bag. The bag is not indexed until the first search.
+    pub fn of_bag(
+        sensors: SensorInput,
+        recording: Arc<Recording>,
+        image_text_model: Option<Arc<ImageTextModel>>,
+    ) -> Self {
+        let index = Arc::new(BagIndex::new(recording, image_text_model.clone()));
+        Self { sensors, image_text_model, store: PastStore::Bag(index) }
     }
 
-    /// The bag, for the engine's own work on one. Tools need not know whether there is one.
+    /// The bag, if there is one. This is for the engine; tools should work the same with or without a bag.
     pub fn recording(&self) -> Option<&Arc<Recording>> {
         if let PastStore::Bag(index) = &self.store { Some(&index.recording) } else { None }
     }
 
-    /// When the past begins, if it has a fixed beginning. Times can then be given as seconds from it.
+    /// When the bag starts, so that times can be given as seconds into it. A robot's past has no fixed start.
     pub fn start(&self) -> Option<Time> {
         Some(self.recording()?.bag.start())
     }
@@ -100,8 +120,8 @@ impl Past {
         Some(self.recording()?.bag.offset_s(time))
     }
 
-    /// The latest date that a search may find. A bag's frames after the present are not to be seen. A robot's memory
-    /// has no such end: if its clock has been set back, it holds dates that seem to lie ahead.
+    /// The latest date that a search may find. In a bag, frames after the chosen present must stay hidden. A robot's
+    /// memory has no such limit: if the clock has been set back, it holds dates that seem to be in the future.
     pub fn latest_date(&self) -> Time {
         match self.store {
             PastStore::Bag(_) => self.date_of(self.sensors.clock.now()),
@@ -119,18 +139,19 @@ impl Past {
         self.recording().map(|recording| recording.bag.notes()).unwrap_or_default()
     }
 
-    /// Whether the cameras must be sampled for it.
+    /// Whether the engine must sample the cameras for keyframes, to fill the history or the memory.
     pub fn wants_keyframes(&self) -> bool {
         matches!(self.store, PastStore::Robot(_)) || !self.sensors.settings.history.window.is_zero()
     }
 
+    /// Passes a round of samples to the robot's memory, if there is one.
     pub fn remember(&self, samples: &CameraSamples) {
         if let PastStore::Robot(memory) = &self.store {
             memory.offer(samples);
         }
     }
 
-    /// Whether it may hold frames of cameras that have sent none in this run.
+    /// Whether there may be frames that the history does not have, even of cameras that have sent none in this run.
     pub fn outlasts_history(&self) -> bool {
         match &self.store {
             PastStore::HistoryOnly => false,
@@ -139,47 +160,52 @@ impl Past {
         }
     }
 
+    /// The state of the robot's memory, if there is one.
     pub fn status(&self) -> Option<MemoryStatus> {
         if let PastStore::Robot(memory) = &self.store { Some(memory.status()) } else { None }
     }
 
-    /// A camera's keyframes, at least those of an interval.
+    /// A camera's keyframes. A robot returns its whole history. A bag is played over `interval` to find them.
     pub async fn recall(&self, camera: Option<&str>, interval: &Range<Time>) -> anyhow::Result<RecentFrames> {
-        let now = self.sensors.cameras.recall(camera)?;
-        let Some(recording) = self.recording() else { return Ok(now) };
-        let topic = now.newest.topic.to_string();
+        let recent = self.sensors.cameras.recall(camera)?;
+        let Some(recording) = self.recording() else { return Ok(recent) };
+        let topic = recent.newest.topic.to_string();
+        // The window is generous, so that nothing that is played expires from the history.
         let history = interval.end.since(interval.start) * 2 + Duration::from_secs(60);
         let (played, steps) = recording.play(interval.start..=interval.end, Some(vec![topic.clone()]), history).await;
+        // Draining the stream plays the interval.
         steps.count().await;
         Ok(played.cameras.recall(Some(&topic))?)
     }
 
     /// Why frames of an interval, of one camera or of any, are missing though they were recorded.
-    /// Ask after reading the interval, as that is when damage shows.
+    /// Call this after reading the interval, as damage in a bag is found only by reading it.
     pub fn unreadable(&self, camera: Option<&str>, interval: &Range<Time>) -> Option<String> {
         let (_, cause) = self.recording()?.bag.lost_frames(camera, interval).into_iter().next()?;
         Some(cause)
     }
 
+    /// The embedding of a description, to search with.
     pub async fn embed(&self, text: &str) -> anyhow::Result<Embedding> {
-        let ranker = self.ranker.as_ref().context("no image-text model is set in memory.model")?;
-        // A robot loads its model in the background, and no question should wait for that.
+        let model = self.image_text_model.as_ref().context("no image-text model is set in memory.model")?;
+        // Only a bag loads the model on demand. A robot loads it in the background, and no question waits for that.
         if self.recording().is_some() {
-            // The download goes on if this call runs out of time, and the next call has the model.
-            let ranker = ranker.clone();
-            tokio::spawn(async move { ranker.load().await }).await??;
+            // In its own task, the download continues if this call times out, so that a later call has the model.
+            let model = model.clone();
+            tokio::spawn(async move { model.load().await }).await??;
         }
-        ranker.embed_text(text).await
+        model.embed_text(text).await
     }
 
-    /// In a bag, it first indexes what the search could match, for no longer than `patience`.
-    pub async fn search(&self, search: Search, patience: Duration) -> anyhow::Result<SearchResult> {
+    /// Runs a search. In a bag, the keyframes that it could match are indexed first, for at most `index_timeout`.
+    pub async fn search(&self, search: Search, index_timeout: Duration) -> anyhow::Result<SearchResult> {
         if let PastStore::Bag(index) = &self.store {
-            index.prepare(&search, patience).await?;
+            index.prepare(&search, index_timeout).await?;
         }
         let Some(memory) = self.memory() else { return Ok(search.run(self.history_records().iter())) };
         let now = self.date_of(self.sensors.clock.now());
         off_thread(move || {
+            // Records otherwise expire only when a keyframe is added, and the cameras may have stopped.
             if memory.settings.max_age.is_some() {
                 memory.make_room(now)?;
             }
@@ -190,39 +216,53 @@ impl Past {
 
     /// The topic under which a camera's keyframes are kept, even if the camera is gone.
     pub fn topic_of(&self, name: &str) -> anyhow::Result<String> {
-        let stored = |memory: Arc<Memory>| memory.records().values().any(|record| *record.camera == *name);
-        if self.memory().is_some_and(stored) {
+        if let Some(memory) = self.memory()
+            && memory.records().values().any(|record| *record.camera == *name)
+        {
             return Ok(name.to_owned());
         }
         Ok(self.sensors.cameras.select(Some(&[name.to_owned()]))?.remove(0).topic)
     }
 
-    /// The best frame that there is of a record.
+    /// The frame of a record: the original if the history or the bag has it, or else the memory's smaller picture.
     pub async fn frame_of(&self, record: &KeyframeRecord) -> anyhow::Result<PastFrame> {
         let time = self.sensors.clock.time_of(record.time.as_timestamp());
+        match self.original_frame(&record.camera, time).await {
+            Some(original) => Ok(original),
+            None => self.stored_frame(record, time).await,
+        }
+    }
+
+    async fn original_frame(&self, camera: &str, time: Time) -> Option<PastFrame> {
         let sensors = match self.recording().cloned() {
             Some(recording) => off_thread(move || recording.sensors_at(time)).await,
             None => self.sensors.clone(),
         };
-        if let Ok(RecentFrames { keyframes, newest, .. }) = sensors.cameras.recall(Some(&record.camera)) {
-            let kept = keyframes.into_iter().map(|keyframe| (keyframe.frame, keyframe.placement));
-            let is_it = |(frame, _): &(CameraFrame, _)| frame.time.abs_diff(time) <= SAME_FRAME;
-            if let Some((frame, earlier)) = kept.chain([(newest, Placement::default())]).find(is_it) {
-                let placement = earlier.updated(&frame, &sensors.robot.transforms);
-                return Ok(PastFrame::Whole(frame, Box::new(placement)));
-            }
+        let RecentFrames { keyframes, newest, .. } = sensors.cameras.recall(Some(camera)).ok()?;
+        let keyframes = keyframes.into_iter().map(|keyframe| (keyframe.frame, keyframe.placement));
+        let mut candidates = keyframes.chain([(newest, Placement::default())]);
+        let (frame, placement) = candidates.find(|(frame, _)| frame.time.abs_diff(time) <= SAME_FRAME_TOLERANCE)?;
+        let placement = placement.updated(&frame, &sensors.robot.transforms);
+        Some(PastFrame::Whole(frame, Box::new(placement)))
+    }
+
+    async fn stored_frame(&self, record: &KeyframeRecord, time: Time) -> anyhow::Result<PastFrame> {
+        let id = record.id;
+        let stored = match self.memory() {
+            Some(memory) => off_thread(move || memory.picture(id)).await?,
+            None => None,
+        };
+        let mut stored = stored.context("its picture has just been deleted to make room for newer ones")?;
+        // The direction came from TF, which may have been forbidden since the picture was stored.
+        if !self.sensors.settings.may_read_stored_tf() {
+            stored.about.facing = None;
         }
-        let (memory, id) = (self.memory(), record.id);
-        let stored = off_thread(move || memory.map(|memory| memory.picture(id)).transpose()).await?;
-        let mut stored = stored.flatten().context("its picture has just been deleted to make room for newer ones")?;
-        stored.about.facing.take_if(|_| !self.sensors.settings.may_read_stored_tf());
         let mut frame = Frame::compressed("jpeg", stored.jpeg);
-        frame.header =
-            crate::frame::Header { stamp_ns: stored.about.stamp_ns, frame_id: stored.about.frame_id.clone() };
+        frame.header = Header { stamp_ns: stored.about.stamp_ns, frame_id: stored.about.frame_id.clone() };
         Ok(PastFrame::Stored(CameraFrame::new(record.camera.clone(), frame, time), stored.about))
     }
 
-    /// The sensors with which to measure in a frame of this time.
+    /// The sensors with which to measure distances in a frame of this time. A bag is read again at that time.
     pub async fn sensors_for(&self, time: Time) -> SensorInput {
         match self.recording().cloned() {
             Some(recording) => off_thread(move || recording.sensors_to_measure(time)).await,
@@ -230,7 +270,7 @@ impl Past {
         }
     }
 
-    /// A moment of the clock as a date, which is how records are timed.
+    /// Converts a clock time to a date, which is how records are timed.
     pub fn date_of(&self, time: Time) -> Time {
         Time::from_timestamp(self.sensors.clock.timestamp(time))
     }
@@ -243,17 +283,22 @@ impl Past {
         }
     }
 
-    /// A still camera has no keyframe in its history, so its newest frame stands in.
+    /// Records of the keyframes in the cameras' history, to search when there is no memory.
+    /// A camera whose scene is still may have no keyframe there, so its newest frame is used instead.
     fn history_records(&self) -> Vec<KeyframeRecord> {
         let SensorInput { cameras, robot, .. } = &self.sensors;
         let mut records = Vec::new();
         for camera in cameras.select(None).unwrap_or_default() {
             let Ok(RecentFrames { keyframes, newest, .. }) = cameras.recall(Some(&camera.topic)) else { continue };
-            let stand_in = keyframes.is_empty().then(|| (Placement::default(), newest));
-            let frames = keyframes.into_iter().map(|keyframe| (keyframe.placement, keyframe.frame)).chain(stand_in);
-            records.extend(frames.map(|(earlier, frame)| {
-                KeyframeRecord::new(&frame, &earlier.updated(&frame, &robot.transforms), self.date_of(frame.time))
-            }));
+            let mut frames: Vec<_> =
+                keyframes.into_iter().map(|keyframe| (keyframe.frame, keyframe.placement)).collect();
+            if frames.is_empty() {
+                frames.push((newest, Placement::default()));
+            }
+            for (frame, placement) in frames {
+                let placement = placement.updated(&frame, &robot.transforms);
+                records.push(KeyframeRecord::new(&frame, &placement, self.date_of(frame.time)));
+            }
         }
         records
     }

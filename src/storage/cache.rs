@@ -1,14 +1,15 @@
-//! Where lookout keeps what it can make or fetch again.
+//! The cache folder, for files that lookout can make or download again: bag indexes and models.
 
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 
-/// A folder in the cache, which is created if it is missing. Only its owner can enter it.
+/// Returns a folder in the cache, and creates it if it is missing. Only its owner can enter it.
 pub fn folder(name: &str) -> io::Result<PathBuf> {
     let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let shared = variable("XDG_CACHE_HOME").unwrap_or_else(|| std::env::home_dir().unwrap_or_default().join(".cache"));
-    let path = variable("LOOKOUT_CACHE").unwrap_or_else(|| shared.join("lookout")).join(name);
+    let user_cache =
+        variable("XDG_CACHE_HOME").unwrap_or_else(|| std::env::home_dir().unwrap_or_default().join(".cache"));
+    let path = variable("LOOKOUT_CACHE").unwrap_or_else(|| user_cache.join("lookout")).join(name);
     let created = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&path);
     created.map_err(|error| io::Error::new(error.kind(), format!("cannot create {}: {error}", path.display())))?;
     Ok(path)

@@ -1,4 +1,7 @@
-//! A [`Database`]: an SQLite file with the tables of a [`Schema`], kept within a size.
+//! A [`Database`]: an SQLite file with the tables of a [`Schema`], kept within a size limit.
+//!
+//! The schema's [`WriteMode`] decides which kind of log SQLite keeps beside the file.
+//! That log counts towards the limit.
 
 use std::ops::{Deref, DerefMut};
 use std::path::Path;
@@ -9,22 +12,23 @@ use rusqlite::{Connection, OpenFlags, OptionalExtension, Transaction, Transactio
 use super::{StorageError, private_file};
 
 const PAGE_BYTES: usize = 4096;
-/// The write-ahead log grows to this size before it is folded into the file, or to a twentieth of a small limit.
+/// The write-ahead log is checkpointed into the file at this size, or at a twentieth of the limit if that is less.
 const LOG_BYTES: usize = 4 << 20;
-/// Room for the writes that come before the next eviction or fold.
+/// Evictions and checkpoints happen only after a write. This much of the limit is reserved for what is written first.
 const WRITE_MARGIN_BYTES: usize = 384 << 10;
-/// How long a write waits for readers in [`WriteMode::Rollback`]. `lookout log` and the page need far less.
+/// How long a write waits for readers in [`WriteMode::Rollback`]. `lookout log` and the page read much faster.
 const READER_TIMEOUT: Duration = Duration::from_millis(200);
 
-/// What one kind of database holds.
+/// The tables of one kind of database, and how they are migrated, evicted and written.
 pub struct Schema {
     /// What users call it, such as "journal".
     pub name: &'static str,
     /// The SQL that takes a file from each version to the next. The first creates version 1 in an empty file.
     /// A released entry never changes: a new format is a new entry at the end.
     pub migrations: &'static [&'static str],
-    /// The SQL that deletes the oldest entry, if one may go, and returns its id.
+    /// The SQL that deletes the oldest entry and returns its id. It returns no row if nothing may be evicted.
     pub evict_oldest: &'static str,
+    /// Which kind of log SQLite keeps.
     pub write_mode: WriteMode,
 }
 
@@ -32,13 +36,13 @@ pub struct Schema {
 #[derive(PartialEq, Eq)]
 pub enum WriteMode {
     /// With a rollback journal. A reader blocks writes, but cannot make the file grow. This is for files that other
-    /// programs read: a write-ahead log would grow past the size limit for as long as one of them held it.
+    /// programs read: a write-ahead log would grow past the size limit for as long as one of them kept reading.
     Rollback,
     /// With a write-ahead log, so that no write waits for the disk.
     WriteAhead,
 }
 
-/// An open file. It dereferences to its connection.
+/// A database that is open for writing. It dereferences to its connection.
 pub struct Database {
     connection: Connection,
     schema: &'static Schema,
@@ -50,7 +54,7 @@ impl Schema {
         self.migrations.len() as u32
     }
 
-    /// The version of an open file. A file from a later release is refused, and so left as it is.
+    /// The version of an open file. A file from a later release is an error, so that we never modify it.
     fn version_of(&self, connection: &Connection) -> Result<u32, StorageError> {
         let found = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
         if found > self.version() {
@@ -59,13 +63,14 @@ impl Schema {
         Ok(found)
     }
 
-    /// Opens an existing file in order to read it, whether its node is running, has stopped or was killed.
+    /// Opens an existing file for reading, whether its node is running, has stopped or was killed.
+    /// A file in an older format is migrated first.
     pub fn open_to_read(&self, path: &Path) -> Result<Connection, StorageError> {
         let missing = || StorageError::Missing { name: self.name, path: path.to_owned() };
         if !path.exists() {
             return Err(missing());
         }
-        // It is opened as writable where that is allowed, as a write that was cut short must be rolled back first.
+        // We ask for write access where we can get it, as SQLite must roll back an interrupted write before reading.
         let mut connection = Connection::open_with_flags(path, OpenFlags::default() - OpenFlags::SQLITE_OPEN_CREATE)?;
         if self.version_of(&connection)? == 0 {
             return Err(missing());
@@ -74,6 +79,7 @@ impl Schema {
         Ok(connection)
     }
 
+    /// Brings a file up to the current version.
     /// All steps share one transaction, so a kill leaves the file in either the old format or the new.
     fn migrate(&self, connection: &mut Connection) -> Result<(), StorageError> {
         if self.version_of(connection)? == self.version() {
@@ -130,10 +136,10 @@ impl Database {
         Ok(used_bytes(&self.connection)? + bytes <= self.capacity)
     }
 
-    /// Evicts the oldest entries until this many more bytes fit or no more may go, and returns their ids.
+    /// Evicts the oldest entries until this many more bytes fit or nothing more may be evicted, and returns their ids.
     ///
-    /// Call it apart from the write that needs the room. Within one transaction, SQLite would copy each page that is
-    /// freed and used again to its log.
+    /// This has a transaction of its own, separate from the write that needs the room. If they shared one, SQLite
+    /// would copy every page that is freed and then reused to its log.
     pub fn make_room(&mut self, bytes: usize) -> Result<Vec<i64>, StorageError> {
         let (capacity, evict_oldest) = (self.capacity, self.schema.evict_oldest);
         let transaction = self.begin_write()?;
@@ -175,7 +181,7 @@ impl DerefMut for Database {
     }
 }
 
-/// Returns the size to which the log may grow.
+/// Switches the database to a write-ahead log, and returns the size to which the log may grow.
 fn start_write_ahead_log(connection: &Connection, max_bytes: usize) -> rusqlite::Result<usize> {
     let log_bytes = LOG_BYTES.min(max_bytes / 20);
     let log_pages = (log_bytes / PAGE_BYTES).max(1);
@@ -225,7 +231,7 @@ mod tests {
     }
 
     #[test]
-    fn the_oldest_rows_go_to_keep_the_files_within_the_limit_even_if_that_is_lowered() {
+    fn the_oldest_rows_are_evicted_to_keep_the_files_within_the_limit_even_if_that_is_lowered() {
         static LOGGED: Schema = schema(&[CREATE], WriteMode::WriteAhead);
         for schema in [&FIRST, &LOGGED] {
             let folder = tempfile::tempdir().unwrap();

@@ -1,10 +1,12 @@
 //! How lookout keeps things on disk.
 //!
 //! A [`Database`] is an SQLite file that is migrated when it is opened, and that stays within a size by evicting its
-//! oldest rows. The journal, its backlog, the memory and a bag's index are each one of these, with a [`Schema`] of
-//! their own. If one turns out to be damaged, [`set_aside`] renames it so that a new one can begin.
+//! oldest rows. The journal, its backlog, the memory and a bag's index each use one, and describe their tables in a
+//! [`Schema`]. If a file turns out to be damaged, [`set_aside`] renames it so that a new one can be started.
 //!
-//! [`private_file`] writes the small JSON files, and [`cache`] is the folder for what can be made again.
+//! - `database`: opens, migrates and evicts.
+//! - [`private_file`]: creates and replaces files that only their owner can read.
+//! - [`cache`]: the folder for files that can be made again.
 
 pub mod cache;
 mod database;
@@ -23,7 +25,7 @@ pub use database::{Database, Schema, WriteMode};
 pub enum StorageError {
     #[error("there is no {name} at {path}")]
     Missing { name: &'static str, path: PathBuf },
-    #[error("its format is version {found}, and this lookout knows only version {known}")]
+    #[error("its format is version {found}, and this lookout reads only up to version {known}; use a newer lookout")]
     Version { found: u32, known: u32 },
     #[error(transparent)]
     Io(#[from] io::Error),
@@ -34,13 +36,13 @@ pub enum StorageError {
 }
 
 impl StorageError {
-    /// Whether another program holds the file, so that a later try may succeed.
+    /// Whether another program has locked the file, so that a retry may succeed.
     pub(crate) fn is_busy(&self) -> bool {
         self.sqlite_code() == Some(ErrorCode::DatabaseBusy)
     }
 
-    /// Whether the file's contents are at fault, so that no later try will succeed.
-    pub(crate) fn is_damage(&self) -> bool {
+    /// Whether the file's contents are corrupt, so that no retry will succeed.
+    pub(crate) fn is_corrupt(&self) -> bool {
         matches!(self, Self::Json(_))
             || matches!(self.sqlite_code(), Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
     }
@@ -50,7 +52,7 @@ impl StorageError {
     }
 }
 
-/// Renames a damaged SQLite file, and returns its new path. The file is never deleted, as much of it can often be saved.
+/// Renames a damaged SQLite file, and returns its new path. It is not deleted, as much can often be recovered.
 pub fn set_aside(path: &Path) -> io::Result<PathBuf> {
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();
     let time = jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ");

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 
-/// Creates an empty file, and its folders. An existing file is not opened, as closing it would
+/// Creates an empty file and its parent folders. An existing file is not opened, as closing it would
 /// release the locks that SQLite holds on it in this process.
 pub fn create_if_missing(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(path))?;
@@ -15,12 +15,12 @@ pub fn create_if_missing(path: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// Replaces a file's contents. After a kill or a power cut, it has either the old or the new.
+/// Replaces a file's contents. After a kill or a power cut, the file has either the old contents or the new.
 pub fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
-    let new = path.with_extension("new");
-    create_if_missing(&new)?;
-    let mut file = OpenOptions::new().write(true).truncate(true).open(&new)?;
+    let temporary = path.with_extension("new");
+    create_if_missing(&temporary)?;
+    let mut file = OpenOptions::new().write(true).truncate(true).open(&temporary)?;
     file.write_all(contents)?;
     file.sync_all()?;
-    std::fs::rename(new, path)
+    std::fs::rename(temporary, path)
 }

@@ -1,4 +1,4 @@
-//! Tools that show a camera: now, and closer.
+//! [`GetImage`] shows a camera's current picture, and [`Zoom`] shows a region of an earlier picture in full detail.
 
 use anyhow::ensure;
 use schemars::JsonSchema;
@@ -9,6 +9,7 @@ use super::{Context, Tool};
 use crate::frame::Region;
 use crate::message::{Content, Image};
 
+/// The `get_image` tool.
 pub struct GetImage;
 
 #[derive(Deserialize, JsonSchema)]
@@ -33,6 +34,7 @@ impl Tool for GetImage {
     }
 }
 
+/// The `zoom` tool.
 pub struct Zoom;
 
 #[derive(Deserialize, JsonSchema)]
@@ -74,6 +76,7 @@ impl Tool for Zoom {
     }
 }
 
+/// A result that holds an image, with the image's caption as its text.
 fn captioned(image: Image) -> Content {
     Content::from(image.caption.clone()).with_image(image)
 }

@@ -1,4 +1,6 @@
-//! The tool that searches the past by description, time and place.
+//! [`Find`], the tool that searches the past by description, time and place.
+//!
+//! It turns its arguments into a [`Search`], and shows the model each hit with what the search could not cover.
 
 use anyhow::{bail, ensure};
 use glam::DVec2;
@@ -6,10 +8,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::caption::is_dated_in_future;
 use super::look_back::LookBack;
 use super::{Context, Tool, seconds};
 use crate::clock::Time;
-use crate::message::Content;
+use crate::message::{Content, Image};
 use crate::past::memory::KeyframeRecord;
 use crate::past::search::{Search, SearchResult};
 use crate::text::rounded;
@@ -17,11 +20,13 @@ use crate::time_spec::{TimeSpec, local_time};
 
 const DEFAULT_RADIUS_M: f64 = 2.0;
 const MAX_TEXT_CHARS: usize = 200;
-/// How many of the earlier times at which a scene looked the same are listed.
+/// How many of the earlier times at which a scene looked the same are listed: the first, and the latest others.
 const EARLIER_LISTED: usize = 3;
+/// Warns the model that a high rank does not prove that the thing was there.
 const NOT_SIGHTINGS: &str = "Best first, by likeness. These are not sightings: something ranks first even if the thing \
                              was never seen. Confirm it in the pictures.";
 
+/// The `find` tool.
 pub struct Find;
 
 #[derive(Deserialize, JsonSchema)]
@@ -66,8 +71,8 @@ impl Tool for Find {
                 Err(cause) => result["not_ranked"] = format!("the description was not used, as {cause:#}").into(),
             }
         }
-        let label = text.filter(|_| search.text.is_some());
-        // The other half of the call's time is for reading the frames.
+        let searched_for = if search.text.is_some() { text } else { None };
+        // Indexing may take half of the call's time. The other half is for reading the frames.
         let found = context.past.search(search.clone(), context.timeout / 2).await?;
 
         let interval = *search.interval.start()..*search.interval.end();
@@ -75,29 +80,31 @@ impl Tool for Find {
         let mut content = Content::default().with_doubt(unreadable.as_slice());
         let mut hits = Vec::new();
         for (record, score) in &found.hits {
-            let mut hit = describe(record, *score, &search, context);
-            let show = async {
-                anyhow::Ok(
-                    context.pictures.show_found(context.past.frame_of(record).await?, record, label.clone()).await?,
-                )
-            };
-            match show.await {
+            let mut hit = describe_hit(record, *score, &search, context);
+            match show_hit(record, searched_for.clone(), context).await {
                 Ok(image) => hit["image"] = json!(content.artifact.images.push_mut(image).id),
                 Err(error) => hit["error"] = format!("{error:#}").into(),
             }
             hits.push(hit);
         }
         result["results"] = hits.into();
-        describe_reach(&found, &mut result, context);
+        describe_coverage(&found, &mut result, context);
         content.text = result.to_string();
         Ok(content)
     }
 }
 
+/// An argument's text without surrounding space. A blank one counts as not given.
 fn given(text: &Option<String>) -> Option<&str> {
     text.as_deref().map(str::trim).filter(|text| !text.is_empty())
 }
 
+async fn show_hit(record: &KeyframeRecord, searched_for: Option<String>, context: &Context) -> anyhow::Result<Image> {
+    let frame = context.past.frame_of(record).await?;
+    Ok(context.pictures.show_found(frame, record, searched_for).await?)
+}
+
+/// Checks the arguments and turns them into a search. The caller adds the embedding of the text.
 fn search_of(arguments: &FindArguments, context: &Context) -> anyhow::Result<Search> {
     let now = context.clock.timestamp(context.clock.now());
     let time = |text| given(text).map(str::parse::<TimeSpec>).transpose();
@@ -129,12 +136,13 @@ fn search_of(arguments: &FindArguments, context: &Context) -> anyhow::Result<Sea
     })
 }
 
-fn describe(record: &KeyframeRecord, score: Option<f32>, search: &Search, context: &Context) -> Value {
+/// When and where a hit was taken, and how well it matches.
+fn describe_hit(record: &KeyframeRecord, score: Option<f32>, search: &Search, context: &Context) -> Value {
     let age = context.past.date_of(context.clock.now()).since(record.time);
-    let is_dated_ahead = context.pictures.is_dated_ahead(context.clock.time_of(record.time.as_timestamp()));
+    let is_age_unknown = is_dated_in_future(context.clock.time_of(record.time.as_timestamp()), &*context.clock);
     let mut hit = json!({
         "time": local_time(record.time.as_timestamp()),
-        "age_s": if is_dated_ahead { json!("unknown") } else { seconds(age) },
+        "age_s": if is_age_unknown { json!("unknown") } else { seconds(age) },
         "robot_at": record.pose.as_ref().map_or(json!("unknown"), |pose| json!(pose)),
     });
     if let Some(score) = score {
@@ -142,7 +150,8 @@ fn describe(record: &KeyframeRecord, score: Option<f32>, search: &Search, contex
     }
     let earlier: Vec<_> = record.earlier.iter().filter(|time| search.interval.contains(time)).collect();
     if let Some((first, rest)) = earlier.split_first() {
-        let listed = [first].into_iter().chain(&rest[rest.len().saturating_sub(EARLIER_LISTED - 1)..]);
+        let latest = &rest[rest.len().saturating_sub(EARLIER_LISTED - 1)..];
+        let listed = std::iter::once(first).chain(latest);
         hit["looked_the_same_at"] = listed.map(|time| local_time(time.as_timestamp())).collect();
     }
     if !search.interval.contains(&record.time) {
@@ -151,12 +160,14 @@ fn describe(record: &KeyframeRecord, score: Option<f32>, search: &Search, contex
     hit
 }
 
-/// Says what the search could not see.
-fn describe_reach(found: &SearchResult, result: &mut Value, context: &Context) {
+/// Adds to the result how much was searched, and what the search could not cover.
+fn describe_coverage(found: &SearchResult, result: &mut Value, context: &Context) {
     let text = |time: &Time| local_time(time.as_timestamp());
     result["keyframes_searched"] = (found.matching - found.not_indexed.len()).into();
     result["reaches_back_to"] = json!(found.oldest.as_ref().map(text));
-    if let Some(time) = found.last_before.filter(|_| found.matching == 0) {
+    if found.matching == 0
+        && let Some(time) = found.last_before
+    {
         result["last_before"] =
             format!("{}; a still scene gives few keyframes, so search from then", text(&time)).into();
     }
@@ -168,14 +179,15 @@ fn describe_reach(found: &SearchResult, result: &mut Value, context: &Context) {
         result["without_a_place"] =
             format!("{} keyframes have no pose in the map, and were left out", found.without_pose).into();
     }
-    if let Some(fault) =
-        context.past.status().and_then(|status| status.fault).filter(|_| result.get("not_ranked").is_none())
+    // If the model could not be loaded, `not_ranked` has said so already.
+    if result.get("not_ranked").is_none()
+        && let Some(fault) = context.past.status().and_then(|status| status.fault)
     {
         result["memory_fault"] = fault.into();
     }
 }
 
-/// What a result of `find` says that it could not search, in words for a person.
+/// The notes in a result of `find` about what could not be searched, as lines for a person to read.
 pub fn limits_of_search(result: &Value) -> impl Iterator<Item = String> {
     let describe = |field: &str| Some(format!("{}: {}", field.replace('_', " "), result[field].as_str()?));
     ["not_ranked", "not_yet_indexed", "without_a_place", "memory_fault"].into_iter().filter_map(describe)

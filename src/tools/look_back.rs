@@ -1,4 +1,6 @@
-//! The tool that shows what changed in a camera's past.
+//! [`LookBack`], the tool that shows what changed in front of a camera during an interval.
+//!
+//! It picks the keyframes that differ most, and lists the times at which nothing changed or nothing was seen.
 
 use std::ops::Range;
 use std::time::Duration;
@@ -17,11 +19,12 @@ use crate::sensors::placement::Placement;
 use crate::text::rounded;
 
 const MAX_FRAMES: usize = 8;
-/// Of more intervals than this, the longest are listed.
+/// The most still or unseen intervals that a result lists. If there are more, it lists the longest.
 const MAX_INTERVALS: usize = 12;
-/// Thirty years, which no bag lasts.
+/// Arguments are capped at this so that the arithmetic cannot overflow. It is thirty years, which no bag lasts.
 const MAX_SECONDS: f64 = 1e9;
 
+/// The `look_back` tool.
 pub struct LookBack;
 
 #[derive(Deserialize, JsonSchema)]
@@ -101,57 +104,68 @@ fn choose(past: &RecentFrames, interval: &Range<Time>, count: usize) -> anyhow::
     Ok((chosen, left_out))
 }
 
-/// The frame that best shows how things stood at a time.
+/// The frame that best shows the scene at a time: the last one before it, or the next if that is nearer and the same.
 fn scene_at(past: &RecentFrames, time: Time) -> anyhow::Result<Keyframe> {
     let thumbnail = Thumbnail::of_frame(&past.newest.frame)?;
     let newest = Keyframe { frame: past.newest.clone(), thumbnail, change: 0.0, placement: Placement::default() };
     let frames = || past.keyframes.iter().chain([&newest]);
     let before = frames().rfind(|keyframe| keyframe.frame.time <= time);
-    // A later frame shows the same only if nothing changed until then.
-    let is_same = |after: &&Keyframe| {
-        let changed = past.coverage.still.gaps_in(&(time..after.frame.time));
-        before.is_none()
-            || changed.iter().all(|gap| gap.end == newest.frame.time && length(gap) < KEYFRAME_INTERVAL / 2)
+    // A later frame shows the same scene only if nothing changed in between. The short time just before the newest
+    // frame has not been compared yet, so that does not count as a change.
+    let is_unchanged_until = |later: &Keyframe| {
+        let not_still = past.coverage.still.gaps_in(&(time..later.frame.time));
+        not_still.iter().all(|gap| gap.end == newest.frame.time && length(gap) < KEYFRAME_INTERVAL / 2)
     };
-    let after = frames().find(|keyframe| keyframe.frame.time > time).filter(is_same);
-    Ok(before
-        .into_iter()
-        .chain(after)
-        .min_by_key(|keyframe| keyframe.frame.time.abs_diff(time))
-        .unwrap_or(&newest)
-        .clone())
+    let after = frames().find(|keyframe| keyframe.frame.time > time);
+    let best = match (before, after) {
+        (Some(before), Some(after)) => {
+            let is_nearer = after.frame.time.abs_diff(time) < before.frame.time.abs_diff(time);
+            if is_nearer && is_unchanged_until(after) { after } else { before }
+        }
+        _ => before.or(after).unwrap_or(&newest),
+    };
+    Ok(best.clone())
 }
 
+/// The start of the result: how far back the history reaches, when nothing changed, and when nothing was seen.
 fn describe_coverage(past: &RecentFrames, interval: &Range<Time>, context: &Context) -> Value {
     let now = context.clock.now();
-    let list = |mut intervals: Vec<Range<Time>>| {
-        intervals.retain(|one| length(one) >= KEYFRAME_INTERVAL);
-        intervals.sort_by_key(|one| std::cmp::Reverse(length(one)));
-        intervals.truncate(MAX_INTERVALS);
-        intervals.sort_by_key(|one| one.start);
-        let ago = |time| rounded(now.since(time).as_secs_f64(), 1);
-        intervals.into_iter().map(|one| [ago(one.start), ago(one.end)]).collect::<Vec<_>>()
-    };
-    let compared = past.coverage.seen.within(&(Time::from_nanos(i64::MIN)..now));
-    let kept = compared
-        .first()
-        .map(|first| first.start)
-        .into_iter()
-        .chain(past.keyframes.first().map(|first| first.frame.time));
-    let reach = context.past.start().unwrap_or_else(|| kept.fold(past.newest.time, Time::min));
+    let earliest = context.past.start().unwrap_or_else(|| history_start(past, now));
     let mut result = json!({
         "camera": past.newest.topic,
-        "history_reaches_s": seconds(now.since(reach)),
-        "unchanged_s_ago": list(past.coverage.still.within(interval)),
+        "history_reaches_s": seconds(now.since(earliest)),
+        "unchanged_s_ago": longest_in_seconds_ago(past.coverage.still.within(interval), now),
     });
-    let unseen = list(past.coverage.seen.gaps_in(interval));
+    let unseen = longest_in_seconds_ago(past.coverage.seen.gaps_in(interval), now);
     if !unseen.is_empty() {
         result["not_seen_s_ago"] = json!(unseen);
     }
-    if interval.start < reach && context.past.search_reaches_further() {
+    if interval.start < earliest && context.past.search_reaches_further() {
         result["earlier"] = json!("use find");
     }
     result
+}
+
+/// The earliest time at which the history has a frame, or has compared frames.
+fn history_start(past: &RecentFrames, now: Time) -> Time {
+    let mut earliest = past.newest.time;
+    if let Some(first_compared) = past.coverage.seen.within(&(Time::from_nanos(i64::MIN)..now)).first() {
+        earliest = earliest.min(first_compared.start);
+    }
+    if let Some(first_keyframe) = past.keyframes.first() {
+        earliest = earliest.min(first_keyframe.frame.time);
+    }
+    earliest
+}
+
+/// The longest intervals, oldest first, each as its start and its end in seconds ago.
+fn longest_in_seconds_ago(mut intervals: Vec<Range<Time>>, now: Time) -> Vec<[f64; 2]> {
+    intervals.retain(|interval| length(interval) >= KEYFRAME_INTERVAL);
+    intervals.sort_by_key(|interval| std::cmp::Reverse(length(interval)));
+    intervals.truncate(MAX_INTERVALS);
+    intervals.sort_by_key(|interval| interval.start);
+    let ago = |time| rounded(now.since(time).as_secs_f64(), 1);
+    intervals.into_iter().map(|interval| [ago(interval.start), ago(interval.end)]).collect()
 }
 
 fn length(interval: &Range<Time>) -> Duration {

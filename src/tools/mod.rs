@@ -1,13 +1,38 @@
-//! What a model can do besides look.
+//! The tools that a model can call, and the pictures that it is shown.
 //!
 //! A [`Tool`] gets its arguments and a [`Context`], through which it reads the sensors. The
 //! `ToolRunner` runs a model's calls, and turns whatever happens into a result. Each picture goes
 //! through the query's `QueryPictures`, which gives it an id and remembers the frame behind it, so
 //! that a later call can zoom into it or measure in it. The `PictureCache` keeps those pictures for
 //! follow-up questions.
+//!
+//! The built-in tools:
+//!
+//! - `camera`: `get_image` and `zoom`.
+//! - `look_back`: what changed in front of a camera lately.
+//! - `find`: searches the past by description, time and place.
+//! - `distance`: `measure_distance` and `point_at`.
+//! - `topics`: `list_topics` and `read_topic`.
+//! - `navigation`: `get_pose` and `get_map`.
+//! - `scan`: what the laser scanners see around the robot.
+//!
+//! Running them:
+//!
+//! - `runner`: runs a model's calls, each with a timeout.
+//! - `arguments`: repairs arguments whose meaning is clear.
+//! - `coordinates`: the units in which a model gives positions in a picture.
+//!
+//! Pictures:
+//!
+//! - `picture`: renders a frame into an image, and records where its pixels came from.
+//! - `caption`: writes the text that goes with an image.
+//! - `query_pictures`: makes and tracks the pictures of one query.
+//! - `picture_cache`: keeps them for follow-up questions.
+//! - `picture_ids`: hands out their ids.
 
 mod arguments;
 mod camera;
+mod caption;
 mod coordinates;
 mod distance;
 mod find;
@@ -52,7 +77,7 @@ pub trait Tool: Send + Sync + 'static {
     /// What it does, for the model. Keep it short: it is sent with every request.
     const DESCRIPTION: &'static str;
     /// Whether its result is an observation of the world as it is now, such as a sensor's reading.
-    /// Only an observation can ground an answer. A picture from a camera always is one.
+    /// Only an observation can ground an answer. A picture from a camera always counts as an observation.
     const OBSERVES: bool = false;
     /// Whether it changes nothing. An assistant may then call it without asking its user.
     const READ_ONLY: bool = false;
@@ -73,7 +98,7 @@ pub trait Tool: Send + Sync + 'static {
     ) -> impl Future<Output = anyhow::Result<Content>> + Send;
 }
 
-/// A tool, as a caller without a model is told of it.
+/// Describes a tool to a client that calls it directly, such as an assistant over MCP.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[allow(missing_docs, reason = "`Tool` describes them")]
 pub struct ToolDescription {
@@ -95,7 +120,7 @@ pub struct Context {
     pub cameras: Arc<Cameras>,
     /// The other sensors.
     pub robot: Arc<Robot>,
-    /// The clock by which their data ages.
+    /// The clock against which the age of sensor data is measured.
     pub clock: Arc<dyn Clock>,
     pub(crate) pictures: Arc<QueryPictures>,
     pub(crate) past: Arc<Past>,
@@ -121,10 +146,12 @@ pub(crate) fn add_built_in(runner: &mut ToolRunner) {
     runner.add(navigation::GetMap);
 }
 
+/// An age as it appears in a tool's result.
 fn seconds(age: Duration) -> Value {
     json!(rounded(age.as_secs_f64(), 2))
 }
 
+/// A point as it appears in a tool's result.
 fn metres(point: glam::DVec3) -> Value {
     json!({"x": rounded(point.x, 3), "y": rounded(point.y, 3), "z": rounded(point.z, 3)})
 }

@@ -1,4 +1,4 @@
-//! Tools that say where the robot is: in numbers, and on the map.
+//! The tools that say where the robot is: [`GetPose`] in numbers, and [`GetMap`] as a drawing of the map.
 
 use anyhow::ensure;
 use glam::{DAffine2, DAffine3};
@@ -15,6 +15,7 @@ use crate::sensors::placement::{facing_now, optical_frame};
 use crate::sensors::{Graph, Map, MessageKind, Pose, Reading, STALE_AFTER, Topic, Transforms};
 use crate::text::rounded;
 
+/// The `get_pose` tool.
 pub struct GetPose;
 
 #[derive(Deserialize, JsonSchema)]
@@ -63,7 +64,8 @@ impl Tool for GetPose {
             "roll_deg": degrees(roll),
             "age_s": age.map_or(json!("static"), seconds),
         });
-        // An optical frame's yaw is that of the picture's right edge, which a model would take for its view.
+        // An optical frame's x axis points to the right of the picture, so its yaw is not where the camera looks.
+        // A model would assume that it is, so we also give the direction of the z axis.
         if optical_frame(&frame, &context.robot.transforms).is_ok_and(|optical| optical == frame) {
             let look = pose.z_axis;
             result["looks_yaw_deg"] = degrees(look.truncate().to_angle()).into();
@@ -77,7 +79,8 @@ impl Tool for GetPose {
             result["stale"] = json!("TF has stopped: this is where it was then, not where it is now");
         }
         let content = Content::from(result.to_string()).with_doubt(&doubt);
-        // A static transform is how the robot was built, and would be there on a dead one.
+        // A static transform is not an observation: it says how the robot was built, and
+        // is there even if the robot is dead.
         Ok(if is_stale || age.is_none() { content.without_observation() } else { content })
     }
 }
@@ -88,6 +91,7 @@ pub struct TopicArguments {
     topic: Option<String>,
 }
 
+/// The `get_map` tool.
 pub struct GetMap;
 
 impl Tool for GetMap {
@@ -109,11 +113,14 @@ impl Tool for GetMap {
         let is_current = doubt.is_empty();
         let header = map.header.clone();
         let pose = context.robot.transforms.wait_for(|tf| robot_in(&header.frame_id, tf)).await;
-        // A robot that is drawn in the wrong place misleads more than none.
-        let pose = pose.map_err(|error| error.to_string()).and_then(|pose| {
-            doubt.add(&pose.doubt);
-            pose.trusted().copied().ok_or_else(|| pose.doubt.to_string())
-        });
+        // A doubtful pose is not drawn, as a robot in the wrong place misleads more than a map without one.
+        let pose = match pose {
+            Ok(pose) => {
+                doubt.add(&pose.doubt);
+                pose.trusted().copied().ok_or_else(|| pose.doubt.to_string())
+            }
+            Err(error) => Err(error.to_string()),
+        };
 
         let yaw = |pose: &DAffine3| pose.x_axis.truncate().to_angle();
         result["frame"] = json!(header.frame_id);
@@ -121,9 +128,9 @@ impl Tool for GetMap {
             Ok(pose) => json!({"position_m": metres(pose.translation), "yaw_deg": rounded(yaw(pose).to_degrees(), 1)}),
             Err(error) => json!(format!("unknown, and not drawn: {error}")),
         };
-        let flat = pose.ok().map(|pose| DAffine2::from_angle_translation(yaw(&pose), pose.translation.truncate()));
+        let pose_2d = pose.ok().map(|pose| DAffine2::from_angle_translation(yaw(&pose), pose.translation.truncate()));
         let is_costmap = graph.is_costmap(topic);
-        let (obstacles, pixels) = off_thread(move || map.analyse(flat, is_costmap)).await?;
+        let (obstacles, pixels) = off_thread(move || map.analyse(pose_2d, is_costmap)).await?;
         if let Some(obstacles) = obstacles {
             obstacles.describe(&mut result);
         }
@@ -131,12 +138,12 @@ impl Tool for GetMap {
         let drawing = context.pictures.show_drawing(pixels, header, about).await?;
         let content = Content::from(result.to_string()).with_image(drawing).with_doubt(&doubt);
         // A stored map without the robot in it says nothing about the present.
-        let is_stored_alone = flat.is_none() && result.get("latched").is_some();
+        let is_stored_alone = pose_2d.is_none() && result.get("latched").is_some();
         Ok(if is_current && !is_stored_alone { content } else { content.without_observation() })
     }
 }
 
-/// The grid as it is now, and the start of a result that says how old it is.
+/// Reads the current grid. With it comes the start of the tool's result, which says how old the grid is.
 async fn read_map(topic: &Topic, graph: &Graph, context: &Context) -> anyhow::Result<Observation<(Map, Value)>> {
     if !graph.is_changing_grid(topic) || context.robot.reads_maps_up_to_date() {
         let reading = context.robot.read_map(topic).await?;

@@ -1,4 +1,8 @@
-//! From a frame to the image that a model gets.
+//! Renders a frame into the image that a model gets.
+//!
+//! [`render_region`] crops, scales, turns and encodes a frame in a [`Style`], and may draw an [`Annotation`] on it. A
+//! [`Picture`] remembers the region and the [`Origin`] of such an image, so that a position in the image can be traced
+//! back to the frame.
 
 use std::sync::Arc;
 
@@ -14,10 +18,11 @@ use crate::sensors::placement::Placement;
 use crate::sensors::range::is_real_range;
 use crate::sensors::{CameraFrame, Cameras, HoldsPixels, PixelBuffer, RobotPose, SensorInput, Transforms};
 
+/// A small crop is enlarged by a whole factor, up to this longest side.
 const ENLARGED_SIDE: u32 = 512;
 const MAX_ENLARGEMENT: u32 = 16;
 
-/// `image.format` and `image.max_side`.
+/// How images are encoded for the model: the parameters `image.format` and `image.max_side`.
 #[derive(Debug, Clone, Copy)]
 pub struct Style {
     /// The file format.
@@ -29,43 +34,53 @@ pub struct Style {
 /// Where a picture's pixels came from.
 #[derive(Debug, Clone)]
 pub enum Origin {
-    /// A camera's frame, with the nearest depth and what TF said of it when it was first shown.
+    /// A camera's frame, with the depth frame that is nearest in time, and the camera's pose from TF.
     Camera { colour: CameraFrame, depth: Option<CameraFrame>, placement: Box<Placement> },
     /// A camera's frame as the memory stored it.
     Memory { colour: CameraFrame, about: AboutPicture, pose: Option<RobotPose> },
-    /// A photo or a drawing, with the words that describe it. Only a photo depends on light.
+    /// A photo or a drawing, with the words that describe it. Only a photo is checked for bad light.
     File { frame: Arc<Frame>, about: String, is_photo: bool },
 }
 
-/// A camera's frame, kept with its depth and its place for a question that may come later.
+/// A camera's frame, kept with its depth and the camera's pose for a question that may come later.
 #[derive(Debug, Clone)]
 pub struct HeldFrame(pub(super) Origin);
 
-/// A picture that a model has seen: a region of a frame, turned upright, at its full resolution.
+/// A picture that was made for a model.
+/// It keeps the frame at full resolution, so that tools can zoom and measure in it.
 #[derive(Debug, Clone)]
 pub struct Picture {
+    /// The name by which the model refers to it, such as `img7`.
     pub id: String,
+    /// The frame that it was made from.
     pub origin: Origin,
+    /// The part of the upright frame that it shows.
     pub region: Region,
+    /// The size of the whole upright frame.
     pub full_size: (u32, u32),
     /// Its size as the model got it.
     pub shown_size: (u32, u32),
+    /// What is marked in it, for its evidence.
     pub mark: Option<Mark>,
-    /// The description by which `find` came upon it.
+    /// The description that was searched for, if `find` returned this picture.
     pub searched_for: Option<String>,
+    /// Any reasons to distrust it.
     pub doubt: Doubt,
 }
 
 /// What is drawn on a picture. Positions are in the pixels of the whole upright frame.
 #[derive(Debug, Clone)]
 pub struct Annotation {
+    /// The centre of the ring.
     pub spot: DVec2,
-    /// The top left and the bottom right of a box, which is drawn in the place of a ring on the spot.
+    /// The top left and the bottom right of a box, which is drawn instead of the ring.
     pub corners: Option<[DVec2; 2]>,
+    /// The mark for the picture's evidence. Its label is drawn too.
     pub mark: Option<Mark>,
 }
 
 impl Annotation {
+    /// A ring without a label.
     pub fn ring(spot: DVec2) -> Self {
         Self { spot, corners: None, mark: None }
     }
@@ -90,6 +105,7 @@ impl Annotation {
 }
 
 impl HeldFrame {
+    /// Holds a frame, with the depth and the pose that are known for it now.
     pub(crate) fn new(frame: CameraFrame, sensors: &SensorInput) -> Self {
         let placement = Box::new(Placement::of(&frame, &sensors.robot.transforms));
         Self(Origin::of_camera(frame, placement, &sensors.cameras))
@@ -97,18 +113,20 @@ impl HeldFrame {
 }
 
 impl Origin {
+    /// The origin of a camera's frame. It also asks the cameras to keep the matching depth, for later measurements.
     pub fn of_camera(colour: CameraFrame, placement: Box<Placement>, cameras: &Cameras) -> Self {
         cameras.keep_depth_for(&colour);
         Self::Camera { depth: cameras.depth_for(&colour).and_then(|(_, depth)| depth), colour, placement }
     }
 
-    /// Asks TF for a camera's place.
-    pub async fn place(&mut self, tf: &Transforms) {
+    /// Updates a camera's pose from TF, and waits briefly for transforms that are still on their way.
+    pub async fn update_placement(&mut self, tf: &Transforms) {
         if let Self::Camera { colour, placement, .. } = self {
             **placement = std::mem::take(placement).caught_up(colour, tf).await;
         }
     }
 
+    /// The frame with the pixels.
     pub fn frame(&self) -> &Arc<Frame> {
         match self {
             Self::Camera { colour, .. } | Self::Memory { colour, .. } => &colour.frame,
@@ -116,6 +134,7 @@ impl Origin {
         }
     }
 
+    /// The frame with its topic and time, if it came from a camera.
     pub fn camera_frame(&self) -> Option<&CameraFrame> {
         match self {
             Self::Camera { colour, .. } | Self::Memory { colour, .. } => Some(colour),
@@ -123,6 +142,7 @@ impl Origin {
         }
     }
 
+    /// Which way the camera faced, in words.
     pub fn facing(&self) -> Option<String> {
         match self {
             Self::Camera { placement, .. } => placement.facing(),
@@ -131,6 +151,7 @@ impl Origin {
         }
     }
 
+    /// Where the robot stood.
     pub fn pose(&self) -> Option<RobotPose> {
         match self {
             Self::Camera { placement, .. } => placement.robot_pose(),
@@ -139,7 +160,7 @@ impl Origin {
         }
     }
 
-    /// The doubt about it that is known without its pixels.
+    /// The reasons to distrust the frame that are known without looking at its pixels.
     pub fn doubt(&self) -> Doubt {
         match self {
             Self::Camera { colour, placement, .. } => placement.doubt().and(&colour.doubt),
@@ -148,8 +169,9 @@ impl Origin {
         }
     }
 
-    /// What to call it in a doubt about its light, unless its colours are not the scene's.
-    pub fn lit_subject(&self) -> Option<String> {
+    /// What to call the frame's source in a warning about its pixels, such as "camera /front". `None` if the pixels are
+    /// not to be checked, as in a drawing or a stored false-colour picture.
+    pub fn name_in_warnings(&self) -> Option<String> {
         match self {
             Self::Memory { about, .. } if about.legend.is_some() => None,
             Self::Camera { colour, .. } | Self::Memory { colour, .. } => Some(format!("camera {}", colour.topic)),
@@ -188,13 +210,14 @@ impl Picture {
 
 /// Makes an image of a whole frame, captioned with what its colours mean if they are not the scene's.
 pub fn render(frame: &Frame, style: Style) -> Result<Image, FrameError> {
-    let Rendering { image, legend, .. } =
-        render_region(frame, Region::whole(frame.turn.size(frame.check()?)), None, style)?;
+    let upright_size = frame.turn.size(frame.check()?);
+    let Rendering { image, legend, .. } = render_region(frame, Region::whole(upright_size), None, style)?;
     Ok(image.with_caption(legend.map(|legend| legend.to_string()).unwrap_or_default()))
 }
 
-/// An image, with the frame that it was made from.
+/// An image, with the decoded pixels of the whole frame that it was made from.
 pub struct Rendering {
+    /// The image, without a caption.
     pub image: Image,
     /// What its colours mean, if they are not the scene's.
     pub legend: Option<Legend>,
@@ -202,7 +225,8 @@ pub struct Rendering {
 }
 
 impl Rendering {
-    /// The doubt about the pixels of its `frame`. All of that is judged, as a zoom into a shadow is no fault of the camera.
+    /// Checks the pixels for bad light and implausible depth. `subject` is from [`Origin::name_in_warnings`].
+    /// The whole frame is judged and not the crop, as a zoom into a shadow does not mean that the camera is at fault.
     pub fn check(&self, frame: &Frame, subject: Option<&str>) -> Doubt {
         let subject = match (subject, self.legend) {
             (Some(subject), None) => subject,
@@ -214,9 +238,11 @@ impl Rendering {
             }
             _ => return Doubt::default(),
         };
-        check_light(subject, &self.full).and(&Check::Layout.doubt_if(frame.is_depth(), || {
+        let light = check_light(subject, &self.full);
+        let layout = Check::Layout.doubt_if(frame.is_depth(), || {
             format!("the picture of {subject} is depth that was squeezed into 8 bits, and shows neither distances nor the scene")
-        }))
+        });
+        light.and(&layout)
     }
 }
 
@@ -227,10 +253,11 @@ pub fn render_region(
     annotation: Option<&Annotation>,
     style: Style,
 ) -> Result<Rendering, FrameError> {
-    // Decoded even to pass it through, as only that shows whether a JPEG is whole.
+    // Even a JPEG that is passed on unchanged is decoded, as only decoding shows whether it is intact.
     let (full, legend) = frame.decode()?.into_picture();
-    // It is turned last, when it is smallest.
-    let mut pixels = frame.turn.apply(&full.crop(frame.turn.region_in_frame(region, full.size())).fit(style.max_side));
+    // The picture is turned upright after cropping and scaling, when it has the fewest pixels.
+    let region_in_frame = frame.turn.region_in_frame(region, full.size());
+    let mut pixels = frame.turn.apply(&full.crop(region_in_frame).fit(style.max_side));
     if region != Region::whole(frame.turn.size(full.size())) {
         pixels = enlarged(pixels, style.max_side);
     }
@@ -245,7 +272,8 @@ pub fn render_region(
     Ok(Rendering { image: Image::encode(&pixels, style.format), legend, full })
 }
 
-/// A model spends its tokens by the pixel, so it makes little of a small cut, however sharp.
+/// Enlarges a small crop.
+/// A model gets tokens in proportion to the pixels, so it reads a small image badly, however sharp.
 fn enlarged(pixels: Pixels, max_side: u32) -> Pixels {
     let side = if max_side == 0 { ENLARGED_SIDE } else { ENLARGED_SIDE.min(max_side) };
     let factor = (side / pixels.longest_side()).clamp(1, MAX_ENLARGEMENT);

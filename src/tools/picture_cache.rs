@@ -21,10 +21,12 @@ struct KeptPicture {
 }
 
 impl PictureCache {
+    /// An empty cache, whose pictures count towards `budget`.
     pub fn new(budget: &PictureBudget, ids: PictureIds) -> Self {
         Self { ids, kept: Mutex::new(budget.shelf()) }
     }
 
+    /// An id that no other picture has.
     pub(super) fn next_id(&self) -> String {
         self.ids.next()
     }
@@ -36,8 +38,8 @@ impl PictureCache {
         own.map(|(_, kept)| kept.picture.clone()).collect()
     }
 
-    /// Takes the pictures of a query that has ended. They are all kept until another query has had some, even if they
-    /// do not fit the budget.
+    /// Keeps the pictures of a query that has ended. Even if they do not fit the budget, all of them stay until the
+    /// next query with pictures ends.
     pub(super) fn keep(&self, conversation: &str, pictures: Vec<Arc<Picture>>) {
         if pictures.is_empty() {
             return;

@@ -1,12 +1,16 @@
-//! Answers that a program can branch on.
+//! Checks a model's answer against a query's JSON Schema, so that a program can branch on it.
 //!
-//! A reply under a schema ends in one of three ways: a value that matches, `cannot_tell` with the model's reason,
-//! or `schema_mismatch` with the value that does not match. Only the form of a reply is ever corrected. `reply`
-//! does so where the meaning is plain. Elsewhere the model is asked once, and `restatement` checks what comes back.
+//! An [`AnswerSchema`] reads a reply with one of three outcomes: a value that matches, `cannot_tell` with the model's
+//! reason, or `schema_mismatch` with the value that does not match. Only the format of a reply is ever corrected, never
+//! its value. If we cannot correct the format ourselves, the model is asked once to restate its answer.
+//!
+//! - `reply`: parses a reply, recognises "cannot tell", and corrects the format where the meaning is clear.
+//! - `restatement`: checks that a restated answer still says what the first one did.
+//! - `work_limit`: limits the time and stack that validation may take.
 
-mod budget;
 mod reply;
 mod restatement;
+mod work_limit;
 
 use std::sync::Arc;
 
@@ -16,38 +20,39 @@ use serde_json::Value;
 
 use crate::events::{ErrorCode, Failure};
 use crate::llm::CANNOT_TELL;
-use budget::{Metered, MeteredJson, with_large_stack, within_budget};
-use reply::{Outline, Written};
+use reply::{ParsedReply, SchemaOutline};
+use work_limit::{Metered, MeteredJson, with_large_stack, within_budget};
 
 /// Bounds the work of one `pattern` with look-arounds or back-references.
 const MAX_BACKTRACKS: usize = 10_000;
 /// Bounds the memory of one `pattern`.
 const MAX_PATTERN_BYTES: usize = 1 << 20;
 /// How many characters of a reply an error quotes. The journal has all of it.
-const QUOTED: usize = 1000;
+const MAX_QUOTED_CHARS: usize = 1000;
 
-/// A query's `schema`.
+/// A query's `schema`, compiled. It is cheap to clone.
 #[derive(Clone)]
-pub struct AnswerSchema(Arc<Compiled>);
+pub struct AnswerSchema(Arc<CompiledSchema>);
 
-struct Compiled {
+struct CompiledSchema {
     source: Value,
-    outline: Outline,
+    outline: SchemaOutline,
     validator: Validator<MeteredJson>,
 }
 
-/// What keeps a reply from being the answer.
+/// Why a reply cannot be accepted as the answer.
 enum Flaw {
     /// The model cannot tell, for this reason.
-    Excuse(String),
-    /// It may hold the answer, but not in the schema's form.
-    Form(String),
-    /// Its value is one that the schema rules out.
+    CannotTell(String),
+    /// The reply may hold the answer, but not in the schema's format. Restating it can help.
+    Format(String),
+    /// The reply has a value that the schema rules out. Restating it cannot help.
     Value(String),
 }
 
 impl AnswerSchema {
-    /// References to other documents are refused, as the node opens nothing that a query names.
+    /// Compiles a schema.
+    /// References to other documents are refused, as a query must not make the node open a file or URL.
     pub async fn compile(source: Value) -> Result<Self, Failure> {
         with_large_stack(move || {
             let patterns = PatternOptions::fancy_regex().backtrack_limit(MAX_BACKTRACKS).size_limit(MAX_PATTERN_BYTES);
@@ -56,17 +61,18 @@ impl AnswerSchema {
                 let cause = format!("the schema is not valid JSON Schema: {:.300}", error.to_string());
                 Failure::new(ErrorCode::BadQuery, cause)
             })?;
-            Ok(Self(Arc::new(Compiled { outline: Outline::of(&source), source, validator })))
+            Ok(Self(Arc::new(CompiledSchema { outline: SchemaOutline::of(&source), source, validator })))
         })
         .await
     }
 
-    /// Goes after the question. Not every server enforces a schema, and those that do rarely show it to the model.
+    /// The text that follows the question and shows the schema.
+    /// Not every server enforces a schema, and those that do rarely show it to the model.
     pub fn instruction(&self) -> String {
         format!("\nAnswer with JSON alone, matching this schema: {}", self.0.source)
     }
 
-    /// Tells the model how to say that it cannot tell, and not to bend a value to the schema.
+    /// Tells the model how to say that it cannot tell, and not to change a value to fit the schema.
     pub fn cannot_tell_instruction() -> String {
         format!(
             "A program acts on your answer, so never guess. If the pictures and tools do not show the answer, reply \
@@ -75,8 +81,8 @@ impl AnswerSchema {
         )
     }
 
-    /// Asks for the same answer in the schema's form. It does not say what was wrong, as a small model takes
-    /// "line 1 column 1" for the number that it is to give.
+    /// Asks the model for the same answer in the schema's format. The request does not quote the validation error, as
+    /// a small model mistakes the numbers in "line 1 column 1" for the answer.
     pub fn request_to_restate(&self) -> String {
         format!(
             "Now give that same answer as JSON alone, adding nothing and changing no value. If it was no answer, reply \
@@ -88,10 +94,10 @@ impl AnswerSchema {
     /// Reads the model's first answer. It returns `None` if the model must be asked to restate it.
     pub async fn read(&self, reply: &str) -> Result<Option<Value>, Failure> {
         let (schema, reply) = (self.0.clone(), reply.to_owned());
-        with_large_stack(move || match schema.read(&Written::new(&reply))? {
+        with_large_stack(move || match schema.read(&ParsedReply::new(&reply))? {
             Ok(value) => Ok(Some(value)),
-            Err(Flaw::Form(_)) => Ok(None),
-            Err(Flaw::Excuse(reason)) => Err(cannot_tell(&reason)),
+            Err(Flaw::Format(_)) => Ok(None),
+            Err(Flaw::CannotTell(reason)) => Err(cannot_tell(&reason)),
             Err(Flaw::Value(flaw)) => Err(mismatch(&flaw, &reply)),
         })
         .await
@@ -99,46 +105,63 @@ impl AnswerSchema {
 
     /// Reads the model's restatement of its `first` answer to a question.
     pub async fn read_restated(&self, reply: &str, first: &str, question: &str) -> Result<Value, Failure> {
-        let (schema, [reply, first, question]) = (self.0.clone(), [reply, first, question].map(str::to_owned));
-        with_large_stack(move || match (schema.read(&Written::new(&reply))?, Written::new(&first)) {
-            (Ok(value), written) if restatement::is_faithful(&value, &written, &question) => Ok(value),
-            (Ok(_), Written::Json(_)) => Err(mismatch("it gave another value when asked to mend the form", &first)),
-            (Ok(_), Written::Words(_)) => {
-                Err(Failure::new(ErrorCode::CannotTell, format!("the model gave no plain answer: {first:.QUOTED$}")))
+        let schema = self.0.clone();
+        let [reply, first, question] = [reply, first, question].map(str::to_owned);
+        with_large_stack(move || {
+            let value = match schema.read(&ParsedReply::new(&reply))? {
+                Ok(value) => value,
+                Err(Flaw::CannotTell(reason)) => return Err(cannot_tell(&reason)),
+                Err(Flaw::Format(flaw) | Flaw::Value(flaw)) => return Err(mismatch(&flaw, &first)),
+            };
+            let first_reply = ParsedReply::new(&first);
+            if restatement::is_faithful(&value, &first_reply, &question) {
+                return Ok(value);
             }
-            (Err(Flaw::Excuse(reason)), _) => Err(cannot_tell(&reason)),
-            (Err(Flaw::Form(flaw) | Flaw::Value(flaw)), _) => Err(mismatch(&flaw, &first)),
+            Err(match first_reply {
+                ParsedReply::Json(_) => mismatch("it changed its answer when asked to correct the format", &first),
+                ParsedReply::Words(_) => Failure::new(
+                    ErrorCode::CannotTell,
+                    format!("the model gave no plain answer: {first:.MAX_QUOTED_CHARS$}"),
+                ),
+            })
         })
         .await
     }
 }
 
-impl Compiled {
-    /// The reply's value, or its flaw. It fails if checking takes too much work.
-    fn read(&self, written: &Written) -> Result<Result<Value, Flaw>, Failure> {
-        if let Some(reason) = written.excuse(&self.outline) {
-            return Ok(Err(Flaw::Excuse(reason)));
+impl CompiledSchema {
+    /// Returns the reply's value, or its flaw. The outer error means that validation passed the work limit.
+    fn read(&self, reply: &ParsedReply) -> Result<Result<Value, Flaw>, Failure> {
+        if let Some(reason) = reply.excuse(&self.outline) {
+            return Ok(Err(Flaw::CannotTell(reason)));
         }
-        let forms = written.forms(&self.outline);
-        let valid = within_budget(|| forms.iter().find(|form| self.validator.is_valid(Metered(form))));
-        let too_hard = "the answer cannot be checked against the schema within the limit on work; simplify the schema";
-        if let Some(value) = valid.ok_or_else(|| Failure::new(ErrorCode::SchemaMismatch, too_hard))? {
+        let candidates = reply.candidates(&self.outline);
+        let valid = within_budget(|| candidates.iter().find(|candidate| self.validator.is_valid(Metered(candidate))));
+        let too_much_work =
+            "the answer cannot be checked against the schema within the limit on work; simplify the schema";
+        let valid = valid.ok_or_else(|| Failure::new(ErrorCode::SchemaMismatch, too_much_work))?;
+        if let Some(value) = valid {
             return Ok(Ok(value.clone()));
         }
-        if forms.first().is_some_and(Value::is_null) {
-            return Ok(Err(Flaw::Excuse("it answered null".into())));
+        if candidates.first().is_some_and(Value::is_null) {
+            return Ok(Err(Flaw::CannotTell("it answered null".into())));
         }
-        // Saying what is wrong can take far more work than finding that something is. The library then
-        // collects the errors of every branch of every `anyOf`.
-        let Some(mut flaws) = within_budget(|| forms.iter().filter_map(|form| self.flaw(form)).collect::<Vec<_>>())
-        else {
+        // Explaining a mismatch can take far more work than detecting it, as the library then collects the errors of
+        // every branch of every `anyOf`.
+        let flaws =
+            within_budget(|| candidates.iter().filter_map(|candidate| self.flaw(candidate)).collect::<Vec<_>>());
+        let Some(mut flaws) = flaws else {
             return Ok(Err(Flaw::Value("it matches none of the schema's alternatives".into())));
         };
-        // If the value is at fault in any of its forms, another form cannot help.
-        let telling = flaws.iter().position(|flaw| matches!(flaw, Flaw::Value(_))).unwrap_or(0);
-        Ok(Err(if flaws.is_empty() { Flaw::Form("it is not JSON".into()) } else { flaws.swap_remove(telling) }))
+        if flaws.is_empty() {
+            return Ok(Err(Flaw::Format("it is not JSON".into())));
+        }
+        // A wrong value in any candidate takes precedence, as restating the reply in another format cannot fix it.
+        let decisive = flaws.iter().position(|flaw| matches!(flaw, Flaw::Value(_))).unwrap_or(0);
+        Ok(Err(flaws.swap_remove(decisive)))
     }
 
+    /// Why a value does not match the schema, or `None` if it does.
     fn flaw(&self, json: &Value) -> Option<Flaw> {
         let error = self.validator.validate(Metered(json)).err()?;
         let mut text = format!("{:.300}", error.to_string());
@@ -147,16 +170,16 @@ impl Compiled {
         }
         let has_other_shape = matches!(error.kind(), ValidationErrorKind::Type { .. })
             || json.pointer(error.instance_path().as_str()).is_some_and(Value::is_object);
-        Some(if has_other_shape { Flaw::Form(text) } else { Flaw::Value(text) })
+        Some(if has_other_shape { Flaw::Format(text) } else { Flaw::Value(text) })
     }
 }
 
 fn cannot_tell(reason: &str) -> Failure {
-    Failure::new(ErrorCode::CannotTell, format!("the model cannot tell: {reason:.QUOTED$}"))
+    Failure::new(ErrorCode::CannotTell, format!("the model cannot tell: {reason:.MAX_QUOTED_CHARS$}"))
 }
 
 fn mismatch(flaw: &str, reply: &str) -> Failure {
-    let cause = format!("the model's answer does not match the schema ({flaw}); it said: {reply:.QUOTED$}");
+    let cause = format!("the model's answer does not match the schema ({flaw}); it said: {reply:.MAX_QUOTED_CHARS$}");
     Failure::new(ErrorCode::SchemaMismatch, cause)
 }
 

@@ -1,41 +1,42 @@
-//! Checks that a model which was asked to put its answer into the schema's form has changed nothing else.
+//! Checks that a model which was asked to put its answer into the schema's format has changed nothing else.
 //!
-//! A model that is asked again tends to oblige, even if it had no answer. So each value of the second reply
+//! A model that is asked again tends to give a value, even if it had no answer. So each value of the second reply
 //! must be found in the first, and no number of the first may be dropped.
 
 use serde_json::Value;
 
-use super::reply::{Written, leaves, scalar_for};
+use super::reply::{ParsedReply, leaves, scalar_for};
 use crate::llm::CANNOT_TELL;
 use crate::statement::Statement;
 
 /// Whether `restated` says what `first` said, in answer to the question.
-pub fn is_faithful(restated: &Value, first: &Written, question: &str) -> bool {
+pub fn is_faithful(restated: &Value, first: &ParsedReply, question: &str) -> bool {
     match first {
-        Written::Json(json) => has_same_values(restated, json),
-        Written::Words(text) => match json_within(text) {
+        ParsedReply::Json(json) => has_same_values(restated, json),
+        ParsedReply::Words(text) => match json_within(text) {
             Some(json) => has_same_values(restated, &json),
             None => is_said_in(restated, &Statement::new(text), question),
         },
     }
 }
 
-/// Fields may be renamed, and remarks dropped. A field that keeps its name keeps its value.
+/// Compares two JSON answers. Fields may be renamed, and strings dropped. A field that keeps its name must keep its
+/// value, and all values other than strings must stay in the same order.
 fn has_same_values(restated: &Value, first: &Value) -> bool {
-    let (restated, first) = (plain_leaves(restated), plain_leaves(first));
-    let is_kept = |leaf: &(Option<&str>, Value)| {
-        let has_name = first.iter().any(|(name, _)| *name == leaf.0);
-        first.iter().any(|(name, value)| *value == leaf.1 && (*name == leaf.0 || !has_name))
+    let (restated, first) = (normalised_leaves(restated), normalised_leaves(first));
+    let is_in_first = |(new_name, new_value): &(Option<&str>, Value)| {
+        let is_renamed = !first.iter().any(|(name, _)| name == new_name);
+        first.iter().any(|(name, value)| value == new_value && (name == new_name || is_renamed))
     };
-    let facts = |leaves: &[(Option<&str>, Value)]| -> Vec<Value> {
+    let non_strings = |leaves: &[(Option<&str>, Value)]| -> Vec<Value> {
         leaves.iter().map(|(_, value)| value.clone()).filter(|value| !value.is_string()).collect()
     };
-    restated.iter().all(is_kept) && facts(&restated) == facts(&first)
+    restated.iter().all(is_in_first) && non_strings(&restated) == non_strings(&first)
 }
 
 /// The leaves of a value, in a form in which `"3"`, `3` and `3.0` are equal, and so are `"Red"` and `"red"`.
-fn plain_leaves(value: &Value) -> Vec<(Option<&str>, Value)> {
-    let plain = |leaf: &Value| {
+fn normalised_leaves(value: &Value) -> Vec<(Option<&str>, Value)> {
+    let normalise = |leaf: &Value| {
         let leaf = match leaf.as_str() {
             Some(text) => scalar_for(text).unwrap_or_else(|| text.to_lowercase().into()),
             None => leaf.clone(),
@@ -43,11 +44,12 @@ fn plain_leaves(value: &Value) -> Vec<(Option<&str>, Value)> {
         leaf.as_f64().map_or(leaf, Value::from)
     };
     let answers = leaves(value).into_iter().filter(|(name, _)| *name != Some(CANNOT_TELL));
-    answers.map(|(name, leaf)| (name, plain(leaf))).collect()
+    answers.map(|(name, leaf)| (name, normalise(leaf))).collect()
 }
 
+/// Whether every value of a JSON answer is stated in the `words` of the first reply, and no number has been dropped.
 fn is_said_in(restated: &Value, words: &Statement, question: &str) -> bool {
-    // What follows the question mark, such as "Be brief", is no part of what an answer would affirm.
+    // What follows the question mark, such as "Be brief", is not part of the claim that a yes would affirm.
     let claim = Statement::new(question.split_inclusive('?').next().unwrap_or(question));
     let question = Statement::new(question);
     let leaves = leaves(restated);
@@ -55,13 +57,16 @@ fn is_said_in(restated: &Value, words: &Statement, question: &str) -> bool {
     let numbers = words.numbers();
     let is_said = |&(name, leaf): &(Option<&str>, &Value)| match leaf {
         Value::Bool(verdict) => {
-            let of_field = name.and_then(|name| words.affirms(&Statement::new(name), &question));
-            let of_question = || words.verdict().or_else(|| words.affirms(&claim, &question));
-            of_field.or_else(|| of_question().filter(|_| has_one_boolean)) == Some(*verdict)
+            let mut said = name.and_then(|name| words.affirms(&Statement::new(name), &question));
+            // A yes or no to the whole question can stand for a field only if there is no other boolean.
+            if said.is_none() && has_one_boolean {
+                said = words.verdict().or_else(|| words.affirms(&claim, &question));
+            }
+            said == Some(*verdict)
         }
         Value::Number(number) => number.as_f64().is_some_and(|number| numbers.contains(&number)),
         Value::String(text) => words.names(&Statement::new(text)),
-        // Null and an empty list say that there is none.
+        // Null and an empty list mean "there is none", so the words must say zero or no.
         _ => numbers == [0.0] || words.verdict() == Some(false),
     };
     let kept: Vec<_> = leaves.iter().filter_map(|(_, leaf)| leaf.as_f64()).collect();
@@ -76,6 +81,11 @@ fn is_said_in(restated: &Value, words: &Statement, question: &str) -> bool {
 fn json_within(text: &str) -> Option<Value> {
     let text = text.trim_end_matches(|c: char| c.is_whitespace() || c == '`');
     let on_last_lines = text.match_indices('\n').find_map(|(at, _)| serde_json::from_str(&text[at..]).ok());
-    on_last_lines
-        .or_else(|| serde_json::Deserializer::from_str(&text[text.find(['{', '['])?..]).into_iter().next()?.ok())
+    if on_last_lines.is_some() {
+        return on_last_lines;
+    }
+    let start = text.find(['{', '['])?;
+    // Unlike `from_str`, a stream of values allows more text after the first.
+    let mut values = serde_json::Deserializer::from_str(&text[start..]).into_iter();
+    values.next()?.ok()
 }

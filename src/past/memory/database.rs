@@ -1,4 +1,4 @@
-//! Reads and writes the memory's SQLite file.
+//! [`MemoryDatabase`] reads and writes the memory's SQLite file.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -54,7 +54,7 @@ impl MemoryDatabase {
         records.collect()
     }
 
-    /// Adds a record, in the place of another if one is named, and returns its id.
+    /// Adds a record and returns its id. If it replaces another, that one is deleted and passes on its embedding.
     pub fn add(
         &mut self,
         record: &KeyframeRecord,
@@ -88,13 +88,15 @@ impl MemoryDatabase {
         Ok(id)
     }
 
+    /// A record's picture, or `None` if the record has been evicted.
     pub fn picture(&self, id: i64) -> Result<Option<StoredPicture>, StorageError> {
         let select = "SELECT about, jpeg FROM pictures WHERE keyframe = ?";
         let row: Option<(String, Vec<u8>)> = self.0.query_row(select, [id], |row| row.try_into()).optional()?;
-        row.map(|(about, jpeg)| Ok(StoredPicture { about: serde_json::from_str(&about)?, jpeg: jpeg.into() }))
-            .transpose()
+        let Some((about, jpeg)) = row else { return Ok(None) };
+        Ok(Some(StoredPicture { about: serde_json::from_str(&about)?, jpeg: jpeg.into() }))
     }
 
+    /// A record's thumbnail, or `None` if it is missing or cannot be read.
     pub fn thumbnail(&self, id: i64) -> Option<Thumbnail> {
         let select = "SELECT thumbnail_width, thumbnail FROM pictures WHERE keyframe = ?";
         let (width, rgb): (u32, Vec<u8>) = self.0.query_row(select, [id], |row| row.try_into()).ok()?;
@@ -103,7 +105,7 @@ impl MemoryDatabase {
         is_whole.then(|| Pixels::new(width, height, Bytes::from(rgb)).into())
     }
 
-    /// It does nothing if the record has been evicted meanwhile.
+    /// Stores a record's embedding. It does nothing if the record has been evicted meanwhile.
     pub fn set_embedding(&self, id: i64, model: &str, embedding: &Embedding) -> Result<(), StorageError> {
         let insert = "INSERT OR REPLACE INTO embeddings SELECT id, ?, 0, ? FROM keyframes WHERE id = ?";
         self.0.execute(insert, params![model, embedding.to_bytes(), id])?;

@@ -1,11 +1,15 @@
 //! Keyframes that outlast the history, each with its time, camera and pose.
 //!
-//! A [`Memory`] keeps their pictures in a `MemoryDatabase`, and their [`KeyframeRecord`]s in RAM too, so that a
-//! search reads no file. A robot's memory and a bag's index are both one of these. Its times are
-//! dates, as a [`Clock`](crate::clock::Clock)'s own do not outlive a restart.
+//! A [`Memory`] stores them in SQLite. It also keeps their [`KeyframeRecord`]s in RAM, so that a search reads no file;
+//! only a [`StoredPicture`] is read on demand. A robot's memory and a bag's index are each a `Memory`. All times here
+//! are dates, as the readings of a [`Clock`](crate::clock::Clock) mean nothing after a restart.
+//!
+//! - `database`: the SQL.
+//! - `duplicates`: finds the earlier keyframe that a new one can replace.
+//! - `embedding`: the vector by which a description finds a picture.
 
-mod copies;
 mod database;
+mod duplicates;
 mod embedding;
 
 use std::collections::BTreeMap;
@@ -32,58 +36,73 @@ pub const FILE_NAME: &str = "memory.sqlite";
 /// At a keyframe a second, this keeps eight hours of a camera under 2 GB.
 const MAX_PICTURE_BYTES: usize = 54_000;
 const JPEG_QUALITY: u8 = 65;
-/// Past this many, the earlier times of a record are thinned.
+/// The most [earlier times](KeyframeRecord::earlier) that a record keeps.
 const MAX_EARLIER: usize = 64;
 
+/// Where a [`Memory`] is, and what it keeps.
 #[derive(Debug, Clone)]
 pub struct MemorySettings {
-    /// Without it, nothing goes to disk.
+    /// The file. Without one, the database is in RAM.
     pub path: Option<PathBuf>,
+    /// Past this size, the oldest records are evicted.
     pub max_bytes: usize,
+    /// Records that are older than this are evicted too.
     pub max_age: Option<Duration>,
     /// The longest side of a stored picture.
     pub max_side: u32,
     /// Whether a keyframe replaces an earlier one that looked the same.
-    pub drops_copies: bool,
-    /// The model whose embeddings count.
+    pub replaces_duplicates: bool,
+    /// The name of the image-text model. Stored embeddings of any other model are ignored.
     pub model: Option<String>,
 }
 
 /// All that a search knows of a keyframe.
 #[derive(Debug, Clone)]
 pub struct KeyframeRecord {
+    /// A later record has a higher id. It is zero until the record is stored.
     pub id: i64,
+    /// The camera's topic.
     pub camera: Arc<str>,
+    /// The date at which the frame was taken.
     pub time: Time,
+    /// Where the robot stood.
     pub pose: Option<RobotPose>,
-    /// The pose of the first keyframe that looked the same.
+    /// The pose of the first keyframe that looked the same. New keyframes are compared with this pose.
     pub first_pose: Option<RobotPose>,
-    /// The earlier times at which the camera saw the same from there, oldest first.
+    /// The times of the duplicates that this keyframe has replaced, oldest first.
     pub earlier: Vec<Time>,
+    /// `None` until the keyframe has been indexed.
     pub embedding: Option<Embedding>,
-    /// Whether that is of the picture which this one replaced. It serves until there is time to index this one.
+    /// Whether the embedding was taken over from the duplicate that this keyframe replaced. It is used until there is
+    /// time to index this keyframe.
     pub is_embedding_inherited: bool,
 }
 
+/// A keyframe's picture, upright and scaled down.
 pub struct StoredPicture {
     pub about: AboutPicture,
     pub jpeg: Bytes,
 }
 
+/// What is stored with a picture for its caption and its evidence.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct AboutPicture {
+    /// The stamp in the frame's header.
     pub stamp_ns: i64,
+    /// The TF frame in that header.
     pub frame_id: String,
+    /// Which way the camera faced, in words.
     pub facing: Option<String>,
     /// What its colours mean, if they are not the scene's.
     pub legend: Option<String>,
-    /// The doubt that there was about the frame.
+    /// Any reasons to distrust the frame that were known when it was stored.
     #[serde(default, skip_serializing_if = "Doubt::is_empty")]
     pub doubt: Doubt,
 }
 
-/// Its methods block.
+/// A store of keyframes. Its methods block.
 pub struct Memory {
+    /// What it was opened with.
     pub settings: MemorySettings,
     database: Mutex<MemoryDatabase>,
     /// By id, which is oldest first.
@@ -91,7 +110,8 @@ pub struct Memory {
 }
 
 impl Memory {
-    /// `admit` gets each stored record, and returns as much of it as may be used. The rest stays in the file.
+    /// Opens the memory, or creates it. Each stored record passes through `admit`, which may hide the record or blank
+    /// some of its fields. That does not change the file.
     pub fn open(
         settings: MemorySettings,
         admit: impl FnMut(KeyframeRecord) -> Option<KeyframeRecord>,
@@ -102,6 +122,7 @@ impl Memory {
         Ok(Self { settings, database: Mutex::new(database), records })
     }
 
+    /// All records by id. No keyframe can be added while the guard is held.
     pub fn records(&self) -> RwLockReadGuard<'_, BTreeMap<i64, KeyframeRecord>> {
         self.records.read()
     }
@@ -111,42 +132,49 @@ impl Memory {
         let picture = self.picture_of(keyframe)?;
         let mut record = KeyframeRecord::new(&keyframe.frame, &keyframe.placement, time);
         let mut database = self.database.lock();
-        let find_copy = || {
+        let duplicate = if self.settings.replaces_duplicates {
             let records = self.records();
-            copies::repeated(&record, &keyframe.thumbnail, records.values(), |id| database.thumbnail(id)).cloned()
+            duplicates::find_duplicate(&record, &keyframe.thumbnail, records.values(), |id| database.thumbnail(id))
+                .cloned()
+        } else {
+            None
         };
-        let copy = self.settings.drops_copies.then(find_copy).flatten();
-        let replaced = copy.as_ref().map(|copy| copy.id);
-        // Later passes are still compared with the first, or a slow change would pass for none.
+        let replaced = duplicate.as_ref().map(|duplicate| duplicate.id);
+        // We keep the first keyframe's thumbnail.
+        // If each were compared with the last, a slow change would go unnoticed.
         let thumbnail = replaced.and_then(|id| database.thumbnail(id)).unwrap_or_else(|| keyframe.thumbnail.clone());
-        if let Some(copy) = copy {
-            record.replace(copy);
+        if let Some(duplicate) = duplicate {
+            record.inherit_from(duplicate);
         }
         record.id = database.add(&record, &picture, &thumbnail, replaced)?;
         {
             let mut records = self.records.write();
-            replaced.and_then(|id| records.remove(&id));
+            if let Some(id) = replaced {
+                records.remove(&id);
+            }
             records.insert(record.id, record);
         }
         drop(database);
         Ok(self.make_room(time)?)
     }
 
-    /// Drops the oldest records while there are too many, or they are too old.
+    /// Evicts the records that are too old, and then the oldest others until the memory is within its size.
     pub fn make_room(&self, now: Time) -> Result<(), StorageError> {
         let oldest = self.settings.max_age.map(|age| now - age);
-        let dropped = self.database.lock().make_room(oldest)?;
+        let evicted = self.database.lock().make_room(oldest)?;
         let mut records = self.records.write();
-        dropped.iter().for_each(|id| _ = records.remove(id));
+        for id in evicted {
+            records.remove(&id);
+        }
         Ok(())
     }
 
-    /// `None` if it has given way.
+    /// A record's picture, or `None` if the record has been evicted.
     pub fn picture(&self, id: i64) -> Result<Option<StoredPicture>, StorageError> {
         self.database.lock().picture(id)
     }
 
-    /// It counts at once, even if the disk then refuses it.
+    /// Sets a record's embedding. Searches use it at once, even if writing it to the file then fails.
     pub fn set_embedding(&self, id: i64, embedding: Embedding) -> Result<(), StorageError> {
         if let Some(record) = self.records.write().get_mut(&id) {
             record.embedding = Some(embedding.clone());
@@ -185,19 +213,20 @@ impl KeyframeRecord {
     }
 
     /// Takes over from an earlier record that looked the same.
-    fn replace(&mut self, copy: Self) {
-        self.first_pose = copy.first_pose;
-        self.embedding = copy.embedding;
+    fn inherit_from(&mut self, duplicate: Self) {
+        self.first_pose = duplicate.first_pose;
+        self.embedding = duplicate.embedding;
         self.is_embedding_inherited = true;
-        self.earlier = [copy.earlier, vec![copy.time]].concat();
+        self.earlier = [duplicate.earlier, vec![duplicate.time]].concat();
         if self.earlier.len() > MAX_EARLIER {
+            // Remove the time that leaves the smallest gap. The first and the last always stay.
             let gap_without = |index: &usize| self.earlier[index + 1].since(self.earlier[index - 1]);
             self.earlier.remove((1..MAX_EARLIER).min_by_key(gap_without).unwrap_or(1));
         }
     }
 }
 
-/// A scene with much detail gives up pixels until its file fits.
+/// Encodes a JPEG of at most [`MAX_PICTURE_BYTES`]. A scene with much detail is scaled down until it fits.
 fn small_jpeg(mut pixels: Pixels) -> Bytes {
     loop {
         let jpeg = pixels.encode_jpeg(JPEG_QUALITY);

@@ -9,9 +9,11 @@ use anyhow::{Context, ensure};
 use crate::progress;
 use crate::storage::cache;
 
-const STALL: Duration = Duration::from_secs(300);
+/// A download fails if no data arrives for this long.
+const READ_TIMEOUT: Duration = Duration::from_secs(300);
 
-/// The folder with a model's files. `name` is such a folder, or the model's name on Hugging Face.
+/// The folder with a model's files. `name` is either that folder, or the model's name on Hugging Face, in which case
+/// any missing files are downloaded.
 pub async fn folder_of(name: &str, files: &[&str]) -> anyhow::Result<PathBuf> {
     if Path::new(name).is_dir() {
         return Ok(name.into());
@@ -33,8 +35,9 @@ pub async fn folder_of(name: &str, files: &[&str]) -> anyhow::Result<PathBuf> {
     Ok(folder)
 }
 
+/// Downloads a file under a temporary name first, so that an interrupted download is not taken for a whole one.
 async fn download(url: &str, folder: &Path, name: &str) -> anyhow::Result<()> {
-    let client = reqwest::Client::builder().read_timeout(STALL).build()?;
+    let client = reqwest::Client::builder().read_timeout(READ_TIMEOUT).build()?;
     let mut response = client.get(url).send().await?.error_for_status()?;
     let length = response.content_length().unwrap_or(0);
     let what = format!("downloading {url} ({:.0} MB) to {}, once", length as f64 / 1e6, folder.display());

@@ -1,11 +1,15 @@
 //! Finds keyframes by description, time and place.
 //!
-//! An [`Embedder`] puts pictures and texts in one space, where what belongs together is close. SigLIP
-//! is built in with the `siglip` feature. A `ImageTextModel` loads it, and a `Search` picks among records.
+//! An [`Embedder`] turns pictures and texts into vectors, which are close if the text describes the picture. A `Search`
+//! filters keyframes by time and place, and ranks them by those vectors into a `SearchResult`.
+//!
+//! - `image_text_model`: loads the embedder, and applies it to descriptions and stored keyframes.
+//! - `siglip`: the embedder that is built in with the `siglip` feature.
+//! - `download`: fetches its files from Hugging Face.
 
 #[cfg(feature = "siglip")]
 mod download;
-mod ranker;
+mod image_text_model;
 #[cfg(feature = "siglip")]
 mod siglip;
 
@@ -18,13 +22,13 @@ use crate::clock::Time;
 use crate::frame::Pixels;
 use crate::past::memory::{Embedding, KeyframeRecord};
 use crate::sensors::conventions::{ImageTopic, is_map_frame};
-pub(crate) use ranker::ImageTextModel;
+pub(crate) use image_text_model::ImageTextModel;
 
 /// The model that the `lookout` command uses, unless `memory.model` names another.
 pub const DEFAULT_MODEL: &str = "google/siglip-base-patch16-224";
 
-/// Frames of one camera that are closer together than this show much the same.
-const ONE_SIGHTING: Duration = Duration::from_millis(1500);
+/// Frames of one camera that are closer in time than this show much the same, so only the best of them is a hit.
+const MIN_HIT_SPACING: Duration = Duration::from_millis(1500);
 
 /// An image-text model. Its methods block.
 pub trait Embedder: Send + Sync {
@@ -38,32 +42,38 @@ pub trait Embedder: Send + Sync {
 /// What to look for. Its times are dates, as a record's are.
 #[derive(Clone)]
 pub(crate) struct Search {
+    /// The embedding of the description, if there is one.
     pub text: Option<Embedding>,
     pub interval: RangeInclusive<Time>,
     pub camera: Option<String>,
     /// Where the robot stood, and within how many metres.
     pub near: Option<(DVec2, f64)>,
+    /// The most hits to return.
     pub count: usize,
 }
 
+/// The hits of a search, and what it could not cover.
 #[derive(Default)]
 pub(crate) struct SearchResult {
     /// Best first, each with its similarity to the text. Without a text, they are newest first.
     pub hits: Vec<(KeyframeRecord, Option<f32>)>,
     /// How many records were of the right time, camera and place.
     pub matching: usize,
-    /// The times of those that could not be ranked yet.
+    /// The times of the matching records that have no embedding yet, and so could not be ranked.
     pub not_indexed: Vec<Time>,
-    /// How many could not be placed.
+    /// In a search by place, how many records of the right time were left out as they have no usable pose.
     pub without_pose: usize,
+    /// The earliest time of any record, whether it matches or not.
     pub oldest: Option<Time>,
-    /// The last time before the interval of which there is a record.
+    /// The last time before the interval at which there is a record of the right camera and place.
     pub last_before: Option<Time>,
 }
 
 impl Search {
+    /// Searches these records.
     pub fn run<'a>(&self, records: impl Iterator<Item = &'a KeyframeRecord> + Clone) -> SearchResult {
-        // Before the robot was localised, its poses were in the odometry's frame, which lies elsewhere.
+        // Poses from before the robot was localised are in the odometry frame, and cannot be compared with a point in
+        // the map. So if any record has a pose in the map, only such poses count.
         let is_in_map = |record: &KeyframeRecord| record.pose.as_ref().is_some_and(|pose| is_map_frame(&pose.frame));
         let needs_map = self.near.is_some() && records.clone().any(is_in_map);
         let mut found = SearchResult::default();
@@ -71,66 +81,79 @@ impl Search {
         for record in records {
             let first = record.earlier.first().copied().unwrap_or(record.time);
             found.oldest = Some(found.oldest.map_or(first, |oldest| oldest.min(first)));
-            let before = record.earlier.iter().chain([&record.time]).rfind(|time| *time < self.interval.start());
-            found.last_before = found.last_before.max(before.copied().filter(|_| self.is_at_place(record)));
+            if self.matches_camera_and_place(record) {
+                let before = record.earlier.iter().chain([&record.time]).rfind(|time| *time < self.interval.start());
+                found.last_before = found.last_before.max(before.copied());
+            }
             let lacks_place = self.near.is_some() && (record.pose.is_none() || (needs_map && !is_in_map(record)));
-            found.without_pose += usize::from(lacks_place && self.is_in_time(record));
-            matching.extend((!lacks_place && self.matches(record)).then_some(record));
+            if lacks_place {
+                found.without_pose += usize::from(self.matches_time(record));
+            } else if self.matches(record) {
+                matching.push(record);
+            }
         }
         found.matching = matching.len();
         let hits = match &self.text {
             Some(text) => {
                 let waiting = matching.iter().filter(|record| record.embedding.is_none());
                 found.not_indexed = waiting.map(|record| record.time).collect();
-                self.best(&matching, text)
+                self.best_matches(&matching, text)
             }
-            None => self.spread(matching),
+            None => self.spread_evenly(matching),
         };
         found.hits = hits.into_iter().map(|(record, score)| (record.clone(), score)).collect();
         found
     }
 
+    /// Whether a record is of the right time, camera and place.
     pub fn matches(&self, record: &KeyframeRecord) -> bool {
-        self.is_in_time(record) && self.is_at_place(record)
+        self.matches_time(record) && self.matches_camera_and_place(record)
     }
 
-    /// A camera may have been stored under another of its topics.
-    fn is_at_place(&self, record: &KeyframeRecord) -> bool {
+    fn matches_camera_and_place(&self, record: &KeyframeRecord) -> bool {
         let is_near = |(place, radius): (DVec2, f64)| {
             record.pose.as_ref().is_some_and(|pose| place.distance(DVec2::new(pose.x, pose.y)) <= radius)
         };
-        let is_same = |topic: &String| {
+        // A camera may have been stored under another of its topics.
+        let is_same_camera = |topic: &String| {
             *topic == *record.camera || ImageTopic::parse(topic).camera == ImageTopic::parse(&record.camera).camera
         };
-        self.near.is_none_or(is_near) && self.camera.as_ref().is_none_or(is_same)
+        self.near.is_none_or(is_near) && self.camera.as_ref().is_none_or(is_same_camera)
     }
 
-    fn is_in_time(&self, record: &KeyframeRecord) -> bool {
+    fn matches_time(&self, record: &KeyframeRecord) -> bool {
         record.earlier.iter().chain([&record.time]).any(|time| self.interval.contains(time))
     }
 
-    fn best<'a>(&self, records: &[&'a KeyframeRecord], text: &Embedding) -> Vec<(&'a KeyframeRecord, Option<f32>)> {
+    /// The records that are most similar to the text, best first. Of two that are equally similar, the newer wins.
+    fn best_matches<'a>(
+        &self,
+        records: &[&'a KeyframeRecord],
+        text: &Embedding,
+    ) -> Vec<(&'a KeyframeRecord, Option<f32>)> {
         let score = |record: &&'a KeyframeRecord| Some((*record, record.embedding.as_ref()?.similarity(text)));
         let mut scored: Vec<_> = records.iter().filter_map(score).collect();
-        scored.sort_unstable_by(|a, b| b.1.total_cmp(&a.1).then(b.0.time.cmp(&a.0.time)));
+        scored.sort_unstable_by(|(a, a_score), (b, b_score)| b_score.total_cmp(a_score).then(b.time.cmp(&a.time)));
         let mut hits: Vec<(&KeyframeRecord, _)> = Vec::new();
         for (record, score) in scored {
-            let repeats = |(hit, _): &(&KeyframeRecord, _)| {
-                hit.camera == record.camera && hit.time.abs_diff(record.time) < ONE_SIGHTING
-            };
             if hits.len() == self.count {
                 break;
-            } else if !hits.iter().any(repeats) {
+            }
+            let is_near_a_hit = hits
+                .iter()
+                .any(|(hit, _)| hit.camera == record.camera && hit.time.abs_diff(record.time) < MIN_HIT_SPACING);
+            if !is_near_a_hit {
                 hits.push((record, Some(score)));
             }
         }
         hits
     }
 
-    /// The newest, and then evenly back to the oldest.
-    fn spread<'a>(&self, mut records: Vec<&'a KeyframeRecord>) -> Vec<(&'a KeyframeRecord, Option<f32>)> {
+    /// Records at even steps from the newest to the oldest, for a search without a text.
+    fn spread_evenly<'a>(&self, mut records: Vec<&'a KeyframeRecord>) -> Vec<(&'a KeyframeRecord, Option<f32>)> {
         records.sort_unstable_by_key(|record| std::cmp::Reverse(record.time));
         let count = self.count.min(records.len());
-        (0..count).map(|step| (records[step * (records.len() - 1) / (count - 1).max(1)], None)).collect()
+        let index_at = |step: usize| step * (records.len() - 1) / (count - 1).max(1);
+        (0..count).map(|step| (records[index_at(step)], None)).collect()
     }
 }

@@ -1,4 +1,4 @@
-//! SigLIP, run in this process by candle.
+//! [`Siglip`], the built-in [`Embedder`]. It runs on the CPU in this process, with the candle library.
 
 use std::path::Path;
 
@@ -11,19 +11,23 @@ use tokenizers::Tokenizer;
 use super::Embedder;
 use crate::frame::Pixels;
 
-/// The largest comes last.
+/// The files of a model, in the order in which they are downloaded. The largest comes last.
 pub const FILES: [&str; 3] = ["config.json", "tokenizer.json", "model.safetensors"];
 /// The token that ends a text, and that pads it to its full length.
 const END_OF_TEXT: u32 = 1;
 
+/// A loaded SigLIP model.
 pub struct Siglip {
     model: Model,
     tokenizer: Tokenizer,
+    /// The side of the square picture that the model takes, in pixels.
     side: usize,
-    tokens: usize,
+    /// The exact number of tokens that the model takes.
+    text_length: usize,
 }
 
 impl Siglip {
+    /// Loads the model from a folder with its [`FILES`]. It blocks.
     pub fn load(folder: &Path) -> anyhow::Result<Self> {
         let [config, tokenizer, weights] = FILES.map(|name| folder.join(name));
         ensure!(
@@ -39,7 +43,7 @@ impl Siglip {
             model: Model::new(&config, weights).context("it is not a SigLIP model")?,
             tokenizer: Tokenizer::from_file(tokenizer).map_err(anyhow::Error::from_boxed)?,
             side: config.vision_config.image_size,
-            tokens: config.text_config.max_position_embeddings,
+            text_length: config.text_config.max_position_embeddings,
         })
     }
 }
@@ -54,9 +58,9 @@ impl Embedder for Siglip {
 
     fn embed_text(&self, text: &str) -> anyhow::Result<Vec<f32>> {
         let encoded = self.tokenizer.encode(text.to_lowercase(), false).map_err(anyhow::Error::from_boxed)?;
-        let mut tokens: Vec<_> = encoded.get_ids().iter().copied().take(self.tokens - 1).collect();
-        tokens.resize(self.tokens, END_OF_TEXT);
-        let tokens = Tensor::from_vec(tokens, (1, self.tokens), &Device::Cpu)?;
+        let mut tokens: Vec<_> = encoded.get_ids().iter().copied().take(self.text_length - 1).collect();
+        tokens.resize(self.text_length, END_OF_TEXT);
+        let tokens = Tensor::from_vec(tokens, (1, self.text_length), &Device::Cpu)?;
         Ok(self.model.get_text_features(&tokens)?.flatten_all()?.to_vec1()?)
     }
 }

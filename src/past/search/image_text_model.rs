@@ -1,4 +1,4 @@
-//! The image-text model, loaded when it is first needed.
+//! The [`ImageTextModel`] loads an [`Embedder`], and uses it to embed descriptions and stored keyframes.
 
 use std::sync::Arc;
 
@@ -11,6 +11,7 @@ use crate::blocking::off_thread;
 use crate::frame::decode_photo;
 use crate::past::memory::{Embedding, Memory};
 
+/// The model of `memory.model`, which may not have been loaded yet.
 pub struct ImageTextModel {
     /// A name on Hugging Face, or a folder.
     pub name: String,
@@ -19,16 +20,18 @@ pub struct ImageTextModel {
 }
 
 impl ImageTextModel {
-    /// With an `embedder`, the name only tells its embeddings from those of other models.
+    /// If an `embedder` is given, nothing is loaded, and the name only labels its embeddings in the memory.
     pub fn new(name: String, embedder: Option<Arc<dyn Embedder>>) -> Self {
         Self { name, embedder: OnceCell::new_with(embedder), fault: Mutex::default() }
     }
 
+    /// Downloads and loads the model, unless that has been done. After a failure it can be called again.
     pub async fn load(&self) -> anyhow::Result<()> {
         let loaded = self.embedder.get_or_try_init(|| load(&self.name)).await;
-        let loaded = loaded.map(drop).with_context(|| format!("cannot load {}", self.name));
+        let loaded = loaded.with_context(|| format!("cannot load {}", self.name));
         *self.fault.lock() = loaded.as_ref().err().map(|error| format!("{error:#}"));
-        loaded
+        loaded?;
+        Ok(())
     }
 
     /// Why the model could not be loaded.
@@ -36,12 +39,13 @@ impl ImageTextModel {
         self.fault.lock().clone()
     }
 
+    /// The embedding of a description. It fails if the model has not been loaded.
     pub async fn embed_text(&self, text: &str) -> anyhow::Result<Embedding> {
         let (embedder, text) = (self.embedder()?, text.to_owned());
         Ok(Embedding::new(&off_thread(move || embedder.embed_text(&text)).await?))
     }
 
-    /// Gives a record its embedding. It blocks.
+    /// Computes and stores the embedding of a record's picture, unless the record has been evicted. It blocks.
     pub fn index(&self, memory: &Memory, id: i64) -> anyhow::Result<()> {
         let Some(picture) = memory.picture(id)? else { return Ok(()) };
         let vector = self.embedder()?.embed_picture(&decode_photo(&picture.jpeg)?)?;
@@ -49,10 +53,8 @@ impl ImageTextModel {
     }
 
     fn embedder(&self) -> anyhow::Result<Arc<dyn Embedder>> {
-        self.embedder
-            .get()
-            .cloned()
-            .with_context(|| self.fault().unwrap_or_else(|| format!("{} is still loading", self.name)))
+        let reason = || self.fault().unwrap_or_else(|| format!("{} is still loading", self.name));
+        self.embedder.get().cloned().with_context(reason)
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! A small schema can make validation take exponential time and memory, and a running validation
 //! cannot be cancelled from outside. So the validator reads the answer through [`Metered`], which
-//! counts each look, and unwinds out of the validator when the budget is spent.
+//! counts each access, and unwinds out of the validator when the [`WorkLimit`] is reached.
 
 use std::borrow::Cow;
 use std::cell::Cell;
@@ -15,18 +15,19 @@ use serde_json::{Map, Number, Value};
 
 use crate::blocking::off_thread;
 
-/// The largest answer has some 30,000 values. This allows dozens of looks at each.
-const MAX_LOOKS: usize = 1_000_000;
-/// One look can be slow, as when a pattern is matched against a long string.
+/// The largest answer has some 30,000 values. This allows dozens of accesses to each.
+const MAX_ACCESSES: usize = 1_000_000;
+/// A single access can be slow, such as when a pattern is matched against a long string.
 const MAX_TIME: Duration = Duration::from_secs(1);
-/// The library recurses for each `$ref`, and a schema has room for a chain of hundreds.
+/// The library recurses for each `$ref`, and even a schema of the permitted size can chain hundreds of them.
 const STACK_BYTES: usize = 64 << 20;
-/// An error holds on to memory, so making one counts as this many looks.
+/// An error holds on to memory, so making one counts as this many accesses.
 const ERROR_COST: usize = 100;
 
+/// What the validation on this thread may still use.
 #[derive(Clone, Copy)]
 struct WorkLimit {
-    looks_left: usize,
+    accesses_left: usize,
     deadline: Instant,
     stack_start: usize,
 }
@@ -35,6 +36,7 @@ thread_local! {
     static BUDGET: Cell<Option<WorkLimit>> = const { Cell::new(None) };
 }
 
+/// The payload with which we unwind out of the validator.
 struct BudgetSpent;
 
 /// Compiles or validates on a thread with a large stack.
@@ -49,7 +51,7 @@ pub async fn with_large_stack<T: Send + 'static>(work: impl FnOnce() -> T + Send
 /// Runs a validation of [`Metered`] values, inside [`with_large_stack`]. It returns `None` if that takes too much work.
 pub fn within_budget<T>(validate: impl FnOnce() -> T) -> Option<T> {
     BUDGET.set(Some(WorkLimit {
-        looks_left: MAX_LOOKS,
+        accesses_left: MAX_ACCESSES,
         deadline: Instant::now() + MAX_TIME,
         stack_start: stack_position(),
     }));
@@ -62,14 +64,15 @@ pub fn within_budget<T>(validate: impl FnOnce() -> T) -> Option<T> {
     }
 }
 
-fn spend(looks: usize) {
+/// Counts accesses, and unwinds to [`within_budget`] if any limit is passed.
+fn spend(accesses: usize) {
     let Some(budget) = BUDGET.get() else { return };
     let is_too_deep = budget.stack_start.abs_diff(stack_position()) > STACK_BYTES / 4;
-    if budget.looks_left < looks || is_too_deep || Instant::now() > budget.deadline {
+    if budget.accesses_left < accesses || is_too_deep || Instant::now() > budget.deadline {
         // Unlike `panic!`, this prints nothing.
         resume_unwind(Box::new(BudgetSpent));
     }
-    BUDGET.set(Some(WorkLimit { looks_left: budget.looks_left - looks, ..budget }));
+    BUDGET.set(Some(WorkLimit { accesses_left: budget.accesses_left - accesses, ..budget }));
 }
 
 fn stack_position() -> usize {
@@ -77,10 +80,10 @@ fn stack_position() -> usize {
     std::ptr::from_ref(std::hint::black_box(&marker)).addr()
 }
 
-/// Names [`Metered`] to the validator as its form of JSON.
+/// Tells the validator to use [`Metered`] as its representation of JSON.
 pub struct MeteredJson;
 
-/// A part of an answer. Each look at it is counted.
+/// A part of an answer. Each access to it is counted.
 pub struct Metered<'a, T: ?Sized = Value>(pub &'a T);
 
 impl Clone for Metered<'_> {
@@ -90,7 +93,7 @@ impl Clone for Metered<'_> {
 }
 
 impl<'a> Metered<'a> {
-    fn look(&self) -> &'a Value {
+    fn access(&self) -> &'a Value {
         spend(1);
         self.0
     }
@@ -116,35 +119,35 @@ impl<'a> Node<'a, MeteredJson> for Metered<'a> {
     type Number = &'a Number;
 
     fn as_object(&self) -> Option<Self::Object> {
-        self.look().as_object().map(Metered)
+        self.access().as_object().map(Metered)
     }
 
     fn as_array(&self) -> Option<Self::Array> {
-        self.look().as_array().map(|items| Metered(items.as_slice()))
+        self.access().as_array().map(|items| Metered(items.as_slice()))
     }
 
     fn as_string(&self) -> Option<Cow<'a, str>> {
-        self.look().as_str().map(Cow::Borrowed)
+        self.access().as_str().map(Cow::Borrowed)
     }
 
     fn as_number(&self) -> Option<&'a Number> {
-        self.look().as_number()
+        self.access().as_number()
     }
 
     fn as_boolean(&self) -> Option<bool> {
-        self.look().as_bool()
+        self.access().as_bool()
     }
 
     fn is_null(&self) -> bool {
-        self.look().is_null()
+        self.access().is_null()
     }
 
     fn json_type(&self) -> JsonType {
-        Node::<SerdeJson>::json_type(&self.look())
+        Node::<SerdeJson>::json_type(&self.access())
     }
 
     fn equals_value(&self, expected: &Value) -> bool {
-        jsonschema::json::cmp::equal(self.look(), expected)
+        jsonschema::json::cmp::equal(self.access(), expected)
     }
 
     /// The validator asks for the whole value to put it in an error.
@@ -154,7 +157,7 @@ impl<'a> Node<'a, MeteredJson> for Metered<'a> {
     }
 
     fn identity(&self) -> Option<NodeIdentity> {
-        Node::<SerdeJson>::identity(&self.look())
+        Node::<SerdeJson>::identity(&self.access())
     }
 }
 
