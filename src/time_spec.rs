@@ -1,4 +1,7 @@
-//! Times as people write them.
+//! Parses times as people write them.
+//!
+//! A [`TimeSpec`] is one moment, such as `10m` or `14:05`, and is resolved against the present or a recording.
+//! [`Hours`] is a daily range, such as `22:00-06:00`.
 
 use std::fmt;
 use std::str::FromStr;
@@ -9,14 +12,14 @@ use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
 use serde::{Deserialize, Serialize};
 
-/// A time that may need a reference to mean anything.
+/// A time as it was written. Most forms are relative, and must be resolved to get a timestamp.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum TimeSpec {
     /// A bare number. Whether it counts from a start or back from now is up to the caller.
     Seconds(f64),
     /// Such as `2 hours ago`.
     Ago(Duration),
-    /// Such as `10m`, which is taken for that long ago.
+    /// Such as `10m`, which means that long ago.
     Length(Duration),
     /// Such as `14:05`, in the local time zone.
     OfDay(civil::Time),
@@ -24,47 +27,70 @@ pub enum TimeSpec {
     Exact(Timestamp),
 }
 
-/// Text that is no time.
+/// The error for text that is not a [`TimeSpec`].
 #[derive(Debug, thiserror::Error)]
 #[error("{0:?} is not a time; write seconds, 10m or 2h for that long ago, 14:05:30, or 2026-03-01T14:05:30Z")]
 pub struct TimeError(String);
 
-/// A century, which keeps all sums within the range of a timestamp.
+/// About a century. This limit keeps all arithmetic within the range of a timestamp.
 const MAX_SECONDS: f64 = 3.2e9;
-/// Over thirty years, so a larger number is Unix time.
-const LEAST_UNIX_TIME: f64 = 1e9;
+/// A bare number from here up is read as Unix time. As a duration, it would be over thirty years.
+const MIN_UNIX_TIME: f64 = 1e9;
 
 impl FromStr for TimeSpec {
     type Err = TimeError;
 
     fn from_str(given: &str) -> Result<Self, TimeError> {
         let text = given.trim();
-        let seconds = || match text.parse().ok()? {
-            seconds @ 0.0..LEAST_UNIX_TIME => Some(Self::Seconds(seconds)),
-            seconds @ LEAST_UNIX_TIME..MAX_SECONDS => {
-                // A float of this size is off by up to a quarter of a microsecond.
-                Timestamp::from_microsecond((seconds * 1e6).round() as i64).ok().map(Self::Exact)
-            }
-            _ => None,
-        };
-        let exact = || text.parse().ok().map(Self::Exact);
-        let local = || {
-            let time = text.parse::<DateTime>().ok()?.to_zoned_datetime(TimeZone::system()).ok()?;
-            Some(Self::Exact(time.timestamp()))
-        };
-        let of_day = || ["%H:%M:%S%.f", "%H:%M"].into_iter().find_map(|form| civil::Time::strptime(form, text).ok());
-        let ago = || {
-            let length = text.parse::<Span>().ok()?.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?;
-            let kind = if length.is_negative() { Self::Ago } else { Self::Length };
-            Some(kind(length.unsigned_abs())).filter(|_| length.as_secs_f64().abs() < MAX_SECONDS)
-        };
-        let parsed = seconds().or_else(exact).or_else(local).or_else(|| of_day().map(Self::OfDay)).or_else(ago);
-        parsed.ok_or_else(|| TimeError(given.chars().take(80).collect()))
+        parse_number(text)
+            .or_else(|| parse_date(text))
+            .or_else(|| parse_time_of_day(text))
+            .or_else(|| parse_duration(text))
+            .ok_or_else(|| TimeError(given.chars().take(80).collect()))
+    }
+}
+
+fn parse_number(text: &str) -> Option<TimeSpec> {
+    match text.parse().ok()? {
+        seconds @ 0.0..MIN_UNIX_TIME => Some(TimeSpec::Seconds(seconds)),
+        seconds @ MIN_UNIX_TIME..MAX_SECONDS => {
+            // Round to microseconds, because a float of this size is off by up to a quarter of one.
+            Timestamp::from_microsecond((seconds * 1e6).round() as i64).ok().map(TimeSpec::Exact)
+        }
+        _ => None,
+    }
+}
+
+/// Parses a date with an optional time. Without an offset from UTC, it is in the local time zone.
+fn parse_date(text: &str) -> Option<TimeSpec> {
+    if let Ok(timestamp) = text.parse() {
+        return Some(TimeSpec::Exact(timestamp));
+    }
+    let local = text.parse::<DateTime>().ok()?.to_zoned_datetime(TimeZone::system()).ok()?;
+    Some(TimeSpec::Exact(local.timestamp()))
+}
+
+fn parse_time_of_day(text: &str) -> Option<TimeSpec> {
+    let time = civil::Time::strptime("%H:%M:%S%.f", text).or_else(|_| civil::Time::strptime("%H:%M", text));
+    time.ok().map(TimeSpec::OfDay)
+}
+
+fn parse_duration(text: &str) -> Option<TimeSpec> {
+    let length = text.parse::<Span>().ok()?.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?;
+    if length.as_secs_f64().abs() >= MAX_SECONDS {
+        return None;
+    }
+    // jiff parses `2 hours ago` as a negative span.
+    if length.is_negative() {
+        Some(TimeSpec::Ago(length.unsigned_abs()))
+    } else {
+        Some(TimeSpec::Length(length.unsigned_abs()))
     }
 }
 
 impl TimeSpec {
-    /// Seconds count back from `now`, and a time of day is its last occurrence up to then.
+    /// Resolves the time against `now`. Seconds count back from `now`, and a time of day means its latest occurrence up
+    /// to `now`.
     pub fn before(self, now: Timestamp) -> Timestamp {
         match self {
             Self::Seconds(seconds) => now - SignedDuration::from_secs_f64(seconds),
@@ -72,30 +98,39 @@ impl TimeSpec {
             Self::Exact(time) => time,
             Self::OfDay(time) => {
                 let today = now.to_zoned_datetime(TimeZone::system()).date();
-                let on = |date: civil::Date| date.to_datetime(time).to_zoned_datetime(TimeZone::system()).ok();
-                let days = [Some(today), today.yesterday().ok()].into_iter().flatten();
-                days.filter_map(on).map(|time| time.timestamp()).find(|time| *time <= now).unwrap_or(now)
+                for date in [Some(today), today.yesterday().ok()].into_iter().flatten() {
+                    if let Ok(occurrence) = date.to_datetime(time).to_zoned_datetime(TimeZone::system())
+                        && occurrence.timestamp() <= now
+                    {
+                        return occurrence.timestamp();
+                    }
+                }
+                now
             }
         }
     }
 
-    /// The two ends of an interval, in a recording if it has a `start`. One that ends at a time of day
-    /// may not have ended yet, as when `22:00` to `06:00` is asked for at five.
+    /// Resolves both ends of an interval. For a recording, pass its start as `start` and its end as `now`.
+    ///
+    /// If `to` is a time of day, it may resolve to the future. For example, `22:00` to `06:00`, asked for at 05:00,
+    /// ends an hour from now.
     pub fn interval(
         from: Option<Self>,
         to: Option<Self>,
         start: Option<Timestamp>,
         now: Timestamp,
     ) -> (Option<Timestamp>, Option<Timestamp>) {
-        let resolve = |time: Self| start.map_or_else(|| time.before(now), |start| time.in_recording(start, now));
+        let resolve = |time: Self| match start {
+            Some(start) => time.in_recording(start, now),
+            None => time.before(now),
+        };
         let from = from.map(resolve);
-        let to = to.map(|to| match to {
-            Self::OfDay(_) if from.or(start).is_some_and(|from| to.before(now) < from) => {
-                to.before(now + SignedDuration::from_hours(24))
-            }
-            _ => resolve(to),
-        });
-        (from, to)
+        let Some(to) = to else { return (from, None) };
+        if matches!(to, Self::OfDay(_)) && from.or(start).is_some_and(|from| to.before(now) < from) {
+            // The latest occurrence is before the interval begins, so the next one is meant.
+            return (from, Some(to.before(now + SignedDuration::from_hours(24))));
+        }
+        (from, Some(resolve(to)))
     }
 
     /// As [`Self::before`], but in a recording, where seconds count from its start.
@@ -120,10 +155,11 @@ pub struct Hours {
 #[error(
     "{0:?} is not a part of the day; write two different local times on the 24-hour clock, as in 22:00-06:00, or give no hours for the whole day"
 )]
+/// The error for text that is not valid [`Hours`].
 pub struct HoursError(String);
 
 impl Hours {
-    /// Whether a time of day lies in them.
+    /// Whether a time of day is within these hours, which may span midnight.
     pub fn contains(self, time: civil::Time) -> bool {
         if self.from < self.to { (self.from..self.to).contains(&time) } else { !(self.to..self.from).contains(&time) }
     }
@@ -133,16 +169,26 @@ impl FromStr for Hours {
     type Err = HoursError;
 
     fn from_str(text: &str) -> Result<Self, HoursError> {
-        let time_of = |text: &str| {
-            let (hour, minute) = text.trim().split_once([':', '.']).unwrap_or((text.trim(), "00"));
-            match (hour.parse().ok()?, minute.parse().ok().filter(|_| minute.len() == 2)?) {
-                (24, 0) => Some(civil::Time::midnight()),
-                (hour, minute) => civil::Time::new(hour, minute, 0, 0).ok(),
-            }
-        };
-        let ends = text.split_once(['-', '–', '—']).or_else(|| text.split_once(" to "));
-        let hours = ends.and_then(|(from, to)| Some(Self { from: time_of(from)?, to: time_of(to)? }));
-        hours.filter(|hours| hours.from != hours.to).ok_or_else(|| HoursError(text.chars().take(40).collect()))
+        let error = || HoursError(text.chars().take(40).collect());
+        let (from, to) = text.split_once(['-', '–', '—']).or_else(|| text.split_once(" to ")).ok_or_else(error)?;
+        match (parse_hour_and_minute(from), parse_hour_and_minute(to)) {
+            (Some(from), Some(to)) if from != to => Ok(Self { from, to }),
+            _ => Err(error()),
+        }
+    }
+}
+
+/// Parses one end of [`Hours`], such as `22:00`, `22.00` or `22`.
+fn parse_hour_and_minute(text: &str) -> Option<civil::Time> {
+    let text = text.trim();
+    let (hour, minute) = text.split_once([':', '.']).unwrap_or((text, "00"));
+    // `8.5` could mean half past eight, so it must not be read as 08:05.
+    if minute.len() != 2 {
+        return None;
+    }
+    match (hour.parse().ok()?, minute.parse().ok()?) {
+        (24, 0) => Some(civil::Time::midnight()),
+        (hour, minute) => civil::Time::new(hour, minute, 0, 0).ok(),
     }
 }
 

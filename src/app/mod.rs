@@ -1,4 +1,7 @@
 //! The lookout node: an engine in a ROS graph, with the operator's page.
+//!
+//! [`App`] starts these three, and shuts them down in order on a signal. `allocator` keeps the process's memory use
+//! low.
 
 mod allocator;
 
@@ -14,16 +17,20 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::clock::{Clock, SystemClock};
 use crate::config::{Config, NodeContext};
-use crate::engine::{Engine, EngineBuilder};
+use crate::engine::Engine;
 use crate::ros::{self, CONSOLE_ONLY, LookoutNode};
 use crate::tools::{Tool, ToolRunner};
 use crate::web::Page;
 
-/// Each step of shutdown may take this long, and the second twice as long, so that all are over within 3 s.
+/// The unit of the timeouts at shutdown. Stopping the queries and the ROS thread may take one each, and closing the
+/// journal and the webhook two, so that the process exits within 3 s.
 const SHUTDOWN_STEP: Duration = Duration::from_millis(600);
 
-/// Only this variable keeps SigLIP on one thread, and so within `memory.index_share`. A running
-/// process cannot set it safely, as ROS's libraries may start threads before `main`.
+/// The environment variable that limits SigLIP to one thread, which nothing else can do. Without it, indexing exceeds
+/// `memory.index_share`.
+///
+/// It must be set before the process starts. Setting it later is unsafe, because ROS's libraries may start threads
+/// before `main`.
 pub const MODEL_THREADS_VARIABLE: &str = "CANDLE_NUM_THREADS";
 
 /// The lookout node.
@@ -38,7 +45,7 @@ impl App {
         Self::default()
     }
 
-    /// Adds a tool. One with the name of a built-in tool takes its place.
+    /// Adds a tool. If a built-in tool has the same name, the new tool replaces it.
     #[must_use]
     pub fn tool(mut self, tool: impl Tool) -> Self {
         self.tools.add(tool);
@@ -62,7 +69,7 @@ impl App {
     }
 
     fn run_on_runtime(self) -> anyhow::Result<()> {
-        // The async threads only pass messages on. Pixels are worked on elsewhere.
+        // Two threads are enough, because async tasks only pass messages on. Pixels are processed on other threads.
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
         let outcome = runtime.block_on(self.serve());
         runtime.shutdown_timeout(SHUTDOWN_STEP / 6);
@@ -90,12 +97,15 @@ impl App {
             None => None,
         };
 
-        let builder = Engine::builder(config, clock, node.source()).listener(node.report_publisher());
-        let mut builder = page.iter().flat_map(Page::listeners).fold(builder, EngineBuilder::listener);
+        let mut builder = Engine::builder(config, clock, node.source()).listener(node.report_publisher());
+        for listener in page.iter().flat_map(Page::listeners) {
+            builder = builder.listener(listener);
+        }
         builder.tools = self.tools;
         let engine = builder.start().await?;
         let _page = page.map(|page| {
-            // A service's console is a log that other users can read.
+            // The link grants access to the page. Under a service manager, the console is a log that other users can
+            // read, so the link can be hidden.
             if std::env::var_os("LOOKOUT_HIDE_LINK").is_some() {
                 tracing::info!("`lookout link` prints the link to the operator's page");
             } else {
@@ -110,29 +120,29 @@ impl App {
             let stop = stop.clone();
             move || node.run(&engine, &stop)
         });
-        let failure = tokio::select! {
+        let early_exit = tokio::select! {
             _ = interrupt.recv() => None,
             _ = terminate.recv() => None,
             () = allocator::keep_trimming() => None,
             ended = &mut spinning => Some(ended),
         };
 
-        // Queries end first, while their endings can still be published and recorded.
+        // Stop the queries first, while their errors can still be published and written to the journal.
         tracing::info!("shutting down");
         let _ = timeout(SHUTDOWN_STEP, engine.stop_queries()).await;
         stop.cancel();
         let _ = timeout(SHUTDOWN_STEP * 2, engine.stop()).await;
-        match failure {
+        match early_exit {
             Some(ended) => ended.context("the ROS thread crashed")?,
             None => timeout(SHUTDOWN_STEP, spinning).await.unwrap_or_else(|_| exit_at_once())?,
         }
     }
 }
 
-/// For when the ROS thread is stuck. An ordinary exit would destroy the middleware's static objects
-/// under that thread, and crash.
+/// Exits without running destructors, for when the ROS thread is stuck. An ordinary exit would destroy the middleware's
+/// static objects while that thread is using them, and crash.
 #[allow(unsafe_code)]
 fn exit_at_once() -> ! {
-    // SAFETY: it has no preconditions.
+    // SAFETY: `_exit` has no preconditions.
     unsafe { libc::_exit(0) }
 }

@@ -1,4 +1,4 @@
-//! The lookout node.
+//! The node's executable. It handles `--help` and `--version`, and otherwise runs [`App`].
 
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
@@ -24,7 +24,8 @@ fn run() -> ExitCode {
         && std::env::var_os(MODEL_THREADS_VARIABLE).is_none()
         && let Ok(program) = std::env::current_exe()
     {
-        // The process starts over with the variable set, and keeps its id. If that fails, `App` warns.
+        // Re-execute this program with the variable set, which keeps the process id. If that fails, we carry on, and
+        // `App` logs a warning.
         let _ = Command::new(program).args(std::env::args_os().skip(1)).env(MODEL_THREADS_VARIABLE, "1").exec();
     }
     App::new().run()

@@ -1,6 +1,7 @@
-//! The parameters that can change while the engine runs.
+//! The parameters that can change while the engine runs. None of them decides where data goes, or what may be read.
 //!
-//! Whatever decides where data goes, or what may be read, is not among them.
+//! [`read`] turns them into [`Settings`]. [`Parameters`] holds every [`Parameter`], changeable or not, and validates
+//! changes.
 
 use std::collections::BTreeMap;
 
@@ -16,7 +17,7 @@ use crate::tools::{Coordinates, Style};
 /// The longest text that a parameter can be changed to.
 const MAX_TEXT_BYTES: usize = 64 << 10;
 
-/// A parameter as it is in use.
+/// A parameter with its current value.
 #[derive(Debug, Clone)]
 pub struct Parameter {
     /// Its value. It is null if the parameter is not set and has no default.
@@ -32,11 +33,12 @@ pub struct Parameter {
 pub struct Parameters(pub(super) BTreeMap<String, Parameter>);
 
 impl Parameters {
+    /// Every parameter, keyed by its full name.
     pub fn all(&self) -> &BTreeMap<String, Parameter> {
         &self.0
     }
 
-    /// Applies the changes if all of them are right, and returns the new settings.
+    /// Applies the changes if all of them are valid, and returns the new settings. Otherwise nothing changes.
     pub fn change(&mut self, changes: &BTreeMap<String, Value>) -> Result<Settings, ConfigError> {
         let mut values: BTreeMap<_, _> =
             self.0.iter().map(|(name, known)| (name.clone(), known.value.clone())).collect();
@@ -67,7 +69,8 @@ impl Parameters {
     }
 }
 
-/// `fixed` has the parameters that cannot change, which the settings must suit.
+/// Reads the changeable parameters. `fixed` holds those that cannot change, because some values must be checked against
+/// them.
 pub fn read(reader: &mut Reader<'_>, fixed: &BTreeMap<String, Parameter>) -> Settings {
     let photos = fixed["prompt.images"].value.as_array().map_or(0, Vec::len);
     reader.live(|reader| {
@@ -88,7 +91,10 @@ pub fn read(reader: &mut Reader<'_>, fixed: &BTreeMap<String, Parameter>) -> Set
         }
         let max_images = reader.count("llm.max_images", 8, 1..=500) as usize;
         if photos >= max_images {
-            reader.fault("prompt.images", "the reference photos leave no room for a camera within llm.max_images");
+            reader.fault(
+                "prompt.images",
+                "the reference photos leave no room for a camera within llm.max_images; use fewer, or raise that limit",
+            );
         }
         let formats = [("png", FileFormat::Png), ("jpeg", FileFormat::Jpeg), ("jpg", FileFormat::Jpeg)];
         Settings {
@@ -112,7 +118,7 @@ pub fn read(reader: &mut Reader<'_>, fixed: &BTreeMap<String, Parameter>) -> Set
     })
 }
 
-/// YAML reads a bare `off` as false, and `on` as true.
+/// Reads `llm.thinking`. Plain `on` means medium.
 fn thinking(reader: &mut Reader<'_>) -> Option<Thinking> {
     use Thinking::{High, Low, Medium, Off};
     let choices = [("off", Off), ("low", Low), ("medium", Medium), ("high", High), ("on", Medium)];

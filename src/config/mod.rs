@@ -1,7 +1,14 @@
-//! From plain parameter values to one validated [`Config`]. docs/interface.md describes each.
+//! Turns plain parameter values into one validated [`Config`]. docs/interface.md describes each parameter.
 //!
-//! A `Reader` takes typed values out and collects every fault, so that all are reported at once.
-//! The parameters of `live` can be changed later; the rest are fixed at the start.
+//! [`Config::read`] resolves the values against a [`NodeContext`], and reports all faults at once in a [`ConfigError`].
+//!
+//! - `files`: parses parameter files and `NAME:=VALUE` into [`Section`]s, and picks those for a node.
+//! - `reader`: converts values to their types, and collects the faults.
+//! - `spelling`: detects misspelt names of parameters and sections.
+//! - `live`: the parameters that can change while the engine runs. All others are fixed at the start.
+//! - `sensors`: the parameters for cameras, other sensors and access rules.
+//! - `server`: the parameters for the model's server and its key.
+//! - `watch`: the `watch.` parameters.
 
 mod files;
 mod live;
@@ -33,7 +40,7 @@ use reader::Reader;
 /// Looks up an environment variable.
 pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 
-/// What parameters are resolved against.
+/// The facts about a node that are needed to resolve its parameters.
 #[derive(Clone, Copy)]
 pub struct NodeContext<'a> {
     /// The node's full name, such as `/robot7/lookout`.
@@ -51,20 +58,19 @@ impl<'a> NodeContext<'a> {
     }
 
     fn namespace(&self) -> &'a str {
-        self.name
-            .rsplit_once('/')
-            .map(|(namespace, _)| namespace)
-            .filter(|namespace| !namespace.is_empty())
-            .unwrap_or("/")
+        match self.name.rsplit_once('/') {
+            Some((namespace, _)) if !namespace.is_empty() => namespace,
+            _ => "/",
+        }
     }
 }
 
-/// Everything that an engine is told.
+/// An engine's validated configuration.
 #[derive(Debug)]
 pub struct Config {
     pub(crate) sensors: SensorSettings,
     pub(crate) server: Server,
-    /// Its system message has yet to be given `prompt_images`.
+    /// The system message has no reference photos yet. The engine loads `prompt_images` into it when it starts.
     pub(crate) settings: Settings,
     pub(crate) prompt_images: Vec<String>,
     pub(crate) queue: QueueLimits,
@@ -84,17 +90,18 @@ pub struct WebSettings {
     pub address: SocketAddr,
     /// Host names by which the page may be reached, besides `localhost`.
     pub hosts: Vec<String>,
-    /// Where the link is stored, and which alerts have been seen.
+    /// The folder that stores the page's link, and the record of which alerts have been seen.
     pub folder: PathBuf,
 }
 
-/// All that is wrong with the parameters, each fault with its parameter's name.
+/// Everything that is wrong with the parameters. Each fault starts with its parameter's name.
 #[derive(Debug, thiserror::Error)]
 #[error("bad parameters:\n  {}", .0.join("\n  "))]
 pub struct ConfigError(pub Vec<String>);
 
 impl Config {
-    /// Names that are not close to lookout's are left alone, as they may be another node's.
+    /// Validates the parameters. An unknown name is an error only if it resembles one of lookout's, because any other
+    /// may be meant for another node.
     pub fn read(values: &BTreeMap<String, Value>, node: NodeContext<'_>) -> Result<Self, ConfigError> {
         let mut reader = Reader::new(values);
         let prompt_images = reader.list("prompt.images");
@@ -131,19 +138,20 @@ impl Config {
         Ok(Arc::new(Client::new(self.server.clone()).context("cannot set up the model's client")?))
     }
 
-    /// `llm.model`.
+    /// The value of `llm.model`.
     pub fn model_name(&self) -> &str {
         &self.settings.model.model
     }
 
-    /// Leaves out all that belongs to a running node, and would touch its files.
+    /// Turns off the journal, the stored memory, the configured and stored watches, and the webhook. An engine that is
+    /// not live must not touch these, because they belong to the running node.
     pub(crate) fn store_nothing(&mut self) {
         self.journal = None;
         self.memory.max_bytes = 0;
         self.watch = WatchConfig { watches: Vec::new(), file: None, webhook: None, ..self.watch.clone() };
     }
 
-    /// The memory that all kept pictures share.
+    /// The memory budget that all pictures held in RAM share.
     pub(crate) fn picture_budget(&self) -> &crate::sensors::PictureBudget {
         &self.sensors.history.budget
     }
@@ -154,11 +162,14 @@ impl Config {
     }
 }
 
-/// Where a node stores its files. The ROS domain and the node's full name keep nodes apart.
+/// The folder in which a node stores its files. The path includes the ROS domain and the node's full name, so that no
+/// two nodes share a folder.
 pub fn data_folder(node: NodeContext<'_>) -> PathBuf {
     let variable = |name| (node.environment)(name).filter(|value| !value.is_empty());
-    let home =
-        variable("ROS_HOME").map_or_else(|| std::env::home_dir().unwrap_or_default().join(".ros"), PathBuf::from);
+    let home = match variable("ROS_HOME") {
+        Some(ros_home) => PathBuf::from(ros_home),
+        None => std::env::home_dir().unwrap_or_default().join(".ros"),
+    };
     let domain = variable("ROS_DOMAIN_ID").unwrap_or_else(|| "0".into());
     home.join("lookout").join(format!("domain{domain}")).join(node.name.trim_start_matches('/'))
 }

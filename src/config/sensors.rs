@@ -1,13 +1,14 @@
-//! The parameters that say which sensors are used, and which topics may be read.
+//! Reads the parameters that make up [`SensorSettings`]: which sensors are used, and which topics may be read.
 
 use super::NodeContext;
 use super::reader::Reader;
 use crate::frame::Turn;
 use crate::sensors::{AccessPolicy, CameraSelection, HistoryLimits, PictureBudget, SensorSettings, absolute_topic};
 
+/// Reads the sensor settings. Topic names are resolved against the node's namespace and remapping rules.
 pub fn read(reader: &mut Reader<'_>, node: NodeContext<'_>) -> SensorSettings {
     let access = access(reader, node);
-    let tf_in = |namespace| ["tf", "tf_static"].map(|name| (node.remap)(&absolute_topic(name, namespace)));
+    let tf_topics_in = |namespace| ["tf", "tf_static"].map(|name| (node.remap)(&absolute_topic(name, namespace)));
     SensorSettings {
         cameras: CameraSelection {
             namespace: node.namespace().to_owned(),
@@ -25,18 +26,22 @@ pub fn read(reader: &mut Reader<'_>, node: NodeContext<'_>) -> SensorSettings {
         turns: turns(reader, node),
         detections: pairs(reader, "watch.detections", "camera_topic=detections_topic", node),
         ignored_stamps: topics(reader, "image.ignore_stamps", node),
-        own_tf: tf_in(node.namespace()),
-        shared_tf: tf_in("/"),
+        own_tf: tf_topics_in(node.namespace()),
+        shared_tf: tf_topics_in("/"),
         access,
     }
 }
 
 fn access(reader: &mut Reader<'_>, node: NodeContext<'_>) -> AccessPolicy {
     let mut patterns = |name: &str| {
-        let mut patterns = reader.list(name);
-        patterns
-            .retain(|pattern| AccessPolicy::check_pattern(pattern).map_err(|cause| reader.fault(name, cause)).is_ok());
-        patterns
+        let mut valid = Vec::new();
+        for pattern in reader.list(name) {
+            match AccessPolicy::check_pattern(&pattern) {
+                Ok(_) => valid.push(pattern),
+                Err(cause) => reader.fault(name, cause),
+            }
+        }
+        valid
     };
     let mut readable = patterns("access.readable");
     let forbidden = patterns("access.forbidden");
@@ -53,7 +58,7 @@ fn allowed_cameras(reader: &mut Reader<'_>, node: NodeContext<'_>, access: &Acce
     let (allowed, excluded): (Vec<_>, Vec<_>) =
         topics(reader, "cameras", node).into_iter().partition(|topic| access.allows(topic));
     for topic in excluded {
-        // With none left, the empty list would mean "find them all".
+        // If no named camera is left, we must fail: an empty list would mean "use every camera".
         if allowed.is_empty() {
             reader.fault("cameras", format!("access.readable and access.forbidden do not allow {topic}"));
         } else {
@@ -63,7 +68,7 @@ fn allowed_cameras(reader: &mut Reader<'_>, node: NodeContext<'_>, access: &Acce
     allowed
 }
 
-/// A list of pairs of topics. `form` shows how one is written.
+/// Reads a list of `topic=topic` entries. `form` shows the syntax in the error message.
 fn pairs(reader: &mut Reader<'_>, name: &str, form: &str, node: NodeContext<'_>) -> Vec<(String, String)> {
     let mut pairs = Vec::new();
     for entry in reader.list(name) {
@@ -75,9 +80,12 @@ fn pairs(reader: &mut Reader<'_>, name: &str, form: &str, node: NodeContext<'_>)
     pairs
 }
 
+/// Reads `image.turns`, a list of `topic=degrees` entries.
 fn turns(reader: &mut Reader<'_>, node: NodeContext<'_>) -> Vec<(String, Turn)> {
-    let turn =
-        |degrees: &str| degrees.trim().parse().ok().filter(|degrees: &f64| degrees % 90.0 == 0.0).map(Turn::nearest);
+    let turn = |degrees: &str| {
+        let degrees: f64 = degrees.trim().parse().ok()?;
+        (degrees % 90.0 == 0.0).then(|| Turn::nearest(degrees))
+    };
     let mut turns = Vec::new();
     for entry in reader.list("image.turns") {
         match entry.split_once('=').and_then(|(topic, degrees)| resolve(topic, node).zip(turn(degrees))) {
@@ -90,7 +98,7 @@ fn turns(reader: &mut Reader<'_>, node: NodeContext<'_>) -> Vec<(String, Turn)> 
     turns
 }
 
-/// A list of topics, each once, by its absolute and remapped name.
+/// Reads a list of topics, and returns their absolute, remapped names without duplicates.
 pub fn topics(reader: &mut Reader<'_>, name: &str, node: NodeContext<'_>) -> Vec<String> {
     let mut topics = Vec::new();
     for given in reader.list(name) {
@@ -103,6 +111,7 @@ pub fn topics(reader: &mut Reader<'_>, name: &str, node: NodeContext<'_>) -> Vec
     topics
 }
 
+/// The absolute, remapped name of a topic, or `None` if `name` is not a legal topic name.
 fn resolve(name: &str, node: NodeContext<'_>) -> Option<String> {
     let absolute = absolute_topic(name, node.namespace());
     let is_word =

@@ -1,4 +1,4 @@
-//! The `llm.` parameters that say where the model is, and which key may go there.
+//! Reads the `llm.` parameters that make up a [`Server`]: where the model is, and which key may be sent there.
 
 use serde_json::{Map, Value};
 use url::Url;
@@ -7,45 +7,53 @@ use super::Environment;
 use super::reader::Reader;
 use crate::llm::{ApiKey, Provider, Server};
 
+/// Reads the server's settings. A provider's usual key variable, such as `OPENAI_API_KEY`, is used only for that
+/// provider's own server. Any other server gets a key only if `llm.api_key_env` names one.
 pub fn read(reader: &mut Reader<'_>, environment: Environment<'_>) -> Server {
     let provider = reader.choice("llm.provider", &Provider::ALL.map(|provider| (provider.to_string(), provider)));
     let region = ["AWS_REGION", "AWS_DEFAULT_REGION"].into_iter().find_map(environment);
     let region = region.filter(|region| !region.is_empty() && is_region(region));
-    let own_url = provider.base_url().replace("{region}", region.as_deref().unwrap_or("us-east-1"));
-    let own_url = Url::parse(&own_url).expect("the providers' URLs are valid with any region");
+    let provider_url = provider.base_url().replace("{region}", region.as_deref().unwrap_or("us-east-1"));
+    let provider_url = Url::parse(&provider_url).expect("the providers' URLs are valid with any region");
     let base_url = match reader.text("llm.base_url", "").as_str() {
-        "" => own_url.clone(),
+        "" => provider_url.clone(),
         given => parse_url(given).unwrap_or_else(|cause| {
             reader.fault("llm.base_url", cause);
-            own_url.clone()
+            provider_url.clone()
         }),
     };
 
-    let is_own_server =
-        base_url.origin() == own_url.origin() || (provider == Provider::Bedrock && is_bedrock(&base_url));
-    let usual_variables = if is_own_server { provider.key_variables() } else { &[] };
+    let is_providers_own =
+        base_url.origin() == provider_url.origin() || (provider == Provider::Bedrock && is_bedrock(&base_url));
+    let usual_variables = if is_providers_own { provider.key_variables() } else { &[] };
     let key = match reader.text("llm.api_key_env", "").as_str() {
         "" => {
             let key = usual_variables.iter().find_map(|variable| ApiKey::new(variable, &environment(variable)?));
-            if let (None, Some(variable), "https") = (&key, usual_variables.first(), base_url.scheme()) {
+            if key.is_none()
+                && base_url.scheme() == "https"
+                && let Some(variable) = usual_variables.first()
+            {
                 reader.fault("llm.provider", format!("{provider} needs a key, but the variable {variable} holds none"));
             }
             key
         }
-        variable => environment(variable).and_then(|secret| ApiKey::new(variable, &secret)).or_else(|| {
-            let cause = describe_empty_variable(variable, "key");
-            reader.fault("llm.api_key_env", format!("{cause}; export the key, and give the variable's name here"));
-            None
-        }),
+        variable => {
+            let key = environment(variable).and_then(|secret| ApiKey::new(variable, &secret));
+            if key.is_none() {
+                let cause = describe_empty_variable(variable, "key");
+                reader.fault("llm.api_key_env", format!("{cause}; export the key, and give the variable's name here"));
+            }
+            key
+        }
     };
-    Server { provider, base_url, key, is_providers_own: is_own_server, extra_body: extra_body(reader) }
+    Server { provider, base_url, key, is_providers_own, extra_body: extra_body(reader) }
 }
 
 fn extra_body(reader: &mut Reader<'_>) -> Map<String, Value> {
     let fields = reader.object("llm.extra_body");
     for name in fields.keys() {
         if ["messages", "input", "contents", "tools", "model", "stream"].contains(&name.as_str()) {
-            reader.fault("llm.extra_body", format!("{name} is lookout's to set"));
+            reader.fault("llm.extra_body", format!("lookout sets {name} itself; remove it"));
         } else if ["api_key", "apikey", "key", "token", "authorization"].contains(&name.to_lowercase().as_str()) {
             reader
                 .fault("llm.extra_body", "anyone can read a parameter, so it must hold no secret; use llm.api_key_env");
@@ -54,7 +62,8 @@ fn extra_body(reader: &mut Reader<'_>) -> Map<String, Value> {
     fields
 }
 
-/// What does not look like a variable's name may be the secret itself, and is not repeated.
+/// Says that an environment variable does not hold the `secret` that it should. If `variable` does not look like a
+/// variable's name, the user may have pasted the secret itself, so the message does not repeat it.
 pub(super) fn describe_empty_variable(variable: &str, secret: &str) -> String {
     let is_name = variable.bytes().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit() || byte == b'_');
     if is_name { format!("the variable {variable} holds no {secret}") } else { "no variable has that name".into() }
@@ -63,8 +72,11 @@ pub(super) fn describe_empty_variable(variable: &str, secret: &str) -> String {
 fn parse_url(text: &str) -> Result<Url, &'static str> {
     let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let mut url = url.ok_or("expected a URL that starts with http:// or https://")?;
-    let names_key = |name: &str| name.to_lowercase().ends_with("key") || name.to_lowercase().ends_with("token");
-    if !url.username().is_empty() || url.password().is_some() || url.query_pairs().any(|(name, _)| names_key(&name)) {
+    let is_secret_name = |name: &str| name.to_lowercase().ends_with("key") || name.to_lowercase().ends_with("token");
+    if !url.username().is_empty()
+        || url.password().is_some()
+        || url.query_pairs().any(|(name, _)| is_secret_name(&name))
+    {
         return Err("anyone can read a parameter, so it must hold no secret; use llm.api_key_env");
     }
     // People paste the whole endpoint from their server's documentation.
@@ -78,15 +90,19 @@ fn is_bedrock(url: &Url) -> bool {
     url.scheme() == "https" && region.is_some_and(is_region)
 }
 
-/// Such as `eu-west-1`. Other hosts under `amazonaws.com`, such as S3's, can be anyone's.
+/// Whether the text looks like an AWS region, such as `eu-west-1`. The check must be strict, because anyone can own
+/// other hosts under `amazonaws.com`, such as an S3 bucket.
 fn is_region(text: &str) -> bool {
     let words: Vec<_> = text.split('-').collect();
-    matches!(words.as_slice(), [area, places @ .., number] if area.len() == 2
+    let [area, places @ .., number] = words.as_slice() else { return false };
+    let is_lowercase = |word: &str| word.bytes().all(|byte| byte.is_ascii_lowercase());
+    area.len() == 2
+        && is_lowercase(area)
+        && places.iter().all(|place| is_lowercase(place))
         && number.parse::<u8>().is_ok()
-        && places.iter().chain([area]).all(|word| word.bytes().all(|byte| byte.is_ascii_lowercase())))
 }
 
-/// These cases name real hosts, so they stop short of a request.
+/// These tests name real hosts, so they check only the configuration, and never send a request.
 #[cfg(test)]
 mod tests {
     use serde_json::json;

@@ -7,31 +7,35 @@ use strsim::damerau_levenshtein as distance;
 
 /// The known name that an unknown one was probably meant to be.
 pub fn intended_name<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
-    let plain = normalise(name);
-    let candidates = known.filter(|known| is_in_group(name, known) || resembles(&plain, known));
-    candidates.min_by_key(|known| distance(&plain, &normalise(known)))
+    let normalised = normalise(name);
+    let candidates = known.filter(|known| is_in_group(name, known) || resembles(&normalised, known));
+    candidates.min_by_key(|known| distance(&normalised, &normalise(known)))
 }
 
-/// The known name that has become part of its group's value. Without a plain space after the
-/// colon, YAML reads `system:text` below `prompt:` as the text of `prompt`.
+/// Finds the known name that YAML has swallowed into its group's value. Without a plain space after the colon, YAML
+/// reads `system:text` below `prompt:` as the value of `prompt`.
 pub fn swallowed_name<'a>(group: &str, value: &str, mut known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     let (word, _) = value.split_once([':', '=', '\u{ff1a}'])?;
     let name = format!("{group}.{}", word.trim());
     known.find(|known| *known == name)
 }
 
-/// The known name of which this is the last word, as when a line has slipped out of its group.
+/// Finds the known name that equals `name` once its group is removed, such as `llm.model` for `model`. This happens
+/// when a line is not indented below its group.
 pub fn name_with_group<'a>(name: &str, mut known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     known.find(|known| known.split_once('.').is_some_and(|(_, word)| word == name))
 }
 
-/// Names the first character that looks like a space or like nothing, but is a letter to YAML.
-/// Such characters come with text that is pasted from a web page or a chat.
+/// Describes the first character that looks like a space or is invisible, but that YAML treats as a letter. Such
+/// characters come with text that is pasted from a web page or a chat.
 pub fn describe_odd_space(text: &str) -> Option<String> {
     let is_invisible = |c: char| matches!(c, '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}');
     let odd = text.chars().find(|&c| (c.is_whitespace() && !c.is_ascii()) || is_invisible(c))?;
     let kind = if matches!(odd, '\u{a0}' | '\u{202f}') { "a no-break space" } else { "an unusual space" };
-    Some(format!("{kind} (U+{:04X}), which YAML does not take for a space; type it again", u32::from(odd)))
+    Some(format!(
+        "{kind} (U+{:04X}), which YAML does not treat as a space; delete it, and type a plain space if one is needed",
+        u32::from(odd)
+    ))
 }
 
 /// Whether a section of a parameter file was probably meant for the node, though it does not match.
@@ -40,7 +44,8 @@ pub fn is_misspelt_section(section: &str, node: &str) -> bool {
     let own = base_name(node);
     let given = base_name(section);
     if given == own {
-        // Under another namespace it is another robot's. Without one, the namespace was forgotten.
+        // With a different namespace, the section is another robot's. With no namespace, the user probably forgot it.
+        // With ours, only the case can be wrong.
         return section.rfind('/').is_none_or(|slash| slash == 0) || section.eq_ignore_ascii_case(node);
     }
     // Nodes that differ in a number are siblings, such as lookout1 and lookout2.
@@ -48,7 +53,7 @@ pub fn is_misspelt_section(section: &str, node: &str) -> bool {
     stem(&given) != stem(&own) && (distance(&given, &own) == 1 || given == format!("{own}_node"))
 }
 
-/// Without case, and with one kind of separator.
+/// Lowercases a name, and turns every kind of separator into a dot.
 fn normalise(name: &str) -> String {
     name.trim().to_lowercase().replace(['_', '-', '/', ' ', ':'], ".")
 }
@@ -57,16 +62,17 @@ fn is_in_group(name: &str, known: &str) -> bool {
     name.contains('.') && name.split('.').next() == known.split('.').next()
 }
 
-fn resembles(plain: &str, known: &str) -> bool {
-    if distance(plain, &normalise(known)) <= 1 {
+fn resembles(normalised: &str, known: &str) -> bool {
+    if distance(normalised, &normalise(known)) <= 1 {
         return true;
     }
-    // An access rule gets a wider margin. It may also have lost its group, gained a level, or lost its name.
+    // A missed access rule is dangerous, so it is matched more loosely: with two typos, without its group
+    // (`forbidden`), with an extra level (`lookout.access.forbidden`), or as the group alone (`access`).
     let Some(rule) = known.strip_prefix("access.") else { return false };
-    let mut words = plain.rsplit('.');
+    let mut words = normalised.rsplit('.');
     let last = words.next().unwrap_or_default();
     let is_under_access = words.next().is_none_or(|group| distance(group, "access") <= 2);
-    plain == "access" || (is_under_access && distance(last, rule) <= 2)
+    normalised == "access" || (is_under_access && distance(last, rule) <= 2)
 }
 
 #[cfg(test)]

@@ -1,4 +1,5 @@
-//! The `watch.` parameters.
+//! Reads the `watch.` parameters: the fixed ones into a [`WatchConfig`], and the changeable ones into
+//! [`WatchSettings`].
 
 use url::Url;
 
@@ -6,6 +7,7 @@ use super::server::describe_empty_variable;
 use super::{NodeContext, Reader, data_folder, sensors};
 use crate::agent::{WatchRequest, WatchSettings};
 use crate::llm::ModelOptions;
+use crate::time_spec::Hours;
 use crate::watch::{FILE_NAME, MAX_WATCHES, WatchConfig, WebhookConfig};
 
 /// The parameters that are fixed at the start.
@@ -17,13 +19,12 @@ pub(super) fn read(
 ) -> WatchConfig {
     let conditions = reader.list("watch.conditions");
     if conditions.len() > MAX_WATCHES {
-        reader.fault("watch.conditions", format!("at most {MAX_WATCHES} watches can stand at once"));
+        reader.fault("watch.conditions", format!("at most {MAX_WATCHES} watches can run at once"));
     }
-    let hours = reader.optional_text("watch.hours").map(|hours| hours.parse()).transpose();
     let common = WatchRequest {
         cameras: Some(sensors::topics(reader, "watch.cameras", node)).filter(|topics| !topics.is_empty()),
         duration: Some(reader.seconds("watch.for_s", 0.0, 0.0)).filter(|duration| !duration.is_zero()),
-        hours: hours.map_err(|error| reader.fault("watch.hours", error)).unwrap_or_default(),
+        hours: hours(reader),
         ..WatchRequest::default()
     };
     WatchConfig {
@@ -35,7 +36,8 @@ pub(super) fn read(
     }
 }
 
-/// The parameters that can change. `model` is that of questions.
+/// The parameters that can change. `model` holds the options for questions, which watches share unless `watch.model`
+/// names another model.
 pub(super) fn settings(reader: &mut Reader<'_>, model: &ModelOptions) -> WatchSettings {
     let name = reader.optional_text("watch.model").unwrap_or_else(|| model.model.clone());
     WatchSettings {
@@ -44,6 +46,16 @@ pub(super) fn settings(reader: &mut Reader<'_>, model: &ModelOptions) -> WatchSe
         min_side: reader.count("watch.min_side", 448, 64..=4096),
         frames_per_call: Some(reader.count("watch.frames_per_call", 0, 0..=500) as usize).filter(|&frames| frames > 0),
         max_age: reader.seconds("watch.max_age_s", 3.0, 0.0),
+    }
+}
+
+fn hours(reader: &mut Reader<'_>) -> Option<Hours> {
+    match reader.optional_text("watch.hours")?.parse() {
+        Ok(hours) => Some(hours),
+        Err(error) => {
+            reader.fault("watch.hours", error);
+            None
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-//! Puts an engine together from its configuration.
+//! [`EngineBuilder`] assembles an [`Engine`] from its configuration and its [`Input`], and starts it.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -49,21 +49,22 @@ impl EngineBuilder {
         Self { config, input, model: None, embedder: None, listeners: Vec::new(), tools: ToolRunner::default() }
     }
 
-    /// Adds a tool. One with the name of a built-in tool takes its place.
+    /// Adds a tool. If a built-in tool has the same name, the new tool replaces it.
     #[must_use]
     pub fn tool(mut self, tool: impl Tool) -> Self {
         self.tools.add(tool);
         self
     }
 
-    /// Uses this model, and not the server that the configuration names.
+    /// Uses this model instead of the server that the configuration names.
     #[must_use]
     pub fn model(mut self, model: Arc<dyn Model>) -> Self {
         self.model = Some(model);
         self
     }
 
-    /// Ranks pictures with this model, and not with SigLIP. `memory.model` must give it a name.
+    /// Ranks pictures with this model instead of SigLIP. It is used only if `memory.model` is set, which gives it its
+    /// name.
     #[must_use]
     pub fn embedder(mut self, embedder: Arc<dyn Embedder>) -> Self {
         self.embedder = Some(embedder);
@@ -86,24 +87,28 @@ impl EngineBuilder {
         }
         let store = WatchStore::open(config.watch.file.clone());
         if let Some(calls) = store.changed_budget(config.watch.calls_per_hour) {
-            tracing::info!("watch.calls_per_hour is {calls}, as it was last set while the node ran");
+            tracing::info!("watch.calls_per_hour is {calls}, the value that was set while the node last ran");
             let change = BTreeMap::from([("watch.calls_per_hour".to_owned(), calls.into())]);
-            config.settings = config.parameters.change(&change).context("the stored budget of the watches")?;
+            config.settings =
+                config.parameters.change(&change).context("cannot restore the stored value of watch.calls_per_hour")?;
         }
         for location in &config.prompt_images {
             let photo = reference_photo(location, config.settings.style).await.context("prompt.images")?;
             config.settings.system.artifact.images.push(photo);
         }
-        let model = model.map_or_else(|| config.client(), Ok)?;
+        let model = match model {
+            Some(model) => model,
+            None => config.client()?,
+        };
         let model = Arc::new(AdaptiveModel::new(model, config.server.origin()));
         tracing::info!("using {} ({})", model.describe(&config.settings.model.model), config.server.provider);
 
         let budget = config.picture_budget().clone();
         // A user who has turned the history off wants no earlier frames kept for follow-up questions either.
-        let for_follow_ups =
+        let follow_up_budget =
             if config.sensors.history.window.is_zero() { PictureBudget::new(0) } else { budget.clone() };
         let ids = if is_live { resume_picture_ids(&config.folder) } else { PictureIds::default() };
-        let pictures = Arc::new(PictureCache::new(&for_follow_ups, ids));
+        let pictures = Arc::new(PictureCache::new(&follow_up_budget, ids));
         let tasks = Tasks::new();
         let ranker = config.memory.model.clone().map(|name| Arc::new(ImageTextModel::new(name, embedder)));
         let (sensors, past) = match input {
@@ -127,22 +132,23 @@ impl EngineBuilder {
         let clock = sensors.clock.clone();
         let past = Arc::new(past);
 
-        let journal =
-            config.journal.map(|settings| Journal::start(settings, clock.clone()).map(Arc::new)).transpose()?;
-        listeners.extend(journal.clone().map(|journal| journal as Arc<dyn Listener>));
-        let webhook = config
-            .watch
-            .webhook
-            .take()
-            .map(|config| Webhook::start(config, &budget))
-            .transpose()
-            .context("watch.webhook_env")?;
-        listeners.extend(webhook.clone().map(|webhook| webhook as Arc<dyn Listener>));
+        let mut journal = None;
+        if let Some(settings) = config.journal {
+            let started = Arc::new(Journal::start(settings, clock.clone())?);
+            listeners.push(started.clone());
+            journal = Some(started);
+        }
+        let mut webhook = None;
+        if let Some(settings) = config.watch.webhook.take() {
+            let started = Webhook::start(settings, &budget).context("watch.webhook_env")?;
+            listeners.push(started.clone());
+            webhook = Some(started);
+        }
         let reporter = Reporter(listeners.into());
 
         let settings = watch::Sender::new(Arc::new(config.settings));
         let queue = Arc::new(QueryQueue::new(config.queue));
-        let for_watches = Arc::new(watches::Dependencies {
+        let watch_dependencies = Arc::new(watches::Dependencies {
             config: config.watch,
             settings: settings.subscribe(),
             clock: clock.clone(),
@@ -154,7 +160,7 @@ impl EngineBuilder {
             queue: queue.clone(),
             tasks: tasks.clone(),
         });
-        let watches = Watches::start(for_watches.clone(), store);
+        let watches = Watches::start(watch_dependencies.clone(), store);
 
         let mut tools = ToolRunner::default();
         tools::add_built_in(&mut tools);
@@ -171,7 +177,7 @@ impl EngineBuilder {
             settings,
             queue,
             watches,
-            for_watches,
+            watch_dependencies,
             pictures,
             past,
             reporter,
@@ -186,13 +192,14 @@ impl EngineBuilder {
     }
 }
 
-/// Releases that reserved no ids have left theirs only in the journal.
+/// Continues the picture ids of the last run, so that no id is used twice. Older releases wrote no file of reserved
+/// ids, so without that file we continue after the last id in the journal.
 fn resume_picture_ids(folder: &Path) -> PictureIds {
     let in_journal = || JournalReader::open(&folder.join(journal::FILE_NAME))?.last_picture_number();
     PictureIds::resume(folder.join(picture_ids::FILE_NAME), || in_journal().unwrap_or(0))
 }
 
-/// The file's name tells the model what the photo shows.
+/// Loads one of `prompt.images`. Its caption has the file's name, which tells the model what the photo shows.
 async fn reference_photo(location: &str, style: Style) -> anyhow::Result<Image> {
     let photo = Image::load(location).await.with_context(|| format!("cannot use {location}"))?;
     let scaled = off_thread(move || tools::render(&Frame::compressed("png", photo.data().clone()), style)).await?;

@@ -1,5 +1,7 @@
-//! Finds what stands between the operator and a first answer. It runs in the node, as only there
-//! are the key and the route to the model.
+//! The checks of `lookout doctor`, which find what keeps the operator from getting a first answer.
+//!
+//! [`examine`] checks the sensors and the model, and returns a [`Diagnosis`] for each finding. It runs in the node,
+//! because only the node has the key and the network route to the model.
 
 use std::fmt;
 
@@ -8,8 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::agent::{Agent, Settings};
-use crate::llm::{Fault, ModelError, Reply, Request, ToolSpec};
-use crate::llm::{colour_test, passes_colour_test};
+use crate::llm::{Fault, ModelError, Reply, Request, ToolSpec, colour_test, passes_colour_test};
 use crate::message::{Content, Image, Message};
 use crate::sensors::{CameraStatus, SensorInput};
 use crate::tools::{Coordinates, mend_arguments};
@@ -21,7 +22,7 @@ pub struct Diagnosis {
     pub subject: String,
     /// How it went.
     pub level: Level,
-    /// What was found and, unless all is well, how to mend it.
+    /// What was found and, if something is wrong, how to fix it.
     pub text: String,
 }
 
@@ -31,9 +32,9 @@ pub struct Diagnosis {
 pub enum Level {
     /// All is well.
     Ok,
-    /// Answers will come, but worse than they could.
+    /// Questions will be answered, but less well than they could be.
     Warn,
-    /// Answers will not come.
+    /// Questions will not be answered, or some answers will be wrong.
     Fail,
 }
 
@@ -50,34 +51,38 @@ impl fmt::Display for Diagnosis {
     }
 }
 
+/// Runs the checks. A check of the model is skipped if one that it depends on has not passed.
 pub(super) async fn examine(agent: &Agent, settings: &Settings, coordinates: Coordinates) -> Vec<Diagnosis> {
-    let mut findings = sensors(&agent.sensors).await;
+    let mut findings = check_sensors(&agent.sensors).await;
     let name = agent.model.describe(&settings.model.model);
-    match ask(agent, settings, "Say OK.".into(), &[]).await {
-        Ok(_) => findings.extend([
-            Diagnosis::new("model", Level::Ok, format!("{name} answers")),
-            Diagnosis::new("key", Level::Ok, "the server lets the node in"),
-            vision(agent, settings).await,
-            tools(agent, settings).await,
-        ]),
-        Err(error) if error.fault == Fault::Unauthorized => findings.push(Diagnosis::new("key", Level::Fail, error)),
-        Err(error) => findings.push(Diagnosis::new("model", Level::Fail, error)),
+    if let Err(error) = ask(agent, settings, "Say OK.".into(), &[]).await {
+        let subject = if error.fault == Fault::Unauthorized { "key" } else { "model" };
+        findings.push(Diagnosis::new(subject, Level::Fail, error));
+        return findings;
     }
-    if findings.iter().filter(|one| ["vision", "tools"].contains(&&*one.subject) && one.level == Level::Ok).count() == 2
-    {
-        findings.push(pointing(agent, settings, coordinates).await);
+    findings.push(Diagnosis::new("model", Level::Ok, format!("{name} answers")));
+    findings.push(Diagnosis::new("key", Level::Ok, "the server accepts the node's requests"));
+
+    let vision = check_vision(agent, settings).await;
+    let tools = check_tools(agent, settings).await;
+    let sees_and_calls_tools = vision.level == Level::Ok && tools.level == Level::Ok;
+    findings.extend([vision, tools]);
+    if sees_and_calls_tools {
+        findings.push(check_pointing(agent, settings, coordinates).await);
     }
     findings
 }
 
-async fn sensors(sensors: &SensorInput) -> Vec<Diagnosis> {
+async fn check_sensors(sensors: &SensorInput) -> Vec<Diagnosis> {
     sensors.cameras.settle(None).await;
     sensors.cameras.judge_light().await;
-    let mut findings: Vec<_> =
-        sensors.doubt().describe().map(|doubt| Diagnosis::new("node", Level::Fail, doubt)).into_iter().collect();
+    let mut findings = Vec::new();
+    if let Some(doubt) = sensors.doubt().describe() {
+        findings.push(Diagnosis::new("node", Level::Fail, doubt));
+    }
     let cameras = sensors.cameras.status();
     let any_live = cameras.iter().any(|camera| camera.is_view && camera.stale.is_none());
-    findings.extend(cameras.iter().map(|status| camera(status, any_live)));
+    findings.extend(cameras.iter().map(|status| check_camera(status, any_live)));
     if cameras.is_empty() {
         let remedy = "start the camera's driver, or name its topic in `cameras` and allow it in access.readable";
         findings.push(Diagnosis::new(
@@ -96,35 +101,36 @@ async fn sensors(sensors: &SensorInput) -> Vec<Diagnosis> {
     findings
 }
 
-fn camera(status: &CameraStatus, any_live: bool) -> Diagnosis {
+/// Checks one camera. `any_live` says whether any default camera works, in which case a stale one is only a warning.
+fn check_camera(status: &CameraStatus, any_live: bool) -> Diagnosis {
     const LARGE_FRAMES: &str = "large best-effort frames are lost on default DDS settings, so make the publisher reliable \
         or start both ends with config/large_frames.xml";
     if let Some(doubt) = &status.doubt {
         return Diagnosis::new("camera", Level::Fail, doubt);
     }
     let qos = if status.reliable == Some(true) { "reliable" } else { "best effort" };
-    let bad = if any_live { Level::Warn } else { Level::Fail };
+    let stale_level = if any_live { Level::Warn } else { Level::Fail };
     let (level, text) = match (&status.stale, status.reliable, status.rate_hz) {
-        (Some(cause), None, _) => (bad, format!("{cause}; start its driver, or correct `cameras`")),
-        (Some(cause), Some(false), _) => (bad, format!("{cause}; check its driver; also, {LARGE_FRAMES}")),
-        (Some(cause), Some(true), _) => (bad, format!("{cause}; check its driver, and the link to it")),
+        (Some(cause), None, _) => (stale_level, format!("{cause}; start its driver, or correct `cameras`")),
+        (Some(cause), Some(false), _) => (stale_level, format!("{cause}; check its driver; also, {LARGE_FRAMES}")),
+        (Some(cause), Some(true), _) => (stale_level, format!("{cause}; check its driver, and the link to it")),
         (None, Some(false), Some(rate)) if rate < 2.0 => (
             Level::Warn,
             format!("{} gives only {rate:.1} Hz, {qos}; if it should be faster: {LARGE_FRAMES}", status.topic),
         ),
         (None, _, rate) => {
             let rate = rate.map_or("is live".into(), |rate| format!("gives {rate:.1} Hz"));
-            let fault = status.last_fault.as_ref().map(|fault| format!("; a frame was dropped, as {fault}"));
-            (
-                fault.as_ref().map_or(Level::Ok, |_| Level::Warn),
-                format!("{} {rate}, {qos}{}", status.topic, fault.unwrap_or_default()),
-            )
+            let state = format!("{} {rate}, {qos}", status.topic);
+            match &status.last_fault {
+                Some(fault) => (Level::Warn, format!("{state}; a frame was dropped, as {fault}")),
+                None => (Level::Ok, state),
+            }
         }
     };
     Diagnosis::new("camera", level, text)
 }
 
-async fn vision(agent: &Agent, settings: &Settings) -> Diagnosis {
+async fn check_vision(agent: &Agent, settings: &Settings) -> Diagnosis {
     match ask(agent, settings, colour_test(), &[]).await {
         Ok(reply) if passes_colour_test(&reply.turn.content.text) => {}
         Ok(reply) => {
@@ -134,7 +140,7 @@ async fn vision(agent: &Agent, settings: &Settings) -> Diagnosis {
         }
         Err(error) => return Diagnosis::new("vision", Level::Fail, error),
     }
-    if settings.offers_tools && is_blind_beside_tools(agent, settings).await {
+    if settings.offers_tools && drops_pictures_with_tools(agent, settings).await {
         let text =
             "the server drops the pictures of requests that offer tools; update it, or set tools.enabled to false";
         return Diagnosis::new("vision", Level::Fail, text);
@@ -142,8 +148,9 @@ async fn vision(agent: &Agent, settings: &Settings) -> Diagnosis {
     Diagnosis::new("vision", Level::Ok, "the model named the colour of a test picture")
 }
 
-/// A reply without words, such as a call of the tool, shows nothing. Other errors are for the check of the tools.
-async fn is_blind_beside_tools(agent: &Agent, settings: &Settings) -> bool {
+/// Whether the colour test fails when the request also offers a tool. A reply that calls the tool or has no text proves
+/// nothing, so it passes. Errors that are not about vision are left for [`check_tools`] to report.
+async fn drops_pictures_with_tools(agent: &Agent, settings: &Settings) -> bool {
     match ask(agent, settings, colour_test(), &[ping()]).await {
         Ok(Reply { turn, .. }) => {
             turn.calls.is_empty() && !turn.content.text.is_empty() && !passes_colour_test(&turn.content.text)
@@ -157,7 +164,7 @@ fn ping() -> ToolSpec {
     ToolSpec { name: "ping", description: "Checks the link.".into(), parameters }
 }
 
-async fn tools(agent: &Agent, settings: &Settings) -> Diagnosis {
+async fn check_tools(agent: &Agent, settings: &Settings) -> Diagnosis {
     let remedy = "answers will rest on the attached frames alone; for zoom and the other tools, use a model trained for \
         tools (llama.cpp needs --jinja, vLLM --enable-auto-tool-choice)";
     match ask(agent, settings, "Call the ping tool.".into(), &[ping()]).await {
@@ -167,26 +174,32 @@ async fn tools(agent: &Agent, settings: &Settings) -> Diagnosis {
     }
 }
 
-/// The picture is small, so that the square's position differs widely between the two conventions.
-async fn pointing(agent: &Agent, settings: &Settings, coordinates: Coordinates) -> Diagnosis {
+/// Asks the model to point at a red square, to learn whether it gives positions in pixels or in thousandths. The
+/// picture is small, so that the two conventions give very different numbers.
+async fn check_pointing(agent: &Agent, settings: &Settings, coordinates: Coordinates) -> Diagnosis {
     const SIZE: (u32, u32) = (504, 336);
     const CENTRE: DVec2 = DVec2::new(0.75, 0.7);
     let on_square = |share: DVec2| (share - CENTRE).abs().max_element() <= 0.1;
-    let colour =
-        |x, y| if on_square(DVec2::new(x, y) / Coordinates::Pixels.extent(SIZE)) { [220, 20, 20] } else { [255; 3] };
-    let pixels: Vec<u8> = (0..SIZE.1).flat_map(|y| (0..SIZE.0).flat_map(move |x| colour(x.into(), y.into()))).collect();
+    let mut pixels: Vec<u8> = Vec::new();
+    for y in 0..SIZE.1 {
+        for x in 0..SIZE.0 {
+            let share = DVec2::new(x.into(), y.into()) / Coordinates::Pixels.extent(SIZE);
+            pixels.extend(if on_square(share) { [220, 20, 20] } else { [255; 3] });
+        }
+    }
     let picture = Image::from_pixels(SIZE.0, SIZE.1, &pixels).expect("three channels of that size");
     let question = Content::from("Call point on the centre of the red square.")
         .with_image(picture.with_caption(format!("{}x{}", SIZE.0, SIZE.1)));
     let parameters = json!({"type": "object", "properties": {"x": {"type": "number"}, "y": {"type": "number"}}, "required": ["x", "y"]});
     let tools =
         [ToolSpec { name: "point", description: format!("Points at a spot. {}", coordinates.words()), parameters }];
-    let position = |reply: Reply| {
+    let position_in = |reply: Reply| {
         let arguments = mend_arguments(reply.turn.calls.first()?.parsed_arguments().ok()?, &tools[0].parameters);
         Some(DVec2::new(arguments["x"].as_f64()?, arguments["y"].as_f64()?))
     };
-    let position = ask(agent, settings, question, &tools).await.ok().and_then(position);
-    let fits = |one: &Coordinates| position.is_some_and(|position| on_square(position / one.extent(SIZE)));
+    let position = ask(agent, settings, question, &tools).await.ok().and_then(position_in);
+    let fits =
+        |convention: &Coordinates| position.is_some_and(|position| on_square(position / convention.extent(SIZE)));
     let (level, text) = match [Coordinates::Thousandths, Coordinates::Pixels].into_iter().find(fits) {
         Some(used) if used == coordinates => {
             (Level::Ok, format!("the model pointed at a test square, in {}", used.name()))
@@ -209,7 +222,7 @@ async fn ask(agent: &Agent, settings: &Settings, content: Content, tools: &[Tool
     let messages = [Message::Human(content)];
     let request = Request { tools, ..Request::new(&settings.model, &messages) };
     match agent.model.call(request, settings.model_timeout, &mut |_| {}).await {
-        // A small model that rambles has still been reached.
+        // A small model may ramble until it hits the token limit. That still shows that it can be reached.
         Err(error) if error.fault == Fault::TokenLimit => Ok(Reply::default()),
         outcome => outcome,
     }

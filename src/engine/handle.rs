@@ -1,4 +1,4 @@
-//! A caller's end of one query.
+//! [`QueryHandle`], the caller's end of one query.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -12,9 +12,9 @@ use tokio_util::sync::CancellationToken;
 use crate::events::{Answer, ErrorCode, EventKind, QueryError, Summary};
 use crate::message::Image;
 
-/// One query. As a [`Stream`], it gives the query's events, of which the last is its ending.
+/// A handle to one query. As a [`Stream`], it yields the query's events, of which the last is the answer or the error.
 ///
-/// Dropping it does not cancel the query.
+/// Dropping the handle does not cancel the query.
 pub struct QueryHandle {
     pub(super) id: String,
     pub(super) events: UnboundedReceiver<EventKind>,
@@ -33,8 +33,8 @@ impl QueryHandle {
         self.cancellation.cancel();
     }
 
-    /// Waits for the ending, and skips the events before it. Use this or the stream to get the
-    /// ending, and not both.
+    /// Waits for the answer or the error, and skips the events before it. The outcome is delivered only once, so do not
+    /// call this after the stream has yielded it.
     pub async fn result(mut self) -> Result<Answer, QueryError> {
         self.ending().await
     }
@@ -44,7 +44,7 @@ impl QueryHandle {
         std::mem::take(&mut self.pictures.lock())
     }
 
-    /// As [`Self::result`], but the handle remains.
+    /// Like [`Self::result`], but keeps the handle, so that [`Self::take_pictures`] can be called afterwards.
     pub async fn ending(&mut self) -> Result<Answer, QueryError> {
         loop {
             match self.next().await {
@@ -52,7 +52,8 @@ impl QueryHandle {
                 Some(EventKind::Error(error)) => return Err(error),
                 Some(_) => {}
                 None => {
-                    let message = "the query's ending was taken already, or the runtime has stopped".into();
+                    let message =
+                        "the query's result was already taken from this handle, or the runtime has stopped".into();
                     return Err(QueryError { code: ErrorCode::ShuttingDown, message, summary: Summary::default() });
                 }
             }

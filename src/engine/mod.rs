@@ -15,6 +15,15 @@
 //! let answer = engine.ask(Question::new("Is the way clear?")).result().await?;
 //! # Ok(()) }
 //! ```
+//!
+//! - `builder`: [`EngineBuilder`], which assembles an engine from its configuration.
+//! - `queries`: admits, queues, runs and ends each request.
+//! - `handle`: [`QueryHandle`], the caller's end of a query.
+//! - `tool_session`: [`ToolSession`], the caller's end of direct tool calls.
+//! - `tool_query`: runs one direct tool call.
+//! - `doctor`: the checks of `lookout doctor`, each of which gives a [`Diagnosis`].
+//! - `operator`: the methods of [`Engine`] that the operator's page needs besides questions.
+//! - `sampling`: the background loop that samples the cameras for keyframes.
 
 mod builder;
 mod doctor;
@@ -22,6 +31,7 @@ mod handle;
 mod operator;
 mod queries;
 mod sampling;
+mod tool_query;
 mod tool_session;
 
 use std::collections::BTreeMap;
@@ -58,7 +68,7 @@ pub use tool_session::{ToolOutput, ToolSession};
 pub struct Engine(Arc<Inner>);
 
 struct Inner {
-    /// Tells this run from the next.
+    /// An id that is new with each start, so that clients can detect a restart.
     run: String,
     clock: Arc<dyn Clock>,
     parameters: Mutex<Parameters>,
@@ -66,7 +76,7 @@ struct Inner {
     agent: Agent,
     queue: Arc<QueryQueue>,
     watches: Arc<Watches>,
-    for_watches: Arc<Dependencies>,
+    watch_dependencies: Arc<Dependencies>,
     pictures: Arc<PictureCache>,
     past: Arc<Past>,
     reporter: Reporter,
@@ -83,41 +93,43 @@ impl Engine {
         EngineBuilder::new(config, Input::Live { clock, source })
     }
 
-    /// Begins to build an engine whose present is a moment of a bag. It stores nothing but its index of
-    /// the bag, so the parameters of the journal, the memory's size and the standing watches do not apply.
+    /// Begins to build an engine that answers from a bag, and treats the moment `at` as the present. The engine stores
+    /// nothing but its index of the bag, so it ignores the parameters for the journal, the memory's size and the
+    /// configured watches.
     pub fn builder_for_bag(config: Config, bag: Arc<Bag>, at: Time) -> EngineBuilder {
         EngineBuilder::new(config, Input::Recorded { bag, at })
     }
 
-    /// Begins to build an engine that sees only the photos of its questions. It stores nothing.
+    /// Begins to build an engine that sees only the photos attached to its questions. It stores nothing.
     pub fn builder_without_sensors(config: Config) -> EngineBuilder {
         EngineBuilder::new(config, Input::Nothing)
     }
 
-    /// Looks through the engine's bag, up to its moment. It tells each period in which a condition
-    /// held, and each in which it could not be judged. It returns the watch's last status.
+    /// Runs a watch over the engine's bag, up to the moment that the engine treats as the present. Calls `on_period`
+    /// for each period in which the condition held or could not be judged. Returns the watch's final status.
     pub async fn watch_bag(
         &self,
         request: WatchRequest,
         pace: BagPace,
-        tell: impl FnMut(Period),
+        on_period: impl FnMut(Period),
     ) -> Result<WatchStatus, Failure> {
         let recording =
             self.0.past.recording().ok_or_else(|| Failure::new(ErrorCode::BadQuery, "the engine has no bag"))?;
-        watch_recording(self.0.for_watches.clone(), recording, request, pace, tell).await
+        watch_recording(self.0.watch_dependencies.clone(), recording, request, pace, on_period).await
     }
 
-    /// Takes a request. Whatever it holds, it ends in one answer or one error.
+    /// Submits a request. Every request, even an invalid one, ends in exactly one answer or one error.
     pub fn ask(&self, request: impl Into<Request>) -> QueryHandle {
         queries::admit(&self.0, Ok(request.into()))
     }
 
-    /// The same for the text of a plain question or a JSON [`Query`].
+    /// Like [`Self::ask`], for text that is either a plain question or a JSON [`Query`].
     pub fn ask_text(&self, text: &str) -> QueryHandle {
         queries::admit(&self.0, Query::parse(text))
     }
 
-    /// Ends a request that a front end could not read, so that its sender and the journal hear why.
+    /// Reports a request that a front end could not parse as a failed query, so that its sender and the journal learn
+    /// why.
     pub fn refuse(&self, refusal: Refusal) -> QueryHandle {
         queries::admit(&self.0, Err(refusal))
     }
@@ -128,26 +140,28 @@ impl Engine {
         self.0.watches.cancel(id);
     }
 
-    /// Cancels each query whose id is chosen. Watches go on.
+    /// Cancels each query for whose id `is_chosen` returns true. Watches are not affected.
     pub fn cancel_queries(&self, is_chosen: impl Fn(&str) -> bool) {
         self.0.queue.cancel(is_chosen);
     }
 
-    /// Starts the lease of a watch afresh.
+    /// Renews a watch's lease.
     pub fn renew_watch(&self, id: &str) {
         self.0.watches.renew(id);
     }
 
-    /// The standing watches.
+    /// The status of each active watch. None counts as clear while every answer is in doubt, as during a name conflict.
     pub fn watches(&self) -> Vec<WatchStatus> {
         let mut watches = self.0.watches.status();
         if !self.0.agent.sensors.doubt().is_empty() {
-            watches.iter_mut().for_each(|watch| watch.clear = false);
+            for watch in &mut watches {
+                watch.clear = false;
+            }
         }
         watches
     }
 
-    /// Uses the tools without a model. Sessions of one name share their pictures.
+    /// Opens a session that calls the tools without a model. Sessions with the same name share their pictures.
     pub fn tools(&self, name: &str) -> ToolSession {
         ToolSession::new(self.clone(), name)
     }
@@ -157,14 +171,20 @@ impl Engine {
         &self.0.agent.sensors.cameras
     }
 
-    /// The engine at a glance.
+    /// A snapshot of the engine's health and activity.
     pub fn status(&self) -> Status {
         let Inner { agent, run, queue, watches, webhook, journal, .. } = &*self.0;
         let (waiting, running) = queue.length();
         let model = self.0.settings().model.model.clone();
         let outcome = agent.model.last_outcome(&model);
         let mut cameras = self.cameras().status();
-        cameras.iter_mut().for_each(|camera| camera.facing = self.facing_of(&camera.topic));
+        for camera in &mut cameras {
+            camera.facing = self.facing_of(&camera.topic);
+        }
+        let mut watch_faults = watches.faults();
+        watch_faults.extend(webhook.as_ref().and_then(|webhook| webhook.fault()));
+        let context = self.0.context(&self.0.settings(), None);
+        let tools = agent.tools.offer(&context).iter().map(|tool| tool.name.into()).collect();
         Status {
             run: run.clone(),
             cameras,
@@ -176,17 +196,12 @@ impl Engine {
             waiting,
             running,
             watches: self.watches(),
-            watch_faults: watches.faults().into_iter().chain(webhook.as_ref().and_then(|hook| hook.fault())).collect(),
+            watch_faults,
             doubt: agent.sensors.doubt().describe(),
             limits: agent.sensors.limits_reached(),
             journal: journal.as_ref().map(|journal| journal.status()),
             memory: self.0.past.status(),
-            tools: agent
-                .tools
-                .offer(&self.0.context(&self.0.settings(), None))
-                .iter()
-                .map(|tool| tool.name.into())
-                .collect(),
+            tools,
         }
     }
 
@@ -199,12 +214,13 @@ impl Engine {
     pub fn set_parameters(&self, changes: &BTreeMap<String, Value>) -> Result<(), ConfigError> {
         let mut parameters = self.0.parameters.lock();
         let mut settings = parameters.change(changes)?;
+        // Keep the reference photos, which are loaded only at the start.
         settings.system.artifact = self.0.settings().system.artifact.clone();
         self.0.settings.send_replace(Arc::new(settings));
         Ok(())
     }
 
-    /// Ends every query and watch, and waits until each has said so.
+    /// Ends every query and watch, and waits until each has reported that it ended.
     pub async fn stop_queries(&self) {
         self.0.tasks.stop().await;
     }
@@ -237,7 +253,7 @@ impl Inner {
         settings.context(&self.agent.sensors, &self.past, &self.pictures, conversation)
     }
 
-    /// How the engine's own model gives positions.
+    /// The convention in which the engine's own model gives positions in a picture.
     async fn coordinates_of_model(&self, settings: &Settings) -> Coordinates {
         settings.coordinates_of(&settings.model, &self.agent.model).await
     }

@@ -1,5 +1,5 @@
-//! What a front end for people needs besides questions: the robot's place, a frame to point at,
-//! and a conversation that goes on after a restart.
+//! The methods of [`Engine`] that the operator's page needs besides questions: the robot's pose and map, a frame to
+//! point at, the cameras that are gone, and conversations that continue after a restart.
 
 use serde_json::{Value, json};
 
@@ -11,7 +11,8 @@ use crate::sensors::placement::facing_now;
 use crate::sensors::{CameraFrame, GoneCamera, Map, MessageKind, RobotPose};
 use crate::tools::HeldFrame;
 
-/// More than the default `conversation.max_bytes` holds of short ones.
+/// How many journal records are read to resume a conversation. Even if they are short, this is more than fit in the
+/// default `conversation.max_bytes`.
 const RESUMED_EXCHANGES: usize = 200;
 
 impl Engine {
@@ -29,19 +30,21 @@ impl Engine {
         Ok(robot.read_map(topic).await?.message)
     }
 
-    /// Keeps a recent frame with its depth and its place, for a question about a [`Spot`](super::Spot) in it.
+    /// Keeps a recent frame with its depth and the robot's pose, for a later question about a [`Spot`](super::Spot) in
+    /// it.
     pub fn hold(&self, frame: CameraFrame) -> HeldFrame {
         HeldFrame::new(frame, &self.0.agent.sensors)
     }
 
-    /// Brings a conversation back from the journal, if this run does not have it.
+    /// Restores a conversation from the journal, unless the engine already has it.
     pub async fn resume_conversation(&self, name: &str) {
         let conversations = &self.0.agent.conversations;
-        let Some(path) = self.journal_path().filter(|_| !conversations.contains(name)).map(ToOwned::to_owned) else {
+        let Some(path) = self.journal_path().map(ToOwned::to_owned) else { return };
+        if conversations.contains(name) {
             return;
-        };
+        }
         let filter = Filter { conversation: Some(name.to_owned()), ..Filter::default() };
-        // If the journal is broken, the status says so.
+        // A read error is ignored below, because the status already reports a broken journal.
         let records = on_own_thread(move || JournalReader::open(&path)?.select(&filter, RESUMED_EXCHANGES)).await;
         let now = self.0.clock.now();
         let exchanges = records.unwrap_or_default().into_iter().filter_map(|record| {
@@ -52,11 +55,14 @@ impl Engine {
         conversations.restore(name, exchanges.collect());
     }
 
-    /// The cameras that have had frames in this run and are gone, each as its `topic`, the way it was `facing`, and the
-    /// `time` of its last frame.
+    /// The cameras that sent frames in this run and have since disappeared. Each is a JSON object with its `topic`, the
+    /// way it was `facing`, and the `time` of its last frame.
     pub fn gone_cameras(&self) -> Vec<Value> {
         let tf = &self.0.agent.sensors.robot.transforms;
-        let describe = |GoneCamera { topic, frame_id, last_seen, .. }| json!({"topic": topic, "facing": facing_now(&frame_id, tf), "time": self.0.clock.timestamp(last_seen)});
+        let describe = |camera: GoneCamera| {
+            let facing = facing_now(&camera.frame_id, tf);
+            json!({"topic": camera.topic, "facing": facing, "time": self.0.clock.timestamp(camera.last_seen)})
+        };
         self.cameras().gone().into_iter().map(describe).collect()
     }
 

@@ -1,4 +1,7 @@
 //! The life of a request: admitted or refused, queued, run, and ended exactly once.
+//!
+//! [`admit`] returns the caller's [`QueryHandle`], and spawns [`run`]. That waits for the request's turn, calls
+//! [`perform`] under the timeout and cancellation, and reports the outcome through [`end`].
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -10,13 +13,13 @@ use tokio::sync::mpsc::unbounded_channel;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::{Diagnosis, Inner, QueryHandle, Refusal, Request, Task, doctor, tool_session};
+use super::{Diagnosis, Inner, QueryHandle, Refusal, Request, Task, doctor, tool_query};
 use crate::agent::{AnswerBody, QueryScope, QueueTicket};
 use crate::events::{Answer, ErrorCode, EventKind, Failure, QueryError, QueryReporter, Summary, new_id};
 use crate::text::milliseconds;
 use crate::tools::Context;
 
-/// Queues a request, or ends it at once with the reason why not.
+/// Queues a request. If it is invalid or cannot be queued, it ends at once with an error that says why.
 pub(super) fn admit(engine: &Arc<Inner>, request: Result<Request, Refusal>) -> QueryHandle {
     let received = engine.tasks.now();
     let _one_at_a_time = engine.admission.lock();
@@ -33,16 +36,16 @@ pub(super) fn admit(engine: &Arc<Inner>, request: Result<Request, Refusal>) -> Q
     let text = request.as_ref().map_or_else(|refusal| refusal.text.clone(), Request::describe);
     events.asked(&text, engine.clock.timestamp(engine.clock.now()));
     let queued = request.map_err(|refusal| refusal.failure).and_then(|request| {
-        let place = engine.queue.join(&id, &request)?;
-        Ok((request, place))
+        let ticket = engine.queue.join(&id, &request)?;
+        Ok((request, ticket))
     });
     let cancellation = match queued {
-        Ok((request, place)) => {
+        Ok((request, ticket)) => {
             // A request outside any conversation is shown as one of its own.
             let conversation = request.conversation().unwrap_or(&id).to_owned();
             events.event(EventKind::Accepted { text, conversation });
-            let cancellation = place.cancellation().clone();
-            engine.tasks.spawn(run(engine.clone(), request, events, place, received));
+            let cancellation = ticket.cancellation().clone();
+            engine.tasks.spawn(run(engine.clone(), request, events, ticket, received));
             cancellation
         }
         Err(failure) => {
@@ -60,7 +63,8 @@ fn validated(mut request: Request) -> Result<Request, Refusal> {
     }
 }
 
-/// A request whose id is in use is refused under a new one, or its ending would pass for the other's.
+/// Chooses the query's id. A request whose id is already in use is refused under a fresh id, because clients would
+/// otherwise mistake its error for the end of the other query.
 fn with_unused_id(engine: &Inner, request: Result<Request, Refusal>) -> (String, Result<Request, Refusal>) {
     let (wanted, text) = match &request {
         Ok(request) => (request.id.clone(), request.describe()),
@@ -75,7 +79,7 @@ fn with_unused_id(engine: &Inner, request: Result<Request, Refusal>) -> (String,
     }
 }
 
-async fn run(engine: Arc<Inner>, request: Request, events: QueryReporter, place: QueueTicket, received: Instant) {
+async fn run(engine: Arc<Inner>, request: Request, events: QueryReporter, ticket: QueueTicket, received: Instant) {
     let mut summary = Summary::default();
     let timeout = request.timeout;
     let deadline = async {
@@ -86,7 +90,7 @@ async fn run(engine: Arc<Inner>, request: Request, events: QueryReporter, place:
     let work = async {
         // A watch starts at once, and does not wait behind questions.
         if !matches!(request.task, Task::Watch(_)) {
-            place.wait_for_turn().await?;
+            ticket.wait_for_turn().await?;
         }
         summary.timings.queue_ms = milliseconds(received.elapsed());
         perform(&engine, request.task, timeout, &events, &mut summary).await
@@ -94,7 +98,7 @@ async fn run(engine: Arc<Inner>, request: Request, events: QueryReporter, place:
     let outcome = tokio::select! {
         biased;
         () = engine.tasks.stopping() => Err(Failure::new(ErrorCode::ShuttingDown, "the node is shutting down")),
-        () = place.cancellation().cancelled() => Err(Failure::new(ErrorCode::Cancelled, "the query was cancelled")),
+        () = ticket.cancellation().cancelled() => Err(Failure::new(ErrorCode::Cancelled, "the query was cancelled")),
         cause = deadline => Err(Failure::new(ErrorCode::Timeout, cause)),
         outcome = AssertUnwindSafe(work).catch_unwind() => outcome.unwrap_or_else(|_| {
             Err(Failure::new(ErrorCode::Internal, "lookout hit a bug; the node's console says where"))
@@ -104,9 +108,9 @@ async fn run(engine: Arc<Inner>, request: Request, events: QueryReporter, place:
     for warning in engine.past.warnings() {
         summary.warn(&warning);
     }
-    // The id is free before the ending is heard. The place is held until after, so that the next
-    // query of the conversation cannot end first.
-    place.release_id();
+    // Free the id before the final event, so that a client can reuse it as soon as it receives that event. Keep the
+    // ticket until afterwards, so that the conversation's next query cannot end before this one.
+    ticket.release_id();
     end(&events, outcome, summary);
 }
 
@@ -124,7 +128,7 @@ async fn perform(
             let context = Context { coordinates, ..engine.context(&settings, question.conversation.clone()) };
             engine.agent.answer(question, QueryScope { settings: &settings, context: &context, events }, summary).await
         }
-        Task::Tool(call) => tool_session::perform(engine, call, events, summary).await,
+        Task::Tool(call) => tool_query::perform(engine, call, events, summary).await,
         Task::ListTools => {
             engine.agent.sensors.cameras.settle(None).await;
             let tools = engine.describe_tools();
@@ -133,7 +137,7 @@ async fn perform(
         }
         Task::Watch(_) if engine.past.recording().is_some() => Err(Failure::new(
             ErrorCode::BadQuery,
-            "nothing more happens in a bag; `lookout watch --bag` looks through it",
+            "a live watch cannot run on a bag; use `lookout watch --bag` to look through the recording",
         )),
         Task::Watch(watch) => {
             let started = engine.watches.add(&events.id, watch, timeout).await?;
@@ -151,6 +155,7 @@ async fn perform(
     }
 }
 
+/// Logs the outcome, and reports it as the query's final event.
 fn end(events: &QueryReporter, outcome: Result<AnswerBody, Failure>, summary: Summary) {
     let id = &events.id;
     events.event(match outcome {

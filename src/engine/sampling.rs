@@ -1,4 +1,5 @@
-//! The loop that finds keyframes, once for the history, the memory and the watches.
+//! The background loop that samples the cameras for keyframes. One [`Sampler`] serves the history, the memory and the
+//! watches, so that each frame is examined only once.
 
 use std::collections::BTreeSet;
 use std::panic::AssertUnwindSafe;
@@ -12,6 +13,8 @@ use super::Inner;
 use crate::blocking::on_own_thread;
 use crate::sensors::keyframes::{SAMPLE_INTERVAL, Sampler};
 
+/// Samples until the engine stops. If sampling panics, every watch is reported as blind, because it will get no more
+/// frames.
 pub(super) async fn run(engine: Arc<Inner>) {
     tokio::select! {
         biased;
@@ -22,7 +25,7 @@ pub(super) async fn run(engine: Arc<Inner>) {
 
 async fn keep_sampling(engine: &Inner) {
     let sensors = &engine.agent.sensors;
-    let keeps_past = engine.past.wants_keyframes();
+    let wants_keyframes = engine.past.wants_keyframes();
     let mut sampler = Sampler::new(sensors.clone());
     let mut rounds = tokio::time::interval(SAMPLE_INTERVAL);
     rounds.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -30,14 +33,16 @@ async fn keep_sampling(engine: &Inner) {
         rounds.tick().await;
         sensors.robot.catch_up(Duration::ZERO).await;
         let watched = engine.watches.topics();
-        let views = if keeps_past { sensors.cameras.select(None).unwrap_or_default() } else { Vec::new() };
+        let views = if wants_keyframes { sensors.cameras.select(None).unwrap_or_default() } else { Vec::new() };
         let topics: BTreeSet<_> = views.into_iter().map(|camera| camera.topic).chain(watched.clone()).collect();
+        // The sampler moves to the other thread for the round, and comes back with the samples.
         let samples;
         (samples, sampler) = on_own_thread(move || (sampler.sample(&topics, &watched), sampler)).await;
 
         engine.past.remember(&samples);
         engine.watches.take_samples(samples);
-        if !keeps_past {
+        // Only watches need samples in this case, so sleep while there is none.
+        if !wants_keyframes {
             engine.watches.until_any().await;
         }
     }

@@ -1,4 +1,5 @@
-//! What watches tell.
+//! What watches report. A live watch raises an [`Alert`] when its state changes, and a watch over a bag yields
+//! [`Period`]s.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -9,9 +10,10 @@ use crate::text::rounded;
 /// A change in a watch's state.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Alert {
-    /// The watch's id. If it is about several, this is the first.
+    /// The watch's id. If the alert is about several watches, this is the first.
     pub watch: String,
-    /// The ids of all watches that it is about. One cause of blindness raises one alert, however many it affects.
+    /// The ids of all watches that the alert is about. One cause of blindness raises one alert, however many watches it
+    /// affects.
     #[serde(default)]
     pub watches: Vec<String>,
     /// The change.
@@ -21,26 +23,26 @@ pub struct Alert {
     pub condition: String,
     /// The model's words, or why the watch is blind or has ended.
     pub text: String,
-    /// The camera that it is about; `None` if it is about several, or about the whole watch.
+    /// The camera that the alert is about; `None` if it is about several, or about the whole watch.
     #[serde(default)]
     pub camera: Option<String>,
-    /// All cameras that it is about.
+    /// All cameras that the alert is about.
     #[serde(default)]
     pub cameras: Vec<String>,
-    /// When the frame was taken on which the model gave its verdict.
+    /// When the frame that the model judged was taken.
     #[serde(default)]
     pub frame_time: Option<Timestamp>,
     /// The time that the watch has not covered.
     #[serde(default)]
     pub gap: Option<Gap>,
-    /// That frame's picture. Its mark has the thing's box, and its place on the map.
+    /// The picture of the frame that the model judged. Its mark has the thing's box, and its place on the map.
     pub evidence: Vec<Evidence>,
     /// When the alert was raised.
     pub time: Timestamp,
 }
 
 impl Alert {
-    /// Whether it is about the watch with this id.
+    /// Whether the alert is about the watch with this id.
     pub fn is_about(&self, id: &str) -> bool {
         self.watch == id || self.watches.iter().any(|watch| watch == id)
     }
@@ -52,7 +54,7 @@ impl Alert {
         Some(format!("at {x:.1}, {y:.1} in {}", mark.frame.as_ref()?))
     }
 
-    /// Says how many watches it is about besides the first, if there are any.
+    /// Says how many watches the alert is about besides the first, if there are any.
     pub fn describe_other_watches(&self) -> Option<String> {
         match self.watches.len() {
             0 | 1 => None,
@@ -67,7 +69,7 @@ impl Alert {
 pub struct Gap {
     /// Its start.
     pub from: Timestamp,
-    /// Its end; `None` if it goes on until the watch has resumed.
+    /// Its end; `None` if the gap is still open, and lasts until the watch resumes.
     pub to: Option<Timestamp>,
 }
 
@@ -79,9 +81,9 @@ pub enum AlertKind {
     Triggered,
     /// Every incident is over.
     Cleared,
-    /// There is a new reason why the watch cannot see, or could not.
+    /// The watch cannot see, or could not see for a while, for a reason that has not been reported yet.
     Blind,
-    /// All those reasons have passed.
+    /// The watch can see again: every cause of blindness has passed.
     Resumed,
     /// The watch was cancelled, or its lease ran out.
     Ended,
@@ -100,27 +102,28 @@ impl AlertKind {
     }
 }
 
-/// A stretch of a bag, as a watch over it has found it.
+/// An interval of a bag in which, on one camera, the condition held or the watch was blind.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Period {
-    /// What was so.
+    /// Whether the condition held or the watch was blind.
     #[serde(rename = "type")]
     pub kind: PeriodKind,
     /// The camera's topic.
     pub camera: String,
-    /// The time of the first frame of which it is true.
+    /// The time of the period's first frame.
     pub from: Timestamp,
-    /// The time of the first frame of which it is not, or the end.
+    /// The time of the first frame after the period, or the time at which the watch ended.
     pub to: Timestamp,
     /// `from`, in seconds from the bag's start.
     pub from_offset_s: f64,
-    /// The same for `to`.
+    /// `to`, in seconds from the bag's start.
     pub to_offset_s: f64,
     /// The model's words on the first frame, or why the watch was blind.
     pub text: String,
     /// That frame's picture.
     pub evidence: Vec<Evidence>,
-    /// Whether a robot would have raised `triggered` for it. It does not for a thing that it has only looked back at.
+    /// Whether a live watch would have raised `triggered` for this period. It would not if the period continues an
+    /// earlier incident, as when the camera turns back to a thing that was already reported.
     #[serde(default)]
     pub alert: bool,
 }

@@ -1,4 +1,4 @@
-//! Why a query has no answer.
+//! Why a query has no answer. A [`Failure`] pairs an [`ErrorCode`], for programs, with a message for people.
 
 use std::fmt;
 
@@ -52,8 +52,8 @@ pub enum ErrorCode {
 }
 
 impl ErrorCode {
-    /// Whether its message may quote the model, and so must stay out of logs. A server that cannot parse a reply
-    /// often quotes it in its own error.
+    /// Whether a message with this code may quote the model, and so must stay out of logs. That includes some errors
+    /// from the server, because a server that cannot parse a reply often quotes it.
     pub(crate) fn may_quote_model(self) -> bool {
         matches!(
             self,

@@ -1,11 +1,11 @@
-//! The record of a picture that a model has seen.
+//! [`Evidence`] is the record of a picture that a model has seen. It has a [`Mark`] if the model pointed at something
+//! in it.
 
 use serde::{Deserialize, Serialize};
 
 use crate::doubt::Doubt;
 use crate::message::Image;
-use crate::sensors::RobotPose;
-use crate::sensors::{HoldsPixels, PixelBuffer};
+use crate::sensors::{HoldsPixels, PixelBuffer, RobotPose};
 
 /// A picture that an answer rests on.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -25,13 +25,14 @@ pub struct Evidence {
     /// Where the robot stood then.
     #[serde(default)]
     pub pose: Option<RobotPose>,
-    /// Why it may mislead.
+    /// Why the picture may be misleading.
     #[serde(default, skip_serializing_if = "Doubt::is_empty")]
     pub doubt: Doubt,
     /// What the model has pointed at in it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mark: Option<Mark>,
-    /// The description for which `find` ranked it. That does not mean that it shows the thing.
+    /// The description that `find` searched for, if the picture is one of its results. A result is only a close match,
+    /// and may not show the thing.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub searched_for: Option<String>,
     /// In a bag, the seconds from its start to the frame.
@@ -41,7 +42,7 @@ pub struct Evidence {
     pub stamp_ns: i64,
     /// The `frame_id` of the frame's header.
     pub frame_id: String,
-    /// What the model was told of it.
+    /// The caption that the model got with the picture.
     pub caption: String,
     /// Its width and height as sent.
     pub size: (u32, u32),
@@ -64,7 +65,7 @@ pub struct Mark {
     pub r#box: Option<[f64; 4]>,
     /// Where it is in `frame`, if its distance is known.
     pub point_m: Option<[f64; 3]>,
-    /// The map's frame, or else the top of the robot's TF tree.
+    /// The TF frame of `point_m`: the map's frame, or else the root of the robot's TF tree.
     pub frame: Option<String>,
 }
 
@@ -75,7 +76,8 @@ impl Evidence {
         format!("{}.{}", word(&self.id), word(&self.format))
     }
 
-    /// Follows an image that was shrunk after it was marked as shown.
+    /// Updates the size, format and digest to match `image`. Call this if a picture is shrunk after its evidence was
+    /// made.
     pub(crate) fn describe_file(&mut self, image: &Image) {
         self.size = image.size();
         self.format = image.kind().name().to_owned();
@@ -88,7 +90,8 @@ impl Evidence {
     }
 }
 
-/// The file of a picture, as the webhook and the page keep it on their shelves.
+/// An encoded picture that the webhook or the page keeps in a `PictureShelf`, where it counts against the picture
+/// budget.
 pub(crate) struct KeptImage(pub Image);
 
 impl HoldsPixels for KeptImage {

@@ -1,9 +1,13 @@
-//! What the engine tells the world.
+//! What the engine reports to the outside.
 //!
-//! A query's life is a series of [`Event`]s that ends in one [`Answer`] or one [`QueryError`].
-//! Watches raise [`Alert`]s, and [`Status`] is the engine at a glance. As JSON, these are the
-//! messages of `~/events`, `~/alerts` and `~/status`. A [`Listener`] gets all of them, and the
-//! pictures too, as [`Report`]s.
+//! A query's life is a series of [`Event`]s that ends in one [`Answer`] or one [`QueryError`]. Watches raise
+//! [`Alert`]s, and [`Status`] is a snapshot of the engine's health. As JSON, these are the messages of `~/events`,
+//! `~/alerts` and `~/status`. A [`Listener`] gets the events, the alerts and the pictures as [`Report`]s.
+//!
+//! - `alert`: alerts, and the [`Period`]s that a watch finds in a bag.
+//! - `error`: [`ErrorCode`] and [`Failure`].
+//! - `evidence`: [`Evidence`], the record of a picture that a model has seen.
+//! - `status`: [`Status`] and its parts.
 
 mod alert;
 mod error;
@@ -53,9 +57,9 @@ pub enum EventKind {
 /// How a query ends if all goes well.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Answer {
-    /// The answer, after any notice of stale sensors.
+    /// The answer. If sensors were stale, it starts with a notice that says so.
     pub text: String,
-    /// The same as a value, if the query had a schema.
+    /// The answer as a JSON value, if the query had a schema or its result is structured, as that of a tool can be.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub json: Option<Value>,
     /// What it rests on, and what it cost.
@@ -89,7 +93,7 @@ pub struct Summary {
 }
 
 impl Summary {
-    /// The warnings that an answer does not hold already.
+    /// The warnings that the answer's text does not already contain.
     pub fn warnings_not_in<'a>(&'a self, answer: &'a str) -> impl Iterator<Item = &'a str> {
         self.warnings.iter().map(String::as_str).filter(|warning| !answer.contains(warning))
     }
@@ -123,9 +127,10 @@ pub enum Report {
     Event(Event),
     /// A picture is on its way to the model, for a query or a watch.
     Picture { id: String, call_id: Option<String>, evidence: Evidence, image: Image },
-    /// A recording is on its way to the model.
+    /// An audio recording is on its way to the model.
     Recording { id: String, call_id: Option<String>, audio: Audio },
-    /// The model has replied to a query. It is for the journal alone, as a reply may be withheld.
+    /// The model has replied to a query. Only the journal may use this, because the reply may yet be withheld from the
+    /// caller.
     Reply { id: String, text: String },
     /// For `~/alerts`, with the picture of its evidence.
     Alert(Alert, Option<Image>),
@@ -133,8 +138,8 @@ pub enum Report {
     Checked { watch: String, reply: String, usage: Usage },
 }
 
-/// Gets the reports of all queries and watches. It is called on the answer's path, so it must hand
-/// slow work to a thread of its own.
+/// Gets the reports of all queries and watches. The query waits while a listener runs, so a listener must hand slow
+/// work to a thread of its own.
 pub trait Listener: Send + Sync {
     /// Takes a report.
     fn on_report(&self, report: &Report);
@@ -157,23 +162,29 @@ pub(crate) struct QueryReporter {
     pub id: String,
     pub reporter: Reporter,
     pub handle: UnboundedSender<EventKind>,
-    /// The handle's pictures. They are not kept for a caller that has dropped it.
+    /// Where the query's handle collects pictures. The reference is weak, so that none are kept once the caller has
+    /// dropped the handle.
     pub pictures: Weak<Mutex<Vec<Image>>>,
 }
 
 impl QueryReporter {
+    /// Reports that the query has arrived, before it is accepted or refused.
     pub fn asked(&self, text: &str, time: Timestamp) {
         self.reporter.report(&Report::Asked { id: self.id.clone(), text: text.to_owned(), time });
     }
 
+    /// Sends an event to the listeners and to the handle.
     pub fn event(&self, kind: EventKind) {
         self.reporter.report(&Report::Event(Event { id: self.id.clone(), kind: kind.clone() }));
         // A caller that has dropped its handle does not want the events.
         let _ = self.handle.send(kind);
     }
 
+    /// Reports a picture that the query uses. `call_id` names the tool call that made it, if one did.
     pub fn picture(&self, call_id: Option<&str>, evidence: &Evidence, image: &Image) {
-        self.pictures.upgrade().inspect(|pictures| pictures.lock().push(image.clone()));
+        if let Some(pictures) = self.pictures.upgrade() {
+            pictures.lock().push(image.clone());
+        }
         self.reporter.report(&Report::Picture {
             id: self.id.clone(),
             call_id: call_id.map(str::to_owned),
@@ -182,12 +193,14 @@ impl QueryReporter {
         });
     }
 
+    /// Reports the model's reply for the journal, unless it is empty.
     pub fn reply(&self, text: &str) {
         if !text.is_empty() {
             self.reporter.report(&Report::Reply { id: self.id.clone(), text: text.to_owned() });
         }
     }
 
+    /// Reports an audio recording that goes to the model.
     pub fn recording(&self, call_id: Option<&str>, audio: &Audio) {
         let call_id = call_id.map(str::to_owned);
         self.reporter.report(&Report::Recording { id: self.id.clone(), call_id, audio: audio.clone() });

@@ -1,4 +1,4 @@
-//! The engine at a glance.
+//! [`Status`] is a snapshot of the engine's health and activity. The other types here are its parts.
 
 use serde::{Deserialize, Serialize};
 
@@ -18,9 +18,10 @@ pub struct Status {
     pub waiting: usize,
     /// How many are being answered.
     pub running: usize,
-    /// The standing watches.
+    /// The active watches.
     pub watches: Vec<WatchStatus>,
-    /// Why the watches cannot be stored, their alerts cannot be posted or a detector cannot be heard.
+    /// Faults around the watches: they cannot be stored, the webhook cannot post their alerts, or a detector cannot be
+    /// heard.
     #[serde(default)]
     pub watch_faults: Vec<String>,
     /// What puts every answer in doubt, such as a second node of the same name.
@@ -40,7 +41,7 @@ pub struct Status {
     pub tools: Vec<String>,
 }
 
-/// How the memory fares.
+/// The health of the robot's memory of keyframes.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct MemoryStatus {
     /// How many keyframes it holds.
@@ -51,7 +52,7 @@ pub struct MemoryStatus {
     pub fault: Option<String>,
 }
 
-/// How the model fared when it was last called.
+/// The model's health, judged by the last call to it.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct ModelStatus {
     /// Its name and server.
@@ -62,54 +63,55 @@ pub struct ModelStatus {
     pub fault: Option<String>,
 }
 
-/// How the journal fares.
+/// The journal's health.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct JournalStatus {
     /// Why a recent write failed, if one did.
     pub fault: Option<String>,
-    /// What the operator should know, though nothing is being lost.
+    /// Something that the operator should know, although no records are being lost.
     pub note: Option<String>,
 }
 
-/// A standing watch.
+/// The state of an active watch.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct WatchStatus {
     /// Its id.
     pub id: String,
     /// What it watches for.
     pub condition: String,
-    /// How long that must hold before it raises an alert, in seconds.
+    /// How long the condition must hold before the watch raises an alert, in seconds.
     #[serde(default)]
     pub for_s: Option<f64>,
     /// The local hours in which it watches; `None` is all day.
     #[serde(default)]
     pub hours: Option<Hours>,
-    /// Whether it is outside those now.
+    /// Whether the watch is paused, because the time is outside its `hours`.
     #[serde(default)]
     pub off: bool,
-    /// Whether its last alert of the two kinds was `triggered`, and not `cleared`.
+    /// Whether the watch has raised `triggered`, and has not raised `cleared` since.
     pub triggered: bool,
     /// Every reason why it cannot see, if there is any.
     pub blind: Option<String>,
-    /// Whether every camera has a no that stands for the present.
+    /// Whether the condition is known not to hold right now. On every camera, the latest verdict must be "no", and
+    /// either that verdict is recent or the view has not changed since.
     #[serde(default)]
     pub clear: bool,
-    /// How often it looks, and what would make it look each second, in words.
+    /// How often the watch checks its cameras, and what it would take to check every second, in words.
     #[serde(default)]
     pub pace: String,
-    /// The budget that would make it look each second; `None` if the model is too slow for that.
+    /// The `watch.calls_per_hour` needed to check every second; `None` if the model is too slow for that.
     #[serde(default)]
     pub calls_per_hour_for_1_s: Option<u32>,
-    /// The most pictures that the model gets in one call. With one, it also gets one condition.
+    /// The most pictures that the model gets in one call. If this is 1, each call also has only one condition.
     #[serde(default)]
     pub frames_per_call: usize,
-    /// What is amiss with the wording of its condition.
+    /// How to reword the condition, if it asks for something that a single picture cannot show.
     #[serde(default)]
     pub advice: Option<String>,
-    /// The model calls that it had a part in.
+    /// How many model calls have included this watch.
     #[serde(default)]
     pub calls: u64,
-    /// The cameras that it was limited to, if it was.
+    /// The cameras that the watch was limited to; `None` if it uses the default cameras.
     #[serde(default)]
     pub chosen_cameras: Option<Vec<String>>,
     /// Its cameras.
@@ -118,7 +120,7 @@ pub struct WatchStatus {
 }
 
 impl WatchStatus {
-    /// What its user should know, a sentence or two at a time.
+    /// What the user should know about the watch, as notes of a sentence or two each.
     pub fn notes(&self) -> Vec<String> {
         let now = if self.off { ", so not now" } else { "" };
         let hours = self.hours.map(|hours| format!("It watches in the hours {hours}{now}."));
@@ -133,7 +135,8 @@ impl WatchStatus {
 pub struct WatchedCameraStatus {
     /// The camera's topic.
     pub topic: String,
-    /// The verdict on its newest examined frame; `None` if that got none, or the camera has been lost since.
+    /// Whether the condition holds in the camera's newest examined frame; `None` if that frame got no verdict, or the
+    /// camera has been lost since.
     pub holds: Option<bool>,
     /// Why it is not being watched, if it is not.
     pub blind: Option<String>,
@@ -141,17 +144,18 @@ pub struct WatchedCameraStatus {
     /// Whatever stays in view this long is examined.
     #[serde(default)]
     pub interval_s: f64,
-    /// The share of its time in the watch that had a verdict, from 0 to 1.
-    /// A verdict covers a second, and any further time for which the view stays the same.
+    /// The share of the last `coverage_over_s` seconds that a verdict covered, from 0 to 1. A verdict covers one
+    /// second, and any further time for which the view stays the same.
     pub coverage: f64,
-    /// How long that time is. It begins again when the node does.
+    /// How long the camera has been watched, in seconds, not counting time outside the watch's hours. It is reset when
+    /// the node restarts.
     pub coverage_over_s: u64,
     /// How many of its frames are waiting for a verdict.
     pub waiting: usize,
     /// The width and height at which its frames were last examined.
     pub size: Option<(u32, u32)>,
-    /// How long the last of those had waited for its verdict, in seconds.
+    /// How long the last examined frame waited for its verdict, in seconds.
     pub delay_s: Option<f64>,
-    /// The model calls that held any of its frames.
+    /// How many model calls have included a frame of this camera.
     pub calls: u64,
 }

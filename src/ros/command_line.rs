@@ -1,5 +1,6 @@
 //! Reads and checks the node's command line.
 
+use std::ffi::OsString;
 use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
@@ -7,23 +8,31 @@ use anyhow::{Context, bail, ensure};
 use super::rcl::RosArguments;
 use crate::config::Section;
 
+/// Parses the process's arguments. Fails if ROS rejects them, or would silently ignore some.
 pub fn read() -> anyhow::Result<RosArguments> {
     let words: Vec<_> = std::env::args_os().collect();
-    let explain = |error: anyhow::Error| {
-        // ROS's own words for a slip in a parameter file seldom say what to change.
-        let mut files = words.array_windows().filter(|[flag, _]| flag == "--params-file");
-        match files.find_map(|[_, file]| Section::read_file(Path::new(file)).err()) {
-            Some(cause) => error.context(format!("{cause:#}")),
-            None => error,
-        }
-    };
-    let arguments =
-        RosArguments::parse(words.clone()).map_err(|error| explain(error.into())).context("bad ROS arguments")?;
+    let arguments = RosArguments::parse(words.clone())
+        .map_err(|error| with_parameter_file_error(error.into(), &words))
+        .context("bad ROS arguments")?;
     check(&arguments)?;
     Ok(arguments)
 }
 
-/// Refuses arguments that were meant for ROS but would be ignored, as a file of access rules could be.
+/// Adds our own parser's error for the first parameter file that it cannot read. ROS's message for a mistake in such a
+/// file seldom says what to change.
+fn with_parameter_file_error(error: anyhow::Error, words: &[OsString]) -> anyhow::Error {
+    for [flag, file] in words.array_windows() {
+        if flag == "--params-file"
+            && let Err(cause) = Section::read_file(Path::new(file))
+        {
+            return error.context(format!("{cause:#}"));
+        }
+    }
+    error
+}
+
+/// Refuses arguments that were meant for ROS, but that ROS would ignore. An ignored parameter file could hold the
+/// access rules, and the node would then run without them.
 fn check(arguments: &RosArguments) -> anyhow::Result<()> {
     let unknown = arguments.unknown();
     ensure!(unknown.is_empty(), "bad ROS arguments: {unknown:?} mean nothing to ROS; a parameter is -p NAME:=VALUE");

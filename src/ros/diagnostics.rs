@@ -1,16 +1,18 @@
-//! The node's health, as `/diagnostics` has it.
+//! Converts the engine's [`Status`] to the [`DiagnosticArray`] that is published on `/diagnostics`.
 
+use lookout_cdr::{HeaderMsg, TimeMsg};
 use serde::Serialize;
 
 use super::without_nul;
 use crate::events::Status;
-use lookout_cdr::{HeaderMsg, TimeMsg};
 
+/// The message type of `/diagnostics`.
 pub const TYPE: &str = "diagnostic_msgs/msg/DiagnosticArray";
 const OK: u8 = 0;
 const WARN: u8 = 1;
 const ERROR: u8 = 2;
 
+/// `diagnostic_msgs/DiagnosticArray`.
 #[derive(Serialize)]
 pub struct DiagnosticArray {
     header: HeaderMsg,
@@ -26,12 +28,13 @@ struct DiagnosticStatus {
     values: Vec<(&'static str, String)>,
 }
 
+/// Builds one entry for each camera, each watch and each other part of the node. `node` is its full name.
 pub fn describe(node: &str, status: &Status, stamp: TimeMsg) -> DiagnosticArray {
     let mut entries = Vec::new();
     let mut add = |name: &str, (level, message): (u8, &str), values: Vec<(&'static str, String)>| {
         entries.push(DiagnosticStatus {
             level,
-            // The aggregator takes a leading slash for an empty group.
+            // The diagnostic aggregator would read a leading slash as a group with an empty name.
             name: without_nul(&format!("{}: {name}", node.trim_start_matches('/'))),
             message: without_nul(message),
             hardware_id: node.to_owned(),
@@ -45,42 +48,42 @@ pub fn describe(node: &str, status: &Status, stamp: TimeMsg) -> DiagnosticArray 
             ("last_fault", camera.last_fault.clone().unwrap_or_default()),
         ];
         let fault = camera.stale.as_deref().or(camera.doubt.as_deref());
-        add(&format!("camera {}", camera.topic), state(fault, ERROR, "live"), values);
+        add(&format!("camera {}", camera.topic), level_and_message(fault, ERROR, "live"), values);
     }
     if status.cameras.is_empty() {
         add("cameras", (ERROR, "no camera was found"), Vec::new());
     }
     let model = &status.model;
     let healthy = if model.called { "answering" } else { "not called yet" };
-    add("model", state(model.fault.as_deref(), ERROR, healthy), vec![("name", model.name.clone())]);
+    add("model", level_and_message(model.fault.as_deref(), ERROR, healthy), vec![("name", model.name.clone())]);
     let lengths = vec![("waiting", status.waiting.to_string()), ("running", status.running.to_string())];
     add("queue", (OK, &format!("{} waiting", status.waiting)), lengths);
-    add("name", state(status.doubt.as_deref(), ERROR, "unique"), Vec::new());
+    add("name", level_and_message(status.doubt.as_deref(), ERROR, "unique"), Vec::new());
     let limits = Some(status.limits.join("; ")).filter(|limits| !limits.is_empty());
-    add("limits", state(limits.as_deref(), WARN, "none reached"), Vec::new());
+    add("limits", level_and_message(limits.as_deref(), WARN, "none reached"), Vec::new());
     for watch in &status.watches {
         let values = vec![("triggered", watch.triggered.to_string()), ("calls", watch.calls.to_string())];
-        add(
-            &format!("watch {}", watch.id),
-            state(watch.blind.as_deref(), WARN, if watch.off { "outside its hours" } else { "watching" }),
-            values,
-        );
+        let healthy = if watch.off { "outside its hours" } else { "watching" };
+        add(&format!("watch {}", watch.id), level_and_message(watch.blind.as_deref(), WARN, healthy), values);
     }
     if !status.watch_faults.is_empty() {
         add("watches", (WARN, &status.watch_faults.join("; ")), Vec::new());
     }
     if let Some(journal) = &status.journal {
         let healthy = journal.note.as_deref().unwrap_or("recording");
-        add("journal", state(journal.fault.as_deref(), WARN, healthy), Vec::new());
+        add("journal", level_and_message(journal.fault.as_deref(), WARN, healthy), Vec::new());
     }
     if let Some(memory) = &status.memory {
-        let indexed = memory.indexed.map(|count| ("indexed", count.to_string()));
-        let values = [("keyframes", memory.keyframes.to_string())].into_iter().chain(indexed).collect();
-        add("memory", state(memory.fault.as_deref(), WARN, "recording"), values);
+        let mut values = vec![("keyframes", memory.keyframes.to_string())];
+        if let Some(indexed) = memory.indexed {
+            values.push(("indexed", indexed.to_string()));
+        }
+        add("memory", level_and_message(memory.fault.as_deref(), WARN, "recording"), values);
     }
     DiagnosticArray { header: HeaderMsg { stamp, frame_id: String::new() }, status: entries }
 }
 
-fn state<'a>(fault: Option<&'a str>, level: u8, healthy: &'a str) -> (u8, &'a str) {
+/// Reports a fault at `level` if there is one, and otherwise OK with the `healthy` message.
+fn level_and_message<'a>(fault: Option<&'a str>, level: u8, healthy: &'a str) -> (u8, &'a str) {
     fault.map_or((OK, healthy), |fault| (level, fault))
 }

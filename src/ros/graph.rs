@@ -18,29 +18,36 @@ pub fn publishers(node: &Node, topic: &str, type_name: &str) -> Option<Publisher
     (!nodes.is_empty()).then_some(Publishers { nodes, qos })
 }
 
-/// The topics that the engine may be told of, and the full names of all lookout nodes.
+/// Returns the topics that the engine may know about, and the full names of all lookout nodes.
 pub fn readable_topics(node: &Node) -> Result<(Vec<TopicInfo>, Vec<String>), RclError> {
     let all = node.topics()?;
-    // Our own topics, and other lookouts', hold what other operators asked and were shown.
+    // Hide our own topics and those of other lookouts: they hold what other operators asked and were shown.
     let lookouts = lookout_nodes(&all);
     let nodes = lookouts.iter().cloned().chain([node.full_name()]);
     let own: Vec<_> = nodes.flat_map(|name| topics_of_lookout(&name)).map(|topic| node.remap(&topic)).collect();
-    // Subscribing to a name that a rule remaps would reach another topic than the access rules allowed.
+    // Also hide the names that ROS treats as hidden, and those that a rule remaps. Subscribing to a remapped name would
+    // reach a different topic from the one that the access rules allowed.
     let is_readable = |name: &String| !name.contains("/_") && !own.contains(name) && node.remap(name) == *name;
     let readable = all.into_iter().filter(|(name, _)| is_readable(name));
     Ok((readable.filter_map(|(name, types)| describe(node, name, types)).collect(), lookouts))
 }
 
-/// The full names of the lookout nodes that these topics show.
+/// The full names of the lookout nodes, recognised by their topics in this list of names and types.
 pub fn lookout_nodes(topics: &[(String, Vec<String>)]) -> Vec<String> {
     let with_types = topics.iter().filter_map(|(name, types)| Some((name.as_str(), types.first()?.as_str())));
     conventions::lookout_nodes(with_types).into_iter().collect()
 }
 
 fn describe(node: &Node, name: String, types: Vec<String>) -> Option<TopicInfo> {
-    // A second type may be that of a mistaken subscriber, so the publishers decide.
-    let published = || node.publishers(&name).ok()?.into_iter().map(|publisher| publisher.type_name).min();
-    let type_name = (types.len() > 1).then(published).flatten().or_else(|| types.into_iter().min())?;
-    let publishers = MessageKind::of(&type_name).and_then(|_| publishers(node, &name, &type_name));
+    // If a topic has several types, one may come from a mistaken subscriber, so the publishers decide.
+    let mut published_type = None;
+    if types.len() > 1
+        && let Ok(publishers) = node.publishers(&name)
+    {
+        published_type = publishers.into_iter().map(|publisher| publisher.type_name).min();
+    }
+    let type_name = published_type.or_else(|| types.into_iter().min())?;
+    let is_sensor = MessageKind::of(&type_name).is_some();
+    let publishers = if is_sensor { publishers(node, &name, &type_name) } else { None };
     Some(TopicInfo { name, type_name, publishers })
 }

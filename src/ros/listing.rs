@@ -8,12 +8,13 @@ use super::rcl::{self, GenericSubscription, QosProfile, RosArguments, WaitSet};
 use super::{STRING, graph, read_text};
 use crate::events::{Status, new_id};
 
-/// How long it takes to be sure of who is there. Fast DDS can miss a peer's first reply, and then
-/// waits up to 3 s for its next announcement.
+/// How long to wait until every node has been discovered. Fast DDS can miss a peer's first reply, and then waits up to
+/// 3 s for its next announcement.
 pub const DISCOVERY: Duration = Duration::from_secs(4);
-const SPIN: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
-/// Each node's full name, with its status if it has sent one. It blocks for [`DISCOVERY`], and fails if there is none.
+/// Returns each node's full name, with its status if it has sent one. Blocks for [`DISCOVERY`], and fails if no node is
+/// found.
 pub fn list_nodes() -> anyhow::Result<Vec<(String, Option<Status>)>> {
     let node = operator_node()?;
     let mut wait_set = WaitSet::new(&node)?;
@@ -26,31 +27,36 @@ pub fn list_nodes() -> anyhow::Result<Vec<(String, Option<Status>)>> {
                 entry.insert((GenericSubscription::new(&node, &topic, STRING, QosProfile::latched(1))?, None));
             }
         }
-        wait_set.wait(&found.values().map(|(statuses, _)| statuses).collect::<Vec<_>>(), &[], SPIN)?;
+        wait_set.wait(&found.values().map(|(statuses, _)| statuses).collect::<Vec<_>>(), &[], POLL_INTERVAL)?;
         for (statuses, status) in found.values_mut() {
-            let newest = statuses.take().and_then(|message| serde_json::from_str(read_text(&message.cdr).ok()?).ok());
-            *status = newest.or(status.take());
+            if let Some(message) = statuses.take()
+                && let Ok(text) = read_text(&message.cdr)
+                && let Ok(newest) = serde_json::from_str::<Status>(text)
+            {
+                *status = Some(newest);
+            }
         }
     }
     anyhow::ensure!(!found.is_empty(), "no node was found; {}", how_to_start());
     Ok(found.into_iter().map(|(name, (_, status))| (name, status)).collect())
 }
 
-/// What to do if no node is found.
+/// The advice to give the user when no node is found.
 pub(super) fn how_to_start() -> String {
     format!(
         "start it with `ros2 launch lookout lookout.launch.py`, and check that it has this ROS_DOMAIN_ID ({}) \
-         and that ROS_AUTOMATIC_DISCOVERY_RANGE lets the two meet",
+         and that ROS_AUTOMATIC_DISCOVERY_RANGE lets this command discover it",
         std::env::var("ROS_DOMAIN_ID").unwrap_or_else(|_| "0".into())
     )
 }
 
-/// A hidden node, for the command.
+/// Creates the hidden ROS node through which the `lookout` command joins the graph.
 pub(super) fn operator_node() -> anyhow::Result<Arc<rcl::Node>> {
     Ok(rcl::Node::new(&format!("_lookout_operator_{}", new_id()), RosArguments::parse(["lookout".into()])?)?)
 }
 
-/// Another operator who waits for a node makes its topics exist too, but does not publish its status.
+/// The full names of the lookout nodes that are running. A node's topics also exist while another operator's command
+/// waits for that node, so we require a publisher on its status topic.
 pub(super) fn running_nodes(node: &rcl::Node) -> Vec<String> {
     let mut names = graph::lookout_nodes(&node.topics().unwrap_or_default());
     names.retain(|name| graph::publishers(node, &format!("{name}/status"), STRING).is_some());

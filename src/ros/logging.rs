@@ -1,10 +1,14 @@
-//! Logs go to standard error and to `/rosout`.
+//! Sends logs to standard error and to `/rosout`, in the format of ROS's own.
+//!
+//! [`start_logging`] installs [`RosLayer`] before there is a node. Once there is one, [`attach`] gives the layer the
+//! node's log level and its `/rosout` publisher.
 
 use std::fmt::Write as _;
 use std::io::Write as _;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
+use lookout_cdr::{self as cdr, TimeMsg};
 use serde::Serialize;
 use tracing::field::Field;
 use tracing::{Event, Level, Metadata, Subscriber};
@@ -13,14 +17,14 @@ use tracing_subscriber::util::SubscriberInitExt;
 
 use super::rcl::{GenericPublisher, Node, QosProfile, RclError};
 use crate::clock::Time;
-use lookout_cdr::{self as cdr, TimeMsg};
 
 /// The target of log lines that must not reach `/rosout`, which anyone on the domain can read.
 pub const CONSOLE_ONLY: &str = "lookout::console";
 const INFO: u8 = 20;
-/// The same as rcl gives `/rosout`.
+/// The QoS that rcl uses for `/rosout`.
 const ROSOUT_QOS: QosProfile = QosProfile { lifespan: Duration::from_secs(10), ..QosProfile::latched(1000) };
 
+/// The node's logging settings.
 struct Rosout {
     logger: String,
     threshold: i32,
@@ -58,7 +62,7 @@ pub(super) fn attach(node: &Arc<Node>) -> Result<Option<Arc<GenericPublisher>>, 
 struct RosLayer;
 
 impl<S: Subscriber> Layer<S> for RosLayer {
-    /// Libraries' debug lines are never wanted: they can hold the headers of a request.
+    /// Drops the debug lines of libraries at any log level, because they can hold a request's headers.
     fn enabled(&self, metadata: &Metadata<'_>, _: Context<'_, S>) -> bool {
         *metadata.level() <= Level::INFO || metadata.target().starts_with("lookout")
     }
@@ -72,8 +76,9 @@ impl<S: Subscriber> Layer<S> for RosLayer {
             Level::INFO => INFO,
             _ => 10,
         };
-        let is_private = metadata.target() == CONSOLE_ONLY;
-        if i32::from(level) < rosout.map_or(INFO.into(), |rosout| rosout.threshold) && !is_private {
+        let threshold = rosout.map_or(INFO.into(), |rosout| rosout.threshold);
+        let is_console_only = metadata.target() == CONSOLE_ONLY;
+        if i32::from(level) < threshold && !is_console_only {
             return;
         }
         let mut message = String::new();
@@ -92,7 +97,7 @@ impl<S: Subscriber> Layer<S> for RosLayer {
         let line = format!("[{}] [{}.{:09}] [{name}]: {msg}\n", metadata.level(), stamp.sec, stamp.nanosec);
         // There is nowhere to report a failure to log.
         let _ = std::io::stderr().write_all(line.as_bytes());
-        if let Some(publisher) = rosout.filter(|_| !is_private).and_then(|rosout| rosout.publisher.upgrade()) {
+        if !is_console_only && let Some(publisher) = rosout.and_then(|rosout| rosout.publisher.upgrade()) {
             let file = metadata.file().unwrap_or_default();
             let line = metadata.line().unwrap_or_default();
             let log = LogMsg { stamp, level, name, msg: &msg, file, function: metadata.target(), line };

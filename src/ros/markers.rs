@@ -1,24 +1,35 @@
-//! `~/markers`: what the model has pointed at, and where `find` has found something, for RViz and Foxglove.
+//! Publishes `~/markers` for RViz and Foxglove: what the model has pointed at, and where `find` has found something.
+//!
+//! [`Markers`] keeps the latest [`LabelledPoint`]s, and draws each as a sphere with a text above it.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use lookout_cdr::{HeaderMsg, TimeMsg};
 use parking_lot::Mutex;
 use serde::Serialize;
 
 use super::rcl::{GenericPublisher, Node, QosProfile, RclError};
 use super::{publish, without_nul};
 use crate::events::Evidence;
-use lookout_cdr::{HeaderMsg, TimeMsg};
 
-/// Each message has the latest marks, so that a viewer which starts late shows them too.
+/// Each message repeats this many of the latest marks, so that a viewer which starts late shows them too.
 const MARKS_KEPT: usize = 32;
 const SPHERE: i32 = 2;
 const TEXT_VIEW_FACING: i32 = 9;
 
+/// The publisher of `~/markers`.
 pub struct Markers {
     publisher: GenericPublisher,
-    latest: Mutex<VecDeque<(String, [f64; 3], String)>>,
+    /// Newest first.
+    latest: Mutex<VecDeque<LabelledPoint>>,
+}
+
+/// A place to show in the viewer.
+struct LabelledPoint {
+    frame: String,
+    position: [f64; 3],
+    label: String,
 }
 
 /// A `visualization_msgs/Marker`. The fields that start with an underscore are left empty.
@@ -47,41 +58,52 @@ struct Marker {
 }
 
 impl Markers {
+    /// Creates the publisher. This fails if `visualization_msgs` is not installed.
     pub fn new(node: &Arc<Node>) -> Result<Self, RclError> {
         let publisher =
             GenericPublisher::new(node, "~/markers", "visualization_msgs/msg/MarkerArray", QosProfile::latched(1))?;
         Ok(Self { publisher, latest: Mutex::default() })
     }
 
-    /// Publishes a picture's mark, or where the robot stood for what was found, if that has a place.
+    /// Adds a marker for a picture and publishes the latest markers. Does nothing if the picture has no known place.
     pub fn add(&self, evidence: &Evidence) {
-        let pointed =
-            evidence.mark.as_ref().and_then(|mark| Some((mark.frame.as_ref()?, mark.point_m?, mark.label.clone())));
-        let found = evidence.searched_for.as_ref().zip(evidence.pose.as_ref());
-        let found = found.map(|(text, pose)| {
-            (&pose.frame, [pose.x, pose.y, 0.0], format!("{text}? ({} was taken here)", evidence.id))
-        });
-        let Some((frame, point, label)) = pointed.or(found) else { return };
+        let Some(point) = pointed_at(evidence).or_else(|| found_from(evidence)) else { return };
         let mut latest = self.latest.lock();
         latest.truncate(MARKS_KEPT - 1);
-        latest.push_front((without_nul(frame), point, without_nul(&label)));
-        let markers: Vec<_> = (0..)
-            .zip(latest.iter())
-            .flat_map(|(id, (frame, point, label))| markers(id, frame, *point, label))
-            .collect();
+        latest.push_front(point);
+        let markers: Vec<_> = (0..).zip(latest.iter()).flat_map(|(id, point)| markers(id, point)).collect();
         publish(&self.publisher, &markers);
     }
 }
 
-fn markers(id: i32, frame: &str, [x, y, z]: [f64; 3], label: &str) -> [Marker; 2] {
-    // A zero stamp has the viewer use the latest transform, on any clock.
+/// The thing that the model pointed at in the picture, if its position was measured.
+fn pointed_at(evidence: &Evidence) -> Option<LabelledPoint> {
+    let mark = evidence.mark.as_ref()?;
+    Some(LabelledPoint {
+        frame: without_nul(mark.frame.as_ref()?),
+        position: mark.point_m?,
+        label: without_nul(&mark.label),
+    })
+}
+
+/// Where the robot stood when it took the picture, if the picture is a result of `find`.
+fn found_from(evidence: &Evidence) -> Option<LabelledPoint> {
+    let description = evidence.searched_for.as_ref()?;
+    let pose = evidence.pose.as_ref()?;
+    let label = format!("{description}? ({} was taken here)", evidence.id);
+    Some(LabelledPoint { frame: without_nul(&pose.frame), position: [pose.x, pose.y, 0.0], label: without_nul(&label) })
+}
+
+fn markers(id: i32, point: &LabelledPoint) -> [Marker; 2] {
+    let [x, y, z] = point.position;
+    // A zero stamp makes the viewer use the latest transform, whichever clock it is on.
     let base = || Marker {
-        header: HeaderMsg { stamp: TimeMsg::default(), frame_id: frame.to_owned() },
+        header: HeaderMsg { stamp: TimeMsg::default(), frame_id: point.frame.clone() },
         id,
         orientation: [0.0, 0.0, 0.0, 1.0],
         scale: [0.15; 3],
         colour: [1.0, 0.0, 1.0, 1.0],
-        text: label.to_owned(),
+        text: point.label.clone(),
         ..Marker::default()
     };
     [

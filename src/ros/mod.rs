@@ -1,9 +1,35 @@
-//! The engine in a ROS graph. This is the only module that calls ROS, and it does so through `rcl`.
+//! Connects the engine to a ROS graph. This is the only module that calls ROS, and it does so through `rcl`.
 //!
-//! `LookoutNode` is made on the main thread, and then handed to the one thread that spins it. That thread
-//! feeds the engine through `source`, takes requests from `queries`, `action` and `parameters`, and
-//! publishes the status. Other threads only publish. [`RemoteNode`] is the other end of the node's
-//! topics, for the `lookout` command.
+//! [`LookoutNode`] is created on the main thread, and then handed to the one thread that spins it, the "spin thread".
+//! That thread takes all incoming messages and requests. Other threads only publish.
+//!
+//! The node:
+//! - `node`: [`LookoutNode`] and the loop of the spin thread.
+//! - `command_line`: reads and checks the ROS arguments.
+//! - `logging`: sends logs to the console and `/rosout`.
+//! - `name_conflict`: detects a second node with our name.
+//!
+//! Its sensors:
+//! - `source`: the engine's source of sensor messages, which sends requests to the spin thread.
+//! - `sensor_subscriptions`: serves those requests, and delivers messages to the engine.
+//! - `reads`: reads a single message from a topic.
+//! - `arrival`: estimates when a message was sent, on our clock.
+//! - `graph`: lists topics and their publishers.
+//!
+//! Its interface:
+//! - `queries`: `~/query` and `~/cancel`.
+//! - `action`: the action `~/ask`.
+//! - `parameters`: the parameter services.
+//! - `watch_topics`: `~/watches/NAME/clear` and `~/renew`.
+//! - `report_publisher`: `~/response`, `~/events`, `~/alerts` and `~/evidence`.
+//! - `markers`: `~/markers`.
+//! - `status`: publishes `~/status` and `/diagnostics`.
+//! - `diagnostics`: builds the message for `/diagnostics`.
+//!
+//! The other end of that interface, for the `lookout` command:
+//! - `remote_node`: [`RemoteNode`], the connection to a running node.
+//! - `node_topics`: the publishers and subscriptions of that connection.
+//! - `listing`: finds the lookout nodes on the domain.
 
 mod action;
 mod arrival;
@@ -21,34 +47,34 @@ mod queries;
 mod reads;
 mod remote_node;
 mod report_publisher;
+mod sensor_subscriptions;
 mod source;
 mod status;
 mod watch_topics;
 
 use std::sync::{Arc, Weak};
 
+use lookout_cdr as cdr;
+use lookout_rcl::{self as rcl, GenericPublisher, GuardCondition, QosProfile};
 use serde::Serialize;
 
 use crate::sensors::Qos;
 pub use listing::list_nodes;
 pub(crate) use logging::{CONSOLE_ONLY, start_logging};
-use lookout_cdr as cdr;
-use lookout_rcl as rcl;
 pub(crate) use node::LookoutNode;
-use rcl::{GenericPublisher, GuardCondition, QosProfile};
 pub use remote_node::{RemoteNode, RemoteOptions};
 
 const STRING: &str = "std_msgs/msg/String";
 const COMPRESSED_IMAGE: &str = "sensor_msgs/msg/CompressedImage";
-/// Deep enough that a burst of queries, or of deltas, is not overwritten before it is read.
-const DEEP: QosProfile = QosProfile::reliable(2000);
-const EVIDENCE: QosProfile = QosProfile::reliable(32);
+/// A queue deep enough that a burst of queries or deltas is not overwritten before it is read.
+const DEEP_QOS: QosProfile = QosProfile::reliable(2000);
+const EVIDENCE_QOS: QosProfile = QosProfile::reliable(32);
 
 fn profile_for(Qos { reliable, latched }: Qos, depth: usize) -> QosProfile {
     QosProfile { reliable, latched, ..QosProfile::best_effort(depth) }
 }
 
-/// All text that is sent goes through here, as a ROS string ends at its first NUL.
+/// Removes NUL characters. All text that we send must go through here, because a ROS string ends at its first NUL.
 fn without_nul(text: &str) -> String {
     text.replace('\0', "")
 }
@@ -69,7 +95,7 @@ fn publish_text(publisher: &GenericPublisher, text: &str) {
     publish(publisher, &without_nul(text));
 }
 
-/// Wakes the node's thread from any other.
+/// Wakes the spin thread from any other thread.
 #[derive(Clone)]
 struct SpinWaker(Weak<GuardCondition>);
 

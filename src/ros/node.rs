@@ -1,4 +1,7 @@
-//! The ROS node, and the loop of the one thread that spins it.
+//! The ROS node, and the loop of the thread that spins it.
+//!
+//! A [`LookoutNode`] is created before the engine, because the engine needs its parameters and sensors. Its
+//! [`Endpoints`] need the engine, so they are created when the loop starts.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,7 +17,8 @@ use super::parameters::ParameterServices;
 use super::queries::QueryTopics;
 use super::rcl::{self, GenericPublisher, WaitSet};
 use super::report_publisher::{ReportPublisher, ReportTopics};
-use super::source::{self, SensorSubscriptions};
+use super::sensor_subscriptions::SensorSubscriptions;
+use super::source::RosSource;
 use super::status::StatusPublisher;
 use super::watch_topics::WatchTopics;
 use super::{SpinWaker, command_line, logging};
@@ -24,10 +28,10 @@ use crate::engine::Engine;
 use crate::events::Listener;
 use crate::sensors::Source;
 
-/// Time for the last endings to be delivered.
+/// How long the node stays up at shutdown, so that its last answers and errors are delivered.
 const LINGER: Duration = Duration::from_millis(200);
 
-/// lookout's place in the ROS graph.
+/// lookout's node in the ROS graph.
 pub struct LookoutNode {
     inner: Arc<rcl::Node>,
     parameters: BTreeMap<String, Value>,
@@ -36,12 +40,14 @@ pub struct LookoutNode {
     source: Arc<dyn Source>,
     sensors: SensorSubscriptions,
     reports: Arc<ReportTopics>,
+    /// Logs go to `/rosout` for as long as this publisher exists.
     _rosout: Option<Arc<GenericPublisher>>,
 }
 
-/// What takes requests and reports the status, once there is an engine.
+/// The topics and services that take requests for the engine, and report its status.
 struct Endpoints {
     parameters: ParameterServices,
+    /// `None` if `lookout_interfaces` is not installed.
     action: Option<AskServer>,
     queries: QueryTopics,
     watches: WatchTopics,
@@ -59,38 +65,39 @@ impl LookoutNode {
         let parameters = parameters_for(sections, &inner.full_name())?;
         let uses_sim_time = parameters.get("use_sim_time") == Some(&Value::Bool(true));
         let wait_set = WaitSet::new(&inner)?;
-        let (source, sensors) = source::create(&inner, SpinWaker(wait_set.guard_condition()), clock, uses_sim_time);
+        let (source, requests) = RosSource::new(SpinWaker(wait_set.guard_condition()), clock, uses_sim_time);
+        let sensors = SensorSubscriptions::new(&inner, clock, requests);
         let reports = ReportTopics::new(&inner)?;
         let source = Arc::new(source);
         Ok(Self { inner, parameters, uses_sim_time, wait_set, source, sensors, reports, _rosout: rosout })
     }
 
-    /// Its name, with the namespace.
+    /// The node's name, including its namespace.
     pub fn full_name(&self) -> String {
         self.inner.full_name()
     }
 
-    /// The parameters that it was given.
+    /// The parameters that the command line and the parameter files give this node.
     pub fn parameters(&self) -> &BTreeMap<String, Value> {
         &self.parameters
     }
 
-    /// What an absolute topic name becomes under its remapping rules.
+    /// Applies the node's remapping rules to an absolute topic name.
     pub fn remap(&self, topic: &str) -> String {
         self.inner.remap(topic)
     }
 
-    /// Its sensors, for the engine.
+    /// The source from which the engine gets sensor messages.
     pub fn source(&self) -> Arc<dyn Source> {
         self.source.clone()
     }
 
-    /// Publishes the engine's reports.
+    /// A listener that publishes the engine's reports on the node's topics.
     pub fn report_publisher(&self) -> Arc<dyn Listener> {
         Arc::new(ReportPublisher::new(&self.reports))
     }
 
-    /// Spins until `stop`. This blocks, so give it a thread.
+    /// Spins the node until `stop` is cancelled. This blocks, so run it on a thread of its own.
     pub fn run(mut self, engine: &Engine, stop: &CancellationToken) -> anyhow::Result<()> {
         let mut endpoints = self.create_endpoints(engine)?;
         tracing::info!("ready for questions on {}", self.remap(&format!("{}/query", self.full_name())));
@@ -115,18 +122,23 @@ impl LookoutNode {
             queries: QueryTopics::new(node)?,
             watches: WatchTopics::new(node)?,
             name_conflict: NameConflict::new(node, engine.status().run)?,
-            // Last, so that whoever hears a status has discovered all the other endpoints too.
+            // This is created last, so that a client which receives a status has discovered all other endpoints too.
             status: StatusPublisher::new(node, self.uses_sim_time)?,
         })
     }
 
-    /// Sensors and conflicts go first, so that a query sees all that arrived with it.
+    /// Handles everything that has arrived. Sensors and name conflicts go first, so that a query takes account of the
+    /// messages that arrived together with it.
     fn spin(&mut self, endpoints: &mut Endpoints, engine: &Engine) -> anyhow::Result<()> {
         self.sensors.spin()?;
         endpoints.name_conflict.spin();
         let conflict = endpoints.name_conflict.describe();
-        if let Some(input) = self.sensors.input().filter(|input| input.doubt().describe() != conflict) {
-            conflict.iter().for_each(|conflict| tracing::error!("{conflict}"));
+        if let Some(input) = self.sensors.input()
+            && input.doubt().describe() != conflict
+        {
+            if let Some(conflict) = &conflict {
+                tracing::error!("{conflict}");
+            }
             input.set_doubt(conflict);
             endpoints.status.next_due = Instant::now();
         }
@@ -140,17 +152,21 @@ impl LookoutNode {
         Ok(())
     }
 
+    /// Blocks until a message or request arrives, the thread is woken, or periodic work is due.
     fn wait(&mut self, endpoints: &Endpoints) -> anyhow::Result<()> {
         let mut subscriptions: Vec<_> = self.sensors.subscriptions().collect();
         subscriptions.extend(endpoints.queries.subscriptions());
         subscriptions.extend([&endpoints.watches.renewals, &endpoints.name_conflict.statuses]);
         let mut services = Vec::from(endpoints.parameters.services());
         services.extend(endpoints.action.iter().flat_map(AskServer::services));
-        let sometimes_due = [endpoints.action.as_ref().and_then(AskServer::next_due), endpoints.watches.next_due()];
-        let due = sometimes_due
-            .into_iter()
-            .flatten()
-            .fold(self.sensors.next_due().min(endpoints.status.next_due), Instant::min);
+
+        let mut due = self.sensors.next_due().min(endpoints.status.next_due);
+        if let Some(action_due) = endpoints.action.as_ref().and_then(AskServer::next_due) {
+            due = due.min(action_due);
+        }
+        if let Some(watches_due) = endpoints.watches.next_due() {
+            due = due.min(watches_due);
+        }
         Ok(self.wait_set.wait(&subscriptions, &services, due.saturating_duration_since(Instant::now()))?)
     }
 }

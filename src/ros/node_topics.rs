@@ -1,4 +1,5 @@
-//! The operator's end of a node's topics. [`NodeInputs`] publishes to the node, and [`NodeOutputs`] hears from it.
+//! The `lookout` command's end of a node's topics. [`NodeInputs`] publishes to the node, and [`NodeOutputs`] receives
+//! what the node publishes.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,10 +8,10 @@ use bytes::Bytes;
 use lookout_cdr as cdr;
 
 use super::rcl::{self, GenericPublisher, GenericSubscription, QosProfile, WaitSet};
-use super::{COMPRESSED_IMAGE, DEEP, EVIDENCE, STRING, listing, read_text, without_nul};
+use super::{COMPRESSED_IMAGE, DEEP_QOS, EVIDENCE_QOS, STRING, listing, read_text, without_nul};
 use crate::client::Incoming;
 
-/// Reads the messages of one topic.
+/// Parses a serialised message of one topic.
 type ParseMessage = fn(&[u8]) -> anyhow::Result<Incoming>;
 
 /// The topics that the node subscribes to.
@@ -28,13 +29,13 @@ pub struct NodeOutputs {
     subscriptions: Vec<(GenericSubscription, ParseMessage)>,
 }
 
-/// Joins the topics of the node with this full name, which need not be running yet.
+/// Creates publishers and subscriptions for the node with this full name. The node need not be running yet.
 pub fn connect(name: &str, wants_pictures: bool) -> anyhow::Result<(NodeInputs, NodeOutputs)> {
     let operator = listing::operator_node()?;
     let publisher = |topic, profile| GenericPublisher::new(&operator, &format!("{name}/{topic}"), STRING, profile);
     let inputs = NodeInputs {
-        query: publisher("query", DEEP)?,
-        cancel: publisher("cancel", DEEP)?,
+        query: publisher("query", DEEP_QOS)?,
+        cancel: publisher("cancel", DEEP_QOS)?,
         renew: publisher("renew", QosProfile::reliable(1))?,
         operator: operator.clone(),
     };
@@ -46,14 +47,15 @@ pub fn connect(name: &str, wants_pictures: bool) -> anyhow::Result<(NodeInputs, 
         anyhow::Ok(())
     };
     if wants_pictures {
-        subscribe("evidence", COMPRESSED_IMAGE, EVIDENCE, |message| {
+        subscribe("evidence", COMPRESSED_IMAGE, EVIDENCE_QOS, |message| {
             let (_header, _format, file): (cdr::HeaderMsg, String, &[u8]) = cdr::decode(message)?;
             Ok(Incoming::Picture(Bytes::copy_from_slice(file)))
         })?;
     }
-    subscribe("events", STRING, DEEP, |message| read_json(message).map(Incoming::Event))?;
-    subscribe("alerts", STRING, DEEP, |message| read_json(message).map(Incoming::Alert))?;
-    // The status comes last: DDS announces endpoints in order, so once it flows, all the rest do.
+    subscribe("events", STRING, DEEP_QOS, |message| read_json(message).map(Incoming::Event))?;
+    subscribe("alerts", STRING, DEEP_QOS, |message| read_json(message).map(Incoming::Alert))?;
+    // Subscribe to the status last. DDS announces endpoints in order, so once a status arrives, we know that the other
+    // topics are connected too.
     subscribe("status", STRING, QosProfile::latched(2), |message| read_json(message).map(Incoming::Status))?;
 
     let outputs = NodeOutputs { wait_set: WaitSet::new(&operator)?, operator, subscriptions };
@@ -61,7 +63,7 @@ pub fn connect(name: &str, wants_pictures: bool) -> anyhow::Result<(NodeInputs, 
 }
 
 impl NodeInputs {
-    /// Whether the node would hear a query, and its cancellation.
+    /// Whether both `~/query` and `~/cancel` have a subscriber, so that the node would receive what we send.
     pub fn is_heard(&self) -> bool {
         self.query.has_subscribers() && self.cancel.has_subscribers()
     }
@@ -71,14 +73,17 @@ impl NodeInputs {
         listing::running_nodes(&self.operator)
     }
 
+    /// Publishes a query on `~/query`.
     pub fn ask(&self, query: &str) -> anyhow::Result<()> {
         send_text(&self.query, query)
     }
 
+    /// Publishes the id of a query or a watch on `~/cancel`.
     pub fn cancel(&self, id: &str) -> anyhow::Result<()> {
         send_text(&self.cancel, id)
     }
 
+    /// Publishes a watch's id on `~/renew`, to renew its lease.
     pub fn renew(&self, id: &str) -> anyhow::Result<()> {
         send_text(&self.renew, id)
     }
@@ -90,17 +95,19 @@ impl NodeOutputs {
         listing::running_nodes(&self.operator)
     }
 
-    /// Blocks until something comes or the time is up. Messages that cannot be read are left out.
+    /// Blocks until a message arrives or the timeout passes. Messages that cannot be parsed are skipped.
     pub fn receive(&mut self, timeout: Duration) -> anyhow::Result<Vec<Incoming>> {
         let subscriptions: Vec<_> = self.subscriptions.iter().map(|(subscription, _)| subscription).collect();
         self.wait_set.wait(&subscriptions, &[], timeout)?;
-        let mut heard = Vec::new();
+        let mut received = Vec::new();
         for (subscription, parse) in &self.subscriptions {
             while let Some(message) = subscription.take() {
-                heard.extend(parse(&message.cdr));
+                if let Ok(incoming) = parse(&message.cdr) {
+                    received.push(incoming);
+                }
             }
         }
-        Ok(heard)
+        Ok(received)
     }
 }
 

@@ -1,8 +1,11 @@
 //! The parameter services, through which `ros2 param` reads and changes the engine's parameters.
+//!
+//! [`ParameterServices`] serves them. The other types mirror messages of `rcl_interfaces`, field for field.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use lookout_cdr::{self as cdr, TimeMsg};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -12,8 +15,8 @@ use super::{publish, without_nul};
 use crate::clock::Time;
 use crate::config;
 use crate::engine::Engine;
-use lookout_cdr::{self as cdr, TimeMsg};
 
+/// A node's six standard parameter services, and its publisher on `/parameter_events`.
 pub struct ParameterServices {
     node_name: String,
     list: Service,
@@ -26,6 +29,7 @@ pub struct ParameterServices {
 }
 
 impl ParameterServices {
+    /// Creates the services and the publisher.
     pub fn new(node: &Arc<Node>) -> Result<Self, RclError> {
         let service = |name, kind| Service::new(node, &format!("~/{name}"), &format!("rcl_interfaces/srv/{kind}"));
         let event_type = "rcl_interfaces/msg/ParameterEvent";
@@ -41,10 +45,12 @@ impl ParameterServices {
         })
     }
 
+    /// The services for the spin thread to wait on.
     pub fn services(&self) -> [&Service; 6] {
         [&self.list, &self.get, &self.get_types, &self.describe, &self.set, &self.set_atomically]
     }
 
+    /// Answers the requests that have arrived.
     pub fn spin(&self, engine: &Engine) {
         let values = |names: Vec<String>| -> Vec<ParameterValue> {
             let all = engine.parameters();
@@ -63,8 +69,10 @@ impl ParameterServices {
         serve(&self.set_atomically, |changes: Vec<ParameterMsg>| self.set(engine, &changes));
     }
 
+    /// Applies all of the changes or none, and announces them on `/parameter_events`.
     fn set(&self, engine: &Engine, changes: &[ParameterMsg]) -> SetResult {
-        // A file that `ros2 param dump` wrote also holds the read-only values, unchanged.
+        // A file from `ros2 param dump` also holds the read-only parameters. So that such a file can be loaded, setting
+        // one to its current value is ignored.
         let current = engine.parameters();
         let is_change = |change: &&ParameterMsg| {
             current.get(&change.name).is_none_or(|known| known.is_live || known.value != change.value.to_json())
@@ -75,12 +83,17 @@ impl ParameterServices {
             return SetResult { successful: false, reason: without_nul(&error.0.join("; ")) };
         }
         let current = engine.parameters();
-        let changed = values.into_keys().map(|name| ParameterMsg { value: (&current[&name].value).into(), name });
+        let mut changed = Vec::new();
+        for name in values.into_keys() {
+            let value = ParameterValue::from(&current[&name].value);
+            tracing::info!("{name} was changed");
+            changed.push(ParameterMsg { name, value });
+        }
         let event = ParameterEvent {
             stamp: TimeMsg::from_nanos(Time::wall().as_nanos()),
             node: &self.node_name,
             new: Vec::new(),
-            changed: changed.inspect(|parameter| tracing::info!("{} was changed", parameter.name)).collect(),
+            changed,
             deleted: Vec::new(),
         };
         publish(&self.events, &event);
@@ -88,7 +101,8 @@ impl ParameterServices {
     }
 }
 
-/// Answers each waiting request. A message with one field is, in CDR, the same as that field.
+/// Answers each waiting request of a service. In CDR, a message with one field is encoded the same as that field, so
+/// `Request` and `Response` need no struct around a single field.
 pub fn serve<Request: DeserializeOwned, Response: Serialize>(
     service: &Service,
     mut handle: impl FnMut(Request) -> Response,
@@ -101,7 +115,8 @@ pub fn serve<Request: DeserializeOwned, Response: Serialize>(
     }
 }
 
-/// As in rclcpp, a depth counts the levels below a prefix, and zero is any depth.
+/// Serves `ListParameters`. As in rclcpp, the request's depth counts the levels below a prefix, and zero means any
+/// depth.
 fn list(engine: &Engine, request: &ListRequest) -> ListResult {
     let is_within_depth = |rest: &str| request.depth == 0 || (rest.matches('.').count() as u64) < request.depth;
     let is_under = |name: &str, prefix: &str| {
@@ -182,7 +197,8 @@ impl ParameterValue {
             DOUBLE => json!(self.double.to_string()),
             STRING => json!(self.string),
             STRING_ARRAY => json!(self.strings),
-            // No parameter takes a list of anything else, but an empty list may come as any.
+            // No parameter takes any other kind of list, but an empty list may arrive as any kind. So only the length
+            // matters: an empty list is accepted, and any other is refused.
             _ => json!(vec![0; self.bytes.len() + self.bools.len() + self.integers.len() + self.doubles.len()]),
         }
     }

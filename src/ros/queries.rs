@@ -1,44 +1,47 @@
-//! `~/query` and `~/cancel`.
+//! Takes queries from `~/query` and cancellations from `~/cancel`.
 //!
-//! DDS keeps no order between two topics, so a cancel can overtake the queries that it is meant
-//! for, or fall behind later ones. A cancel applies to what was sent before it, whenever that comes.
+//! DDS keeps no order between two topics, so a cancel can overtake the query that it is meant for, or arrive after a
+//! later query. [`QueryTopics`] therefore remembers recent messages of both kinds as [`SentMessage`]s, and applies a
+//! cancel to the queries that were sent before it, in whichever order they arrive.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::rcl::{GenericSubscription, Node, RclError, TakenMessage};
-use super::{DEEP, STRING, read_text};
+use super::{DEEP_QOS, STRING, read_text};
 use crate::clock::Time;
 use crate::engine::{Engine, Refusal};
 use crate::events::{ErrorCode, Failure};
 
-/// How long a message is remembered. A large query can take this long on a poor link.
-const REMEMBERED: Duration = Duration::from_secs(60);
+/// How long a message is remembered. A large query can take this long to arrive over a poor link.
+const REMEMBER_FOR: Duration = Duration::from_secs(60);
 const MAX_REMEMBERED: usize = 2000;
-/// A flood of queries must not keep the thread from the sensors.
-const MAX_AT_ONCE: usize = 200;
-/// No id is longer than this.
+/// The most messages taken from each topic in one spin, so that a flood of queries cannot starve the sensors.
+const MAX_PER_SPIN: usize = 200;
+/// No id is longer than this, so a longer cancel is ignored.
 const MAX_ID_BYTES: usize = 128;
 
+/// The two subscriptions, and the messages that they received recently.
 pub struct QueryTopics {
     queries: GenericSubscription,
     cancels: GenericSubscription,
-    recent_queries: VecDeque<Sent>,
-    recent_cancels: VecDeque<Sent>,
+    recent_queries: VecDeque<SentMessage>,
+    recent_cancels: VecDeque<SentMessage>,
 }
 
-/// A query or a cancel.
-struct Sent {
-    /// It is empty for a cancel of all queries.
+/// A recent query or cancel, with the times that put it in order.
+struct SentMessage {
+    /// The query's id. It is empty for a cancel of all queries.
     id: String,
+    /// Identifies the sender's process: the DDS participant's part of the publisher's id.
     process: u128,
     sent_ns: Option<i64>,
     received_ns: i64,
     taken: Instant,
 }
 
-impl Sent {
+impl SentMessage {
     fn new(id: &str, message: &TakenMessage) -> Self {
         Self {
             id: id.to_owned(),
@@ -49,7 +52,8 @@ impl Sent {
         }
     }
 
-    /// Send times can be compared only within one process, as other clocks may be skewed.
+    /// Whether this message was sent no later than `other`. Send times are compared only within one process, because
+    /// two processes' clocks may be skewed. Otherwise the order of arrival decides.
     fn is_before(&self, other: &Self) -> bool {
         match self.sent_ns.zip(other.sent_ns) {
             Some((own, others)) if self.process == other.process => own <= others,
@@ -59,26 +63,29 @@ impl Sent {
 }
 
 impl QueryTopics {
+    /// Subscribes to both topics.
     pub fn new(node: &Arc<Node>) -> Result<Self, RclError> {
         Ok(Self {
-            queries: GenericSubscription::new(node, "~/query", STRING, DEEP)?,
-            cancels: GenericSubscription::new(node, "~/cancel", STRING, DEEP)?,
+            queries: GenericSubscription::new(node, "~/query", STRING, DEEP_QOS)?,
+            cancels: GenericSubscription::new(node, "~/cancel", STRING, DEEP_QOS)?,
             recent_queries: VecDeque::new(),
             recent_cancels: VecDeque::new(),
         })
     }
 
+    /// The subscriptions for the spin thread to wait on.
     pub fn subscriptions(&self) -> [&GenericSubscription; 2] {
         [&self.queries, &self.cancels]
     }
 
+    /// Passes the queries and cancels that have arrived to the engine.
     pub fn spin(&mut self, engine: &Engine) {
         // Cancels go first, so that a query which they cover never reaches the model.
-        for _ in 0..MAX_AT_ONCE {
+        for _ in 0..MAX_PER_SPIN {
             let Some(message) = self.cancels.take() else { break };
             self.cancel(engine, &message);
         }
-        for _ in 0..MAX_AT_ONCE {
+        for _ in 0..MAX_PER_SPIN {
             let Some(message) = self.queries.take() else { break };
             self.submit(engine, &message);
         }
@@ -92,7 +99,7 @@ impl QueryTopics {
                 engine.refuse(Refusal { id: None, text: String::new(), failure })
             }
         };
-        let query = Sent::new(handle.id(), message);
+        let query = SentMessage::new(handle.id(), message);
         for cancel in self.recent_cancels.iter().filter(|cancel| query.is_before(cancel)) {
             if cancel.id == query.id {
                 engine.cancel(&query.id);
@@ -104,10 +111,11 @@ impl QueryTopics {
     }
 
     fn cancel(&mut self, engine: &Engine, message: &TakenMessage) {
-        let Some(id) = read_text(&message.cdr).ok().map(str::trim).filter(|id| id.len() <= MAX_ID_BYTES) else {
+        let Ok(id) = read_text(&message.cdr).map(str::trim) else { return };
+        if id.len() > MAX_ID_BYTES {
             return;
-        };
-        let cancel = Sent::new(id, message);
+        }
+        let cancel = SentMessage::new(id, message);
         let was_sent_later = |id: &str| {
             self.recent_queries.iter().rfind(|query| query.id == id).is_some_and(|query| !query.is_before(&cancel))
         };
@@ -120,8 +128,8 @@ impl QueryTopics {
     }
 }
 
-fn remember(recent: &mut VecDeque<Sent>, new: Sent) {
-    while recent.len() >= MAX_REMEMBERED || recent.front().is_some_and(|old| old.taken.elapsed() > REMEMBERED) {
+fn remember(recent: &mut VecDeque<SentMessage>, new: SentMessage) {
+    while recent.len() >= MAX_REMEMBERED || recent.front().is_some_and(|old| old.taken.elapsed() > REMEMBER_FOR) {
         recent.pop_front();
     }
     recent.push_back(new);

@@ -1,22 +1,25 @@
-//! Publishes what the engine reports.
+//! Publishes the engine's reports on `~/response`, `~/events`, `~/alerts`, `~/evidence` and `~/markers`.
+//!
+//! The node owns the publishers, in [`ReportTopics`]. The engine gets a [`ReportPublisher`], which refers to them
+//! weakly.
 
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::sync::{Arc, Weak};
 use std::thread::JoinHandle;
 
 use bytes::Bytes;
+use lookout_cdr::{HeaderMsg, TimeMsg};
 use serde::Serialize;
 use serde_json::json;
 
 use super::markers::Markers;
 use super::rcl::{GenericPublisher, Node};
-use super::{COMPRESSED_IMAGE, DEEP, EVIDENCE, STRING, publish, publish_text, without_nul};
+use super::{COMPRESSED_IMAGE, DEEP_QOS, EVIDENCE_QOS, STRING, publish, publish_text, without_nul};
 use crate::events::{Listener, Report};
-use lookout_cdr::{HeaderMsg, TimeMsg};
 
 const MAX_WAITING_PICTURES: usize = 256;
 
-/// The publishers. The node's thread owns them, so that they end with it.
+/// The publishers. The spin thread owns them, so that they are destroyed when it ends.
 pub struct ReportTopics {
     response: GenericPublisher,
     events: GenericPublisher,
@@ -25,13 +28,13 @@ pub struct ReportTopics {
     markers: Option<Markers>,
 }
 
-/// Publishes on the topics, from any thread, for as long as they exist.
+/// A [`Listener`] that publishes from any thread. It does nothing once the [`ReportTopics`] have been dropped.
 pub struct ReportPublisher {
     topics: Weak<ReportTopics>,
 }
 
-/// Pictures go out on a thread of their own, so that copying them does not hold up the question.
-/// Both fields are `Some` until it is dropped.
+/// Publishes pictures on a thread of its own, so that copying them does not delay the query. Both fields are `Some`
+/// until this is dropped.
 struct EvidencePublisher {
     pictures: Option<SyncSender<CompressedImage>>,
     thread: Option<JoinHandle<()>>,
@@ -45,47 +48,51 @@ struct CompressedImage {
 }
 
 impl ReportTopics {
+    /// Creates the publishers, and starts the thread for `~/evidence`.
     pub fn new(node: &Arc<Node>) -> anyhow::Result<Arc<Self>> {
         Ok(Arc::new(Self {
             evidence: EvidencePublisher::start(node)?,
             markers: Markers::new(node).inspect_err(|error| tracing::info!("~/markers is off: {error}")).ok(),
-            response: GenericPublisher::new(node, "~/response", STRING, DEEP)?,
-            events: GenericPublisher::new(node, "~/events", STRING, DEEP)?,
-            alerts: GenericPublisher::new(node, "~/alerts", STRING, DEEP)?,
+            response: GenericPublisher::new(node, "~/response", STRING, DEEP_QOS)?,
+            events: GenericPublisher::new(node, "~/events", STRING, DEEP_QOS)?,
+            alerts: GenericPublisher::new(node, "~/alerts", STRING, DEEP_QOS)?,
         }))
     }
 }
 
 impl EvidencePublisher {
     fn start(node: &Arc<Node>) -> anyhow::Result<Self> {
-        let publisher = GenericPublisher::new(node, "~/evidence", COMPRESSED_IMAGE, EVIDENCE)?;
+        let publisher = GenericPublisher::new(node, "~/evidence", COMPRESSED_IMAGE, EVIDENCE_QOS)?;
         let (sender, pictures) = sync_channel::<CompressedImage>(MAX_WAITING_PICTURES);
         let thread = std::thread::Builder::new().name("evidence".into()).spawn(move || {
-            for picture in pictures.iter().filter(|_| publisher.has_subscribers()) {
-                publish(&publisher, &picture);
+            for picture in pictures {
+                if publisher.has_subscribers() {
+                    publish(&publisher, &picture);
+                }
             }
         })?;
         Ok(Self { pictures: Some(sender), thread: Some(thread) })
     }
 
-    /// False if too many pictures are waiting.
+    /// Queues a picture. Returns false, and drops the picture, if the queue is full.
     fn try_publish(&self, picture: CompressedImage) -> bool {
         self.pictures.as_ref().is_some_and(|pictures| pictures.try_send(picture).is_ok())
     }
 }
 
-/// A thread that is still inside the middleware when the process exits crashes it.
+/// Joins the thread, because the process crashes if it exits while a thread is still inside the middleware.
 impl Drop for EvidencePublisher {
     fn drop(&mut self) {
         self.pictures = None;
         if let Some(thread) = self.thread.take() {
-            // A panic has been printed already.
+            // If the thread panicked, the panic has been printed already.
             let _ = thread.join();
         }
     }
 }
 
 impl ReportPublisher {
+    /// Creates a listener that does not keep `topics` alive.
     pub fn new(topics: &Arc<ReportTopics>) -> Self {
         Self { topics: Arc::downgrade(topics) }
     }
@@ -112,7 +119,10 @@ impl Listener for ReportPublisher {
                 };
                 let picture = CompressedImage { header, format: evidence.format.clone(), data: image.data().clone() };
                 if !topics.evidence.try_publish(picture) {
-                    tracing::warn!("{} was left off ~/evidence, which cannot keep up", evidence.id);
+                    tracing::warn!(
+                        "{} was not published on ~/evidence, as too many pictures are waiting to be sent",
+                        evidence.id
+                    );
                 }
             }
             Report::Asked { .. } | Report::Recording { .. } | Report::Reply { .. } | Report::Checked { .. } => {}

@@ -1,32 +1,38 @@
-//! Publishes `~/status` and `/diagnostics`.
+//! [`StatusPublisher`] publishes `~/status` and `/diagnostics` once a second.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use lookout_cdr::{self as cdr, TimeMsg};
 use serde_json::json;
 
 use super::rcl::{GenericPublisher, GenericSubscription, Node, QosProfile, RclError};
 use super::{STRING, diagnostics, publish, publish_text};
 use crate::clock::Time;
 use crate::engine::Engine;
-use lookout_cdr::{self as cdr, TimeMsg};
 
 const INTERVAL: Duration = Duration::from_secs(1);
 
+/// Publishes the engine's status on both topics.
 pub struct StatusPublisher {
     node: Arc<Node>,
     status: GenericPublisher,
     diagnostics: GenericPublisher,
-    /// `/clock`, if diagnostics are stamped in simulated time. It is read only when they are.
+    /// The subscription to `/clock`, with `use_sim_time`. The spin thread does not wait on it: we read it only when a
+    /// diagnostics message needs a stamp.
     sim_clock: Option<GenericSubscription>,
+    /// The stamp of the last diagnostics. It is used again if `/clock` has sent nothing since.
     stamp: TimeMsg,
+    /// When to publish next. Set it to the present to publish a change at once.
     pub next_due: Instant,
 }
 
 impl StatusPublisher {
+    /// Creates the publishers. The first status is due at once.
     pub fn new(node: &Arc<Node>, uses_sim_time: bool) -> Result<Self, RclError> {
-        let any_clock = QosProfile::best_effort(1);
-        let subscribe = || GenericSubscription::new(node, "/clock", "rosgraph_msgs/msg/Clock", any_clock);
+        // A best-effort subscription matches a publisher of any reliability.
+        let clock_qos = QosProfile::best_effort(1);
+        let subscribe = || GenericSubscription::new(node, "/clock", "rosgraph_msgs/msg/Clock", clock_qos);
         Ok(Self {
             node: node.clone(),
             sim_clock: uses_sim_time.then(subscribe).transpose()?,
@@ -37,6 +43,7 @@ impl StatusPublisher {
         })
     }
 
+    /// Publishes the status and the diagnostics, if they are due.
     pub fn spin(&mut self, engine: &Engine) {
         if Instant::now() < self.next_due {
             return;

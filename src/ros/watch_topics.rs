@@ -1,4 +1,6 @@
-//! `~/watches/NAME/clear` and `~/renew`.
+//! Publishes `~/watches/NAME/clear` for each watch, and takes lease renewals from `~/renew`.
+//!
+//! [`WatchTopics`] polls the engine's watches, and keeps one [`ClearTopic`] for each NAME.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -9,65 +11,75 @@ use super::rcl::{GenericPublisher, GenericSubscription, Node, QosProfile, RclErr
 use super::{STRING, publish, read_text};
 use crate::engine::Engine;
 
-const INTERVAL: Duration = Duration::from_secs(1);
-/// A change is published without waiting for the next second.
+/// How often an unchanged value is published again.
+const PUBLISH_INTERVAL: Duration = Duration::from_secs(1);
+/// How often the watches are checked. A changed value is published at once.
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
-/// The topic of a watch that has ended says false for this long, so that no one is left with a true.
+/// After a watch ends, its topic publishes false for this long, so that no subscriber is left with a stale true.
 const LINGER: Duration = Duration::from_secs(5);
 
+/// The topics of all watches.
 pub struct WatchTopics {
     node: Arc<Node>,
+    /// The subscription to `~/renew`.
     pub renewals: GenericSubscription,
-    /// By NAME.
+    /// Keyed by the NAME in `~/watches/NAME/clear`.
     topics: BTreeMap<String, ClearTopic>,
-    polled: Instant,
+    last_poll: Instant,
 }
 
 struct ClearTopic {
-    /// `None` if it could not be made, so that the warning is not repeated.
+    /// `None` if the publisher could not be created. The entry stays, so that we warn only once.
     publisher: Option<GenericPublisher>,
     last_published: Option<(bool, Instant)>,
-    last_standing: Instant,
+    /// When the engine last had a watch with this name.
+    watch_last_seen: Instant,
 }
 
 impl WatchTopics {
+    /// Subscribes to `~/renew`. The other topics are created as watches appear.
     pub fn new(node: &Arc<Node>) -> Result<Self, RclError> {
         let renewals = GenericSubscription::new(node, "~/renew", STRING, QosProfile::reliable(100))?;
-        Ok(Self { node: node.clone(), renewals, topics: BTreeMap::new(), polled: Instant::now() })
+        Ok(Self { node: node.clone(), renewals, topics: BTreeMap::new(), last_poll: Instant::now() })
     }
 
+    /// When the watches must next be polled, or `None` if there is no topic to publish.
     pub fn next_due(&self) -> Option<Instant> {
-        (!self.topics.is_empty()).then(|| self.polled + POLL_INTERVAL)
+        (!self.topics.is_empty()).then(|| self.last_poll + POLL_INTERVAL)
     }
 
+    /// Passes on a lease renewal, if one has arrived, and polls the watches if that is due.
     pub fn spin(&mut self, engine: &Engine) {
         if let Some(message) = self.renewals.take()
             && let Ok(id) = read_text(&message.cdr)
         {
             engine.renew_watch(id.trim());
         }
-        if self.polled.elapsed() >= POLL_INTERVAL {
+        if self.last_poll.elapsed() >= POLL_INTERVAL {
             self.publish(engine);
         }
     }
 
+    /// Polls the watches, creates and removes their topics, and publishes the values that are due.
     pub fn publish(&mut self, engine: &Engine) {
         let now = Instant::now();
-        self.polled = now;
-        // Two ids can make one name. That topic is then clear only while both watches are.
-        let mut standing = BTreeMap::new();
+        self.last_poll = now;
+        // Two ids can map to the same name. That topic is then clear only while both watches are.
+        let mut clear_by_name = BTreeMap::new();
         for watch in engine.watches() {
-            *standing.entry(legal_name(&watch.id)).or_insert(true) &= watch.clear;
+            *clear_by_name.entry(legal_name(&watch.id)).or_insert(true) &= watch.clear;
         }
-        for name in standing.keys() {
+        for name in clear_by_name.keys() {
             match self.topics.entry(name.clone()) {
-                Entry::Occupied(topic) => topic.into_mut().last_standing = now,
-                Entry::Vacant(place) => _ = place.insert(ClearTopic::new(&self.node, name)),
+                Entry::Occupied(topic) => topic.into_mut().watch_last_seen = now,
+                Entry::Vacant(entry) => {
+                    entry.insert(ClearTopic::new(&self.node, name));
+                }
             }
         }
-        self.topics.retain(|_, topic| now - topic.last_standing < LINGER);
+        self.topics.retain(|_, topic| now - topic.watch_last_seen < LINGER);
         for (name, topic) in &mut self.topics {
-            topic.publish_if_due(standing.get(name) == Some(&true));
+            topic.publish_if_due(clear_by_name.get(name) == Some(&true));
         }
     }
 }
@@ -81,27 +93,31 @@ impl ClearTopic {
             "std_msgs/msg/Bool",
             QosProfile::reliable(1),
         );
-        let publisher = publisher.inspect_err(|error| tracing::warn!("the watch {name} has no topic: {error}")).ok();
-        Self { publisher, last_published: None, last_standing: Instant::now() }
+        let publisher =
+            publisher.inspect_err(|error| tracing::warn!("cannot create ~/watches/{name}/clear: {error}")).ok();
+        Self { publisher, last_published: None, watch_last_seen: Instant::now() }
     }
 
     fn publish_if_due(&mut self, is_clear: bool) {
-        let is_due = self
-            .last_published
-            .is_none_or(|(was_clear, when)| was_clear != is_clear || when.elapsed() + POLL_INTERVAL / 2 >= INTERVAL);
-        if let Some(publisher) = self.publisher.as_ref().filter(|_| is_due) {
+        // Half a poll of slack makes us publish on the poll nearest to the interval, and not the one after.
+        let is_due = self.last_published.is_none_or(|(was_clear, when)| {
+            was_clear != is_clear || when.elapsed() + POLL_INTERVAL / 2 >= PUBLISH_INTERVAL
+        });
+        if is_due && let Some(publisher) = &self.publisher {
             publish(publisher, &is_clear);
             self.last_published = Some((is_clear, Instant::now()));
         }
     }
 }
 
-/// A part of a topic's name has only letters, digits and underscores. It cannot start with a digit,
-/// and is hidden if it starts with an underscore.
+/// Turns a watch's id into a legal part of a topic name. ROS allows only letters, digits and underscores there, forbids
+/// a leading digit, and hides a topic if a part starts with an underscore.
 fn legal_name(id: &str) -> String {
-    let words: Vec<_> = id.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
-    let prefix = words.first().is_none_or(|word| word.starts_with(|c: char| c.is_ascii_digit())).then_some("watch");
-    prefix.into_iter().chain(words).collect::<Vec<_>>().join("_")
+    let mut words: Vec<_> = id.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    if words.first().is_none_or(|word| word.starts_with(|c: char| c.is_ascii_digit())) {
+        words.insert(0, "watch");
+    }
+    words.join("_")
 }
 
 #[cfg(test)]

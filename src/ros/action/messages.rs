@@ -1,5 +1,9 @@
-//! The messages of `lookout_interfaces/action/Ask`, and of ROS's action protocol around them.
+//! The messages of `lookout_interfaces/action/Ask`, and those of ROS's action protocol around them.
+//!
+//! A [`Goal`] becomes a request to the engine, and the query's events become [`Feedback`] and an [`AskResult`]. CDR has
+//! no field names, so each struct's fields must stay in the order of its ROS definition.
 
+use lookout_cdr::{HeaderMsg, TimeMsg};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -7,10 +11,11 @@ use crate::engine::{Caller, Query, Refusal, Request};
 use crate::events::{ErrorCode, EventKind, Failure};
 use crate::ros::without_nul;
 use crate::tools;
-use lookout_cdr::{HeaderMsg, TimeMsg};
 
+/// The UUID that a client gives its goal.
 pub type GoalId = [u8; 16];
 
+/// The action's goal: a question with its options.
 #[derive(Deserialize)]
 pub struct Goal {
     text: String,
@@ -21,7 +26,7 @@ pub struct Goal {
 }
 
 impl Goal {
-    /// A goal is a query whose empty fields are left out.
+    /// Converts the goal to a request with this id. An empty field counts as not given.
     pub fn into_request(self, id: String) -> Result<Request, Refusal> {
         let refusal_text = self.text.chars().take(200).collect();
         let request = self.into_query(id.clone()).and_then(Query::into_request);
@@ -32,24 +37,31 @@ impl Goal {
     }
 
     fn into_query(self, id: String) -> Result<Query, Failure> {
-        let given =
-            |text: &str| Some(text.trim_start_matches('\u{feff}').trim().to_owned()).filter(|text| !text.is_empty());
-        let schema = given(&self.schema).map(RawValue::from_string).transpose();
-        let conversation = given(&self.conversation);
+        let schema = non_empty(&self.schema).map(RawValue::from_string).transpose();
+        let schema =
+            schema.map_err(|error| Failure::new(ErrorCode::BadQuery, format!("the schema is not JSON: {error}")))?;
+        let conversation = non_empty(&self.conversation);
+        let names_a_camera = self.cameras.iter().any(|camera| !camera.is_empty());
         Ok(Query {
             id: Some(id),
             text: Some(self.text),
             remember: Some(conversation.is_some()),
             conversation,
-            cameras: Some(self.cameras).filter(|cameras| cameras.iter().any(|camera| !camera.is_empty())),
-            schema: schema
-                .map_err(|error| Failure::new(ErrorCode::BadQuery, format!("the schema is not JSON: {error}")))?,
+            cameras: names_a_camera.then_some(self.cameras),
+            schema,
             timeout_s: Some(self.timeout_s),
             ..Query::default()
         })
     }
 }
 
+/// The text without a byte-order mark or surrounding space, or `None` if nothing is left.
+fn non_empty(text: &str) -> Option<String> {
+    let text = text.trim_start_matches('\u{feff}').trim();
+    (!text.is_empty()).then(|| text.to_owned())
+}
+
+/// The action's result: an answer or an error, with its evidence.
 #[derive(Default, Serialize)]
 pub struct AskResult {
     text: String,
@@ -61,7 +73,7 @@ pub struct AskResult {
 }
 
 impl AskResult {
-    /// `None` if the event ends no query.
+    /// The result for a query's final event, or `None` for any other event.
     pub fn of(event: &EventKind) -> Option<Self> {
         let summary = event.summary()?;
         let mut result = Self {
@@ -121,6 +133,7 @@ impl From<&tools::Evidence> for EvidenceMsg {
     }
 }
 
+/// The action's feedback: a piece of the answer, a tool call or a tool result.
 #[derive(Serialize)]
 pub struct Feedback {
     kind: &'static str,
@@ -131,7 +144,7 @@ pub struct Feedback {
 }
 
 impl Feedback {
-    /// `None` if the event is no delta or tool step.
+    /// The feedback for a delta, a tool call or a tool result, or `None` for any other event.
     pub fn of(event: &EventKind) -> Option<Self> {
         let new = |kind, text: &str, tool: &str| Self {
             kind,

@@ -1,7 +1,8 @@
 //! The action `~/ask`.
 //!
-//! In ROS, an action is three services and two topics under `<name>/_action`. Each goal is one query
-//! of the engine: its events become feedback, and its ending becomes the result.
+//! In ROS, an action is three services and two topics under `<name>/_action`, which [`AskServer`] serves. Each goal is
+//! one query of the engine, tracked as an [`ActiveGoal`]. The query's events become feedback, and its answer or error
+//! becomes the result. The message types are in `messages`.
 
 mod messages;
 
@@ -10,6 +11,7 @@ use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use futures::StreamExt;
+use lookout_cdr::{self as cdr, TimeMsg};
 
 use super::parameters::serve;
 use super::publish;
@@ -17,46 +19,48 @@ use super::rcl::{GenericPublisher, Node, QosProfile, RclError, RequestId, Servic
 use crate::clock::Time;
 use crate::engine::{Engine, QueryHandle};
 use crate::events::{ErrorCode, EventKind};
-use lookout_cdr::{self as cdr, TimeMsg};
 use messages::{AskResult, Feedback, Goal, GoalId, GoalInfo, cancel_code, status};
 
 const TYPE: &str = "lookout_interfaces/action/Ask";
-/// How long a result waits for its client to ask for it.
-const RESULT_KEPT: Duration = Duration::from_secs(900);
-/// How long it is kept after that, for a client that asks again.
-const FETCHED_RESULT_KEPT: Duration = Duration::from_secs(10);
-/// Clients drop the feedback that they have yet to read when the result comes, so the result is
-/// sent this long after the last feedback.
+/// How long a result is kept if no client has fetched it.
+const RESULT_LIFETIME: Duration = Duration::from_secs(900);
+/// How long a result is kept after it was fetched, in case the client asks again.
+const FETCHED_RESULT_LIFETIME: Duration = Duration::from_secs(10);
+/// When the result arrives, clients drop any feedback that they have not read yet. So we send the result no sooner than
+/// this after the last feedback.
 const FEEDBACK_HEAD_START: Duration = Duration::from_millis(50);
 const MAX_RESULTS: usize = 1024;
+/// The most requests that may wait for one goal's result.
 const MAX_WAITING_REQUESTS: usize = 16;
 
+/// The server of the action.
 pub struct AskServer {
     send_goal: Service,
     cancel_goal: Service,
     get_result: Service,
     feedback: GenericPublisher,
     status: GenericPublisher,
-    /// Wakes the node's thread when a query has an event.
+    /// Wakes the spin thread when a query has an event.
     waker: Waker,
     goals: Vec<ActiveGoal>,
     is_status_outdated: bool,
 }
 
+/// A goal that is running, or whose result is still kept.
 struct ActiveGoal {
     info: GoalInfo,
     status: i8,
     query: QueryHandle,
-    /// The result, and when it may be dropped.
+    /// The result, and when it expires.
     result: Option<(AskResult, Instant)>,
-    /// The requests for the result that came before it did.
+    /// The requests for the result that have not been answered yet.
     waiting: Vec<RequestId>,
     /// The earliest time at which to send the result.
     result_due: Instant,
 }
 
 impl AskServer {
-    /// It fails if `lookout_interfaces` is not installed.
+    /// Creates the action's services and topics. This fails if `lookout_interfaces` is not installed.
     pub fn new(node: &Arc<Node>, waker: Waker) -> Result<Self, RclError> {
         let action = node.remap(&format!("{}/ask", node.full_name()));
         let name = |part: &str| format!("{action}/_action/{part}");
@@ -78,17 +82,18 @@ impl AskServer {
         })
     }
 
+    /// The services for the spin thread to wait on.
     pub fn services(&self) -> [&Service; 3] {
         [&self.send_goal, &self.cancel_goal, &self.get_result]
     }
 
-    /// When it needs to run again, even if nothing arrives.
+    /// When [`Self::spin`] must run again to send a result that is being held back, if there is one.
     pub fn next_due(&self) -> Option<Instant> {
         let held_back = self.goals.iter().filter(|goal| goal.result.is_some() && !goal.waiting.is_empty());
         held_back.map(|goal| goal.result_due).min()
     }
 
-    /// Sends the results of the goals that shutting down has ended.
+    /// Sends the last results. Call this at shutdown, after the engine has ended its queries.
     pub fn finish(&mut self, engine: &Engine) {
         self.spin(engine);
         if self.next_due().is_some() {
@@ -97,6 +102,7 @@ impl AskServer {
         }
     }
 
+    /// Serves the requests that have arrived, and sends any new feedback, results and status.
     pub fn spin(&mut self, engine: &Engine) {
         let goals = &mut self.goals;
         serve(&self.send_goal, |(id, goal)| {
@@ -109,9 +115,9 @@ impl AskServer {
         });
         self.take_result_requests();
         for index in 0..self.goals.len() {
-            self.follow(index);
+            self.forward_events(index);
         }
-        self.drop_old_results();
+        self.evict_old_results();
         if std::mem::take(&mut self.is_status_outdated) {
             publish(&self.status, &self.goals.iter().map(|goal| (goal.info, goal.status)).collect::<Vec<_>>());
         }
@@ -128,7 +134,7 @@ impl AskServer {
     }
 
     /// Passes on a goal's new events, and its result once it has one.
-    fn follow(&mut self, index: usize) {
+    fn forward_events(&mut self, index: usize) {
         let goal = &mut self.goals[index];
         while goal.result.is_none()
             && let Poll::Ready(Some(event)) = goal.query.poll_next_unpin(&mut Context::from_waker(&self.waker))
@@ -145,18 +151,22 @@ impl AskServer {
                 }
                 _ => status::ABORTED,
             };
-            goal.result = Some((result, Instant::now() + RESULT_KEPT));
+            goal.result = Some((result, Instant::now() + RESULT_LIFETIME));
             self.is_status_outdated = true;
         }
-        if let Some((result, expiry)) = goal.result.as_mut().filter(|_| goal.result_due <= Instant::now()) {
+        if let Some((result, expiry)) = &mut goal.result
+            && goal.result_due <= Instant::now()
+        {
             for request in goal.waiting.drain(..) {
                 self.get_result.respond(request, cdr::encode(&(goal.status, &result)));
-                *expiry = Instant::now() + FETCHED_RESULT_KEPT;
+                *expiry = Instant::now() + FETCHED_RESULT_LIFETIME;
             }
         }
     }
 
-    fn drop_old_results(&mut self) {
+    /// Drops the goals whose results have expired. If more than [`MAX_RESULTS`] remain, it also evicts those that would
+    /// expire first.
+    fn evict_old_results(&mut self) {
         let mut expiries: Vec<_> = self.goals.iter().filter_map(|goal| Some(goal.result.as_ref()?.1)).collect();
         expiries.sort_unstable_by(|a, b| b.cmp(a));
         let cutoff = expiries.get(MAX_RESULTS).map_or(Instant::now(), |&last| last.max(Instant::now()));
@@ -166,7 +176,8 @@ impl AskServer {
     }
 }
 
-/// Even a bad goal is accepted and then aborted, as a rejection cannot carry its cause.
+/// Starts a goal, and returns whether it was accepted, and when. Only a duplicate id is rejected. An invalid goal is
+/// accepted and then aborted, because a rejection cannot tell the client why.
 fn accept(goals: &mut Vec<ActiveGoal>, engine: &Engine, id: GoalId, goal: Goal) -> (bool, TimeMsg) {
     let accepted = TimeMsg::from_nanos(Time::wall().as_nanos());
     if goals.iter().any(|known| known.info.id == id) {
@@ -188,7 +199,8 @@ fn accept(goals: &mut Vec<ActiveGoal>, engine: &Engine, id: GoalId, goal: Goal) 
     (true, accepted)
 }
 
-/// An id cancels that goal, a time all goals up to it, and neither cancels all.
+/// Serves a `CancelGoal` request, and returns its code and the goals being cancelled. An id selects that goal, and a
+/// time selects every goal accepted up to then. A request with neither selects all goals.
 fn cancel(goals: &mut [ActiveGoal], wanted: GoalInfo) -> (i8, Vec<GoalInfo>) {
     let has_id = wanted.id != GoalId::default();
     let has_time = wanted.accepted != TimeMsg::default();
