@@ -1,7 +1,8 @@
-//! The one place where lookout adapts to what a server refuses.
+//! Adapts requests to what a server accepts, by learning from its refusals.
 //!
-//! A caller starts from [`AdaptiveModel::shape`], which holds what has been learnt of the model so
-//! far. When a call fails, [`AdaptiveModel::adapt`] changes the shape to one that may be accepted.
+//! [`AdaptiveModel`] wraps a [`Model`]. A caller builds its request within the [`RequestShape`] from
+//! [`AdaptiveModel::shape`], which reflects earlier refusals. When a call fails, [`AdaptiveModel::adapt`] changes the
+//! shape to one that the server may accept, and returns a [`Remedy`] that tells the caller how to try again.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -14,83 +15,91 @@ use tokio::time::Instant;
 use super::{Fault, Model, ModelError, OnText, Reply, Request};
 use crate::message::{Image, Message};
 
-/// How long a refusal is taken to hold. The server may be given another model at any time.
-const REMEMBERED: Duration = Duration::from_secs(600);
-/// The model's name can be changed at run time. What was learnt is kept for this many names.
+/// How long we remember a refusal of tools or images. It expires because the server may switch models at any time.
+const REFUSAL_TTL: Duration = Duration::from_secs(600);
+/// How many models we keep records for. Each request may name another model, so the number needs a bound.
 const MAX_MODELS: usize = 16;
-/// A picture that must give way is scaled to this.
-const SMALL_SIDE: u32 = 512;
-const NAME_PATIENCE: Duration = Duration::from_secs(2);
+/// The longest side, in pixels, to which images are scaled down when a request overflows the context.
+const REDUCED_SIDE: u32 = 512;
+const DEFAULT_NAME_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// A [`Model`] with deadlines, and with a memory of how it has behaved.
+/// A wrapper around a [`Model`] that adds timeouts, and remembers what the server has refused.
 pub struct AdaptiveModel {
     model: Arc<dyn Model>,
-    /// The server, in words.
+    /// The server's name, for messages to the user.
     server: String,
-    /// By the model's name.
-    learnt: Mutex<HashMap<String, Learnt>>,
+    /// Keyed by model name.
+    records: Mutex<HashMap<String, ModelRecord>>,
 }
 
+/// What earlier calls have taught us about one model.
 #[derive(Default, Clone)]
-struct Learnt {
+struct ModelRecord {
+    /// When the server last refused a request because it offered tools.
     refused_tools: Option<Instant>,
+    /// The image limit that we chose after the server refused too many, and when we chose it.
     image_cap: Option<(usize, Instant)>,
+    /// Whether the server has refused a user message directly after a tool result.
     needs_bridge: bool,
     /// How the last call ended.
     outcome: Option<Result<(), String>>,
 }
 
-/// What a request to a model may hold.
+/// The limits within which a caller should build its next request, so that the server accepts it.
 #[derive(Debug, Clone, Copy)]
 pub struct RequestShape {
-    /// Whether it may list tools.
+    /// Whether the request may offer tools.
     pub offers_tools: bool,
     /// Whether the server is asked to enforce the schema. If not, only the prompt has it.
     pub sends_schema: bool,
-    /// The most pictures.
+    /// The maximum number of images.
     pub max_images: usize,
-    /// The longest side of a picture.
+    /// The maximum width or height of an image, in pixels.
     pub max_side: u32,
-    /// Whether an assistant message must come between a tool result and a user message.
+    /// The value for [`Request::needs_bridge`].
     pub needs_bridge: bool,
 }
 
 /// How a caller can go on after a refusal.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Remedy {
-    /// Send the request again, in the shape as it now is.
+    /// Rebuild the request within the updated [`RequestShape`], and send it again.
     NewShape,
-    /// Send it again with less of the earlier conversation.
+    /// Drop some of the earlier conversation, and send the request again.
     LessHistory,
 }
 
 impl AdaptiveModel {
-    /// Wraps a model. `server` names its server in messages.
+    /// Wraps a model. `server` is how [`Self::describe`] refers to the model's server.
     pub fn new(model: Arc<dyn Model>, server: String) -> Self {
-        Self { model, server, learnt: Mutex::default() }
+        Self { model, server, records: Mutex::default() }
     }
 
-    /// The model and its server, in words.
+    /// Names a model and its server for the user, as in `llava at http://127.0.0.1:11434`.
     pub fn describe(&self, name: &str) -> String {
         format!("{} at {}", if name.is_empty() { "the only model" } else { name }, self.server)
     }
 
     /// How the last call to a model ended, if there has been one.
     pub fn last_outcome(&self, name: &str) -> Option<Result<(), String>> {
-        self.learnt.lock().get(name)?.outcome.clone()
+        self.records.lock().get(name)?.outcome.clone()
     }
 
     /// The shape in which to send a new request, with at most `max_images` pictures.
     pub fn shape(&self, name: &str, max_images: usize) -> RequestShape {
-        let learnt = self.learnt.lock().get(name).cloned().unwrap_or_default();
-        let image_cap = learnt.image_cap.filter(|(_, when)| when.elapsed() < REMEMBERED);
+        let record = self.records.lock().get(name).cloned().unwrap_or_default();
+        let image_cap = match record.image_cap {
+            Some((cap, when)) if when.elapsed() < REFUSAL_TTL => cap,
+            _ => usize::MAX,
+        };
+        // This matches Mistral, and its relatives such as Ministral and Devstral.
         let is_mistral = self.describe(name).to_lowercase().contains("stral");
         RequestShape {
-            offers_tools: learnt.refused_tools.is_none_or(|when| when.elapsed() > REMEMBERED),
+            offers_tools: record.refused_tools.is_none_or(|when| when.elapsed() > REFUSAL_TTL),
             sends_schema: true,
             max_side: self.model.limits().image_side,
-            max_images: max_images.min(self.model.limits().images).min(image_cap.map_or(usize::MAX, |(cap, _)| cap)),
-            needs_bridge: learnt.needs_bridge || is_mistral,
+            max_images: max_images.min(self.model.limits().images).min(image_cap),
+            needs_bridge: record.needs_bridge || is_mistral,
         }
     }
 
@@ -103,15 +112,15 @@ impl AdaptiveModel {
             Fault::NoSchema | Fault::NoTools if request.schema.is_some() => shape.sends_schema = false,
             Fault::NoTools if !request.tools.is_empty() && !has_used_tools => {
                 shape.offers_tools = false;
-                self.learn(name, |learnt| learnt.refused_tools = Some(Instant::now()));
+                self.learn(name, |record| record.refused_tools = Some(Instant::now()));
             }
             Fault::TooManyImages if images > 1 => {
                 shape.max_images = images / 2;
-                self.learn(name, |learnt| learnt.image_cap = Some((images / 2, Instant::now())));
+                self.learn(name, |record| record.image_cap = Some((images / 2, Instant::now())));
             }
             Fault::TurnOrder if !shape.needs_bridge => {
                 shape.needs_bridge = true;
-                self.learn(name, |learnt| learnt.needs_bridge = true);
+                self.learn(name, |record| record.needs_bridge = true);
             }
             Fault::Overflow => return Some(Remedy::LessHistory),
             _ => return None,
@@ -119,8 +128,10 @@ impl AdaptiveModel {
         Some(Remedy::NewShape)
     }
 
-    /// Has pictures give way in a request that overflows even without its conversation. It returns what was
-    /// given up. Older pictures go first, then detail, and last of all cameras.
+    /// Reduces the pictures that `shape` allows, for a request that overflows the context even without its history.
+    ///
+    /// Large pictures are scaled down first, unless the model has already used tools. Otherwise the number of pictures
+    /// is halved. Returns a notice for the user about what was lost, or `None` if nothing more can be reduced.
     pub fn shed_pictures(&self, shape: &mut RequestShape, request: &Request<'_>) -> Option<&'static str> {
         let sides: Vec<_> = request
             .messages
@@ -128,45 +139,59 @@ impl AdaptiveModel {
             .flat_map(|message| &message.content().artifact.images)
             .map(Image::longest_side)
             .collect();
-        let has_replied = request.messages.iter().any(|message| matches!(message, Message::Tool(_)));
-        if !has_replied && sides.iter().any(|&side| side > SMALL_SIDE) {
-            shape.max_side = SMALL_SIDE;
+        let has_used_tools = request.messages.iter().any(|message| matches!(message, Message::Tool(_)));
+        if !has_used_tools && sides.iter().any(|&side| side > REDUCED_SIDE) {
+            shape.max_side = REDUCED_SIDE;
             return Some("the pictures were scaled down, to fit the model's context");
         }
-        shape.max_images = Some(sides.len() / 2).filter(|&count| count > 0)?;
+        if sides.len() < 2 {
+            return None;
+        }
+        shape.max_images = sides.len() / 2;
         Some("pictures were left out, to fit the model's context")
     }
 
-    /// The model that answers if none is named.
+    /// As [`Model::default_name`], but returns `None` if the server is slow to answer.
     pub async fn default_name(&self) -> Option<String> {
-        tokio::time::timeout(NAME_PATIENCE, self.model.default_name()).await.ok()?
+        tokio::time::timeout(DEFAULT_NAME_TIMEOUT, self.model.default_name()).await.ok()?
     }
 
-    /// Makes one call, which must end within the given time.
-    pub async fn call(&self, request: Request<'_>, within: Duration, on_text: OnText<'_>) -> Result<Reply, ModelError> {
+    /// Makes one call, and records how it ended. It fails with [`Fault::Timeout`] unless it ends within `timeout`.
+    pub async fn call(
+        &self,
+        request: Request<'_>,
+        timeout: Duration,
+        on_text: OnText<'_>,
+    ) -> Result<Reply, ModelError> {
         let mut has_begun = false;
         let mut pass_on = |text: &str| {
             has_begun = true;
             on_text(text);
         };
-        let outcome = match tokio::time::timeout(within, self.model.complete(request, &mut pass_on)).await {
+        let outcome = match tokio::time::timeout(timeout, self.model.complete(request, &mut pass_on)).await {
             Ok(outcome) => outcome,
-            Err(_) if has_begun => Err(ModelError::new(Fault::Timeout, "its reply stalled, or ran on, before its end")),
+            Err(_) if has_begun => {
+                Err(ModelError::new(Fault::Timeout, "its reply began, but stalled or took too long"))
+            }
             Err(_) => Err(ModelError::new(Fault::Timeout, "no answer had begun")),
         };
-        let summary = outcome.as_ref().map(drop).map_err(ModelError::to_string);
-        self.learn(&request.options.model, |learnt| learnt.outcome = Some(summary));
+        let summary = match &outcome {
+            Ok(_) => Ok(()),
+            Err(error) => Err(error.to_string()),
+        };
+        self.learn(&request.options.model, |record| record.outcome = Some(summary));
         outcome
     }
 
     /// Shrinks an image so that a request with `max_images` of them keeps within the provider's limits.
     pub async fn fit(&self, image: &mut Image, max_images: usize, max_side: u32) -> Result<(), ModelError> {
         let limits = self.model.limits();
-        let bytes = limits.image_bytes.min(limits.request_bytes / max_images.min(limits.images).max(1));
-        if !image.fits(max_side, bytes) {
+        let image_count = max_images.min(limits.images).max(1);
+        let max_bytes = limits.image_bytes.min(limits.request_bytes / image_count);
+        if !image.fits(max_side, max_bytes) {
             let original = image.clone();
             let shrunk =
-                spawn_blocking(move || original.shrink(max_side, bytes)).await.expect("scaling does not panic");
+                spawn_blocking(move || original.shrink(max_side, max_bytes)).await.expect("scaling does not panic");
             *image = shrunk.map_err(|error| {
                 ModelError::new(Fault::Rejected, format!("a picture cannot be made to fit: {error}"))
             })?;
@@ -174,11 +199,12 @@ impl AdaptiveModel {
         Ok(())
     }
 
-    fn learn(&self, name: &str, change: impl FnOnce(&mut Learnt)) {
-        let mut learnt = self.learnt.lock();
-        if learnt.len() >= MAX_MODELS && !learnt.contains_key(name) {
-            learnt.clear();
+    /// Updates a model's record. If there is no room for a new record, all the others are evicted.
+    fn learn(&self, name: &str, change: impl FnOnce(&mut ModelRecord)) {
+        let mut records = self.records.lock();
+        if records.len() >= MAX_MODELS && !records.contains_key(name) {
+            records.clear();
         }
-        change(learnt.entry(name.to_owned()).or_default());
+        change(records.entry(name.to_owned()).or_default());
     }
 }

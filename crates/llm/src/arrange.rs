@@ -1,42 +1,58 @@
-//! Moves media to the places where a protocol accepts them.
+//! Moves media into the messages in which a protocol accepts them.
+//!
+//! Any [`Message`] may hold media, but most protocols accept them only from the user. [`arrange`] rewrites a
+//! conversation to follow one protocol's [`ArrangeRules`].
 
-use crate::message::{Content, Message};
+use crate::message::{Content, Image, Message};
 
-/// What a protocol allows.
+/// What a protocol and its server allow in one request.
 #[derive(Debug, Clone, Copy)]
-pub struct Rules {
+pub struct ArrangeRules {
     /// Whether a tool result may hold images.
     pub images_in_results: bool,
     /// Whether an assistant message must come between a tool result and a user message.
     pub bridge_after_results: bool,
-    /// Without tools, some servers refuse earlier calls and results. They are then told as text.
+    /// Whether the request offers tools. If it does not, some servers refuse earlier calls and results in the
+    /// conversation, so those are rewritten as plain text.
     pub has_tools: bool,
-    /// Ollama puts all of a message's pictures before all its text, so captions must say which is theirs.
+    /// Whether captions are numbered. Ollama puts all of a message's pictures before all of its text, so each caption
+    /// must say which picture it belongs to.
     pub numbers_captions: bool,
 }
 
-/// Leaves media only in user messages, and images in tool results if the rules allow.
-/// What is moved goes into a user message after any results that are still due.
-pub fn arrange(messages: &[Message], rules: Rules) -> Vec<Message> {
-    let mut arranged = move_media(&if rules.has_tools { messages.to_vec() } else { calls_as_text(messages) }, rules);
-    for message in arranged.iter_mut().filter(|_| rules.numbers_captions) {
-        let images = &mut message.content_mut().artifact.images;
-        let count = images.len();
-        for (number, image) in (1..).zip(images).filter(|_| count > 1) {
-            image.caption = format!("Picture {number} of {count} is {}\n", image.caption);
+/// Returns a copy of `messages` with media only in user messages, and images also in tool results if `rules` allow.
+///
+/// Media that must move go into a user message directly after their own message, or after the last of a run of tool
+/// results.
+pub fn arrange(messages: &[Message], rules: ArrangeRules) -> Vec<Message> {
+    let mut arranged =
+        if rules.has_tools { move_media(messages, rules) } else { move_media(&calls_as_text(messages), rules) };
+    if rules.numbers_captions {
+        for message in &mut arranged {
+            number_captions(&mut message.content_mut().artifact.images);
         }
     }
     arranged
 }
 
+fn number_captions(images: &mut [Image]) {
+    let count = images.len();
+    if count > 1 {
+        for (number, image) in (1..).zip(images) {
+            image.caption = format!("Picture {number} of {count} is {}\n", image.caption);
+        }
+    }
+}
+
+/// Rewrites tool calls as the assistant's text, and tool results as the user's.
 fn calls_as_text(messages: &[Message]) -> Vec<Message> {
-    let mut told: Vec<Message> = Vec::new();
+    let mut converted: Vec<Message> = Vec::new();
     for message in messages {
-        match (message, told.last_mut()) {
+        match (message, converted.last_mut()) {
             (Message::Assistant(turn), _) => {
                 let calls = turn.calls.iter().map(|call| format!("\nI call {} with {}.", call.name, call.arguments));
                 let text = turn.content.text.clone() + &calls.collect::<String>();
-                told.push(Message::assistant(Content { text: text.trim_start().into(), ..turn.content.clone() }));
+                converted.push(Message::assistant(Content { text: text.trim_start().into(), ..turn.content.clone() }));
             }
             (Message::Tool(result), last) => {
                 let text = format!("{} returned: {}\n", result.name, result.content.text);
@@ -44,23 +60,25 @@ fn calls_as_text(messages: &[Message]) -> Vec<Message> {
                     results.text += &text;
                     results.artifact.append(&mut result.content.artifact.clone());
                 } else {
-                    told.push(Message::Human(Content { text, ..result.content.clone() }));
+                    converted.push(Message::Human(Content { text, ..result.content.clone() }));
                 }
             }
-            _ => told.push(message.clone()),
+            _ => converted.push(message.clone()),
         }
     }
-    told
+    converted
 }
 
-fn move_media(messages: &[Message], rules: Rules) -> Vec<Message> {
+fn move_media(messages: &[Message], rules: ArrangeRules) -> Vec<Message> {
     let mut arranged = Vec::with_capacity(messages.len() + 2);
     let mut moved = Content::default();
     for (index, message) in messages.iter().enumerate() {
         let mut message = message.clone();
         take_media(&mut message, &mut moved, rules);
         arranged.push(message);
-        if moved.artifact.is_empty() || matches!(messages.get(index + 1), Some(Message::Tool(_) | Message::Human(_))) {
+        // Nothing may come between tool results, and a user message that follows can carry the media itself.
+        let can_wait = matches!(messages.get(index + 1), Some(Message::Tool(_) | Message::Human(_)));
+        if moved.artifact.is_empty() || can_wait {
             continue;
         }
         if rules.bridge_after_results && matches!(arranged.last(), Some(Message::Tool(_))) {
@@ -71,9 +89,12 @@ fn move_media(messages: &[Message], rules: Rules) -> Vec<Message> {
     arranged
 }
 
-fn take_media(message: &mut Message, moved: &mut Content, rules: Rules) {
+/// Takes the media that `message` may not hold, and adds them to `moved`.
+/// Each image's caption notes where it came from.
+/// A user message instead receives everything in `moved`.
+fn take_media(message: &mut Message, moved: &mut Content, rules: ArrangeRules) {
     let (origin, images_stay) = match message {
-        // Many chat templates refuse two user messages in a row, so a waiting one is merged.
+        // Many chat templates refuse two user messages in a row, so the moved media join this message.
         Message::Human(content) => {
             moved.artifact.append(&mut content.artifact);
             content.artifact = std::mem::take(moved).artifact;

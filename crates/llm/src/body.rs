@@ -1,6 +1,6 @@
 //! Request bodies, with each picture's base64 written once, straight into place.
 //!
-//! A provider builds its JSON around short placeholders. Megabytes of base64 would otherwise be
+//! A provider builds its JSON around short placeholders from [`Media`]. Megabytes of base64 would otherwise be
 //! copied into the JSON tree, and then scanned for escapes on the way out.
 
 use std::cell::RefCell;
@@ -21,24 +21,25 @@ impl Media {
         Self { mark: uuid::Uuid::new_v4().simple().to_string(), files: RefCell::default() }
     }
 
-    /// Stands for the file's base64.
+    /// Registers a file, and returns a placeholder that [`Self::finish`] replaces with the file's base64.
     pub fn base64(&self, file: &Bytes) -> String {
         let mut files = self.files.borrow_mut();
         files.push(file.clone());
         format!("{0}#{1}{0}#", self.mark, files.len() - 1)
     }
 
-    /// Stands for the file's data URL.
+    /// As [`Self::base64`], but returns a data URL with the placeholder inside it.
     pub fn data_url(&self, mime: &str, file: &Bytes) -> String {
         format!("data:{mime};base64,{}", self.base64(file))
     }
 
-    /// Serialises `json`, with the files in the places of their placeholders.
+    /// Serialises `json`, and replaces each placeholder with its file's base64.
     pub fn finish(self, json: &Value) -> Vec<u8> {
         let text = json.to_string();
         let files = self.files.into_inner();
         let encoded_len = |file: &Bytes| file.len().div_ceil(3) * 4;
         let mut body = Vec::with_capacity(text.len() + files.iter().map(encoded_len).sum::<usize>());
+        // Each placeholder is a file's index between two marks, so the pieces alternate between JSON and an index.
         for (index, piece) in text.split(&format!("{}#", self.mark)).enumerate() {
             if index % 2 == 0 {
                 body.extend_from_slice(piece.as_bytes());

@@ -1,4 +1,7 @@
-//! The HTTP side of every provider.
+//! [`Client`], the [`Model`] that talks to a server over HTTP.
+//!
+//! The client does what all providers have in common, and leaves the JSON to a [`Protocol`].
+//! It caches what it finds out about each model, such as whether it sees images, in a [`ServedModel`].
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant, SystemTime};
@@ -9,7 +12,7 @@ use reqwest::header::{CONTENT_TYPE, HeaderMap};
 use reqwest::{RequestBuilder, Response};
 use serde::Deserialize;
 
-use super::arrange::{Rules, arrange};
+use super::arrange::{ArrangeRules, arrange};
 use super::body::Media;
 use super::partial_reply::PartialReply;
 use super::providers::{ArrangedRequest, Protocol};
@@ -18,18 +21,21 @@ use super::vision::{RequestKind, Vision};
 use super::{Fault, Limits, Model, ModelError, ModelOptions, OnText, Provider, Reply, Request, Server};
 use crate::http;
 
-/// The server may be given another model under the same name at any time.
+/// How long a [`ServedModel`] is cached. The server may load another model under the same name at any time.
 const RECHECK_AFTER: Duration = Duration::from_secs(3600);
-/// An operator who is told that the model cannot see will soon change it.
+/// A model that cannot see is rechecked sooner, because the user who gets that error will probably replace it.
 const RECHECK_BLIND_AFTER: Duration = Duration::from_secs(30);
+/// How many models are cached. When the cache is full, all of them are evicted.
 const MAX_MODELS: usize = 16;
 
-/// A model on a server.
+/// A [`Model`] that sends its requests to a [`Server`] over HTTP.
+///
+/// The first call to a model may make a few extra requests, to find out its name and whether it sees images.
 pub struct Client {
     pub(super) server: Server,
     protocol: &'static dyn Protocol,
     pub(super) http: reqwest::Client,
-    /// By the name that was asked for.
+    /// Keyed by the model name in the request, which is empty for the server's only model.
     served: Mutex<HashMap<String, ServedModel>>,
 }
 
@@ -37,17 +43,18 @@ pub struct Client {
 #[derive(Clone)]
 pub struct ServedModel {
     name: String,
-    /// What is known without a test.
+    /// Whether the model sees, as far as we know without testing it.
     vision: Vision,
-    /// What tests have shown, where that is not known.
+    /// The result of the vision test for each kind of request. Tests run only if `vision` is unknown.
     tested: HashMap<RequestKind, Vision>,
     is_on_ollama: bool,
+    /// True until the server refuses a request because of its temperature.
     takes_temperature: bool,
-    /// When it was found.
-    since: Instant,
+    /// When the model was looked up, or last tested.
+    checked_at: Instant,
 }
 
-/// The models of a server, in OpenAI's form or in Ollama's and Gemini's.
+/// A server's list of models. OpenAI puts it in `data`; Ollama and Gemini put it in `models`.
 #[derive(Deserialize)]
 struct ModelList {
     data: Option<Vec<ListedModel>>,
@@ -61,15 +68,17 @@ struct ListedModel {
 }
 
 impl ServedModel {
-    fn is_current(&self) -> bool {
+    fn is_fresh(&self) -> bool {
         let is_blind = self.tested.values().chain([&self.vision]).any(|vision| *vision == Vision::Blind);
-        self.since.elapsed() < if is_blind { RECHECK_BLIND_AFTER } else { RECHECK_AFTER }
+        let max_age = if is_blind { RECHECK_BLIND_AFTER } else { RECHECK_AFTER };
+        self.checked_at.elapsed() < max_age
     }
 
     fn vision_in(&self, kind: RequestKind) -> Vision {
         *self.tested.get(&kind).unwrap_or(&self.vision)
     }
 
+    /// Fails with [`Fault::NoVision`] if the model is known not to see the pictures in this kind of request.
     fn check_vision(&self, kind: RequestKind) -> Result<(), ModelError> {
         let name = &self.name;
         let detail = match (self.vision_in(kind), kind) {
@@ -77,7 +86,7 @@ impl ServedModel {
             _ if self.vision == Vision::Blind => name.clone(),
             (_, RequestKind::Plain) => format!("the server drops the pictures for {name}"),
             (_, RequestKind::WithSchema) => {
-                format!("the server drops the pictures for {name}, at least under a schema")
+                format!("the server drops the pictures for {name}, at least in requests with a schema")
             }
             (_, RequestKind::WithTools) => format!(
                 "the server drops the pictures for {name}; if it does so only when tools are offered, which `lookout \
@@ -98,7 +107,8 @@ impl Client {
     async fn call(&self, request: Request<'_>, on_text: OnText<'_>) -> Result<Reply, ModelError> {
         let has_audio = request.messages.iter().any(|message| !message.content().artifact.audios.is_empty());
         if has_audio && !self.limits().audio {
-            return Err(ModelError::new(Fault::NoAudio, format!("the provider {} takes none", self.server.provider)));
+            let detail = format!("the provider {} accepts no audio", self.server.provider);
+            return Err(ModelError::new(Fault::NoAudio, detail));
         }
         let mut model = self.find_model(&request.options.model).await?;
         let has_pictures = request.messages.iter().any(|message| !message.content().artifact.images.is_empty());
@@ -110,22 +120,27 @@ impl Client {
         if has_pictures {
             model.check_vision(kind)?;
         }
-        let is_steadied = request.options.is_steady && request.options.temperature.is_none();
+        let wants_zero_temperature = request.options.is_steady && request.options.temperature.is_none();
         let mut reply = match self.exchange(request, &model, on_text).await {
-            Err(error) if is_steadied && model.takes_temperature && error.detail.contains("temperature") => {
+            // Some models refuse any temperature. The zero was our choice and not the caller's, so we can leave it out.
+            Err(error) if wants_zero_temperature && model.takes_temperature && error.detail.contains("temperature") => {
                 model.takes_temperature = false;
                 self.exchange(request, &model, on_text).await
             }
             outcome => outcome,
         }?;
         if has_pictures && model.vision_in(kind) == Vision::Unknown {
-            // A test that fails proves nothing, and must not cost the answer. After a passing fault, it is repeated.
-            let vision = self.judge_vision(&model, request, reply.usage).await.unwrap_or_else(|error| {
-                let may_pass = matches!(error.fault, Fault::Busy | Fault::Loading | Fault::Unreachable | Fault::Cut);
-                if may_pass { Vision::Unknown } else { Vision::Sees }
-            });
+            // A failed test proves nothing, so the caller still gets the answer. If the fault is transient, the next
+            // call repeats the test. Otherwise we assume that the model sees.
+            let vision = match self.judge_vision(&model, request, reply.usage).await {
+                Ok(vision) => vision,
+                Err(error) => match error.fault {
+                    Fault::Busy | Fault::Loading | Fault::Unreachable | Fault::Cut => Vision::Unknown,
+                    _ => Vision::Sees,
+                },
+            };
             model.tested.insert(kind, vision);
-            model.since = Instant::now();
+            model.checked_at = Instant::now();
         }
         self.served.lock().insert(request.options.model.clone(), model.clone());
         if has_pictures {
@@ -135,18 +150,19 @@ impl Client {
         reply.into_reply(request.tools, on_text)
     }
 
-    /// One request, and all that came back for it.
+    /// Sends one request and reads its whole response, without any vision check or retry.
     pub(super) async fn exchange(
         &self,
         request: Request<'_>,
         model: &ServedModel,
         on_text: OnText<'_>,
     ) -> Result<PartialReply, ModelError> {
-        receive(self.protocol, self.send(self.build(request, model)).await?, on_text).await
+        let response = self.send(self.build(request, model)).await?;
+        receive(self.protocol, response, on_text).await
     }
 
     fn build(&self, request: Request<'_>, model: &ServedModel) -> RequestBuilder {
-        let rules = Rules {
+        let rules = ArrangeRules {
             images_in_results: self.protocol.takes_images_in_results(&model.name),
             bridge_after_results: request.needs_bridge,
             has_tools: !request.tools.is_empty(),
@@ -161,7 +177,7 @@ impl Client {
         let call = ArrangedRequest { request, model: &model.name, server: &self.server, media: &media };
         let builder = self.protocol.endpoint(&self.http, &call);
         let mut body = self.protocol.body(&call);
-        // Providers write what they may leave out as null or an empty list, which servers refuse.
+        // A protocol writes an unused field as null or as an empty list. Servers refuse those, so we remove them.
         if let Some(fields) = body.as_object_mut() {
             fields.retain(|_, value| !value.is_null() && value.as_array().is_none_or(|list| !list.is_empty()));
         }
@@ -169,6 +185,7 @@ impl Client {
         builder.header(CONTENT_TYPE, "application/json").body(media.finish(&body))
     }
 
+    /// Adds the API key and sends a request. Any status but success becomes an error.
     pub(super) async fn send(&self, request: RequestBuilder) -> Result<Response, ModelError> {
         let request = match &self.server.key {
             Some(key) => self.protocol.authorise(request, &self.server, key.secret()),
@@ -191,7 +208,7 @@ impl Client {
         }
         let headers = response.headers().clone();
         let mut error = ModelError::from_server(status.as_u16(), &text(response).await.unwrap_or_default());
-        // Bedrock names its errors only here.
+        // Bedrock gives the type of an error only in this header.
         if headers.get("x-amzn-errortype").is_some_and(|name| name.as_bytes().starts_with(b"ModelNotReady")) {
             error.fault = Fault::Loading;
         }
@@ -200,29 +217,34 @@ impl Client {
             error.fault = Fault::Rejected;
         }
         if error.fault == Fault::Unauthorized && self.server.key.is_none() {
-            error.detail.insert_str(0, "no key was sent, as none is named for this server; ");
+            error.detail.insert_str(0, "no key was sent, as none is configured for this server; ");
         }
         Err(error)
     }
 
+    /// Looks a model up in the cache, or else on the server. An empty name means the server's only model.
     async fn find_model(&self, asked: &str) -> Result<ServedModel, ModelError> {
-        if let Some(model) = self.served.lock().get(asked).filter(|model| model.is_current()) {
+        if let Some(model) = self.served.lock().get(asked).filter(|model| model.is_fresh()) {
             return Ok(model.clone());
         }
         let name = if asked.is_empty() { self.only_model().await? } else { asked.to_owned() };
-        // The hosted providers refuse a picture that their model cannot see.
+        // Hosted providers return an error if their model cannot see, so their models need no vision check.
         let url = &self.server.base_url;
         let is_hosted = (self.server.is_providers_own && url.scheme() == "https") || url.path().starts_with("/openai/");
         let may_be_ollama = !is_hosted && !matches!(self.server.provider, Provider::Gemini | Provider::Bedrock);
         let from_ollama = if may_be_ollama { self.ask_ollama(&name).await } else { None };
-        let vision = from_ollama.unwrap_or(if may_be_ollama { Vision::Unknown } else { Vision::Sees });
+        let vision = match from_ollama {
+            Some(vision) => vision,
+            None if may_be_ollama => Vision::Unknown,
+            None => Vision::Sees,
+        };
         let model = ServedModel {
             name,
             vision,
             tested: HashMap::new(),
             is_on_ollama: from_ollama.is_some(),
             takes_temperature: true,
-            since: Instant::now(),
+            checked_at: Instant::now(),
         };
         let mut served = self.served.lock();
         if served.len() >= MAX_MODELS {
@@ -232,14 +254,16 @@ impl Client {
         Ok(model)
     }
 
+    /// The name of the server's only model. It fails unless the server lists exactly one.
     async fn only_model(&self) -> Result<String, ModelError> {
         let unnamed =
             |detail: String| ModelError::new(Fault::UnknownModel, format!("llm.model is empty, and {detail}"));
         let request = self.protocol.list_models(&self.http, &self.server);
-        let request = request.ok_or_else(|| unnamed("the provider lists none".into()))?;
+        let request = request.ok_or_else(|| unnamed("this provider cannot list its models".into()))?;
         let list: ModelList = json(self.send(request).await?).await?;
         let entries = list.data.or(list.models).unwrap_or_default();
-        match entries.into_iter().filter_map(|entry| entry.id.or(entry.name)).collect::<Vec<_>>().as_slice() {
+        let names: Vec<_> = entries.into_iter().filter_map(|entry| entry.id.or(entry.name)).collect();
+        match names.as_slice() {
             [only] => Ok(only.clone()),
             names => Err(unnamed(format!("the server lists {} models: {}", names.len(), names.join(", ")))),
         }
@@ -250,7 +274,7 @@ impl Client {
 impl Model for Client {
     async fn complete(&self, request: Request<'_>, on_text: OnText<'_>) -> Result<Reply, ModelError> {
         self.call(request, on_text).await.map_err(|mut error| {
-            // The server may come back with another model.
+            // The server may be restarting with another model, so we forget what we know of its models.
             if matches!(error.fault, Fault::Unreachable | Fault::Loading | Fault::UnknownModel | Fault::Cut) {
                 self.served.lock().clear();
             }
@@ -270,10 +294,16 @@ impl Model for Client {
     }
 }
 
+/// The delay that a response's headers ask for. `Retry-After` holds either seconds or a date.
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let header = |name: &str| headers.get(name)?.to_str().ok();
-    let number =
-        |name: &str, per_second: f64| Duration::try_from_secs_f64(header(name)?.parse::<f64>().ok()? / per_second).ok();
-    let date = || httpdate::parse_http_date(header("retry-after")?).ok()?.duration_since(SystemTime::now()).ok();
-    number("retry-after-ms", 1000.0).or_else(|| number("retry-after", 1.0)).or_else(date)
+    let duration = |name: &str, units_per_second: f64| {
+        let units: f64 = header(name)?.parse().ok()?;
+        Duration::try_from_secs_f64(units / units_per_second).ok()
+    };
+    if let Some(delay) = duration("retry-after-ms", 1000.0).or_else(|| duration("retry-after", 1.0)) {
+        return Some(delay);
+    }
+    let date = httpdate::parse_http_date(header("retry-after")?).ok()?;
+    date.duration_since(SystemTime::now()).ok()
 }

@@ -1,4 +1,6 @@
-//! What can go wrong with a model, and what the operator can do about it.
+//! What can go wrong in a model call, and what the user can do about it.
+//!
+//! A [`ModelError`] has a [`Fault`], which a program can match on, and prints as a cause followed by a remedy.
 
 use std::fmt;
 use std::time::Duration;
@@ -8,11 +10,14 @@ use serde_json::Value;
 const MAX_DETAIL_CHARS: usize = 400;
 
 /// A failed model call.
+///
+/// It prints as a cause and a remedy. The remedies name lookout's settings, such as `llm.model`. A program with other
+/// settings can word its own message from [`Self::fault`] and [`Self::detail`].
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ModelError {
     /// The kind of failure.
     pub fault: Fault,
-    /// The particulars, often in the server's words.
+    /// More about the failure, often the server's own message. It may be empty.
     pub detail: String,
     /// How long the server asked us to wait.
     pub retry_after: Option<Duration>,
@@ -20,43 +25,68 @@ pub struct ModelError {
 
 /// The kinds of failure.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[allow(missing_docs, reason = "`Fault::words` describes each")]
 pub enum Fault {
+    /// The request could not be sent, or got no response.
     Unreachable,
+    /// The server is still loading the model.
     Loading,
+    /// The server is overloaded, is limiting our rate, or had an internal error.
     Busy,
+    /// The API key is missing or was refused.
     Unauthorized,
+    /// The account has run out of quota or credit.
     Quota,
+    /// The server has no such model, or no model was named and the server does not list exactly one.
     UnknownModel,
+    /// The model does not accept images, or the server drops them.
     NoVision,
+    /// The model or its provider does not accept audio.
     NoAudio,
+    /// The model does not accept tools.
     NoTools,
+    /// The server refused the answer's schema.
     NoSchema,
+    /// The request has more images than the server accepts.
     TooManyImages,
+    /// The request is too large for the model's context, or for the server.
     Overflow,
+    /// The server refused the order of the messages. See [`Request::needs_bridge`](crate::Request::needs_bridge).
     TurnOrder,
+    /// The request was refused for a reason that no other fault covers.
     Rejected,
+    /// The call did not end in time.
     Timeout,
+    /// The reply broke off before its end.
     Cut,
+    /// The response is not in the provider's format.
     Garbled,
+    /// The reply has neither text nor a tool call.
     Empty,
+    /// The reply was cut off by a limit on its tokens.
     TokenLimit,
+    /// The reply exceeds this crate's limits on size or on the number of tool calls.
     Oversized,
+    /// The model declined to answer, or a content filter blocked the reply.
     Filtered,
+    /// The reply's text has a tool call that the server did not parse, and that cannot be recovered.
     UnparsedCall,
+    /// The server reports that the model's output was invalid, such as a broken tool call or endless repetition.
     Malformed,
+    /// The reply does not match the answer's schema.
     BrokeSchema,
 }
 
 impl Fault {
     /// What happened, and what to do.
-    fn words(self) -> (&'static str, &'static str) {
+    fn cause_and_remedy(self) -> (&'static str, &'static str) {
         match self {
             Self::Unreachable => ("cannot reach the model server", "start it, or correct llm.base_url"),
             Self::Loading => ("the model is still loading", "ask again shortly"),
             Self::Busy => ("the model server is busy or failing", "ask again shortly"),
             Self::Unauthorized => ("the model server refused the key", "check the variable that llm.api_key_env names"),
-            Self::Quota => ("the account's quota or credit is spent", "see to it with the provider"),
+            Self::Quota => {
+                ("the account's quota or credit is spent", "add credit or raise the quota with the provider")
+            }
             Self::UnknownModel => ("the model was not found", "check llm.model and llm.base_url"),
             Self::NoVision => ("the model does not take images", "set llm.model to a vision model"),
             Self::NoAudio => ("the model does not take audio", "ask in text, or use another provider"),
@@ -65,24 +95,26 @@ impl Fault {
             Self::TooManyImages => ("the request has too many images", "lower llm.max_images"),
             Self::Overflow => (
                 "the request is too large for the model's context",
-                "give the model a larger one (llm.context_tokens with the provider ollama, else at the server), or set \
-                 tools.enabled to false",
+                "give the model a larger context (llm.context_tokens with the provider ollama, else at the server), \
+                 or set tools.enabled to false",
             ),
             Self::TurnOrder | Self::Rejected => {
                 ("the model server refused the request", "check llm.provider and llm.model")
             }
             Self::Timeout => ("the model timed out", "check the server's load, or raise llm.timeout_s"),
-            Self::Cut => ("the model's reply was cut off before its end", "check the link, and ask again"),
+            Self::Cut => {
+                ("the model's reply was cut off before its end", "check the network connection, and ask again")
+            }
             Self::Garbled => {
                 ("the server's reply is not in the provider's format", "check llm.provider and llm.base_url")
             }
-            Self::Empty => ("the model's reply was empty", "ask again, or in other words"),
+            Self::Empty => ("the model's reply was empty", "ask again, or rephrase the question"),
             Self::TokenLimit => (
                 "the model's reply was cut off by the token limit",
                 "raise llm.max_tokens or the server's limit, or ask for less",
             ),
             Self::Oversized => ("the model's reply is too large", "ask for less, or set llm.max_tokens"),
-            Self::Filtered => ("the model declined to answer", "ask in other words"),
+            Self::Filtered => ("the model declined to answer", "rephrase the question"),
             Self::UnparsedCall => (
                 "the server left the model's tool call in its text",
                 "give it this model's tool parser: --tool-call-parser in vLLM, --jinja in llama.cpp, a template with \
@@ -93,8 +125,8 @@ impl Fault {
         }
     }
 
-    /// Servers agree on neither status nor error type, so their words decide first. llama.cpp,
-    /// for one, reports a model without vision as a 500.
+    /// Classifies an error response. Servers agree on neither status codes nor error types, so the message's text
+    /// mostly takes priority over the status. For example, llama.cpp reports a model without vision as a 500.
     fn diagnose(status: u16, text: &str) -> Self {
         let text = text.to_lowercase();
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
@@ -163,12 +195,12 @@ impl Fault {
 }
 
 impl ModelError {
-    /// An error without a delay.
+    /// An error with no [`Self::retry_after`].
     pub fn new(fault: Fault, detail: impl Into<String>) -> Self {
         Self { fault, detail: detail.into(), retry_after: None }
     }
 
-    /// Reads an error body, which may also have come inside a stream under status 200.
+    /// Parses a server's error body. `status` is 200 for an error that arrived inside a successful response.
     pub(super) fn from_server(status: u16, body: &str) -> Self {
         // Error bodies have no common form, so the message is looked for in several places.
         let json: Value = super::framing::parse_json(body).unwrap_or_default();
@@ -176,22 +208,31 @@ impl ModelError {
         let places = ["/error/message", "/error", "/message", "/Message", "/detail"];
         let message = places.iter().find_map(|place| json.pointer(place)?.as_str()).unwrap_or(body).trim();
         let inner_status = json["error"]["code"].as_u64().and_then(|code| u16::try_from(code).ok());
-        let fault = Fault::diagnose(inner_status.filter(|code| status == 200 && *code >= 400).unwrap_or(status), body);
-
-        // Gemini gives its delay in the body, as "45.8s".
-        let details = json["error"]["details"].as_array().into_iter().flatten();
-        let delay = details.filter_map(|detail| detail["retryDelay"].as_str()?.strip_suffix('s')?.parse().ok()).next();
+        let real_status = match inner_status {
+            Some(code) if status == 200 && code >= 400 => code,
+            _ => status,
+        };
+        let fault = Fault::diagnose(real_status, body);
         let detail = if status == 200 { message.to_owned() } else { format!("HTTP {status}: {message}") };
-        Self { fault, detail, retry_after: delay.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()) }
+        Self { fault, detail, retry_after: gemini_retry_delay(json) }
     }
+}
+
+/// Gemini gives its retry delay in the error's body rather than in a header, in the form "45.8s".
+fn gemini_retry_delay(body: &Value) -> Option<Duration> {
+    let details = body["error"]["details"].as_array()?;
+    let seconds = details.iter().find_map(|detail| detail["retryDelay"].as_str()?.strip_suffix('s')?.parse().ok())?;
+    Duration::try_from_secs_f64(seconds).ok()
 }
 
 impl fmt::Display for ModelError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (what, remedy) = self.fault.words();
-        match self.detail.split_whitespace().collect::<Vec<_>>().join(" ").as_str() {
-            "" => write!(f, "{what}; {remedy}"),
-            detail => write!(f, "{what} ({detail:.MAX_DETAIL_CHARS$}); {remedy}"),
+        let (cause, remedy) = self.fault.cause_and_remedy();
+        let detail = self.detail.split_whitespace().collect::<Vec<_>>().join(" ");
+        if detail.is_empty() {
+            write!(f, "{cause}; {remedy}")
+        } else {
+            write!(f, "{cause} ({detail:.MAX_DETAIL_CHARS$}); {remedy}")
         }
     }
 }

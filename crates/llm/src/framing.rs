@@ -1,4 +1,4 @@
-//! From a response's bytes to its JSON events.
+//! Splits a response's bytes into JSON [`events`], according to the provider's [`Framing`].
 
 use std::io;
 
@@ -24,20 +24,20 @@ pub enum Framing {
     AwsEventStream,
 }
 
-/// The events of a body, up to its end or to `[DONE]`, which becomes `null`.
+/// Parses a response body into events. The end marker `[DONE]` is not JSON, and is passed on as `null`.
 pub fn events(
     framing: Framing,
     body: impl Stream<Item = io::Result<Bytes>> + Send + 'static,
 ) -> BoxStream<'static, Result<Value, ModelError>> {
     let texts = match framing {
         Framing::ServerSentEvents => {
-            let blocks = sse_stream::SseByteStream::new(body).map_err(cut);
+            let blocks = sse_stream::SseByteStream::new(body).map_err(cut_error);
             blocks.try_filter_map(|block| future::ok(block.data)).boxed()
         }
-        Framing::JsonLines => FramedRead::new(StreamReader::new(body), LinesCodec::new()).map_err(cut).boxed(),
+        Framing::JsonLines => FramedRead::new(StreamReader::new(body), LinesCodec::new()).map_err(cut_error).boxed(),
         Framing::AwsEventStream => {
             return FramedRead::new(StreamReader::new(body), AwsFrames(MessageFrameDecoder::new()))
-                .map_err(cut)
+                .map_err(cut_error)
                 .boxed();
         }
     };
@@ -49,24 +49,27 @@ pub fn events(
     texts.try_filter_map(move |text| future::ready(parse(text))).boxed()
 }
 
-/// Parses an event or a whole reply. A tree of JSON takes many times the room of its text, so the
-/// text has a limit.
+/// Parses an event or a whole reply.
+/// Parsed JSON takes many times the memory of its text, so the text's size is limited.
 pub fn parse_json<T: DeserializeOwned>(text: &str) -> Result<T, ModelError> {
     if text.len() > MAX_JSON_BYTES {
         return Err(ModelError::new(
             Fault::Oversized,
-            format!("one message of more than {} MiB", MAX_JSON_BYTES >> 20),
+            format!("one JSON message is larger than {} MiB", MAX_JSON_BYTES >> 20),
         ));
     }
-    serde_json::from_str(text)
-        .map_err(|error| ModelError::new(if error.is_eof() { Fault::Cut } else { Fault::Garbled }, error.to_string()))
+    serde_json::from_str(text).map_err(|error| {
+        let fault = if error.is_eof() { Fault::Cut } else { Fault::Garbled };
+        ModelError::new(fault, error.to_string())
+    })
 }
 
-fn cut(error: impl ToString) -> ModelError {
+fn cut_error(error: impl ToString) -> ModelError {
     ModelError::new(Fault::Cut, error.to_string())
 }
 
-/// Gives each frame as `{its type: its payload}`, and an exception as `{"error": …}`.
+/// Decodes AWS's binary event stream.
+/// An event becomes `{"<event type>": <payload>}`, and an exception becomes `{"error": …}`.
 struct AwsFrames(MessageFrameDecoder);
 
 impl Decoder for AwsFrames {
@@ -83,7 +86,8 @@ impl Decoder for AwsFrames {
         Ok(Some(match headers.message_type.as_str() {
             "event" => json!({kind: payload}),
             _ => {
-                json!({"error": {"type": kind, "message": payload.get("originalMessage").unwrap_or(&payload["message"])}})
+                let message = payload.get("originalMessage").unwrap_or(&payload["message"]);
+                json!({"error": {"type": kind, "message": message}})
             }
         }))
     }

@@ -1,4 +1,4 @@
-//! The HTTP client for servers that get pictures and secrets.
+//! Builds the HTTP client for servers that are sent pictures and API keys. See [`client_for`].
 
 use std::time::Duration;
 
@@ -6,9 +6,9 @@ use url::{Host, Url};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// A client that follows no redirect, and uses no proxy for a server on this machine.
+/// Builds an HTTP client for `url`. It follows no redirects, and bypasses any proxy if `url` is a loopback address.
 pub fn client_for(url: &Url) -> reqwest::Result<reqwest::Client> {
-    // A redirect would carry the secrets and the pictures to a server that nobody named.
+    // A redirect would carry the secrets and the pictures to a server that the user did not configure.
     let mut http =
         reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).connect_timeout(CONNECT_TIMEOUT);
     let is_local = match url.host() {
@@ -20,8 +20,8 @@ pub fn client_for(url: &Url) -> reqwest::Result<reqwest::Client> {
         http = http.no_proxy();
     }
     if url.scheme() == "http" {
-        // Loading the system's certificates takes longer than the rest of the start, and a
-        // slim container has none.
+        // Loading the system's certificates is slow, and a slim container has none.
+        // Plain HTTP does not need them.
         http = http.tls_certs_only([]);
     }
     http.build()

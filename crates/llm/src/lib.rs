@@ -1,14 +1,50 @@
-//! Talks to vision models in six wire protocols, with pictures and audio in any message, tool results included.
+//! A client for vision models in six wire protocols. Any message may hold images and audio, tool results included.
 //!
-//! A [`Model`] turns a [`Request`], which is a list of [`message`]s, into a [`Reply`]. It streams the text as it comes.
+//! A [`Model`] answers a [`Request`], which holds a list of [`message`]s, with a [`Reply`]. It streams the reply's text
+//! to a callback as the text arrives.
 //!
-//! - [`Client`] is the model that speaks HTTP to a [`Server`]. It owns the transport and the framing of the stream.
-//!   Each file in `providers` only maps requests and replies to one [`Provider`]'s JSON.
-//! - [`AdaptiveModel`] wraps a model, and works around what its server refuses.
-//! - [`Retries`] says which other failures are worth another try.
-//! - A [`statement`] is a model's words, read for a plain yes or no, a number or an excuse.
+//! - [`Client`] is the [`Model`] that talks to a [`Server`] over HTTP, in the protocol of one [`Provider`].
+//! - [`AdaptiveModel`] wraps a model, adds timeouts, and works around features that its server refuses.
+//! - [`Retries`] decides whether to repeat a call that failed with a [`ModelError`], and how long to wait first.
+//! - [`statement`] finds a plain yes or no, a number, or an "I cannot tell" in a model's text.
 //!
-//! `examples/describe.rs` asks a local server about a picture.
+//! # Example
+//!
+//! ```no_run
+//! use lookout_llm::message::{Content, Image, Message};
+//! use lookout_llm::{Client, Model, ModelOptions, Provider, Request, Server};
+//!
+//! # async fn describe() -> Result<(), Box<dyn std::error::Error>> {
+//! let client = Client::new(Server::new(Provider::OpenAiCompatible, "http://127.0.0.1:8080/v1".parse()?))?;
+//! let messages = [Message::Human(Content::from("What is this?").with_image(Image::load("photo.jpg").await?))];
+//!
+//! let options = ModelOptions::default();
+//! let reply = client.complete(Request::new(&options, &messages), &mut |text| print!("{text}")).await?;
+//! println!("\n({})", reply.usage);
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! `examples/describe.rs` is the same as a whole program. Calls need a Tokio runtime.
+//!
+//! # Source files
+//!
+//! - `message`: the conversation, with its images and audio.
+//! - `settings`: the server's address and key, and the model's options.
+//! - `client`: makes a call, by way of the files below.
+//! - `arrange`: moves media into the messages in which a protocol accepts them.
+//! - `schema`: reduces an answer's JSON Schema to what a server should enforce.
+//! - `providers`: maps requests and replies to and from each protocol's JSON.
+//! - `body`: serialises a request, and writes its media as base64.
+//! - `http`: configures the HTTP client.
+//! - `response`: reads a response, up to a size limit.
+//! - `framing`: splits a response into JSON events.
+//! - `partial_reply`: collects those events into a reply.
+//! - `text_calls`: recovers tool calls that a server left in the reply's text.
+//! - `vision`: detects a server that silently drops images.
+//! - `error`: classifies failures, and words them for the user.
+//! - `adaptive`, `retry`: recover from failures.
+//! - `statement`: interprets a reply's text.
 
 mod adaptive;
 mod arrange;
@@ -37,6 +73,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::message::{AssistantTurn, Message};
+
 pub use adaptive::{AdaptiveModel, Remedy, RequestShape};
 pub use client::Client;
 pub use error::{Fault, ModelError};
@@ -53,32 +90,40 @@ pub type OnText<'a> = &'a mut (dyn FnMut(&str) + Send);
 /// A vision model.
 #[async_trait]
 pub trait Model: Send + Sync {
-    /// Makes one call. It has no deadline of its own: drop the future to stop it.
+    /// Makes one call, and passes the answer's text to `on_text` as it arrives.
+    ///
+    /// The call has no timeout of its own. Drop the future to cancel it.
     async fn complete(&self, request: Request<'_>, on_text: OnText<'_>) -> Result<Reply, ModelError>;
 
-    /// What the model's provider accepts.
+    /// The limits that the model's provider puts on the media in a request.
     fn limits(&self) -> Limits;
 
-    /// The name of the model that answers if none is named.
+    /// The name of the model that answers when [`ModelOptions::model`] is empty, if it can be found out.
     async fn default_name(&self) -> Option<String> {
         None
     }
 }
 
-/// What a model is asked.
+/// The input of one model call.
 #[derive(Debug, Clone, Copy)]
 pub struct Request<'a> {
-    /// Which model, and how it is to sample.
+    /// Which model to ask, and its sampling settings.
     pub options: &'a ModelOptions,
-    /// The transcript.
+    /// The conversation so far, oldest message first.
     pub messages: &'a [Message],
-    /// The tools that it may call.
+    /// The tools that the model may call.
     pub tools: &'a [ToolSpec],
-    /// The answer's JSON Schema. The server holds the model to its shape, or to saying that it cannot tell.
+    /// A JSON Schema for the answer.
+    ///
+    /// The server is asked to enforce only its types and fields, so put the whole schema in the prompt too, and
+    /// validate the answer yourself. The model may reply with the field [`CANNOT_TELL`] instead of an answer.
+    /// An answer that is not an object arrives in the field [`ANSWER`].
     pub schema: Option<&'a Value>,
-    /// Whether earlier messages have changed since the model signed its reasoning about them.
+    /// Whether the caller has changed or removed messages that the model has already replied to. Some providers sign
+    /// the model's reasoning together with the messages before it, and reject that reasoning once they have changed.
     pub edited: bool,
-    /// Whether an assistant message must come between a tool result and a user message.
+    /// Whether the server rejects a user message directly after a tool result, as Mistral's does. If so, a short
+    /// assistant message (the "bridge") is inserted before the user message that carries the results' media.
     pub needs_bridge: bool,
 }
 
@@ -89,32 +134,32 @@ impl<'a> Request<'a> {
     }
 }
 
-/// A tool, as a model is told of it.
+/// The description of a tool that a model may call.
 #[derive(Debug, Clone)]
 pub struct ToolSpec {
-    /// Its name.
+    /// The name by which the model calls the tool.
     pub name: &'static str,
-    /// What it does.
+    /// What the tool does, written for the model.
     pub description: String,
-    /// The JSON Schema of its arguments.
+    /// The JSON Schema of the tool's arguments.
     pub parameters: Value,
 }
 
-/// A model's whole reply. One that was cut short is an error, never a reply.
+/// A model's complete reply. A reply that was cut short is reported as a [`ModelError`] instead.
 #[derive(Debug, Clone, Default)]
 pub struct Reply {
-    /// What it said and wants done.
+    /// The model's text and tool calls.
     pub turn: AssistantTurn,
-    /// What it cost.
+    /// The tokens that the call used.
     pub usage: Usage,
 }
 
-/// Tokens, as the server counted them.
+/// The tokens used by one or more calls, as the server counted them.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Usage {
-    /// Read, cached ones included.
+    /// Tokens in the prompt, including cached ones.
     pub input_tokens: u64,
-    /// Written, reasoning included.
+    /// Tokens that the model generated, including its reasoning.
     pub output_tokens: u64,
     /// The calls for which the server gave no count. Their tokens are unknown, and not in the two sums.
     #[serde(default, skip_serializing_if = "is_zero")]
@@ -124,20 +169,20 @@ pub struct Usage {
 /// What a provider accepts in one request.
 #[derive(Debug, Clone, Copy)]
 pub struct Limits {
-    /// The longest side of an image.
+    /// The maximum width or height of an image, in pixels.
     pub image_side: u32,
-    /// The size of an image's file.
+    /// The maximum size of one image file, before base64 encoding.
     pub image_bytes: usize,
-    /// The size of all images' files together.
+    /// The maximum size of all image files together, before base64 encoding.
     pub request_bytes: usize,
-    /// The number of images.
+    /// The maximum number of images.
     pub images: usize,
-    /// Whether it takes audio.
+    /// Whether the provider accepts audio.
     pub audio: bool,
 }
 
 impl Usage {
-    /// The usage of one call. No prompt is empty, so a server that counts none has not counted.
+    /// The usage of one call. A prompt is never empty, so zero input tokens means that the server gave no count.
     pub fn of_call(input_tokens: u64, output_tokens: u64) -> Self {
         Self { input_tokens, output_tokens, uncounted_calls: u64::from(input_tokens == 0) }
     }
@@ -152,9 +197,11 @@ impl AddAssign for Usage {
 }
 
 impl Sum for Usage {
-    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
+    fn sum<I: Iterator<Item = Self>>(usages: I) -> Self {
         let mut sum = Self::default();
-        all.for_each(|one| sum += one);
+        for usage in usages {
+            sum += usage;
+        }
         sum
     }
 }

@@ -1,4 +1,6 @@
-//! Reads a server's response, up to a limit.
+//! Reads a server's response, up to a size limit.
+//!
+//! [`receive`] reads a model's streamed reply into a [`PartialReply`]. [`text`] and [`json()`] read any other response.
 
 use std::io;
 use std::time::Duration;
@@ -16,11 +18,12 @@ use super::partial_reply::{Finish, PartialReply};
 use super::providers::Protocol;
 use super::{Fault, ModelError, OnText};
 
-/// Room for long reasoning, whose every token comes wrapped in an event.
+/// The largest response that is read. Long reasoning needs this much, as each token comes wrapped in its own event.
 const MAX_STREAM_BYTES: usize = 32 << 20;
 /// How long to wait for the token counts once the model has finished.
-const LINGER: Duration = Duration::from_secs(1);
+const USAGE_TIMEOUT: Duration = Duration::from_secs(1);
 
+/// Reads a model's reply, and passes its text to `on_text` as it arrives.
 pub async fn receive(
     protocol: &dyn Protocol,
     response: Response,
@@ -28,13 +31,14 @@ pub async fn receive(
 ) -> Result<PartialReply, ModelError> {
     let framing = protocol.facts().framing;
     let content_type = response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
-    let events = if content_type.starts_with("text/html") {
+    if content_type.starts_with("text/html") {
         return Err(ModelError::new(Fault::Garbled, "it is a web page"));
-    } else if content_type.starts_with("application/json") && framing != Framing::JsonLines {
-        // An error under status 200, or a server that does not stream.
+    }
+    let events = if content_type.starts_with("application/json") && framing != Framing::JsonLines {
+        // The body is a single JSON value: either an error with status 200, or a reply that was not streamed.
         futures::stream::iter([json(response).await]).boxed()
     } else {
-        framing::events(framing, limited(response))
+        framing::events(framing, limited_body(response))
     };
     assemble(protocol, events, on_text).await.map_err(|error| {
         if error.detail.contains(TOO_LONG) { ModelError { fault: Fault::Oversized, ..error } } else { error }
@@ -50,10 +54,15 @@ async fn assemble(
     while !reply.closed {
         let next = match reply.finish {
             None => events.try_next().await?,
-            Some(_) => tokio::time::timeout(LINGER, events.try_next()).await.ok().and_then(Result::ok).flatten(),
+            // The model has finished and only the token counts may follow, so a stall or a broken stream is harmless.
+            Some(_) => match tokio::time::timeout(USAGE_TIMEOUT, events.try_next()).await {
+                Ok(Ok(event)) => event,
+                Ok(Err(_)) | Err(_) => None,
+            },
         };
         match next {
             None => break,
+            // This is the end marker, `[DONE]`.
             Some(Value::Null) => {
                 reply.finish.get_or_insert(Finish::Complete);
                 break;
@@ -70,10 +79,12 @@ async fn assemble(
     Ok(reply)
 }
 
-/// Marks the error of [`limited`], which the framing libraries pass on only as text.
+/// The start of the size error from [`limited_body`].
+/// The framing libraries keep only an error's text, so we match that.
 const TOO_LONG: &str = "the stream is longer than";
 
-fn limited(response: Response) -> impl Stream<Item = io::Result<Bytes>> {
+/// The response's body, as a stream that fails after [`MAX_STREAM_BYTES`].
+fn limited_body(response: Response) -> impl Stream<Item = io::Result<Bytes>> {
     let mut total = 0;
     response.bytes_stream().map(move |chunk| {
         let chunk = chunk.map_err(|error| io::Error::other(error.without_url()))?;
@@ -85,11 +96,14 @@ fn limited(response: Response) -> impl Stream<Item = io::Result<Bytes>> {
     })
 }
 
+/// Reads a whole body as text. Invalid UTF-8 is replaced.
 pub async fn text(response: Response) -> Result<String, ModelError> {
-    let body = limited(response).map_ok(Vec::from).try_concat().await;
-    Ok(String::from_utf8_lossy(&body.map_err(|error| ModelError::new(Fault::Cut, error.to_string()))?).into_owned())
+    let body = limited_body(response).map_ok(Vec::from).try_concat().await;
+    let body = body.map_err(|error| ModelError::new(Fault::Cut, error.to_string()))?;
+    Ok(String::from_utf8_lossy(&body).into_owned())
 }
 
+/// Reads a whole body as JSON.
 pub async fn json<T: DeserializeOwned>(response: Response) -> Result<T, ModelError> {
     framing::parse_json(&text(response).await?)
 }

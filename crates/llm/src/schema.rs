@@ -1,25 +1,30 @@
 //! Turns an answer's schema into the one that a server is asked to enforce.
 //!
-//! A server enforces a schema by ruling out tokens, so a model that would write 0.15 under a minimum of 2
-//! writes some other number. The server's copy therefore has only the answer's shape, and always lets the model
-//! say that it cannot tell. The prompt has the whole schema, and the answer is checked against that.
+//! A server enforces a schema by ruling out tokens. Under a minimum of 2, a model that reads 0.15 on a gauge is forced
+//! to write some other number. The server's copy therefore has only the answer's shape (its types, fields and items),
+//! and always lets the model say that it cannot tell. The caller should put the whole schema in the prompt, and
+//! validate the answer against that.
+//!
+//! [`Shaper`] extracts the shape, and [`Dialect::fit`] wraps it in a form that the provider accepts.
 
 use serde_json::{Map, Value, json};
 
 /// The field in which a model says why it cannot tell.
 pub const CANNOT_TELL: &str = "cannot_tell";
-/// The field that holds an answer that is no object. OpenAI wants an object at the root. And a small model that
-/// is told to write JSON begins with a brace: forced to begin with a digit or a truth value, it picks one at random.
+/// The field that wraps an answer that is not a JSON object.
+///
+/// There are two reasons to wrap it. OpenAI requires an object at the root. And a small model that is told to write
+/// JSON wants to begin with a brace; if it is forced to begin with a digit or a boolean, it picks one at random.
 pub const ANSWER: &str = "answer";
 
-/// The subsets of JSON Schema.
+/// The subset of JSON Schema that a provider accepts.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Dialect {
-    /// A local server's, which takes alternatives at the root.
+    /// Local servers, which compile the schema to a grammar. The root may be an `anyOf`.
     Grammar,
-    /// OpenAI's and Gemini's: the root is one object.
+    /// OpenAI and Gemini. The root must be one object.
     ObjectAtRoot,
-    /// Anthropic's: the root is one object, and each object lists all of its fields.
+    /// Anthropic and Bedrock. The root must be one object, and each object must list all of its fields.
     Closed,
 }
 
@@ -32,8 +37,9 @@ impl Dialect {
         if self == Self::Grammar {
             return Some(json!({"anyOf": [answer, object_of(CANNOT_TELL, reason)]}));
         }
-        // One object serves for both, so none of its fields can be required. One that lists no fields takes any.
+        // The same object must hold either the answer or `cannot_tell`, so none of its fields can be required.
         answer.as_object_mut()?.shift_remove("required");
+        // An object that does not restrict its fields already accepts `cannot_tell`.
         if answer.get("properties").is_some() || answer.get("additionalProperties").is_some() {
             answer["properties"][CANNOT_TELL] = reason;
         }
@@ -41,15 +47,18 @@ impl Dialect {
     }
 }
 
+/// The schema of an object with exactly one field.
 fn object_of(field: &str, schema: Value) -> Value {
     json!({"type": "object", "properties": {field: schema}, "required": [field], "additionalProperties": false})
 }
 
-/// Copies the types, fields and items of a schema, and nothing that limits a value. References are written out.
+/// Copies the types, fields and items of a schema, but nothing that limits a value. It inlines each `$ref`.
+/// Its methods return `None` for a schema whose shape cannot be copied without forbidding valid answers.
 struct Shaper<'a> {
     root: &'a Value,
+    /// Whether every object must list its fields, and every array the type of its items.
     closes_objects: bool,
-    /// How many more parts may be visited. It ends a recursive schema.
+    /// How many more subschemas may be visited. This stops a recursive schema from expanding for ever.
     budget: u32,
 }
 
@@ -60,14 +69,17 @@ impl Shaper<'_> {
         let mut combinators =
             ["$ref", "anyOf", "oneOf", "allOf"].into_iter().filter_map(|key| given.get_key_value(key));
         match (combinators.next(), combinators.next()) {
-            (None, _) => self.typed(given),
-            (Some((keyword, parts)), None) if !given.contains_key("properties") => self.combined(keyword, parts),
-            // Fields are declared in several places, and any one of them alone would rule the others out.
+            (None, _) => self.shape_of_types(given),
+            (Some((keyword, parts)), None) if !given.contains_key("properties") => {
+                self.shape_of_combinator(keyword, parts)
+            }
+            // The schema declares fields in several places.
+            // Copying just one place would forbid the fields of the others.
             _ => None,
         }
     }
 
-    fn combined(&mut self, keyword: &str, parts: &Value) -> Option<Value> {
+    fn shape_of_combinator(&mut self, keyword: &str, parts: &Value) -> Option<Value> {
         if keyword == "$ref" {
             self.budget = self.budget.checked_sub(10)?;
             return self.shape(self.root.pointer(parts.as_str()?.strip_prefix('#')?)?);
@@ -76,30 +88,33 @@ impl Shaper<'_> {
         shapes.dedup();
         match shapes.len() {
             1 => shapes.pop(),
-            _ => (keyword != "allOf").then(|| json!({"anyOf": shapes})),
+            _ if keyword == "allOf" => None,
+            _ => Some(json!({"anyOf": shapes})),
         }
     }
 
-    fn typed(&mut self, given: &Map<String, Value>) -> Option<Value> {
-        let mut shapes: Vec<_> = types(given)?.iter().map(|name| self.of_type(name, given)).collect::<Option<_>>()?;
+    fn shape_of_types(&mut self, given: &Map<String, Value>) -> Option<Value> {
+        let mut shapes: Vec<_> =
+            types(given)?.iter().map(|name| self.shape_of_type(name, given)).collect::<Option<_>>()?;
         if shapes.len() == 1 { shapes.pop() } else { Some(json!({"anyOf": shapes})) }
     }
 
-    fn of_type(&mut self, name: &str, given: &Map<String, Value>) -> Option<Value> {
+    fn shape_of_type(&mut self, name: &str, given: &Map<String, Value>) -> Option<Value> {
         match name {
-            "object" => self.object(given),
+            "object" => self.shape_of_object(given),
             "array" if given.contains_key("prefixItems") => None,
             "array" => match given.get("items") {
                 Some(items) => Some(json!({"type": "array", "items": self.shape(items)?})),
-                None => (!self.closes_objects).then(|| json!({"type": "array"})),
+                None if self.closes_objects => None,
+                None => Some(json!({"type": "array"})),
             },
-            // Without a decimal point, a reading of 2.5 would come out as 2 or 25.
+            // If the model could not write a decimal point, a reading of 2.5 would come out as 2 or 25.
             "integer" => Some(json!({"type": "number"})),
             _ => Some(json!({"type": name})),
         }
     }
 
-    fn object(&mut self, given: &Map<String, Value>) -> Option<Value> {
+    fn shape_of_object(&mut self, given: &Map<String, Value>) -> Option<Value> {
         let other_fields = given.get("additionalProperties").filter(|schema| schema.is_object());
         let is_map = other_fields.is_some() || !given.contains_key("properties");
         if given.contains_key("patternProperties") || (is_map && self.closes_objects) {

@@ -1,4 +1,7 @@
-//! Where a model is, and the key to it.
+//! The settings of a call.
+//!
+//! A [`Server`] says where requests go, and with which [`ApiKey`]. [`ModelOptions`] choose a model on that server, and
+//! how it samples and how much it [thinks](Thinking). They may differ for each request.
 
 use std::fmt;
 
@@ -7,7 +10,7 @@ use url::Url;
 
 use super::Provider;
 
-/// How to reach a model server. It is fixed at the start, as it decides where pictures go.
+/// How to reach a model server. A [`Client`](crate::Client) keeps one for life, as it decides where pictures are sent.
 #[derive(Debug, Clone)]
 pub struct Server {
     /// The wire protocol.
@@ -16,27 +19,28 @@ pub struct Server {
     pub base_url: Url,
     /// The key, which goes to `base_url` and nowhere else.
     pub key: Option<ApiKey>,
-    /// Whether it is the provider's own, rather than one that speaks its protocol.
+    /// Whether this is the provider's own server, rather than another that speaks its protocol. If so, and the URL is
+    /// HTTPS, we trust it not to drop images silently, and skip the vision check.
     pub is_providers_own: bool,
-    /// Merged into each request.
+    /// Extra fields for the body of each request, applied as a JSON Merge Patch. A null removes a field.
     pub extra_body: Map<String, Value>,
 }
 
 /// Which model on the server to ask, and how.
 #[derive(Debug, Clone, PartialEq)]
 pub struct ModelOptions {
-    /// The model's name. If it is empty, the server is asked for its only one.
+    /// The model's name. If it is empty, the server must list exactly one model, and that one is used.
     pub model: String,
     /// A cap on the tokens of one reply.
     pub max_tokens: Option<u32>,
     /// The sampling temperature. `None` leaves it to the server.
     pub temperature: Option<f64>,
-    /// Whether the same request should get the same reply. Unless a temperature is set, zero is then
-    /// sent, if the model takes one.
+    /// Whether replies should be as repeatable as possible.
+    /// If so, and `temperature` is `None`, a temperature of zero is sent to models that accept one.
     pub is_steady: bool,
-    /// `None` leaves it to the server.
+    /// How much the model reasons before it answers. `None` leaves it to the server.
     pub thinking: Option<Thinking>,
-    /// The context size to ask of Ollama.
+    /// The context size to ask for. Only [`Provider::Ollama`] uses it.
     pub context_tokens: u32,
 }
 
@@ -65,7 +69,7 @@ impl Default for ModelOptions {
 }
 
 impl Thinking {
-    /// The name that most providers have for it.
+    /// The name that most providers use for this level of reasoning effort.
     pub(super) fn effort(self) -> &'static str {
         match self {
             Self::Off => "none",
@@ -76,7 +80,7 @@ impl Thinking {
     }
 }
 
-/// A secret. It prints as the name of the variable that it came from.
+/// An API key. Its `Debug` output shows the name of the environment variable that it came from, and never the secret.
 #[derive(Clone)]
 pub struct ApiKey {
     variable: String,
@@ -89,7 +93,7 @@ impl Server {
         Self { provider, base_url, key: None, is_providers_own: false, extra_body: Map::new() }
     }
 
-    /// The server, without the parts of its URL that may be private.
+    /// The server's scheme, host and port. This is safe to log, unlike the rest of the URL, which may hold secrets.
     pub fn origin(&self) -> String {
         self.base_url.origin().ascii_serialization()
     }
@@ -103,14 +107,14 @@ impl Server {
         url
     }
 
-    /// As [`Self::url`], but beside a final `/v1`.
+    /// As [`Self::url`], but first removes a trailing `/v1` from `base_url`.
     pub(super) fn root_url(&self, segments: &[&str]) -> Url {
         let mut base_url = self.base_url.clone();
         base_url.set_path(self.base_url.path().trim_end_matches('/').trim_end_matches("/v1"));
         Self { base_url, ..self.clone() }.url(segments)
     }
 
-    /// As [`Self::url`], under `/v1` unless `base_url` already ends in a version.
+    /// As [`Self::url`], but inserts `/v1` unless `base_url` already ends in a version such as `v1` or `v1beta`.
     pub(super) fn versioned_url(&self, segments: &[&str]) -> Url {
         let last = self.base_url.path().trim_end_matches('/').rsplit('/').next();
         if last.is_some_and(|last| last.starts_with("v1")) {
@@ -122,7 +126,7 @@ impl Server {
 }
 
 impl ApiKey {
-    /// A key with the name of its variable; `None` if it is blank or cannot be sent in a header.
+    /// Wraps the `secret` that was read from `variable`. Returns `None` if it is blank or cannot be sent in a header.
     pub fn new(variable: &str, secret: &str) -> Option<Self> {
         let secret = secret.trim();
         let is_usable = !secret.is_empty() && secret.bytes().all(|byte| byte.is_ascii_graphic());
@@ -133,11 +137,11 @@ impl ApiKey {
         &self.secret
     }
 
-    /// Takes the key out of a server's words, also where they quote it as JSON or in a URL.
+    /// Replaces the key in a server's message with `[key]`, also where it is escaped for JSON or for a URL.
     pub(super) fn redact(&self, text: &str) -> String {
         let in_json = self.secret.replace('/', "\\/");
         let in_url: String = url::form_urlencoded::byte_serialize(self.secret.as_bytes()).collect();
-        [&self.secret, &in_json, &in_url].into_iter().fold(text.to_owned(), |text, form| text.replace(form, "[key]"))
+        text.replace(&self.secret, "[key]").replace(&in_json, "[key]").replace(&in_url, "[key]")
     }
 }
 

@@ -1,11 +1,14 @@
-//! Tool calls that a server has left in a model's text, as it does without the right tool parser.
+//! Recovers tool calls from a model's text. A server leaves them there if it lacks the model's tool parser.
+//!
+//! While a reply streams, [`prose_length`] says how much of it is safe to show. Once the reply is complete,
+//! [`take_calls`] parses each [`WrittenCall`] in it, and turns those into [`ToolCall`]s.
 
 use serde_json::{Value, json};
 
 use super::{Fault, ModelError, ToolSpec};
 use crate::message::ToolCall;
 
-/// How the model families begin a call. Those that go on in JSON are run; the rest are only recognised.
+/// The tokens with which the model families begin a call. A call in JSON is parsed; any other syntax is an error.
 const MARKERS: [&str; 11] = [
     "<tool_call>",
     "[TOOL_CALLS]",
@@ -19,37 +22,46 @@ const MARKERS: [&str; 11] = [
     "<｜tool▁calls▁begin｜>",
     "<|START_ACTION|>",
 ];
-/// What can stand around the JSON of calls.
+/// Tags and code fences that may surround the JSON of a call, and are skipped.
 const WRAPPING: [&str; 6] = ["<tool_call>", "</tool_call>", "[TOOL_CALLS]", "<|python_tag|>", "```json", "```"];
-/// Servers may strip a marker, which leaves a line that starts like one of these.
+/// How the first line of a call begins if the server has stripped its marker.
 const BARE_STARTS: [&str; 3] = ["{", "[{", "```"];
-/// The fields under which the model families put a call, its tool's name and its arguments.
+/// The JSON fields in which the model families nest a call.
 const CALL_FIELDS: [&str; 5] = ["function", "function_call", "functionCall", "tool_call", "tool_calls"];
+/// The JSON fields that may hold the tool's name.
 const NAME_FIELDS: [&str; 5] = ["name", "tool", "tool_name", "function", "action"];
+/// The JSON fields that may hold the arguments.
 const ARGUMENT_FIELDS: [&str; 6] = ["arguments", "parameters", "args", "input", "tool_input", "action_input"];
 
+/// JSON in a model's text that has the form of a tool call.
 struct WrittenCall {
     name: String,
     arguments: Option<Value>,
-    /// Whether it says that it is a call, as `{"type": "function", …}` does. Other JSON may be an answer.
+    /// Whether the JSON declares itself a call, as `{"type": "function", …}` does. Other JSON may just be an answer.
     is_labelled: bool,
 }
 
-/// How much of a text that is still growing cannot turn out to be a call.
+/// The length in bytes of the start of `text` that cannot be part of a tool call, whatever text arrives next.
 pub fn prose_length(text: &str) -> usize {
-    let could_be_bare = |rest: &str| BARE_STARTS.iter().any(|start| rest.starts_with(start) || start.starts_with(rest));
-    let text = &text[..line_starts(text).find(|&at| could_be_bare(&text[at..])).unwrap_or(text.len())];
-    let could_be_marker =
-        |rest: &str| MARKERS.iter().any(|marker| rest.starts_with(marker) || marker.starts_with(rest));
-    text.match_indices(['<', '[']).map(|(at, _)| at).find(|&at| could_be_marker(&text[at..])).unwrap_or(text.len())
+    let bare_start = line_starts(text).find(|&at| may_start_with(&text[at..], &BARE_STARTS));
+    let text = &text[..bare_start.unwrap_or(text.len())];
+    let mut brackets = text.match_indices(['<', '[']).map(|(at, _)| at);
+    brackets.find(|&at| may_start_with(&text[at..], &MARKERS)).unwrap_or(text.len())
 }
 
-/// Takes the calls out of a whole text. It fails if there is one that cannot be run.
+/// Whether `text` starts with one of `prefixes`, or may do so once more of it has arrived.
+fn may_start_with(text: &str, prefixes: &[&str]) -> bool {
+    prefixes.iter().any(|prefix| text.starts_with(prefix) || prefix.starts_with(text))
+}
+
+/// Cuts a complete reply's `text` off where its tool calls begin, and returns those calls.
+///
+/// Fails with [`Fault::UnparsedCall`] if the text has a call that we cannot parse or should not run.
 pub fn take_calls(text: &mut String, tools: &[ToolSpec]) -> Result<Vec<ToolCall>, ModelError> {
     let is_offered = |name: &str| tools.iter().any(|tool| tool.name == name);
-    let is_meant = |call: &WrittenCall| call.is_labelled || (is_offered(&call.name) && call.arguments.is_some());
-    let has_calls_at = |at: &usize| parse(&text[*at..]).is_some_and(|calls| calls.iter().all(is_meant));
-    // The error does not quote the text, as it goes to the log.
+    let is_real_call = |call: &WrittenCall| call.is_labelled || (is_offered(&call.name) && call.arguments.is_some());
+    let has_calls_at = |at: &usize| parse(&text[*at..]).is_some_and(|calls| calls.iter().all(is_real_call));
+    // The error does not quote the text, because errors are logged and the model's words must stay out of the log.
     let unparsed = ModelError::new(Fault::UnparsedCall, "");
 
     let marked = MARKERS.iter().filter_map(|marker| text.find(marker)).min();
@@ -59,7 +71,10 @@ pub fn take_calls(text: &mut String, tools: &[ToolSpec]) -> Result<Vec<ToolCall>
         let has_code_call = text.lines().any(|line| function_called_by(line).is_some_and(is_offered));
         return if has_json_call || has_code_call { Err(unparsed) } else { Ok(Vec::new()) };
     };
-    let calls = parse(&text[start..]).filter(|_| !tools.is_empty()).ok_or(unparsed)?;
+    if tools.is_empty() {
+        return Err(unparsed);
+    }
+    let calls = parse(&text[start..]).ok_or(unparsed)?;
     text.truncate(text[..start].trim_end().len());
     let call = |WrittenCall { name, arguments, .. }| ToolCall {
         id: String::new(),
@@ -89,7 +104,8 @@ fn parse(mut text: &str) -> Option<Vec<WrittenCall>> {
             continue;
         }
         let mut values = serde_json::Deserializer::from_str(text).into_iter();
-        let Some(calls) = values.next().and_then(|value| calls_in(&value.ok()?, false)) else { break };
+        let Some(Ok(value)) = values.next() else { break };
+        let Some(calls) = calls_in(&value, false) else { break };
         written.extend(calls);
         text = &text[values.byte_offset()..];
     }
@@ -108,7 +124,10 @@ fn calls_in(value: &Value, is_labelled: bool) -> Option<Vec<WrittenCall>> {
     let name = NAME_FIELDS.iter().find_map(|field| value[field].as_str())?.to_owned();
     let arguments = ARGUMENT_FIELDS.iter().find_map(|field| value.get(field)).filter(|value| !value.is_null());
     // OpenAI's form has the arguments as JSON inside a string.
-    let arguments = arguments.map(|value| value.as_str().and_then(|text| text.parse().ok()).unwrap_or(value.clone()));
+    let arguments = arguments.map(|value| match value {
+        Value::String(text) => text.parse().unwrap_or_else(|_| value.clone()),
+        _ => value.clone(),
+    });
     let is_labelled = is_labelled || matches!(value["type"].as_str(), Some("function" | "function_call" | "tool_use"));
     Some(vec![WrittenCall { name, arguments, is_labelled }])
 }

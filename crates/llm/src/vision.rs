@@ -1,8 +1,9 @@
-//! Whether a model sees the pictures that it is sent. Some servers drop them, and let it answer anyway.
+//! Finds out whether a model sees the pictures that it is sent.
+//! Some servers drop them, and let the model answer anyway.
 //!
-//! Ollama is asked. Elsewhere, the first reply's count of tokens usually shows that the pictures were
-//! read. Only if it does not is the model shown a test picture. This happens once for each model and
-//! each [`RequestKind`], as a server may drop the pictures of only one kind.
+//! Ollama can simply be asked. On other servers, the token count of the first reply usually shows that the pictures
+//! were read. If it does not, we show the model a test picture, the [`colour_test`]. The result is a [`Vision`]. There
+//! is one for each model and each [`RequestKind`], as a server may drop the pictures in only one kind of request.
 
 use serde::Deserialize;
 use serde_json::json;
@@ -13,13 +14,15 @@ use super::{ModelError, ModelOptions, Provider, Request, Usage};
 use crate::message::{Content, Image, Message};
 use crate::statement::Statement;
 
-/// No tokeniser needs more tokens than one for this many bytes of a prompt.
-const BYTES_PER_TOKEN: usize = 2;
-/// No model spends fewer on a picture. A placeholder for a dropped one does.
-const TOKENS_PER_PICTURE: u64 = 16;
-/// A chat template explains to the model how to call tools, in no more tokens than this.
+/// We assume that a token covers at least this many bytes of text.
+/// That bounds the tokens that a prompt's text can cost.
+const MIN_BYTES_PER_TOKEN: usize = 2;
+/// Every model spends at least this many tokens on a picture. The placeholder for a dropped picture costs fewer.
+const MIN_TOKENS_PER_PICTURE: u64 = 16;
+/// The most tokens that a chat template spends on explaining to the model how to call tools.
 const TOOL_PREAMBLE_TOKENS: usize = 512;
 
+/// Whether a model sees the pictures that it is sent.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Vision {
     Sees,
@@ -27,7 +30,7 @@ pub enum Vision {
     Unknown,
 }
 
-/// Servers take another path through their code for each of these.
+/// The kinds of request that servers handle in separate code, and that we therefore test separately.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum RequestKind {
     Plain,
@@ -56,7 +59,7 @@ struct OllamaModel {
     capabilities: Vec<String>,
 }
 
-/// A red picture, with the question what colour it is.
+/// A test of whether a model sees: a red picture, and a question about its colour. See [`passes_colour_test`].
 pub fn colour_test() -> Content {
     let red = Image::from_pixels(256, 256, &[220, 20, 20].repeat(256 * 256)).expect("three channels of that size");
     Content::from("What color is this image?").with_image(red)
@@ -67,17 +70,20 @@ pub fn passes_colour_test(reply: &str) -> bool {
     judge_colour_test(reply) == Vision::Sees
 }
 
-/// A reply with no colour and no excuse shows nothing. A model that thinks first may have run out of tokens.
+/// Judges a reply to [`colour_test`]. A wrong colour or an "I cannot see" means that the model is blind. A reply with
+/// no colour proves nothing, as a reasoning model may have run out of tokens before it answered.
 fn judge_colour_test(reply: &str) -> Vision {
-    const GUESSES: [&str; 9] = ["blue", "green", "yellow", "purple", "brown", "black", "white", "grey", "gray"];
+    const WRONG_COLOURS: [&str; 9] = ["blue", "green", "yellow", "purple", "brown", "black", "white", "grey", "gray"];
     let reply = Statement::new(reply);
     let words = reply.words();
     let has = |wanted: &str| words.contains(&wanted);
+    // "Red, green or blue" only lists examples, whereas an RGB value describes the picture.
+    let lists_colours = has("green") && has("blue") && !has("rgb");
     if reply.undermines_answer() {
         Vision::Blind
-    } else if has("red") && !(has("green") && has("blue") && !has("rgb")) {
+    } else if has("red") && !lists_colours {
         Vision::Sees
-    } else if GUESSES.into_iter().any(has) {
+    } else if WRONG_COLOURS.into_iter().any(has) {
         Vision::Blind
     } else {
         Vision::Unknown
@@ -85,19 +91,24 @@ fn judge_colour_test(reply: &str) -> Vision {
 }
 
 impl Client {
-    /// What Ollama says of a model; `None` if the server is not Ollama. It serves four protocols on one port.
+    /// Asks Ollama whether a model has vision. Returns `None` if the server is not Ollama, or does not say.
+    ///
+    /// Ollama also serves other providers' protocols on its port, so it may be behind a provider other than its own.
     pub(super) async fn ask_ollama(&self, model: &str) -> Option<Vision> {
         if self.server.provider != Provider::Ollama {
-            json::<OllamaTags>(self.send(self.http.get(self.server.root_url(&["api", "tags"]))).await.ok()?)
-                .await
-                .ok()?;
+            // Only Ollama has this endpoint.
+            let tags = self.http.get(self.server.root_url(&["api", "tags"]));
+            let response = self.send(tags).await.ok()?;
+            json::<OllamaTags>(response).await.ok()?;
         }
         let show = self.http.post(self.server.root_url(&["api", "show"])).json(&json!({"model": model}));
-        let OllamaModel { capabilities } = json(self.send(show).await.ok()?).await.ok()?;
+        let response = self.send(show).await.ok()?;
+        let OllamaModel { capabilities } = json(response).await.ok()?;
         Some(if capabilities.iter().any(|ability| ability == "vision") { Vision::Sees } else { Vision::Blind })
     }
 
-    /// Judges a model by the usage of a request with pictures. Without proof that it is blind, it sees.
+    /// Decides whether a model saw the pictures in `request`, from the `usage` of its reply and, if need be, from up to
+    /// two test requests. We assume that it sees unless there is evidence that it is blind.
     pub(super) async fn judge_vision(
         &self,
         model: &ServedModel,
@@ -107,11 +118,15 @@ impl Client {
         let texts = request.messages.iter().map(|message| message.content().to_string().len());
         let tools = request.tools.iter().map(|tool| tool.description.len() + tool.parameters.to_string().len());
         let preamble = if request.tools.is_empty() { 0 } else { TOOL_PREAMBLE_TOKENS };
-        if usage.input_tokens as usize > texts.chain(tools).sum::<usize>() / BYTES_PER_TOKEN + preamble {
+        let max_text_tokens = texts.chain(tools).sum::<usize>() / MIN_BYTES_PER_TOKEN + preamble;
+        // If the text cannot account for all the tokens, the rest were spent on the pictures.
+        if usage.input_tokens as usize > max_text_tokens {
             return Ok(Vision::Sees);
         }
         let options = ModelOptions { max_tokens: Some(32), ..request.options.clone() };
         let any_text = json!({"type": "string"});
+        // Returns what the reply shows, and its input tokens. A test offers the same tools as the real request, and has
+        // a schema if that has one, unless `is_plain` is set.
         let test = async |content: Content, is_plain: bool| {
             let messages = [Message::Human(content)];
             let mut test = Request::new(&options, &messages);
@@ -125,16 +140,17 @@ impl Client {
             (Vision::Sees, _) => false,
             // Without a count, the reply is all that there is to go by.
             (vision, 0) => vision == Vision::Blind,
-            // A count that is the same for every request shows nothing. But a model that names the colour only
-            // in a plain request got no picture in the other.
+            // The server reports the same count for every request, so the count is useless. But if the model names the
+            // colour in a plain request after failing in this kind, the server dropped the picture in this kind.
             (vision, tokens) if tokens == usage.input_tokens => {
                 vision == Vision::Blind
                     && RequestKind::of(&request) != RequestKind::Plain
                     && test(colour_test(), true).await?.0 == Vision::Sees
             }
+            // The model may just have answered badly. Check whether the picture added to the token count.
             (_, with_picture) => {
                 let (_, without) = test(colour_test().text.into(), false).await?;
-                without > 0 && with_picture < without + TOKENS_PER_PICTURE
+                without > 0 && with_picture < without + MIN_TOKENS_PER_PICTURE
             }
         };
         Ok(if is_blind { Vision::Blind } else { Vision::Sees })

@@ -1,4 +1,4 @@
-//! Recordings.
+//! [`Audio`], a recording to send to a model, and its [`AudioType`].
 
 use std::fmt;
 
@@ -40,7 +40,7 @@ impl AudioType {
 }
 
 impl Audio {
-    /// Takes a WAV or MP3 file.
+    /// Wraps the contents of a WAV or MP3 file. The type is detected from the first bytes.
     pub fn from_bytes(data: impl Into<Bytes>) -> Result<Self, MediaError> {
         let data = data.into();
         let kind = match infer::get(&data).map(|kind| kind.extension()) {
@@ -61,7 +61,7 @@ impl Audio {
         self.kind
     }
 
-    /// The file.
+    /// The contents of the file.
     pub fn data(&self) -> &Bytes {
         &self.data
     }

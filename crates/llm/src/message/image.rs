@@ -1,14 +1,14 @@
-//! Images as models take them: 8-bit RGB in a PNG or JPEG file.
+//! [`Image`], a picture in the form that models accept: 8-bit RGB in a PNG or JPEG file.
 
 use std::fmt;
 
 use bytes::Bytes;
+use lookout_frame::{FileFormat, Pixels, check_size, decode_photo};
 use tokio::task::spawn_blocking;
 
 use super::MediaError;
-use lookout_frame::{FileFormat, Pixels, check_size, decode_photo};
 
-/// An encoded image. Cloning it shares the file.
+/// An encoded image. Cloning is cheap, as clones share the file's bytes.
 #[derive(Clone)]
 pub struct Image {
     /// The name by which the model and its tools refer to the image, once it has one.
@@ -21,7 +21,7 @@ pub struct Image {
 }
 
 impl Image {
-    /// Makes a PNG from a PNG, JPEG, TIFF or WebP file: upright, and on white where it was transparent.
+    /// Converts a PNG, JPEG, TIFF or WebP file to a PNG. The picture is turned upright, and transparency becomes white.
     pub fn from_bytes(file: &[u8]) -> Result<Self, MediaError> {
         Ok(Self::encode(&decode_photo(file)?, FileFormat::Png))
     }
@@ -51,7 +51,7 @@ impl Image {
         Self::from_pixels(width, height, &samples)
     }
 
-    /// Wraps a file that is known to be of this type and size.
+    /// Wraps an encoded file without checking it. The caller must know its type, and its width and height.
     pub fn from_file(kind: FileFormat, size: (u32, u32), data: Bytes) -> Self {
         Self { id: None, caption: String::new(), kind, size, data }
     }
@@ -77,7 +77,7 @@ impl Image {
         self.size.0.max(self.size.1)
     }
 
-    /// The file.
+    /// The contents of the encoded file.
     pub fn data(&self) -> &Bytes {
         &self.data
     }
@@ -87,7 +87,7 @@ impl Image {
         self.longest_side() <= max_side && self.data.len() <= max_bytes
     }
 
-    /// A copy that [fits](Self::fits). To save bytes, it turns to JPEG first and then gives up pixels.
+    /// Makes a copy that [fits](Self::fits). If the file is too large, it tries JPEG first, and then lower resolutions.
     pub fn shrink(&self, max_side: u32, max_bytes: usize) -> Result<Self, MediaError> {
         let original = decode_photo(&self.data)?;
         let mut side = max_side.min(self.longest_side());
@@ -95,6 +95,7 @@ impl Image {
         loop {
             let smaller = Self::encode(&original.fit(side), kind);
             if smaller.data.len() <= max_bytes || side == 1 {
+                // If the caption states the image's size, it must state the new one.
                 let [old, new] = [self.size, smaller.size].map(|(width, height)| format!(", {width}x{height}"));
                 return Ok(Self { id: self.id.clone(), caption: self.caption.replacen(&old, &new, 1), ..smaller });
             }

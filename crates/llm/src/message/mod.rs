@@ -1,7 +1,14 @@
-//! What is said to and by a model. Every kind of [`Message`] holds text, images and audio.
+//! The messages of a conversation with a model.
 //!
-//! Media stay typed until a provider's adapter puts them on the wire. Printing a message,
-//! with `{}` or `{:?}`, summarises them.
+//! Every kind of [`Message`] has a [`Content`], which is text plus an [`Artifact`] of [`Image`]s and [`Audio`]. The
+//! model's message is an [`AssistantTurn`]. It may hold [`ToolCall`]s, each of which is answered by a [`ToolResult`].
+//!
+//! Media are encoded as base64 only when a request is sent.
+//! Printing a message, with `{}` or `{:?}`, shows only the type and size of its media.
+//!
+//! - `image`: pictures, and how to shrink them.
+//! - `audio`: recordings.
+//! - `source`: reads media from paths, URLs and base64.
 
 mod audio;
 mod image;
@@ -16,9 +23,9 @@ pub use source::{MediaError, decode_inline, load};
 /// One turn of a conversation.
 #[derive(Debug, Clone)]
 pub enum Message {
-    /// Instructions.
+    /// Instructions for the model.
     System(Content),
-    /// What the operator said or showed.
+    /// What the user said or showed.
     Human(Content),
     /// What the model said.
     Assistant(AssistantTurn),
@@ -29,17 +36,19 @@ pub enum Message {
 /// Text with its media.
 #[derive(Debug, Clone, Default)]
 pub struct Content {
-    /// The words.
+    /// The text, which may be empty.
     pub text: String,
-    /// What goes with them.
+    /// The images and audio that go with the text.
     pub artifact: Artifact,
-    /// For a tool's result: the reasons why its reading may be wrong. They are not sent to the model.
+    /// For a tool's result: reasons why it may be wrong, such as a stale sensor reading. This field is for the
+    /// code that runs the tools. This crate neither reads it nor sends it to the model.
     pub doubt: Vec<String>,
-    /// For a tool's result: whether it shows nothing of the world, though its tool can.
+    /// For the result of a tool that normally observes the world: whether this result has no current observation, and
+    /// so is no evidence for an answer. As with `doubt`, this crate neither reads nor sends it.
     pub observes_nothing: bool,
 }
 
-/// Images and audio.
+/// The images and audio of a message.
 #[derive(Debug, Clone, Default)]
 pub struct Artifact {
     /// The images, in order.
@@ -59,11 +68,12 @@ pub(crate) enum Part<'a> {
 /// A model's reply.
 #[derive(Debug, Clone, Default)]
 pub struct AssistantTurn {
-    /// What it said, without its reasoning.
+    /// What the model said, without its reasoning.
     pub content: Content,
-    /// The tools that it wants run.
+    /// The tool calls that the model asks for.
     pub calls: Vec<ToolCall>,
-    /// Signatures and reasoning items in the provider's own form, which it wants back unchanged.
+    /// Parts of the reply, such as reasoning and its signatures, that the provider needs back in later requests.
+    /// They are in the provider's own JSON, so leave them unchanged.
     pub echo: Vec<serde_json::Value>,
 }
 
@@ -129,30 +139,29 @@ impl Content {
         self
     }
 
-    /// Marks a tool's result as out of date. Such a result grounds no answer. The cause is put
-    /// before the answer, and is an error under a schema.
+    /// Marks a tool's result as out of date, so that it is no evidence for an answer.
+    /// This combines [`Self::with_doubt`] and [`Self::without_observation`].
     #[must_use]
     pub fn with_stale_reading(self, cause: impl Into<String>) -> Self {
         self.with_doubt([cause.into()]).without_observation()
     }
 
-    /// Marks a tool's result as one that may be wrong. A person gets the doubt as a notice before
-    /// the answer, and a program as an error.
+    /// Adds reasons why a tool's result may be wrong. See [`Self::doubt`].
     #[must_use]
     pub fn with_doubt(mut self, causes: impl AsRef<[String]>) -> Self {
         self.doubt.extend_from_slice(causes.as_ref());
         self
     }
 
-    /// Marks a result of an observing tool as one that shows nothing of the world.
+    /// Marks a tool's result as having no current observation. See [`Self::observes_nothing`].
     #[must_use]
     pub fn without_observation(mut self) -> Self {
         self.observes_nothing = true;
         self
     }
 
-    /// Each image after its caption, then the audio, then the text: models answer best when the
-    /// question comes last. Blank text is left out, as several providers refuse it.
+    /// The parts in the order in which they are sent: each image after its caption, then the audio, then the text.
+    /// Models answer best when the question comes last. Blank text is left out, as several providers refuse it.
     pub(crate) fn parts(&self) -> impl Iterator<Item = Part<'_>> {
         let images = self.artifact.images.iter().flat_map(|image| [Part::Text(&image.caption), Part::Image(image)]);
         let audios = self.artifact.audios.iter().map(Part::Audio);
@@ -199,8 +208,13 @@ impl From<&str> for Content {
 impl fmt::Display for Content {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.text)?;
-        self.artifact.images.iter().try_for_each(|image| write!(f, " [{image:?}]"))?;
-        self.artifact.audios.iter().try_for_each(|audio| write!(f, " [{audio:?}]"))
+        for image in &self.artifact.images {
+            write!(f, " [{image:?}]")?;
+        }
+        for audio in &self.artifact.audios {
+            write!(f, " [{audio:?}]")?;
+        }
+        Ok(())
     }
 }
 
@@ -212,7 +226,10 @@ impl fmt::Display for Message {
             Self::Tool(result) => write!(f, "tool {}: {}", result.name, result.content),
             Self::Assistant(turn) => {
                 write!(f, "assistant: {}", turn.content)?;
-                turn.calls.iter().try_for_each(|call| write!(f, " [calls {}({})]", call.name, call.arguments))
+                for call in &turn.calls {
+                    write!(f, " [calls {}({})]", call.name, call.arguments)?;
+                }
+                Ok(())
             }
         }
     }

@@ -1,14 +1,15 @@
-//! Where media come from: files, URLs and base64.
+//! Reads media files: [`load`] from a path or URL, and [`decode_inline`] from base64.
+//!
+//! [`MediaError`] is the error of these functions, and of the constructors of images and audio.
 
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures::TryStreamExt;
+use lookout_frame::FrameError;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio_util::io::StreamReader;
 use url::Url;
-
-use lookout_frame::FrameError;
 
 /// The largest image or audio file that is read.
 const MAX_FILE_BYTES: usize = 32 << 20;
@@ -32,7 +33,7 @@ pub enum MediaError {
 
 /// Reads a path, or a `file://`, `http://` or `https://` URL.
 ///
-/// This acts with the caller's rights: never pass it a location from a query or a model.
+/// This can read any file or URL that the process can, so never pass it a location from a remote user or a model.
 pub async fn load(location: &str) -> Result<Bytes, MediaError> {
     let read = async {
         match Url::parse(location) {

@@ -1,30 +1,31 @@
-//! Anthropic's Messages API.
+//! [`Anthropic`], Anthropic's Messages API. Each event is an [`AnthropicEvent`].
 
 use reqwest::RequestBuilder;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{ArrangedRequest, Facts, Protocol, arguments_object, arguments_text, total, without_nulls};
+use super::{ArrangedRequest, Protocol, ProtocolFacts, arguments_object, arguments_text, sum_counts, without_nulls};
 use crate::framing::Framing;
 use crate::message::{AssistantTurn, Content, Message, Part, ToolCall};
 use crate::partial_reply::{Finish, PartialReply, append};
 use crate::schema::Dialect;
 use crate::{Fault, Limits, Server, Thinking, ToolSpec};
 
-const VERSION: (&str, &str) = ("anthropic-version", "2026-10-21");
-/// The field is required, and thinking counts against it.
+const VERSION_HEADER: (&str, &str) = ("anthropic-version", "2026-10-21");
+/// The API requires `max_tokens`. The default is generous, because thinking counts against it.
 const DEFAULT_MAX_TOKENS: u32 = 8192;
 
 pub struct Anthropic;
 
 impl Protocol for Anthropic {
-    fn facts(&self) -> Facts {
-        Facts {
+    fn facts(&self) -> ProtocolFacts {
+        ProtocolFacts {
             name: "anthropic",
             base_url: "https://api.anthropic.com",
             key_variables: &["ANTHROPIC_API_KEY"],
             framing: Framing::ServerSentEvents,
-            // 5 MiB of base64 for an image and 32 MB for a request. Past 20 images, sides must be shorter.
+            // The API allows 5 MiB of base64 for an image, and 32 MB for a request. It takes more than 20 images only
+            // if they are smaller.
             limits: Limits {
                 image_side: 8000,
                 image_bytes: 3_900_000,
@@ -36,8 +37,8 @@ impl Protocol for Anthropic {
     }
 
     fn endpoint(&self, http: &reqwest::Client, call: &ArrangedRequest<'_>) -> RequestBuilder {
-        let request = http.post(call.server.versioned_url(&["messages"])).header(VERSION.0, VERSION.1);
-        if outdates_thinking(call) {
+        let request = http.post(call.server.versioned_url(&["messages"])).header(VERSION_HEADER.0, VERSION_HEADER.1);
+        if has_outdated_thinking(call) {
             request.header("anthropic-beta", "thinking-binding-controls-2026-08-01")
         } else {
             request
@@ -45,7 +46,7 @@ impl Protocol for Anthropic {
     }
 
     fn list_models(&self, http: &reqwest::Client, server: &Server) -> Option<RequestBuilder> {
-        Some(http.get(server.versioned_url(&["models"])).header(VERSION.0, VERSION.1))
+        Some(http.get(server.versioned_url(&["models"])).header(VERSION_HEADER.0, VERSION_HEADER.1))
     }
 
     fn takes_images_in_results(&self, _model: &str) -> bool {
@@ -57,7 +58,7 @@ impl Protocol for Anthropic {
     }
 
     fn body(&self, call: &ArrangedRequest<'_>) -> Value {
-        let messages = call.alternating("content", |message| match message {
+        let messages = call.alternating_turns("content", |message| match message {
             Message::Assistant(turn) => ("assistant", assistant(call, turn)),
             Message::Tool(result) => {
                 let block = json!({
@@ -70,10 +71,9 @@ impl Protocol for Anthropic {
             }
             other => ("user", blocks(call, other.content())),
         });
-        let tool = |spec: &ToolSpec| json!({"name": spec.name, "description": spec.description, "input_schema": spec.parameters});
         let drop_outdated = json!({"type": "adaptive", "block_binding": {"prefix_mismatch_behavior": "drop_block"}});
         let thinking = match call.request.options.thinking {
-            _ if outdates_thinking(call) => drop_outdated,
+            _ if has_outdated_thinking(call) => drop_outdated,
             Some(Thinking::Off) => json!({"type": "disabled"}),
             Some(_) => json!({"type": "adaptive"}),
             None => Value::Null,
@@ -87,9 +87,9 @@ impl Protocol for Anthropic {
             "model": call.model,
             "stream": true,
             "max_tokens": call.request.options.max_tokens.unwrap_or(DEFAULT_MAX_TOKENS),
-            // The tools and the system message are the same for every question.
-        "system": call.system().map(|text| json!([{"type": "text", "text": text, "cache_control": cache}])),
-        "cache_control": call.has_results().then_some(&cache),
+            // The tools and the system message are the same for every question, so they are always cached.
+            "system": call.system_text().map(|text| json!([{"type": "text", "text": text, "cache_control": cache}])),
+            "cache_control": call.has_tool_results().then_some(&cache),
             "tools": call.request.tools.iter().map(tool).collect::<Vec<_>>(),
             "messages": messages,
             "thinking": thinking,
@@ -97,7 +97,7 @@ impl Protocol for Anthropic {
         })
     }
 
-    /// Blocks come one after another, so a delta belongs to the last one of `echo`.
+    /// Content blocks never interleave, so a delta always belongs to the last block in `echo`.
     fn read(&self, event: &Value, reply: &mut PartialReply) -> serde_json::Result<()> {
         match AnthropicEvent::deserialize(event)? {
             AnthropicEvent::MessageStart { message } => {
@@ -124,11 +124,11 @@ impl Protocol for Anthropic {
             }
             AnthropicEvent::MessageDelta { delta, usage } => {
                 let usage = usage.unwrap_or_default();
-                // Ollama starts with an estimate, and gives its count here.
+                // When Ollama serves this protocol, its first event has only an estimate. The real count comes here.
                 if usage.input_tokens.is_some_and(|tokens| tokens > 0) {
                     reply.usage.input_tokens = usage.all_input_tokens();
                 }
-                reply.usage.output_tokens = total([usage.output_tokens]);
+                reply.usage.output_tokens = sum_counts([usage.output_tokens]);
                 reply.finish = delta.stop_reason.map(|reason| match reason.as_str() {
                     "end_turn" | "tool_use" | "stop_sequence" => Finish::Complete,
                     "max_tokens" | "model_context_window_exceeded" => Finish::Failed(Fault::TokenLimit, reason),
@@ -210,17 +210,23 @@ struct AnthropicUsage {
 
 impl AnthropicUsage {
     fn all_input_tokens(&self) -> u64 {
-        total([self.input_tokens, self.cache_creation_input_tokens, self.cache_read_input_tokens])
+        sum_counts([self.input_tokens, self.cache_creation_input_tokens, self.cache_read_input_tokens])
     }
 }
 
-/// A thinking block is signed over all that came before it. If any of that has changed, the server
-/// refuses the request, unless it is allowed to drop the block.
-fn outdates_thinking(call: &ArrangedRequest<'_>) -> bool {
+/// Whether the request replays thinking whose signature may be invalid.
+///
+/// A thinking block's signature covers everything before it. If any of that has changed, the server refuses the
+/// request, unless we allow it to drop the block.
+fn has_outdated_thinking(call: &ArrangedRequest<'_>) -> bool {
     let is_thinking = |block: &Value| block["type"] == "thinking" || block["type"] == "redacted_thinking";
     let has_thought =
         |message: &Message| matches!(message, Message::Assistant(turn) if turn.echo.iter().any(is_thinking));
     call.request.edited && call.request.messages.iter().any(has_thought)
+}
+
+fn tool(spec: &ToolSpec) -> Value {
+    json!({"name": spec.name, "description": spec.description, "input_schema": spec.parameters})
 }
 
 fn blocks(call: &ArrangedRequest<'_>, content: &Content) -> Vec<Value> {
@@ -237,14 +243,19 @@ fn blocks(call: &ArrangedRequest<'_>, content: &Content) -> Vec<Value> {
 }
 
 fn assistant(call: &ArrangedRequest<'_>, turn: &AssistantTurn) -> Vec<Value> {
-    let tool_use = |call: &ToolCall| json!({"type": "tool_use", "id": call.id, "name": call.name, "input": arguments_object(call)});
+    let tool_use = |call: &ToolCall| {
+        let input = arguments_object(call);
+        json!({"type": "tool_use", "id": call.id, "name": call.name, "input": input})
+    };
     let mut calls = turn.calls.iter().map(tool_use);
     if turn.echo.is_empty() {
         return blocks(call, &turn.content).into_iter().chain(calls).collect();
     }
+    // Replay the blocks in their original order. An echoed `tool_use` block lacks its arguments, which were streamed
+    // separately, so the call takes its place. The server refuses a blank text block.
     let replay = |block: &Value| match block["type"].as_str() {
         Some("tool_use") => calls.next(),
-        Some("text") => block["text"].as_str().filter(|text| !text.trim().is_empty()).map(|_| block.clone()),
+        Some("text") if block["text"].as_str().unwrap_or_default().trim().is_empty() => None,
         _ => Some(block.clone()),
     };
     turn.echo.iter().filter_map(replay).collect()

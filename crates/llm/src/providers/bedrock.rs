@@ -1,25 +1,28 @@
-//! Amazon Bedrock's `ConverseStream`, with a bearer key.
+//! [`Bedrock`], Amazon Bedrock's `ConverseStream` API. Each event is a [`BedrockEvent`].
+//!
+//! Requests are authorised with a Bedrock API key as a bearer token, and are not signed with AWS credentials.
 
 use reqwest::RequestBuilder;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{ArrangedRequest, Facts, Protocol, arguments_object, arguments_text, total, without_nulls};
+use super::{ArrangedRequest, Protocol, ProtocolFacts, arguments_object, arguments_text, sum_counts, without_nulls};
 use crate::framing::Framing;
 use crate::message::{AssistantTurn, Content, Message, Part, ToolCall};
 use crate::partial_reply::{Finish, PartialReply, append};
 use crate::schema::Dialect;
 use crate::{Fault, Limits, Server, Thinking, ToolSpec, Usage};
 
-/// Without a cap, each call reserves the model's maximum from the quota. Not every model takes the larger one.
+/// We always send a cap. Without one, each call reserves the model's maximum output from the account's quota.
 const DEFAULT_MAX_TOKENS: u32 = 4096;
-const DEFAULT_MAX_TOKENS_OF_CLAUDE: u32 = 8192;
+/// Claude 3.7 and later get a higher cap, which not every other model accepts.
+const DEFAULT_MAX_TOKENS_OF_NEWER_CLAUDE: u32 = 8192;
 
 pub struct Bedrock;
 
 impl Protocol for Bedrock {
-    fn facts(&self) -> Facts {
-        Facts {
+    fn facts(&self) -> ProtocolFacts {
+        ProtocolFacts {
             name: "bedrock",
             base_url: "https://bedrock-runtime.{region}.amazonaws.com",
             key_variables: &["AWS_BEARER_TOKEN_BEDROCK"],
@@ -51,7 +54,7 @@ impl Protocol for Bedrock {
     }
 
     fn body(&self, call: &ArrangedRequest<'_>) -> Value {
-        let mut messages = call.alternating("content", |message| match message {
+        let mut messages = call.alternating_turns("content", |message| match message {
             Message::Assistant(turn) => ("assistant", assistant(call, turn)),
             Message::Tool(result) => {
                 // `status` is left out, as only some models take it. The text says that a call failed.
@@ -60,7 +63,6 @@ impl Protocol for Bedrock {
             }
             other => ("user", blocks(call, other.content())),
         });
-        let tool = |spec: &ToolSpec| json!({"toolSpec": {"name": spec.name, "description": spec.description, "inputSchema": {"json": spec.parameters}}});
         let tools: Vec<_> = call.request.tools.iter().map(tool).collect();
         let format = |schema: &Value| {
             let structure = json!({"jsonSchema": {"name": "answer", "schema": schema.to_string()}});
@@ -68,16 +70,25 @@ impl Protocol for Bedrock {
         };
         let options = call.request.options;
         let is_older_claude = call.model.contains("claude-3") && !call.model.contains("claude-3-7");
-        let is_claude = call.model.contains("claude") && !is_older_claude;
-        let max_tokens =
-            options.max_tokens.unwrap_or(if is_claude { DEFAULT_MAX_TOKENS_OF_CLAUDE } else { DEFAULT_MAX_TOKENS });
+        let is_newer_claude = call.model.contains("claude") && !is_older_claude;
+        let default_max_tokens = if is_newer_claude { DEFAULT_MAX_TOKENS_OF_NEWER_CLAUDE } else { DEFAULT_MAX_TOKENS };
+        let max_tokens = options.max_tokens.unwrap_or(default_max_tokens);
         // Other models refuse a request that asks for caching.
-        let cache = (is_claude || call.model.contains("nova")).then(|| json!({"cachePoint": {"type": "default"}}));
-        if let Some(blocks) = messages.last_mut().and_then(|last| last["content"].as_array_mut()) {
-            blocks.extend(cache.clone().filter(|_| call.has_results()));
+        let cache =
+            (is_newer_claude || call.model.contains("nova")).then(|| json!({"cachePoint": {"type": "default"}}));
+        if call.has_tool_results()
+            && let Some(cache) = &cache
+            && let Some(last) = messages.last_mut()
+            && let Some(blocks) = last["content"].as_array_mut()
+        {
+            blocks.push(cache.clone());
         }
+        let system = call.system_text().map(|text| match cache {
+            Some(cache) => json!([{"text": text}, cache]),
+            None => json!([{"text": text}]),
+        });
         json!({
-            "system": call.system().map(|text| [json!({"text": text})].into_iter().chain(cache).collect::<Value>()),
+            "system": system,
             "additionalModelRequestFields": options.thinking.map(|level| thinking_fields(call.model, level)),
             "toolConfig": (!tools.is_empty()).then(|| json!({"tools": tools})),
             "messages": messages,
@@ -108,8 +119,8 @@ impl Protocol for Bedrock {
         if let Some(metadata) = event.metadata {
             let counts = metadata.usage.unwrap_or_default();
             reply.usage = Usage::of_call(
-                total([counts.input_tokens, counts.cache_read_input_tokens, counts.cache_write_input_tokens]),
-                total([counts.output_tokens]),
+                sum_counts([counts.input_tokens, counts.cache_read_input_tokens, counts.cache_write_input_tokens]),
+                sum_counts([counts.output_tokens]),
             );
             reply.closed = true;
         }
@@ -117,13 +128,20 @@ impl Protocol for Bedrock {
     }
 }
 
+/// The fields that set the level of reasoning. Each model family has its own.
 fn thinking_fields(model: &str, level: Thinking) -> Value {
-    match (model.contains("claude"), model.contains("nova"), level) {
-        (true, _, Thinking::Off) => json!({"thinking": {"type": "disabled"}}),
-        (true, _, _) => json!({"thinking": {"type": "adaptive"}, "output_config": {"effort": level.effort()}}),
-        (_, true, Thinking::Off) => json!({"reasoningConfig": {"type": "disabled"}}),
-        (_, true, _) => json!({"reasoningConfig": {"type": "enabled", "maxReasoningEffort": level.effort()}}),
-        _ => json!({"reasoning_effort": level.effort()}),
+    if model.contains("claude") {
+        match level {
+            Thinking::Off => json!({"thinking": {"type": "disabled"}}),
+            _ => json!({"thinking": {"type": "adaptive"}, "output_config": {"effort": level.effort()}}),
+        }
+    } else if model.contains("nova") {
+        match level {
+            Thinking::Off => json!({"reasoningConfig": {"type": "disabled"}}),
+            _ => json!({"reasoningConfig": {"type": "enabled", "maxReasoningEffort": level.effort()}}),
+        }
+    } else {
+        json!({"reasoning_effort": level.effort()})
     }
 }
 
@@ -143,7 +161,7 @@ fn read_delta(index: Option<u64>, delta: BedrockBlock, reply: &mut PartialReply)
     }
 }
 
-/// Each event has one of these fields, or one that is not needed.
+/// An event sets at most one of these fields. Events of the kinds that we ignore set none.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct BedrockEvent {
@@ -212,6 +230,10 @@ struct BedrockUsage {
     output_tokens: Option<u64>,
 }
 
+fn tool(spec: &ToolSpec) -> Value {
+    json!({"toolSpec": {"name": spec.name, "description": spec.description, "inputSchema": {"json": spec.parameters}}})
+}
+
 fn blocks(call: &ArrangedRequest<'_>, content: &Content) -> Vec<Value> {
     let file = |format: &str, data| json!({"format": format, "source": {"bytes": call.media.base64(data)}});
     let block = |part| match part {
@@ -223,20 +245,29 @@ fn blocks(call: &ArrangedRequest<'_>, content: &Content) -> Vec<Value> {
 }
 
 fn assistant(call: &ArrangedRequest<'_>, turn: &AssistantTurn) -> Vec<Value> {
-    // The server refuses reasoning that is unsigned, or whose signature covers a message that has changed.
-    let reasoning = |block: &Value| match (block.get("redactedContent"), block.get("signature")) {
-        _ if call.request.edited => None,
-        (Some(redacted), _) => Some(json!({"redactedContent": redacted})),
-        (None, signature) => Some(
-            json!({"reasoningText": {"text": block["text"].as_str().unwrap_or_default(), "signature": signature?}}),
-        ),
-    };
-    let tool_use = |call: &ToolCall| {
-        // The server checks the names of replayed calls too, and a model can invent any.
-        let name: String =
-            call.name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_").chars().take(64).collect();
-        json!({"toolUse": {"toolUseId": call.id, "name": name, "input": arguments_object(call)}})
-    };
-    let reasoning = turn.echo.iter().filter_map(reasoning).map(|content| json!({"reasoningContent": content}));
-    reasoning.chain(blocks(call, &turn.content)).chain(turn.calls.iter().map(tool_use)).collect()
+    let mut content = Vec::new();
+    // The server refuses reasoning whose signature covers a message that has since changed.
+    if !call.request.edited {
+        content.extend(turn.echo.iter().filter_map(reasoning_block));
+    }
+    content.extend(blocks(call, &turn.content));
+    content.extend(turn.calls.iter().map(tool_use_block));
+    content
+}
+
+/// The block that replays a piece of reasoning. Returns `None` for unsigned reasoning, which the server refuses.
+fn reasoning_block(echo: &Value) -> Option<Value> {
+    if let Some(redacted) = echo.get("redactedContent") {
+        return Some(json!({"reasoningContent": {"redactedContent": redacted}}));
+    }
+    let signature = echo.get("signature")?;
+    let text = echo["text"].as_str().unwrap_or_default();
+    Some(json!({"reasoningContent": {"reasoningText": {"text": text, "signature": signature}}}))
+}
+
+fn tool_use_block(call: &ToolCall) -> Value {
+    // The server validates the names of replayed calls too, and the model may have invented an invalid name.
+    let sanitised = call.name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+    let name: String = sanitised.chars().take(64).collect();
+    json!({"toolUse": {"toolUseId": call.id, "name": name, "input": arguments_object(call)}})
 }

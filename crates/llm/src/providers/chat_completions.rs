@@ -1,13 +1,15 @@
-//! Chat Completions, read leniently, as each compatible server bends it another way.
+//! [`ChatCompletions`], the protocol of OpenAI-compatible servers. Each event is a [`CompletionChunk`].
+//!
+//! Events are parsed leniently, because each server departs from the protocol in its own way.
 
 use reqwest::RequestBuilder;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::{ArrangedRequest, Facts, Protocol, arguments_object, arguments_text, total};
+use super::{ArrangedRequest, Protocol, ProtocolFacts, arguments_object, arguments_text, sum_counts};
 use crate::framing::Framing;
-use crate::message::{AssistantTurn, Content, Message, Part};
+use crate::message::{AssistantTurn, Content, Message, Part, ToolCall};
 use crate::partial_reply::{Finish, PartialReply};
 use crate::schema::Dialect;
 use crate::{Fault, Limits, Server, Thinking, ToolSpec, Usage};
@@ -15,13 +17,13 @@ use crate::{Fault, Limits, Server, Thinking, ToolSpec, Usage};
 pub struct ChatCompletions;
 
 impl Protocol for ChatCompletions {
-    fn facts(&self) -> Facts {
-        Facts {
+    fn facts(&self) -> ProtocolFacts {
+        ProtocolFacts {
             name: "openai-compatible",
             base_url: "http://127.0.0.1:8080/v1",
             key_variables: &[],
             framing: Framing::ServerSentEvents,
-            // The server is unknown. These are OpenAI's limit for an image, and llama.cpp's for a request.
+            // We cannot know the server's limits, so we use OpenAI's for an image and llama.cpp's for a request.
             limits: Limits {
                 image_side: 16_384,
                 image_bytes: 15_000_000,
@@ -65,11 +67,17 @@ impl Protocol for ChatCompletions {
         // Local servers read only the old name, and OpenAI's newer models only the new one.
         let max_tokens = if is_openai(call.server) { "max_completion_tokens" } else { "max_tokens" };
         let thinking = call.request.options.thinking;
-        // llama.cpp and vLLM leave it to the chat template. Hosted servers refuse that field.
-        let for_template = thinking.filter(|_| call.server.base_url.scheme() == "http");
+        // llama.cpp and vLLM control thinking through `chat_template_kwargs`, which hosted servers refuse.
+        // We take plain HTTP as the sign of a local server.
+        let template_arguments = match thinking {
+            Some(level) if call.server.base_url.scheme() == "http" => {
+                json!({"enable_thinking": level != Thinking::Off})
+            }
+            _ => Value::Null,
+        };
         json!({
             "reasoning_effort": thinking.map(Thinking::effort),
-            "chat_template_kwargs": for_template.map(|level| json!({"enable_thinking": level != Thinking::Off})),
+            "chat_template_kwargs": template_arguments,
             "model": call.model,
             "stream": true,
             "stream_options": {"include_usage": true},
@@ -84,7 +92,7 @@ impl Protocol for ChatCompletions {
     fn read(&self, event: &Value, reply: &mut PartialReply) -> serde_json::Result<()> {
         let chunk = CompletionChunk::deserialize(event)?;
         if let Some(counts) = chunk.usage {
-            reply.usage = Usage::of_call(total([counts.prompt_tokens]), total([counts.completion_tokens]));
+            reply.usage = Usage::of_call(sum_counts([counts.prompt_tokens]), sum_counts([counts.completion_tokens]));
         }
         let Some(choice) = chunk.choices.into_iter().flatten().next() else { return Ok(()) };
         if let Some(delta) = choice.delta.or(choice.message) {
@@ -112,7 +120,7 @@ struct CompletionChunk {
 #[derive(Deserialize)]
 struct Choice {
     delta: Option<Delta>,
-    /// In the place of `delta`, from a server that does not stream.
+    /// A server that does not stream sends this instead of `delta`.
     message: Option<Delta>,
     finish_reason: Option<String>,
 }
@@ -189,6 +197,7 @@ fn read_delta(delta: Delta, reply: &mut PartialReply) {
     }
 }
 
+/// An endpoint's URL. `/v1` is added only if the base URL has no path, as compatible servers use many different paths.
 fn url(server: &Server, segments: &[&str]) -> Url {
     if server.base_url.path() == "/" { server.versioned_url(segments) } else { server.url(segments) }
 }
@@ -202,8 +211,10 @@ fn is_openai(server: &Server) -> bool {
     is_azure(server) || server.base_url.host_str().is_some_and(|host| host.ends_with("api.openai.com"))
 }
 
+/// A tool's declaration. Ollama's native API uses the same form.
 pub fn tool(spec: &ToolSpec) -> Value {
-    json!({"type": "function", "function": {"name": spec.name, "description": spec.description, "parameters": spec.parameters}})
+    let function = json!({"name": spec.name, "description": spec.description, "parameters": spec.parameters});
+    json!({"type": "function", "function": function})
 }
 
 fn user_content(call: &ArrangedRequest<'_>, content: &Content) -> Value {
@@ -228,7 +239,7 @@ fn assistant(turn: &AssistantTurn) -> Value {
     let mut message = json!({"role": "assistant", "content": turn.content.text});
     let mut calls = Vec::new();
     for (position, call) in turn.calls.iter().enumerate() {
-        // Chat templates parse the arguments, and fail on the broken ones that a model once wrote.
+        // Chat templates parse the arguments of earlier calls, and fail if the model wrote invalid JSON there.
         let function = json!({"name": call.name, "arguments": arguments_object(call).to_string()});
         let entry = calls.push_mut(json!({"id": call.id, "type": "function", "function": function}));
         if let Some(echo) = turn.echo.iter().find(|echo| echo["call"] == position) {
@@ -236,11 +247,13 @@ fn assistant(turn: &AssistantTurn) -> Value {
         }
     }
     let reasoning: Vec<_> = turn.echo.iter().filter_map(|echo| echo.get("reasoning_detail").cloned()).collect();
-    // It goes back under the name that it came by. Kimi and DeepSeek refuse a tool call without it.
-    for key in ["reasoning_content", "reasoning"].into_iter().filter(|_| reasoning.is_empty() && !calls.is_empty()) {
-        let pieces: Vec<_> = turn.echo.iter().filter_map(|echo| echo[key].as_str()).collect();
-        if !pieces.is_empty() {
-            message[key] = pieces.concat().into();
+    // Kimi and DeepSeek refuse a tool call without its reasoning. We send it back in the field in which it arrived.
+    if reasoning.is_empty() && !calls.is_empty() {
+        for key in ["reasoning_content", "reasoning"] {
+            let pieces: Vec<_> = turn.echo.iter().filter_map(|echo| echo[key].as_str()).collect();
+            if !pieces.is_empty() {
+                message[key] = pieces.concat().into();
+            }
         }
     }
     for (key, list) in [("tool_calls", calls), ("reasoning_details", reasoning)] {
@@ -251,17 +264,11 @@ fn assistant(turn: &AssistantTurn) -> Value {
     message
 }
 
-/// Neither index nor id can be trusted: gateways omit the one, repeat it for every call, or change
-/// the other with each fragment. A name starts a call, unless it only repeats the open call's.
+/// Adds a fragment to the call that it continues, or starts a new call with it.
 fn read_call(fragment: CallFragment, reply: &mut PartialReply) {
     let CallFragment { index, id, function, extra_content } = fragment;
     let Function { name, arguments } = function.unwrap_or_default();
-    let continues = reply.call(index).is_some_and(|open| {
-        let Some(name) = name.as_ref().filter(|name| !name.is_empty()) else { return true };
-        let is_whole = serde_json::from_str::<Value>(&open.arguments).is_ok();
-        let has_other_id = id.as_ref().is_some_and(|id| !id.is_empty() && *id != open.id);
-        *name == open.name && !is_whole && !(has_other_id && open.arguments.is_empty())
-    });
+    let continues = reply.call(index).is_some_and(|open| continues_call(open, id.as_deref(), name.as_deref()));
     if !continues {
         reply.start_call(index, id, name);
     }
@@ -271,4 +278,18 @@ fn read_call(fragment: CallFragment, reply: &mut PartialReply) {
     if let Some(extra) = extra_content {
         reply.echo.push(json!({"call": reply.calls.len() - 1, "extra_content": extra}));
     }
+}
+
+/// Whether a fragment with this id and name belongs to the `open` call.
+///
+/// Neither index nor id is enough to tell. Some gateways omit the index or use the same one for every call, and some
+/// change the id with each fragment. So a fragment with a name starts a new call, unless it only repeats the name of a
+/// call whose arguments are unfinished.
+fn continues_call(open: &ToolCall, id: Option<&str>, name: Option<&str>) -> bool {
+    let Some(name) = name.filter(|name| !name.is_empty()) else { return true };
+    let is_whole = serde_json::from_str::<Value>(&open.arguments).is_ok();
+    let has_other_id = id.is_some_and(|id| !id.is_empty() && id != open.id);
+    // A call without arguments never looks whole, so only a new id shows that the same tool is being called again.
+    let is_second_call = has_other_id && open.arguments.is_empty();
+    name == open.name && !is_whole && !is_second_call
 }

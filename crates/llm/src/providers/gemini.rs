@@ -1,10 +1,10 @@
-//! Gemini's `streamGenerateContent`.
+//! [`Gemini`], Google's `streamGenerateContent` API. Each event is a [`GeminiEvent`].
 
 use reqwest::RequestBuilder;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{ArrangedRequest, Facts, Protocol, arguments_object, arguments_text, total, without_nulls};
+use super::{ArrangedRequest, Protocol, ProtocolFacts, arguments_object, arguments_text, sum_counts, without_nulls};
 use crate::framing::Framing;
 use crate::message::{AssistantTurn, Content, Message, Part, ToolResult};
 use crate::partial_reply::{Finish, PartialReply};
@@ -13,13 +13,13 @@ use crate::{Fault, Limits, Server, Thinking, ToolSpec, Usage};
 pub struct Gemini;
 
 impl Protocol for Gemini {
-    fn facts(&self) -> Facts {
-        Facts {
+    fn facts(&self) -> ProtocolFacts {
+        ProtocolFacts {
             name: "gemini",
             base_url: "https://generativelanguage.googleapis.com",
             key_variables: &["GOOGLE_API_KEY", "GEMINI_API_KEY"],
             framing: Framing::ServerSentEvents,
-            // 7 MB of base64 for an image and 20 MB for a request.
+            // The API allows 7 MB of base64 for an image, and 20 MB for a request.
             limits: Limits {
                 image_side: 8192,
                 image_bytes: 5_000_000,
@@ -46,12 +46,12 @@ impl Protocol for Gemini {
     }
 
     fn takes_images_in_results(&self, model: &str) -> bool {
-        !is_older(model)
+        !is_before_gemini_3(model)
     }
 
     fn body(&self, call: &ArrangedRequest<'_>) -> Value {
         let mut contents = Vec::new();
-        // A turn of results holds nothing else, so a user message after it is not joined to it.
+        // Consecutive tool results share one turn, which may hold nothing else. Every other message has its own turn.
         for run in call.request.messages.chunk_by(|a, b| matches!((a, b), (Message::Tool(_), Message::Tool(_)))) {
             let convert = |message: &Message| match message {
                 Message::Assistant(turn) => assistant(call, turn),
@@ -65,8 +65,7 @@ impl Protocol for Gemini {
             };
             contents.push(json!({"role": role, "parts": run.iter().flat_map(convert).collect::<Vec<_>>()}));
         }
-        let declare = |spec: &ToolSpec| json!({"name": spec.name, "description": spec.description, "parametersJsonSchema": spec.parameters});
-        let declarations: Vec<_> = call.request.tools.iter().map(declare).collect();
+        let declarations: Vec<_> = call.request.tools.iter().map(function_declaration).collect();
         let config = without_nulls(json!({
             "responseMimeType": call.request.schema.map(|_| "application/json"),
             "responseJsonSchema": call.request.schema,
@@ -75,7 +74,7 @@ impl Protocol for Gemini {
             "thinkingConfig": call.request.options.thinking.map(|level| thinking_config(call.model, level)),
         }));
         json!({
-            "systemInstruction": call.system().map(|text| json!({"parts": [{"text": text}]})),
+            "systemInstruction": call.system_text().map(|text| json!({"parts": [{"text": text}]})),
             "tools": (!declarations.is_empty()).then(|| json!([{"functionDeclarations": declarations}])),
             "contents": contents,
             "generationConfig": config,
@@ -86,8 +85,8 @@ impl Protocol for Gemini {
         let event = GeminiEvent::deserialize(event)?;
         if let Some(counts) = event.usage_metadata {
             reply.usage = Usage::of_call(
-                total([counts.prompt_token_count]),
-                total([counts.candidates_token_count, counts.thoughts_token_count]),
+                sum_counts([counts.prompt_token_count]),
+                sum_counts([counts.candidates_token_count, counts.thoughts_token_count]),
             );
         }
         let candidate = event.candidates.into_iter().flatten().next().unwrap_or_default();
@@ -171,7 +170,7 @@ struct GeminiUsage {
     thoughts_token_count: Option<u64>,
 }
 
-/// The older models take only a budget, and the newer ones cannot stop thinking altogether.
+/// Older models take a budget of tokens. Newer ones take a level, and cannot turn thinking off altogether.
 fn thinking_config(model: &str, level: Thinking) -> Value {
     let (budget, name) = match level {
         Thinking::Off => (0, "MINIMAL"),
@@ -179,11 +178,15 @@ fn thinking_config(model: &str, level: Thinking) -> Value {
         Thinking::Medium => (8192, "MEDIUM"),
         Thinking::High => (24_576, "HIGH"),
     };
-    if is_older(model) { json!({"thinkingBudget": budget}) } else { json!({"thinkingLevel": name}) }
+    if is_before_gemini_3(model) { json!({"thinkingBudget": budget}) } else { json!({"thinkingLevel": name}) }
 }
 
-fn is_older(model: &str) -> bool {
+fn is_before_gemini_3(model: &str) -> bool {
     ["gemini-1", "gemini-2", "robotics-er-1"].iter().any(|older| model.contains(older))
+}
+
+fn function_declaration(spec: &ToolSpec) -> Value {
+    json!({"name": spec.name, "description": spec.description, "parametersJsonSchema": spec.parameters})
 }
 
 fn parts(call: &ArrangedRequest<'_>, content: &Content) -> Vec<Value> {
@@ -200,25 +203,27 @@ fn assistant(call: &ArrangedRequest<'_>, turn: &AssistantTurn) -> Vec<Value> {
     if !turn.echo.is_empty() {
         return turn.echo.clone();
     }
-    let calls = turn.calls.iter();
-    let calls =
-        calls.map(|call| json!({"functionCall": {"id": call.id, "name": call.name, "args": arguments_object(call)}}));
-    parts(call, &turn.content).into_iter().chain(calls).collect()
+    let mut parts = parts(call, &turn.content);
+    for tool_call in &turn.calls {
+        let arguments = arguments_object(tool_call);
+        parts.push(json!({"functionCall": {"id": tool_call.id, "name": tool_call.name, "args": arguments}}));
+    }
+    parts
 }
 
 fn function_response(call: &ArrangedRequest<'_>, result: &ToolResult) -> Value {
     let (texts, images): (Vec<_>, Vec<_>) =
         parts(call, &result.content).into_iter().partition(|part| part.get("text").is_some());
     let text = texts.iter().filter_map(|part| part["text"].as_str()).collect::<Vec<_>>().join("\n");
-    let mut response =
-        json!({"name": result.name, "response": {if result.is_error { "error" } else { "output" }: text}});
-    // An id that lookout made up would match none of the calls that are replayed.
-    let is_named = |message: &Message| match message {
+    let key = if result.is_error { "error" } else { "output" };
+    let mut response = json!({"name": result.name, "response": {key: text}});
+    // Send the id only if a replayed call has it. If Gemini gave the call no id, we made one up, which the echo lacks.
+    let replays_call_id = |message: &Message| match message {
         Message::Assistant(turn) if turn.echo.is_empty() => turn.calls.iter().any(|call| call.id == result.call_id),
         Message::Assistant(turn) => turn.echo.iter().any(|part| part["functionCall"]["id"] == *result.call_id),
         _ => false,
     };
-    if call.request.messages.iter().any(is_named) {
+    if call.request.messages.iter().any(replays_call_id) {
         response["id"] = json!(result.call_id);
     }
     if !images.is_empty() {

@@ -1,4 +1,14 @@
-//! The wire protocols. Each file maps messages to one provider's JSON, and its events back.
+//! The wire protocols.
+//!
+//! [`Provider`] is the public name of a protocol. Behind each is a [`Protocol`], which turns an [`ArrangedRequest`]
+//! into that provider's JSON, and reads its events into a [`PartialReply`]. [`ProtocolFacts`] holds its constants.
+//!
+//! - `chat_completions`: Chat Completions, for OpenAI-compatible servers.
+//! - `responses`: OpenAI's Responses API.
+//! - `anthropic`: Anthropic's Messages API.
+//! - `gemini`: Google's Gemini API.
+//! - `ollama`: Ollama's native API.
+//! - `bedrock`: Amazon Bedrock's Converse API.
 
 mod anthropic;
 mod bedrock;
@@ -24,15 +34,15 @@ use crate::message::{Message, ToolCall};
 pub enum Provider {
     /// Chat Completions, as llama.cpp, vLLM and most other servers speak it.
     OpenAiCompatible,
-    /// OpenAI's Responses.
+    /// OpenAI's Responses API.
     OpenAi,
-    /// Anthropic's Messages.
+    /// Anthropic's Messages API.
     Anthropic,
     /// Google's Gemini API.
     Gemini,
-    /// Ollama's own.
+    /// Ollama's native API.
     Ollama,
-    /// Amazon Bedrock's Converse.
+    /// Amazon Bedrock's Converse API.
     Bedrock,
 }
 
@@ -41,12 +51,12 @@ impl Provider {
     pub const ALL: [Self; 6] =
         [Self::OpenAiCompatible, Self::OpenAi, Self::Anthropic, Self::Gemini, Self::Ollama, Self::Bedrock];
 
-    /// The provider's own server. `{region}` stands for an AWS region.
+    /// The provider's default address. The caller must replace `{region}` in Bedrock's with an AWS region.
     pub fn base_url(self) -> &'static str {
         self.protocol().facts().base_url
     }
 
-    /// The variables in which its key is usually kept.
+    /// The environment variables that usually hold the provider's API key. This crate does not read them itself.
     pub fn key_variables(self) -> &'static [&'static str] {
         self.protocol().facts().key_variables
     }
@@ -69,7 +79,8 @@ impl fmt::Display for Provider {
     }
 }
 
-pub struct Facts {
+/// The constants of a protocol.
+pub struct ProtocolFacts {
     pub name: &'static str,
     pub base_url: &'static str,
     pub key_variables: &'static [&'static str],
@@ -77,32 +88,40 @@ pub struct Facts {
     pub limits: Limits,
 }
 
-/// One request, with its media already where the protocol takes them.
+/// A request whose media have been moved to the messages in which the protocol accepts them.
 pub struct ArrangedRequest<'a> {
     pub request: Request<'a>,
+    /// The model's name, which has been looked up if the request named none.
     pub model: &'a str,
     pub server: &'a Server,
+    /// Provides the placeholders that stand for files in the body.
     pub media: &'a Media,
 }
 
+/// Maps requests and replies to and from one provider's JSON. The client does the sending and receiving.
 pub trait Protocol: Sync {
-    fn facts(&self) -> Facts;
+    fn facts(&self) -> ProtocolFacts;
 
+    /// Starts the HTTP request for a call, with its URL and any headers of the protocol.
     fn endpoint(&self, http: &reqwest::Client, call: &ArrangedRequest<'_>) -> RequestBuilder;
 
+    /// The request that lists the server's models, or `None` if the protocol has none.
     fn list_models(&self, http: &reqwest::Client, server: &Server) -> Option<RequestBuilder>;
 
+    /// Adds the API key to a request.
     fn authorise(&self, request: RequestBuilder, _server: &Server, key: &str) -> RequestBuilder {
         request.bearer_auth(key)
     }
 
+    /// Whether this model accepts images inside a tool result.
     fn takes_images_in_results(&self, model: &str) -> bool;
 
+    /// The subset of JSON Schema that this server can enforce.
     fn schema_dialect(&self, _server: &Server) -> Dialect {
         Dialect::ObjectAtRoot
     }
 
-    /// Top-level fields that are null or an empty list are left out of the request.
+    /// Builds the request's JSON. The client removes top-level fields that are null or an empty list.
     fn body(&self, call: &ArrangedRequest<'_>) -> Value;
 
     /// Adds one event of the stream to the reply. Events of unknown kinds are skipped.
@@ -110,20 +129,26 @@ pub trait Protocol: Sync {
 }
 
 impl ArrangedRequest<'_> {
-    /// All system messages as one text, if there is any.
-    fn system(&self) -> Option<String> {
+    /// The text of all system messages together, or `None` if it is blank.
+    fn system_text(&self) -> Option<String> {
         let system = self.request.messages.iter().filter(|message| matches!(message, Message::System(_)));
         let text = system.map(|message| message.content().text.as_str()).collect::<Vec<_>>().join("\n\n");
         (!text.trim().is_empty()).then_some(text)
     }
 
-    /// Whether the model has begun to use tools. It may well go on, so the transcript is then worth caching.
-    fn has_results(&self) -> bool {
+    /// Whether the model has begun to use tools. More calls are then likely, so the conversation is worth caching.
+    fn has_tool_results(&self) -> bool {
         self.request.messages.iter().any(|message| matches!(message, Message::Tool(_)))
     }
 
-    /// For protocols whose roles must alternate: joins the blocks of neighbours with one role.
-    fn alternating(&self, blocks_key: &str, convert: impl Fn(&Message) -> (&'static str, Vec<Value>)) -> Vec<Value> {
+    /// Converts all but the system messages, for a protocol whose roles must alternate.
+    /// `convert` gives a message's role and blocks.
+    /// Consecutive messages with the same role are merged into one turn, with its blocks under `blocks_key`.
+    fn alternating_turns(
+        &self,
+        blocks_key: &str,
+        convert: impl Fn(&Message) -> (&'static str, Vec<Value>),
+    ) -> Vec<Value> {
         let mut turns: Vec<(&str, Vec<Value>)> = Vec::new();
         for message in self.request.messages.iter().filter(|message| !matches!(message, Message::System(_))) {
             match (convert(message), turns.last_mut()) {
@@ -135,12 +160,12 @@ impl ArrangedRequest<'_> {
     }
 }
 
-/// A call's arguments for a protocol that needs an object, whatever the model wrote.
+/// A call's arguments, for a protocol that requires a JSON object. Anything else that the model wrote becomes `{}`.
 fn arguments_object(call: &ToolCall) -> Value {
     call.parsed_arguments().ok().filter(Value::is_object).unwrap_or_else(|| json!({}))
 }
 
-/// Arguments that came as JSON text, or as the object itself.
+/// A call's arguments as text. Servers send them either as JSON in a string, or as the object itself.
 fn arguments_text(arguments: &Value) -> String {
     match arguments {
         Value::Null => String::new(),
@@ -149,8 +174,8 @@ fn arguments_text(arguments: &Value) -> String {
     }
 }
 
-/// The sum of the counts that a server gave.
-fn total<const N: usize>(counts: [Option<u64>; N]) -> u64 {
+/// Adds up token counts. A count that the server left out is zero.
+fn sum_counts<const N: usize>(counts: [Option<u64>; N]) -> u64 {
     counts.into_iter().flatten().fold(0, u64::saturating_add)
 }
 

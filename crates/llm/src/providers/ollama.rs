@@ -1,11 +1,15 @@
-//! Ollama's own API. Unlike its `/v1`, it can be told to fail rather than drop what does not fit.
+//! [`Ollama`], Ollama's native API. Each event is an [`OllamaEvent`].
+//!
+//! Unlike Ollama's OpenAI-compatible `/v1`, this API can be told to fail when a request overflows the context, rather
+//! than silently drop messages.
 
 use reqwest::RequestBuilder;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    ArrangedRequest, Facts, Protocol, arguments_object, arguments_text, chat_completions, total, without_nulls,
+    ArrangedRequest, Protocol, ProtocolFacts, arguments_object, arguments_text, chat_completions, sum_counts,
+    without_nulls,
 };
 use crate::framing::Framing;
 use crate::message::{Message, Part, ToolCall};
@@ -19,8 +23,8 @@ const KEEP_LOADED: &str = "24h";
 pub struct Ollama;
 
 impl Protocol for Ollama {
-    fn facts(&self) -> Facts {
-        Facts {
+    fn facts(&self) -> ProtocolFacts {
+        ProtocolFacts {
             name: "ollama",
             base_url: "http://127.0.0.1:11434",
             key_variables: &["OLLAMA_API_KEY"],
@@ -57,13 +61,18 @@ impl Protocol for Ollama {
             "num_predict": call.request.options.max_tokens,
             "temperature": call.request.options.temperature,
         }));
+        let think = match call.request.options.thinking {
+            None => Value::Null,
+            Some(Thinking::Off) => json!(false),
+            Some(level) => json!(level.effort()),
+        };
         json!({
             "model": call.model,
             "stream": true,
             "truncate": false,
             "shift": false,
             "keep_alive": KEEP_LOADED,
-            "think": call.request.options.thinking.map(|level| if level == Thinking::Off { json!(false) } else { json!(level.effort()) }),
+            "think": think,
             "options": options,
             "tools": call.request.tools.iter().map(chat_completions::tool).collect::<Vec<_>>(),
             "messages": call.request.messages.iter().flat_map(|each| messages(call, each)).collect::<Vec<_>>(),
@@ -82,9 +91,11 @@ impl Protocol for Ollama {
             }
         }
         if event.done == Some(true) {
-            reply.usage = Usage::of_call(total([event.prompt_eval_count]), total([event.eval_count]));
+            reply.usage = Usage::of_call(sum_counts([event.prompt_eval_count]), sum_counts([event.eval_count]));
             reply.finish = Some(match event.done_reason.as_deref() {
-                Some("length") => Finish::Failed(Fault::TokenLimit, "llm.context_tokens may be what ran out".into()),
+                Some("length") => {
+                    Finish::Failed(Fault::TokenLimit, "the context may be full; if so, raise llm.context_tokens".into())
+                }
                 _ => Finish::Complete,
             });
             reply.closed = true;
@@ -109,8 +120,10 @@ struct ReplyMessage {
     tool_calls: Option<Vec<chat_completions::CallFragment>>,
 }
 
-/// Ollama puts a message's files side by side before its text, and some models then take two pictures
-/// of one size for one. So each file but the last goes in a message of its own, with its caption.
+/// Converts a message into one or more of Ollama's.
+///
+/// Ollama puts a message's files side by side before its text, and some models then mistake two pictures of the same
+/// size for a single picture. So each file but the last goes in a message of its own, with its caption.
 fn messages(call: &ArrangedRequest<'_>, message: &Message) -> Vec<Value> {
     let mut messages = Vec::new();
     let mut lines = Vec::new();
@@ -125,11 +138,9 @@ fn messages(call: &ArrangedRequest<'_>, message: &Message) -> Vec<Value> {
         }
         if !files.is_empty() && files_left > 1 {
             files_left -= 1;
-            messages.push(one_message(
-                message,
-                std::mem::take(&mut lines).join("\n"),
-                json!(std::mem::take(&mut files)),
-            ));
+            messages.push(one_message(message, lines.join("\n"), json!(files)));
+            lines.clear();
+            files.clear();
         }
     }
     messages.push(one_message(message, lines.join("\n"), json!(files)));
@@ -141,7 +152,10 @@ fn one_message(message: &Message, text: String, files: Value) -> Value {
         Message::System(_) => json!({"role": "system", "content": text}),
         Message::Human(_) => json!({"role": "user", "content": text, "images": files}),
         Message::Assistant(turn) => {
-            let call = |call: &ToolCall| json!({"id": call.id, "function": {"name": call.name, "arguments": arguments_object(call)}});
+            let call = |call: &ToolCall| {
+                let function = json!({"name": call.name, "arguments": arguments_object(call)});
+                json!({"id": call.id, "function": function})
+            };
             let calls: Vec<_> = turn.calls.iter().map(call).collect();
             let thinking: String = turn.echo.iter().filter_map(Value::as_str).collect();
             json!({"role": "assistant", "content": text, "thinking": thinking, "tool_calls": calls})

@@ -1,20 +1,22 @@
-//! OpenAI's Responses API. Nothing is stored there, so each request replays the model's items.
+//! [`Responses`], OpenAI's Responses API. Each event is a [`ResponsesEvent`].
+//!
+//! We ask the server to store nothing, so each request must replay the model's earlier output items.
 
 use reqwest::RequestBuilder;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{ArrangedRequest, Facts, Protocol, arguments_text, total};
+use super::{ArrangedRequest, Protocol, ProtocolFacts, arguments_text, sum_counts};
 use crate::framing::Framing;
-use crate::message::{AssistantTurn, Content, Message, Part};
+use crate::message::{AssistantTurn, Content, Message, Part, ToolCall};
 use crate::partial_reply::{Finish, PartialReply};
 use crate::{Fault, Limits, ModelError, Server, ToolSpec, Usage};
 
 pub struct Responses;
 
 impl Protocol for Responses {
-    fn facts(&self) -> Facts {
-        Facts {
+    fn facts(&self) -> ProtocolFacts {
+        ProtocolFacts {
             name: "openai",
             base_url: "https://api.openai.com/v1",
             key_variables: &["OPENAI_API_KEY"],
@@ -69,7 +71,7 @@ impl Protocol for Responses {
             "stream": true,
             "store": false,
             "reasoning": call.request.options.thinking.map(|level| json!({"effort": level.effort()})),
-            "instructions": call.system(),
+            "instructions": call.system_text(),
             "tools": call.request.tools.iter().map(tool).collect::<Vec<_>>(),
             "input": call.request.messages.iter().flat_map(items).collect::<Vec<_>>(),
             "text": call.request.schema.map(format),
@@ -87,7 +89,7 @@ impl Protocol for Responses {
                 }
                 reply.echo.push(item);
             }
-            ResponsesEvent::Completed { response } => end(reply, response.usage, Finish::Complete),
+            ResponsesEvent::Completed { response } => close_reply(reply, response.usage, Finish::Complete),
             ResponsesEvent::Incomplete { response } => {
                 let reason = response.incomplete_details.and_then(|details| details.reason).unwrap_or_default();
                 let finish = match reason.as_str() {
@@ -95,11 +97,11 @@ impl Protocol for Responses {
                     "content_filter" => Finish::Failed(Fault::Filtered, reason),
                     _ => Finish::Failed(Fault::Cut, reason),
                 };
-                end(reply, response.usage, finish);
+                close_reply(reply, response.usage, finish);
             }
             ResponsesEvent::Failed { response } => {
                 let error = ModelError::from_server(200, &response.error.to_string());
-                end(reply, response.usage, Finish::Failed(error.fault, error.detail));
+                close_reply(reply, response.usage, Finish::Failed(error.fault, error.detail));
             }
             ResponsesEvent::Other => {}
         }
@@ -107,9 +109,9 @@ impl Protocol for Responses {
     }
 }
 
-fn end(reply: &mut PartialReply, counts: Option<ResponsesUsage>, finish: Finish) {
+fn close_reply(reply: &mut PartialReply, counts: Option<ResponsesUsage>, finish: Finish) {
     let counts = counts.unwrap_or_default();
-    reply.usage = Usage::of_call(total([counts.input_tokens]), total([counts.output_tokens]));
+    reply.usage = Usage::of_call(sum_counts([counts.input_tokens]), sum_counts([counts.output_tokens]));
     reply.finish = Some(finish);
     reply.closed = true;
 }
@@ -167,7 +169,8 @@ fn parts(call: &ArrangedRequest<'_>, content: &Content) -> Value {
     let part = |part| match part {
         Part::Text(text) => json!({"type": "input_text", "text": text}),
         Part::Image(image) => {
-            json!({"type": "input_image", "image_url": call.media.data_url(image.kind().mime(), image.data()), "detail": "high"})
+            let url = call.media.data_url(image.kind().mime(), image.data());
+            json!({"type": "input_image", "image_url": url, "detail": "high"})
         }
         Part::Audio(audio) => {
             json!({"type": "input_audio", "audio_url": call.media.data_url(audio.kind().mime(), audio.data())})
@@ -180,10 +183,12 @@ fn assistant(turn: &AssistantTurn) -> Vec<Value> {
     if !turn.echo.is_empty() {
         return turn.echo.clone();
     }
-    let text = (!turn.content.text.is_empty()).then(|| json!({"role": "assistant", "content": turn.content.text}));
-    let calls = turn.calls.iter();
-    let calls = calls.map(
-        |call| json!({"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments}),
-    );
-    text.into_iter().chain(calls).collect()
+    let mut items = Vec::new();
+    if !turn.content.text.is_empty() {
+        items.push(json!({"role": "assistant", "content": turn.content.text}));
+    }
+    for ToolCall { id, name, arguments } in &turn.calls {
+        items.push(json!({"type": "function_call", "call_id": id, "name": name, "arguments": arguments}));
+    }
+    items
 }
