@@ -1,7 +1,7 @@
 //! Answers a question about what the robot sees.
 //!
-//! A [`Query`] is the JSON that a caller sends, and a [`Request`] is its typed form. The `QueryQueue` decides when a
-//! request may run. The `Agent` then answers it by calling the model and its tools in a loop.
+//! A [`Query`] is the JSON that a caller sends, and a [`EngineRequest`] is its typed form. The `QueryQueue` decides
+//! when a request may run. The `Agent` then answers it by calling the model and its tools in a loop.
 //!
 //! - `query`: parses the text on `~/query`.
 //! - `request`: the typed requests, and their limits.
@@ -44,7 +44,7 @@ pub use conversation::{ConversationLimits, Conversations};
 pub use grounding::refuse_doubt;
 pub use query::{MAX_QUERY_BYTES, Query, Refusal};
 pub use queue::{QueryQueue, QueueLimits, QueueTicket};
-pub use request::{Attachment, Caller, Question, Request, Spot, Task, ToolRequest, WatchRequest};
+pub use request::{Attachment, Caller, EngineRequest, Question, Spot, Task, ToolRequest, WatchRequest};
 pub use tool_calls::run_tool_calls;
 use turn::QuestionTurn;
 

@@ -1,7 +1,7 @@
 //! Parses the text on `~/query`, which is a plain question or a JSON object.
 //!
-//! [`Query`] is the JSON form. [`Query::parse`] turns the text into a [`Request`], or into a [`Refusal`] that says what
-//! is wrong with it.
+//! [`Query`] is the JSON form. [`Query::parse`] turns the text into a
+//! [`EngineRequest`], or into a [`Refusal`] that says what is wrong with it.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -12,7 +12,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::request::{MAX_LIST, MAX_NAME_BYTES, MAX_TEXT_BYTES, too_long};
-use super::{Attachment, Caller, Question, Request, Task, ToolRequest, WatchRequest};
+use super::{Attachment, Caller, EngineRequest, Question, Task, ToolRequest, WatchRequest};
 use crate::events::{ErrorCode, Failure};
 use crate::time_spec::Hours;
 
@@ -99,7 +99,7 @@ pub struct Refusal {
 
 impl Query {
     /// Reads a plain question or a JSON query.
-    pub fn parse(message: &str) -> Result<Request, Refusal> {
+    pub fn parse(message: &str) -> Result<EngineRequest, Refusal> {
         let refuse = |failure| Refusal { id: id_of(message), text: message.chars().take(200).collect(), failure };
         if message.len() > MAX_QUERY_BYTES {
             let cause =
@@ -132,7 +132,7 @@ impl Query {
     }
 
     /// Turns the fields into a request.
-    pub fn into_request(self) -> Result<Request, Failure> {
+    pub fn into_request(self) -> Result<EngineRequest, Failure> {
         let inline = |files: Option<Vec<String>>| files.into_iter().flatten().map(Attachment::Base64).collect();
         let is_stateless = self.remember == Some(false);
         let question = Question {
@@ -186,7 +186,7 @@ impl Query {
         } else {
             Task::Question(Question { text: self.text.unwrap_or_default(), ..question })
         };
-        Ok(Request { id: self.id, task, timeout: duration("timeout_s", self.timeout_s)?, caller })
+        Ok(EngineRequest { id: self.id, task, timeout: duration("timeout_s", self.timeout_s)?, caller })
     }
 }
 

@@ -11,7 +11,7 @@ use std::time::Duration;
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
-use super::{Caller, Request};
+use super::{Caller, EngineRequest};
 use crate::events::{ErrorCode, Failure};
 
 /// The limit on the total size of the attachments of all waiting and running queries.
@@ -70,7 +70,7 @@ impl QueryQueue {
     }
 
     /// Adds a query, or fails if the queue is full.
-    pub fn join(self: &Arc<Self>, id: &str, request: &Request) -> Result<QueueTicket, Failure> {
+    pub fn join(self: &Arc<Self>, id: &str, request: &EngineRequest) -> Result<QueueTicket, Failure> {
         let entry = QueueEntry {
             id: Some(id.to_owned()),
             conversation: request.conversation().map(str::to_owned),

@@ -1,7 +1,7 @@
 //! What a caller can ask of the engine.
 //!
-//! A [`Request`] holds a [`Task`], such as a [`Question`], a [`WatchRequest`] or a [`ToolRequest`], and says which kind
-//! of [`Caller`] it is from. Its limits are checked here, so that they apply to every front end.
+//! A [`EngineRequest`] holds a [`Task`], such as a [`Question`], a [`WatchRequest`] or a [`ToolRequest`], and says
+//! which kind of [`Caller`] it is from. Its limits are checked here, so that they apply to every front end.
 
 use std::time::Duration;
 
@@ -23,7 +23,7 @@ const MAX_TOPIC_BYTES: usize = 1024;
 
 /// A task, with how it is to be handled.
 #[derive(Debug, Clone)]
-pub struct Request {
+pub struct EngineRequest {
     /// The id that the request's events carry. If it is `None`, one is generated.
     pub id: Option<String>,
     /// What to do.
@@ -34,7 +34,7 @@ pub struct Request {
     pub caller: Caller,
 }
 
-/// What a [`Request`] asks for.
+/// What a [`EngineRequest`] asks for.
 #[derive(Debug, Clone)]
 pub enum Task {
     /// Answer a question.
@@ -124,7 +124,7 @@ pub struct WatchRequest {
     pub lease: Option<Duration>,
 }
 
-impl Request {
+impl EngineRequest {
     /// A person's request, with a generated id and no deadline.
     pub fn new(task: Task) -> Self {
         Self { id: None, task, timeout: None, caller: Caller::Person }
@@ -180,13 +180,13 @@ impl Request {
     }
 }
 
-impl From<Question> for Request {
+impl From<Question> for EngineRequest {
     fn from(question: Question) -> Self {
         Self::new(Task::Question(question))
     }
 }
 
-impl From<WatchRequest> for Request {
+impl From<WatchRequest> for EngineRequest {
     fn from(watch: WatchRequest) -> Self {
         Self::new(Task::Watch(watch))
     }

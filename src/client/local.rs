@@ -39,7 +39,7 @@ impl Transport for LocalEngine {
         Ok(stream::unfold((self.engine.ask_text(json), id.to_owned()), next).flatten().map(Ok).boxed())
     }
 
-    /// Only a node keeps standing watches for the command, so there is nothing to hear.
+    /// Only `lookout watch` listens, and only to a node. An engine on a bag raises no alerts.
     fn listen(&self) -> Inbox {
         stream::pending().boxed()
     }

@@ -1,6 +1,6 @@
 //! The one way in which the command, MCP and `eval` speak to an engine, wherever that runs.
 //!
-//! A [`Client`] sends a [`Query`], and gets a [`SentQuery`] from which it reads the events, the ending and the
+//! A [`EngineClient`] sends a [`Query`], and gets a [`SentQuery`] from which it reads the events, the ending and the
 //! pictures. It reaches the engine through a [`Transport`]: `local` for an engine in this process, as on a bag, or
 //! `ros::RemoteNode` for a node at the other end of its topics.
 
@@ -36,8 +36,8 @@ pub enum Incoming {
     Status(Status),
 }
 
-/// All that is heard from some moment on. An error means that the engine has been lost, restarted or confused with
-/// another, so that what was being waited for will not come.
+/// All that is heard from some moment on. An error means that the node has gone silent, has been restarted, or
+/// shares its name with another. Whatever the reader was waiting for will then not come.
 pub type Inbox = BoxStream<'static, anyhow::Result<Incoming>>;
 
 /// A way to reach an engine.
@@ -45,7 +45,8 @@ pub trait Transport: Send + Sync {
     /// The node's name, or the bag's.
     fn name(&self) -> String;
 
-    /// The engine's last status, or `None` while it cannot hear a query. It fails if the engine must not be used.
+    /// The engine's last status, or `None` while a query would not reach it. It fails if the node is not safe to
+    /// use, as when two nodes have its name.
     fn status(&self) -> anyhow::Result<Option<Status>>;
 
     /// What the user can do about an engine that is not found.
@@ -66,27 +67,28 @@ pub trait Transport: Send + Sync {
     /// Renews the lease of a watch.
     fn renew(&self, id: &str) -> anyhow::Result<()>;
 
-    /// Cancels the queries that are still running, and lets go of the connection. It may block for a moment.
+    /// Lets go of the connection, having cancelled the queries that would outlive this process.
+    /// It may block for a moment.
     fn close(&self);
 }
 
-/// A caller's end of an engine. Its clones share the connection.
+/// Sends queries to an engine, and follows them. Its clones share the connection.
 #[derive(Clone)]
-pub struct Client {
+pub struct EngineClient {
     transport: Arc<dyn Transport>,
     /// How long [`Self::find`] waits for the engine.
     find_timeout: Duration,
     tools: Arc<Mutex<KnownTools>>,
 }
 
-/// The tools' descriptions, which are asked for again only when the status names another run or other tools.
+/// The last list of tools that we got. We ask again only if the node has restarted, or its status names other tools.
 #[derive(Default)]
 struct KnownTools {
     run_and_names: (String, Vec<String>),
     descriptions: Vec<ToolDescription>,
 }
 
-impl Client {
+impl EngineClient {
     pub fn new(transport: impl Transport + 'static, find_timeout: Duration) -> Self {
         Self { transport: Arc::new(transport), find_timeout, tools: Arc::default() }
     }
@@ -108,7 +110,7 @@ impl Client {
         })
     }
 
-    /// Waits until the engine can hear a query, and returns its status.
+    /// Waits until a query would reach the engine, and returns its status.
     pub async fn find(&self) -> anyhow::Result<Status> {
         let deadline = Instant::now() + self.find_timeout.max(Duration::from_secs(1));
         loop {

@@ -1,4 +1,5 @@
-//! A [`SentQuery`] follows one query to its ending, and notices if the query, its ending or a picture is lost on the way.
+//! A [`SentQuery`] follows one query to its ending, and notices if the query, its
+//! ending or a picture is lost on the way.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -29,7 +30,8 @@ pub struct SentQuery {
     /// When to give up on the query's first event. It is `None` once that has come.
     arrival_deadline: Option<Instant>,
     idle_statuses: usize,
-    has_ended: bool,
+    /// When the ending came, if it has.
+    ended_at: Option<Instant>,
     /// The files that have come, with their digests, oldest first. A node sends those of all its queries and watches,
     /// and only the ending tells which are ours.
     files: VecDeque<(String, Bytes)>,
@@ -38,7 +40,7 @@ pub struct SentQuery {
 impl SentQuery {
     pub(super) fn new(id: String, inbox: Inbox, transport: Arc<dyn Transport>) -> Self {
         let arrival_deadline = Some(Instant::now() + ARRIVAL_TIMEOUT);
-        Self { id, inbox, transport, arrival_deadline, idle_statuses: 0, has_ended: false, files: VecDeque::new() }
+        Self { id, inbox, transport, arrival_deadline, idle_statuses: 0, ended_at: None, files: VecDeque::new() }
     }
 
     /// The query's next event. The last is its ending.
@@ -54,7 +56,7 @@ impl SentQuery {
             match incoming {
                 Incoming::Event(event) if event.id == self.id => {
                     self.arrival_deadline = None;
-                    self.has_ended = event.kind.is_final();
+                    self.ended_at = event.kind.is_final().then(Instant::now);
                     return Ok(event);
                 }
                 Incoming::Status(status) => self.note_load(status.waiting + status.running)?,
@@ -75,7 +77,7 @@ impl SentQuery {
 
     /// The file of a picture in the ending's evidence. It may still be on its way.
     pub async fn file_of(&mut self, picture: &Evidence) -> anyhow::Result<Bytes> {
-        let deadline = Instant::now() + PICTURE_TIMEOUT;
+        let deadline = self.ended_at.unwrap_or_else(Instant::now) + PICTURE_TIMEOUT;
         loop {
             if let Some((_, file)) = self.files.iter().find(|(digest, _)| *digest == picture.digest) {
                 return Ok(file.clone());
@@ -97,7 +99,8 @@ impl SentQuery {
         Ok(incoming)
     }
 
-    /// Takes the number of queries that the node has. If it keeps having none, ours has ended unheard.
+    /// Notes how many queries a status says are waiting or running. If that stays at zero, our query is over and its
+    /// ending has been lost.
     fn note_load(&mut self, queries: usize) -> anyhow::Result<()> {
         let has_arrived = self.arrival_deadline.is_none();
         self.idle_statuses = if has_arrived && queries == 0 { self.idle_statuses + 1 } else { 0 };
@@ -112,7 +115,7 @@ impl SentQuery {
 
 impl Drop for SentQuery {
     fn drop(&mut self) {
-        if !self.has_ended {
+        if self.ended_at.is_none() {
             self.transport.cancel(&self.id);
         }
     }

@@ -1,4 +1,5 @@
-//! An [`EngineConnection`] gives a command its [`Client`], and runs the client's work until the user interrupts it.
+//! An [`EngineConnection`] gives a command its [`EngineClient`], and runs the
+//! client's work until the user interrupts it.
 
 use std::cell::RefCell;
 use std::path::Path;
@@ -13,7 +14,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use super::target::TargetOptions;
 use super::terminal;
 use crate::bag::Bag;
-use crate::client::{Client, SentQuery};
+use crate::client::{EngineClient, SentQuery};
 use crate::events::{Evidence, Status};
 
 /// After this long, the user is told that the node has yet to be found.
@@ -25,11 +26,11 @@ const SLOW_TO_FIND: Duration = Duration::from_secs(2);
 pub struct Interrupted;
 
 pub struct EngineConnection {
-    pub client: Client,
+    pub client: EngineClient,
     /// The bag, if the engine works on one.
     pub bag: Option<Arc<Bag>>,
     signals: RefCell<Vec<Signal>>,
-    /// Only `drop` takes it.
+    /// It is an `Option` so that `drop` can take it, and shut it down without waiting.
     runtime: Option<Runtime>,
 }
 
@@ -58,11 +59,12 @@ impl EngineConnection {
             Some(bag) => Some(runtime.block_on(target.engine_for(bag.clone(), forced)?.start())?),
             None => None,
         };
-        // Until here, Ctrl-C ends the process at once, which suits the blocking work of opening a bag.
+        // The signals are caught only from here on.
+        // Opening a bag blocks, so during that Ctrl-C must end the process at once.
         let kinds = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()];
         let signals = runtime.block_on(async { kinds.into_iter().map(signal).collect::<Result<_, _>>() })?;
         let client = match engine.zip(target.bag.as_ref()) {
-            Some((engine, path)) => Client::local(path.display().to_string(), engine),
+            Some((engine, path)) => EngineClient::local(path.display().to_string(), engine),
             None => target.client_of_node(wants_pictures)?,
         };
         Ok(Self { client, bag, signals: RefCell::new(signals), runtime: Some(runtime) })

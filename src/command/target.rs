@@ -1,6 +1,6 @@
 //! [`TargetOptions`], the global options that choose what a subcommand works on: a running node, or a bag.
 //!
-//! For a node, they give a [`Client`] and the node's data folder. For a bag, they give the [`Config`] and the
+//! For a node, they give a [`EngineClient`] and the node's data folder. For a bag, they give the [`Config`] and the
 //! [`EngineBuilder`] of an engine that runs inside the command.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::terminal;
 use crate::bag::Bag;
-use crate::client::Client;
+use crate::client::EngineClient;
 use crate::clock::Time;
 use crate::config::{Config, NodeContext, Section, data_folder, parameters_for};
 use crate::engine::{Engine, EngineBuilder};
@@ -88,21 +88,21 @@ impl TargetOptions {
         Ok(found.pop().unwrap_or(folder))
     }
 
-    /// Makes a client that looks for the node in the background. [`Client::find`] waits for it.
+    /// Makes a client that looks for the node in the background. [`EngineClient::find`] waits for it.
     #[cfg(feature = "ros")]
-    pub fn client_of_node(&self, wants_pictures: bool) -> anyhow::Result<Client> {
+    pub fn client_of_node(&self, wants_pictures: bool) -> anyhow::Result<EngineClient> {
         use crate::ros::{RemoteNode, RemoteOptions};
         // A running node would ignore these parameters. Refuse them, or a user might believe that access rules apply.
         let has_parameters = !self.params_file.is_empty() || !self.parameters.is_empty();
         ensure!(!has_parameters, "--params-file and -p go with --bag; a running node has its own parameters");
-        let options = RemoteOptions { name: self.node(), takes_only_node: !self.names_node(), wants_pictures };
+        let options = RemoteOptions { name: self.node(), falls_back_to_only_node: !self.names_node(), wants_pictures };
         let node = RemoteNode::connect(options).with_context(|| format!("cannot look for {}", self.node()))?;
-        Ok(Client::new(node, std::time::Duration::from_secs(self.wait_s.into())))
+        Ok(EngineClient::new(node, std::time::Duration::from_secs(self.wait_s.into())))
     }
 
     /// Always fails, as a node cannot be reached without ROS.
     #[cfg(not(feature = "ros"))]
-    pub fn client_of_node(&self, _wants_pictures: bool) -> anyhow::Result<Client> {
+    pub fn client_of_node(&self, _wants_pictures: bool) -> anyhow::Result<EngineClient> {
         bail!(WITHOUT_ROS)
     }
 

@@ -110,12 +110,12 @@ impl EngineBuilder {
         let ids = if is_live { resume_picture_ids(&config.folder) } else { PictureIds::default() };
         let pictures = Arc::new(PictureCache::new(&follow_up_budget, ids));
         let tasks = Tasks::new();
-        let ranker = config.memory.model.clone().map(|name| Arc::new(ImageTextModel::new(name, embedder)));
+        let image_text_model = config.memory.model.clone().map(|name| Arc::new(ImageTextModel::new(name, embedder)));
         let (sensors, past) = match input {
             Input::Live { clock, source } => {
                 let sensors = SensorInput::new(config.sensors, &clock, source.clone());
                 source.connect(sensors.clone());
-                (sensors.clone(), Past::of_robot(sensors, config.memory, ranker, &tasks).await)
+                (sensors.clone(), Past::of_robot(sensors, config.memory, image_text_model, &tasks).await)
             }
             Input::Nothing => {
                 let clock: Arc<dyn Clock> = Arc::new(ManualClock::at(Time::wall()));
@@ -126,7 +126,7 @@ impl EngineBuilder {
                 let recording = Arc::new(Recording::new(bag, config.sensors));
                 let for_moment = recording.clone();
                 let sensors = off_thread(move || for_moment.sensors_at(for_moment.after_start_up(at))).await;
-                (sensors.clone(), Past::of_bag(sensors, recording, ranker))
+                (sensors.clone(), Past::of_bag(sensors, recording, image_text_model))
             }
         };
         let clock = sensors.clock.clone();

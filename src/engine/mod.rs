@@ -1,7 +1,7 @@
 //! The whole of lookout without ROS.
 //!
 //! An [`Engine`] is built from a [`Config`], a [`Clock`] and a [`Source`] of sensor messages. Give
-//! it a [`Request`] and it returns a [`QueryHandle`], which has that query's events, its result and
+//! it a [`EngineRequest`] and it returns a [`QueryHandle`], which has that query's events, its result and
 //! its cancellation. A [`ToolSession`] uses the tools directly, with no model.
 //!
 //! ```no_run
@@ -43,7 +43,7 @@ use tokio::sync::watch;
 
 use crate::agent::{Agent, QueryQueue, Settings};
 pub use crate::agent::{
-    Attachment, Caller, MAX_QUERY_BYTES, Query, Question, Refusal, Request, Spot, Task, ToolRequest, WatchRequest,
+    Attachment, Caller, EngineRequest, MAX_QUERY_BYTES, Query, Question, Refusal, Spot, Task, ToolRequest, WatchRequest,
 };
 use crate::bag::Bag;
 use crate::clock::{Clock, Time};
@@ -119,7 +119,7 @@ impl Engine {
     }
 
     /// Submits a request. Every request, even an invalid one, ends in exactly one answer or one error.
-    pub fn ask(&self, request: impl Into<Request>) -> QueryHandle {
+    pub fn ask(&self, request: impl Into<EngineRequest>) -> QueryHandle {
         queries::admit(&self.0, Ok(request.into()))
     }
 

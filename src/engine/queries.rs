@@ -13,14 +13,14 @@ use tokio::sync::mpsc::unbounded_channel;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::{Diagnosis, Inner, QueryHandle, Refusal, Request, Task, doctor, tool_query};
+use super::{Diagnosis, EngineRequest, Inner, QueryHandle, Refusal, Task, doctor, tool_query};
 use crate::agent::{AnswerBody, QueryScope, QueueTicket};
 use crate::events::{Answer, ErrorCode, EventKind, Failure, QueryError, QueryReporter, Summary, new_id};
 use crate::text::milliseconds;
 use crate::tools::Context;
 
 /// Queues a request. If it is invalid or cannot be queued, it ends at once with an error that says why.
-pub(super) fn admit(engine: &Arc<Inner>, request: Result<Request, Refusal>) -> QueryHandle {
+pub(super) fn admit(engine: &Arc<Inner>, request: Result<EngineRequest, Refusal>) -> QueryHandle {
     let received = engine.tasks.now();
     let _one_at_a_time = engine.admission.lock();
     let (id, request) = with_unused_id(engine, request.and_then(validated));
@@ -33,7 +33,7 @@ pub(super) fn admit(engine: &Arc<Inner>, request: Result<Request, Refusal>) -> Q
         pictures: Arc::downgrade(&pictures),
     };
 
-    let text = request.as_ref().map_or_else(|refusal| refusal.text.clone(), Request::describe);
+    let text = request.as_ref().map_or_else(|refusal| refusal.text.clone(), EngineRequest::describe);
     events.asked(&text, engine.clock.timestamp(engine.clock.now()));
     let queued = request.map_err(|refusal| refusal.failure).and_then(|request| {
         let ticket = engine.queue.join(&id, &request)?;
@@ -56,7 +56,7 @@ pub(super) fn admit(engine: &Arc<Inner>, request: Result<Request, Refusal>) -> Q
     QueryHandle { id, events: receiver, cancellation, pictures }
 }
 
-fn validated(mut request: Request) -> Result<Request, Refusal> {
+fn validated(mut request: EngineRequest) -> Result<EngineRequest, Refusal> {
     match request.validate() {
         Ok(()) => Ok(request),
         Err(failure) => Err(Refusal { text: request.describe().chars().take(200).collect(), id: request.id, failure }),
@@ -65,7 +65,7 @@ fn validated(mut request: Request) -> Result<Request, Refusal> {
 
 /// Chooses the query's id. A request whose id is already in use is refused under a fresh id, because clients would
 /// otherwise mistake its error for the end of the other query.
-fn with_unused_id(engine: &Inner, request: Result<Request, Refusal>) -> (String, Result<Request, Refusal>) {
+fn with_unused_id(engine: &Inner, request: Result<EngineRequest, Refusal>) -> (String, Result<EngineRequest, Refusal>) {
     let (wanted, text) = match &request {
         Ok(request) => (request.id.clone(), request.describe()),
         Err(refusal) => (refusal.id.clone(), refusal.text.clone()),
@@ -79,7 +79,13 @@ fn with_unused_id(engine: &Inner, request: Result<Request, Refusal>) -> (String,
     }
 }
 
-async fn run(engine: Arc<Inner>, request: Request, events: QueryReporter, ticket: QueueTicket, received: Instant) {
+async fn run(
+    engine: Arc<Inner>,
+    request: EngineRequest,
+    events: QueryReporter,
+    ticket: QueueTicket,
+    received: Instant,
+) {
     let mut summary = Summary::default();
     let timeout = request.timeout;
     let deadline = async {

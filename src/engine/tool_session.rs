@@ -4,7 +4,7 @@
 
 use serde_json::Value;
 
-use super::{Engine, Request, Task, ToolRequest};
+use super::{Engine, EngineRequest, Task, ToolRequest};
 use crate::events::{Evidence, Summary};
 use crate::message::Content;
 use crate::tools::ToolDescription;
@@ -57,7 +57,7 @@ impl ToolSession {
             conversation: Some(self.name.clone()),
             allows_doubt: self.allows_doubt,
         };
-        let mut handle = self.engine.ask(Request::new(Task::Tool(call)));
+        let mut handle = self.engine.ask(EngineRequest::new(Task::Tool(call)));
         let id = handle.id().to_owned();
         let (text, is_error, Summary { evidence, warnings, .. }) = match handle.ending().await {
             Ok(answer) => (answer.text, false, answer.summary),

@@ -125,8 +125,10 @@ pub enum Report {
     Asked { id: String, text: String, time: Timestamp },
     /// For `~/events`.
     Event(Event),
-    /// A picture is on its way to the model, for a query or a watch.
+    /// A picture is on its way to the model for a query.
     Picture { id: String, call_id: Option<String>, evidence: Evidence, image: Image },
+    /// A picture is on its way to the model for a watch, or has had the box of an alert drawn on it.
+    WatchPicture { watch: String, evidence: Evidence, image: Image },
     /// An audio recording is on its way to the model.
     Recording { id: String, call_id: Option<String>, audio: Audio },
     /// The model has replied to a query. Only the journal may use this, because the reply may yet be withheld from the

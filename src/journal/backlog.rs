@@ -5,6 +5,7 @@
 
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use rusqlite::params;
 use serde_json::json;
@@ -19,6 +20,8 @@ static SCHEMA: Schema = Schema {
     )"],
     evict_oldest: "DELETE FROM rows WHERE number = (SELECT min(number) FROM rows) RETURNING number",
     write_mode: WriteMode::Rollback,
+    // Rows have nowhere else to go, so this is long.
+    busy_timeout: Duration::from_secs(5),
 };
 /// Rows are moved to the journal this many at a time.
 const ROWS_PER_MOVE: u32 = 32;
@@ -37,15 +40,15 @@ impl Backlog {
         Database::open(&SCHEMA, Some(path), max_bytes).map(Self)
     }
 
-    /// Appends rows, and then evicts the oldest if the file is too full.
+    /// Appends rows, and evicts the oldest to make room for them.
     pub fn push(&mut self, rows: &VecDeque<JournalRow>) -> Result<(), StorageError> {
-        let transaction = self.0.begin_write()?;
-        for row in rows {
+        // The journal would not take a file that fills over half of it, so such a file must not evict other rows here.
+        let largest_file = self.0.capacity() / 2;
+        for row in rows.iter().filter(|row| row.data.len() <= largest_file) {
+            self.0.make_room(row.size())?;
             let values = params![json!(row), row.data.as_ref(), row.size() as i64];
-            transaction.execute("INSERT INTO rows (json, data, size) VALUES (?, ?, ?)", values)?;
+            self.0.execute("INSERT INTO rows (json, data, size) VALUES (?, ?, ?)", values)?;
         }
-        transaction.commit()?;
-        self.0.make_room(0)?;
         Ok(())
     }
 
@@ -64,5 +67,30 @@ impl Backlog {
         const DELETE: &str = "DELETE FROM rows WHERE number IN (SELECT number FROM rows ORDER BY number LIMIT ?)";
         self.0.execute(DELETE, [count as i64])?;
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::journal::RecordKind;
+    use crate::journal::rows::Fields;
+
+    fn picture(number: usize, bytes: usize) -> JournalRow {
+        let fields =
+            Fields::Artifact { call_id: None, name: String::new(), digest: String::new(), mime: String::new() };
+        JournalRow { kind: RecordKind::Query, id: number.to_string(), fields, data: vec![0; bytes].into() }
+    }
+
+    #[test]
+    fn a_burst_stays_within_the_limit_and_a_huge_file_evicts_nothing() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("backlog.sqlite");
+        let mut backlog = Backlog::open(&path, 2_000_000).unwrap();
+        let burst = (0..50).map(|number| picture(number, 200_000));
+        backlog.push(&burst.chain([picture(50, 1_850_000)]).collect()).unwrap();
+        assert!(path.metadata().unwrap().len() <= 2_000_000);
+        let ids: Vec<_> = backlog.peek().unwrap().into_iter().map(|row| row.id).collect();
+        assert_eq!(ids, Vec::from_iter((42..50).map(|number| number.to_string())));
     }
 }

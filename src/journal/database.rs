@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::path::Path;
+use std::time::Duration;
 
 use rusqlite::{Connection, params};
 
@@ -17,6 +18,8 @@ pub static SCHEMA: Schema = Schema {
         WHERE number = (SELECT min(number) FROM records) AND number < (SELECT max(number) FROM records)
         RETURNING number",
     write_mode: WriteMode::Rollback,
+    // `lookout log` and the page read much faster than this. Behind a slower reader, rows go to the backlog.
+    busy_timeout: Duration::from_millis(200),
 };
 
 /// The journal, open for writing.

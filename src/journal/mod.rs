@@ -32,7 +32,7 @@ use crate::events::{JournalStatus, Listener, Report};
 pub use crate::storage::StorageError;
 pub use reader::{JournalReader, StoredFile};
 pub use record::{Filter, Record, RecordKind, Totals};
-use rows::{JournalRow, RowMaker};
+use rows::{JournalRow, rows_for};
 use writer::Writer;
 
 /// The journal's name in a node's [data folder](crate::config::data_folder).
@@ -58,7 +58,7 @@ pub(crate) struct JournalSettings {
 pub(crate) struct Journal {
     clock: Arc<dyn Clock>,
     /// `None` once the journal is closed.
-    input: Mutex<Option<(RowMaker, Sender<JournalRow>)>>,
+    input: Mutex<Option<Sender<JournalRow>>>,
     thread: Mutex<Option<JoinHandle<()>>>,
     shared: Arc<WriterState>,
 }
@@ -85,7 +85,7 @@ impl Journal {
         let for_thread = shared.clone();
         let write = move || for_thread.keep_writing(&receiver, Writer::new(settings));
         let thread = std::thread::Builder::new().name("journal".into()).spawn(write)?;
-        let input = Mutex::new(Some((RowMaker::default(), sender)));
+        let input = Mutex::new(Some(sender));
         Ok(Self { clock, input, thread: Mutex::new(Some(thread)), shared })
     }
 
@@ -118,9 +118,9 @@ impl Journal {
 
 impl Listener for Journal {
     fn on_report(&self, report: &Report) {
-        let mut input = self.input.lock();
-        let Some((maker, sender)) = input.as_mut() else { return };
-        for row in maker.rows(report, self.clock.timestamp(self.clock.now())) {
+        let input = self.input.lock();
+        let Some(sender) = input.as_ref() else { return };
+        for row in rows_for(report, self.clock.timestamp(self.clock.now())) {
             let bytes = row.size();
             let pending_bytes = self.shared.pending_bytes.fetch_add(bytes, Ordering::Relaxed) + bytes;
             if pending_bytes > MAX_PENDING_BYTES || sender.send(row).is_err() {

@@ -1,6 +1,4 @@
-//! The [`RowMaker`] turns the engine's reports into [`JournalRow`]s. A row's [`Fields`] say which table it goes into.
-
-use std::collections::HashSet;
+//! [`rows_for`] turns the engine's reports into [`JournalRow`]s. A row's [`Fields`] say which table it goes into.
 
 use bytes::Bytes;
 use jiff::Timestamp;
@@ -79,57 +77,38 @@ impl JournalRow {
     }
 }
 
-/// Turns reports into rows.
-#[derive(Default)]
-pub struct RowMaker {
-    /// The queries that have not ended. A picture with any other id is a watch's, and is stored only with an alert.
-    open_queries: HashSet<String>,
+/// The rows that record a report. `now` is the time of a report that has none of its own.
+pub fn rows_for(report: &Report, now: Timestamp) -> Vec<JournalRow> {
+    let mut rows = content_rows(report);
+    if let Some(record) = Record::begun_by(report, now) {
+        rows = JournalRow::of_new_record(record, rows);
+    }
+    rows
 }
 
-impl RowMaker {
-    /// The rows that record a report. `now` is the time of a report that has none of its own.
-    pub fn rows(&mut self, report: &Report, now: Timestamp) -> Vec<JournalRow> {
-        let mut rows = self.content_rows(report);
-        if let Some(record) = Record::begun_by(report, now) {
-            rows = JournalRow::of_new_record(record, rows);
+/// The events, replies and artifacts that a report adds to a record, beyond what [`Record::begun_by`] covers.
+fn content_rows(report: &Report) -> Vec<JournalRow> {
+    use RecordKind::{Alert, Query};
+    match report {
+        Report::Event(step) if matches!(step.kind, EventKind::Delta { .. }) => Vec::new(),
+        Report::Event(step) => {
+            vec![JournalRow::event(Query, &step.id, &json!(step), step.kind.is_final())]
         }
-        rows
-    }
-
-    /// The events, replies and artifacts that a report adds to a record, beyond what [`Record::begun_by`] covers.
-    fn content_rows(&mut self, report: &Report) -> Vec<JournalRow> {
-        use RecordKind::{Alert, Query};
-        match report {
-            Report::Asked { id, .. } => {
-                self.open_queries.insert(id.clone());
-                Vec::new()
-            }
-            Report::Event(step) if matches!(step.kind, EventKind::Delta { .. }) => Vec::new(),
-            Report::Event(step) => {
-                if step.kind.is_final() {
-                    self.open_queries.remove(&step.id);
-                }
-                vec![JournalRow::event(Query, &step.id, &json!(step), step.kind.is_final())]
-            }
-            Report::Picture { id, .. } if !self.open_queries.contains(id) => Vec::new(),
-            Report::Picture { id, call_id, evidence, image } => {
-                vec![JournalRow::picture(Query, id, call_id.clone(), evidence, image)]
-            }
-            Report::Recording { id, call_id, audio } => {
-                let digest = Evidence::digest_of(audio.data());
-                let name = format!("audio-{digest:.8}.{}", audio.kind().extension());
-                let fields =
-                    Fields::Artifact { call_id: call_id.clone(), name, digest, mime: audio.kind().mime().into() };
-                vec![JournalRow { data: audio.data().clone(), ..JournalRow::new(Query, id, fields) }]
-            }
-            Report::Reply { id, text } => vec![JournalRow::reply(Query, id, text)],
-            Report::Alert(alert, image) => {
-                let pictures = alert.evidence.iter().zip(image);
-                pictures
-                    .map(|(evidence, image)| JournalRow::picture(Alert, &alert.watch, None, evidence, image))
-                    .collect()
-            }
-            Report::Checked { .. } => Vec::new(),
+        Report::Picture { id, call_id, evidence, image } => {
+            vec![JournalRow::picture(Query, id, call_id.clone(), evidence, image)]
         }
+        Report::Recording { id, call_id, audio } => {
+            let digest = Evidence::digest_of(audio.data());
+            let name = format!("audio-{digest:.8}.{}", audio.kind().extension());
+            let fields = Fields::Artifact { call_id: call_id.clone(), name, digest, mime: audio.kind().mime().into() };
+            vec![JournalRow { data: audio.data().clone(), ..JournalRow::new(Query, id, fields) }]
+        }
+        Report::Reply { id, text } => vec![JournalRow::reply(Query, id, text)],
+        Report::Alert(alert, image) => {
+            let pictures = alert.evidence.iter().zip(image);
+            pictures.map(|(evidence, image)| JournalRow::picture(Alert, &alert.watch, None, evidence, image)).collect()
+        }
+        // A watch's picture is kept only if it raises an alert.
+        Report::Asked { .. } | Report::Checked { .. } | Report::WatchPicture { .. } => Vec::new(),
     }
 }

@@ -64,7 +64,7 @@ pub fn connect(name: &str, wants_pictures: bool) -> anyhow::Result<(NodeInputs, 
 
 impl NodeInputs {
     /// Whether both `~/query` and `~/cancel` have a subscriber, so that the node would receive what we send.
-    pub fn is_heard(&self) -> bool {
+    pub fn has_subscribers(&self) -> bool {
         self.query.has_subscribers() && self.cancel.has_subscribers()
     }
 

@@ -1,6 +1,6 @@
 //! [`RemoteNode`], the client's [`Transport`] to a node at the other end of its topics.
 //!
-//! Waiting on ROS blocks, so a [`Listening`] thread does that, and passes all that it hears to every open inbox.
+//! Waiting on ROS blocks, so a [`ListenerThread`] does that, and passes all that it hears to every open inbox.
 //! Publishing needs no thread.
 
 use std::collections::{HashMap, HashSet};
@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, anyhow, bail, ensure};
 use futures::StreamExt;
 use futures::channel::mpsc::{UnboundedSender, unbounded};
 use parking_lot::Mutex;
@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use super::listing::{DISCOVERY, how_to_start};
 use super::node_topics::{NodeInputs, NodeOutputs, connect};
 use crate::client::{Inbox, Incoming, Transport};
-use crate::events::Status;
+use crate::events::{EventKind, Status};
 use crate::progress::NOTICE;
 use crate::tools::ToolDescription;
 
@@ -31,8 +31,8 @@ const CANCEL_TIMEOUT: Duration = Duration::from_secs(2);
 pub struct RemoteOptions {
     /// The node's full name.
     pub name: String,
-    /// Whether the only node on the domain will do if there is none of that name.
-    pub takes_only_node: bool,
+    /// Whether to use the only node on the domain if there is no node of that name.
+    pub falls_back_to_only_node: bool,
     /// Whether to receive the pictures, which are most of the traffic.
     pub wants_pictures: bool,
 }
@@ -52,13 +52,16 @@ struct NodeLink {
     inboxes: Vec<UnboundedSender<anyhow::Result<Incoming>>>,
     /// The ids of the queries that have been sent, and have neither ended nor been cancelled.
     running: HashSet<String>,
-    /// When each query or watch was cancelled whose ending has yet to come.
+    /// The queries and watches that we have cancelled, each with when, until the node confirms that they have ended.
     cancelled: HashMap<String, Instant>,
+    /// Why the only node on the domain could not be connected to.
+    connect_error: Option<String>,
+    /// Once this is set, no further query is sent.
     is_closing: bool,
 }
 
 /// The listening thread's own state.
-struct Listening {
+struct ListenerThread {
     link: Arc<Mutex<NodeLink>>,
     outputs: NodeOutputs,
     wants_pictures: bool,
@@ -71,11 +74,14 @@ struct Listening {
 
 impl RemoteNode {
     /// Starts looking for the node.
-    pub fn connect(RemoteOptions { name, takes_only_node, wants_pictures }: RemoteOptions) -> anyhow::Result<Self> {
+    pub fn connect(
+        RemoteOptions { name, falls_back_to_only_node, wants_pictures }: RemoteOptions,
+    ) -> anyhow::Result<Self> {
         let (inputs, outputs) = connect(&name, wants_pictures)?;
         let link = Arc::new(Mutex::new(NodeLink { name, inputs: Some(Arc::new(inputs)), ..NodeLink::default() }));
-        let no_node_at = takes_only_node.then(Instant::now);
-        let listening = Listening { link: link.clone(), outputs, wants_pictures, silence: Duration::ZERO, no_node_at };
+        let no_node_at = falls_back_to_only_node.then(Instant::now);
+        let listening =
+            ListenerThread { link: link.clone(), outputs, wants_pictures, silence: Duration::ZERO, no_node_at };
         let thread = std::thread::Builder::new().name("listening".into()).spawn(|| listening.run())?;
         Ok(Self { link, thread: Mutex::new(Some(thread)) })
     }
@@ -92,12 +98,13 @@ impl Transport for RemoteNode {
     }
 
     fn status(&self) -> anyhow::Result<Option<Status>> {
-        let is_heard = self.inputs()?.is_heard();
-        let status = self.link.lock().status.clone();
-        if let Some(doubt) = status.as_ref().and_then(|status| status.doubt.as_ref()) {
-            bail!("{doubt}");
+        let has_subscribers = self.inputs()?.has_subscribers();
+        let link = self.link.lock();
+        let doubt = link.status.as_ref().and_then(|status| status.doubt.as_ref());
+        if let Some(cause) = link.connect_error.as_ref().or(doubt) {
+            bail!("{cause}");
         }
-        Ok(status.filter(|_| is_heard))
+        Ok(link.status.clone().filter(|_| has_subscribers))
     }
 
     fn advice_if_absent(&self) -> String {
@@ -116,14 +123,20 @@ impl Transport for RemoteNode {
     fn send(&self, id: &str, json: &str) -> anyhow::Result<Inbox> {
         // The inbox is opened first, so that it misses no event.
         let inbox = self.listen();
-        self.link.lock().running.insert(id.to_owned());
+        let mut link = self.link.lock();
+        ensure!(!link.is_closing, "the link to the node is closing");
+        link.running.insert(id.to_owned());
+        drop(link);
         self.inputs()?.ask(json)?;
         Ok(inbox)
     }
 
     fn listen(&self) -> Inbox {
         let (sender, receiver) = unbounded();
-        self.link.lock().inboxes.push(sender);
+        let mut link = self.link.lock();
+        if !link.is_closing {
+            link.inboxes.push(sender);
+        }
         receiver.boxed()
     }
 
@@ -141,13 +154,17 @@ impl Transport for RemoteNode {
         self.inputs()?.renew(id)
     }
 
-    /// This also waits for the thread, as one that is still inside the middleware when the process exits crashes it.
+    /// This also waits for the listener thread.
+    /// If that were still inside the middleware at exit, the process would crash.
     fn close(&self) {
-        let running = std::mem::take(&mut self.link.lock().running);
+        let running = {
+            let mut link = self.link.lock();
+            link.is_closing = true;
+            link.running.clone()
+        };
         for id in running {
             self.cancel(&id);
         }
-        self.link.lock().is_closing = true;
         if let Some(thread) = self.thread.lock().take() {
             // A panic in it has been printed already.
             let _ = thread.join();
@@ -156,11 +173,28 @@ impl Transport for RemoteNode {
     }
 }
 
-impl Listening {
+impl Drop for RemoteNode {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+/// However the thread ends, even in a panic, those who wait on it must find out.
+impl Drop for ListenerThread {
+    fn drop(&mut self) {
+        let mut link = self.link.lock();
+        link.is_closing = true;
+        link.inboxes.clear();
+    }
+}
+
+impl ListenerThread {
     fn run(mut self) {
         while !self.link.lock().is_finished() {
             if let Err(error) = self.listen().and_then(|()| self.choose_only_node()) {
                 self.link.lock().tell_inboxes(|| Err(anyhow!("{error:#}")));
+                // The fault may last, and must not make us spin.
+                std::thread::sleep(SPIN);
             }
         }
     }
@@ -181,7 +215,10 @@ impl Listening {
                 }
                 Incoming::Event(event) if event.kind.is_final() => {
                     link.running.remove(&event.id);
-                    link.cancelled.remove(&event.id);
+                    // An answer confirms nothing: it may be a watch's acknowledgement, after which the watch goes on.
+                    if !matches!(event.kind, EventKind::Answer(_)) {
+                        link.cancelled.remove(&event.id);
+                    }
                 }
                 _ => {}
             }
@@ -194,7 +231,7 @@ impl Listening {
         Ok(())
     }
 
-    /// Turns to the only node on the domain, if the user has named none. Once a node has been found, or several have
+    /// Switches to the only node on the domain, if the user has named none. Once a node has been found, or several have
     /// been seen, no other is ever taken: it would be another robot.
     fn choose_only_node(&mut self) -> anyhow::Result<()> {
         let Some(no_node_at) = self.no_node_at else { return Ok(()) };
@@ -205,7 +242,9 @@ impl Listening {
             [only] if *only != wanted => {
                 self.no_node_at = None;
                 tracing::info!(target: NOTICE, "using {only}, the only node on this domain");
-                let (inputs, outputs) = connect(only, self.wants_pictures)?;
+                let (inputs, outputs) = connect(only, self.wants_pictures).inspect_err(|error| {
+                    self.link.lock().connect_error = Some(format!("cannot connect to {only}: {error:#}"));
+                })?;
                 self.outputs = outputs;
                 let mut link = self.link.lock();
                 link.name.clone_from(only);
@@ -222,7 +261,7 @@ impl NodeLink {
     /// the thread stays until the node has confirmed each cancellation.
     fn is_finished(&mut self) -> bool {
         self.cancelled.retain(|_, time| time.elapsed() < CANCEL_TIMEOUT);
-        self.is_closing && self.cancelled.is_empty()
+        self.is_closing && self.running.is_empty() && self.cancelled.is_empty()
     }
 
     fn note_status(&mut self, status: &Status) -> anyhow::Result<()> {

@@ -109,7 +109,7 @@ impl Listener for ReportPublisher {
                 }
             }
             Report::Alert(alert, _) => publish_text(&topics.alerts, &json!(alert).to_string()),
-            Report::Picture { evidence, image, .. } => {
+            Report::Picture { evidence, image, .. } | Report::WatchPicture { evidence, image, .. } => {
                 if let Some(markers) = &topics.markers {
                     markers.add(evidence);
                 }

@@ -16,8 +16,6 @@ const PAGE_BYTES: usize = 4096;
 const LOG_BYTES: usize = 4 << 20;
 /// Evictions and checkpoints happen only after a write. This much of the limit is reserved for what is written first.
 const WRITE_MARGIN_BYTES: usize = 384 << 10;
-/// How long a write waits for readers in [`WriteMode::Rollback`]. `lookout log` and the page read much faster.
-const READER_TIMEOUT: Duration = Duration::from_millis(200);
 
 /// The tables of one kind of database, and how they are migrated, evicted and written.
 pub struct Schema {
@@ -30,10 +28,11 @@ pub struct Schema {
     pub evict_oldest: &'static str,
     /// Which kind of log SQLite keeps.
     pub write_mode: WriteMode,
+    /// How long a write waits for another program that holds the file.
+    pub busy_timeout: Duration,
 }
 
 /// How SQLite makes a write survive a crash.
-#[derive(PartialEq, Eq)]
 pub enum WriteMode {
     /// With a rollback journal. A reader blocks writes, but cannot make the file grow. This is for files that other
     /// programs read: a write-ahead log would grow past the size limit for as long as one of them kept reading.
@@ -85,6 +84,9 @@ impl Schema {
         if self.version_of(connection)? == self.version() {
             return Ok(());
         }
+        // A migration may rebuild a table.
+        // With foreign keys on, dropping the old one would delete all that refers to it.
+        connection.pragma_update(None, "foreign_keys", false)?;
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Exclusive)?;
         // The version is read again under the lock, as another process may have migrated the file meanwhile.
         for migration in &self.migrations[self.version_of(&transaction)? as usize..] {
@@ -106,18 +108,16 @@ impl Database {
             }
             None => Connection::open_in_memory()?,
         };
-        if schema.write_mode == WriteMode::Rollback {
-            connection.busy_timeout(READER_TIMEOUT)?;
-        }
+        connection.busy_timeout(schema.busy_timeout)?;
         // This comes before anything that writes, so that a later release's file is not touched.
         schema.version_of(&connection)?;
-        connection
-            .execute_batch("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL")?;
+        connection.execute_batch("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA synchronous = NORMAL")?;
         let room_for_logs = match schema.write_mode {
             WriteMode::Rollback => (max_bytes / 10).max(32 << 10),
             WriteMode::WriteAhead => start_write_ahead_log(&connection, max_bytes)? + WRITE_MARGIN_BYTES,
         };
         schema.migrate(&mut connection)?;
+        connection.pragma_update(None, "foreign_keys", true)?;
 
         let mut database = Self { connection, schema, capacity: max_bytes.saturating_sub(room_for_logs) };
         // The limit may have been lowered since the last run.
@@ -205,7 +205,7 @@ mod tests {
 
     const fn schema(migrations: &'static [&'static str], write_mode: WriteMode) -> Schema {
         let evict_oldest = "DELETE FROM notes WHERE id = (SELECT min(id) FROM notes) RETURNING id";
-        Schema { name: "notebook", migrations, evict_oldest, write_mode }
+        Schema { name: "notebook", migrations, evict_oldest, write_mode, busy_timeout: Duration::ZERO }
     }
 
     static FIRST: Schema = schema(&[CREATE], WriteMode::Rollback);

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use super::target::TargetOptions;
 use super::{ask, terminal};
-use crate::client::{Client, SentQuery};
+use crate::client::{EngineClient, SentQuery};
 use crate::config::Config;
 use crate::engine::{Engine, EngineBuilder, Query};
 use crate::events::{ErrorCode, EventKind, Summary};
@@ -125,7 +125,7 @@ impl EvalCommand {
         );
         for question in bar.wrap_iter(questions.iter()) {
             let engine = engine_for(question, target.config(&forced)?).model(shared_model.clone()).start().await?;
-            let mut query = Client::local(&question.source, engine.clone()).send(self.query_for(question)?)?;
+            let mut query = EngineClient::local(&question.source, engine.clone()).send(self.query_for(question)?)?;
             let mut marked = mark(question, query.ending().await?.kind).with_context(|| run.name())?;
             if !marked.is_right
                 && let Some(folder) = &self.save

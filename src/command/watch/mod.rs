@@ -15,7 +15,7 @@ use super::connection::EngineConnection;
 use super::target::TargetOptions;
 use super::{ask, terminal};
 use crate::bag::Bag;
-use crate::client::{Client, Inbox, Incoming};
+use crate::client::{EngineClient, Inbox, Incoming};
 use crate::engine::{BagPace, Engine, Query, Task};
 use crate::events::{Alert, AlertKind, Period, PeriodKind, Status, WatchStatus, new_id};
 use crate::time_spec::Hours;
@@ -88,7 +88,7 @@ impl WatchCommand {
     }
 
     /// Prints the standing watches, and then the alerts of all of them.
-    async fn follow_all(&self, client: &Client, inbox: &mut Inbox) -> anyhow::Result<()> {
+    async fn follow_all(&self, client: &EngineClient, inbox: &mut Inbox) -> anyhow::Result<()> {
         // Waiting for a status discards alerts, so that is done on a second inbox.
         let standing = fresh_status(&mut client.listen()).await?.watches;
         ensure!(!standing.is_empty(), "no watch is standing; give a condition to start one");
@@ -100,7 +100,7 @@ impl WatchCommand {
 
     /// Starts a watch on the node.
     /// With `--detach` it prints the watch's id and returns; otherwise it prints the alerts.
-    async fn start(&self, client: &Client, inbox: &mut Inbox) -> anyhow::Result<()> {
+    async fn start(&self, client: &EngineClient, inbox: &mut Inbox) -> anyhow::Result<()> {
         if let Some(id) = &self.id {
             ensure!(!is_standing(id, inbox).await?, "a watch {id:?} is standing already");
         }
@@ -184,7 +184,7 @@ impl WatchCommand {
     ///
     /// This returns only with an error.
     /// A user takes silence to mean that nothing was seen, so it must never stop quietly.
-    async fn print_alerts(&self, client: &Client, inbox: &mut Inbox, id: Option<&str>) -> anyhow::Result<()> {
+    async fn print_alerts(&self, client: &EngineClient, inbox: &mut Inbox, id: Option<&str>) -> anyhow::Result<()> {
         loop {
             match (receive(inbox).await?, id) {
                 (Incoming::Status(_), Some(id)) => client.renew(id)?,
@@ -251,7 +251,7 @@ async fn receive(inbox: &mut Inbox) -> anyhow::Result<Incoming> {
 
 /// Cancels a watch when its command ends, for whatever reason.
 struct CancelWatchOnDrop<'a> {
-    client: &'a Client,
+    client: &'a EngineClient,
     id: &'a str,
 }
 

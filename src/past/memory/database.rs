@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use rusqlite::{OptionalExtension, params};
@@ -19,6 +20,7 @@ static SCHEMA: Schema = Schema {
     migrations: &[include_str!("schema.sql")],
     evict_oldest: "DELETE FROM keyframes WHERE id = (SELECT min(id) FROM keyframes) RETURNING id",
     write_mode: WriteMode::WriteAhead,
+    busy_timeout: Duration::from_secs(5),
 };
 
 /// The memory's tables.

@@ -7,7 +7,7 @@ use lookout_cdr::{HeaderMsg, TimeMsg};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::engine::{Caller, Query, Refusal, Request};
+use crate::engine::{Caller, EngineRequest, Query, Refusal};
 use crate::events::{ErrorCode, EventKind, Failure};
 use crate::ros::without_nul;
 use crate::tools;
@@ -27,11 +27,11 @@ pub struct Goal {
 
 impl Goal {
     /// Converts the goal to a request with this id. An empty field counts as not given.
-    pub fn into_request(self, id: String) -> Result<Request, Refusal> {
+    pub fn into_request(self, id: String) -> Result<EngineRequest, Refusal> {
         let refusal_text = self.text.chars().take(200).collect();
         let request = self.into_query(id.clone()).and_then(Query::into_request);
         match request {
-            Ok(request) => Ok(Request { caller: Caller::Program, ..request }),
+            Ok(request) => Ok(EngineRequest { caller: Caller::Program, ..request }),
             Err(failure) => Err(Refusal { id: Some(id), text: refusal_text, failure }),
         }
     }

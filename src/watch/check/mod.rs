@@ -150,7 +150,7 @@ impl Checker {
         let age = picture.evidence.time.map(|taken| clock.now().since(clock.time_of(taken)));
         picture.evidence.age_s = age.map(|age| rounded(age.as_secs_f64(), 3));
         let AlertPicture { evidence, image } = picture.clone();
-        reporter.report(&Report::Picture { id: watch.to_owned(), call_id: None, evidence, image });
+        reporter.report(&Report::WatchPicture { watch: watch.to_owned(), evidence, image });
     }
 
     /// Turns the model's answer into a result. For a yes, this draws the box and measures the position on the map.

@@ -275,7 +275,7 @@ impl Watches {
             && picture.evidence.mark.is_some()
         {
             let AlertPicture { evidence, image } = picture.clone();
-            reporter.report(&Report::Picture { id: ids[0].clone(), call_id: None, evidence, image });
+            reporter.report(&Report::WatchPicture { watch: ids[0].clone(), evidence, image });
         }
         let (evidence, image) = picture.map(|picture| (picture.evidence, picture.image)).unzip();
         let alert = Alert {

@@ -1,6 +1,6 @@
 //! Offers lookout's tools to any assistant, over the Model Context Protocol.
 //!
-//! An [`McpServer`] turns each tool call into a query, and sends that through its [`Client`] to an engine in this
+//! An [`McpServer`] turns each tool call into a query, and sends that through its [`EngineClient`] to an engine in this
 //! process or to a node. The access rules, the queue and the journal therefore apply as they do to any other query.
 //!
 //! - `own_tools` has the tools that exist only over MCP, such as `get_status`.
@@ -21,7 +21,7 @@ use rmcp::service::{NotificationContext, RequestContext, SubscriptionContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::Value;
 
-use crate::client::{Client, SentQuery};
+use crate::client::{EngineClient, SentQuery};
 use crate::engine::Query;
 use crate::events::{EventKind, new_id};
 use crate::tools::ToolDescription;
@@ -35,14 +35,14 @@ const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// Answers the requests of an assistant. Its clones share the client and the conversation.
 #[derive(Clone)]
 pub struct McpServer {
-    client: Client,
+    client: EngineClient,
     /// The conversation that the calls belong to. It lets a call refer to an earlier call's picture by its id.
     conversation: String,
 }
 
 impl McpServer {
     /// A server with a conversation of its own.
-    pub fn new(client: Client) -> Self {
+    pub fn new(client: EngineClient) -> Self {
         Self { client, conversation: format!("mcp-{}", new_id()) }
     }
 

@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::client::Client;
+use crate::client::EngineClient;
 use crate::engine::Query;
 use crate::tools::ToolDescription;
 
@@ -66,7 +66,7 @@ pub fn describe(engine_tools: &[ToolDescription]) -> Vec<ToolDescription> {
 }
 
 /// Handles a call. Returns `None` if `name` is not one of these tools, so that the caller passes it to the engine.
-pub fn call(name: &str, arguments: &Value, client: &Client) -> anyhow::Result<Option<OwnToolResult>> {
+pub fn call(name: &str, arguments: &Value, client: &EngineClient) -> anyhow::Result<Option<OwnToolResult>> {
     Ok(Some(match name {
         "get_status" => {
             let status = client.status()?;

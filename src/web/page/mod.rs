@@ -47,7 +47,7 @@ use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 
 use crate::blocking::on_own_thread;
-use crate::client::Client;
+use crate::client::EngineClient;
 use crate::config::WebSettings;
 use crate::engine::Engine;
 use crate::events::Listener;
@@ -114,7 +114,7 @@ impl Page {
     /// Serves the page until this future is dropped. `node` is the name of the node.
     pub async fn serve(self, node: String, engine: Engine) {
         let Self { listener, guard, timeline, alerts, frames } = self;
-        let mcp = mcp::route(super::mcp::McpServer::new(Client::local(&node, engine.clone())));
+        let mcp = mcp::route(super::mcp::McpServer::new(EngineClient::local(&node, engine.clone())));
         let site = Arc::new(Site { node, engine, guard: guard.clone(), timeline, alerts, frames });
         let only_alerts = Filter { kind: Some(RecordKind::Alert), ..Filter::default() };
         // An error can be ignored here, as the node's status reports a broken journal.

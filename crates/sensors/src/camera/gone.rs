@@ -32,7 +32,7 @@ impl GoneCameras {
     pub fn update(&mut self, candidates: Vec<GoneCamera>, is_followed: impl Fn(&GoneCamera) -> bool) {
         self.0.extend(candidates);
         self.0.retain(|camera| !is_followed(camera));
-        self.0.truncate(MAX_GONE_CAMERAS);
+        self.0.drain(..self.0.len().saturating_sub(MAX_GONE_CAMERAS));
     }
 
     /// A copy of the list.
