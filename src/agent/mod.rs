@@ -1,6 +1,6 @@
 //! Answers a question about what the robot sees.
 //!
-//! A [`Query`] is the JSON that a caller sends, and a [`EngineRequest`] is its typed form. The `QueryQueue` decides
+//! A [`Query`] is the JSON that a caller sends, and an [`EngineRequest`] is its typed form. The `QueryQueue` decides
 //! when a request may run. The `Agent` then answers it by calling the model and its tools in a loop.
 //!
 //! - `query`: parses the text on `~/query`.

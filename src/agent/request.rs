@@ -1,6 +1,6 @@
 //! What a caller can ask of the engine.
 //!
-//! A [`EngineRequest`] holds a [`Task`], such as a [`Question`], a [`WatchRequest`] or a [`ToolRequest`], and says
+//! An [`EngineRequest`] holds a [`Task`], such as a [`Question`], a [`WatchRequest`] or a [`ToolRequest`], and says
 //! which kind of [`Caller`] it is from. Its limits are checked here, so that they apply to every front end.
 
 use std::time::Duration;
@@ -34,7 +34,7 @@ pub struct EngineRequest {
     pub caller: Caller,
 }
 
-/// What a [`EngineRequest`] asks for.
+/// What an [`EngineRequest`] asks for.
 #[derive(Debug, Clone)]
 pub enum Task {
     /// Answer a question.

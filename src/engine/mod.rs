@@ -1,7 +1,7 @@
 //! The whole of lookout without ROS.
 //!
 //! An [`Engine`] is built from a [`Config`], a [`Clock`] and a [`Source`] of sensor messages. Give
-//! it a [`EngineRequest`] and it returns a [`QueryHandle`], which has that query's events, its result and
+//! it an [`EngineRequest`] and it returns a [`QueryHandle`], which has that query's events, its result and
 //! its cancellation. A [`ToolSession`] uses the tools directly, with no model.
 //!
 //! ```no_run
