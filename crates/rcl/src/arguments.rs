@@ -9,7 +9,7 @@ use std::ptr::{null, null_mut};
 use r2r_rcl as sys;
 use serde_json::{Value, json};
 
-use super::{RclError, Result, allocator, c_string, check, log_failure, slice, string};
+use super::{GLOBAL_SETUP, RclError, Result, allocator, c_string, check, log_failure, slice, string};
 
 unsafe extern "C" {
     /// From `rcl/remap.h`, which `r2r_rcl` does not bind.
@@ -45,6 +45,7 @@ impl RosArguments {
         let words = words.map(|word| CString::new(word.into_vec())).collect::<std::result::Result<Vec<_>, _>>();
         let words = words.map_err(|error| RclError(error.to_string()))?;
         let pointers: Vec<_> = words.iter().map(|word| word.as_ptr()).collect();
+        let _setup = GLOBAL_SETUP.lock();
         // SAFETY: `pointers` holds that many C strings, which outlive the call. rcl copies what it keeps.
         let parsed = unsafe {
             let mut parsed = sys::rcl_get_zero_initialized_arguments();
@@ -160,9 +161,8 @@ unsafe fn to_json(variant: &sys::rcl_variant_t) -> Value {
             json!(flag)
         } else if let Some(integer) = variant.integer_value.as_ref() {
             json!(integer)
-        } else if let Some(number) = variant.double_value.as_ref() {
-            // JSON has no NaN or infinity. `json!` would turn them into null, which reads as "not set", so use text.
-            if number.is_finite() { json!(number) } else { json!(number.to_string()) }
+        } else if let Some(&number) = variant.double_value.as_ref() {
+            float_to_json(number)
         } else if !variant.string_value.is_null() {
             json!(string(variant.string_value))
         } else if let Some(array) = variant.bool_array_value.as_ref() {
@@ -170,11 +170,16 @@ unsafe fn to_json(variant: &sys::rcl_variant_t) -> Value {
         } else if let Some(array) = variant.integer_array_value.as_ref() {
             json!(slice(array.values, array.size))
         } else if let Some(array) = variant.double_array_value.as_ref() {
-            json!(slice(array.values, array.size))
+            slice(array.values, array.size).iter().copied().map(float_to_json).collect()
         } else if let Some(array) = variant.string_array_value.as_ref() {
             slice(array.data, array.size).iter().map(|&item| string(item)).collect()
         } else {
             Value::Null
         }
     }
+}
+
+/// JSON has no NaN or infinity. `json!` would turn them into null, which reads as "not set", so they become text.
+fn float_to_json(number: f64) -> Value {
+    if number.is_finite() { json!(number) } else { json!(number.to_string()) }
 }

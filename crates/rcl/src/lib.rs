@@ -23,6 +23,7 @@ mod wait_set;
 
 use std::ffi::{CStr, CString, c_char};
 
+use parking_lot::Mutex;
 use r2r_rcl as sys;
 
 pub use arguments::RosArguments;
@@ -38,6 +39,10 @@ pub use wait_set::{GuardCondition, WaitSet};
 pub struct RclError(String);
 
 type Result<T> = std::result::Result<T, RclError>;
+
+/// Held while parsing arguments or creating a node. On first use, those calls set up ROS's global state (logging, the
+/// middleware's library and its own message types), and ROS takes no lock to do so.
+static GLOBAL_SETUP: Mutex<()> = Mutex::new(());
 
 /// Turns a return code into a result, with the message that rcl left for this thread.
 fn check(code: sys::rcl_ret_t) -> Result<()> {

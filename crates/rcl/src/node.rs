@@ -7,12 +7,11 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use r2r_rcl as sys;
 
-use super::{Result, RosArguments, allocator, c_string, check, log_failure, slice, string};
+use super::{GLOBAL_SETUP, Result, RosArguments, allocator, c_string, check, log_failure, slice, string};
 
 /// A ROS node with a context of its own. A process should make only one, because ROS's logging settings are global.
 pub struct Node {
-    /// Boxed so that its address stays fixed, because rcl's node keeps a pointer to it.
-    context: Box<UnsafeCell<sys::rcl_context_t>>,
+    context: RclContext,
     /// rcl does not allow two threads to create, finalise or query through one node at once.
     handle: Mutex<Box<sys::rcl_node_t>>,
     /// The command line that the node was created with.
@@ -30,6 +29,10 @@ pub struct Node {
 unsafe impl Send for Node {}
 // SAFETY: as above.
 unsafe impl Sync for Node {}
+
+/// An initialised rcl context, which is shut down when it is dropped. It is boxed so that its address stays fixed,
+/// because rcl's node keeps a pointer to it.
+struct RclContext(Box<UnsafeCell<sys::rcl_context_t>>);
 
 /// A publisher in the graph.
 pub struct PublisherInfo {
@@ -49,21 +52,24 @@ impl Node {
     pub fn new(default_name: &str, arguments: RosArguments) -> Result<Arc<Self>> {
         let name = c_string(default_name)?;
         let words = arguments.pointers();
+        let _setup = GLOBAL_SETUP.lock();
         // SAFETY: each object is zero-initialised before its `init`, and is boxed if rcl keeps its
         // address. The strings outlive the calls.
         unsafe {
-            let mut context = Box::new(UnsafeCell::new(sys::rcl_get_zero_initialized_context()));
+            let context = Box::new(UnsafeCell::new(sys::rcl_get_zero_initialized_context()));
             let mut options = sys::rcl_get_zero_initialized_init_options();
             check(sys::rcl_init_options_init(&mut options, allocator()))?;
             let started = check(sys::rcl_init(words.len() as _, words.as_ptr(), &options, context.get()));
             log_failure(sys::rcl_init_options_fini(&mut options));
             started?;
-            check(sys::rcl_logging_configure(&context.get_mut().global_arguments, &allocator()))?;
+            // From here on, an early return shuts the context down.
+            let mut context = RclContext(context);
+            check(sys::rcl_logging_configure(&context.0.get_mut().global_arguments, &allocator()))?;
 
             let mut handle = Box::new(sys::rcl_get_zero_initialized_node());
             // ROS distributions differ in whether rcl creates the `/rosout` publisher, so lookout creates its own.
             let options = sys::rcl_node_options_t { enable_rosout: false, ..sys::rcl_node_get_default_options() };
-            check(sys::rcl_node_init(&mut *handle, name.as_ptr(), c"".as_ptr(), context.get(), &options))?;
+            check(sys::rcl_node_init(&mut *handle, name.as_ptr(), c"".as_ptr(), context.0.get(), &options))?;
             Ok(Arc::new(Self {
                 name: string(sys::rcl_node_get_name(&*handle)),
                 namespace: string(sys::rcl_node_get_namespace(&*handle)),
@@ -145,7 +151,7 @@ impl Node {
     }
 
     pub(crate) fn context(&self) -> *mut sys::rcl_context_t {
-        self.context.get()
+        self.context.0.get()
     }
 }
 
@@ -156,10 +162,17 @@ fn full_name(namespace: &str, name: &str) -> String {
 impl Drop for Node {
     fn drop(&mut self) {
         // SAFETY: every entity holds an `Arc` of the node, so all have been finalised by now.
+        log_failure(unsafe { sys::rcl_node_fini(&mut **self.handle.get_mut()) });
+    }
+}
+
+impl Drop for RclContext {
+    fn drop(&mut self) {
+        // SAFETY: `Node::new` initialised the context. Its node was never created, or has been finalised by
+        // `Node::drop`, which runs before the node's fields are dropped.
         unsafe {
-            log_failure(sys::rcl_node_fini(&mut **self.handle.get_mut()));
-            log_failure(sys::rcl_shutdown(self.context.get()));
-            log_failure(sys::rcl_context_fini(self.context.get()));
+            log_failure(sys::rcl_shutdown(self.0.get()));
+            log_failure(sys::rcl_context_fini(self.0.get()));
         }
     }
 }

@@ -240,6 +240,11 @@ impl SerializedMessage {
         })
     }
 
+    pub fn fill_with_zeros(&mut self) {
+        // SAFETY: the buffer has room for that many bytes. If it is null the count is zero, which is allowed.
+        unsafe { self.0.buffer.write_bytes(0, self.0.buffer_capacity) };
+    }
+
     /// Wraps `cdr` without copying it. Pass the result only to a call that reads the bytes, and never finalise it.
     pub fn borrowing(cdr: &[u8]) -> sys::rcl_serialized_message_t {
         let buffer = cdr.as_ptr().cast_mut();

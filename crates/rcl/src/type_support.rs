@@ -174,9 +174,18 @@ impl NativeMessage {
 
     pub fn to_cdr(&self) -> Result<Bytes> {
         let mut cdr = SerializedMessage::new();
-        // SAFETY: the struct is initialised and of this type. The buffer grows through its allocator.
-        check(unsafe { sys::rmw_serialize(self.memory.as_ptr().cast(), self.support, &mut cdr.0) })?;
+        // Fast DDS skips over the padding between fields, which leaves those bytes of a new buffer uninitialised.
+        // So serialise once to size the buffer, zero it, and serialise again. This is cheap, because `split` takes
+        // the large field out first.
+        self.serialize_into(&mut cdr)?;
+        cdr.fill_with_zeros();
+        self.serialize_into(&mut cdr)?;
         Ok(Bytes::from_owner(cdr))
+    }
+
+    fn serialize_into(&self, cdr: &mut SerializedMessage) -> Result<()> {
+        // SAFETY: the struct is initialised and of this type. The buffer grows through its allocator.
+        check(unsafe { sys::rmw_serialize(self.memory.as_ptr().cast(), self.support, &mut cdr.0) })
     }
 
     /// Returns the serialised message with one `uint8[]` field left empty, and that field's bytes without copying them.

@@ -10,6 +10,9 @@ use r2r_rcl as sys;
 
 use super::{GenericSubscription, Node, Result, Service, allocator, check, log_failure, slice};
 
+/// Fast DDS keeps a timeout's seconds in an `i32`, so a longer timeout (over 68 years) could wrap round to zero.
+const MAX_TIMEOUT: Duration = Duration::from_secs(i32::MAX as u64 - 1);
+
 /// Waits on subscriptions and services, and on a [`GuardCondition`] of its own.
 pub struct WaitSet {
     handle: sys::rcl_wait_set_t,
@@ -75,7 +78,7 @@ impl WaitSet {
             for service in services {
                 check(sys::rcl_wait_set_add_service(set, &service.handle, null_mut()))?;
             }
-            let code = sys::rcl_wait(set, timeout.as_nanos() as i64);
+            let code = sys::rcl_wait(set, timeout.min(MAX_TIMEOUT).as_nanos() as i64);
             if code == sys::RCL_RET_TIMEOUT as i32 {
                 return Ok(());
             }
