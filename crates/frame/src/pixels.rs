@@ -171,8 +171,10 @@ impl Pixels {
         let height = (rgb.len() / 3 / width as usize) as u32;
         let source = TypedImageRef::<U8x3>::from_buffer(self.width, self.height, &self.rgb).expect("checked in `new`");
         let mut target = TypedImage::<U8x3>::from_buffer(width, height, rgb).expect("allocated to fit");
-        // Hamming is as cheap as bilinear, and keeps small print sharper.
-        let options = ResizeOptions::new().resize_alg(ResizeAlg::Convolution(FilterType::Hamming));
+        // For shrinking, Hamming is as cheap as bilinear and keeps small print sharper. But it enlarges each pixel to a
+        // block, and a vision model then fails to recognise what it knows at once in a smooth picture.
+        let filter = if width > self.width { FilterType::CatmullRom } else { FilterType::Hamming };
+        let options = ResizeOptions::new().resize_alg(ResizeAlg::Convolution(filter));
         let options = options.crop(0.0, rows.start, self.width.into(), rows.end - rows.start);
         Resizer::new().resize_typed(&source, &mut target, &options).expect("the rows lie in the picture");
     }
@@ -231,6 +233,14 @@ impl fmt::Debug for Pixels {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_gradient_is_enlarged_to_a_gradient_and_not_to_steps() {
+        let gradient = (0..6).flat_map(|x| [x * 40; 3]).collect();
+        let enlarged = Pixels::new(6, 1, gradient).resize((24, 1));
+        let middle: Vec<_> = enlarged.rgb().iter().step_by(3).skip(8).take(8).copied().collect();
+        assert_eq!(middle, [65, 75, 85, 95, 105, 115, 125, 135]);
+    }
 
     #[test]
     fn two_threads_give_the_pixels_that_one_does() {
