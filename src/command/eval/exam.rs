@@ -119,7 +119,7 @@ fn read_line(
             };
             (Subject::Moment(bag.clone(), time), format!("{} at {} s", path.display(), bag.offset_s(time)))
         }
-        _ => bail!("give either \"images\", or \"bag\" with an optional \"at\""),
+        _ => bail!("give either images, or a bag with an optional \"at\""),
     };
     let expected = Expected::of(line.expected, line.tolerance)?;
     Ok(ExamQuestion { line: number, text: line.question, tag: line.tag, subject, source, expected })
