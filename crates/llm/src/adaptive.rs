@@ -12,13 +12,11 @@ use parking_lot::Mutex;
 use tokio::task::spawn_blocking;
 use tokio::time::Instant;
 
-use super::{Fault, Model, ModelError, OnText, Reply, Request};
+use super::{Fault, MAX_MODELS, Model, ModelError, OnText, Reply, Request};
 use crate::message::{Image, Message};
 
 /// How long we remember a refusal of tools or images. It expires because the server may switch models at any time.
 const REFUSAL_TTL: Duration = Duration::from_secs(600);
-/// How many models we keep records for. Each request may name another model, so the number needs a bound.
-const MAX_MODELS: usize = 16;
 /// The longest side, in pixels, to which images are scaled down when a request overflows the context.
 const REDUCED_SIDE: u32 = 512;
 const DEFAULT_NAME_TIMEOUT: Duration = Duration::from_secs(2);

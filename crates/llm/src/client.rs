@@ -18,15 +18,13 @@ use super::partial_reply::PartialReply;
 use super::providers::{ArrangedRequest, Protocol};
 use super::response::{json, receive, text};
 use super::vision::{RequestKind, Vision};
-use super::{Fault, Limits, Model, ModelError, ModelOptions, OnText, Provider, Reply, Request, Server};
+use super::{Fault, Limits, MAX_MODELS, Model, ModelError, ModelOptions, OnText, Provider, Reply, Request, Server};
 use crate::http;
 
 /// How long a [`ServedModel`] is cached. The server may load another model under the same name at any time.
 const RECHECK_AFTER: Duration = Duration::from_secs(3600);
 /// A model that cannot see is rechecked sooner, because the user who gets that error will probably replace it.
 const RECHECK_BLIND_AFTER: Duration = Duration::from_secs(30);
-/// How many models are cached. When the cache is full, all of them are evicted.
-const MAX_MODELS: usize = 16;
 
 /// A [`Model`] that sends its requests to a [`Server`] over HTTP.
 ///

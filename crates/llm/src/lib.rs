@@ -84,6 +84,9 @@ pub use schema::{ANSWER, CANNOT_TELL};
 pub use settings::{ApiKey, ModelOptions, Server, Thinking};
 pub use vision::{colour_test, passes_colour_test};
 
+/// How many models we keep records for. Each request may name another model, so the number needs a bound.
+const MAX_MODELS: usize = 16;
+
 /// Receives the answer's text, piece by piece.
 pub type OnText<'a> = &'a mut (dyn FnMut(&str) + Send);
 

@@ -81,6 +81,7 @@ impl Shaper<'_> {
 
     fn shape_of_combinator(&mut self, keyword: &str, parts: &Value) -> Option<Value> {
         if keyword == "$ref" {
+            // A reference costs more, so that a recursive schema is given up before it is 100 references deep.
             self.budget = self.budget.checked_sub(10)?;
             return self.shape(self.root.pointer(parts.as_str()?.strip_prefix('#')?)?);
         }

@@ -7,12 +7,12 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::{ArrangedRequest, Protocol, ProtocolFacts, arguments_object, arguments_text, sum_counts};
+use super::{ASSUMED_LIMITS, ArrangedRequest, Protocol, ProtocolFacts, arguments_object, arguments_text, sum_counts};
 use crate::framing::Framing;
 use crate::message::{AssistantTurn, Content, Message, Part, ToolCall};
 use crate::partial_reply::{Finish, PartialReply};
 use crate::schema::Dialect;
-use crate::{Fault, Limits, Server, Thinking, ToolSpec, Usage};
+use crate::{Fault, Server, Thinking, ToolSpec, Usage};
 
 pub struct ChatCompletions;
 
@@ -23,14 +23,7 @@ impl Protocol for ChatCompletions {
             base_url: "http://127.0.0.1:8080/v1",
             key_variables: &[],
             framing: Framing::ServerSentEvents,
-            // We cannot know the server's limits, so we use OpenAI's for an image and llama.cpp's for a request.
-            limits: Limits {
-                image_side: 16_384,
-                image_bytes: 15_000_000,
-                request_bytes: 75_000_000,
-                images: 500,
-                audio: true,
-            },
+            limits: ASSUMED_LIMITS,
         }
     }
 

@@ -29,6 +29,10 @@ use super::schema::Dialect;
 use super::{Limits, Request, Server};
 use crate::message::{Message, ToolCall};
 
+/// For a server whose limits we cannot know, we use OpenAI's for an image and llama.cpp's for a request.
+const ASSUMED_LIMITS: Limits =
+    Limits { image_side: 16_384, image_bytes: 15_000_000, request_bytes: 75_000_000, images: 500, audio: true };
+
 /// A wire protocol. It prints as its name in lower case, such as `openai-compatible`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Provider {

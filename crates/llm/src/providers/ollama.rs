@@ -8,14 +8,14 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    ArrangedRequest, Protocol, ProtocolFacts, arguments_object, arguments_text, chat_completions, sum_counts,
-    without_nulls,
+    ASSUMED_LIMITS, ArrangedRequest, Protocol, ProtocolFacts, arguments_object, arguments_text, chat_completions,
+    sum_counts, without_nulls,
 };
 use crate::framing::Framing;
 use crate::message::{Message, Part, ToolCall};
 use crate::partial_reply::{Finish, PartialReply};
 use crate::schema::Dialect;
-use crate::{Fault, Limits, Server, Thinking, Usage};
+use crate::{Fault, Server, Thinking, Usage};
 
 /// By default, Ollama unloads a model after five idle minutes, and the next question waits for it.
 const KEEP_LOADED: &str = "24h";
@@ -29,13 +29,7 @@ impl Protocol for Ollama {
             base_url: "http://127.0.0.1:11434",
             key_variables: &["OLLAMA_API_KEY"],
             framing: Framing::JsonLines,
-            limits: Limits {
-                image_side: 16_384,
-                image_bytes: 15_000_000,
-                request_bytes: 75_000_000,
-                images: 500,
-                audio: true,
-            },
+            limits: ASSUMED_LIMITS,
         }
     }
 
