@@ -82,6 +82,7 @@ impl Checker {
         let (width, format) = (settings.watch.min_side, settings.style.format);
         let mut prompt = CheckPrompt {
             pictures: off_thread(move || eye_test::pictures(count, width, format)).await,
+            has_close_up: false,
             conditions: eye_test::conditions(),
             is_single_question: false,
             coordinates: Some(settings.coordinates_of(&settings.watch.model, &self.deps.model).await),
@@ -117,6 +118,7 @@ impl Checker {
         let coordinates = settings.coordinates_of(&settings.watch.model, &self.deps.model).await;
         let mut prompt = CheckPrompt {
             pictures: shown.iter().map(|(_, prepared)| prepared.picture.image.clone()).collect(),
+            has_close_up: shown.iter().any(|(queued, _)| queued.crop.is_some()),
             conditions: check.conditions.iter().map(|(_, condition)| condition.clone()).collect(),
             is_single_question: check.is_single_question,
             coordinates: check.wants_boxes.then_some(coordinates),

@@ -12,7 +12,6 @@ use futures::future::{BoxFuture, Shared};
 use glam::{DVec2, DVec3};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::prompt::CLOSE_UP;
 use crate::blocking::off_thread;
 use crate::events::Mark;
 use crate::frame::{Canvas, Frame, FrameError, Pixels, Region};
@@ -81,7 +80,7 @@ impl PreparedPicture {
     ) -> Result<Self, FrameError> {
         let full_size = frame.frame.turn.size(frame.frame.check()?);
         let window = part.map_or(Region::whole(full_size), |(window, _)| window);
-        let detail = part.map(|(_, whole)| format!("{CLOSE_UP} {}", whole.picture.evidence.id));
+        let detail = part.map(|(_, whole)| format!("a close-up of a part of {}", whole.picture.evidence.id));
         let (image, evidence, placement) =
             context.pictures.show_for_later(frame.clone(), placement, window, detail).await?;
         let file = part.map_or(&image, |(_, whole)| &whole.picture.image).data().clone();

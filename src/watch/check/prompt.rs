@@ -16,8 +16,6 @@ use crate::tools::Coordinates;
 /// How much of an answer is kept for an alert.
 const MAX_WORDS_CHARS: usize = 300;
 
-/// The caption of a close-up begins with this.
-pub const CLOSE_UP: &str = "a close-up of a part of";
 const ABOUT_CLOSE_UPS: &str = "\n\nA close-up is a small part of a whole picture, enlarged. Use it to judge the whole \
     picture too. In the close-up's own line, say yes only for a thing that you see in the close-up, and give positions \
     in the close-up. It shows too little to prove that something is absent, so such a condition gets a no in that line.";
@@ -37,6 +35,8 @@ static BOX: LazyLock<Regex> = LazyLock::new(|| {
 pub struct CheckPrompt {
     /// The pictures to judge. The reply refers to them by their ids.
     pub pictures: Vec<Image>,
+    /// Whether any of the pictures is a close-up.
+    pub has_close_up: bool,
     /// The conditions, which the prompt labels A, B and so on.
     pub conditions: Vec<String>,
     /// Whether to ask a bare yes-or-no question about one picture and one condition, instead of asking for a table.
@@ -100,7 +100,6 @@ impl CheckPrompt {
             ),
             None => "yes, a few words on what you see".into(),
         };
-        let has_close_up = self.pictures.iter().any(|picture| picture.caption.contains(CLOSE_UP));
         format!(
             "Pictures to judge: {}. Which of these conditions hold in each?\n\n{}\n\n\
              Write one line for each picture, with an answer for every condition, and nothing else:\n\n{} {}\n\n\
@@ -112,7 +111,7 @@ impl CheckPrompt {
             conditions.join("\n"),
             ids[0],
             pattern.join("; "),
-            if has_close_up { ABOUT_CLOSE_UPS } else { "" },
+            if self.has_close_up { ABOUT_CLOSE_UPS } else { "" },
         )
     }
 
@@ -185,6 +184,7 @@ mod tests {
         let conditions = vec!["a thing".to_owned(); conditions];
         CheckPrompt {
             pictures: (0..pictures).map(picture).collect(),
+            has_close_up: false,
             conditions,
             is_single_question: false,
             coordinates: Some(Coordinates::Thousandths),
