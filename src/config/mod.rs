@@ -198,7 +198,8 @@ fn memory(reader: &mut Reader<'_>, node: NodeContext<'_>) -> MemoryConfig {
 fn web(reader: &mut Reader<'_>, node: NodeContext<'_>) -> Option<WebSettings> {
     let port = reader.count("web.port", 0, 0..=65_535) as u16;
     let hosts = reader.list("web.hosts");
-    let address = reader.text("web.address", "127.0.0.1").replace("localhost", "127.0.0.1");
+    let address = reader.text("web.address", "127.0.0.1");
+    let address = if address == "localhost" { "127.0.0.1" } else { &address };
     let address = address.parse().unwrap_or_else(|_| {
         reader.fault("web.address", format!("expected an IP address, not {address:?}"));
         IpAddr::V4(Ipv4Addr::LOCALHOST)
