@@ -44,7 +44,7 @@ pub use conversation::{ConversationLimits, Conversations};
 pub use grounding::refuse_doubt;
 pub use query::{MAX_QUERY_BYTES, Query, Refusal};
 pub use queue::{QueryQueue, QueueLimits, QueueTicket};
-pub use request::{Attachment, Caller, EngineRequest, Question, Spot, Task, ToolRequest, WatchRequest};
+pub use request::{Attachment, Caller, EngineRequest, MAX_NAME_BYTES, Question, Spot, Task, ToolRequest, WatchRequest};
 pub use tool_calls::run_tool_calls;
 use turn::QuestionTurn;
 

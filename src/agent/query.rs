@@ -97,10 +97,17 @@ pub struct Refusal {
     pub failure: Failure,
 }
 
+impl Refusal {
+    /// As much of a query's text as a refusal keeps.
+    pub(crate) fn excerpt(text: &str) -> String {
+        text.chars().take(200).collect()
+    }
+}
+
 impl Query {
     /// Reads a plain question or a JSON query.
     pub fn parse(message: &str) -> Result<EngineRequest, Refusal> {
-        let refuse = |failure| Refusal { id: id_of(message), text: message.chars().take(200).collect(), failure };
+        let refuse = |failure| Refusal { id: id_of(message), text: Refusal::excerpt(message), failure };
         if message.len() > MAX_QUERY_BYTES {
             let cause =
                 format!("the query has {} bytes, past the limit of {} MiB", message.len(), MAX_QUERY_BYTES >> 20);

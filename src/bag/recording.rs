@@ -11,7 +11,7 @@ use super::source::BagSource;
 use super::storage::{Take, Verify};
 use super::{Bag, EARLIEST, ListedMessage, Loss};
 use crate::clock::{Clock, ManualClock, Time};
-use crate::frame::{Channel, Frame};
+use crate::frame::{Channel, Frame, VideoStream};
 use crate::sensors::conventions::ImageTopic;
 use crate::sensors::wait::MAX_DELAY;
 use crate::sensors::{
@@ -30,8 +30,6 @@ const RECENT_FRAMES: usize = 4;
 /// How many TF or calibration messages are read in one go. Some publishers repeat their static transforms throughout a
 /// bag, and reading them all would be slow.
 const MAX_MESSAGES: usize = 64;
-/// How far back to search for a video's keyframe. A `VideoFrame` cannot hold more packets than this.
-const MAX_PACKETS: usize = 1000;
 /// A recorder takes about this long to subscribe to its topics.
 const RECORDER_START_UP: Duration = Duration::from_secs(1);
 /// TF and range data that go with a frame can come this much after it.
@@ -267,7 +265,7 @@ impl Recording {
     }
 
     fn packets_since_keyframe(&self, camera: &Subscription, now: Time) -> Vec<ListedMessage> {
-        let packets = self.bag.last(&camera.topic, now, MAX_PACKETS);
+        let packets = self.bag.last(&camera.topic, now, VideoStream::MAX_PACKETS);
         let keyframe =
             packets.iter().rposition(|&packet| self.frame(camera, packet).is_some_and(|frame| frame.stands_alone()));
         // Some encoders send their parameter sets only at the start.

@@ -1,7 +1,6 @@
 //! [`BagSource`] is the [`Source`] through which tools read any topic of a bag, as it stood at the clock's time.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use lookout_cdr::json::to_json;
@@ -12,10 +11,9 @@ use super::{Bag, ListedMessage, definitions};
 use crate::blocking::off_thread;
 use crate::clock::{Clock, Time};
 use crate::sensors::conventions::{grid_updates_topic, is_costmap_name};
-use crate::sensors::{AccessPolicy, MessageKind, ReadError, Reading, SensorInput, SensorMessage, Source, Topic};
-
-/// An older message does not count as the topic's current value. A live read times out after the same time.
-const MAX_MESSAGE_AGE: Duration = Duration::from_secs(6);
+use crate::sensors::{
+    AccessPolicy, MessageKind, READ_TIMEOUT, ReadError, Reading, SensorInput, SensorMessage, Source, Topic,
+};
 
 /// Answers a read with the message that was current at the clock's time.
 #[derive(Clone)]
@@ -94,7 +92,7 @@ impl BagSource {
 
     fn check_age(&self, topic: &Topic, time: Time) -> Result<(), ReadError> {
         let age = self.clock.now().since(time);
-        if age > MAX_MESSAGE_AGE { Err(ReadError::Old { topic: topic.name.clone(), age }) } else { Ok(()) }
+        if age > READ_TIMEOUT { Err(ReadError::Old { topic: topic.name.clone(), age }) } else { Ok(()) }
     }
 
     /// Applies the updates that were recorded since a grid. Nav2 sends a whole grid once, and then only what changed.

@@ -43,7 +43,8 @@ use tokio::sync::watch;
 
 use crate::agent::{Agent, QueryQueue, Settings};
 pub use crate::agent::{
-    Attachment, Caller, EngineRequest, MAX_QUERY_BYTES, Query, Question, Refusal, Spot, Task, ToolRequest, WatchRequest,
+    Attachment, Caller, EngineRequest, MAX_NAME_BYTES, MAX_QUERY_BYTES, Query, Question, Refusal, Spot, Task,
+    ToolRequest, WatchRequest,
 };
 use crate::bag::Bag;
 use crate::clock::{Clock, Time};

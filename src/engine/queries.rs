@@ -59,7 +59,7 @@ pub(super) fn admit(engine: &Arc<Inner>, request: Result<EngineRequest, Refusal>
 fn validated(mut request: EngineRequest) -> Result<EngineRequest, Refusal> {
     match request.validate() {
         Ok(()) => Ok(request),
-        Err(failure) => Err(Refusal { text: request.describe().chars().take(200).collect(), id: request.id, failure }),
+        Err(failure) => Err(Refusal { text: Refusal::excerpt(&request.describe()), id: request.id, failure }),
     }
 }
 

@@ -7,20 +7,18 @@ use std::time::{Duration, Instant};
 use super::rcl::{self, GenericSubscription, QosProfile, RosArguments, WaitSet};
 use super::{STRING, graph, read_text};
 use crate::events::{Status, new_id};
+use crate::sensors::DISCOVERY_TIME;
 
-/// How long to wait until every node has been discovered. Fast DDS can miss a peer's first reply, and then waits up to
-/// 3 s for its next announcement.
-pub const DISCOVERY: Duration = Duration::from_secs(4);
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
-/// Returns each node's full name, with its status if it has sent one. Blocks for [`DISCOVERY`], and fails if no node is
-/// found.
+/// Returns each node's full name, with its status if it has sent one. Blocks for [`DISCOVERY_TIME`], and fails if no
+/// node is found.
 pub fn list_nodes() -> anyhow::Result<Vec<(String, Option<Status>)>> {
     let node = operator_node()?;
     let mut wait_set = WaitSet::new(&node)?;
     let mut found = BTreeMap::new();
     let started = Instant::now();
-    while started.elapsed() < DISCOVERY {
+    while started.elapsed() < DISCOVERY_TIME {
         for name in running_nodes(&node) {
             if let Entry::Vacant(entry) = found.entry(name) {
                 let topic = format!("{}/status", entry.key());

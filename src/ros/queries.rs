@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use super::rcl::{GenericSubscription, Node, RclError, TakenMessage};
 use super::{DEEP_QOS, STRING, read_text};
 use crate::clock::Time;
-use crate::engine::{Engine, Refusal};
+use crate::engine::{Engine, MAX_NAME_BYTES, Refusal};
 use crate::events::{ErrorCode, Failure};
 
 /// How long a message is remembered. A large query can take this long to arrive over a poor link.
@@ -19,8 +19,6 @@ const REMEMBER_FOR: Duration = Duration::from_secs(60);
 const MAX_REMEMBERED: usize = 2000;
 /// The most messages taken from each topic in one spin, so that a flood of queries cannot starve the sensors.
 const MAX_PER_SPIN: usize = 200;
-/// No id is longer than this, so a longer cancel is ignored.
-const MAX_ID_BYTES: usize = 128;
 
 /// The two subscriptions, and the messages that they received recently.
 pub struct QueryTopics {
@@ -112,7 +110,8 @@ impl QueryTopics {
 
     fn cancel(&mut self, engine: &Engine, message: &TakenMessage) {
         let Ok(id) = read_text(&message.cdr).map(str::trim) else { return };
-        if id.len() > MAX_ID_BYTES {
+        // No query has a longer id.
+        if id.len() > MAX_NAME_BYTES {
             return;
         }
         let cancel = SentMessage::new(id, message);

@@ -12,10 +12,8 @@ use super::arrival::{ArrivalEstimator, PauseDetector};
 use super::graph;
 use super::rcl::{GenericSubscription, Node};
 use crate::clock::Time;
-use crate::sensors::{ReadError, Topic};
+use crate::sensors::{READ_TIMEOUT, ReadError, Topic};
 
-/// How long to wait for a message. This is enough for a topic at 0.2 Hz.
-const READ_TIMEOUT: Duration = Duration::from_secs(6);
 /// A latched publisher sends all the messages that it has kept, oldest first. After a gap this long, we assume that the
 /// newest has arrived.
 const LATCHED_GAP: Duration = Duration::from_millis(50);

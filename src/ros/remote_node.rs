@@ -13,11 +13,12 @@ use futures::StreamExt;
 use futures::channel::mpsc::{UnboundedSender, unbounded};
 use parking_lot::Mutex;
 
-use super::listing::{DISCOVERY, how_to_start};
+use super::listing::how_to_start;
 use super::node_topics::{NodeInputs, NodeOutputs, connect};
 use crate::client::{Inbox, Incoming, Transport};
 use crate::events::{EventKind, Status};
 use crate::progress::NOTICE;
+use crate::sensors::DISCOVERY_TIME;
 use crate::tools::ToolDescription;
 
 /// The longest that the listening thread blocks.
@@ -67,7 +68,7 @@ struct ListenerThread {
     wants_pictures: bool,
     /// For how long we have listened without hearing a status.
     silence: Duration,
-    /// When we last saw no node on the domain. If one then appears and stays alone for [`DISCOVERY`], we use it.
+    /// When we last saw no node on the domain. If one then appears and stays alone for [`DISCOVERY_TIME`], we use it.
     /// It is `None` once a node has been chosen.
     no_node_at: Option<Instant>,
 }
@@ -238,7 +239,7 @@ impl ListenerThread {
         let wanted = self.link.lock().name.clone();
         match self.outputs.running_nodes().as_slice() {
             [] => self.no_node_at = Some(Instant::now()),
-            [only] if *only != wanted && no_node_at.elapsed() < DISCOVERY => {}
+            [only] if *only != wanted && no_node_at.elapsed() < DISCOVERY_TIME => {}
             [only] if *only != wanted => {
                 self.no_node_at = None;
                 tracing::info!(target: NOTICE, "using {only}, the only node on this domain");

@@ -6,7 +6,7 @@
 //!
 //! Each sensor's reading is turned into a [`Sweep`], and [`Sweep::contradicts`] compares two of them.
 
-use glam::{Affine3A, DVec2, Vec3, Vec3Swizzles};
+use glam::{Affine3A, Vec3, Vec3Swizzles};
 use lookout_frame::DepthMap;
 
 use super::Lens;
@@ -78,15 +78,13 @@ impl Sweep {
     pub fn of_depth(map: &DepthMap, lens: &Lens) -> Self {
         let (width, height) = map.size();
         let step = width.div_ceil(DEPTH_COLUMNS);
-        let size = DVec2::new(width.into(), height.into());
         // The largest relative change of depth between neighbouring samples on a surface that faces the camera.
-        let steepest = (lens.width_in_radians() / size.x * f64::from(step) * 2.5) as f32;
+        let steepest = (lens.width_in_radians() / f64::from(width) * f64::from(step) * 2.5) as f32;
         let point_at = |x: u32, y: u32| {
             let metres = map.at(x, y)?;
             let faces_camera = |other: Option<f32>| other.is_some_and(|other| (other / metres - 1.0).abs() < steepest);
-            let ray = lens.ray((DVec2::new(x.into(), y.into()) + 0.5) / size).filter(|ray| ray.z > 0.0)?;
-            (faces_camera(map.at(x + step, y)) && faces_camera(map.at(x, y + step)))
-                .then(|| (ray / ray.z).as_vec3() * metres)
+            lens.depth_point(map, x, y)
+                .filter(|_| faces_camera(map.at(x + step, y)) && faces_camera(map.at(x, y + step)))
         };
         let mut points = Vec::new();
         for y in (0..height).step_by(step as usize) {

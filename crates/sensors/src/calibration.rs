@@ -5,7 +5,8 @@
 
 use std::ops::RangeInclusive;
 
-use glam::{DMat2, DMat3, DVec2, DVec3};
+use glam::{DMat2, DMat3, DVec2, DVec3, Vec3};
+use lookout_frame::DepthMap;
 
 /// Two pictures have the same shape if their aspect ratios differ by at most this share.
 const ASPECT_TOLERANCE: f64 = 0.02;
@@ -143,6 +144,15 @@ impl Lens {
     /// The unit ray through a spot. There is none where the lens model cannot be inverted.
     pub fn ray(&self, spot: DVec2) -> Option<DVec3> {
         self.unrotated_ray(spot).map(|ray| self.rotation * ray)
+    }
+
+    /// The point that a pixel of a depth picture shows, if the pixel has a reading and its ray points forwards.
+    pub fn depth_point(&self, map: &DepthMap, x: u32, y: u32) -> Option<Vec3> {
+        let metres = map.at(x, y)?;
+        let (width, height) = map.size();
+        let spot = (DVec2::new(x.into(), y.into()) + 0.5) / DVec2::new(width.into(), height.into());
+        let ray = self.ray(spot).filter(|ray| ray.z > 0.0)?;
+        Some((ray / ray.z).as_vec3() * metres)
     }
 
     fn unrotated_ray(&self, spot: DVec2) -> Option<DVec3> {

@@ -155,8 +155,12 @@ pub(crate) fn names_side(frame: &str, leftward: f64) -> bool {
     !frame.contains("link") && frame.contains(if leftward > 0.0 { "left" } else { "right" })
 }
 
+/// The standard name of a robot's body.
+pub(crate) const BASE_LINK: &str = "base_link";
+/// The standard name of the point on the ground below the body.
+pub(crate) const BASE_FOOTPRINT: &str = "base_footprint";
 /// The usual names of a robot's body, the likeliest first.
-pub(crate) const BODY_FRAMES: [&str; 4] = ["base_link", "base_footprint", "body", "base"];
+pub(crate) const BODY_FRAMES: [&str; 4] = [BASE_LINK, BASE_FOOTPRINT, "body", "base"];
 
 /// The part of a name after its last slash: `base_link` for `robot1/base_link`.
 pub(crate) fn base_name(frame: &str) -> &str {

@@ -20,7 +20,7 @@ use crate::clock::{Clock, Time};
 use crate::wait;
 
 /// How long a read waits for a new grid or update. Nav2 publishes its global costmap once a second by default.
-const READ_TIMEOUT: Duration = Duration::from_secs(4);
+const GRID_TIMEOUT: Duration = Duration::from_secs(4);
 /// A grid counts as current for this long after its publisher last sent a grid or an update.
 const CURRENT_FOR: Duration = Duration::from_secs(2);
 /// How many updates are kept. A large grid can arrive after updates that were sent later, and these must then be
@@ -84,12 +84,12 @@ impl Costmaps {
     /// Waits for the publisher to send something new, and returns the grid as it then stands.
     pub async fn read(&self, topic: &Topic) -> Result<CostmapReading, ReadError> {
         self.grids.lock().entry(topic.name.clone()).or_default().wanted_until =
-            Some(self.clock.now() + READ_TIMEOUT * 2);
+            Some(self.clock.now() + GRID_TIMEOUT * 2);
         let is_current = || self.grids.lock().get(&topic.name).is_some_and(|grid| grid.is_current(self.clock.now()));
-        let is_current = wait::until(is_current, &self.changed, READ_TIMEOUT, &*self.clock).await;
+        let is_current = wait::until(is_current, &self.changed, GRID_TIMEOUT, &*self.clock).await;
 
         let grids = self.grids.lock();
-        let silent = || ReadError::Silent { topic: topic.name.clone(), waited: READ_TIMEOUT };
+        let silent = || ReadError::Silent { topic: topic.name.clone(), waited: GRID_TIMEOUT };
         let grid = grids.get(&topic.name).ok_or_else(silent)?;
         let map = grid.map.clone().ok_or_else(silent)?;
         Ok(CostmapReading { map, refreshed: grid.refreshed, is_current, has_latched_cells: grid.began_latched })

@@ -120,5 +120,6 @@ pub use rate::LONGEST_SKIP;
 pub use robot::Robot;
 pub use scan::Scan;
 pub use source::{Arrival, NoSource, Publishers, Qos, ReadError, Reading, Source, Subscription, TopicInfo};
+pub use source::{DISCOVERY_TIME, READ_TIMEOUT};
 pub use surface::{Miss, RangeData};
 pub use tf::{Pose, STALE_AFTER, StampedTransform, TfError, Transforms};

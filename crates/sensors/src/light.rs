@@ -1,8 +1,9 @@
 //! Whether a picture has light to see by.
 //!
 //! [`check_light`] samples a coarse grid of the picture, and raises a [`Doubt`] if nearly all of it is black or white.
+//! [`is_dark`] recognises a camera that is still warming up.
 
-use lookout_frame::{Colour, Pixels};
+use lookout_frame::{Colour, Decoded, Frame, Pixels};
 
 use crate::doubt::{Check, Doubt};
 
@@ -27,6 +28,15 @@ pub fn check_light(subject: &str, pixels: &Pixels) -> Doubt {
         let state = if black > white { "too dark" } else { "too overexposed" };
         format!("the picture of {subject} is {state} to show anything")
     })
+}
+
+/// Whether a frame is nearly black, as those of a camera that is still setting its exposure are. Dim frames
+/// count too, which [`check_light`] would let pass.
+pub(crate) fn is_dark(frame: &Frame) -> bool {
+    /// The mean brightness, of 255, below which a frame is dark.
+    const DARK: usize = 28;
+    let Ok(Decoded::Colour(pixels)) = frame.sample_rows(CELLS).decode() else { return false };
+    pixels.rgb().iter().map(|&value| usize::from(value)).sum::<usize>() < DARK * pixels.rgb().len()
 }
 
 fn mean_of_cell(pixels: &Pixels, column: u32, row: u32) -> [u32; 3] {

@@ -11,6 +11,13 @@ use async_trait::async_trait;
 use super::{MessageKind, SensorInput, SensorMessage, Topic};
 use crate::clock::Time;
 
+/// How long it may take to discover the nodes that were running before ours. Fast DDS can miss a peer's first reply,
+/// and then waits up to 3 s for its next announcement.
+pub const DISCOVERY_TIME: Duration = Duration::from_secs(4);
+/// How long a live read waits for a message, which is enough for a topic at 0.2 Hz. In a bag, an older message does not
+/// count as the topic's current value.
+pub const READ_TIMEOUT: Duration = Duration::from_secs(6);
+
 /// Feeds an engine with sensor messages.
 ///
 /// Cameras and TF are followed all the time: the source pushes them into the [`SensorInput`].

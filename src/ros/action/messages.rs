@@ -28,7 +28,7 @@ pub struct Goal {
 impl Goal {
     /// Converts the goal to a request with this id. An empty field counts as not given.
     pub fn into_request(self, id: String) -> Result<EngineRequest, Refusal> {
-        let refusal_text = self.text.chars().take(200).collect();
+        let refusal_text = Refusal::excerpt(&self.text);
         let request = self.into_query(id.clone()).and_then(Query::into_request);
         match request {
             Ok(request) => Ok(EngineRequest { caller: Caller::Program, ..request }),

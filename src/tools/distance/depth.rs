@@ -257,12 +257,7 @@ async fn cast_ray(depth: &CameraFrame, lens: Lens, camera: DAffine3, sight: &Sig
 /// The 3D point of each pixel that has a reading.
 fn range_data(map: &DepthMap, lens: &Lens) -> RangeData {
     let (width, height) = map.size();
-    let size = DVec2::new(width.into(), height.into());
-    let point = |(x, y): (u32, u32)| {
-        let metres = map.at(x, y)?;
-        let ray = lens.ray((DVec2::new(x.into(), y.into()) + 0.5) / size).filter(|ray| ray.z > 0.0)?;
-        Some((ray / ray.z).as_vec3() * metres)
-    };
-    let points = (0..height).flat_map(|y| (0..width).map(move |x| (x, y))).filter_map(point).collect();
-    RangeData::of_depth(points, (lens.width_in_radians() / size.x) as f32)
+    let pixels = (0..height).flat_map(|y| (0..width).map(move |x| (x, y)));
+    let points = pixels.filter_map(|(x, y)| lens.depth_point(map, x, y)).collect();
+    RangeData::of_depth(points, (lens.width_in_radians() / f64::from(width)) as f32)
 }

@@ -11,8 +11,7 @@ use h264_reader::nal::{Nal, RefNal, UnitType};
 use super::{VideoFormat, VideoFrame};
 use crate::{FrameError, check_decoded_bytes, check_size};
 
-/// Limits on the packets since the last keyframe. A frame that needs more would take too long to decode.
-const MAX_PACKETS: usize = 1000;
+/// The most bytes in the packets since the last keyframe. A frame that needs more would take too long to decode.
 const MAX_BYTES: usize = 64 << 20;
 /// The decoded size of a macroblock: 16x16 pixels in 4:2:0.
 const MACROBLOCK_BYTES: u64 = 384;
@@ -40,6 +39,9 @@ struct FirstSlice {
 }
 
 impl VideoStream {
+    /// The most packets since the last keyframe. A frame that needs more would take too long to decode.
+    pub const MAX_PACKETS: usize = 1000;
+
     /// Takes the next packet, and returns its frame. Returns `None` if the packet holds no picture, as when it has only
     /// parameter sets.
     pub fn push(&mut self, packet: &Bytes) -> Result<Option<VideoFrame>, FrameError> {
@@ -68,7 +70,7 @@ impl VideoStream {
             }
             _ => return Err(FrameError::NoKeyframe),
         };
-        if frame.packets.len() > MAX_PACKETS || frame.bytes() > MAX_BYTES {
+        if frame.packets.len() > Self::MAX_PACKETS || frame.bytes() > MAX_BYTES {
             return Err(FrameError::NoKeyframe);
         }
         self.last = Some((frame.clone(), picture.next_number));

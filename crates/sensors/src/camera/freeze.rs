@@ -3,8 +3,6 @@
 //! A real sensor has noise, so it never gives the same frame twice. A simulator or a still picture
 //! has none, and repeats its frame whenever nothing moves. So a repeated frame means a freeze only
 //! if the frames just before it had noise. [`FreezeDetector`] applies that rule to one topic.
-//!
-//! [`is_dark`] uses the same cheap sample of rows to recognise a camera that is still warming up.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -66,14 +64,6 @@ impl FreezeDetector {
         self.repeated = Some((time, time));
         self.is_frozen = None;
     }
-}
-
-/// Whether a frame is nearly black, as those of a camera that is still setting its exposure are.
-pub(super) fn is_dark(frame: &Frame) -> bool {
-    /// The mean brightness, of 255, below which a frame is dark.
-    const DARK: usize = 28;
-    let Ok(Decoded::Colour(pixels)) = frame.sample_rows(ROWS).decode() else { return false };
-    pixels.rgb().iter().map(|&value| usize::from(value)).sum::<usize>() < DARK * pixels.rgb().len()
 }
 
 /// Whether the last three different pictures differed by sensor noise. `newest` is the whole frame of the last of them.

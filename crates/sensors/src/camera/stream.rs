@@ -8,13 +8,14 @@ use std::time::Duration;
 
 use lookout_frame::{Channel, Frame, FrameError, Layout, VideoStream};
 
-use super::freeze::{FreezeDetector, is_dark};
+use super::freeze::FreezeDetector;
 use super::history::History;
 use super::{CameraFrame, CameraSelection};
 use crate::Arrival;
 use crate::clock::Time;
 use crate::conventions::ImageTopic;
 use crate::doubt::{Check, Doubt};
+use crate::light::is_dark;
 use crate::rate::FrameRate;
 use crate::senders::{Dated, ReceivedMessage, Senders};
 

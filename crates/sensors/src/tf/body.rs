@@ -8,14 +8,14 @@ use super::track::Track;
 use super::tree::Tree;
 use super::{Transforms, normalise};
 use crate::clock::Time;
-use crate::conventions::{BODY_FRAMES, base_name, names_downward_frame};
+use crate::conventions::{BASE_FOOTPRINT, BASE_LINK, BODY_FRAMES, base_name, names_downward_frame};
 
 impl Transforms {
     /// The frame of the robot's body.
     pub fn robot_frame(&self) -> String {
         self.robot_frame.clone().unwrap_or_else(|| {
             let tree = self.tree.lock();
-            BODY_FRAMES.into_iter().find_map(|name| self.own_frame(&tree, name)).unwrap_or(BODY_FRAMES[0]).to_owned()
+            BODY_FRAMES.into_iter().find_map(|name| self.own_frame(&tree, name)).unwrap_or(BASE_LINK).to_owned()
         })
     }
 
@@ -46,7 +46,9 @@ impl Transforms {
             // A camera or an arm may have a frame such as `camera_base_link`. Such a name counts as a body only if
             // there is a moving link above it.
             let drives = || tree.moving_link_above(name).is_some();
-            BODY_FRAMES[..2].iter().any(|body| base_name(name) == *body || (name.ends_with(body) && drives()))
+            [BASE_LINK, BASE_FOOTPRINT]
+                .iter()
+                .any(|body| base_name(name) == *body || (name.ends_with(body) && drives()))
         };
         let own = tree.ancestry(&robot);
         let Some(body) = above.iter().rfind(|name| is_body(name)) else { return false };

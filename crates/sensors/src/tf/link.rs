@@ -6,16 +6,13 @@
 use std::time::Duration;
 
 use super::rigid::{PoseTolerance, Rigid};
-use super::track::{LinkRole, Track};
+use super::track::{HARDLY_MOVED, LinkRole, Track};
 use crate::clock::Time;
 use crate::doubt::{Check, Doubt};
 use crate::{Arrival, Moment};
 
 /// If a link has more publishers than this, the one that has been silent for longest is evicted.
 const MAX_TRACKS: usize = 4;
-/// Two publishers of a moving link agree if their poses are this close. The margin is wide because they never sample
-/// the motion at quite the same time.
-const MOVING_AGREEMENT: PoseTolerance = PoseTolerance { metres: 0.1, radians: 0.05 };
 /// Two publishers of a static link agree if their poses are this close, which is about how far a robot's drawing is
 /// from its calibration.
 const STATIC_AGREEMENT: PoseTolerance = PoseTolerance { metres: 0.03, radians: 0.02 };
@@ -133,6 +130,6 @@ fn contradicts(track: &Track, other: &Track, time: Time) -> bool {
         return false;
     }
     let Some((other_pose, _)) = other.at(moment, "") else { return false };
-    let tolerance = if both_static { STATIC_AGREEMENT } else { MOVING_AGREEMENT };
+    let tolerance = if both_static { STATIC_AGREEMENT } else { HARDLY_MOVED };
     track.parent != other.parent || !pose.is_near(other_pose, tolerance)
 }

@@ -40,7 +40,7 @@ const LONGEST_BUFFER: Duration = Duration::from_secs(150);
 pub const STALE_AFTER: Duration = Duration::from_secs(2);
 /// How long a new subscription may take to hear from every publisher. Fast DDS offers a latched message again with each
 /// heartbeat, and those are 3 s apart, so this must be longer.
-const DISCOVERY_TIME: Duration = Duration::from_secs(5);
+const SUBSCRIBING_TIME: Duration = Duration::from_secs(5);
 /// How often the static transforms are read again while two of them contradict each other.
 const REREAD_INTERVAL: Duration = Duration::from_secs(30);
 
@@ -106,7 +106,7 @@ impl Transforms {
 
     /// Notes that a TF topic has just been subscribed to, so that [`Self::wait_for`] waits for its publishers.
     pub(super) fn note_new_subscription(&self) {
-        *self.discovery_until.lock() = self.clock.now() + DISCOVERY_TIME;
+        *self.discovery_until.lock() = self.clock.now() + SUBSCRIBING_TIME;
     }
 
     /// Whether to resubscribe to the static transforms, in order to settle a conflict between two of them.
@@ -118,7 +118,7 @@ impl Transforms {
         let mut last_reread = self.last_reread.lock();
         let mut tree = self.tree.lock();
         if let Some(time) = *last_reread
-            && now.since(time) > DISCOVERY_TIME
+            && now.since(time) > SUBSCRIBING_TIME
         {
             for link in tree.links.values_mut() {
                 link.forget_static_before(time);

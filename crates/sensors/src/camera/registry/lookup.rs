@@ -13,10 +13,8 @@ use crate::camera::stream::ImageStream;
 use crate::camera::{CameraError, CameraFrame, RecentFrames};
 use crate::clock::Time;
 use crate::conventions::ImageTopic;
+use crate::source::DISCOVERY_TIME;
 
-/// How long after start-up we may still discover cameras that were running before the node. Fast DDS can miss a peer's
-/// first reply, and then waits up to 3 s for its next announcement.
-const DISCOVERY_TIME: Duration = Duration::from_secs(4);
 /// Replaces [`FIRST_FRAME_TIMEOUT`] for a question that already has another live camera to answer from.
 const SHORT_FIRST_FRAME_TIMEOUT: Duration = Duration::from_secs(1);
 

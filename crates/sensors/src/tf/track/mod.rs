@@ -21,7 +21,9 @@ use crate::wait::MAX_DELAY;
 
 /// To save memory, a transform is skipped if it comes this soon after the last one and has hardly moved.
 const MIN_SPACING: Duration = Duration::from_millis(15);
-const HARDLY_MOVED: PoseTolerance = PoseTolerance { metres: 0.1, radians: 0.05 };
+/// Two poses of a moving link count as the same if they are this close. The margin is wide because they are never
+/// sampled at quite the same time.
+pub const HARDLY_MOVED: PoseTolerance = PoseTolerance { metres: 0.1, radians: 0.05 };
 /// Bounds the memory of a link that is sent in bursts, or jumps with every message.
 const MAX_SAMPLES: usize = 12_000;
 /// One or two transforms may simply arrive late. If this many in a row are stamped far behind the newest, the clock was
