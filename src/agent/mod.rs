@@ -6,18 +6,17 @@
 //! - `query`: parses the text on `~/query`.
 //! - `request`: the typed requests, and their limits.
 //! - `queue`: decides when each query may run.
-//! - `turn`: the loop of model and tools for one question.
+//! - `tool_loop`: the loop of model and tools for one question.
 //! - `first_message`: gathers the pictures and notes that go out with the question.
 //! - `transcript`: the messages that the model is sent.
 //! - `model_calls`: calls the model, with retries and a time budget.
 //! - `tool_calls`: runs the model's tool calls, and reports them as events.
-//! - `deltas`: publishes the answer as it streams in.
+//! - `streaming`: publishes the answer as it streams in.
 //! - `grounding`: decides whether the answer rests on enough evidence to be given.
 //! - `schema`: reads an answer that must match a JSON Schema.
 //! - `conversation`: keeps earlier questions and answers for follow-up questions.
 
 mod conversation;
-mod deltas;
 mod first_message;
 mod grounding;
 mod model_calls;
@@ -25,9 +24,10 @@ mod query;
 mod queue;
 mod request;
 mod schema;
+mod streaming;
 mod tool_calls;
+mod tool_loop;
 mod transcript;
-mod turn;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -46,7 +46,7 @@ pub use query::{MAX_QUERY_BYTES, Query, Refusal};
 pub use queue::{QueryQueue, QueueLimits, QueueTicket};
 pub use request::{Attachment, Caller, EngineRequest, MAX_NAME_BYTES, Question, Spot, Task, ToolRequest, WatchRequest};
 pub use tool_calls::run_tool_calls;
-use turn::QuestionTurn;
+use tool_loop::QuestionTurn;
 
 /// The default of `prompt.system`.
 pub const SYSTEM_PROMPT: &str = "You are the eyes of a robot, answering its operator. Answer briefly, from the pictures and \

@@ -7,7 +7,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::Settings;
-use super::deltas::Deltas;
+use super::streaming::Deltas;
 use super::transcript::Transcript;
 use crate::events::{QueryReporter, Summary};
 use crate::llm::{AdaptiveModel, Fault, ModelError, Remedy, Request, RequestShape, Retries, ToolSpec};

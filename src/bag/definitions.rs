@@ -10,7 +10,7 @@ use lookout_cdr::json::{Field, Kind, Repeat};
 use re_ros_msg::MessageSchema;
 use re_ros_msg::message_spec::{ArraySize, BuiltInType, ComplexType, MessageSpecification, Type, message_package};
 
-use super::storage::TopicDescription;
+use super::file_format::TopicDescription;
 
 /// These limits stop a definition that contains itself, or whose size doubles with each level of nesting.
 const MAX_FIELDS: usize = 10_000;

@@ -11,10 +11,10 @@ use anyhow::{Context, bail, ensure};
 use serde::Deserialize;
 use xxhash_rust::xxh3::Xxh3;
 
+use super::file_format::Storage;
 use super::losses::{FileLosses, Loss, Losses};
 use super::mcap_file::{ChunkCache, McapFile};
 use super::sqlite_file::SqliteFile;
-use super::storage::Storage;
 use crate::progress;
 use crate::storage::cache;
 

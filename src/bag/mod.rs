@@ -10,7 +10,7 @@
 //! The files:
 //!
 //! - `files` finds and opens the parts of a bag.
-//! - `storage` has the interface to one part, which `mcap_file` and `sqlite_file` implement.
+//! - `file_format` has the interface to one part, which `mcap_file` and `sqlite_file` implement.
 //! - `scanned` is the index that we build for a part whose own index is unusable.
 //! - `losses` collects what is missing or damaged.
 //! - `span` decides when a bag begins and ends.
@@ -18,6 +18,7 @@
 //! - `source` reads any topic for the tools, and `definitions` finds the fields of its message type.
 
 mod definitions;
+mod file_format;
 mod files;
 mod losses;
 mod mcap_file;
@@ -27,7 +28,6 @@ mod scanned;
 mod source;
 mod span;
 mod sqlite_file;
-mod storage;
 
 use std::collections::BTreeMap;
 use std::ops::{Range, RangeInclusive};
@@ -41,16 +41,14 @@ use crate::clock::Time;
 use crate::frame::check_decoded_bytes;
 use crate::sensors::conventions::{ImageTopic, lookout_nodes, topics_of_lookout};
 use crate::text::rounded;
+use file_format::{IndexEntry, Storage, Take, TopicDescription, Verify};
 pub(crate) use losses::{Loss, Losses};
 pub(crate) use player::PlaybackRound;
 pub(crate) use recording::Recording;
-use storage::{IndexEntry, Storage, Take, TopicDescription, Verify};
 
 /// How many losses are described to the user one by one.
 const MAX_NOTES: usize = 8;
 const EARLIEST: Time = Time::from_nanos(i64::MIN);
-/// If the last frame is more than this before the end of the bag, the cameras count as having stopped early.
-const MAX_FRAME_AGE_AT_END: Duration = Duration::from_secs(1);
 /// Parts that overlap in time by more than this are taken to be from different recordings.
 const MAX_OVERLAP: Duration = Duration::from_secs(5);
 
@@ -114,13 +112,6 @@ impl Bag {
     /// When the last message was recorded, ignoring stray messages from long after the rest.
     pub fn end(&self) -> Time {
         *self.span.end()
-    }
-
-    /// The moment to ask about if the user names none: the end of the bag, or the time of its last frame if the cameras
-    /// stopped earlier.
-    pub fn default_moment(&self) -> Time {
-        let last_frame = self.span_of(self.cameras(), &self.span).map(|frames| *frames.end());
-        last_frame.filter(|&time| self.end().since(time) > MAX_FRAME_AGE_AT_END).unwrap_or(self.end())
     }
 
     /// The seconds from the start of the bag to a moment, rounded to milliseconds.
@@ -210,7 +201,7 @@ impl Bag {
         }
         check_decoded_bytes(zstd::zstd_safe::get_frame_content_size(&data).ok().flatten().unwrap_or(0))?;
         let mut plain = Vec::new();
-        storage::decompress(zstd::Decoder::with_buffer(&data[..])?, &mut plain)?;
+        file_format::decompress(zstd::Decoder::with_buffer(&data[..])?, &mut plain)?;
         Ok(plain.into())
     }
 }

@@ -11,7 +11,7 @@ use std::time::Duration;
 use futures::Stream;
 use indicatif::ProgressBar;
 
-use super::storage::Take;
+use super::file_format::Take;
 use super::{ListedMessage, Recording};
 use crate::blocking::off_thread;
 use crate::clock::{Clock, ManualClock, Time};

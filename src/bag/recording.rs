@@ -7,8 +7,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::file_format::{Take, Verify};
 use super::source::BagSource;
-use super::storage::{Take, Verify};
 use super::{Bag, EARLIEST, ListedMessage, Loss};
 use crate::clock::{Clock, ManualClock, Time};
 use crate::frame::{Channel, Frame, VideoStream};

@@ -6,8 +6,8 @@ use std::ops::RangeInclusive;
 
 use anyhow::ensure;
 
+use super::file_format::{IndexEntry, Take, TopicDescription};
 use super::losses::FileLosses;
-use super::storage::{IndexEntry, Take, TopicDescription};
 use crate::clock::Time;
 
 const MAX_MESSAGES: usize = 20_000_000;

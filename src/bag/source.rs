@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use lookout_cdr::json::to_json;
 use serde_json::Value;
 
-use super::storage::{Take, Verify};
+use super::file_format::{Take, Verify};
 use super::{Bag, ListedMessage, definitions};
 use crate::blocking::off_thread;
 use crate::clock::{Clock, Time};

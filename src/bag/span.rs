@@ -1,4 +1,4 @@
-//! Decides when a [`Bag`] begins and ends.
+//! Decides when a [`Bag`] begins and ends, and which of its moments counts as now.
 //!
 //! The earliest and the latest message are not a safe guide. Under simulated time, whatever arrives before the first
 //! `/clock` is recorded at time 0, and a robot that sets its clock late starts its recording in 1970. We call such
@@ -7,7 +7,7 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use super::storage::Take;
+use super::file_format::Take;
 use super::{Bag, TopicDescription};
 use crate::clock::Time;
 
@@ -15,9 +15,18 @@ use crate::clock::Time;
 const MAX_GAP: Duration = Duration::from_secs(600);
 /// If a recording has messages this soon after time 0, it really did begin at 0, as a simulation does.
 const SOON_AFTER_ZERO: Duration = Duration::from_secs(1);
+/// If the last frame is more than this before the end of the bag, the cameras count as having stopped early.
+const MAX_FRAME_AGE_AT_END: Duration = Duration::from_secs(1);
 const ZERO: Time = Time::from_nanos(0);
 
 impl Bag {
+    /// The moment to ask about if the user names none: the end of the bag, or the time of its last frame if the cameras
+    /// stopped earlier.
+    pub fn default_moment(&self) -> Time {
+        let last_frame = self.span_of(self.cameras(), &self.span).map(|frames| *frames.end());
+        last_frame.filter(|&time| self.end().since(time) > MAX_FRAME_AGE_AT_END).unwrap_or(self.end())
+    }
+
     /// The span of the bag without its strays. `whole` runs from the earliest message to the latest.
     ///
     /// We start with the span of the cameras' frames, and widen it for as long as other messages lie near enough.

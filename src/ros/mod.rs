@@ -12,8 +12,8 @@
 //! Its sensors:
 //! - `source`: the engine's source of sensor messages, which sends requests to the spin thread.
 //! - `sensor_subscriptions`: serves those requests, and delivers messages to the engine.
-//! - `reads`: reads a single message from a topic.
-//! - `arrival`: estimates when a message was sent, on our clock.
+//! - `read_once`: reads a single message from a topic.
+//! - `send_time`: estimates when a message was sent, on our clock.
 //! - `graph`: lists topics and their publishers.
 //!
 //! Its interface:
@@ -29,14 +29,13 @@
 //! The other end of that interface, for the `lookout` command:
 //! - `remote_node`: [`RemoteNode`], the connection to a running node.
 //! - `node_topics`: the publishers and subscriptions of that connection.
-//! - `listing`: finds the lookout nodes on the domain.
+//! - `find_nodes`: finds the lookout nodes on the domain.
 
 mod action;
-mod arrival;
 mod command_line;
 mod diagnostics;
+mod find_nodes;
 mod graph;
-mod listing;
 mod logging;
 mod markers;
 mod name_conflict;
@@ -44,9 +43,10 @@ mod node;
 mod node_topics;
 mod parameters;
 mod queries;
-mod reads;
+mod read_once;
 mod remote_node;
 mod report_publisher;
+mod send_time;
 mod sensor_subscriptions;
 mod source;
 mod status;
@@ -59,7 +59,7 @@ use lookout_rcl::{self as rcl, GenericPublisher, GuardCondition, QosProfile};
 use serde::Serialize;
 
 use crate::sensors::Qos;
-pub use listing::list_nodes;
+pub use find_nodes::list_nodes;
 pub(crate) use logging::{CONSOLE_ONLY, start_logging};
 pub(crate) use node::LookoutNode;
 pub use remote_node::{RemoteNode, RemoteOptions};

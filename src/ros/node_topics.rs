@@ -8,7 +8,7 @@ use bytes::Bytes;
 use lookout_cdr as cdr;
 
 use super::rcl::{self, GenericPublisher, GenericSubscription, QosProfile, WaitSet};
-use super::{COMPRESSED_IMAGE, DEEP_QOS, EVIDENCE_QOS, STRING, listing, read_text, without_nul};
+use super::{COMPRESSED_IMAGE, DEEP_QOS, EVIDENCE_QOS, STRING, find_nodes, read_text, without_nul};
 use crate::client::Incoming;
 
 /// Parses a serialised message of one topic.
@@ -31,7 +31,7 @@ pub struct NodeOutputs {
 
 /// Creates publishers and subscriptions for the node with this full name. The node need not be running yet.
 pub fn connect(name: &str, wants_pictures: bool) -> anyhow::Result<(NodeInputs, NodeOutputs)> {
-    let operator = listing::operator_node()?;
+    let operator = find_nodes::operator_node()?;
     let publisher = |topic, profile| GenericPublisher::new(&operator, &format!("{name}/{topic}"), STRING, profile);
     let inputs = NodeInputs {
         query: publisher("query", DEEP_QOS)?,
@@ -70,7 +70,7 @@ impl NodeInputs {
 
     /// The full names of all lookout nodes on the domain.
     pub fn running_nodes(&self) -> Vec<String> {
-        listing::running_nodes(&self.operator)
+        find_nodes::running_nodes(&self.operator)
     }
 
     /// Publishes a query on `~/query`.
@@ -92,7 +92,7 @@ impl NodeInputs {
 impl NodeOutputs {
     /// The full names of all lookout nodes on the domain.
     pub fn running_nodes(&self) -> Vec<String> {
-        listing::running_nodes(&self.operator)
+        find_nodes::running_nodes(&self.operator)
     }
 
     /// Blocks until a message arrives or the timeout passes. Messages that cannot be parsed are skipped.

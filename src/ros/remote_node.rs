@@ -13,7 +13,7 @@ use futures::StreamExt;
 use futures::channel::mpsc::{UnboundedSender, unbounded};
 use parking_lot::Mutex;
 
-use super::listing::how_to_start;
+use super::find_nodes::how_to_start;
 use super::node_topics::{NodeInputs, NodeOutputs, connect};
 use crate::client::{Inbox, Incoming, Transport};
 use crate::events::{EventKind, Status};

@@ -12,10 +12,10 @@ use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
-use super::arrival::{ArrivalEstimator, PauseDetector};
 use super::graph;
 use super::rcl::{self, Node};
-use super::reads::Reads;
+use super::read_once::Reads;
+use super::send_time::{ArrivalEstimator, PauseDetector};
 use super::source::SourceRequest;
 use crate::clock::Clock;
 use crate::frame::Payload;

@@ -13,7 +13,7 @@ use lookout_cdr::json as message_json;
 use serde_json::Value;
 use tokio::sync::{Mutex, Semaphore, oneshot};
 
-use super::reads::{RawReading, ReadRequest};
+use super::read_once::{RawReading, ReadRequest};
 use super::{SpinWaker, rcl};
 use crate::blocking::off_thread;
 use crate::clock::{Clock, Time};

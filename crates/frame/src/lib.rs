@@ -8,8 +8,8 @@
 //!
 //! The files:
 //!
-//! - `raw` decodes `sensor_msgs/Image`, with `encoding` for the names of encodings, `bayer` for demosaicing, and
-//!   `contrast` for thermal frames.
+//! - `raw` decodes `sensor_msgs/Image`, with `encoding` for the names of encodings, `bayer` for demosaicing,
+//!   `bit_depth` for samples of more than 8 bits, and `thermal` for thermal frames.
 //! - `compressed` decodes `sensor_msgs/CompressedImage`, with `rvl` and `zstd` for the codecs of those names.
 //! - `video` follows and decodes H.264 streams.
 //! - `photo` decodes picture files that people attach.
@@ -18,9 +18,9 @@
 //! - `depth` holds distances, and paints them in false colours.
 
 mod bayer;
+mod bit_depth;
 mod canvas;
 mod compressed;
-mod contrast;
 mod depth;
 mod encoding;
 mod limits;
@@ -28,6 +28,7 @@ mod photo;
 mod pixels;
 mod raw;
 mod rvl;
+mod thermal;
 mod turn;
 mod video;
 mod zstd;

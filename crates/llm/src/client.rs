@@ -12,12 +12,12 @@ use reqwest::header::{CONTENT_TYPE, HeaderMap};
 use reqwest::{RequestBuilder, Response};
 use serde::Deserialize;
 
-use super::arrange::{ArrangeRules, arrange};
+use super::arrange_media::{ArrangeRules, arrange};
 use super::body::Media;
 use super::partial_reply::PartialReply;
 use super::providers::{ArrangedRequest, Protocol};
 use super::response::{json, receive, text};
-use super::vision::{RequestKind, Vision};
+use super::vision_check::{RequestKind, Vision};
 use super::{Fault, Limits, MAX_MODELS, Model, ModelError, ModelOptions, OnText, Provider, Reply, Request, Server};
 use crate::http;
 

@@ -32,7 +32,7 @@
 //! - `message`: the conversation, with its images and audio.
 //! - `settings`: the server's address and key, and the model's options.
 //! - `client`: makes a call, by way of the files below.
-//! - `arrange`: moves media into the messages in which a protocol accepts them.
+//! - `arrange_media`: moves media into the messages in which a protocol accepts them.
 //! - `schema`: reduces an answer's JSON Schema to what a server should enforce.
 //! - `providers`: maps requests and replies to and from each protocol's JSON.
 //! - `body`: serialises a request, and writes its media as base64.
@@ -41,13 +41,13 @@
 //! - `framing`: splits a response into JSON events.
 //! - `partial_reply`: collects those events into a reply.
 //! - `text_calls`: recovers tool calls that a server left in the reply's text.
-//! - `vision`: detects a server that silently drops images.
+//! - `vision_check`: detects a server that silently drops images.
 //! - `error`: classifies failures, and words them for the user.
 //! - `adaptive`, `retry`: recover from failures.
 //! - `statement`: interprets a reply's text.
 
 mod adaptive;
-mod arrange;
+mod arrange_media;
 mod body;
 mod client;
 mod error;
@@ -62,7 +62,7 @@ mod schema;
 mod settings;
 pub mod statement;
 mod text_calls;
-mod vision;
+mod vision_check;
 
 use std::fmt;
 use std::iter::Sum;
@@ -82,7 +82,7 @@ pub use providers::Provider;
 pub use retry::Retries;
 pub use schema::{ANSWER, CANNOT_TELL};
 pub use settings::{ApiKey, ModelOptions, Server, Thinking};
-pub use vision::{colour_test, passes_colour_test};
+pub use vision_check::{colour_test, passes_colour_test};
 
 /// How many models we keep records for. Each request may name another model, so the number needs a bound.
 const MAX_MODELS: usize = 16;

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::conventions::is_derived_cloud;
-use super::senders::{Dated, ReceivedMessage, Senders};
+use super::publishers::{Dated, ReceivedMessage, Senders};
 use super::{Graph, MessageKind, Moment, PointCloud, Qos, Subscription};
 use crate::clock::{Clock, Time};
 use crate::doubt::{Check, Doubt};

@@ -66,7 +66,7 @@ impl Graph {
         is_costmap_name(&grid.name) || raw.is_ok_and(|raw| raw.kind == "nav2_msgs/msg/Costmap")
     }
 
-    /// Whether a grid must be read from [`Costmaps`], as its latched message may be out of date.
+    /// Whether a grid must be read from `Costmaps`, as its latched message may be out of date.
     pub fn is_changing_grid(&self, grid: &Topic) -> bool {
         self.is_costmap(grid) || updates_of(&grid.name, self).is_some()
     }

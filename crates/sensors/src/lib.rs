@@ -20,9 +20,9 @@
 //! Time and trust:
 //! - [`clock`]: the clocks by which sensor data ages.
 //! - `moment`: when a message was taken, from its stamp and its arrival.
-//! - `senders`: dates the messages of each publisher on a topic, and notices when several share it.
+//! - `publishers`: dates the messages of each publisher on a topic, and notices when several share it.
 //! - [`lag`]: tells a growing delay from an offset between two clocks.
-//! - `rate`: how often messages come, and so when a sensor is stale.
+//! - `frame_rate`: how often messages come, and so when a sensor is stale.
 //! - [`doubt`]: the checks on readings, and how their findings are passed on.
 //!
 //! Cameras:
@@ -39,7 +39,7 @@
 //! - `point_cloud`: reads the points of a `PointCloud2`.
 //! - `clouds`: subscribes to point clouds on demand, and keeps the recent ones.
 //! - `surface`: the distance along a camera's ray, from a range sensor's points.
-//! - `boxed`: the distance of the object in a bounding box.
+//! - `box_distance`: the distance of the object in a bounding box.
 //! - [`patch`]: the distance at a spot of a depth picture.
 //! - [`range`]: which distances a real sensor can give.
 //! - [`agreement`]: whether two range sensors contradict each other.
@@ -62,7 +62,7 @@
 mod access;
 pub mod agreement;
 pub mod blocking;
-mod boxed;
+mod box_distance;
 mod calibration;
 mod camera;
 mod camera_info;
@@ -72,6 +72,7 @@ pub mod conventions;
 mod costmap;
 pub mod detections;
 pub mod doubt;
+mod frame_rate;
 mod graph;
 mod input;
 pub mod keyframes;
@@ -85,11 +86,10 @@ pub mod patch;
 mod picture_budget;
 pub mod placement;
 mod point_cloud;
+mod publishers;
 pub mod range;
-mod rate;
 mod robot;
 mod scan;
-mod senders;
 mod source;
 mod surface;
 pub mod surroundings;
@@ -100,13 +100,14 @@ mod upright;
 pub mod wait;
 
 pub use access::AccessPolicy;
-pub use boxed::BoxRays;
+pub use box_distance::BoxRays;
 pub use calibration::{Calibration, Lens, is_same_shape};
 pub use camera::{Alignment, CameraSelection, HistoryLimits, RecentFrames};
 pub use camera::{CameraError, CameraFrame, CameraStatus, Cameras, GoneCamera};
 pub use clouds::CloudReading;
 pub use conventions::absolute_topic;
 pub use detections::{Detection, Detections};
+pub use frame_rate::LONGEST_SKIP;
 pub use graph::{Graph, Topic, TopicError};
 pub use input::{SensorInput, SensorSettings};
 pub use lookout_cdr::CdrError;
@@ -116,7 +117,6 @@ pub use moment::{Moment, Stamp};
 pub use picture_budget::{HoldsPixels, PictureBudget, PictureShelf, PixelBuffer};
 pub use placement::RobotPose;
 pub use point_cloud::{PointCloud, PointField};
-pub use rate::LONGEST_SKIP;
 pub use robot::Robot;
 pub use scan::Scan;
 pub use source::{Arrival, NoSource, Publishers, Qos, ReadError, Reading, Source, Subscription, TopicInfo};

@@ -1,7 +1,7 @@
 //! Whether a picture has light to see by.
 //!
 //! [`check_light`] samples a coarse grid of the picture, and raises a [`Doubt`] if nearly all of it is black or white.
-//! [`is_dark`] recognises a camera that is still warming up.
+//! `is_dark` recognises a camera that is still warming up.
 
 use lookout_frame::{Colour, Decoded, Frame, Pixels};
 

@@ -16,7 +16,7 @@ use super::conventions::{ImageTopic, is_bag_player};
 use super::costmap::Costmaps;
 use super::detections::Detectors;
 use super::moment::{check_stamps, delay_on_wall_clock};
-use super::senders::{ReceivedMessage, describe_publishers};
+use super::publishers::{ReceivedMessage, describe_publishers};
 use super::upright::Turns;
 use super::{
     Arrival, Graph, Map, MessageKind, ReadError, Reading, Scan, SensorMessage, SensorSettings, Source, Topic,

@@ -15,7 +15,7 @@ use mcap::records::op;
 use parking_lot::Mutex;
 
 use super::records::{RECORD_HEADER, RecordFile, records_in, time};
-use crate::bag::storage::decompress;
+use crate::bag::file_format::decompress;
 use crate::clock::Time;
 use crate::frame::{MAX_DECODED_BYTES, check_decoded_bytes};
 

@@ -21,9 +21,9 @@ use mcap::Summary;
 use mcap::records::{ChunkIndex, Record, op};
 use mcap::sans_io::summary_reader::{SummaryReadEvent, SummaryReader, SummaryReaderOptions};
 
+use super::file_format::{IndexEntry, Storage, Take, TopicDescription, Verify};
 use super::losses::FileLosses;
 use super::scanned::ScannedIndex;
-use super::storage::{IndexEntry, Storage, Take, TopicDescription, Verify};
 use crate::clock::Time;
 use crate::frame::MAX_DECODED_BYTES;
 use chunk::Chunk;

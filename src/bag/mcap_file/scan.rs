@@ -13,9 +13,9 @@ use mcap::records::{Record, op};
 use super::chunk::Chunk;
 use super::describe;
 use super::records::{MESSAGE_HEADER, RECORD_HEADER, RawRecord, RecordFile, RecordHeader, SEARCH_WINDOW, records_in};
+use crate::bag::file_format::{IndexEntry, TopicDescription};
 use crate::bag::losses::FileLosses;
 use crate::bag::scanned::{ScannedIndex, check_message_count};
-use crate::bag::storage::{IndexEntry, TopicDescription};
 use crate::clock::Time;
 use crate::progress;
 

@@ -17,8 +17,8 @@ use parking_lot::Mutex;
 use rusqlite::{Connection, OpenFlags, OptionalExtension, Row};
 use url::Url;
 
+use super::file_format::{IndexEntry, Storage, Take, TopicDescription, Verify};
 use super::losses::FileLosses;
-use super::storage::{IndexEntry, Storage, Take, TopicDescription, Verify};
 use crate::clock::Time;
 use crate::frame::check_decoded_bytes;
 use crate::progress;

@@ -14,9 +14,9 @@ use std::os::unix::fs::FileExt;
 
 use anyhow::{Context, ensure};
 
+use crate::bag::file_format::{IndexEntry, TopicDescription};
 use crate::bag::losses::FileLosses;
 use crate::bag::scanned::{ScannedIndex, check_message_count};
-use crate::bag::storage::{IndexEntry, TopicDescription};
 use crate::clock::Time;
 use crate::frame::check_decoded_bytes;
 use crate::progress;

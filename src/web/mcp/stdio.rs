@@ -30,6 +30,7 @@ impl McpServer {
         let permits = Arc::new(Semaphore::new(MAX_UNWRITTEN_MESSAGES));
         match self.serve(BackpressureTransport { pipes, permits }).await {
             Ok(running) => {
+                // When the input closes, rmcp gives the calls that are still running 5 s to send their results.
                 running.waiting().await?;
             }
             Err(ServerInitializeError::ConnectionClosed(_)) => {}

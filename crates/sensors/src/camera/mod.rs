@@ -35,7 +35,7 @@ use tokio::sync::Notify;
 
 use super::Subscription;
 use super::keyframes::{Keyframe, Thumbnail};
-use super::senders::ReceivedMessage;
+use super::publishers::ReceivedMessage;
 use crate::blocking::off_thread;
 use crate::clock::Clock;
 use crate::wait::{self, MAX_DELAY};

@@ -15,9 +15,9 @@ use crate::Arrival;
 use crate::clock::Time;
 use crate::conventions::ImageTopic;
 use crate::doubt::{Check, Doubt};
+use crate::frame_rate::FrameRate;
 use crate::light::is_dark;
-use crate::rate::FrameRate;
-use crate::senders::{Dated, ReceivedMessage, Senders};
+use crate::publishers::{Dated, ReceivedMessage, Senders};
 
 /// For this long after a camera starts, nearly black frames are dropped, as the camera is probably still warming up.
 const WARM_UP: Duration = Duration::from_secs(3);

@@ -1,8 +1,8 @@
 // What an operator must know at a glance: is the robot seeing, has anything triggered, and is this page current.
 
 import { byId, setText, showLines } from "./dom.js";
+import { showInTitle } from "./notify.js";
 
-const TITLE = document.title;
 
 function setPill(id, text, tone = "") {
   setText(byId(id), text);
@@ -46,7 +46,7 @@ export function update({ status, lost_cameras: lost }, views, groups) {
     ...watchFaults,
     ...limits,
   ]);
-  document.title = unread ? `(${unread}) ${TITLE}` : TITLE;
+  showInTitle(unread);
 }
 
 export function showOffline(cause) {
@@ -54,5 +54,5 @@ export function showOffline(cause) {
   setPill("triggered", "Alerts unknown", "idle");
   setPill("health", "No connection", "bad");
   showLines(byId("faults"), [cause]);
-  document.title = `(no connection) ${TITLE}`;
+  showInTitle("no connection");
 }

@@ -1,7 +1,8 @@
-// Reaches an operator who is looking elsewhere, with a sound and a notification.
+// Reaches an operator who is looking elsewhere, with a sound, a notification and the tab's title.
 
 import { byId } from "./dom.js";
 
+const TITLE = document.title;
 const sound = byId("sound");
 /** Browsers allow sound only after a click or a key, and notifications only on HTTPS or localhost. */
 let audio = null;
@@ -26,6 +27,11 @@ export function announce(tag, title, body) {
   } catch {
     // Chrome on Android allows notifications only from a service worker. The sound and the tab's title still work.
   }
+}
+
+/** Puts a count of unread alerts, or a warning, before the tab's title. Zero shows nothing. */
+export function showInTitle(notice) {
+  document.title = notice ? `(${notice}) ${TITLE}` : TITLE;
 }
 
 function beep() {

@@ -26,7 +26,7 @@ use crate::clock::Time;
 use crate::conventions::ImageTopic;
 use crate::doubt::Doubt;
 use crate::keyframes::Keyframe;
-use crate::senders::ReceivedMessage;
+use crate::publishers::ReceivedMessage;
 
 /// The most cameras that are followed at once.
 const MAX_CAMERAS: usize = 64;

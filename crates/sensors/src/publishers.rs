@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use lookout_frame::Header;
 
+use super::frame_rate::FrameRate;
 use super::lag::LagEstimator;
 use super::moment::{SAME_CLOCK, TRANSPORT_JITTER, check_stamps, delay_on_wall_clock};
-use super::rate::FrameRate;
 use super::{Arrival, Moment, Stamp};
 use crate::clock::Time;
 use crate::doubt::{Check, Doubt};

@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use tokio::sync::oneshot;
 
-use super::arrival::{ArrivalEstimator, PauseDetector};
 use super::graph;
 use super::rcl::{GenericSubscription, Node};
+use super::send_time::{ArrivalEstimator, PauseDetector};
 use crate::clock::Time;
 use crate::sensors::{READ_TIMEOUT, ReadError, Topic};
 

@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::deltas::Deltas;
 use super::first_message::{FirstMessage, decode_attachments};
 use super::grounding::Grounding;
 use super::model_calls::ModelCalls;
 use super::schema::AnswerSchema;
+use super::streaming::Deltas;
 use super::transcript::Transcript;
 use super::{Agent, AnswerBody, QueryScope, Question, run_tool_calls};
 use crate::clock::Time;
