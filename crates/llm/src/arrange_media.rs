@@ -1,6 +1,6 @@
 //! Moves media into the messages in which a protocol accepts them.
 //!
-//! Any [`Message`] may hold media, but most protocols accept them only from the user. [`arrange_media`] rewrites a
+//! Any [`Message`] may hold media, but most protocols accept them only from the user. [`arrange`] rewrites a
 //! conversation to follow one protocol's [`ArrangeRules`].
 
 use crate::message::{Content, Image, Message};
