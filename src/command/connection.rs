@@ -12,7 +12,7 @@ use tokio::runtime::Runtime;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::target::TargetOptions;
-use super::terminal;
+use super::{save_pictures, terminal};
 use crate::bag::Bag;
 use crate::client::{EngineClient, SentQuery};
 use crate::events::{Evidence, Status};
@@ -98,7 +98,7 @@ impl EngineConnection {
     /// Saves the pictures of a query that has ended.
     pub fn save(&self, query: &mut SentQuery, evidence: &[Evidence], folder: &Path) -> anyhow::Result<()> {
         for picture in evidence {
-            terminal::save(folder, &picture.file_name(), &self.run(query.file_of(picture))?)?;
+            save_pictures::save(folder, &picture.file_name(), &self.run(query.file_of(picture))?)?;
         }
         Ok(())
     }

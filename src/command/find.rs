@@ -7,8 +7,9 @@ use std::path::PathBuf;
 use anyhow::{Context, bail, ensure};
 use serde_json::{Value, json};
 
+use super::bag_time::refuse_bare_duration;
 use super::connection::EngineConnection;
-use super::target::{TargetOptions, refuse_bare_duration};
+use super::target::TargetOptions;
 use super::{ask, terminal};
 use crate::engine::Query;
 use crate::events::{Answer, EventKind, Evidence};

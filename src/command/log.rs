@@ -10,7 +10,7 @@ use anyhow::{Context, ensure};
 
 use super::target::{TargetOptions, node_of_folder};
 use super::terminal::{self, brief};
-use super::{ask, watch};
+use super::{ask, save_pictures, watch};
 use crate::config::{NodeContext, data_folder};
 use crate::events::EventKind;
 use crate::journal::{self, Filter, JournalReader, Record, RecordKind, Totals};
@@ -86,7 +86,7 @@ impl LogCommand {
             for (record, artifact) in reader.artifacts(id)? {
                 // The record's number keeps the names apart, as picture ids in older journals repeat between runs.
                 // Slashes are replaced so that a name in a copied journal cannot lead outside the folder.
-                terminal::save(folder, &format!("{record}-{}", artifact.name.replace('/', "_")), &artifact.data)?;
+                save_pictures::save(folder, &format!("{record}-{}", artifact.name.replace('/', "_")), &artifact.data)?;
             }
         }
         Ok(())

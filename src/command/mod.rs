@@ -9,13 +9,16 @@
 //! - `eval` scores models on labelled questions.
 //! - `mcp` serves the tools to an assistant.
 //!
-//! The subcommands share three modules:
+//! The subcommands share these modules:
 //!
 //! - `target` has the global options, which choose the node or the bag.
+//! - `bag_time` turns a time that the user has given into a moment of the bag.
+//! - `parameters` configures an engine that runs inside the command.
 //! - `connection` connects to that node or bag, and handles Ctrl-C.
-//! - `terminal` writes the output.
+//! - `terminal` writes the output, and `save_pictures` writes pictures to files.
 
 mod ask;
+mod bag_time;
 mod chat;
 mod connection;
 mod doctor;
@@ -25,6 +28,8 @@ mod link;
 mod list;
 mod log;
 mod mcp;
+mod parameters;
+mod save_pictures;
 mod target;
 mod terminal;
 mod watch;

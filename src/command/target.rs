@@ -1,35 +1,31 @@
 //! [`TargetOptions`], the global options that choose what a subcommand works on: a running node, or a bag.
 //!
-//! For a node, they give a [`EngineClient`] and the node's data folder. For a bag, they give the [`Config`] and the
-//! [`EngineBuilder`] of an engine that runs inside the command.
+//! For a node, they give a [`EngineClient`] and the node's data folder. For a bag, they give the [`EngineBuilder`]
+//! of an engine that runs inside the command.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, bail};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use serde_json::{Value, json};
+use serde_json::Value;
 
+use super::bag_time::moment_in;
 use super::terminal;
 use crate::bag::Bag;
 use crate::client::EngineClient;
 use crate::clock::Time;
-use crate::config::{Config, NodeContext, Section, data_folder, parameters_for};
+use crate::config::{NodeContext, data_folder};
 use crate::engine::{Engine, EngineBuilder};
-use crate::past::search::DEFAULT_MODEL;
 use crate::sensors::absolute_topic;
-use crate::time_spec::{TimeSpec, local_time};
+use crate::time_spec::TimeSpec;
 
 /// The error of a subcommand that needs a node, in a build without ROS.
 #[cfg(not(feature = "ros"))]
 pub const WITHOUT_ROS: &str =
     "this lookout was built without ROS, so it works only on a recording; give one with --bag";
-const DEFAULT_NODE: &str = "/lookout";
-/// The default of `tools.timeout_s` on a bag, where a tool may have hours of frames to read.
-const BAG_TOOL_TIMEOUT_S: f64 = 600.0;
-/// How far outside a bag `--at` may lie. Users give the bag's start or end rounded to the second.
-const TIME_TOLERANCE_S: f64 = 1.0;
+/// The node that is meant if the user names none.
+pub const DEFAULT_NODE: &str = "/lookout";
 
 /// The options that all subcommands share.
 #[derive(Clone, clap::Args)]
@@ -49,10 +45,10 @@ pub struct TargetOptions {
     at: Option<TimeSpec>,
     /// The node's parameters, where the command does the work itself; may be repeated
     #[arg(long, global = true, value_name = "FILE")]
-    params_file: Vec<PathBuf>,
+    pub(super) params_file: Vec<PathBuf>,
     /// One such parameter, over those of the files; may be repeated
     #[arg(short = 'p', long = "param", global = true, value_name = "NAME:=VALUE")]
-    parameters: Vec<String>,
+    pub(super) parameters: Vec<String>,
 }
 
 impl TargetOptions {
@@ -94,7 +90,7 @@ impl TargetOptions {
         use crate::ros::{RemoteNode, RemoteOptions};
         // A running node would ignore these parameters. Refuse them, or a user might believe that access rules apply.
         let has_parameters = !self.params_file.is_empty() || !self.parameters.is_empty();
-        ensure!(!has_parameters, "--params-file and -p go with --bag; a running node has its own parameters");
+        anyhow::ensure!(!has_parameters, "--params-file and -p go with --bag; a running node has its own parameters");
         let options = RemoteOptions { name: self.node(), falls_back_to_only_node: !self.names_node(), wants_pictures };
         let node = RemoteNode::connect(options).with_context(|| format!("cannot look for {}", self.node()))?;
         Ok(EngineClient::new(node, std::time::Duration::from_secs(self.wait_s.into())))
@@ -134,63 +130,6 @@ impl TargetOptions {
         }
         Ok(Engine::builder_for_bag(self.config(forced)?, bag, at))
     }
-
-    /// The configuration of an engine that runs inside the command, from `--params-file` and `-p`.
-    /// `forced` are parameters that the subcommand depends on. They override the user's.
-    pub fn config(&self, forced: &[(&str, Value)]) -> anyhow::Result<Config> {
-        let mut sections = Vec::new();
-        for file in &self.params_file {
-            sections.extend(Section::read_file(file)?);
-        }
-        for assignment in &self.parameters {
-            sections.push(Section::of_assignment(assignment)?);
-        }
-        let node =
-            if self.names_node() { self.node() } else { only_node_of(&sections)?.unwrap_or_else(|| self.node()) };
-        let mut values = BTreeMap::from([("tools.timeout_s".to_owned(), json!(BAG_TOOL_TIMEOUT_S))]);
-        values.extend(parameters_for(sections, &node)?);
-        if values.get("memory.model").is_none_or(|model| model == "") {
-            values.insert("memory.model".into(), json!(DEFAULT_MODEL));
-        }
-        let is_namespace_unknown = node == DEFAULT_NODE && !self.names_node();
-        if is_namespace_unknown && let Some(patterns) = values.get_mut("access.forbidden") {
-            extend_to_any_namespace(patterns);
-        }
-        // The command posts no alerts, and the webhook's environment variable may be set only on the robot.
-        values.remove("watch.webhook_env");
-        values.extend(forced.iter().map(|(name, value)| (name.to_string(), value.clone())));
-        Ok(Config::read(&values, NodeContext::named(&node))?)
-    }
-}
-
-/// The lookout node that these sections name, if any. It fails if it is unclear which node is meant.
-///
-/// The engine takes that name so that the node's section applies. Otherwise its access rules would silently be ignored.
-fn only_node_of(sections: &[Section]) -> anyhow::Result<Option<String>> {
-    let names = sections.iter().map(|section| absolute_topic(&section.nodes, "/"));
-    let mut names: BTreeSet<_> =
-        names.filter(|name| name.ends_with(DEFAULT_NODE) && **name != *"/**/lookout").collect();
-    let is_unclear = names.len() > 1 || names.iter().any(|name| name.contains('*'));
-    let listed = Vec::from_iter(names.iter().cloned()).join(", ");
-    ensure!(names.contains(DEFAULT_NODE) || !is_unclear, "the parameters are for {listed}; name one node with --node");
-    Ok(names.take(DEFAULT_NODE).or_else(|| names.pop_first()))
-}
-
-/// Makes each relative pattern of `access.forbidden` match in every namespace.
-///
-/// Such a pattern is relative to the robot's namespace. When we do not know that, it is safer to forbid too much.
-fn extend_to_any_namespace(patterns: &mut Value) {
-    match patterns {
-        Value::Array(patterns) => {
-            for pattern in patterns {
-                extend_to_any_namespace(pattern);
-            }
-        }
-        Value::String(pattern) if pattern.trim().starts_with(char::is_alphabetic) => {
-            *pattern = format!("*{}", pattern.trim())
-        }
-        _ => {}
-    }
 }
 
 /// The full name of the node whose data folder this is.
@@ -212,33 +151,4 @@ fn folders_with(file: &str, top: &Path) -> Vec<PathBuf> {
         }
     }
     found
-}
-
-/// Refuses a duration without "ago", such as `90s`. In a bag, it could count from the start or back from the end.
-pub fn refuse_bare_duration(time: TimeSpec) -> anyhow::Result<()> {
-    if let TimeSpec::Length(length) = time {
-        let seconds = length.as_secs_f64();
-        bail!("in a bag, write {seconds} to count seconds from its start, or \"{seconds}s ago\" to count back");
-    }
-    Ok(())
-}
-
-/// Resolves a time that the user has given to a moment of the bag. It fails if the time is outside the bag.
-pub fn moment_in(bag: &Bag, at: TimeSpec) -> anyhow::Result<Time> {
-    refuse_bare_duration(at)?;
-    let (start, end) = (bag.start().as_timestamp(), bag.end().as_timestamp());
-    let tolerance = jiff::SignedDuration::from_secs_f64(TIME_TOLERANCE_S);
-    // A time of day means its last occurrence up to the reference. Without the tolerance, one just past the end of the
-    // bag would fall on the day before.
-    let reference = if matches!(at, TimeSpec::OfDay(_)) { end + tolerance } else { end };
-    let time = at.in_recording(start, reference);
-    ensure!(
-        (start - tolerance..=end + tolerance).contains(&time),
-        "that moment, {}, is not in the bag, which runs for {} s, from {} to {}",
-        local_time(time),
-        bag.offset_s(bag.end()),
-        local_time(start),
-        local_time(end)
-    );
-    Ok(Time::from_timestamp(time.clamp(start, end)))
 }

@@ -1,4 +1,4 @@
-//! Writes the command's output: results to standard output, notes to standard error, and pictures to files.
+//! Writes the command's output: results to standard output, and notes to standard error.
 //!
 //! Text from a model or another operator may hold escape sequences, which a terminal would execute. All output goes
 //! through this module, which makes them harmless.
@@ -6,10 +6,8 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
-use std::path::Path;
 use std::sync::OnceLock;
 
-use anyhow::Context;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt;
 use tracing_subscriber::prelude::*;
@@ -68,25 +66,6 @@ pub fn show_notices() {
 pub fn brief(text: &str, max_chars: usize) -> String {
     let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
     if line.chars().count() > max_chars { format!("{line:.0$}…", max_chars - 1) } else { line }
-}
-
-/// Writes a file into a folder, and prints its path.
-///
-/// A different file of the same name is never overwritten, as picture ids can repeat between runs. The new file gets a
-/// number instead, as in `img1-2.png`.
-pub fn save(folder: &Path, name: &str, data: &[u8]) -> anyhow::Result<()> {
-    let (stem, extension) = name.split_at(name.rfind('.').unwrap_or(name.len()));
-    let mut path = folder.join(name);
-    let mut number = 1;
-    while std::fs::read(&path).is_ok_and(|other| other != data) {
-        number += 1;
-        path = folder.join(format!("{stem}-{number}{extension}"));
-    }
-    std::fs::create_dir_all(folder)
-        .and_then(|()| std::fs::write(&path, data))
-        .with_context(|| format!("cannot write {}", path.display()))?;
-    note(&format!("saved {}", path.display()));
-    Ok(())
 }
 
 /// Whether the program that was reading our output has exited, as `head` does.

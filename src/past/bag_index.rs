@@ -10,8 +10,8 @@ use futures::StreamExt;
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
+use super::frames_to_store::FrameSelector;
 use super::robot_memory::{SIDE_TO_INDEX, next_to_index};
-use super::selector::FrameSelector;
 use crate::bag::{Loss, Recording};
 use crate::blocking::off_thread;
 use crate::past::memory::{Memory, MemorySettings};

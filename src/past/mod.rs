@@ -9,15 +9,15 @@
 //!
 //! - [`memory`]: stores keyframes in SQLite.
 //! - [`search`]: finds keyframes by description, time and place.
-//! - `selector`: chooses the frames to store.
+//! - `frames_to_store`: chooses the frames to store.
 //! - `robot_memory`: fills and indexes a robot's memory in the background.
 //! - `bag_index`: builds a bag's memory once, and caches it.
 
 mod bag_index;
+mod frames_to_store;
 pub mod memory;
 mod robot_memory;
 pub mod search;
-mod selector;
 
 use std::ops::Range;
 use std::path::PathBuf;

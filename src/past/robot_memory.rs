@@ -12,7 +12,7 @@ use tokio::sync::{Notify, mpsc};
 use tokio::time::sleep;
 
 use super::MemoryConfig;
-use super::selector::FrameSelector;
+use super::frames_to_store::FrameSelector;
 use crate::blocking::on_own_thread;
 use crate::clock::{Clock, Time};
 use crate::events::MemoryStatus;

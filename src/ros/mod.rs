@@ -28,7 +28,7 @@
 //!
 //! The other end of that interface, for the `lookout` command:
 //! - `remote_node`: [`RemoteNode`], the connection to a running node.
-//! - `node_topics`: the publishers and subscriptions of that connection.
+//! - `remote_topics`: the publishers and subscriptions of that connection.
 //! - `find_nodes`: finds the lookout nodes on the domain.
 
 mod action;
@@ -40,11 +40,11 @@ mod logging;
 mod markers;
 mod name_conflict;
 mod node;
-mod node_topics;
 mod parameters;
 mod queries;
 mod read_once;
 mod remote_node;
+mod remote_topics;
 mod report_publisher;
 mod send_time;
 mod sensor_subscriptions;

@@ -14,7 +14,7 @@ use futures::channel::mpsc::{UnboundedSender, unbounded};
 use parking_lot::Mutex;
 
 use super::find_nodes::how_to_start;
-use super::node_topics::{NodeInputs, NodeOutputs, connect};
+use super::remote_topics::{NodeInputs, NodeOutputs, connect};
 use crate::client::{Inbox, Incoming, Transport};
 use crate::events::{EventKind, Status};
 use crate::progress::NOTICE;

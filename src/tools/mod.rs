@@ -13,7 +13,7 @@
 //! - `find`: searches the past by description, time and place.
 //! - `distance`: `measure_distance` and `point_at`.
 //! - `topics`: `list_topics` and `read_topic`.
-//! - `navigation`: `get_pose` and `get_map`.
+//! - `pose_and_map`: `get_pose` and `get_map`.
 //! - `scan`: what the laser scanners see around the robot.
 //!
 //! Running them:
@@ -37,10 +37,10 @@ mod coordinates;
 mod distance;
 mod find;
 mod look_back;
-mod navigation;
 mod picture;
 mod picture_cache;
 pub(crate) mod picture_ids;
+mod pose_and_map;
 mod query_pictures;
 mod runner;
 mod scan;
@@ -141,9 +141,9 @@ pub(crate) fn add_built_in(runner: &mut ToolRunner) {
     runner.add(distance::PointAt);
     runner.add(topics::ListTopics);
     runner.add(topics::ReadTopic);
-    runner.add(navigation::GetPose);
+    runner.add(pose_and_map::GetPose);
     runner.add(scan::GetScan);
-    runner.add(navigation::GetMap);
+    runner.add(pose_and_map::GetMap);
 }
 
 /// An age as it appears in a tool's result.

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::distance::witnesses::{Witness, check_scan};
+use super::distance::cross_check::{Witness, check_scan};
 use super::topics::provenance;
 use super::{Context, Tool, off_thread};
 use crate::doubt::{Check, Doubt};

@@ -6,6 +6,7 @@
 //! and [`watch_recording`] over a bag.
 //!
 //! - `definition`: a watch's condition, cameras and times.
+//! - `condition_wording`: warns of a condition that speaks of time, and notices one that is about an absence.
 //! - `monitor`: the state machine. Its documentation also defines the terms that all these modules use.
 //! - `check`: pictures, prompts and model calls.
 //! - `input`: converts camera samples and parameters into the monitor's input.
@@ -17,6 +18,7 @@
 //! - `webhook`: the [`Webhook`], which posts alerts to a URL.
 
 mod check;
+mod condition_wording;
 mod definition;
 mod input;
 mod live;

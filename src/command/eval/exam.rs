@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use crate::bag::Bag;
 use crate::clock::Time;
-use crate::command::target::moment_in;
+use crate::command::bag_time::moment_in;
 use crate::message::Image;
 use crate::statement::Statement;
 

@@ -2,8 +2,9 @@
 //!
 //! In ROS, an action is three services and two topics under `<name>/_action`, which [`AskServer`] serves. Each goal is
 //! one query of the engine, tracked as an [`ActiveGoal`]. The query's events become feedback, and its answer or error
-//! becomes the result. The message types are in `messages`.
+//! becomes the result. `goal` turns a goal into a query, and `messages` has the other message types.
 
+mod goal;
 mod messages;
 
 use std::sync::Arc;
@@ -19,7 +20,8 @@ use super::rcl::{GenericPublisher, Node, QosProfile, RclError, RequestId, Servic
 use crate::clock::Time;
 use crate::engine::{Engine, QueryHandle};
 use crate::events::{ErrorCode, EventKind};
-use messages::{AskResult, Feedback, Goal, GoalId, GoalInfo, cancel_code, status};
+use goal::Goal;
+use messages::{AskResult, Feedback, GoalId, GoalInfo, cancel_code, status};
 
 const TYPE: &str = "lookout_interfaces/action/Ask";
 /// How long a result is kept if no client has fetched it.

@@ -9,7 +9,7 @@ use glam::{DAffine3, DVec3};
 use serde_json::{Value, json};
 
 use super::sight::{Hit, MAX_TIME_GAP, NoDistance, Optics, Sight, Target, has_calibration};
-use super::{cloud, depth, has_clouds, witnesses};
+use super::{cloud, cross_check, depth, has_clouds};
 use crate::doubt::{Check, Doubt, Observation};
 use crate::sensors::conventions::is_map_frame;
 use crate::sensors::placement::{Placement, camera_on_robot};
@@ -232,10 +232,10 @@ async fn optics_of(
 /// Cross-checks a depth camera's hit against the robot's scanners and lidars, and adds any doubt to it.
 async fn cross_check(hit: Hit, sight: &Sight<'_>, context: &Context) -> Hit {
     let at_the_spot = async {
-        let clouds = witnesses::clouds_near(sight.colour.moment(), context).await;
+        let clouds = cross_check::clouds_near(sight.colour.moment(), context).await;
         cloud::measure(sight, clouds, context).await.hit
     };
-    let (overall, by_lidar) = futures::join!(witnesses::check_depth(&hit.source, context), at_the_spot);
+    let (overall, by_lidar) = futures::join!(cross_check::check_depth(&hit.source, context), at_the_spot);
     // A lidar that reads farther may just have missed a thin thing. A lidar that reads nearer has hit something that
     // the depth camera sees through.
     let is_nearer =

@@ -8,15 +8,15 @@
 //! - `measurement`: tries each range sensor in turn, and places the result on the robot and in the map.
 //! - `depth`: reads a distance from a depth camera.
 //! - `cloud`: reads a distance from a point cloud.
-//! - `witnesses`: cross-checks depth cameras, laser scanners and lidars against each other.
+//! - `cross_check`: cross-checks depth cameras, laser scanners and lidars against each other.
 //! - `point_at`: the tool that marks a thing for the operator, and also measures it.
 
 mod cloud;
+pub(super) mod cross_check;
 mod depth;
 mod measurement;
 mod point_at;
 mod sight;
-pub(super) mod witnesses;
 
 use anyhow::bail;
 use glam::{DVec2, DVec3};

@@ -35,7 +35,7 @@
 //! - `incident`: tells new incidents from known ones.
 //! - `blindness`: tracks why watches are blind, and groups the alerts about it.
 //! - `status`: reports each watch's state and pace.
-//! - `progress`: exports and restores what survives a restart.
+//! - `restart`: exports and restores what survives a restart.
 
 mod backlog;
 mod blindness;
@@ -48,8 +48,8 @@ mod messages;
 mod model_state;
 mod pace;
 mod picking;
-mod progress;
 mod queue;
+mod restart;
 mod sampled_camera;
 mod status;
 mod watch;
@@ -73,9 +73,9 @@ pub use messages::{
     WatchNumber,
 };
 use model_state::ModelState;
-pub use progress::WatchProgress;
 use queue::PictureQueue;
 pub use queue::QueuedPicture;
+pub use restart::WatchProgress;
 pub use sampled_camera::CameraInput;
 use sampled_camera::SampledCamera;
 pub use status::MAX_ROUND_GAP;

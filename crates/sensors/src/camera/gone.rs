@@ -1,13 +1,24 @@
-//! The cameras that were live in this run, and are gone.
+//! Decides when a camera that was live in this run is gone, and lists those that are.
 //!
 //! A camera whose topics have left the graph is first reported as stale, as it may be restarting. After some minutes
-//! the registry drops it, and from then on it is gone: questions no longer wait for it or mention it. [`GoneCameras`]
-//! keeps a note of it, so that an operator who comes back later still learns of the loss.
+//! it [is forgotten](is_forgotten), and from then on it is gone: questions no longer wait for it or mention it.
+//! [`GoneCameras`] keeps a note of it, so that an operator who comes back later still learns of the loss.
+
+use std::time::Duration;
 
 use crate::clock::Time;
 
+/// How long after its last frame a camera that has left the graph is forgotten. Until then it is reported as stale.
+const FORGET_AFTER: Duration = Duration::from_secs(300);
 /// The most gone cameras that are listed.
 const MAX_GONE_CAMERAS: usize = 128;
+
+/// Whether a topic that has left the graph is forgotten, given the `age` of its last frame and the history's `window`.
+///
+/// A robot that has lost all its cameras keeps reporting them, or it would look like one that never had any.
+pub(super) fn is_forgotten(age: Duration, window: Duration, has_any_camera: bool) -> bool {
+    has_any_camera && age >= FORGET_AFTER.max(window)
+}
 
 /// What is known of a camera that is gone.
 #[derive(Debug, Clone)]

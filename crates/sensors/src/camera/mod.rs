@@ -14,7 +14,7 @@
 //! - `frame`: a frame with its topic and its time.
 //! - `history`: the frames that are kept of one topic.
 //! - `coverage`: the times for which we know whether a camera's scene changed.
-//! - `gone`: the cameras that have disappeared.
+//! - `gone`: when a camera that has disappeared is forgotten, and the list of those that are.
 
 mod coverage;
 mod discovery;

@@ -89,7 +89,7 @@ impl Thumbnail {
 
     /// Whether two frames show the same scene. If the camera `has_moved` a little, they are lined up first.
     pub fn looks_like(&self, earlier: &Self, has_moved: bool) -> bool {
-        self.changed_cells(earlier).is_empty() || (has_moved && super::shifted::is_same_view(self, earlier))
+        self.changed_cells(earlier).is_empty() || (has_moved && super::same_view::is_same_view(self, earlier))
     }
 
     /// The share of the cells that differ from `earlier`; zero if the scene is the same.

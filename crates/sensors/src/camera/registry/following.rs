@@ -9,7 +9,7 @@ use lookout_frame::Channel;
 
 use super::{FIRST_FRAME_TIMEOUT, IsOtherRobots, MAX_CAMERAS, Registry};
 use crate::camera::discovery::{self, CameraRole, CameraTopics, ImageTopicInfo};
-use crate::camera::gone::GoneCamera;
+use crate::camera::gone::{self, GoneCamera};
 use crate::camera::stream::ImageStream;
 use crate::clock::Time;
 use crate::conventions::ImageTopic;
@@ -17,8 +17,6 @@ use crate::{Subscription, absolute_topic};
 
 /// How long a newly followed topic gets to send a frame before the camera's next best topic is tried too.
 const FALLBACK_AFTER: Duration = Duration::from_millis(1500);
-/// How long after its last frame a camera that has left the graph is forgotten. Until then it is reported as stale.
-const FORGET_AFTER: Duration = Duration::from_secs(300);
 
 /// Which cameras are followed when there are too many. Earlier variants win.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -87,9 +85,7 @@ impl Registry {
         let mut known = self.advertised.clone();
         for info in self.known.iter().filter(|info| self.advertised(&info.topic).is_none()) {
             let Some(newest) = self.streams.get(&info.topic).and_then(ImageStream::newest) else { continue };
-            let is_recent = now.since(newest.time) < FORGET_AFTER.max(self.limits.window);
-            // A robot that has lost all its cameras keeps reporting them, or it would look like one that never had any.
-            if is_recent || !has_any_camera {
+            if !gone::is_forgotten(now.since(newest.time), self.limits.window, has_any_camera) {
                 known.push(info.clone());
             }
         }
