@@ -60,6 +60,31 @@ def test_a_wrong_node_name_gets_the_right_one(node):
     assert node.name in result.stderr
 
 
+def test_ask_says_that_its_node_was_restarted(node, start, model):
+    model.script(never())
+    process = node.start_command("ask", "Hello?")
+    try:
+        wait_for(lambda: model.requests, "the question")
+        node.process.kill()
+        start()
+        assert "was restarted" in process.communicate(timeout=60)[1]
+    finally:
+        stop(process)
+
+
+def test_ask_does_not_take_the_answer_to_another_question(node, model):
+    hold = threading.Event()
+    model.script(Reply("Mine.", hold=hold), Reply("Theirs."))
+    process = node.start_command("ask", "Hello?")
+    try:
+        wait_for(lambda: model.requests, "the question")
+        assert node.ask()["text"] == "Theirs."
+        hold.set()
+        assert process.communicate(timeout=60)[0] == "Mine.\n"
+    finally:
+        stop(process)
+
+
 def test_the_answer_streams_and_ctrl_c_cancels_it(node, model):
     model.script(Reply("The way", end="stall"))
     process = node.start_command("ask", "Hello?")

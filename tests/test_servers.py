@@ -215,6 +215,22 @@ def test_without_a_count_of_tokens_the_test_picture_decides(node, model, colour,
     assert node.ask().get("code") == ending
 
 
+def test_a_server_that_comes_back_with_a_blind_model_is_found_out(node, model):
+    def counting(tokens_per_picture):
+        return lambda request: counted(
+            {"content": "A cat."}, prompt_tokens=len(request.text) // 4 + tokens_per_picture * len(request.files)
+        )
+
+    model.capabilities = None
+    model.script(counting(3000))
+    assert node.ask()["text"] == "A cat."
+    model.stop()
+    assert node.ask()["type"] == "error"
+    model.script(counting(0))
+    model.start()
+    assert node.ask().get("code") == "no_vision"
+
+
 @pytest.mark.parametrize("count", ["true", "constant", "none"])
 def test_a_server_that_drops_pictures_only_beside_tools_is_found_out(start, camera, model, count):
     def reply(request):

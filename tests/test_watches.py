@@ -184,6 +184,18 @@ def test_the_webhook_gets_alerts_in_order_through_an_outage_and_its_url_is_secre
     assert webhook.secret not in node.console + json.dumps([node.statuses, node.alerts])
 
 
+@pytest.mark.parametrize("status", [408, 429])
+def test_a_webhook_that_is_busy_gets_the_alert_later(start, camera, model, webhook, status):
+    model.script(judge)
+    webhook.status = status
+    camera.show(raw(solid(GREEN)))
+    node = start({"watch.webhook_env": "HOOK", "watch.conditions": [CONDITION]}, env={"HOOK": webhook.url})
+    wait_for(lambda: f"HTTP {status}" in str(node.status["watch_faults"]), "the fault")
+    webhook.status = 200
+    (body,) = wait_for(lambda: webhook.bodies, "the post")
+    assert (body["alert"]["type"], body["dropped"]) == ("triggered", 0)
+
+
 def test_a_webhook_that_refuses_the_picture_gets_the_words(start, camera, model, webhook):
     model.script(judge)
     webhook.takes_pictures = False

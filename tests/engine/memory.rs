@@ -80,6 +80,21 @@ async fn a_keyframe_is_not_stored_with_the_pose_from_before_late_tf() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_frame_that_was_in_doubt_is_still_so_after_a_restart() {
+    let home = Home::new();
+    let rig = start(&home, json!({})).await;
+    let yuyv = [100, 190, 100, 90].repeat(32 * 48);
+    let camera = rig.robot.camera(FRONT, raw("uyvy", 64, 48, yuyv));
+    until("a keyframe", || keyframes(&rig) > 0).await;
+    let doubt = rig.engine.status().cameras[0].doubt.clone().unwrap();
+    stop(rig, camera).await;
+
+    let rig = start(&home, json!({})).await;
+    let output = rig.engine.tools("").call("find", &json!({"text": "blue"})).await;
+    assert_has(output.content.text, &format!("the result is withheld, as {doubt}"));
+}
+
+#[tokio::test(start_paused = true)]
 async fn what_was_seen_is_found_after_a_restart_with_when_and_where() {
     let home = Home::new();
     let rig = start(&home, json!({})).await;

@@ -2,7 +2,7 @@
 
 use futures::StreamExt;
 use futures::future::join_all;
-use lookout::engine::Question;
+use lookout::engine::{Attachment, Question};
 use lookout::events::ErrorCode;
 use serde_json::{Value, json};
 
@@ -32,6 +32,18 @@ async fn conversations_run_side_by_side_up_to_a_limit() {
     for query in queries {
         assert_eq!(query.result().await.unwrap().text, "Done.");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_files_of_all_waiting_queries_share_one_limit() {
+    let (rig, _) = Rig::with_camera(json!({"queue.max_wait_s": 0.5})).await;
+    rig.model.script([never()]);
+    rig.send(json!({"conversation": "one"}));
+    let images = vec![Attachment::File(vec![0; 20 << 20].into())];
+    let question = Question { conversation: Some("one".into()), images, ..Question::new("What is this?") };
+    let endings = join_all([(); 7].map(|()| rig.engine.ask(question.clone()).result())).await;
+    let codes: Vec<_> = endings.into_iter().map(|ending| ending.unwrap_err().code).collect();
+    assert_eq!((&codes[..6], codes[6]), (&[ErrorCode::QueueTimeout; 6][..], ErrorCode::QueueFull));
 }
 
 #[tokio::test(start_paused = true)]

@@ -341,6 +341,25 @@ async fn another_cameras_depth_is_checked_against_that_cameras_lens() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn another_cameras_depth_serves_only_a_picture_of_its_time() {
+    let (rig, _camera) = with_camera("/eye", json!({})).await;
+    let info = calibration("depth_optical", (64, 48), 64.0);
+    publish_info(&rig, "/rs/color/camera_info", &info);
+    publish_info(&rig, "/rs/aligned_depth_to_color/camera_info", &info);
+    rig.robot.drive("map", "base_link", |_| (DVec3::ZERO, DQuat::IDENTITY));
+    rig.robot.camera("/rs/color/image", in_frame("depth_optical", solid(BLUE)));
+    let depth_camera = rig.robot.camera(ALIGNED, depth(&info, CAMERA + DVec3::Y * 0.1));
+    let measure = || rig.call(json!({"cameras": ["/eye/image"]}), "measure_distance", json!({"x": 500, "y": 500}));
+    pass(2.0).await;
+    assert_depth(&measure().await, 3.0, ALIGNED);
+
+    depth_camera.hang();
+    pass(1.5).await;
+    let result = measure().await;
+    assert!(result["depth_m"].is_null() && result["reason"].is_string(), "{result}");
+}
+
+#[tokio::test(start_paused = true)]
 async fn ranges_along_the_ray_are_not_taken_for_depth() {
     for (name, is_measured) in [("DepthPlanar", true), ("DepthPerspective", false)] {
         let topic = format!("/eye/{name}");

@@ -39,6 +39,7 @@ def test_every_route_needs_the_token_and_the_nodes_own_address(node, robot):
             {"Host": "evil.example"},
             {"Host": "192.0.2.1"},
             {"Origin": "http://evil.example"},
+            {"Origin": f"http://{urlsplit(link).hostname}:1"},
             {"Origin": "null"},
         ):
             assert status_of(*request, **bearer, **foreign) == 403
