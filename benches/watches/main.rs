@@ -12,7 +12,7 @@ mod support;
 
 use std::sync::Arc;
 
-use lookout::events::{Alert, AlertKind};
+use lookout::events::{Alert, AlertKind, Listener, Report};
 use parking_lot::Mutex;
 use serde_json::json;
 
@@ -60,6 +60,25 @@ const SCENARIOS: [Scenario; 6] = [
     Scenario { name: "a still camera", is_moving: false, visits: 20, period_s: 25.0, length_s: 5.0, height: 25, ..ONE },
 ];
 
+/// The camera and the time of each frame that went to the model. It tells the watch's misses from the judge's.
+#[derive(Default)]
+struct ExaminedFrames(Mutex<Vec<(String, f64)>>);
+
+impl Listener for ExaminedFrames {
+    fn on_report(&self, report: &Report) {
+        if let Report::WatchPicture { evidence, .. } = report {
+            self.0.lock().extend(evidence.camera.clone().zip(evidence.time.map(seconds)));
+        }
+    }
+}
+
+impl ExaminedFrames {
+    fn has_any_of(&self, visit: &Visit) -> bool {
+        let frames = self.0.lock();
+        frames.iter().any(|(camera, time)| *camera == topic(visit.camera) && (visit.from..visit.to).contains(time))
+    }
+}
+
 fn main() {
     let filters: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     let is_chosen = |name: &str| filters.is_empty() || filters.iter().any(|filter| name.contains(filter));
@@ -89,10 +108,10 @@ async fn run(scenario: Scenario, pictures: Arc<Pictures>, judge: Arc<Mutex<Detec
         .filter(|_| scenario.has_detectors)
         .map(|camera| format!("{}={}", topic(camera), scenes::detections(camera)));
     let conditions = (0..scenario.watches).map(|number| format!("a person is in view ({number})"));
-    let rig = Rig::start(
-        json!({"watch.detections": pairs.collect::<Vec<_>>(), "watch.conditions": conditions.collect::<Vec<_>>()}),
-    )
-    .await;
+    let parameters =
+        json!({"watch.detections": pairs.collect::<Vec<_>>(), "watch.conditions": conditions.collect::<Vec<_>>()});
+    let examined = Arc::new(ExaminedFrames::default());
+    let rig = Rig::build(parameters, None, |builder| builder.listener(examined.clone())).await;
     (0..cameras).for_each(|camera| scene.publish(&rig, camera));
     // The pixels of each call.
     let calls = Arc::new(Mutex::new(Vec::new()));
@@ -133,6 +152,7 @@ async fn run(scenario: Scenario, pictures: Arc<Pictures>, judge: Arc<Mutex<Detec
         visits.len(),
         scenario.height
     );
+    println!("  the model was shown a frame of {}", visits.iter().filter(|visit| examined.has_any_of(visit)).count());
     println!("  caught {}, of which {} within 3 s", delays.len(), delays.iter().filter(|delay| **delay <= 3.0).count());
     let caught = findable.iter().filter_map(|visit| delay_of(visit)).count();
     println!("  the judge finds {} in the whole frames, of which the watch caught {caught}", findable.len());
