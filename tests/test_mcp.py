@@ -9,6 +9,7 @@ import subprocess
 import anyio
 import httpx2
 import pytest
+from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 from sensor_msgs.msg import BatteryState
 from support import BUILD, wait_for
@@ -16,8 +17,6 @@ from support.bag import Recording
 from support.model import Reply, never
 from support.node import free_port, stop
 from support.pictures import BLUE, GREEN, RED, colour_of, pixels_of, raw, solid
-
-from mcp import Client, StdioServerParameters
 
 pytestmark = pytest.mark.anyio
 

@@ -3,7 +3,6 @@
 import { byId, setText, showLines } from "./dom.js";
 import { showInTitle } from "./notify.js";
 
-
 function setPill(id, text, tone = "") {
   setText(byId(id), text);
   Object.assign(byId(id), { className: `pill ${tone}`, title: text });
