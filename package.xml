@@ -9,6 +9,7 @@
   <buildtool_depend>ament_cmake</buildtool_depend>
   <buildtool_depend>rosidl_default_generators</buildtool_depend>
   <build_depend>libclang-dev</build_depend>
+  <build_depend>nasm</build_depend>
 
   <depend>action_msgs</depend>
   <depend>builtin_interfaces</depend>

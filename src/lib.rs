@@ -17,6 +17,7 @@ pub mod bag;
 mod client;
 mod command;
 pub mod config;
+mod direct;
 pub mod engine;
 pub mod events;
 pub mod journal;

@@ -15,9 +15,22 @@ import PIL.Image
 import pytest
 from support import BUILD, wait_for
 from support.model import Reply, calling, never
-from support.node import stop
+from support.node import free_port, stop
 from support.pictures import BLUE, GREEN, RED, colour_of, file_of, raw, solid
 from support.robot import Robot
+
+
+@pytest.fixture(params=["socket", "dds", "link"])
+def door(request):
+    return request.param
+
+
+@pytest.fixture
+def reached(start, camera, door):
+    """A node that the command reaches in each of the three ways."""
+    node = start({"web.port": free_port()} if door == "link" else {})
+    node.door = door
+    return node
 
 
 def read_until(descriptor, words):
@@ -41,6 +54,13 @@ def test_ask_waits_for_the_node_and_keeps_steps_off_standard_output(start, camer
     assert [file.read_bytes() for file in sorted((tmp_path / "seen").iterdir())] == model.requests[-1].files
 
 
+def test_ask_saves_its_own_pictures(reached, model, tmp_path):
+    model.script(calling(("zoom", {"left": 0, "top": 0, "right": 500, "bottom": 500})), Reply("A red wall."))
+    assert reached.command("ask", "What is there?", "--save", tmp_path / "seen").stdout == "A red wall.\n"
+    files = [file.read_bytes() for file in sorted((tmp_path / "seen").iterdir())]
+    assert len(files) == 2 and files == model.requests[-1].files
+
+
 def test_an_error_exits_non_zero(node, model):
     model.script(Reply("Wrong key", status=401))
     result = node.command("ask", "Hello?")
@@ -61,6 +81,7 @@ def test_a_wrong_node_name_gets_the_right_one(node):
 
 
 def test_ask_says_that_its_node_was_restarted(node, start, model):
+    node.door = "dds"
     model.script(never())
     process = node.start_command("ask", "Hello?")
     try:
@@ -72,37 +93,37 @@ def test_ask_says_that_its_node_was_restarted(node, start, model):
         stop(process)
 
 
-def test_ask_does_not_take_the_answer_to_another_question(node, model):
+def test_ask_does_not_take_the_answer_to_another_question(reached, model):
     hold = threading.Event()
     model.script(Reply("Mine.", hold=hold), Reply("Theirs."))
-    process = node.start_command("ask", "Hello?")
+    process = reached.start_command("ask", "Hello?")
     try:
         wait_for(lambda: model.requests, "the question")
-        assert node.ask()["text"] == "Theirs."
+        assert reached.ask()["text"] == "Theirs."
         hold.set()
         assert process.communicate(timeout=60)[0] == "Mine.\n"
     finally:
         stop(process)
 
 
-def test_the_answer_streams_and_ctrl_c_cancels_it(node, model):
+def test_the_answer_streams_and_ctrl_c_cancels_it(reached, model):
     model.script(Reply("The way", end="stall"))
-    process = node.start_command("ask", "Hello?")
+    process = reached.start_command("ask", "Hello?")
     try:
         read_until(process.stdout.fileno(), "The way")
         process.send_signal(signal.SIGINT)
         assert process.wait(20) == 130
     finally:
         stop(process)
-    assert wait_for(lambda: node.responses, "the ending") == ["error: the query was cancelled"]
+    assert wait_for(lambda: reached.responses, "the ending") == ["error: the query was cancelled"]
 
 
-def test_ask_does_not_wait_for_ever_on_a_node_that_was_killed(node, model):
+def test_ask_does_not_wait_for_ever_on_a_node_that_was_killed(reached, model):
     model.script(never())
-    process = node.start_command("ask", "Hello?")
+    process = reached.start_command("ask", "Hello?")
     try:
         wait_for(lambda: model.requests, "the question")
-        node.process.kill()
+        reached.process.kill()
         assert "has stopped answering" in process.communicate(timeout=60)[1]
     finally:
         stop(process)
@@ -166,20 +187,20 @@ def test_chat_has_line_editing_and_a_memory(node, model):
     assert model.requests[-1].roles == ["system", "user", "assistant", "user"]
 
 
-def test_watch_prints_alerts_and_ends_its_watch(node, model):
+def test_watch_prints_alerts_and_ends_its_watch(reached, model):
     model.script(Reply("Yes, red."))
-    process = node.start_command("watch", "the wall is red")
+    process = reached.start_command("watch", "the wall is red")
     try:
         assert "triggered  the wall is red: Yes, red." in read_until(process.stdout.fileno(), "\n")
     finally:
         stop(process)
-    wait_for(lambda: [event for event in node.events if event["type"] == "watch_ended"], "the watch to end")
+    wait_for(lambda: [event for event in reached.events if event["type"] == "watch_ended"], "the watch to end")
 
-    id = node.command("watch", "--detach", "a door is open").stdout.strip()
-    assert node.command("watch", "--list").stdout.startswith(f"{id}  a door is open")
-    assert node.command("watch", "--cancel", id).returncode == 0
-    assert node.command("watch", "--list").stdout == ""
-    assert node.command("watch", "--cancel", id).returncode == 1
+    id = reached.command("watch", "--detach", "a door is open").stdout.strip()
+    assert reached.command("watch", "--list").stdout.startswith(f"{id}  a door is open")
+    assert reached.command("watch", "--cancel", id).returncode == 0
+    assert reached.command("watch", "--list").stdout == ""
+    assert reached.command("watch", "--cancel", id).returncode == 1
 
 
 def capable(request):
@@ -213,11 +234,11 @@ def test_doctor_examines_the_node_and_the_cameras(node, camera, model):
     assert node.command("doctor", "--node", "/nobody", "--wait", "1").stdout.startswith("fail  node    /nobody was not")
 
 
-def test_a_question_to_a_paused_node_ends_with_the_cause(node):
-    process = node.start_command("chat", stdin=subprocess.PIPE)
+def test_a_question_to_a_paused_node_ends_with_the_cause(reached):
+    process = reached.start_command("chat", stdin=subprocess.PIPE)
     try:
         read_until(process.stderr.fileno(), "Connected")
-        with node.paused():
+        with reached.paused():
             assert "the node is paused or down" in process.communicate("Anyone there?\n", timeout=60)[1]
     finally:
         stop(process)
@@ -295,7 +316,8 @@ def test_list_shows_the_robots_and_the_only_one_needs_no_name(start, camera):
 
 
 def test_what_the_middleware_prints_stays_off_standard_output(node, tmp_path):
+    node.door = "dds"
     (tmp_path / "profile.xml").write_text("<not a profile")
-    env = {**node.env, "FASTRTPS_DEFAULT_PROFILES_FILE": str(tmp_path / "profile.xml")}
+    env = {**node.command_env, "FASTRTPS_DEFAULT_PROFILES_FILE": str(tmp_path / "profile.xml")}
     out, err = node.start_command("ask", "Hello?", env=env).communicate(timeout=60)
     assert out == "All clear.\n" and "XMLPARSER" in err

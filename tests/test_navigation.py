@@ -237,3 +237,26 @@ def test_short_lived_frames_do_not_push_out_the_map(node, robot):
     wait_for(lambda: node.status.get("limits"), "the cap to be stated")
     robot.publish("tf", transform("map", "odom", x=10))
     assert node.wait_for_result("get_pose", reference="map")["position_m"]["x"] == 11
+
+
+def test_a_map_that_is_read_again_is_the_newest_of_a_publisher_that_is_still_there(robot, start):
+    def frame_of_map():
+        result = node.call("get_map", {"cameras": []})
+        return result["frame"] if isinstance(result, dict) else result
+
+    def grid(frame):
+        message = OccupancyGrid(header=Header(frame_id=frame), data=[0] * 100)
+        message.info.width, message.info.height, message.info.resolution = 10, 10, 0.1
+        return message
+
+    first = robot.node.create_publisher(OccupancyGrid, "map", qos(1, latched=True))
+    first.publish(grid("ground_floor"))
+    node = start()
+    wait_for(lambda: frame_of_map() == "ground_floor", "the map")
+    first.publish(grid("first_floor"))
+    wait_for(lambda: frame_of_map() == "first_floor", "the newer map")
+
+    # A map server that has taken over, and has loaded no map yet.
+    robot.node.create_publisher(OccupancyGrid, "map", qos(1, latched=True))
+    robot.node.destroy_publisher(first)
+    wait_for(lambda: "is silent" in frame_of_map(), "the old map to be dropped")

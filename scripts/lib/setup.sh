@@ -154,7 +154,7 @@ install_siglip() (
 
 need_toolchain() {
   mkdir -p "$CACHE"
-  need_packages build-essential ca-certificates cmake curl libclang-dev libosmesa6 python3-dev python3-venv
+  need_packages build-essential ca-certificates cmake curl libclang-dev libosmesa6 nasm python3-dev python3-venv
   need_rust
   need_ros
 }

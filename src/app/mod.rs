@@ -1,6 +1,6 @@
-//! The lookout node: an engine in a ROS graph, with the operator's page.
+//! The lookout node: an engine in a ROS graph, with the operator's page and a socket for the command.
 //!
-//! [`App`] starts these three, and shuts them down in order on a signal. `allocator` keeps the process's memory use
+//! [`App`] starts these, and shuts them down in order on a signal. `allocator` keeps the process's memory use
 //! low.
 
 mod allocator;
@@ -15,8 +15,10 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::client::LocalEngine;
 use crate::clock::{Clock, SystemClock};
-use crate::config::{Config, NodeContext};
+use crate::config::{Config, NodeContext, data_folder};
+use crate::direct;
 use crate::engine::Engine;
 use crate::ros::{self, CONSOLE_ONLY, LookoutNode};
 use crate::tools::{Tool, ToolRunner};
@@ -25,13 +27,6 @@ use crate::web::Page;
 /// The unit of the timeouts at shutdown. Stopping the queries and the ROS thread may take one each, and closing the
 /// journal and the webhook two, so that the process exits within 3 s.
 const SHUTDOWN_STEP: Duration = Duration::from_millis(600);
-
-/// The environment variable that limits SigLIP to one thread, which nothing else can do. Without it, indexing exceeds
-/// `memory.index_share`.
-///
-/// It must be set before the process starts. Setting it later is unsafe, because ROS's libraries may start threads
-/// before `main`.
-pub const MODEL_THREADS_VARIABLE: &str = "CANDLE_NUM_THREADS";
 
 /// The lookout node.
 #[derive(Default)]
@@ -54,8 +49,7 @@ impl App {
 
     /// Runs the node, with the process's `--ros-args`, until SIGINT or SIGTERM.
     ///
-    /// Call it from `main`, as it sets up the whole process. With `memory.model`, start the program
-    /// with `CANDLE_NUM_THREADS=1`, or indexing takes every core.
+    /// Call it from `main`, as it sets up the whole process.
     pub fn run(self) -> ExitCode {
         allocator::use_one_arena();
         ros::start_logging();
@@ -84,12 +78,6 @@ impl App {
         let name = node.full_name();
         let remap = |topic: &str| node.remap(topic);
         let config = Config::read(node.parameters(), NodeContext { remap: &remap, ..NodeContext::named(&name) })?;
-        if cfg!(feature = "siglip")
-            && config.memory.model.is_some()
-            && std::env::var_os(MODEL_THREADS_VARIABLE).is_none()
-        {
-            tracing::warn!("set {MODEL_THREADS_VARIABLE}=1, or indexing takes more than memory.index_share");
-        }
         let page = match config.web().cloned() {
             Some(settings) => {
                 Some(Page::bind(settings, config.picture_budget()).await.context("web.port: cannot listen")?)
@@ -103,6 +91,9 @@ impl App {
         }
         builder.tools = self.tools;
         let engine = builder.start().await?;
+        let local = LocalEngine { name: name.clone(), engine: engine.clone() };
+        let folder = data_folder(NodeContext::named(&name));
+        let _socket = AbortOnDropHandle::new(tokio::spawn(direct::serve_socket(folder, local)));
         let _page = page.map(|page| {
             // The link grants access to the page. Under a service manager, the console is a log that other users can
             // read, so the link can be hidden.

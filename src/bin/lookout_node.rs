@@ -1,9 +1,8 @@
 //! The node's executable. It handles `--help` and `--version`, and otherwise runs [`App`].
 
-use std::os::unix::process::CommandExt;
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 
-use lookout::app::{App, MODEL_THREADS_VARIABLE};
+use lookout::app::App;
 
 const USAGE: &str = "\
 The lookout node. Start it with `ros2 launch lookout lookout.launch.py`, or directly:
@@ -14,19 +13,7 @@ fn main() -> ExitCode {
     match std::env::args().nth(1).as_deref() {
         Some("-h" | "--help") => println!("{USAGE}"),
         Some("-V" | "--version") => println!("lookout_node {}", env!("CARGO_PKG_VERSION")),
-        _ => return run(),
+        _ => return App::new().run(),
     }
     ExitCode::SUCCESS
-}
-
-fn run() -> ExitCode {
-    if cfg!(feature = "siglip")
-        && std::env::var_os(MODEL_THREADS_VARIABLE).is_none()
-        && let Ok(program) = std::env::current_exe()
-    {
-        // Re-execute this program with the variable set, which keeps the process id. If that fails, we carry on, and
-        // `App` logs a warning.
-        let _ = Command::new(program).args(std::env::args_os().skip(1)).env(MODEL_THREADS_VARIABLE, "1").exec();
-    }
-    App::new().run()
 }

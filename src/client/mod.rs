@@ -1,10 +1,12 @@
 //! The one way in which the command, MCP and `eval` speak to an engine, wherever that runs.
 //!
 //! A [`EngineClient`] sends a [`Query`], and gets a [`SentQuery`] from which it reads the events, the ending and the
-//! pictures. It reaches the engine through a [`Transport`]: `local` for an engine in this process, as on a bag, or
-//! `ros::RemoteNode` for a node at the other end of its topics.
+//! pictures. It reaches the engine through a [`Transport`]: [`LocalEngine`] for an engine in this process, as on a
+//! bag; `direct::DirectNode` for a node's socket or page; or `ros::remote_node` for a node's topics. The last two share
+//! [`RemoteState`].
 
 mod local;
+mod remote_state;
 mod sent_query;
 
 use std::sync::Arc;
@@ -14,24 +16,28 @@ use anyhow::{Context, bail, ensure};
 use bytes::Bytes;
 use futures::stream::BoxStream;
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use crate::engine::{Engine, MAX_QUERY_BYTES, Query};
 use crate::events::{Alert, Event, EventKind, Status, new_id};
 use crate::tools::ToolDescription;
+pub use local::LocalEngine;
+pub use remote_state::{CLOSE_TIMEOUT, MAX_SILENCE, RemoteState};
 pub use sent_query::SentQuery;
 
 /// How often the transport is asked whether it has found the engine.
-const FIND_INTERVAL: Duration = Duration::from_millis(5);
+const FIND_INTERVAL: Duration = Duration::from_millis(1);
 
 /// Something that is heard from an engine.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[allow(clippy::large_enum_variant, reason = "few are held at once")]
-#[cfg_attr(not(feature = "ros"), allow(dead_code, reason = "only a node sends alerts and statuses"))]
 pub enum Incoming {
     Event(Event),
     Alert(Alert),
     /// The file of a picture. Its digest tells whose evidence it is.
+    #[serde(skip)]
     Picture(Bytes),
     Status(Status),
 }
@@ -95,7 +101,7 @@ impl EngineClient {
 
     /// A client of an engine in this process.
     pub fn local(name: impl Into<String>, engine: Engine) -> Self {
-        Self::new(local::LocalEngine { name: name.into(), engine }, Duration::ZERO)
+        Self::new(LocalEngine { name: name.into(), engine }, Duration::ZERO)
     }
 
     /// The node's name, or the bag's.

@@ -4,7 +4,6 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
-use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -180,7 +179,7 @@ impl QueryPrinter {
 /// Encodes files for a query. Photos are sent unchanged, as converting them to PNG would make them larger. The node
 /// applies their EXIF rotation.
 pub fn to_base64(files: &[Bytes]) -> Vec<String> {
-    files.iter().map(|file| BASE64_STANDARD.encode(file)).collect()
+    files.iter().map(|file| crate::llm::to_base64(file)).collect()
 }
 
 /// Fails, with its path or URL, on the first file that `read` rejects.

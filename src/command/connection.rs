@@ -65,7 +65,7 @@ impl EngineConnection {
         let signals = runtime.block_on(async { kinds.into_iter().map(signal).collect::<Result<_, _>>() })?;
         let client = match engine.zip(target.bag.as_ref()) {
             Some((engine, path)) => EngineClient::local(path.display().to_string(), engine),
-            None => target.client_of_node(wants_pictures)?,
+            None => runtime.block_on(async { target.client_of_node(wants_pictures) })?,
         };
         Ok(Self { client, bag, signals: RefCell::new(signals), runtime: Some(runtime) })
     }

@@ -2,6 +2,8 @@
 
 use serde_json::json;
 
+use super::connection::EngineConnection;
+use super::target::TargetOptions;
 use super::terminal;
 use crate::events::Status;
 #[cfg(feature = "ros")]
@@ -16,9 +18,14 @@ pub struct ListCommand {
 }
 
 impl ListCommand {
-    /// Looks for nodes for a few seconds, and prints a line for each.
-    pub fn run(self) -> anyhow::Result<()> {
-        let nodes = list_nodes()?;
+    /// Looks for nodes for a few seconds, and prints a line for each. Given a link, it lists that node alone.
+    pub fn run(self, target: &TargetOptions) -> anyhow::Result<()> {
+        let nodes = if target.link().is_some() {
+            let connection = EngineConnection::open(target, false)?;
+            vec![(connection.client.name(), Some(connection.client.status()?))]
+        } else {
+            list_nodes()?
+        };
         let width = nodes.iter().map(|(name, _)| name.len()).max().unwrap_or_default();
         for (name, status) in nodes {
             if self.json {

@@ -13,7 +13,7 @@ use super::terminal::{self, brief};
 use super::{ask, save_pictures, watch};
 use crate::config::{NodeContext, data_folder};
 use crate::events::EventKind;
-use crate::journal::{self, Filter, JournalReader, Record, RecordKind, Totals};
+use crate::journal::{self, Filter, JournalReader, Record, RecordKind, Selection, Totals};
 use crate::time_spec::{TimeSpec, local_time};
 use crate::web::html::write_report;
 
@@ -63,21 +63,32 @@ impl LogCommand {
         };
         let hint = if self.file.is_some() { "" } else { " (its path depends on --node, ROS_HOME and ROS_DOMAIN_ID)" };
         let reader = JournalReader::open(&path).with_context(|| format!("cannot read the journal{hint}"))?;
-        let (mut records, checks) = self.read(&reader)?;
+        let filter = self.filter()?;
+        let selection = match &self.id {
+            Some(id) => reader.selection_by_id(id)?,
+            None => reader.selection(&filter, self.count())?,
+        };
         let mut totals = Totals::default();
-        for record in records.iter().chain(&checks) {
-            totals.add(record);
+        for record in selection.records() {
+            let record = record?;
+            // JSON has no totals.
+            if !self.json {
+                totals.add(&record);
+            }
+            if self.html.is_none() {
+                self.print(&record)?;
+            }
+        }
+        if self.id.is_some() {
+            ensure!(selection.records().next().is_some(), "the journal has no query, watch or tool call with that id");
+        } else if !self.json {
+            self.add_checks(&reader, filter, &mut totals)?;
         }
 
         if let Some(file) = &self.html {
-            records.retain(|record| record.kind != RecordKind::Check);
-            self.report(file, &path, &reader, &records, &totals)
+            self.report(file, &path, &reader, &selection, &totals)
                 .with_context(|| format!("cannot write {}", file.display()))?;
             terminal::note(&format!("saved {}", file.display()));
-        } else {
-            for record in &records {
-                self.print(record)?;
-            }
         }
         if !self.json {
             terminal::note(&totals.to_string());
@@ -92,30 +103,30 @@ impl LogCommand {
         Ok(())
     }
 
-    /// Returns the records to show, and the checks (a watch's calls to the model) of the same period.
-    /// The checks are not shown, but count towards the totals.
-    fn read(&self, reader: &JournalReader) -> anyhow::Result<(Vec<Record>, Vec<Record>)> {
-        if let Some(id) = &self.id {
-            let records = reader.find(id)?;
-            ensure!(!records.is_empty(), "the journal has no query, watch or tool call with that id");
-            return Ok((records, Vec::new()));
-        }
+    fn filter(&self) -> anyhow::Result<Filter> {
         let (from, to) = TimeSpec::interval(self.from, self.to, None, jiff::Timestamp::now());
         ensure!(from.zip(to).is_none_or(|(from, to)| from <= to), "--from is later than --to");
-        let filter =
-            Filter { from, to, conversation: self.conversation.clone(), text: self.text.clone(), ..Filter::default() };
-        let takes_all =
-            self.html.is_some() || from.or(to).is_some() || self.conversation.is_some() || self.text.is_some();
-        let count = self.count.unwrap_or(if takes_all { usize::MAX } else { DEFAULT_COUNT });
-        let records = reader.select(&filter, count)?;
+        Ok(Filter { from, to, conversation: self.conversation.clone(), text: self.text.clone(), ..Filter::default() })
+    }
 
-        // If the count has cut the list short, the totals cover only the period that is shown.
-        let from = match records.first() {
-            Some(oldest) if records.len() == count => Some(oldest.time),
-            _ => from,
-        };
-        let checks = reader.select(&Filter { kind: Some(RecordKind::Check), from, ..filter }, usize::MAX)?;
-        Ok((records, checks))
+    /// How many of the latest records to take, or `None` for all.
+    fn count(&self) -> Option<usize> {
+        let has_filter = self.from.or(self.to).is_some() || self.conversation.is_some() || self.text.is_some();
+        self.count.or((self.html.is_none() && !has_filter).then_some(DEFAULT_COUNT))
+    }
+
+    /// Counts the checks (a watch's calls to the model) of the period that is shown. They are not listed themselves.
+    fn add_checks(&self, reader: &JournalReader, filter: Filter, totals: &mut Totals) -> anyhow::Result<()> {
+        // A check has neither words nor a conversation, so it matches no search for them.
+        if filter.conversation.is_some() || filter.text.as_ref().is_some_and(|text| !text.trim().is_empty()) {
+            return Ok(());
+        }
+        let is_cut_short = self.count().is_some_and(|count| totals.count() == count as u64);
+        let from = totals.period().filter(|_| is_cut_short).map(|(oldest, _)| oldest).or(filter.from);
+        for check in reader.selection(&Filter { kind: Some(RecordKind::Check), from, ..filter }, None)?.records() {
+            totals.add(&check?);
+        }
+        Ok(())
     }
 
     fn print(&self, record: &Record) -> anyhow::Result<()> {
@@ -134,7 +145,7 @@ impl LogCommand {
         file: &Path,
         journal: &Path,
         reader: &JournalReader,
-        records: &[Record],
+        selection: &Selection<'_>,
         totals: &Totals,
     ) -> anyhow::Result<()> {
         ensure!(file.canonicalize().ok() != Some(journal.canonicalize()?), "that is the journal itself");
@@ -142,7 +153,7 @@ impl LogCommand {
         title.extend(self.id.clone());
         title.extend(self.conversation.as_ref().map(|name| format!("conversation {name}")));
         title.extend(self.text.as_ref().map(|words| format!("with “{words}”")));
-        Ok(write_report(BufWriter::new(File::create(file)?), reader, records, totals, &title.join(", "))?)
+        write_report(BufWriter::new(File::create(file)?), reader, selection, totals, &title.join(", "))
     }
 }
 

@@ -1,4 +1,4 @@
-//! The `lookout` command. It talks to a running node over the node's topics, or runs an engine of its own on a bag.
+//! The `lookout` command. It talks to a running node, or runs an engine of its own on a bag.
 //!
 //! [`run_command`] parses the arguments and runs one subcommand. Each subcommand has a module of its name:
 //!
@@ -121,7 +121,7 @@ fn run(command: Command, target: &TargetOptions) -> anyhow::Result<()> {
         Command::Eval(eval) => eval.run(target),
         Command::Mcp => mcp::run(target),
         Command::Doctor => doctor::run(target),
-        Command::List(list) => list.run(),
+        Command::List(list) => list.run(target),
         Command::Link(link) => link.run(target),
         Command::Completions { shell } => print_completions(shell),
     }

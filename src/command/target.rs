@@ -1,12 +1,13 @@
 //! [`TargetOptions`], the global options that choose what a subcommand works on: a running node, or a bag.
 //!
-//! For a node, they give a [`EngineClient`] and the node's data folder. For a bag, they give the [`EngineBuilder`]
+//! For a node, they give an [`EngineClient`] and the node's data folder. For a bag, they give the [`EngineBuilder`]
 //! of an engine that runs inside the command.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::Value;
 
@@ -16,22 +17,23 @@ use crate::bag::Bag;
 use crate::client::EngineClient;
 use crate::clock::Time;
 use crate::config::{NodeContext, data_folder};
+use crate::direct::{DirectNode, NodeAddress};
 use crate::engine::{Engine, EngineBuilder};
 use crate::sensors::absolute_topic;
 use crate::time_spec::TimeSpec;
 
-/// The error of a subcommand that needs a node, in a build without ROS.
+/// The error of a subcommand that needs DDS, in a build without ROS.
 #[cfg(not(feature = "ros"))]
-pub const WITHOUT_ROS: &str =
-    "this lookout was built without ROS, so it works only on a recording; give one with --bag";
+pub const WITHOUT_ROS: &str = "this lookout was built without ROS, so it cannot search for nodes; give the link to a \
+                               node's page with --node, or a recording with --bag";
 /// The node that is meant if the user names none.
 pub const DEFAULT_NODE: &str = "/lookout";
 
 /// The options that all subcommands share.
 #[derive(Clone, clap::Args)]
 pub struct TargetOptions {
-    /// The node's full name, such as /robot7/lookout [default: /lookout, or else the only one]
-    #[arg(long, global = true, env = "LOOKOUT_NODE")]
+    /// The node's full name, such as /robot7/lookout, or the link to its page [default: /lookout, or else the only one]
+    #[arg(long, global = true, env = "LOOKOUT_NODE", hide_env_values = true, value_name = "NAME|LINK")]
     node: Option<String>,
     /// How many seconds to wait for the node to appear
     #[arg(long = "wait", global = true, value_name = "SECONDS", default_value_t = 10)]
@@ -54,12 +56,17 @@ pub struct TargetOptions {
 impl TargetOptions {
     /// The full name of the node that the user has named, or of the default node.
     pub fn node(&self) -> String {
-        absolute_topic(self.node.as_deref().unwrap_or(DEFAULT_NODE), "/")
+        absolute_topic(self.node.as_deref().filter(|_| self.names_node()).unwrap_or(DEFAULT_NODE), "/")
     }
 
     /// Whether the user has named a node, with `--node` or `LOOKOUT_NODE`.
     pub fn names_node(&self) -> bool {
-        self.node.is_some()
+        self.node.is_some() && self.link().is_none()
+    }
+
+    /// The link to a node's page, if the user has given that in the place of a name.
+    pub fn link(&self) -> Option<&str> {
+        self.node.as_deref().map(str::trim).filter(|node| node.contains("://") || node.contains("token="))
     }
 
     /// Whether the user has given `--at`.
@@ -72,6 +79,7 @@ impl TargetOptions {
     /// If the user has named no node, this is the only data folder that contains `file`, or the default node's if none
     /// does. It fails if several do.
     pub fn folder_with(&self, file: &str) -> anyhow::Result<PathBuf> {
+        ensure!(self.link().is_none(), "this reads the node's files, so run it on the robot, and without a link");
         let folder = data_folder(NodeContext::named(&self.node()));
         if self.names_node() {
             return Ok(folder);
@@ -84,22 +92,27 @@ impl TargetOptions {
         Ok(found.pop().unwrap_or(folder))
     }
 
-    /// Makes a client that looks for the node in the background. [`EngineClient::find`] waits for it.
-    #[cfg(feature = "ros")]
+    /// Makes a client that connects to the node in the background, on the current Tokio runtime.
+    /// [`EngineClient::find`] waits for it.
     pub fn client_of_node(&self, wants_pictures: bool) -> anyhow::Result<EngineClient> {
-        use crate::ros::{RemoteNode, RemoteOptions};
         // A running node would ignore these parameters. Refuse them, or a user might believe that access rules apply.
         let has_parameters = !self.params_file.is_empty() || !self.parameters.is_empty();
-        anyhow::ensure!(!has_parameters, "--params-file and -p go with --bag; a running node has its own parameters");
-        let options = RemoteOptions { name: self.node(), falls_back_to_only_node: !self.names_node(), wants_pictures };
-        let node = RemoteNode::connect(options).with_context(|| format!("cannot look for {}", self.node()))?;
-        Ok(EngineClient::new(node, std::time::Duration::from_secs(self.wait_s.into())))
-    }
-
-    /// Always fails, as a node cannot be reached without ROS.
-    #[cfg(not(feature = "ros"))]
-    pub fn client_of_node(&self, _wants_pictures: bool) -> anyhow::Result<EngineClient> {
-        bail!(WITHOUT_ROS)
+        ensure!(!has_parameters, "--params-file and -p go with --bag; a running node has its own parameters");
+        let wait = Duration::from_secs(self.wait_s.into());
+        if let Some(link) = self.link() {
+            return Ok(EngineClient::new(DirectNode::connect(NodeAddress::of_link(link)?, wants_pictures), wait));
+        }
+        let (name, folder) = (self.node(), data_folder(NodeContext::named(&self.node())));
+        #[cfg(not(feature = "ros"))]
+        ensure!(crate::direct::is_listening(&folder), WITHOUT_ROS);
+        let node = DirectNode::connect(NodeAddress::Socket { name, folder }, wants_pictures);
+        #[cfg(feature = "ros")]
+        let node = {
+            use crate::ros::{NearestNode, RemoteOptions};
+            let falls_back_to_only_node = !self.names_node();
+            NearestNode::new(node, RemoteOptions { name: self.node(), falls_back_to_only_node, wants_pictures })
+        };
+        Ok(EngineClient::new(node, wait))
     }
 
     /// Opens the bag that `--bag` names, if any.

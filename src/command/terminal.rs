@@ -41,8 +41,13 @@ pub fn line(text: &str) -> io::Result<()> {
 
 /// Writes a line of JSON to standard output. Characters that could control a terminal become `\u` escapes.
 pub fn json(value: &impl serde::Serialize) -> anyhow::Result<()> {
-    let escape = |c: char| if is_unsafe(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() };
-    Ok(line(&serde_json::to_string(value)?.chars().map(escape).collect::<String>())?)
+    let mut json = serde_json::to_string(value)?;
+    // Each round escapes all occurrences of one character, and there are only a few such characters.
+    while let Some(unsafe_char) = json.chars().find(|&c| is_unsafe(c)) {
+        json = json.replace(unsafe_char, &format!("\\u{:04x}", u32::from(unsafe_char)));
+    }
+    json.push('\n');
+    Ok(output().write_all(json.as_bytes())?)
 }
 
 /// Writes a line to standard error.

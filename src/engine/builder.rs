@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::Context as _;
 use parking_lot::Mutex;
-use tokio::sync::watch;
+use tokio::sync::{broadcast, watch};
 
 use super::{Engine, Inner, sampling};
 use crate::agent::{Agent, Conversations, QueryQueue};
@@ -14,7 +14,7 @@ use crate::bag::{Bag, Recording};
 use crate::blocking::off_thread;
 use crate::clock::{Clock, ManualClock, Time};
 use crate::config::Config;
-use crate::events::{Listener, Reporter, new_id};
+use crate::events::{Alert, Listener, Report, Reporter, new_id};
 use crate::frame::Frame;
 use crate::journal::{self, Journal, JournalReader};
 use crate::llm::{AdaptiveModel, Model};
@@ -26,6 +26,9 @@ use crate::tasks::Tasks;
 use crate::tools::picture_ids::{self, PictureIds};
 use crate::tools::{self, PictureCache, Style, Tool, ToolRunner};
 use crate::watch::{self as watches, WatchStore, WatchTool, Watches, Webhook};
+
+/// How far a listening client may fall behind before it is told that it has lost alerts.
+const MAX_UNREAD_ALERTS: usize = 1024;
 
 /// An [`Engine`] that has yet to start.
 pub struct EngineBuilder {
@@ -144,6 +147,8 @@ impl EngineBuilder {
             listeners.push(started.clone());
             webhook = Some(started);
         }
+        let alerts = broadcast::Sender::new(MAX_UNREAD_ALERTS);
+        listeners.push(Arc::new(alerts.clone()));
         let reporter = Reporter(listeners.into());
 
         let settings = watch::Sender::new(Arc::new(config.settings));
@@ -181,6 +186,7 @@ impl EngineBuilder {
             pictures,
             past,
             reporter,
+            alerts,
             journal,
             webhook,
             tasks,
@@ -188,7 +194,20 @@ impl EngineBuilder {
         if is_live {
             engine.tasks.spawn(sampling::run(engine.clone()));
         }
+        if is_live && engine.past.wants_keyframes() {
+            engine.tasks.spawn(sampling::keep_compressing(engine.clone()));
+        }
         Ok(Engine(engine))
+    }
+}
+
+/// Passes alerts to the clients that are listening.
+impl Listener for broadcast::Sender<Arc<Alert>> {
+    fn on_report(&self, report: &Report) {
+        if let Report::Alert(alert, _) = report {
+            // It fails only if none is listening.
+            let _ = self.send(Arc::new(alert.clone()));
+        }
     }
 }
 

@@ -39,7 +39,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde_json::Value;
-use tokio::sync::watch;
+use tokio::sync::{broadcast, watch};
 
 use crate::agent::{Agent, QueryQueue, Settings};
 pub use crate::agent::{
@@ -49,7 +49,7 @@ pub use crate::agent::{
 use crate::bag::Bag;
 use crate::clock::{Clock, Time};
 use crate::config::{Config, ConfigError, Parameter, Parameters};
-use crate::events::{ErrorCode, Failure, ModelStatus, Period, Reporter, Status, WatchStatus};
+use crate::events::{Alert, ErrorCode, Failure, ModelStatus, Period, Reporter, Status, WatchStatus};
 use crate::journal::Journal;
 use crate::past::Past;
 use crate::sensors::{Cameras, Source};
@@ -81,6 +81,7 @@ struct Inner {
     pictures: Arc<PictureCache>,
     past: Arc<Past>,
     reporter: Reporter,
+    alerts: broadcast::Sender<Arc<Alert>>,
     journal: Option<Arc<Journal>>,
     webhook: Option<Arc<Webhook>>,
     tasks: Tasks,
@@ -160,6 +161,11 @@ impl Engine {
             }
         }
         watches
+    }
+
+    /// The alerts of all watches, from now on.
+    pub(crate) fn alerts(&self) -> broadcast::Receiver<Arc<Alert>> {
+        self.0.alerts.subscribe()
     }
 
     /// Opens a session that calls the tools without a model. Sessions with the same name share their pictures.

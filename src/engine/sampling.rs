@@ -1,5 +1,5 @@
 //! The background loop that samples the cameras for keyframes. One [`Sampler`] serves the history, the memory and the
-//! watches, so that each frame is examined only once.
+//! watches, so that each frame is examined only once. A second loop compresses the frames that are kept for later.
 
 use std::collections::BTreeSet;
 use std::panic::AssertUnwindSafe;
@@ -20,6 +20,25 @@ pub(super) async fn run(engine: Arc<Inner>) {
         biased;
         () = engine.tasks.stopping() => {}
         _ = AssertUnwindSafe(keep_sampling(&engine)).catch_unwind() => engine.watches.stop_after_bug(),
+    }
+}
+
+/// Compresses kept frames until the engine stops. This has its own loop so that it cannot delay a watch's samples.
+pub(super) async fn keep_compressing(engine: Arc<Inner>) {
+    let compress = async {
+        loop {
+            tokio::time::sleep(SAMPLE_INTERVAL).await;
+            let (cameras, pictures) = (engine.agent.sensors.cameras.clone(), engine.pictures.clone());
+            on_own_thread(move || {
+                cameras.compress_history();
+                pictures.compress_older();
+            })
+            .await;
+        }
+    };
+    tokio::select! {
+        () = engine.tasks.stopping() => {}
+        _ = compress => {}
     }
 }
 

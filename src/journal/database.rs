@@ -7,6 +7,7 @@ use std::time::Duration;
 use rusqlite::{Connection, params};
 
 use super::rows::{Fields, JournalRow};
+use super::search;
 use crate::storage::{Database, Schema, StorageError, WriteMode};
 
 /// The journal's tables. Evicting a record deletes its events and artifacts too.
@@ -28,7 +29,11 @@ pub struct JournalDatabase(Database);
 impl JournalDatabase {
     /// Opens the file, or creates it.
     pub fn open(path: &Path, max_bytes: usize) -> Result<Self, StorageError> {
-        Database::open(&SCHEMA, Some(path), max_bytes).map(Self)
+        let database = Database::open(&SCHEMA, Some(path), max_bytes)?;
+        if let Err(error) = search::create_index(&database) {
+            tracing::info!("searching the journal will be slower until the next start: {error}");
+        }
+        Ok(Self(database))
     }
 
     /// Writes rows, and takes them out of the list. After an error, the list holds those that were not written.

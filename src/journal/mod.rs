@@ -8,6 +8,7 @@
 //! - `database`: inserts rows into the journal's tables, within the size limit.
 //! - `backlog`: queues rows in a second file while the journal is locked.
 //! - `reader`: selects records and their pictures.
+//! - `search`: finds the records that may have some words, through an index.
 //! - `record`: a record as readers get it, with the [`Filter`] that selects records and the [`Totals`] of their cost.
 
 mod backlog;
@@ -15,6 +16,7 @@ mod database;
 mod reader;
 mod record;
 mod rows;
+mod search;
 mod writer;
 
 use std::collections::VecDeque;
@@ -30,7 +32,7 @@ use parking_lot::Mutex;
 use crate::clock::Clock;
 use crate::events::{JournalStatus, Listener, Report};
 pub use crate::storage::StorageError;
-pub use reader::{JournalReader, StoredFile};
+pub use reader::{JournalReader, Selection, StoredFile};
 pub use record::{Filter, Record, RecordKind, Totals};
 use rows::{JournalRow, rows_for};
 use writer::Writer;

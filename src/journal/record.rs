@@ -71,6 +71,8 @@ pub struct Totals {
     /// Whether some query was recorded by a release that did not count model calls. Such a query counts as one call.
     has_uncounted_query: bool,
     usage: Usage,
+    /// The times of the earliest and the latest query or alert.
+    period: Option<(Timestamp, Timestamp)>,
 }
 
 impl RecordKind {
@@ -158,8 +160,22 @@ impl Filter {
 }
 
 impl Totals {
+    /// The times of the earliest and the latest query or alert, if there is any.
+    pub fn period(&self) -> Option<(Timestamp, Timestamp)> {
+        self.period
+    }
+
+    /// How many queries and alerts have been counted.
+    pub fn count(&self) -> u64 {
+        self.queries + self.alerts
+    }
+
     /// Counts a record.
     pub fn add(&mut self, record: &Record) {
+        if record.kind != RecordKind::Check {
+            let (from, to) = self.period.unwrap_or((record.time, record.time));
+            self.period = Some((from.min(record.time), to.max(record.time)));
+        }
         match record.kind {
             RecordKind::Alert => self.alerts += 1,
             RecordKind::Check => {

@@ -27,7 +27,8 @@
 //! - `diagnostics`: builds the message for `/diagnostics`.
 //!
 //! The other end of that interface, for the `lookout` command:
-//! - `remote_node`: [`RemoteNode`], the connection to a running node.
+//! - `nearest_node`: [`NearestNode`], which uses the node's socket if it can, and otherwise `remote_node`.
+//! - `remote_node`: the connection to a running node over DDS.
 //! - `remote_topics`: the publishers and subscriptions of that connection.
 //! - `find_nodes`: finds the lookout nodes on the domain.
 
@@ -39,6 +40,7 @@ mod graph;
 mod logging;
 mod markers;
 mod name_conflict;
+mod nearest_node;
 mod node;
 mod parameters;
 mod queries;
@@ -61,8 +63,9 @@ use serde::Serialize;
 use crate::sensors::Qos;
 pub use find_nodes::list_nodes;
 pub(crate) use logging::{CONSOLE_ONLY, start_logging};
+pub use nearest_node::NearestNode;
 pub(crate) use node::LookoutNode;
-pub use remote_node::{RemoteNode, RemoteOptions};
+pub use remote_node::RemoteOptions;
 
 const STRING: &str = "std_msgs/msg/String";
 const COMPRESSED_IMAGE: &str = "sensor_msgs/msg/CompressedImage";

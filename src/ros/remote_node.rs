@@ -8,14 +8,12 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, anyhow, bail, ensure};
-use futures::StreamExt;
-use futures::channel::mpsc::{UnboundedSender, unbounded};
+use anyhow::{Context, ensure};
 use parking_lot::Mutex;
 
 use super::find_nodes::how_to_start;
 use super::remote_topics::{NodeInputs, NodeOutputs, connect};
-use crate::client::{Inbox, Incoming, Transport};
+use crate::client::{CLOSE_TIMEOUT, Inbox, Incoming, MAX_SILENCE, RemoteState, Transport};
 use crate::events::{EventKind, Status};
 use crate::progress::NOTICE;
 use crate::sensors::DISCOVERY_TIME;
@@ -23,12 +21,9 @@ use crate::tools::ToolDescription;
 
 /// The longest that the listening thread blocks.
 const SPIN: Duration = Duration::from_millis(50);
-/// The node reports its status every second. This much silence means that it, or the link, is gone.
-const SILENCE: Duration = Duration::from_secs(15);
-/// How long to wait for the node to confirm a cancellation.
-const CANCEL_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Which node to speak to.
+#[derive(Clone)]
 pub struct RemoteOptions {
     /// The node's full name.
     pub name: String,
@@ -46,17 +41,13 @@ pub struct RemoteNode {
 /// What the listening thread shares with the callers.
 #[derive(Default)]
 struct NodeLink {
-    name: String,
+    remote: RemoteState,
     /// `None` once the link is closed.
     inputs: Option<Arc<NodeInputs>>,
-    status: Option<Status>,
-    inboxes: Vec<UnboundedSender<anyhow::Result<Incoming>>>,
     /// The ids of the queries that have been sent, and have neither ended nor been cancelled.
     running: HashSet<String>,
     /// The queries and watches that we have cancelled, each with when, until the node confirms that they have ended.
     cancelled: HashMap<String, Instant>,
-    /// Why the only node on the domain could not be connected to.
-    connect_error: Option<String>,
     /// Once this is set, no further query is sent.
     is_closing: bool,
 }
@@ -79,7 +70,8 @@ impl RemoteNode {
         RemoteOptions { name, falls_back_to_only_node, wants_pictures }: RemoteOptions,
     ) -> anyhow::Result<Self> {
         let (inputs, outputs) = connect(&name, wants_pictures)?;
-        let link = Arc::new(Mutex::new(NodeLink { name, inputs: Some(Arc::new(inputs)), ..NodeLink::default() }));
+        let remote = RemoteState::new(name);
+        let link = Arc::new(Mutex::new(NodeLink { remote, inputs: Some(Arc::new(inputs)), ..NodeLink::default() }));
         let no_node_at = falls_back_to_only_node.then(Instant::now);
         let listening =
             ListenerThread { link: link.clone(), outputs, wants_pictures, silence: Duration::ZERO, no_node_at };
@@ -95,17 +87,12 @@ impl RemoteNode {
 
 impl Transport for RemoteNode {
     fn name(&self) -> String {
-        self.link.lock().name.clone()
+        self.link.lock().remote.name.clone()
     }
 
     fn status(&self) -> anyhow::Result<Option<Status>> {
         let has_subscribers = self.inputs()?.has_subscribers();
-        let link = self.link.lock();
-        let doubt = link.status.as_ref().and_then(|status| status.doubt.as_ref());
-        if let Some(cause) = link.connect_error.as_ref().or(doubt) {
-            bail!("{cause}");
-        }
-        Ok(link.status.clone().filter(|_| has_subscribers))
+        Ok(self.link.lock().remote.status()?.filter(|_| has_subscribers))
     }
 
     fn advice_if_absent(&self) -> String {
@@ -133,12 +120,7 @@ impl Transport for RemoteNode {
     }
 
     fn listen(&self) -> Inbox {
-        let (sender, receiver) = unbounded();
-        let mut link = self.link.lock();
-        if !link.is_closing {
-            link.inboxes.push(sender);
-        }
-        receiver.boxed()
+        self.link.lock().remote.open_inbox()
     }
 
     fn cancel(&self, id: &str) {
@@ -185,7 +167,7 @@ impl Drop for ListenerThread {
     fn drop(&mut self) {
         let mut link = self.link.lock();
         link.is_closing = true;
-        link.inboxes.clear();
+        link.remote.close();
     }
 }
 
@@ -193,14 +175,14 @@ impl ListenerThread {
     fn run(mut self) {
         while !self.link.lock().is_finished() {
             if let Err(error) = self.listen().and_then(|()| self.choose_only_node()) {
-                self.link.lock().tell_inboxes(|| Err(anyhow!("{error:#}")));
+                self.link.lock().remote.fail(&format!("{error:#}"));
                 // The fault may last, and must not make us spin.
                 std::thread::sleep(SPIN);
             }
         }
     }
 
-    /// Listens for a moment. It fails if the node has gone, was restarted, or shares its name with another.
+    /// Listens for a moment, and passes on what it hears.
     fn listen(&mut self) -> anyhow::Result<()> {
         let started = Instant::now();
         let heard = self.outputs.receive(SPIN)?;
@@ -210,10 +192,7 @@ impl ListenerThread {
         let mut link = self.link.lock();
         for incoming in heard {
             match &incoming {
-                Incoming::Status(status) => {
-                    self.silence = Duration::ZERO;
-                    link.note_status(status)?;
-                }
+                Incoming::Status(_) => self.silence = Duration::ZERO,
                 Incoming::Event(event) if event.kind.is_final() => {
                     link.running.remove(&event.id);
                     // An answer confirms nothing: it may be a watch's acknowledgement, after which the watch goes on.
@@ -223,11 +202,10 @@ impl ListenerThread {
                 }
                 _ => {}
             }
-            link.tell_inboxes(|| Ok(incoming.clone()));
+            link.remote.hear(&incoming);
         }
-        if link.status.is_some() && self.silence > SILENCE {
-            link.status = None;
-            bail!("{} has stopped answering: the node is paused or down, or the link to it is", link.name);
+        if self.silence > MAX_SILENCE {
+            link.remote.lose();
         }
         Ok(())
     }
@@ -236,7 +214,7 @@ impl ListenerThread {
     /// been seen, no other is ever taken: it would be another robot.
     fn choose_only_node(&mut self) -> anyhow::Result<()> {
         let Some(no_node_at) = self.no_node_at else { return Ok(()) };
-        let wanted = self.link.lock().name.clone();
+        let wanted = self.link.lock().remote.name.clone();
         match self.outputs.running_nodes().as_slice() {
             [] => self.no_node_at = Some(Instant::now()),
             [only] if *only != wanted && no_node_at.elapsed() < DISCOVERY_TIME => {}
@@ -244,11 +222,11 @@ impl ListenerThread {
                 self.no_node_at = None;
                 tracing::info!(target: NOTICE, "using {only}, the only node on this domain");
                 let (inputs, outputs) = connect(only, self.wants_pictures).inspect_err(|error| {
-                    self.link.lock().connect_error = Some(format!("cannot connect to {only}: {error:#}"));
+                    self.link.lock().remote.refusal = Some(format!("cannot connect to {only}: {error:#}"));
                 })?;
                 self.outputs = outputs;
                 let mut link = self.link.lock();
-                link.name.clone_from(only);
+                link.remote.name.clone_from(only);
                 link.inputs = Some(Arc::new(inputs));
             }
             _ => self.no_node_at = None,
@@ -261,23 +239,7 @@ impl NodeLink {
     /// Whether the thread may end. A message that is published just before the process exits may never leave it, so
     /// the thread stays until the node has confirmed each cancellation.
     fn is_finished(&mut self) -> bool {
-        self.cancelled.retain(|_, time| time.elapsed() < CANCEL_TIMEOUT);
+        self.cancelled.retain(|_, time| time.elapsed() < CLOSE_TIMEOUT);
         self.is_closing && self.running.is_empty() && self.cancelled.is_empty()
-    }
-
-    fn note_status(&mut self, status: &Status) -> anyhow::Result<()> {
-        let earlier = self.status.replace(status.clone());
-        if let Some(doubt) = &status.doubt {
-            bail!("{doubt}");
-        }
-        if earlier.is_some_and(|earlier| earlier.run != status.run) {
-            bail!("{} was restarted, or two nodes have the same name", self.name);
-        }
-        Ok(())
-    }
-
-    /// Inboxes that have been dropped are forgotten.
-    fn tell_inboxes(&mut self, item: impl Fn() -> anyhow::Result<Incoming>) {
-        self.inboxes.retain(|inbox| inbox.unbounded_send(item()).is_ok());
     }
 }

@@ -5,10 +5,15 @@ use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 
+/// Creates a folder and its parents, if they are missing.
+pub fn create_folder(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
 /// Creates an empty file and its parent folders. An existing file is not opened, as closing it would
 /// release the locks that SQLite holds on it in this process.
 pub fn create_if_missing(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(path))?;
+    create_folder(path.parent().unwrap_or(path))?;
     if !path.exists() {
         OpenOptions::new().append(true).create(true).mode(0o600).open(path)?;
     }

@@ -8,7 +8,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use base64::prelude::{BASE64_STANDARD, Engine as _};
 use parking_lot::Mutex;
 use reqwest::StatusCode;
 use serde_json::{Value, json};
@@ -214,6 +213,6 @@ fn body(node: &str, alert: &Alert, image: Option<&Image>, dropped: usize) -> Val
     // Without escaping, the model's words could form a link or notify a whole channel.
     let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('@', "@\u{200b}");
     let image =
-        image.map(|image| format!("data:{};base64,{}", image.kind().mime(), BASE64_STANDARD.encode(image.data())));
+        image.map(|image| format!("data:{};base64,{}", image.kind().mime(), crate::llm::to_base64(image.data())));
     json!({"text": text, "mrkdwn": false, "node": node, "alert": alert, "image": image, "dropped": dropped})
 }

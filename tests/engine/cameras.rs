@@ -120,14 +120,20 @@ async fn a_camera_that_has_left_is_stale_and_then_gone_until_it_is_back_or_dismi
 async fn the_history_makes_room_for_the_frames_that_follow_up_questions_need() {
     let (rig, camera) = Rig::with_camera(json!({"history.max_mb": 16})).await;
     camera.set_rate(2.0);
-    camera.show_each(|number, _| frame_of(&wall(640, 480, number)));
-    let frames_kept = || rig.engine.cameras().past(None).unwrap().len();
-    pass(30.0).await;
-    assert_eq!(frames_kept(), 17);
+    // Noise keeps the frames large when they are compressed.
+    let frames = [0, 1, 2, 3, 4].map(|seed| frame_of(&with_noise(&wall(640, 480, seed), 40, seed)));
+    camera.show_each(move |number, _| frames[number as usize % 5].clone());
+    let megabytes_kept = || {
+        let kept = rig.engine.cameras().past(None).unwrap();
+        kept.iter().map(|kept| kept.frame.bytes()).sum::<usize>() as f64 / 1e6
+    };
+    pass(60.0).await;
+    // A raw frame has 0.92 MB, and the history makes room for the next one before it compresses the last.
+    assert!((14.6..=16.0).contains(&megabytes_kept()), "{}", megabytes_kept());
     for _ in 0..5 {
         rig.answer(json!({"conversation": "chat"})).await;
         pass(1.0).await;
     }
-    // Each frame has 0.92 MB, so two fit in an eighth.
-    assert_eq!(frames_kept(), 15);
+    // The frames of those questions take up to an eighth.
+    assert!((12.6..14.6).contains(&megabytes_kept()), "{}", megabytes_kept());
 }

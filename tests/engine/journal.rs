@@ -124,3 +124,41 @@ async fn opens_whole_and_takes_more(sample: &Path) {
     assert_eq!([records.len(), events.len(), artifacts.len()], stored);
     assert!(stored.iter().all(|&count| count > 0));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_search_finds_the_same_with_its_index_and_without() {
+    let home = Home::new();
+    let rig = start(&home).await;
+    for (id, question, answer) in [
+        ("door", "Is the DOOR shut?", "Die TÜR ist\nzu."),
+        ("sign", "What does the sign say?", r#"It says "50% off" in C:\temp"#),
+    ] {
+        rig.model.script([saying(answer)]);
+        rig.answer(json!({"id": id, "text": question})).await;
+    }
+    rig.error(json!({"id": "failed", "text": "And the door?", "cameras": ["absent"]})).await;
+    rig.engine.stop().await;
+
+    let path = rig.folder.join(FILE_NAME);
+    for has_index in [true, false] {
+        let found = |words: &str| {
+            let filter = Filter { text: Some(words.into()), ..Filter::default() };
+            let records = JournalReader::open(&path).unwrap().select(&filter, 100).unwrap();
+            records.into_iter().map(|record| record.id).collect::<Vec<_>>().join(" ")
+        };
+        for (words, ids) in [
+            ("door", "door failed"),
+            ("tür zu. shut", "door"),
+            (r#""50% c:\temp"#, "sign"),
+            ("error: absent", "failed"),
+            ("?", "door sign failed"),
+            // These are in every answer's JSON, and in no text.
+            ("evidence", ""),
+            ("answer", ""),
+            ("door says", ""),
+        ] {
+            assert_eq!(found(words), ids, "{words}");
+        }
+        assert_eq!(Connection::open(&path).unwrap().execute_batch("DROP INDEX outcomes").is_ok(), has_index);
+    }
+}

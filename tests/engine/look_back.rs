@@ -76,7 +76,7 @@ async fn the_result_says_when_nothing_changed_and_when_nothing_was_seen() {
 async fn a_still_scene_keeps_almost_nothing() {
     let (rig, _) = still_room(json!({}), &[]).await;
     pass(100.0).await;
-    assert_eq!(rig.engine.cameras().past(None).unwrap().len(), 3);
+    assert_eq!(rig.engine.cameras().past(None).unwrap().len(), 1);
     let (result, _) = look_back(&rig, json!({"seconds": 60})).await;
     assert_eq!((result["frames"].as_array().unwrap().len(), intervals(&result["unchanged_s_ago"])), (1, vec![[60, 0]]));
 }

@@ -4,6 +4,7 @@
 
 mod answers;
 mod cameras;
+mod compression;
 mod conversations;
 mod doubt;
 mod frames;

@@ -221,7 +221,7 @@ async fn by_default_nothing_is_stored_and_the_history_is_searched() {
         camera.show(solid(BLUE));
         pass(10.0).await;
         let (result, output) = find(&rig, json!({"text": "blue"})).await;
-        assert_eq!(pixels_of(&output.content.artifact.images[0]).get_pixel(0, 0).0, BLUE);
+        assert_eq!(colour_of(&output.content.artifact.images[0]), BLUE);
         assert!(output.evidence.iter().all(|seen| seen.age_s < Some(61.0)), "{result}");
         assert_eq!((result.get("not_ranked").is_some(), bytes_on_disk(&rig)), (model.is_empty(), 0));
         camera.unplug();

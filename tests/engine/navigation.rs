@@ -59,7 +59,10 @@ fn grid(wall: usize) -> SensorMessage {
         size: (40, 10),
         resolution: 0.1,
         origin: Default::default(),
-        cells: (0..400).map(|index| if index / 40 == 5 { cost(index % 40) } else { 0 }).collect(),
+        cells: (0..400)
+            .map(|index| if index / 40 == 5 { cost(index % 40) } else { 0 })
+            .map(i8::cast_unsigned)
+            .collect(),
     })
 }
 

@@ -190,17 +190,20 @@ async fn a_yes_that_comes_just_after_the_hours_does_not_swallow_the_next_days_al
 
 #[tokio::test(start_paused = true)]
 async fn blind_time_does_not_count_towards_for_s() {
-    let (rig, camera) = Rig::with_camera(json!({})).await;
-    rig.model.reply_with(judge);
-    camera.show(solid(GREEN));
-    rig.answer(json!({"watch": VISITOR, "for_s": 30})).await;
-    pass(3.0).await;
-    camera.hang();
-    pass(60.0).await;
-    camera.resume();
-    pass(25.0).await;
-    assert_eq!(rig.alert_kinds(), ["blind", "resumed"]);
-    rig.expect(&["blind", "resumed", "triggered"]).await;
+    // The slower model's yes comes only after the camera has been lost.
+    for model_s in [0.0, 6.0] {
+        let (rig, camera) = Rig::with_camera(json!({"watch.frames_per_call": 1})).await;
+        rig.model.reply_with(move |seen| judge(seen).after(model_s));
+        camera.show(solid(GREEN));
+        rig.answer(json!({"watch": VISITOR, "for_s": 30})).await;
+        pass(3.0).await;
+        camera.hang();
+        pass(60.0).await;
+        camera.resume();
+        pass(25.0).await;
+        assert_eq!(rig.alert_kinds(), ["blind", "resumed"]);
+        rig.expect(&["blind", "resumed", "triggered"]).await;
+    }
 }
 
 fn local_time_after(minutes: u64) -> String {

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -41,6 +42,7 @@ class Node:
     def __init__(self, robot, model, home, parameters=(), env=(), args=(), command=None):
         self.robot, self.model, self.home, self.name = robot, model, home, robot.topic("lookout")
         self.env = {**os.environ, "ROS_HOME": str(home), **dict(env)}
+        self.door = "socket"
         home.mkdir(exist_ok=True)
         values = {"llm.provider": model.provider, "llm.base_url": model.url, "llm.model": "scripted"}
         values.update(parameters)
@@ -64,6 +66,21 @@ class Node:
     @property
     def status(self):
         return self.statuses[-1]
+
+    @property
+    def link(self):
+        return wait_for(lambda: re.search(r"http://\S+token=\w+", self.console), "the page's link")[0]
+
+    @property
+    def address(self):
+        """What the command gets as --node. `door` says how it is to connect: "socket", "dds" or "link"."""
+        return self.link if self.door == "link" else self.name
+
+    @property
+    def command_env(self):
+        """With another home, the command finds no socket. With a link, it is not even in the node's domain."""
+        elsewhere = {"ROS_HOME": str(self.home / "elsewhere")}
+        return self.env | {"socket": {}, "dds": elsewhere, "link": elsewhere | {"ROS_DOMAIN_ID": "101"}}[self.door]
 
     def ready(self):
         def is_ready():
@@ -188,9 +205,10 @@ class Node:
 
         wait_for(has_arrived, f"the new frame on {sensor.topic}")
 
-    def start_command(self, *words, **options):
-        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "env": self.env, **options}
-        return subprocess.Popen([BUILD / "lookout", "--node", self.name, "--wait", "30", *map(str, words)], **options)
+    def start_command(self, *words, **given):
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "env": self.command_env}
+        options |= given
+        return subprocess.Popen([BUILD / "lookout", "--node", self.address, "--wait", "30", *map(str, words)], **options)
 
     def command(self, *words, input=""):
         process = self.start_command(*words, stdin=subprocess.PIPE)

@@ -22,14 +22,22 @@ pub struct Canvas {
 impl Canvas {
     /// A canvas whose every pixel is coloured by `paint(x, y)`.
     pub fn from_fn(width: u32, height: u32, paint: impl Fn(u32, u32) -> Colour) -> Self {
-        let points = (0..height).flat_map(|y| (0..width).map(move |x| (x, y)));
-        Self { size: Size::new(width, height), pixels: points.map(|(x, y)| paint(x, y)).collect() }
+        let mut pixels = Vec::with_capacity(width as usize * height as usize);
+        for y in 0..height {
+            pixels.extend((0..width).map(|x| paint(x, y)));
+        }
+        Self { size: Size::new(width, height), pixels }
     }
 
     /// A canvas that starts as a copy of `pixels`.
     pub fn over(pixels: &Pixels) -> Self {
         let (width, height) = pixels.size();
         Self { size: Size::new(width, height), pixels: pixels.rgb().as_chunks().0.to_vec() }
+    }
+
+    /// Colours one pixel.
+    pub fn point(&mut self, at: (i32, i32), colour: Colour) {
+        self.add(&Pixel(at.into(), rgb(colour)));
     }
 
     /// Draws a straight line.

@@ -8,6 +8,8 @@ use std::fmt;
 use super::Pixels;
 
 const TOO_CLOSE: f32 = f32::NEG_INFINITY;
+/// The range of the colours is chosen from about this many pixels.
+const SCALE_SAMPLE: usize = 30_000;
 
 /// Distances along the optical axis, in metres.
 #[derive(Clone)]
@@ -75,7 +77,12 @@ impl DepthMap {
     /// Chooses the range of distances to spread the colours over. It leaves out the nearest and the farthest 1% of
     /// readings, so that a few outliers cannot squeeze the rest into one colour.
     pub(super) fn scale(&self) -> DepthScale {
-        let mut readings: Vec<f32> = self.readings().collect();
+        let step = (self.metres.len() / SCALE_SAMPLE) | 1;
+        let mut readings: Vec<f32> = self.metres.iter().copied().step_by(step).filter(is_reading).collect();
+        // A sample can miss the few readings of a sparse map.
+        if readings.len() < SCALE_SAMPLE / 10 {
+            readings = self.readings().collect();
+        }
         let has_too_close = self.metres.contains(&TOO_CLOSE);
         let Some(last) = readings.len().checked_sub(1) else { return DepthScale { range: None, has_too_close } };
         let near = *readings.select_nth_unstable_by(last / 100, f32::total_cmp).1;
@@ -85,22 +92,31 @@ impl DepthMap {
 
     pub(super) fn paint(&self, scale: DepthScale) -> Pixels {
         // Both ends of the Turbo palette are nearly black. We skip them, because black means a hole.
-        let palette: [[u8; 3]; 256] =
-            std::array::from_fn(|i| colorous::TURBO.eval_continuous(0.9 - 0.8 * i as f64 / 255.0).as_array());
-        let (near, far) = scale.range.unwrap_or((0.0, 1.0));
-        let colours = self.metres.iter().map(|metres| {
-            if is_reading(metres) {
-                palette[usize::from(((metres - near) / (far - near) * 255.0) as u8)]
-            } else {
-                [0; 3]
-            }
+        let palette: [[u8; 3]; 256] = std::array::from_fn(|index| match index {
+            0 => [0; 3],
+            _ => colorous::TURBO.eval_continuous(0.9 - 0.8 * (index - 1) as f64 / 254.0).as_array(),
         });
-        Pixels::new(self.width, self.height, colours.collect::<Vec<_>>().into_flattened().into())
+        let (near, far) = scale.range.unwrap_or((0.0, 1.0));
+        let steps_per_metre = 254.0 / (far - near);
+        let index_of = |metres: &f32| {
+            let step = ((metres - near) * steps_per_metre).clamp(0.0, 254.0);
+            if is_reading(metres) { nearest_byte(step + 1.0) } else { 0 }
+        };
+        // In a pass of their own, the indices are computed several at a time.
+        let indices: Vec<u8> = self.metres.iter().map(index_of).collect();
+        let colours: Vec<_> = indices.iter().map(|&index| palette[usize::from(index)]).collect();
+        Pixels::new(self.width, self.height, colours.into_flattened().into())
     }
 }
 
+/// Rounds a number from 0 to 255. Adding 2^23 leaves the whole part in the float's last bits, which is several times
+/// faster than `as u8` with its checks.
+fn nearest_byte(value: f32) -> u8 {
+    (value + 8_388_608.0).to_bits() as u8
+}
+
 fn is_reading(metres: &f32) -> bool {
-    metres.is_finite() && *metres > 0.0
+    (*metres > 0.0) & (*metres < f32::INFINITY)
 }
 
 impl fmt::Debug for DepthMap {

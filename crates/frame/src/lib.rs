@@ -15,6 +15,7 @@
 //! - `photo` decodes picture files that people attach.
 //! - `limits` has the size limits that every decoder checks.
 //! - `pixels` crops, scales and encodes RGB pictures, `turn` rotates them, and `canvas` draws on them.
+//! - `png_writer` writes PNG files on two threads.
 //! - `depth` holds distances, and paints them in false colours.
 
 mod bayer;
@@ -26,6 +27,7 @@ mod encoding;
 mod limits;
 mod photo;
 mod pixels;
+mod png_writer;
 mod raw;
 mod rvl;
 mod thermal;
@@ -44,6 +46,10 @@ pub use photo::decode_photo;
 pub use pixels::{FileFormat, Pixels, Region, size_to_fit};
 pub use turn::Turn;
 pub use video::{VideoFrame, VideoStream};
+
+/// At this JPEG quality, a model reads print of 6 pixels, and faint print, nearly as well as in the exact frame. At 85,
+/// which takes half the memory, it misreads a third of the smallest lines.
+const FINE_PRINT_QUALITY: u8 = 95;
 
 /// When and where a message was taken, as its publisher states it.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -225,6 +231,19 @@ impl Frame {
         // A copy frees the padded buffer, which is many times larger.
         let data = Payload(Bytes::copy_from_slice(file));
         Self { layout: Layout::Compressed("jpeg".into()), data, ..self }
+    }
+
+    /// A copy of a raw frame that takes less memory, at its full resolution. A picture becomes a JPEG that keeps fine
+    /// print. Depth and temperatures lose nothing. It is `None` if the frame is not raw, or would not get smaller.
+    pub fn compress(&self) -> Option<Self> {
+        let Layout::Raw(layout) = &self.layout else { return None };
+        let decoded = if self.is_depth() { None } else { Some(self.decode().ok()?) };
+        let (format, data) = match decoded {
+            Some(Decoded::Colour(pixels)) => ("jpeg", pixels.encode_jpeg(FINE_PRINT_QUALITY)),
+            _ => ("zstd", zstd::encode(layout, &self.data.0).into()),
+        };
+        let is_smaller = data.len() < self.data.0.len();
+        is_smaller.then(|| Self { layout: Layout::Compressed(format.into()), data: Payload(data), ..self.clone() })
     }
 
     /// A small frame of some evenly spaced rows, for cheap comparisons. A compressed frame cannot

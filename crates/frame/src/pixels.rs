@@ -9,9 +9,8 @@ use bytes::Bytes;
 use fast_image_resize::images::{TypedImage, TypedImageRef};
 use fast_image_resize::{FilterType, ResizeAlg, ResizeOptions, Resizer, pixels::U8x3};
 use glam::DVec2;
-use image::{ExtendedColorType, codecs::jpeg::JpegEncoder};
 
-use super::{Frame, RawLayout};
+use super::{Frame, RawLayout, png_writer};
 
 const JPEG_QUALITY: u8 = 85;
 /// Pictures of at least this many bytes are scaled on two threads. Scaling takes a third of the time that we spend on a
@@ -187,30 +186,30 @@ impl Pixels {
 
     /// Writes the picture as a file.
     pub fn encode(&self, format: FileFormat) -> Bytes {
-        if format == FileFormat::Jpeg {
-            return self.encode_jpeg(JPEG_QUALITY);
+        match format {
+            FileFormat::Jpeg => self.encode_jpeg(JPEG_QUALITY),
+            FileFormat::Png => png_writer::encode(&self.rgb, self.width).expect("memory takes any write").into(),
         }
-        let mut file = Vec::new();
-        self.write_png(&mut file).expect("the size is valid, and memory takes any write");
-        file.into()
     }
 
-    /// Writes a JPEG of a quality from 1 to 100.
+    /// Writes a JPEG of a quality from 1 to 100. Its colour has the full resolution, which keeps coloured print sharp.
     pub fn encode_jpeg(&self, quality: u8) -> Bytes {
-        let mut file = Vec::new();
-        JpegEncoder::new_with_quality(&mut file, quality)
-            .encode(&self.rgb, self.width, self.height, ExtendedColorType::Rgb8)
-            .expect("the size is valid, and memory takes any write");
+        let mut file = self.write_jpeg(quality).expect("the size is valid, and memory takes any write");
+        // The file may be kept for long, and its buffer can be twice its size.
+        file.shrink_to_fit();
         file.into()
     }
 
-    fn write_png(&self, file: &mut Vec<u8>) -> Result<(), png::EncodingError> {
-        let mut encoder = png::Encoder::new(file, self.width, self.height);
-        encoder.set_color(png::ColorType::Rgb);
-        encoder.set_compression(png::Compression::Fast);
-        // On photos, trying every filter on every row takes a sixth longer and saves under 4%.
-        encoder.set_filter(png::Filter::Paeth);
-        encoder.write_header()?.write_image_data(&self.rgb)
+    fn write_jpeg(&self, quality: u8) -> std::io::Result<Vec<u8>> {
+        let mut encoder = mozjpeg::Compress::new(mozjpeg::ColorSpace::JCS_RGB);
+        // This turns off all that MozJPEG has added to libjpeg-turbo, which makes files smaller at many times the cost.
+        encoder.set_fastest_defaults();
+        encoder.set_size(self.width as usize, self.height as usize);
+        encoder.set_quality(quality.into());
+        encoder.set_chroma_sampling_pixel_sizes((1, 1), (1, 1));
+        let mut writer = encoder.start_compress(Vec::new())?;
+        writer.write_scanlines(&self.rgb)?;
+        writer.finish()
     }
 }
 

@@ -1,4 +1,4 @@
-//! Decodes the `zstd` format of `image_transport`: the fields of a raw image, followed by its compressed data.
+//! Reads and writes the `zstd` format of `image_transport`: the fields of a raw image, followed by its compressed data.
 
 use std::io::Read;
 
@@ -34,6 +34,23 @@ pub fn decode(data: &[u8], channel: Channel) -> Result<Decoded, FrameError> {
     let read = decoder.take(max_bytes).read_to_end(&mut samples);
     read.map_err(|error| FrameError::corrupt("zstd", error))?;
     raw::decode(&layout, &Bytes::from(samples), channel)
+}
+
+/// Compresses a raw frame without loss.
+pub fn encode(layout: &RawLayout, data: &[u8]) -> Vec<u8> {
+    const FASTEST_LEVEL: i32 = 1;
+    let RawLayout { width, height, encoding, step, big_endian } = layout;
+    let payload = ::zstd::bulk::compress(data, FASTEST_LEVEL).expect("any bytes can be compressed");
+    let fields: [&[u8]; 7] = [
+        &height.to_le_bytes(),
+        &width.to_le_bytes(),
+        &[u8::from(*big_endian)],
+        &step.to_le_bytes(),
+        &(encoding.len() as u32).to_le_bytes(),
+        encoding.as_bytes(),
+        &payload,
+    ];
+    fields.concat()
 }
 
 fn stated_bytes(layout: &RawLayout) -> u64 {

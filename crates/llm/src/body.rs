@@ -54,6 +54,11 @@ impl Media {
     }
 }
 
+/// A file as base64.
+pub fn to_base64(file: &[u8]) -> String {
+    engine().encode(file)
+}
+
 /// Picks AVX2 or NEON at run time, on the processors for which the library has them.
 fn engine() -> impl Engine {
     cfg_select! {

@@ -8,6 +8,11 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Builds an HTTP client for `url`. It follows no redirects, and bypasses any proxy if `url` is a loopback address.
 pub fn client_for(url: &Url) -> reqwest::Result<reqwest::Client> {
+    builder_for(url).build()
+}
+
+/// The settings of [`client_for`], for a caller that has more to add.
+pub fn builder_for(url: &Url) -> reqwest::ClientBuilder {
     // A redirect would carry the secrets and the pictures to a server that the user did not configure.
     let mut http =
         reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).connect_timeout(CONNECT_TIMEOUT);
@@ -24,5 +29,5 @@ pub fn client_for(url: &Url) -> reqwest::Result<reqwest::Client> {
         // Plain HTTP does not need them.
         http = http.tls_certs_only([]);
     }
-    http.build()
+    http
 }

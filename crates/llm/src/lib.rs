@@ -52,7 +52,7 @@ mod body;
 mod client;
 mod error;
 mod framing;
-mod http;
+pub mod http;
 pub mod message;
 mod partial_reply;
 mod providers;
@@ -75,6 +75,7 @@ use serde_json::Value;
 use crate::message::{AssistantTurn, Message};
 
 pub use adaptive::{AdaptiveModel, Remedy, RequestShape};
+pub use body::to_base64;
 pub use client::Client;
 pub use error::{Fault, ModelError};
 pub use http::client_for;

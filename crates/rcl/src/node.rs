@@ -39,6 +39,8 @@ pub struct PublisherInfo {
     /// The full name of the publisher's node. Discovery can report a publisher before its node, and until then
     /// this is `None`.
     pub node: Option<String>,
+    /// Its id, as in the [`TakenMessage`](crate::TakenMessage)s that it sends.
+    pub id: u128,
     /// The message type, such as `sensor_msgs/msg/Image`.
     pub type_name: String,
     /// Whether the publisher is reliable, rather than best effort.
@@ -134,6 +136,7 @@ impl Node {
                 let name = string(info.node_name);
                 PublisherInfo {
                     node: (name != "_NODE_NAME_UNKNOWN_").then(|| full_name(&string(info.node_namespace), &name)),
+                    id: info.endpoint_gid.first_chunk().copied().map_or(0, u128::from_be_bytes),
                     type_name: string(info.topic_type),
                     reliable: info.qos_profile.reliability == RELIABLE,
                     latched: info.qos_profile.durability == LATCHED,

@@ -141,6 +141,9 @@ impl SensorInput {
                 let delivery = delivery(frame.header.stamp_ns);
                 let turn = self.robot.turns.update(topic, &frame.header.frame_id, &self.robot.transforms, arrival.time);
                 let is_other_robots = |frame_id: &str| self.robot.transforms.is_on_other_robot(frame_id);
+                if self.has_detector(topic) {
+                    self.cameras.note_detector(topic);
+                }
                 self.cameras.receive(Frame { turn, ..frame }, delivery, is_other_robots);
             }
             SensorMessage::Calibration(calibration) => {
@@ -167,7 +170,11 @@ impl SensorInput {
     /// after each frame. Skipping saves copying large raw frames, most of which are never looked at.
     pub fn may_skip_frames(&self, topic: &str) -> bool {
         // A camera with a detector needs all its frames, because a detection may refer to any of them.
-        self.robot.detectors.topics_of(topic).next().is_none() && self.cameras.begin_skip(topic)
+        !self.has_detector(topic) && self.cameras.begin_skip(topic)
+    }
+
+    fn has_detector(&self, camera: &str) -> bool {
+        self.robot.detectors.topics_of(camera).next().is_some()
     }
 
     /// Reports a problem that puts every answer in doubt. `None` clears it.

@@ -3,6 +3,7 @@
 //! A [`Map`] can be drawn, and searched for the obstacles nearest to the robot. A [`MapUpdate`] overwrites a rectangle
 //! of it.
 
+use bytes::{Bytes, BytesMut};
 use glam::{DAffine2, DVec2};
 use lookout_frame::{Colour, Header, Pixels, size_to_fit};
 
@@ -15,6 +16,8 @@ const OCCUPIED: i8 = 65;
 const LETHAL: i8 = 100;
 /// A larger map is shown only around the robot, or doorways would vanish.
 const MAX_EXTENT_M: f64 = 50.0;
+/// A side of the robot counts as seen if the map knows cells within this distance.
+const SEEN_RADIUS_M: f64 = 2.0;
 const OVERVIEW_SIDE: u32 = 640;
 
 /// The fields of a `nav_msgs/OccupancyGrid`.
@@ -28,8 +31,8 @@ pub struct Map {
     pub resolution: f64,
     /// Where the corner of the first cell lies in the map's frame, and how the grid is turned.
     pub origin: DAffine2,
-    /// Occupancy in percent, row by row; negative is unknown.
-    pub cells: Vec<i8>,
+    /// Occupancy in percent, row by row. Each byte is an `i8`, and a negative one is unknown. Clones share them.
+    pub cells: Bytes,
 }
 
 /// The fields of a `map_msgs/OccupancyGridUpdate`: a rectangle of a [`Map`] that has changed.
@@ -40,7 +43,7 @@ pub struct MapUpdate {
     /// Its columns and rows.
     pub size: (u32, u32),
     /// Its cells, row by row.
-    pub cells: Vec<i8>,
+    pub cells: Vec<u8>,
 }
 
 /// The map's fields contradict each other.
@@ -61,7 +64,6 @@ impl Map {
         is_costmap: bool,
     ) -> Result<(Option<NearestObstacles>, Pixels), MapError> {
         self.check()?;
-        let columns = self.size.0 as usize;
         let obstacle_threshold = if is_costmap { LETHAL } else { OCCUPIED };
         let from_cells = self.origin * DAffine2::from_scale(DVec2::splat(self.resolution));
         let mut view = self.draw_cells(from_cells, robot, obstacle_threshold);
@@ -71,27 +73,24 @@ impl Map {
         // smaller. Each obstacle cell is then drawn separately.
         let cells_are_small = self.resolution * view.pixels_per_metre() < 1.5;
 
-        for (index, &cell) in self.cells.iter().enumerate().filter(|(_, cell)| **cell >= 0) {
-            let centre =
-                from_cells.transform_point2(DVec2::new((index % columns) as f64, (index / columns) as f64) + 0.5);
-            let is_obstacle = cell >= obstacle_threshold;
-            if is_obstacle && cells_are_small {
-                view.canvas.dot(view.pixel(centre), 0, OBSTACLE);
+        self.for_each_obstacle(obstacle_threshold, |cell| {
+            let centre = from_cells.transform_point2(cell);
+            if cells_are_small {
+                view.canvas.point(view.pixel(centre), OBSTACLE);
             }
-            let Some(point) = to_robot.map(|to_robot| to_robot.transform_point2(centre)) else { continue };
-            if is_obstacle {
-                obstacles.add_obstacle(point);
+            if let Some(to_robot) = to_robot {
+                obstacles.add_obstacle(to_robot.transform_point2(centre));
             }
-            // A side counts as seen if the map knows cells within two metres of the robot.
-            if point.length_squared() < 4.0 {
-                obstacles.add_beam(point, true);
-            }
-        }
+        });
         if let Some(pose) = robot {
             let to_cells = from_cells.inverse() * pose;
-            obstacles.follow_paths(0.0..0.0, |point| {
-                self.cell_at(to_cells.transform_point2(point)).is_some_and(|cell| cell >= 0)
-            });
+            let from_cells = to_cells.inverse();
+            let nearby = self.known_cells_around(to_cells.translation, SEEN_RADIUS_M / self.resolution);
+            let nearby = nearby.map(|cell| from_cells.transform_point2(cell));
+            for point in nearby.filter(|point| point.length() < SEEN_RADIUS_M) {
+                obstacles.add_beam(point, true);
+            }
+            obstacles.follow_paths(0.0..0.0, |point| self.is_known(to_cells.transform_point2(point)));
             view.draw_robot(pose, obstacles.points());
         }
         Ok((robot.map(|_| obstacles), view.finish()))
@@ -108,7 +107,7 @@ impl Map {
             let pixels = &mut most_occupied[scale(row, self.size.1, height) * width as usize..];
             for (column, &cell) in cells.iter().enumerate() {
                 let pixel = &mut pixels[scale(column, self.size.0, width)];
-                *pixel = cell.max(*pixel);
+                *pixel = cell.cast_signed().max(*pixel);
             }
         }
         let rgb: Vec<u8> = most_occupied.into_iter().flat_map(|cell| colour_of(Some(cell), OCCUPIED)).collect();
@@ -132,9 +131,41 @@ impl Map {
         if width == 0 || left + width > columns || update.cells.len() != width * update.size.1 as usize {
             return;
         }
-        for (row, new) in self.cells.chunks_exact_mut(columns).skip(top).zip(update.cells.chunks(width)) {
+        // This copies the cells only if a clone shares them.
+        let mut cells = BytesMut::from(std::mem::take(&mut self.cells));
+        for (row, new) in cells.chunks_exact_mut(columns).skip(top).zip(update.cells.chunks(width)) {
             row[left..left + width].copy_from_slice(new);
         }
+        self.cells = cells.freeze();
+    }
+
+    /// Calls `visit` with the centre, in columns and rows, of each cell that is at least this occupied.
+    fn for_each_obstacle(&self, threshold: i8, mut visit: impl FnMut(DVec2)) {
+        // Most of a map has no obstacle, and the processor can test this many cells in a few instructions.
+        const RUN: usize = 64;
+        let is_obstacle = |cell: &u8| cell.cast_signed() >= threshold;
+        for (row, cells) in self.cells.chunks(self.size.0 as usize).enumerate() {
+            for (number, run) in cells.chunks(RUN).enumerate() {
+                if run.iter().fold(false, |any, cell| any | is_obstacle(cell)) {
+                    for (offset, _) in run.iter().enumerate().filter(|(_, cell)| is_obstacle(cell)) {
+                        visit(DVec2::new((number * RUN + offset) as f64, row as f64) + 0.5);
+                    }
+                }
+            }
+        }
+    }
+
+    /// The centres, in columns and rows, of the known cells in a square around a place.
+    fn known_cells_around(&self, place: DVec2, reach: f64) -> impl Iterator<Item = DVec2> {
+        let span = move |middle: f64, size: u32| (middle - reach) as u32..((middle + reach + 1.0) as u32).min(size);
+        let in_row =
+            move |row: u32| span(place.x, self.size.0).map(move |column| DVec2::new(column.into(), row.into()));
+        let centres = span(place.y, self.size.1).flat_map(in_row).map(|corner| corner + 0.5);
+        centres.filter(|&centre| self.is_known(centre))
+    }
+
+    fn is_known(&self, place: DVec2) -> bool {
+        self.cell_at(place).is_some_and(|cell| cell >= 0)
     }
 
     fn draw_cells(&self, from_cells: DAffine2, robot: Option<DAffine2>, obstacle_threshold: i8) -> TopView {
@@ -158,7 +189,7 @@ impl Map {
     fn cell_at(&self, place: DVec2) -> Option<i8> {
         let inside =
             place.cmpge(DVec2::ZERO).all() && place.cmplt(DVec2::new(self.size.0.into(), self.size.1.into())).all();
-        inside.then(|| self.cells[place.y as usize * self.size.0 as usize + place.x as usize])
+        inside.then(|| self.cells[place.y as usize * self.size.0 as usize + place.x as usize].cast_signed())
     }
 }
 

@@ -87,7 +87,7 @@ impl MessageKind {
 }
 
 impl SensorMessage {
-    /// Reads a serialised message. A frame shares the bytes, and does not copy them.
+    /// Reads a serialised message. A frame or a map shares the bytes, and does not copy them.
     pub fn from_cdr(kind: MessageKind, bytes: &Bytes) -> Result<Self, CdrError> {
         Ok(match kind {
             MessageKind::Image => Self::Frame(cdr::decode::<ImageMsg>(bytes)?.into_frame(bytes)),
@@ -107,7 +107,7 @@ impl SensorMessage {
                 Self::Transforms(transforms.into_iter().map(Into::into).collect())
             }
             MessageKind::Scan => Self::Scan(cdr::decode::<LaserScan>(bytes)?.into()),
-            MessageKind::Map => Self::Map(cdr::decode::<OccupancyGrid>(bytes)?.into()),
+            MessageKind::Map => Self::Map(cdr::decode::<OccupancyGrid>(bytes)?.into_map(bytes)),
             MessageKind::MapUpdate => Self::MapUpdate(cdr::decode::<OccupancyGridUpdate>(bytes)?.into()),
             MessageKind::Detections => Self::Detections(cdr::decode::<Detection2DArray>(bytes)?.into()),
         })
@@ -288,17 +288,17 @@ struct OccupancyGrid<'a> {
     data: &'a [u8],
 }
 
-impl From<OccupancyGrid<'_>> for Map {
-    fn from(grid: OccupancyGrid<'_>) -> Self {
-        let rotation = DQuat::from_array(grid.orientation).normalize();
+impl OccupancyGrid<'_> {
+    fn into_map(self, message: &Bytes) -> Map {
+        let rotation = DQuat::from_array(self.orientation).normalize();
         // Some publishers leave the quaternion all zeros, and mean no rotation.
         let yaw = if rotation.is_finite() { (rotation * DVec3::X).truncate().to_angle() } else { 0.0 };
-        Self {
-            header: frame_header(grid.header),
-            size: (grid.width, grid.height),
-            resolution: grid.resolution.into(),
-            origin: DAffine2::from_angle_translation(yaw, DVec2::from_slice(&grid.position)),
-            cells: signed(grid.data),
+        Map {
+            header: frame_header(self.header),
+            size: (self.width, self.height),
+            resolution: self.resolution.into(),
+            origin: DAffine2::from_angle_translation(yaw, DVec2::from_slice(&self.position)),
+            cells: message.slice_ref(self.data),
         }
     }
 }
@@ -315,7 +315,7 @@ struct OccupancyGridUpdate<'a> {
 
 impl From<OccupancyGridUpdate<'_>> for MapUpdate {
     fn from(update: OccupancyGridUpdate<'_>) -> Self {
-        Self { corner: (update.x, update.y), size: (update.width, update.height), cells: signed(update.data) }
+        Self { corner: (update.x, update.y), size: (update.width, update.height), cells: update.data.to_vec() }
     }
 }
 
@@ -358,8 +358,4 @@ impl From<Detection2DArray> for Detections {
             found: message.detections.into_iter().map(detection).collect(),
         }
     }
-}
-
-fn signed(cells: &[u8]) -> Vec<i8> {
-    cells.iter().map(|cell| cell.cast_signed()).collect()
 }

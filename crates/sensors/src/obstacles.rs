@@ -3,7 +3,6 @@
 //! A scan or a map adds its beams and obstacles to [`NearestObstacles`], which summarises them for a tool's result. It
 //! has a `Side` for each quarter around the robot, and a `Corridor` for the paths straight ahead and behind.
 
-use std::f64::consts::FRAC_PI_2;
 use std::ops::Range;
 
 use glam::DVec2;
@@ -84,8 +83,8 @@ impl NearestObstacles {
 
     fn add(&mut self, point: DVec2, direction: DVec2) {
         // A beam at a right angle is neither ahead nor behind, although rounding gives it an x of about 1e-17.
-        let forward = direction.normalize_or_zero().x;
-        if forward.abs() > 1e-6 && point.y.abs() <= PATH_WIDTH_M / 2.0 {
+        let forward = direction.x;
+        if point.y.abs() <= PATH_WIDTH_M / 2.0 && forward.abs() > 1e-6 * direction.length() {
             let in_path = if forward > 0.0 { &mut self.ahead.obstacle_m } else { &mut self.behind.obstacle_m };
             let distance = (point.x * forward.signum()).max(0.0);
             *in_path = Some(in_path.map_or(distance, |other| other.min(distance)));
@@ -174,6 +173,12 @@ impl Side {
     }
 }
 
-fn side_of(direction: DVec2) -> usize {
-    (direction.to_angle() / FRAC_PI_2).round().rem_euclid(4.0) as usize
+/// The index in [`SIDES`] of the quarter that a direction lies in.
+fn side_of(DVec2 { x, y }: DVec2) -> usize {
+    match x.abs() >= y.abs() {
+        true if x >= 0.0 => 0,
+        true => 2,
+        false if y > 0.0 => 1,
+        false => 3,
+    }
 }

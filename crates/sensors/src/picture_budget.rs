@@ -83,6 +83,19 @@ impl<K: PartialEq, V: HoldsPixels> PictureShelf<K, V> {
         self.items.iter()
     }
 
+    /// The pictures that remain after the newest have filled half the shelf, newest first. They are the next to be evicted.
+    pub fn older_half(&self) -> impl Iterator<Item = &V> {
+        let half = self.budget.max_bytes / SHELF_SHARE / 2;
+        let newer = self.running_totals().take_while(|total| *total <= half).count();
+        self.items.iter().skip(newer).map(|(_, value)| value)
+    }
+
+    /// Changes every picture in place.
+    pub fn update(&mut self, change: impl FnMut(&mut V)) {
+        self.items.iter_mut().map(|(_, value)| value).for_each(change);
+        self.settle_account();
+    }
+
     /// Lets go of the pictures that are no longer wanted.
     pub fn retain(&mut self, is_wanted: impl Fn(&K, &V) -> bool) {
         self.items.retain(|(key, value)| is_wanted(key, value));

@@ -77,22 +77,22 @@ impl Scan {
         }
     }
 
-    /// Whether a beam passed through this point of the scanner's plane. Every scanner drops a beam now and then, so if
+    /// How far the scanner's plane is known to be free in a direction. Every scanner drops a beam now and then, so if
     /// the nearest beam is invalid, one of its two neighbours is used.
-    pub(crate) fn is_free(&self, point: DVec2) -> bool {
+    pub(crate) fn free_range(&self, direction: DVec2) -> f64 {
         let step = self.angle_increment.abs();
-        let swept = (point.to_angle() - self.angle_min) * self.angle_increment.signum();
+        let swept = (direction.to_angle() - self.angle_min) * self.angle_increment.signum();
         let index = ((swept + step / 2.0).rem_euclid(TAU) / step) as usize;
-        let passes = |index: usize| match self.beam(*self.ranges.get(index)?) {
-            Beam::Hit(range) => Some(point.length() < range),
-            Beam::Clear => Some(point.length() < self.range_max),
-            Beam::TooClose => Some(false),
+        let range_of = |index: usize| match self.beam(*self.ranges.get(index)?) {
+            Beam::Hit(range) => Some(range),
+            Beam::Clear => Some(self.range_max),
+            Beam::TooClose => Some(0.0),
             Beam::Invalid | Beam::InGap => None,
         };
-        passes(index)
-            .or_else(|| passes(index.checked_sub(1)?))
-            .or_else(|| passes(index.checked_add(1)?))
-            .unwrap_or(false)
+        range_of(index)
+            .or_else(|| range_of(index.checked_sub(1)?))
+            .or_else(|| range_of(index.checked_add(1)?))
+            .unwrap_or(0.0)
     }
 
     /// Doubts angles and ranges that no real scanner gives, as when a driver has mixed up its units.

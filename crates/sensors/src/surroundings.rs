@@ -19,13 +19,24 @@ pub struct MountedScan {
     scan: Scan,
     /// Transforms points from the scanner's frame into the robot's, with x forward, y left and z up.
     mount: DAffine3,
-    inverse_mount: DAffine3,
+    /// Transforms points of the floor, raised to the scanner's height, into the scanner's plane.
+    from_floor: DAffine2,
+}
+
+/// A scan's free range in each direction, as a table. It serves the picture, where finding each pixel's beam by its
+/// angle would take most of the tool's time.
+struct FreeArea {
+    from_floor: DAffine2,
+    squared_ranges: Vec<f64>,
 }
 
 impl MountedScan {
     /// `mount` transforms points from the scanner's frame into the robot's. The scanner may be rotated or upside down.
     pub fn new(scan: Scan, mount: DAffine3) -> Self {
-        Self { scan, mount, inverse_mount: mount.inverse() }
+        let inverse = mount.inverse();
+        let origin = inverse.transform_point3(DVec2::ZERO.extend(mount.translation.z));
+        let from_floor = DAffine2::from_cols(inverse.x_axis.truncate(), inverse.y_axis.truncate(), origin.truncate());
+        Self { scan, mount, from_floor }
     }
 
     /// Whether a scanner with this mount scans parallel to the floor.
@@ -35,7 +46,30 @@ impl MountedScan {
 
     /// Whether a beam passed over this point of the floor.
     fn is_free(&self, point: DVec2) -> bool {
-        self.scan.is_free(self.inverse_mount.transform_point3(point.extend(self.mount.translation.z)).truncate())
+        let point = self.from_floor.transform_point2(point);
+        point.length() < self.scan.free_range(point)
+    }
+}
+
+impl FreeArea {
+    /// The table has this many directions for each half of the plane. Two neighbours are at most half a pixel apart.
+    const STEPS: usize = 4096;
+
+    /// The directions are evenly spaced along a diamond around the scanner: first the left half, and then the right.
+    fn of(scan: &MountedScan) -> Self {
+        let squared_range = |index: usize| {
+            let x = ((index % Self::STEPS) as f64 + 0.5) / Self::STEPS as f64 * 2.0 - 1.0;
+            let y = if index < Self::STEPS { 1.0 - x.abs() } else { x.abs() - 1.0 };
+            scan.scan.free_range(DVec2::new(x, y)).powi(2)
+        };
+        Self { from_floor: scan.from_floor, squared_ranges: (0..2 * Self::STEPS).map(squared_range).collect() }
+    }
+
+    fn contains(&self, point: DVec2) -> bool {
+        let point = self.from_floor.transform_point2(point);
+        let x_on_diamond = point.x / point.abs().element_sum();
+        let step = (((x_on_diamond + 1.0) * (Self::STEPS / 2) as f64) as u32 as usize).min(Self::STEPS - 1);
+        point.length_squared() < self.squared_ranges[if point.y < 0.0 { Self::STEPS + step } else { step }]
     }
 }
 
@@ -68,11 +102,13 @@ pub fn analyse(scans: &[MountedScan]) -> (NearestObstacles, Pixels) {
     let positions = || scans.iter().map(|scan| scan.mount.translation.x);
     let (rearmost, foremost) = (positions().fold(0.0, f64::min), positions().fold(0.0, f64::max));
     obstacles.follow_paths(rearmost..foremost, is_free);
-    let picture = draw(&hits, &obstacles, is_free);
+    let picture = draw(&hits, &obstacles, scans);
     (obstacles, picture)
 }
 
-fn draw(hits: &[DVec2], obstacles: &NearestObstacles, is_free: impl Fn(DVec2) -> bool) -> Pixels {
+fn draw(hits: &[DVec2], obstacles: &NearestObstacles, scans: &[MountedScan]) -> Pixels {
+    let areas: Vec<_> = scans.iter().map(FreeArea::of).collect();
+    let is_free = |point| areas.iter().any(|area| area.contains(point));
     let reach = hits.iter().map(|hit| hit.abs().max_element()).fold(1.0, f64::max).min(15.0) * 1.1;
     let facing_up = DAffine2::from_angle(FRAC_PI_2);
     let to_robot = facing_up.inverse();

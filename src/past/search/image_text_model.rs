@@ -60,8 +60,20 @@ impl ImageTextModel {
 
 #[cfg(feature = "siglip")]
 async fn load(name: &str) -> anyhow::Result<Arc<dyn Embedder>> {
-    let folder = super::download::folder_of(name, &super::siglip::FILES).await?;
-    Ok(Arc::new(off_thread(move || super::siglip::Siglip::load(&folder)).await?))
+    let folder = super::download::folder_of(name, &lookout_siglip::FILES).await?;
+    Ok(Arc::new(off_thread(move || lookout_siglip::Siglip::load(&folder)).await?))
+}
+
+#[cfg(feature = "siglip")]
+impl Embedder for lookout_siglip::Siglip {
+    fn embed_picture(&self, picture: &crate::frame::Pixels) -> anyhow::Result<Vec<f32>> {
+        let side = self.side() as u32;
+        self.embed_picture(picture.resize((side, side)).rgb())
+    }
+
+    fn embed_text(&self, text: &str) -> anyhow::Result<Vec<f32>> {
+        self.embed_text(text)
+    }
 }
 
 #[cfg(not(feature = "siglip"))]

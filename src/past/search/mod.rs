@@ -4,14 +4,11 @@
 //! filters keyframes by time and place, and ranks them by those vectors into a `SearchResult`.
 //!
 //! - `image_text_model`: loads the embedder, and applies it to descriptions and stored keyframes.
-//! - `siglip`: the embedder that is built in with the `siglip` feature.
 //! - `download`: fetches its files from Hugging Face.
 
 #[cfg(feature = "siglip")]
 mod download;
 mod image_text_model;
-#[cfg(feature = "siglip")]
-mod siglip;
 
 use std::ops::RangeInclusive;
 use std::time::Duration;

@@ -29,8 +29,11 @@ const RESULT_LIFETIME: Duration = Duration::from_secs(900);
 /// How long a result is kept after it was fetched, in case the client asks again.
 const FETCHED_RESULT_LIFETIME: Duration = Duration::from_secs(10);
 /// When the result arrives, clients drop any feedback that they have not read yet. So we send the result no sooner than
-/// this after the last feedback.
-const FEEDBACK_HEAD_START: Duration = Duration::from_millis(50);
+/// this after a tool's step. A real model takes longer than that to answer, so it costs no time.
+const TOOL_STEP_HEAD_START: Duration = Duration::from_millis(50);
+/// The last delta comes just before the result, so any wait after it delays every goal. The result repeats its text, so
+/// each delta adds only this much to the wait: enough for an idle client to read it.
+const DELTA_HEAD_START: Duration = Duration::from_millis(1);
 const MAX_RESULTS: usize = 1024;
 /// The most requests that may wait for one goal's result.
 const MAX_WAITING_REQUESTS: usize = 16;
@@ -98,8 +101,8 @@ impl AskServer {
     /// Sends the last results. Call this at shutdown, after the engine has ended its queries.
     pub fn finish(&mut self, engine: &Engine) {
         self.spin(engine);
-        if self.next_due().is_some() {
-            std::thread::sleep(FEEDBACK_HEAD_START);
+        while let Some(due) = self.next_due() {
+            std::thread::sleep(due.saturating_duration_since(Instant::now()));
             self.spin(engine);
         }
     }
@@ -143,7 +146,13 @@ impl AskServer {
         {
             if let Some(feedback) = Feedback::of(&event) {
                 publish(&self.feedback, &(goal.info.id, feedback));
-                goal.result_due = Instant::now() + FEEDBACK_HEAD_START;
+                let now = Instant::now();
+                goal.result_due = match event {
+                    EventKind::Delta { .. } => {
+                        (goal.result_due.max(now) + DELTA_HEAD_START).min(now + TOOL_STEP_HEAD_START)
+                    }
+                    _ => now + TOOL_STEP_HEAD_START,
+                };
             }
             let Some(result) = AskResult::of(&event) else { continue };
             goal.status = match event {

@@ -93,6 +93,7 @@ impl Watch {
                     watched.is_expected |= now.since(first_frame) < START_WINDOW;
                 }
                 Some(cause) if !was_lost && !self.is_off => {
+                    watched.lost_at = Some(now);
                     self.incidents.forget_unannounced(key);
                     let entry =
                         CameraStateEntry::new(key, &watched.topic, watched.last_frame(), Some(PeriodKind::Blind));
@@ -153,6 +154,10 @@ impl Watch {
                         incident_since,
                         ..entry
                     };
+                }
+                // A slow model can answer for a frame from before a gap. That must not start a count that spans the gap.
+                if camera.lost_at.is_some_and(|lost_at| queued.time < lost_at) {
+                    self.incidents.forget_unannounced(&queued.camera);
                 }
                 is_new.then_some(AlertKind::Triggered)
             }

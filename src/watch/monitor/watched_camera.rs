@@ -28,6 +28,8 @@ pub struct WatchedCamera {
     pub is_expected: bool,
     /// Why the camera has no current picture, if it has none.
     pub lost: Option<String>,
+    /// When it was last lost.
+    pub lost_at: Option<Time>,
     /// Where close-ups have shown the thing, or could not rule it out. A whole frame may be too coarse to show it, so a
     /// no on the frame counts only once a close-up of each of these places has had a no too.
     pub small_things: Vec<Region>,
@@ -71,6 +73,7 @@ impl WatchedCamera {
             topic: topic.to_owned(),
             is_expected,
             lost: None,
+            lost_at: None,
             small_things: Vec::new(),
             is_seen_in_whole_frame: false,
             calls: 0,

@@ -12,7 +12,6 @@ mod stdio;
 use std::time::Duration;
 
 use axum::http::HeaderMap;
-use base64::prelude::{BASE64_STANDARD, Engine as _};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
     PaginatedRequestParams, ServerCapabilities, ServerConfig, SubscriptionFilter, Tool, ToolAnnotations,
@@ -24,6 +23,7 @@ use serde_json::Value;
 use crate::client::{EngineClient, SentQuery};
 use crate::engine::Query;
 use crate::events::{EventKind, new_id};
+use crate::llm::to_base64;
 use crate::tools::ToolDescription;
 
 const INSTRUCTIONS: &str = "These tools are a robot's eyes. Each picture comes after a caption with its id, camera and age; \
@@ -163,7 +163,7 @@ async fn result_of(mut query: SentQuery) -> anyhow::Result<CallToolResult> {
     for picture in &answer.summary.evidence {
         let file = query.file_of(picture).await?;
         content.push(ContentBlock::text(&picture.caption));
-        content.push(ContentBlock::image(BASE64_STANDARD.encode(file), format!("image/{}", picture.format)));
+        content.push(ContentBlock::image(to_base64(&file), format!("image/{}", picture.format)));
     }
     // A tool's text may be just the caption of its picture, which need not be said twice.
     if answer.summary.evidence.iter().all(|picture| picture.caption != answer.text) {

@@ -60,6 +60,8 @@ impl HttpConnection {
         // This makes the kernel close the connection if the client vanishes or stops reading during a response.
         #[cfg(target_os = "linux")]
         let _ = socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(CLIENT_TIMEOUT));
+        // Otherwise the second piece of a streamed response waits up to 40 ms for the first to be acknowledged.
+        let _ = stream.set_nodelay(true);
 
         let activity = Arc::new(Mutex::new(Activity { since: Instant::now(), request: Weak::new() }));
         let routes = TowerToHyperService::new(routes);
@@ -76,7 +78,8 @@ impl HttpConnection {
             .timer(TokioTimer::new())
             .header_read_timeout(CLIENT_TIMEOUT)
             .max_buf_size(MAX_HEADER_BYTES)
-            .serve_connection(TokioIo::new(stream), service);
+            .serve_connection(TokioIo::new(stream), service)
+            .with_upgrades();
         // A connection's errors, such as a timeout or a reset, are caused by the client, so they are ignored.
         Self { task: AbortOnDropHandle::new(tokio::spawn(async { _ = connection.await })), activity }
     }

@@ -53,7 +53,8 @@ impl Guard {
         self.link().token
     }
 
-    fn check(&self, request: &Request) -> Result<(), (StatusCode, &'static str)> {
+    /// Says why a request may not be served.
+    pub fn check(&self, request: &Request) -> Result<(), (StatusCode, &'static str)> {
         let header = |name: HeaderName| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
         let host = header(header::HOST).unwrap_or_default();
         if !self.is_own_host(host) {

@@ -17,6 +17,7 @@
 //! - `pictures`: camera frames, evidence and the map.
 //! - `actions`: what an operator can do, such as asking and cancelling.
 //! - `mcp`: MCP over HTTP.
+//! - `direct`: the connection of the `lookout` command.
 //!
 //! The state is in:
 //!
@@ -28,6 +29,7 @@ mod actions;
 mod alert_groups;
 mod assets;
 mod connections;
+mod direct;
 mod guard;
 mod held_frames;
 mod mcp;
@@ -123,6 +125,7 @@ impl Page {
 
         let routes = Router::new()
             .route("/mcp", mcp)
+            .route(crate::direct::PAGE_PATH, get(direct::connect))
             .route("/", get(assets::index))
             .route("/page/{name}", get(assets::script))
             .route("/api/state", get(state::state))

@@ -6,13 +6,13 @@ use axum::Json;
 use axum::extract::{Path, Query, State};
 use axum::http::{HeaderName, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Fallible, SiteState};
 use crate::frame::{FileFormat, Frame};
+use crate::llm::to_base64;
 use crate::tools::{Style, off_thread, render};
 
 const SMALLEST_SIDE: u32 = 160;
@@ -90,7 +90,7 @@ pub async fn map(State(page): SiteState) -> Fallible<Json<Value>> {
         "height": f64::from(map.size.1) * map.resolution,
     });
     let file = off_thread(move || map.overview().map(|pixels| pixels.encode(FileFormat::Png))).await;
-    json["source"] = format!("data:image/png;base64,{}", BASE64_STANDARD.encode(file.map_err(not_found)?)).into();
+    json["source"] = format!("data:image/png;base64,{}", to_base64(&file.map_err(not_found)?)).into();
     Ok(Json(json))
 }
 

@@ -81,7 +81,7 @@ impl Seen {
 
     /// The first pixel of each picture.
     pub fn colours(&self) -> Vec<Colour> {
-        self.images().into_iter().map(|image| pixels_of(image).get_pixel(0, 0).0).collect()
+        self.images().into_iter().map(super::colour_of).collect()
     }
 
     /// All text, captions included.

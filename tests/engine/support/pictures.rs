@@ -43,6 +43,13 @@ pub fn with_noise(picture: &RgbImage, amount: u8, seed: u64) -> RgbImage {
     RgbImage::from_raw(picture.width(), picture.height(), (0..).zip(picture.iter()).map(noisy).collect()).unwrap()
 }
 
+/// The first pixel of a picture. JPEG can shift a plain colour by one step, which is undone for the three named ones.
+pub fn colour_of(image: &Image) -> Colour {
+    let pixel = pixels_of(image).get_pixel(0, 0).0;
+    let is_near = |named: &Colour| named.iter().zip(pixel).all(|(named, value)| named.abs_diff(value) <= 1);
+    [RED, GREEN, BLUE].into_iter().find(is_near).unwrap_or(pixel)
+}
+
 pub fn pixels_of(image: &Image) -> RgbImage {
     image::load_from_memory(image.data()).unwrap().into_rgb8()
 }

@@ -9,10 +9,6 @@ use crate::clock::Time;
 use crate::doubt::Doubt;
 use crate::{Moment, Stamp};
 
-/// The data of a raw picture of one plain colour repeats every 12 bytes, since a pixel has 1, 2, 3, 4, 6 or 12 bytes in
-/// the common encodings.
-const PLAIN_COLOUR_PERIOD: usize = 12;
-
 /// A frame, with its camera and its time. Clones share the pixels.
 #[derive(Debug, Clone)]
 pub struct CameraFrame {
@@ -43,17 +39,5 @@ impl CameraFrame {
     /// How far apart two frames were taken.
     pub fn apart_from(&self, other: &Self) -> Duration {
         self.moment().apart_from(other.moment())
-    }
-
-    /// Whether two frames have different `frame_id`s, but the same stamp and the same data. Pictures of one plain
-    /// colour do not count, because two separate cameras can both show that.
-    pub(super) fn is_duplicate_of(&self, other: &Self) -> bool {
-        let (header, data) = (&self.frame.header, &self.frame.data.0);
-        let is_plain = || data.get(PLAIN_COLOUR_PERIOD..).is_none_or(|rest| data.starts_with(rest));
-        header.stamp_ns > 0
-            && header.stamp_ns == other.frame.header.stamp_ns
-            && header.frame_id != other.frame.header.frame_id
-            && *data == other.frame.data.0
-            && !is_plain()
     }
 }

@@ -3,10 +3,13 @@
 //! A [`History`] keeps the topic's keyframes and its last few frames. A depth topic's history also keeps the frames
 //! that were taken with other cameras' keyframes, or with pictures that the model was shown. [`HistoryLimits`] bound
 //! the age and the memory of all histories together, and [`fit_in_budget`] evicts frames to stay within that memory.
+//! All but the last few frames are compressed soon after they are kept.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
+
+use lookout_frame::{Frame, Layout};
 
 use super::CameraFrame;
 use super::coverage::Coverage;
@@ -14,8 +17,6 @@ use crate::clock::Time;
 use crate::keyframes::Keyframe;
 use crate::{Moment, PictureBudget};
 
-/// How many of the latest frames are kept: the newest, and two to fall back on if it is bad.
-pub(super) const LAST_FRAMES: usize = 3;
 /// Depth frames are buffered for this long in case they get pinned. A colour frame can be selected as a keyframe a
 /// second after it was taken, and its depth must still be there then.
 const DEPTH_BUFFER_TIME: Duration = Duration::from_millis(1500);
@@ -43,11 +44,14 @@ pub(super) struct History {
     /// The recent moments whose nearest frame is to be kept, the latest request first.
     pinned_moments: Vec<Moment>,
     pub coverage: Coverage,
+    /// Whether an object detector works on these frames.
+    pub has_detector: bool,
 }
 
 struct HistoryEntry {
     frame: CameraFrame,
     reason: Reason,
+    has_tried_compressing: bool,
 }
 
 /// Why a frame is kept.
@@ -85,8 +89,8 @@ impl History {
     pub fn push(&mut self, frame: CameraFrame, window: Duration, now: Time) {
         let newest = frame.time;
         let is_depth = frame.frame.is_depth();
-        self.insert(self.entries.len(), HistoryEntry { frame, reason: Reason::Recent });
-        for index in (0..self.entries.len().saturating_sub(LAST_FRAMES)).rev() {
+        self.insert(self.entries.len(), HistoryEntry::new(frame, Reason::Recent));
+        for index in (0..self.entries.len().saturating_sub(self.last_frames())).rev() {
             if !matches!(self.entries[index].reason, Reason::Recent) {
                 continue;
             }
@@ -102,15 +106,16 @@ impl History {
 
     /// Marks a frame as a keyframe. If the frame has already been dropped, it is put back.
     pub fn keep_keyframe(&mut self, keyframe: &Keyframe, window: Duration, now: Time) {
-        let reason = Reason::Keyframe(Box::new(keyframe.clone()));
+        let reason =
+            |frame: &CameraFrame| Reason::Keyframe(Box::new(Keyframe { frame: frame.clone(), ..keyframe.clone() }));
         match self.position(&keyframe.frame) {
-            Some(index) => self.entries[index].reason = reason,
+            Some(index) => self.entries[index].reason = reason(&self.entries[index].frame),
             None => {
                 let index = self.entries.partition_point(|entry| entry.frame.time < keyframe.frame.time);
                 // A keyframe can be later than all kept frames only if it has since turned out to be a frozen copy, and
                 // `replace_from` has removed it. Putting it back would make the camera look live.
                 if index < self.entries.len() {
-                    self.insert(index, HistoryEntry { frame: keyframe.frame.clone(), reason });
+                    self.insert(index, HistoryEntry::new(keyframe.frame.clone(), reason(&keyframe.frame)));
                 }
             }
         }
@@ -156,6 +161,27 @@ impl History {
         }
     }
 
+    /// The frames that are kept for long and have yet to be compressed. Each is returned only once.
+    pub fn take_uncompressed(&mut self) -> impl Iterator<Item = CameraFrame> {
+        let last_frames = self.last_frames();
+        let older = self.entries.iter_mut().rev().skip(last_frames);
+        older.filter(|entry| !entry.has_tried_compressing && !matches!(entry.reason, Reason::Recent)).map(|entry| {
+            entry.has_tried_compressing = true;
+            entry.frame.clone()
+        })
+    }
+
+    /// Puts a compressed copy in the place of a frame, if that is still kept.
+    pub fn replace_with_compressed(&mut self, original: &CameraFrame, compressed: Frame) {
+        let Some(index) = self.position(original) else { return };
+        let entry = &mut self.entries[index];
+        self.bytes = self.bytes - entry.frame.frame.bytes() + compressed.bytes();
+        entry.frame.frame = Arc::new(compressed);
+        if let Reason::Keyframe(keyframe) = &mut entry.reason {
+            keyframe.frame = entry.frame.clone();
+        }
+    }
+
     /// Removes a frame, if it is kept.
     pub fn discard(&mut self, frame: &CameraFrame) {
         if let Some(index) = self.position(frame) {
@@ -163,8 +189,21 @@ impl History {
         }
     }
 
+    /// How many of the latest frames are kept as they came. A raw picture is large, so only the newest is kept. There are
+    /// two spares where they are of use:
+    ///
+    /// - A frame that came compressed can turn out to be bad when it is decoded.
+    /// - A depth frame is matched with a picture by its time.
+    /// - A detection names the frame that it was made in, and comes a little later.
+    fn last_frames(&self) -> usize {
+        let is_raw_picture = |frame: &Frame| matches!(frame.layout, Layout::Raw(_)) && !frame.is_depth();
+        let is_raw = self.entries.back().is_some_and(|newest| is_raw_picture(&newest.frame.frame));
+        if is_raw && !self.has_detector { 1 } else { 3 }
+    }
+
     fn position(&self, frame: &CameraFrame) -> Option<usize> {
-        self.entries.iter().rposition(|entry| Arc::ptr_eq(&entry.frame.frame, &frame.frame))
+        let is_copy = |entry: &HistoryEntry| entry.has_tried_compressing && entry.frame.time == frame.time;
+        self.entries.iter().rposition(|entry| Arc::ptr_eq(&entry.frame.frame, &frame.frame) || is_copy(entry))
     }
 
     /// Whether the frame at `index` is nearer than both its neighbours to any pinned moment.
@@ -218,6 +257,10 @@ impl History {
 }
 
 impl HistoryEntry {
+    fn new(frame: CameraFrame, reason: Reason) -> Self {
+        Self { frame, reason, has_tried_compressing: false }
+    }
+
     fn keyframe(&self) -> Option<&Keyframe> {
         if let Reason::Keyframe(keyframe) = &self.reason { Some(keyframe) } else { None }
     }
@@ -236,7 +279,7 @@ pub(super) fn fit_in_budget(mut histories: Vec<&mut History>, max_bytes: usize, 
 #[cfg(test)]
 mod tests {
     use bytes::Bytes;
-    use lookout_frame::{Frame, Pixels};
+    use lookout_frame::Pixels;
 
     use super::*;
     use crate::keyframes::Thumbnail;
@@ -283,7 +326,7 @@ mod tests {
 
     #[test]
     fn a_still_scene_keeps_only_its_last_frames() {
-        assert_eq!(run(&[FULL_HD], MINUTE, false).0[0].frames().count(), LAST_FRAMES);
+        assert_eq!(run(&[FULL_HD], MINUTE, false).0[0].frames().count(), 3);
     }
 
     #[test]

@@ -11,6 +11,7 @@
 //! - `registry`: follows the cameras, finds them by name, and reports on them.
 //! - `stream`: dates one topic's frames, and says whether the topic is live.
 //! - `freeze`: notices a driver that keeps repeating its last frame.
+//! - `duplicates`: notices two cameras that send the same frames.
 //! - `frame`: a frame with its topic and its time.
 //! - `history`: the frames that are kept of one topic.
 //! - `coverage`: the times for which we know whether a camera's scene changed.
@@ -18,6 +19,7 @@
 
 mod coverage;
 mod discovery;
+mod duplicates;
 mod frame;
 mod freeze;
 mod gone;
@@ -166,6 +168,16 @@ impl Cameras {
         self.registry.lock().keep(keyframe, self.clock.now());
     }
 
+    /// Compresses the frames that the history has newly kept, other than each camera's last few. It blocks.
+    pub fn compress_history(&self) {
+        let frames = self.registry.lock().take_uncompressed();
+        for original in frames {
+            if let Some(compressed) = original.frame.compress() {
+                self.registry.lock().replace_with_compressed(&original, compressed);
+            }
+        }
+    }
+
     /// Keeps the depth that goes with a frame, so that distances in that frame can be measured later.
     pub fn keep_depth_for(&self, frame: &CameraFrame) {
         self.registry.lock().keep_depth_for(frame);
@@ -276,6 +288,11 @@ impl Cameras {
     /// Records the `frame_id` of a `camera_info` message, which helps to pair cameras with their depth.
     pub(super) fn note_calibration(&self, topic: &str, frame_id: &str) {
         self.registry.lock().note_calibration(topic, frame_id);
+    }
+
+    /// Notes that an object detector works on a topic's frames, so that they are kept until its detections come.
+    pub(super) fn note_detector(&self, topic: &str) {
+        self.registry.lock().note_detector(topic);
     }
 
     /// Whether the source may skip a topic's next frames. If so, the gap that follows is left out of the topic's rate.

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use lookout_frame::{Channel, Frame, FrameError, Layout, VideoStream};
 
+use super::duplicates::Fingerprints;
 use super::freeze::FreezeDetector;
 use super::history::History;
 use super::{CameraFrame, CameraSelection};
@@ -36,6 +37,7 @@ pub(super) struct ImageStream {
     pub rate: FrameRate,
     /// The doubt about the light in the last frame that was decoded, with that frame's time.
     pub light: Option<(Time, Doubt)>,
+    pub fingerprints: Fingerprints,
     /// When another camera was last found to send the same picture, and that camera's topic.
     pub duplicate: Option<(Time, Arc<str>)>,
     /// What was wrong with the last bad frame. Unlike `problem`, it stays when good frames follow.
@@ -88,6 +90,7 @@ impl ImageStream {
             history: History::default(),
             rate: FrameRate::default(),
             light: None,
+            fingerprints: Fingerprints::default(),
             duplicate: None,
             last_fault: None,
             followed_since: now,

@@ -120,6 +120,25 @@ impl Registry {
         self.fit_in_budget(now);
     }
 
+    /// Notes that an object detector works on a topic's frames.
+    pub fn note_detector(&mut self, topic: &str) {
+        if let Some(stream) = self.streams.get_mut(topic) {
+            stream.history.has_detector = true;
+        }
+    }
+
+    /// The kept frames of all topics that are due to be compressed.
+    pub fn take_uncompressed(&mut self) -> Vec<CameraFrame> {
+        self.streams.values_mut().flat_map(|stream| stream.history.take_uncompressed()).collect()
+    }
+
+    /// Puts a compressed copy in the place of a kept frame.
+    pub fn replace_with_compressed(&mut self, original: &CameraFrame, compressed: Frame) {
+        if let Some(stream) = self.streams.get_mut(&*original.topic) {
+            stream.history.replace_with_compressed(original, compressed);
+        }
+    }
+
     /// Records the result of checking a frame's light.
     pub fn note_light(&mut self, frame: &CameraFrame, doubt: Doubt) {
         if let Some(stream) = self.streams.get_mut(&*frame.topic) {
@@ -154,14 +173,15 @@ impl Registry {
     /// Marks both streams if a topic's newest frame is a copy of another camera's recent frame. Some simulator plugins
     /// send the same picture for two cameras.
     fn detect_duplicate(&mut self, topic: &str, now: Time) {
-        let Some(new) = self.streams[topic].newest() else { return };
-        let duplicate = self
-            .streams
-            .values()
-            .flat_map(|stream| stream.history.frames().rev().take(history::LAST_FRAMES))
-            .find(|other| new.is_duplicate_of(other));
+        let has_other_streams = self.streams.len() > 1;
+        let Some(stream) = self.streams.get_mut(topic).filter(|_| has_other_streams) else { return };
+        if !stream.newest().cloned().is_some_and(|new| stream.fingerprints.add(&new.frame)) {
+            return;
+        }
+        let stream = &self.streams[topic];
+        let duplicate = self.streams.values().find(|other| stream.fingerprints.newest_repeats(&other.fingerprints));
         let Some(duplicate) = duplicate else { return };
-        let (first, second) = (new.topic.clone(), duplicate.topic.clone());
+        let (first, second) = (stream.topic.clone(), duplicate.topic.clone());
         for (topic, other) in [(&first, &second), (&second, &first)] {
             if let Some(stream) = self.streams.get_mut(&**topic) {
                 stream.duplicate = Some((now, other.clone()));
