@@ -82,5 +82,7 @@ def test_four_moving_cameras_and_a_watch(robot, start, model, photo):
         memory.append(node.resources()["memory_mb"])
     cpu = (node.resources()["cpu_s"] - before["cpu_s"]) * 10
     past = node.call("look_back", seconds=60, camera="cam0/image_raw")
-    print(f"\nfour moving cameras: {statistics.median(memory):.0f} MiB, at most {max(memory):.0f}; {cpu:.0f}% of a core")
+    print(
+        f"\nfour moving cameras: {statistics.median(memory):.0f} MiB, at most {max(memory):.0f}; {cpu:.0f}% of a core"
+    )
     print(past)

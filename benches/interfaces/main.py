@@ -12,7 +12,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 import doors
-import journal
 import rclpy
 from doors import Door, Job
 from scene import SIZES, Scene
@@ -21,6 +20,8 @@ from support.bag import BagCommand
 from support.model import Model, Reply, Request, calling
 from support.node import Node, free_port, stop
 from support.robot import Robot
+
+import journal
 
 JOBS = [
     Job(None),
@@ -106,7 +107,9 @@ def time_live(scene: Scene, model: Model, folder: Path, options: argparse.Namesp
         cleanup.callback(stop, node.process)
         node.ready().wait_for_distance(500, 500)
         node.wait_for_seconds(6)
-        all_doors = {name: door for name, door in open_doors(node, folder, cleanup).items() if name not in options.without}
+        all_doors = {
+            name: door for name, door in open_doors(node, folder, cleanup).items() if name not in options.without
+        }
 
         print(f"| Tool | In the node | {' | '.join(all_doors)} |\n{'|---' * (len(all_doors) + 2)}|")
         slowest = dict.fromkeys(all_doors, 0.0)

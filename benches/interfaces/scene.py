@@ -39,7 +39,17 @@ class Size:
 
 SIZES = [
     Size("usual", 640, 480, beams=720, map_side=1265, joints=20, topics=50, records=10_000, reported_questions=70),
-    Size("tenfold", 2024, 1518, beams=7200, map_side=4000, joints=200, topics=500, records=100_000, reported_questions=700),
+    Size(
+        "tenfold",
+        2024,
+        1518,
+        beams=7200,
+        map_side=4000,
+        joints=200,
+        topics=500,
+        records=100_000,
+        reported_questions=700,
+    ),
 ]
 
 
@@ -48,7 +58,9 @@ def pictures(size: Size) -> list[Any]:
     y, x = np.mgrid[: size.height, : size.width]
 
     def view(step: int) -> Any:
-        waves = [np.sin((x + step * size.width / 16) / size.width * turns + y / size.height * 3) for turns in (5, 9, 14)]
+        waves = [
+            np.sin((x + step * size.width / 16) / size.width * turns + y / size.height * 3) for turns in (5, 9, 14)
+        ]
         return raw((np.dstack(waves) * 90 + 120).astype(np.uint8) + noise(size.width, size.height, step) // 40)
 
     return [view(step) for step in range(7)]
@@ -76,7 +88,10 @@ class Scene:
         scan = LaserScan(header=Header(frame_id="laser"), angle_increment=step, range_max=10.0, ranges=ranges)
         joints = JointState(name=[f"joint{n}" for n in range(size.joints)], position=[0.5] * size.joints)
         self.streams = {
-            "cam/aligned_depth_to_color/image_raw": (raw(np.full((height, width), 3000, np.uint16), "16UC1"), CAMERA_HZ),
+            "cam/aligned_depth_to_color/image_raw": (
+                raw(np.full((height, width), 3000, np.uint16), "16UC1"),
+                CAMERA_HZ,
+            ),
             "cam/color/camera_info": (camera_info(width, height, width, width, width / 2, height / 2), CAMERA_HZ),
             "tf": (transform("map", "base_link"), 20),
             "scan": (scan, FAST_HZ),

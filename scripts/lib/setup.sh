@@ -128,9 +128,10 @@ need_model() {
 }
 
 install_model() (
-  step "Installing SmolVLM-256M and its server (6 GB, a few minutes, once)"
+  step "Installing SmolVLM-256M and its server (3 GB, a few minutes, once)"
   unset PYTHONPATH LD_LIBRARY_PATH
-  python3 -m venv --clear "$LOOKOUT_SMOLVLM/server"
+  rm -rf "$LOOKOUT_SMOLVLM/server"
+  install_torch "$LOOKOUT_SMOLVLM/server"
   pip_install "$LOOKOUT_SMOLVLM/server" model
   cd "$LOOKOUT_SMOLVLM" || exit
   server/bin/hf download HuggingFaceTB/SmolVLM-256M-Instruct --local-dir smolvlm \
@@ -138,6 +139,18 @@ install_model() (
   # One tile for each picture instead of 17: seconds for a question on a CPU, not half a minute.
   sed -i -E 's/("longest_edge": )2048/\1512/' smolvlm/preprocessor_config.json
 )
+
+# install_torch FOLDER: makes a Python environment with PyTorch for the CPU.
+# The build on PyPI brings 4 GB of GPU libraries, so pip takes it only if PyTorch's own index cannot be reached.
+install_torch() {
+  if command -v micromamba >/dev/null; then
+    micromamba create -q -y -p "$1" -c conda-forge python=3.12 pip pytorch-cpu=2.13.0 'torchvision=0.28.0=cpu*' >&2
+  else
+    python3 -m venv "$1"
+    "$1/bin/python" -m pip install -q --no-compile --extra-index-url https://download.pytorch.org/whl/cpu \
+      torch==2.16.0 torchvision==0.29.2 >&2
+  fi
+}
 
 # Sets LOOKOUT_SIGLIP to a folder with the image-text model. Call need_model first.
 need_siglip() {
@@ -161,7 +174,7 @@ need_toolchain() {
 
 # Builds in the background, so that downloads go on meanwhile. The build ends if this script does.
 start_build() {
-  step "Building lookout (five to ten minutes on two cores, once)"
+  step "Building lookout (a few minutes on two cores, once)"
   setpriv --pdeathsig TERM cargo build --locked --manifest-path "$ROOT/Cargo.toml" "$@" &
   BUILD_PID=$!
 }

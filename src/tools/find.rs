@@ -3,6 +3,7 @@
 //! It turns its arguments into a [`Search`], and shows the model each hit with what the search could not cover.
 
 use anyhow::{bail, ensure};
+use futures::future::join_all;
 use glam::DVec2;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -79,9 +80,11 @@ impl Tool for Find {
         let unreadable = context.past.unreadable(search.camera.as_deref(), &interval);
         let mut content = Content::default().with_doubt(unreadable.as_slice());
         let mut hits = Vec::new();
-        for (record, score) in &found.hits {
+        let pictures =
+            join_all(found.hits.iter().map(|(record, _)| show_hit(record, searched_for.clone(), context))).await;
+        for ((record, score), shown) in found.hits.iter().zip(pictures) {
             let mut hit = describe_hit(record, *score, &search, context);
-            match show_hit(record, searched_for.clone(), context).await {
+            match shown {
                 Ok(image) => hit["image"] = json!(content.artifact.images.push_mut(image).id),
                 Err(error) => hit["error"] = format!("{error:#}").into(),
             }

@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use anyhow::ensure;
+use futures::future::join_all;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -69,9 +70,11 @@ impl Tool for LookBack {
 
         let mut content = Content::default().with_doubt(unreadable.as_slice());
         let mut frames = Vec::new();
-        for Keyframe { frame, placement, .. } in chosen {
-            let age = seconds(now.since(frame.time));
-            match context.pictures.show_placed(frame, placement).await {
+        let show = |Keyframe { frame, placement, .. }| async move {
+            (seconds(now.since(frame.time)), context.pictures.show_placed(frame, placement).await)
+        };
+        for (age, shown) in join_all(chosen.into_iter().map(show)).await {
+            match shown {
                 Ok(image) => frames.push(json!({"image": content.artifact.images.push_mut(image).id, "age_s": age})),
                 Err(fault) => frames.push(json!({"error": fault.to_string(), "age_s": age})),
             }

@@ -208,7 +208,9 @@ class Node:
     def start_command(self, *words, **given):
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "env": self.command_env}
         options |= given
-        return subprocess.Popen([BUILD / "lookout", "--node", self.address, "--wait", "30", *map(str, words)], **options)
+        return subprocess.Popen(
+            [BUILD / "lookout", "--node", self.address, "--wait", "30", *map(str, words)], **options
+        )
 
     def command(self, *words, input=""):
         process = self.start_command(*words, stdin=subprocess.PIPE)

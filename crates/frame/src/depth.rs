@@ -55,6 +55,11 @@ impl DepthMap {
         inside.then(|| self.metres[y as usize * self.width as usize + x as usize]).filter(is_reading)
     }
 
+    /// Every pixel's value, row by row, the holes included.
+    pub fn values(&self) -> &[f32] {
+        &self.metres
+    }
+
     /// All readings, row by row.
     pub fn readings(&self) -> impl Iterator<Item = f32> + Clone {
         self.metres.iter().copied().filter(is_reading)

@@ -72,7 +72,7 @@ impl PointCloud {
         // A camera's far limit is a plane, and a lidar's is a sphere.
         let is_optical = names_optical_frame(frame);
         let range = |point: &Vec3| if is_optical { point.z } else { point.length() };
-        if let Some(limit) = far_limit(points.iter().map(range)) {
+        if let Some(limit) = far_limit(&points.iter().map(range).collect::<Vec<_>>()) {
             points.retain(|point| range(point) < limit);
         }
         Ok(points)

@@ -31,13 +31,12 @@ pub(crate) fn median(readings: impl Iterator<Item = f32>) -> Option<f32> {
 /// should be discarded.
 ///
 /// Simulators write their far limit instead of "no reading". We detect it when over 2% of the readings equal the
-/// largest one. Real readings never do, because they have noise.
-pub fn far_limit(ranges: impl Iterator<Item = f32> + Clone) -> Option<f32> {
-    let limit = ranges.clone().fold(0.0, f32::max) * (1.0 - SAME_RANGE);
-    let (mut at_limit, mut all) = (0, 0);
-    for range in ranges {
-        at_limit += usize::from(range >= limit);
-        all += 1;
-    }
-    Check::Range.fails(limit >= MIN_FAR_LIMIT_M && at_limit * 50 > all).then_some(limit)
+/// largest one. Real readings never do, because they have noise. Values that are not positive and finite are no readings.
+pub fn far_limit(ranges: &[f32]) -> Option<f32> {
+    // Positive floats are in the same order as their bits, and integers can be compared several at a time.
+    let order = |range: &f32| if *range < f32::INFINITY { range.to_bits().cast_signed() } else { 0 };
+    let limit = f32::from_bits(ranges.iter().map(order).fold(0, i32::max).cast_unsigned()) * (1.0 - SAME_RANGE);
+    let count_from = |least: f32| ranges.iter().filter(|range| (least..f32::INFINITY).contains(*range)).count();
+    let is_far_limit = limit >= MIN_FAR_LIMIT_M && count_from(limit) * 50 > count_from(f32::MIN_POSITIVE);
+    Check::Range.fails(is_far_limit).then_some(limit)
 }

@@ -221,7 +221,7 @@ pub async fn decode(depth: &CameraFrame) -> Result<DepthMap, String> {
     }
     off_thread(move || match frame.decode() {
         Ok(Decoded::Depth(mut map)) => {
-            if let Some(limit) = far_limit(map.readings()) {
+            if let Some(limit) = far_limit(map.values()) {
                 map.discard_beyond(limit);
             }
             Ok(map)
