@@ -7,6 +7,7 @@ import sys
 
 import pytest
 from action_msgs.msg import GoalStatus
+from action_msgs.srv import CancelGoal
 from lookout_interfaces.action import Ask
 from rclpy.action import ActionClient
 from support import ROOT, wait_for
@@ -124,3 +125,16 @@ def test_shutting_down_aborts_a_goal(client, node, model):
     node.wait_for_seconds(1)
     node.process.send_signal(signal.SIGTERM)
     assert wait_for(result.result, "the result").result.error_code == "shutting_down"
+
+
+def test_a_type_is_a_schema(client, model):
+    model.script(Reply("true"))
+    status, result = Goal(client, schema="boolean").ending()
+    assert (status, result.json) == (GoalStatus.STATUS_SUCCEEDED, "true")
+
+
+def test_cancelling_all_of_no_goals_succeeds(client, robot):
+    service = robot.node.create_client(CancelGoal, "lookout/ask/_action/cancel_goal")
+    assert service.wait_for_service(30)
+    response = wait_for(service.call_async(CancelGoal.Request()).result, "the response")
+    assert (response.return_code, response.goals_canceling) == (CancelGoal.Response.ERROR_NONE, [])

@@ -18,6 +18,7 @@ def test_one_camera_counts_once_and_depth_is_no_second_view(robot, start, model)
         robot.publish("cam/color/image_raw/compressed", compressed(file_of(solid(BLUE), "JPEG"), "jpeg")),
         robot.publish("cam/color/image_rect_color", raw(solid(RED))),
         robot.publish("cam/aligned_depth_to_color/image_raw", raw(np.full((48, 64), 1500, np.uint16), "16UC1")),
+        robot.publish("cam/color/image_raw/nitros/nitros_image_rgb8", raw(solid(GREEN))),
     ]
     node = start()
     node.listen_to_evidence()
@@ -28,7 +29,7 @@ def test_one_camera_counts_once_and_depth_is_no_second_view(robot, start, model)
 
     assert node.ask()["warnings"] == []
     assert model.requests[-1].colours == [RED]
-    assert [sensor.publisher.get_subscription_count() for sensor in sensors] == [0, 0, 1, 1]
+    assert [sensor.publisher.get_subscription_count() for sensor in sensors] == [0, 0, 1, 1, 0]
 
 
 def test_a_silent_form_gives_way_to_one_that_works(robot, start, model):

@@ -247,10 +247,11 @@ def test_a_question_to_a_paused_node_ends_with_the_cause(reached):
 @pytest.mark.parametrize(
     ("name", "position", "line"),
     [
-        ("qwen3-vl", (750, 700), "ok    points  the model pointed at a test square, in thousandths"),
-        ("Qwen2.5-VL-7B", ("378", 235), "ok    points  the model pointed at a test square, in pixels"),
-        ("renamed", (378, 235), "fail  points  the model points in pixels"),
-        ("smol", (0.75, 0.7), "warn  points "),
+        ("qwen3-vl", (800, 300), "ok    points  the model pointed at a test square, in thousandths"),
+        ("Qwen2.5-VL-7B", ("403", 101), "ok    points  the model pointed at a test square, in pixels"),
+        ("renamed", (403, 101), "fail  points  the model points in pixels"),
+        ("gemma", (300, 800), "fail  points  the model swaps x and y"),
+        ("smol", (0.8, 0.3), "warn  points "),
     ],
 )
 def test_doctor_tests_how_the_model_points(start, camera, model, name, position, line):

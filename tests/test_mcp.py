@@ -3,8 +3,11 @@
 import base64
 import contextlib
 import json
+import os
 import re
 import subprocess
+import sys
+import threading
 
 import anyio
 import httpx2
@@ -12,11 +15,11 @@ import pytest
 from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 from sensor_msgs.msg import BatteryState
-from support import BUILD, wait_for
+from support import BUILD, ROOT, wait_for
 from support.bag import Recording
 from support.model import Reply, never
 from support.node import free_port, stop
-from support.pictures import BLUE, GREEN, RED, colour_of, pixels_of, raw, solid
+from support.pictures import BLUE, GREEN, RED, colour_of, noise, pixels_of, raw, solid
 
 pytestmark = pytest.mark.anyio
 
@@ -84,14 +87,17 @@ async def test_an_assistant_sees_without_our_model_within_the_rules(start, robot
             "watch",
             "cancel_watch",
         }
-        assert "0-1000" in listed["zoom"].description and "get_scan" not in listed
+        assert "image_width" in listed["zoom"].input_schema["required"]
+        assert "LaserScan" in text(await client.call_tool("get_scan"))
 
         whole = await client.call_tool("get_image")
         caption, image = whole.content
         assert caption.text.startswith(f"img1: camera {camera.topic}, ") and image.mime_type == "image/png"
         assert (pictures(whole)[0] == scene).all()
         await client.call_tool("get_image")
-        half = await client.call_tool("zoom", {"left": 500, "top": 0, "right": 1000, "bottom": 1000, "image": "img1"})
+        right_half = {"left": 32, "top": 0, "right": 64, "bottom": 48, "image": "img1"}
+        assert "image_width is missing" in text(await client.call_tool("zoom", right_half))
+        half = await client.call_tool("zoom", right_half | {"image_width": 64, "image_height": 48})
         assert colour_of(pictures(half)[0]) == BLUE
 
         refused = await client.call_tool("get_image", {"camera": cabin.topic})
@@ -101,7 +107,8 @@ async def test_an_assistant_sees_without_our_model_within_the_rules(start, robot
 
         camera.freeze()
         node.wait_for_camera(camera, live=False)
-        assert re.match("warning: .* is stale", text(await client.call_tool("zoom", {"bbox": [0, 0, 500, 500]})))
+        corner = {"bbox": [0, 0, 500, 500], "image_width": 1000, "image_height": 1000}
+        assert re.match("warning: .* is stale", text(await client.call_tool("zoom", corner)))
         assert model.requests == []
 
         camera.start()
@@ -111,7 +118,7 @@ async def test_an_assistant_sees_without_our_model_within_the_rules(start, robot
         model.script(Reply("I cannot tell."))
         excuse = await client.call_tool("ask", {"question": "Clear?", "schema": {"type": "boolean"}})
         assert excuse.is_error and "the model cannot tell" in excuse.content[-1].text
-    wait_for(lambda: 'zoom {"left":500' in node.command("log").stdout, "the journal")
+    wait_for(lambda: '"left":500' in node.command("log").stdout, "the journal")
 
 
 async def test_the_list_follows_the_robot_and_a_call_can_be_cancelled(start, robot, model, connect, port, mode):
@@ -122,13 +129,13 @@ async def test_the_list_follows_the_robot_and_a_call_can_be_cancelled(start, rob
             changed.set()
 
     async with connect(node, message_handler=note) as client, contextlib.AsyncExitStack() as stack:
-        assert "get_image" not in await tools(client)
+        assert "get_image" in await tools(client)
         changes = await stack.enter_async_context(client.listen(tools_list_changed=True)) if mode == "auto" else None
         robot.publish("battery", BatteryState(voltage=24.0))
         robot.publish("front/image_raw", raw(solid(RED)))
         with anyio.fail_after(30):
             await (anext(aiter(changes)) if changes else changed.wait())
-            while "get_image" not in await tools(client):
+            while "battery" not in text(await client.call_tool("list_topics")):
                 await anyio.sleep(0.1)
         assert json.loads(text(await client.call_tool("read_topic", {"topic": "battery"})))["message"]["voltage"] == 24
 
@@ -197,3 +204,50 @@ def test_the_command_exits_cleanly_when_its_input_closes(node, model, step):
     _, errors = process.communicate(timeout=30)
     assert process.returncode == 0, errors
     wait_for(lambda: all(request.hung_up for request in model.requests), "the cancellation")
+
+
+async def test_an_assistant_that_starts_before_the_robot_gets_every_tool(tmp_path):
+    words = ["mcp", "--node", "/absent/lookout", "--wait", "1"]
+    env = {**os.environ, "ROS_HOME": str(tmp_path)}
+    async with Client(StdioServerParameters(command=str(BUILD / "lookout"), args=words, env=env)) as client:
+        assert {"get_image", "zoom", "get_map", "watch", "cancel_watch"} <= set(await tools(client))
+        assert "/absent/lookout is not running" in text(await client.call_tool("get_image"))
+
+
+async def test_a_result_fits_in_a_megabyte_and_its_captions_have_the_true_size(start, robot):
+    views = [noise(480, 270, seed).repeat(4, 0).repeat(4, 1) // 2 + seed * 30 for seed in range(5)]
+    camera = robot.publish("front/image_raw", raw(views[0]), hz=1)
+    camera.show(*map(raw, views))
+    node = start({"image.max_side": 0})
+    node.wait_for_camera(camera)
+    node.wait_for_seconds(5)
+    async with over_stdio(node) as client:
+        for name, arguments, count in [("get_image", {}, 1), ("look_back", {"seconds": 30, "frames": 4}, 4)]:
+            result = await client.call_tool(name, arguments)
+            assert len(result.model_dump_json()) < 1_000_000 and len(pictures(result)) == count
+            for picture in pictures(result):
+                assert picture.shape[1] <= 1092 and f", {picture.shape[1]}x{picture.shape[0]}" in text(result)
+
+
+@pytest.mark.parametrize("transport", ["stdio", "http"])
+def test_the_typescript_client_sees_and_hears_of_progress(start, camera, model, port, transport):
+    node, hold = start({"web.port": port}), threading.Event()
+    model.script(Reply("Slow but sure.", hold=hold))
+    target = [node.link] if transport == "http" else [BUILD / "lookout", "mcp", "--node", node.name]
+    words = [
+        sys.executable,
+        "-m",
+        "deno",
+        "run",
+        "--quiet",
+        "--allow-all",
+        ROOT / "tests/support/assistant.ts",
+        *target,
+    ]
+    env = node.env | {"DENO_NO_UPDATE_CHECK": "1"}
+    with subprocess.Popen(words, env=env, stdout=subprocess.PIPE, text=True) as assistant:
+        assert "measure_distance" in json.loads(assistant.stdout.readline())
+        assert colour_of(pixels_of(base64.b64decode(assistant.stdout.readline()))) == RED
+        assert assistant.stdout.readline() == "progress\n"
+        hold.set()
+        assert assistant.stdout.read().endswith("Slow but sure.\n")

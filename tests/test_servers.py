@@ -399,3 +399,43 @@ def test_a_key_given_as_a_parameter_is_refused_and_not_repeated(start, parameter
     wait_for(lambda: node.process.poll() == 1, "the node to refuse")
     assert "llm.api_key_env" in node.console
     assert "SecretValue" not in node.console
+
+
+def test_a_server_that_imitates_ollama_is_not_taken_for_blind(node, model):
+    model.imitates_ollama, model.capabilities = True, ["completion"]
+    model.script(counted({"content": "A wall."}, prompt_tokens=9000))
+    assert node.ask()["text"] == "A wall."
+
+
+@pytest.mark.parametrize(
+    ("provider", "asked", "refused", "words", "used"),
+    [
+        ("openai", "off", '"effort": "none"', "Unsupported value: 'reasoning.effort' does not support 'none'", '"low"'),
+        ("anthropic", "off", '"disabled"', "thinking.type.disabled is not supported for this model", '"low"'),
+        ("gemini", "off", '"MINIMAL"', "Thinking level MINIMAL is not supported for this model", '"low"'),
+        ("ollama", "low", '"think"', '"qwen3-vl:8b-instruct" does not support thinking', "the server's own setting"),
+    ],
+)
+def test_a_level_of_thinking_that_is_refused_gives_way_to_the_nearest(
+    start, camera, model, asked, refused, words, used
+):
+    model.script(lambda request: Reply(words, status=400) if refused in json.dumps(request.body) else Reply("Clear."))
+    node = start({"llm.thinking": asked})
+    first = node.ask()
+    assert first["warnings"] == [f'the server refuses llm.thinking "{asked}" for this model, so {used} was used']
+    count = len(model.requests)
+    assert (node.ask()["warnings"], len(model.requests)) == (first["warnings"], count + 1)
+
+
+def test_a_refusal_of_tools_passes_on_the_servers_remedy(start, camera, model):
+    words = "Function tools with reasoning_effort are not supported in /v1/chat/completions. Please use /v1/responses."
+    model.script(lambda request: Reply(words, status=400) if request.tools else Reply("Red."))
+    node = start()
+    assert words in node.ask()["warnings"][0] and words in node.command("doctor").stdout
+
+
+@pytest.mark.parametrize("provider", ["bedrock"])
+def test_nova_gets_no_cache_point_after_a_result(start, camera, model):
+    start({"llm.model": "us.amazon.nova-pro-v1:0"}).call("get_image")
+    body = model.requests[-1].body
+    assert "cachePoint" in body["system"][-1] and "cachePoint" not in json.dumps(body["messages"])

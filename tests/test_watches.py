@@ -196,9 +196,10 @@ def test_a_webhook_that_is_busy_gets_the_alert_later(start, camera, model, webho
     assert (body["alert"]["type"], body["dropped"]) == ("triggered", 0)
 
 
-def test_a_webhook_that_refuses_the_picture_gets_the_words(start, camera, model, webhook):
+@pytest.mark.parametrize("status", [413, 500])
+def test_a_webhook_that_fails_on_the_picture_gets_the_words(start, camera, model, webhook, status):
     model.script(judge)
-    webhook.takes_pictures = False
+    webhook.status_of_pictures = status
     camera.show(raw(solid(GREEN)))
     start({"watch.webhook_env": "HOOK", "watch.conditions": [CONDITION]}, env={"HOOK": webhook.url})
     (body,) = wait_for(lambda: webhook.bodies, "the post")

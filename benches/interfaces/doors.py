@@ -108,7 +108,10 @@ def mcp(send: Callable[[dict[str, Any]], bytes]) -> Door:
     send({"jsonrpc": "2.0", "method": "notifications/initialized"})
 
     def call(job: Job) -> None:
-        parameters = {"name": job.tool or "ask", "arguments": job.arguments if job.tool else {"question": QUESTION}}
+        arguments = job.arguments if job.tool else {"question": QUESTION}
+        if arguments.keys() & {"x", "left"}:
+            arguments = arguments | {"image_width": 1000, "image_height": 1000}
+        parameters = {"name": job.tool or "ask", "arguments": arguments}
         reply = send({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": parameters})
         assert b'"isError":false' in reply[-200:], reply[:1000]
 

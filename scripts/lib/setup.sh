@@ -64,15 +64,18 @@ need_rust() {
   rustup which cargo >/dev/null 2>&1 || rustup toolchain install --no-self-update "$wanted" >&2
 }
 
+# Uses the sourced ROS 2, or else a private one of the distribution in WANTED_ROS.
 need_ros() {
   if [[ -n ${ROS_DISTRO:-} && -n ${AMENT_PREFIX_PATH:-} ]]; then
+    [[ ${WANTED_ROS:-$ROS_DISTRO} == "$ROS_DISTRO" ]] || fail "$ROS_DISTRO is sourced; use a shell without it"
     step "Using the sourced ROS 2 ($ROS_DISTRO)"
     return
   fi
-  local installer=$ROOT/scripts/lib/private-ros.sh
-  once "$CACHE/ros/.installed" "$(cat "$installer" "$ROOT/scripts/requirements/ros.txt")" bash "$installer" "$CACHE/ros"
+  local installer=$ROOT/scripts/lib/private-ros.sh name=${WANTED_ROS:-jazzy} folder=$CACHE/ros${WANTED_ROS:+-$WANTED_ROS}
+  once "$folder/.installed" "$(cat "$installer" "$ROOT/scripts/requirements/ros-$name.txt")" \
+    bash "$installer" "$folder" "$name"
   # shellcheck source=/dev/null
-  source "$CACHE/ros/setup.bash"
+  source "$folder/setup.bash"
 }
 
 # need_python NAME...: sets PYTHON to an interpreter with rclpy and the named requirements.
@@ -100,7 +103,7 @@ add_to_python() {
 
 # need_interfaces FOLDER...: builds these packages of messages, and sources them.
 need_interfaces() {
-  local folder name prefix=$CACHE/interfaces
+  local folder name prefix=$CACHE/interfaces-$ROS_DISTRO
   mkdir -p "$prefix"
   for folder; do
     name=$(sed -n 's|.*<name>\(.*\)</name>.*|\1|p' "$folder/package.xml")
@@ -165,6 +168,15 @@ install_siglip() (
     --local-dir "$LOOKOUT_SIGLIP" >&2
 )
 
+# Sets LOOKOUT_NTFY to an ntfy server, if one can be had. Without it, the test that needs one is skipped.
+need_ntfy() {
+  if ! command -v ntfy >/dev/null && command -v micromamba >/dev/null; then
+    once "$CACHE/ntfy/.installed" 2.17.0 micromamba create -q -y -p "$CACHE/ntfy" -c conda-forge ntfy=2.17.0 >&2
+  fi
+  LOOKOUT_NTFY=$(PATH=$PATH:$CACHE/ntfy/bin command -v ntfy || true)
+  export LOOKOUT_NTFY
+}
+
 need_toolchain() {
   mkdir -p "$CACHE"
   need_packages build-essential ca-certificates cmake curl libclang-dev libosmesa6 nasm python3-dev python3-venv
@@ -175,7 +187,7 @@ need_toolchain() {
 # Builds in the background, so that downloads go on meanwhile. The build ends if this script does.
 start_build() {
   step "Building lookout (a few minutes on two cores, once)"
-  setpriv --pdeathsig TERM cargo build --locked --manifest-path "$ROOT/Cargo.toml" "$@" &
+  env -C "$ROOT" setpriv --pdeathsig TERM cargo build --locked "$@" &
   BUILD_PID=$!
 }
 

@@ -57,6 +57,13 @@ impl<'a> ModelCalls<'a> {
         self.shape.max_images.saturating_sub(self.settings.system.artifact.images.len()).max(1)
     }
 
+    /// A warning if the server refuses tools, with its own words.
+    pub fn describe_lack_of_tools(&self) -> Option<String> {
+        let words = self.model.refusal_of_tools(&self.settings.model.model).map(|words| format!(" ({words:.400})"));
+        let warning = "the model does not take tools, so it saw only the attached pictures";
+        (!self.shape.offers_tools).then(|| format!("{warning}{}", words.unwrap_or_default()))
+    }
+
     /// Makes one call, and streams its text to `deltas` if that is given. The text is reported to `events` even if the
     /// call fails midway.
     pub async fn call(
@@ -84,6 +91,9 @@ impl<'a> ModelCalls<'a> {
         let reply = outcome?;
         summary.usage += reply.usage;
         summary.model_calls += 1;
+        if let Some(warning) = &reply.warning {
+            summary.warn(warning);
+        }
         self.check_growth(transcript, reply.usage.input_tokens)?;
         self.retries = Retries::default();
         Ok(reply.turn)
@@ -114,7 +124,7 @@ impl<'a> ModelCalls<'a> {
     ) -> Result<(), ModelError> {
         self.last_request = None;
         let mut shape = self.shape;
-        let remedy = self.model.adapt(&mut shape, &self.request(transcript), error.fault);
+        let remedy = self.model.adapt(&mut shape, &self.request(transcript), &error);
         self.shape = shape;
         if remedy == Some(Remedy::NewShape) || (remedy == Some(Remedy::LessHistory) && transcript.drop_old_history()) {
             return Ok(());

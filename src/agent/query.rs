@@ -19,12 +19,13 @@ use crate::time_spec::Hours;
 /// The largest query, with its images and audio.
 pub const MAX_QUERY_BYTES: usize = 32 << 20;
 /// The fields of a [`Query`], by which we recognise a query whose JSON is broken.
-const FIELDS: [&str; 18] = [
+const FIELDS: [&str; 19] = [
     "text",
     "watch",
     "doctor",
     "tool",
     "tools",
+    "test_alert",
     "arguments",
     "allow_doubt",
     "id",
@@ -47,7 +48,7 @@ const QUOTES: [char; 12] = ['"', '\'', '`', '\\', '“', '”', '„', '‘', '�
 const MAX_SECONDS: f64 = 86_400.0;
 
 /// A query as JSON. docs/interface.md describes the fields.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[allow(missing_docs, reason = "see above")]
 pub struct Query {
@@ -60,6 +61,8 @@ pub struct Query {
     pub tools: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tool: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub test_alert: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub arguments: Option<Box<RawValue>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -138,6 +141,12 @@ impl Query {
         Err(malformed(format!("it is not valid JSON: {:.300}{advice}", error.unwrap_or_default())))
     }
 
+    /// The schema for the name of a type, which people may give in the place of JSON.
+    pub(crate) fn schema_of_type(name: &str) -> Option<Box<RawValue>> {
+        let is_type = ["boolean", "number", "integer", "string"].contains(&name);
+        is_type.then(|| serde_json::value::to_raw_value(&serde_json::json!({"type": name})).ok())?
+    }
+
     /// Turns the fields into a request.
     pub fn into_request(self) -> Result<EngineRequest, Failure> {
         let inline = |files: Option<Vec<String>>| files.into_iter().flatten().map(Attachment::Base64).collect();
@@ -166,9 +175,10 @@ impl Query {
         if !is_tool && self.allow_doubt.is_some() {
             return Err(malformed("only a tool takes allow_doubt"));
         }
-        let asks = [self.text.is_some(), is_watch, is_tool, doctor, tools];
+        let test_alert = self.test_alert == Some(true);
+        let asks = [self.text.is_some(), is_watch, is_tool, doctor, tools, test_alert];
         if asks.iter().filter(|is_asked| **is_asked).count() > 1 {
-            return Err(malformed("give only one of text, watch, doctor, tool and tools"));
+            return Err(malformed("give only one of text, watch, doctor, tool, tools and test_alert"));
         }
 
         let task = if let Some(condition) = self.watch {
@@ -188,6 +198,8 @@ impl Query {
             Task::Tool(ToolRequest { name, arguments, conversation: question.conversation, allows_doubt })
         } else if doctor {
             Task::Doctor
+        } else if test_alert {
+            Task::TestAlert
         } else if tools {
             Task::ListTools
         } else {

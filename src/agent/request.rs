@@ -43,6 +43,8 @@ pub enum Task {
     Watch(WatchRequest),
     /// Check the cameras and the model.
     Doctor,
+    /// Posts a test to the webhook.
+    TestAlert,
     /// Call one tool, with no model.
     Tool(ToolRequest),
     /// Describe the tools that can work now.
@@ -150,7 +152,7 @@ impl EngineRequest {
                 check_length("tool's name", Some(&call.name), MAX_NAME_BYTES)?;
                 check_length("conversation's name", call.conversation.as_deref(), MAX_NAME_BYTES)
             }
-            Task::Doctor | Task::ListTools => Ok(()),
+            Task::Doctor | Task::TestAlert | Task::ListTools => Ok(()),
         }
     }
 
@@ -168,6 +170,7 @@ impl EngineRequest {
             Task::Question(question) => question.text.clone(),
             Task::Watch(watch) => format!("Watch: {}", watch.condition),
             Task::Doctor => "Check the cameras and the model.".into(),
+            Task::TestAlert => "Post a test to the webhook.".into(),
             Task::Tool(call) => format!("{:.200}", format!("{} {}", call.name, call.arguments)),
             Task::ListTools => "List the tools.".into(),
         }

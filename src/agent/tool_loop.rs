@@ -146,8 +146,8 @@ impl<'a> QuestionTurn<'a> {
             for loss in &self.model.losses {
                 self.summary.warn(loss);
             }
-            if !self.model.shape.offers_tools {
-                self.summary.warn("the model does not take tools, so it saw only the attached pictures");
+            if let Some(warning) = self.model.describe_lack_of_tools() {
+                self.summary.warn(&warning);
             }
             if self.schema.is_some() {
                 self.grounding.check_sensors_for_program()?;

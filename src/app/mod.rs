@@ -63,6 +63,7 @@ impl App {
     }
 
     fn run_on_runtime(self) -> anyhow::Result<()> {
+        ros::become_super_client().context("cannot become a super client of the discovery server")?;
         // Two threads are enough, because async tasks only pass messages on. Pixels are processed on other threads.
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
         let outcome = runtime.block_on(self.serve());
@@ -90,6 +91,7 @@ impl App {
             builder = builder.listener(listener);
         }
         builder.tools = self.tools;
+        builder.middleware = Some(node.middleware());
         let engine = builder.start().await?;
         let local = LocalEngine { name: name.clone(), engine: engine.clone() };
         let folder = data_folder(NodeContext::named(&name));

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use bytes::Bytes;
+use serde_json::Value;
 use serde_json::value::RawValue;
-use serde_json::{Value, json};
 
 use super::connection::EngineConnection;
 use super::target::TargetOptions;
@@ -46,6 +46,9 @@ pub struct AskCommand {
     /// Neither read nor join a conversation
     #[arg(long, conflicts_with = "conversation")]
     no_remember: bool,
+    /// Ask every node on this ROS domain, and label each answer
+    #[arg(long, conflicts_with = "save")]
+    all: bool,
     /// Print the query's ending as JSON, with its evidence and cost
     #[arg(long)]
     json: bool,
@@ -69,6 +72,9 @@ impl AskCommand {
             schema: self.schema.as_deref().map(read_schema).transpose()?,
             ..Query::default()
         };
+        if self.all {
+            return super::ask_all::run(&query, target, self.json);
+        }
         if let Some(folder) = &self.save {
             std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
         }
@@ -196,8 +202,8 @@ fn check_each<T>(
 
 /// Reads the value of `--schema`: the name of a type, a JSON object, or the location of a file.
 fn read_schema(given: &str) -> anyhow::Result<Box<RawValue>> {
-    if ["boolean", "number", "integer", "string"].contains(&given) && !Path::new(given).is_file() {
-        return Ok(serde_json::value::to_raw_value(&json!({"type": given}))?);
+    if let Some(schema) = Query::schema_of_type(given).filter(|_| !Path::new(given).is_file()) {
+        return Ok(schema);
     }
     let text = if given.trim_start().starts_with('{') {
         given.to_owned()

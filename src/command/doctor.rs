@@ -8,9 +8,9 @@ use super::target::TargetOptions;
 use super::{ask, terminal};
 use crate::engine::{Diagnosis, Level, Query};
 
-/// Prints each finding, and fails if any check has failed.
-pub fn run(target: &TargetOptions) -> anyhow::Result<()> {
-    let findings = match examine(target) {
+/// Prints each finding, and fails if any check has failed. With `test_alert`, the node also posts to its webhook.
+pub fn run(target: &TargetOptions, test_alert: bool) -> anyhow::Result<()> {
+    let findings = match examine(target, test_alert) {
         Ok(findings) => findings,
         Err(error) if error.is::<Interrupted>() => return Err(error),
         Err(error) => vec![Diagnosis::new("node", Level::Fail, format!("{error:#}"))],
@@ -24,12 +24,22 @@ pub fn run(target: &TargetOptions) -> anyhow::Result<()> {
 }
 
 /// Connects, prints that this has worked, and returns the bag's notes and the engine's findings.
-fn examine(target: &TargetOptions) -> anyhow::Result<Vec<Diagnosis>> {
+fn examine(target: &TargetOptions, test_alert: bool) -> anyhow::Result<Vec<Diagnosis>> {
     let connection = EngineConnection::open(target, false)?;
     let (subject, state) = if connection.bag.is_some() { ("bag", "opens") } else { ("node", "is running") };
+    let state = match connection.client.status()?.middleware {
+        Some(middleware) => format!("{state}, on {middleware}"),
+        None => state.to_owned(),
+    };
     terminal::line(&Diagnosis::new(subject, Level::Ok, format!("{} {state}", connection.client.name())).to_string())?;
-    let ending = connection.run(connection.client.ask(Query { doctor: Some(true), ..Query::default() }))?;
+    let check = |query| -> anyhow::Result<Vec<Diagnosis>> {
+        let ending = connection.run(connection.client.ask(query))?;
+        Ok(serde_json::from_value(ask::outcome(ending)?.unwrap_or_default())?)
+    };
+    let mut findings = check(Query { doctor: Some(true), ..Query::default() })?;
+    if test_alert {
+        findings.extend(check(Query { test_alert: Some(true), ..Query::default() })?);
+    }
     let notes = connection.bag.iter().flat_map(|bag| bag.notes()).map(|note| Diagnosis::new("bag", Level::Warn, note));
-    let findings: Vec<_> = serde_json::from_value(ask::outcome(ending)?.unwrap_or_default())?;
     Ok(notes.chain(findings).collect())
 }

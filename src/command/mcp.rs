@@ -12,5 +12,5 @@ use crate::web::mcp::McpServer;
 pub fn run(target: &TargetOptions) -> anyhow::Result<()> {
     let connection = EngineConnection::start(target, true, &[])?;
     let output = tokio::fs::File::from_std(terminal::output().try_clone()?);
-    connection.run(McpServer::new(connection.client.clone()).serve_stdio(output))
+    connection.run(McpServer::new(connection.client.clone(), connection.bag.is_none()).serve_stdio(output))
 }

@@ -2,7 +2,7 @@
 //!
 //! [`run_command`] parses the arguments and runs one subcommand. Each subcommand has a module of its name:
 //!
-//! - `ask` asks one question, and `chat` holds a conversation.
+//! - `ask` asks one question, `ask_all` asks it of every node, and `chat` holds a conversation.
 //! - `watch` starts, lists and cancels watches, and prints their alerts.
 //! - `find` searches past pictures, and `log` reads the journal.
 //! - `doctor` checks the setup, `list` lists the nodes, and `link` prints the link to a node's page.
@@ -18,6 +18,7 @@
 //! - `terminal` writes the output, and `save_pictures` writes pictures to files.
 
 mod ask;
+mod ask_all;
 mod bag_time;
 mod chat;
 mod connection;
@@ -69,7 +70,11 @@ enum Command {
     /// List what this machine's node was asked, or write a report of it
     Log(log::LogCommand),
     /// Find what stands between you and a first answer
-    Doctor,
+    Doctor {
+        /// Also post a test to the webhook
+        #[arg(long)]
+        test_alert: bool,
+    },
     /// Score models on labelled questions
     Eval(eval::EvalCommand),
     /// Serve the tools to an assistant, over MCP on standard input and output
@@ -109,6 +114,8 @@ fn with_suggestion(mut error: clap::Error) -> clap::Error {
 }
 
 fn run(command: Command, target: &TargetOptions) -> anyhow::Result<()> {
+    #[cfg(feature = "ros")]
+    crate::ros::become_super_client()?;
     terminal::reserve_output()?;
     let takes_bag = !matches!(command, Command::Log(_) | Command::Eval(_) | Command::List(_) | Command::Link(_));
     anyhow::ensure!(takes_bag || target.bag.is_none(), "--bag goes with ask, chat, find, watch, doctor and mcp");
@@ -120,7 +127,7 @@ fn run(command: Command, target: &TargetOptions) -> anyhow::Result<()> {
         Command::Find(find) => find.run(target),
         Command::Eval(eval) => eval.run(target),
         Command::Mcp => mcp::run(target),
-        Command::Doctor => doctor::run(target),
+        Command::Doctor { test_alert } => doctor::run(target, test_alert),
         Command::List(list) => list.run(target),
         Command::Link(link) => link.run(target),
         Command::Completions { shell } => print_completions(shell),

@@ -69,6 +69,11 @@ impl TargetOptions {
         self.node.as_deref().map(str::trim).filter(|node| node.contains("://") || node.contains("token="))
     }
 
+    /// These options, but for the node of this name.
+    pub fn for_node(&self, name: &str) -> Self {
+        Self { node: Some(name.to_owned()), ..self.clone() }
+    }
+
     /// Whether the user has given `--at`.
     pub fn names_moment(&self) -> bool {
         self.at.is_some()

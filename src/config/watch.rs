@@ -6,9 +6,10 @@ use url::Url;
 use super::server::describe_empty_variable;
 use super::{NodeContext, Reader, data_folder, sensors};
 use crate::agent::{WatchRequest, WatchSettings};
+use crate::events::AlertKind;
 use crate::llm::ModelOptions;
 use crate::time_spec::Hours;
-use crate::watch::{FILE_NAME, MAX_WATCHES, WatchConfig, WebhookConfig};
+use crate::watch::{FILE_NAME, MAX_WATCHES, WatchConfig, WebhookConfig, WebhookFormat};
 
 /// The parameters that are fixed at the start.
 pub(super) fn read(
@@ -60,6 +61,8 @@ fn hours(reader: &mut Reader<'_>) -> Option<Hours> {
 }
 
 fn webhook(reader: &mut Reader<'_>, node: NodeContext<'_>) -> Option<WebhookConfig> {
+    let format = reader.optional_choice("watch.webhook_format", &WebhookFormat::ALL);
+    let alerts = alert_kinds(reader);
     let variable = reader.optional_text("watch.webhook_env")?;
     let url = (node.environment)(&variable).and_then(|url| Url::parse(url.trim()).ok());
     let Some(url) = url.filter(|url| matches!(url.scheme(), "http" | "https")) else {
@@ -67,5 +70,21 @@ fn webhook(reader: &mut Reader<'_>, node: NodeContext<'_>) -> Option<WebhookConf
         reader.fault("watch.webhook_env", format!("{cause}; export the URL, and give the variable's name here"));
         return None;
     };
-    Some(WebhookConfig { url, node: node.name.to_owned() })
+    let format = format.unwrap_or_else(|| WebhookFormat::of_url(&url));
+    let alerts = if alerts.is_empty() { format.usual_alerts() } else { alerts };
+    Some(WebhookConfig { url, node: node.name.to_owned(), format, alerts })
+}
+
+fn alert_kinds(reader: &mut Reader<'_>) -> Vec<AlertKind> {
+    let mut kinds = Vec::new();
+    for name in reader.list("watch.webhook_alerts") {
+        match AlertKind::ALL.into_iter().find(|kind| kind.name().eq_ignore_ascii_case(name.trim())) {
+            Some(kind) => kinds.push(kind),
+            None => {
+                let known = AlertKind::ALL.map(AlertKind::name).join(", ");
+                reader.fault("watch.webhook_alerts", format!("{name:?} is none of {known}"));
+            }
+        }
+    }
+    kinds
 }

@@ -38,6 +38,8 @@ pub struct EngineBuilder {
     embedder: Option<Arc<dyn Embedder>>,
     listeners: Vec<Arc<dyn Listener>>,
     pub(crate) tools: ToolRunner,
+    /// For the status.
+    pub(crate) middleware: Option<String>,
 }
 
 /// Where the sensors come from.
@@ -49,7 +51,15 @@ pub(super) enum Input {
 
 impl EngineBuilder {
     pub(super) fn new(config: Config, input: Input) -> Self {
-        Self { config, input, model: None, embedder: None, listeners: Vec::new(), tools: ToolRunner::default() }
+        Self {
+            config,
+            input,
+            model: None,
+            embedder: None,
+            listeners: Vec::new(),
+            tools: ToolRunner::default(),
+            middleware: None,
+        }
     }
 
     /// Adds a tool. If a built-in tool has the same name, the new tool replaces it.
@@ -83,7 +93,7 @@ impl EngineBuilder {
 
     /// Starts the engine, and its configured watches, on the current Tokio runtime.
     pub async fn start(self) -> anyhow::Result<Engine> {
-        let Self { mut config, input, model, embedder, mut listeners, tools: extra_tools } = self;
+        let Self { mut config, input, model, embedder, mut listeners, tools: extra_tools, middleware } = self;
         let is_live = matches!(input, Input::Live { .. });
         if !is_live {
             config.store_nothing();
@@ -175,6 +185,7 @@ impl EngineBuilder {
         tools.extend(extra_tools);
         let engine = Arc::new(Inner {
             run: new_id(),
+            middleware,
             parameters: Mutex::new(config.parameters),
             agent: Agent { model, tools, sensors, conversations: Conversations::new(config.conversations) },
             admission: Mutex::default(),

@@ -10,10 +10,17 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::agent::{Agent, Settings};
+use crate::frame::{Canvas, FileFormat};
 use crate::llm::{Fault, ModelError, Reply, Request, ToolSpec, colour_test, passes_colour_test};
 use crate::message::{Content, Image, Message};
 use crate::sensors::{CameraStatus, SensorInput};
 use crate::tools::{Coordinates, mend_arguments};
+use crate::watch::Webhook;
+
+/// The test picture is small, so that pixels and thousandths give very different numbers.
+const TEST_SIZE: (u32, u32) = (504, 336);
+/// Where its square is, as shares of its size. Swapping x and y misses the square, in either unit.
+const SQUARE_CENTRE: DVec2 = DVec2::new(0.8, 0.3);
 
 /// The outcome of one check.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -71,6 +78,20 @@ pub(super) async fn examine(agent: &Agent, settings: &Settings, coordinates: Coo
         findings.push(check_pointing(agent, settings, coordinates).await);
     }
     findings
+}
+
+/// Posts a test to the webhook. Its picture is a drawing, so that a wrong URL learns nothing of the robot's site.
+pub(super) async fn test_webhook(webhook: Option<&Webhook>) -> Diagnosis {
+    let Some(webhook) = webhook else {
+        return Diagnosis::new("webhook", Level::Fail, "there is none; set watch.webhook_env");
+    };
+    match webhook.test(red_square()).await {
+        Ok(true) => Diagnosis::new("webhook", Level::Ok, "it took a test with a picture; check that both have arrived"),
+        Ok(false) => Diagnosis::new("webhook", Level::Ok, "it took a test, in words only; check that it has arrived"),
+        Err(cause) => {
+            Diagnosis::new("webhook", Level::Fail, format!("{cause}; check its URL and watch.webhook_format"))
+        }
+    }
 }
 
 async fn check_sensors(sensors: &SensorInput) -> Vec<Diagnosis> {
@@ -170,26 +191,32 @@ async fn check_tools(agent: &Agent, settings: &Settings) -> Diagnosis {
     match ask(agent, settings, "Call the ping tool.".into(), &[ping()]).await {
         Ok(reply) if !reply.turn.calls.is_empty() => Diagnosis::new("tools", Level::Ok, "the model called a test tool"),
         Err(error) if error.fault != Fault::NoTools => Diagnosis::new("tools", Level::Fail, error),
+        Err(error) => Diagnosis::new(
+            "tools",
+            Level::Warn,
+            format!("the server refuses tools ({:.400}), so {remedy}", error.detail),
+        ),
         _ => Diagnosis::new("tools", Level::Warn, format!("the model did not call a test tool, so {remedy}")),
     }
 }
 
-/// Asks the model to point at a red square, to learn whether it gives positions in pixels or in thousandths. The
-/// picture is small, so that the two conventions give very different numbers.
+fn is_on_square(share: DVec2) -> bool {
+    (share - SQUARE_CENTRE).abs().max_element() <= 0.1
+}
+
+fn red_square() -> Image {
+    let colour = |x: u32, y: u32| {
+        let share = DVec2::new(x.into(), y.into()) / Coordinates::Pixels.extent(TEST_SIZE);
+        if is_on_square(share) { [220, 20, 20] } else { [255; 3] }
+    };
+    Image::encode(&Canvas::from_fn(TEST_SIZE.0, TEST_SIZE.1, colour).finish(), FileFormat::Png)
+}
+
+/// Asks the model to point at a red square, to learn whether it gives positions in pixels or in thousandths.
 async fn check_pointing(agent: &Agent, settings: &Settings, coordinates: Coordinates) -> Diagnosis {
-    const SIZE: (u32, u32) = (504, 336);
-    const CENTRE: DVec2 = DVec2::new(0.75, 0.7);
-    let on_square = |share: DVec2| (share - CENTRE).abs().max_element() <= 0.1;
-    let mut pixels: Vec<u8> = Vec::new();
-    for y in 0..SIZE.1 {
-        for x in 0..SIZE.0 {
-            let share = DVec2::new(x.into(), y.into()) / Coordinates::Pixels.extent(SIZE);
-            pixels.extend(if on_square(share) { [220, 20, 20] } else { [255; 3] });
-        }
-    }
-    let picture = Image::from_pixels(SIZE.0, SIZE.1, &pixels).expect("three channels of that size");
+    let picture = red_square();
     let question = Content::from("Call point on the centre of the red square.")
-        .with_image(picture.with_caption(format!("{}x{}", SIZE.0, SIZE.1)));
+        .with_image(picture.with_caption(format!("{}x{}", TEST_SIZE.0, TEST_SIZE.1)));
     let parameters = json!({"type": "object", "properties": {"x": {"type": "number"}, "y": {"type": "number"}}, "required": ["x", "y"]});
     let tools =
         [ToolSpec { name: "point", description: format!("Points at a spot. {}", coordinates.words()), parameters }];
@@ -198,8 +225,9 @@ async fn check_pointing(agent: &Agent, settings: &Settings, coordinates: Coordin
         Some(DVec2::new(arguments["x"].as_f64()?, arguments["y"].as_f64()?))
     };
     let position = ask(agent, settings, question, &tools).await.ok().and_then(position_in);
-    let fits =
-        |convention: &Coordinates| position.is_some_and(|position| on_square(position / convention.extent(SIZE)));
+    let fits = |convention: &Coordinates| {
+        position.is_some_and(|position| is_on_square(position / convention.extent(TEST_SIZE)))
+    };
     let (level, text) = match [Coordinates::Thousandths, Coordinates::Pixels].into_iter().find(fits) {
         Some(used) if used == coordinates => {
             (Level::Ok, format!("the model pointed at a test square, in {}", used.name()))
@@ -211,6 +239,11 @@ async fn check_pointing(agent: &Agent, settings: &Settings, coordinates: Coordin
                 used.name()
             ),
         ),
+        None if position
+            .is_some_and(|DVec2 { x, y }| is_on_square(DVec2::new(y, x) / coordinates.extent(TEST_SIZE))) =>
+        {
+            (Level::Fail, "the model swaps x and y, so its distances and marks would be wrong; use another".into())
+        }
         None => {
             (Level::Warn, "the model did not point at a test square, so do not rely on its distances and marks".into())
         }

@@ -71,6 +71,7 @@ pub struct Engine(Arc<Inner>);
 struct Inner {
     /// An id that is new with each start, so that clients can detect a restart.
     run: String,
+    middleware: Option<String>,
     clock: Arc<dyn Clock>,
     parameters: Mutex<Parameters>,
     settings: watch::Sender<Arc<Settings>>,
@@ -194,6 +195,8 @@ impl Engine {
         let tools = agent.tools.offer(&context).iter().map(|tool| tool.name.into()).collect();
         Status {
             run: run.clone(),
+            version: Some(env!("CARGO_PKG_VERSION").into()),
+            middleware: self.0.middleware.clone(),
             cameras,
             model: ModelStatus {
                 name: agent.model.describe(&model),

@@ -155,10 +155,15 @@ async fn perform(
         Task::Doctor => {
             let findings =
                 doctor::examine(&engine.agent, &settings, engine.coordinates_of_model(&settings).await).await;
-            let lines: Vec<_> = findings.iter().map(Diagnosis::to_string).collect();
-            Ok(AnswerBody { text: lines.join("\n"), json: Some(json!(findings)) })
+            Ok(answer_with(&findings))
         }
+        Task::TestAlert => Ok(answer_with(&[doctor::test_webhook(engine.webhook.as_deref()).await])),
     }
+}
+
+fn answer_with(findings: &[Diagnosis]) -> AnswerBody {
+    let lines: Vec<_> = findings.iter().map(Diagnosis::to_string).collect();
+    AnswerBody { text: lines.join("\n"), json: Some(json!(findings)) }
 }
 
 /// Logs the outcome, and reports it as the query's final event.

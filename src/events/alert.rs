@@ -90,6 +90,9 @@ pub enum AlertKind {
 }
 
 impl AlertKind {
+    /// Every kind.
+    pub const ALL: [Self; 5] = [Self::Triggered, Self::Cleared, Self::Blind, Self::Resumed, Self::Ended];
+
     /// The name that it has in JSON.
     pub fn name(self) -> &'static str {
         match self {

@@ -10,6 +10,12 @@ use crate::time_spec::Hours;
 pub struct Status {
     /// An id that is new with each start.
     pub run: String,
+    /// lookout's version. It is `None` from a node of 0.2.0 or before.
+    #[serde(default)]
+    pub version: Option<String>,
+    /// The name of the ROS middleware, such as `rmw_fastrtps_cpp`, if the engine is in a node.
+    #[serde(default)]
+    pub middleware: Option<String>,
     /// Each camera's health.
     pub cameras: Vec<CameraStatus>,
     /// The model's health.

@@ -11,8 +11,7 @@ use crate::sensors::DISCOVERY_TIME;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
-/// Returns each node's full name, with its status if it has sent one. Blocks for [`DISCOVERY_TIME`], and fails if no
-/// node is found.
+/// Returns each node's full name, with its status if it has sent one. Blocks for [`DISCOVERY_TIME`].
 pub fn list_nodes() -> anyhow::Result<Vec<(String, Option<Status>)>> {
     let node = operator_node()?;
     let mut wait_set = WaitSet::new(&node)?;
@@ -35,16 +34,16 @@ pub fn list_nodes() -> anyhow::Result<Vec<(String, Option<Status>)>> {
             }
         }
     }
-    anyhow::ensure!(!found.is_empty(), "no node was found; {}", how_to_start());
     Ok(found.into_iter().map(|(name, (_, status))| (name, status)).collect())
 }
 
 /// The advice to give the user when no node is found.
-pub(super) fn how_to_start() -> String {
+pub fn how_to_start() -> String {
     format!(
         "start it with `ros2 launch lookout lookout.launch.py`, and check that it has this ROS_DOMAIN_ID ({}) \
-         and that ROS_AUTOMATIC_DISCOVERY_RANGE lets this command discover it",
-        std::env::var("ROS_DOMAIN_ID").unwrap_or_else(|_| "0".into())
+         and middleware ({}), and that ROS_AUTOMATIC_DISCOVERY_RANGE lets this command discover it",
+        std::env::var("ROS_DOMAIN_ID").unwrap_or_else(|_| "0".into()),
+        rcl::middleware()
     )
 }
 

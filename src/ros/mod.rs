@@ -6,6 +6,7 @@
 //! The node:
 //! - `node`: [`LookoutNode`] and the loop of the spin thread.
 //! - `command_line`: reads and checks the ROS arguments.
+//! - `discovery_server`: makes the whole graph visible through such a server.
 //! - `logging`: sends logs to the console and `/rosout`.
 //! - `name_conflict`: detects a second node with our name.
 //!
@@ -35,6 +36,7 @@
 mod action;
 mod command_line;
 mod diagnostics;
+mod discovery_server;
 mod find_nodes;
 mod graph;
 mod logging;
@@ -61,7 +63,8 @@ use lookout_rcl::{self as rcl, GenericPublisher, GuardCondition, QosProfile};
 use serde::Serialize;
 
 use crate::sensors::Qos;
-pub use find_nodes::list_nodes;
+pub use discovery_server::become_super_client;
+pub use find_nodes::{how_to_start, list_nodes};
 pub(crate) use logging::{CONSOLE_ONLY, start_logging};
 pub use nearest_node::NearestNode;
 pub(crate) use node::LookoutNode;

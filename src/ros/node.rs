@@ -77,6 +77,11 @@ impl LookoutNode {
         self.inner.full_name()
     }
 
+    /// The name of the middleware in use, such as `rmw_fastrtps_cpp`.
+    pub fn middleware(&self) -> String {
+        rcl::middleware()
+    }
+
     /// The parameters that the command line and the parameter files give this node.
     pub fn parameters(&self) -> &BTreeMap<String, Value> {
         &self.parameters
@@ -100,7 +105,8 @@ impl LookoutNode {
     /// Spins the node until `stop` is cancelled. This blocks, so run it on a thread of its own.
     pub fn run(mut self, engine: &Engine, stop: &CancellationToken) -> anyhow::Result<()> {
         let mut endpoints = self.create_endpoints(engine)?;
-        tracing::info!("ready for questions on {}", self.remap(&format!("{}/query", self.full_name())));
+        let query = self.remap(&format!("{}/query", self.full_name()));
+        tracing::info!("ready for questions on {query}, through {}", self.middleware());
         while !stop.is_cancelled() {
             self.spin(&mut endpoints, engine)?;
             self.wait(&endpoints)?;

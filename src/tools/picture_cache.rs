@@ -70,7 +70,7 @@ impl PictureCache {
         let last = shelf.iter().next()?.1.picture.origin.frame();
         let is_due =
             |kept: &&KeptPicture| !kept.has_tried_compressing && !Arc::ptr_eq(kept.picture.origin.frame(), last);
-        shelf.older_half().find(is_due).map(|kept| Picture::clone(&kept.picture))
+        shelf.older().find(is_due).map(|kept| Picture::clone(&kept.picture))
     }
 
     fn compress(&self, Picture { id, mut origin, .. }: Picture) {

@@ -16,7 +16,7 @@ use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::coordinates::PLACEHOLDER;
-use super::{Context, Tool, ToolDescription, mend_arguments};
+use super::{Context, Coordinates, Tool, ToolDescription, mend_arguments};
 use crate::doubt::Doubt;
 use crate::llm::ToolSpec;
 use crate::message::{Content, ToolCall, ToolResult};
@@ -43,8 +43,7 @@ impl ToolRunner {
     /// Adds a tool, replacing any other of the same name.
     pub fn add<T: Tool>(&mut self, tool: T) {
         self.tools.retain(|(spec, _)| spec.name != T::NAME);
-        let spec = ToolSpec { name: T::NAME, description: T::DESCRIPTION.into(), parameters: parameters::<T>() };
-        self.tools.push((spec, Arc::new(tool)));
+        self.tools.push((spec_of::<T>(), Arc::new(tool)));
     }
 
     /// Adds the tools of another runner, replacing any of the same names.
@@ -71,6 +70,11 @@ impl ToolRunner {
             read_only: self.find(name).is_some_and(|tool| tool.is_read_only()),
         };
         self.offer(context).into_iter().map(describe).collect()
+    }
+
+    /// Every tool, whether or not it can work now. Positions are in thousandths.
+    pub fn describe_all(&self) -> Vec<ToolDescription> {
+        self.tools.iter().map(|(spec, tool)| ToolDescription::of_spec(spec, tool.is_read_only())).collect()
     }
 
     /// Runs calls side by side, and returns their outcomes in call order. Dropping the future stops them.
@@ -127,6 +131,22 @@ impl ToolRunner {
             Err(_) => Err(anyhow!("the tool timed out after {:?}", context.timeout)),
         }
     }
+}
+
+impl ToolDescription {
+    /// Describes a tool without making one.
+    pub(crate) fn of<T: Tool>() -> Self {
+        Self::of_spec(&spec_of::<T>(), T::READ_ONLY)
+    }
+
+    fn of_spec(spec: &ToolSpec, read_only: bool) -> Self {
+        let description = spec.description.replace(PLACEHOLDER, Coordinates::Thousandths.words());
+        Self { name: spec.name.to_owned(), description, parameters: spec.parameters.clone(), read_only }
+    }
+}
+
+fn spec_of<T: Tool>() -> ToolSpec {
+    ToolSpec { name: T::NAME, description: T::DESCRIPTION.into(), parameters: parameters::<T>() }
 }
 
 /// Adds a result's doubt to its text. The doubt goes at the start, so that the model reads it first and it is never cut

@@ -44,7 +44,7 @@ pub use live::Watches;
 pub use recorded::{BagPace, watch_recording};
 pub use store::{FILE_NAME, WatchStore};
 pub use tool::WatchTool;
-pub use webhook::{Webhook, WebhookConfig};
+pub use webhook::{Webhook, WebhookConfig, WebhookFormat};
 
 /// How many watches can be active at once.
 pub const MAX_WATCHES: usize = 16;

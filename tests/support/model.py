@@ -89,6 +89,7 @@ class Model:
         self.provider, self.dialect, self.port = provider, DIALECTS[provider], 0
         # With capabilities, it also answers as Ollama does about its models.
         self.requests, self.models, self.capabilities = [], ["scripted"], ["completion", "vision", "tools"]
+        self.imitates_ollama = False
         self.connections = set()
         self.script(Reply("All clear."))
         self.start()
@@ -133,8 +134,9 @@ class _Handler(BaseHTTPRequestHandler):
         self.model.connections.discard(self.connection)
 
     def do_GET(self):
-        if self.path == "/api/tags" and self.model.capabilities is None:
-            return self._send(404, b"Not Found")
+        if self.path == "/api/version":
+            is_ollama = self.model.capabilities is not None and not self.model.imitates_ollama
+            return self._send(200, {"version": "0.24.0"}) if is_ollama else self._send(404, b"Not Found")
         names = self.model.models
         self._send(200, {"data": [{"id": name} for name in names], "models": [{"name": name} for name in names]})
 

@@ -47,9 +47,9 @@ pub use pixels::{FileFormat, Pixels, Region, size_to_fit};
 pub use turn::Turn;
 pub use video::{VideoFrame, VideoStream};
 
-/// At this JPEG quality, a model reads print of 6 pixels, and faint print, nearly as well as in the exact frame. At 85,
-/// which takes half the memory, it misreads a third of the smallest lines.
-const FINE_PRINT_QUALITY: u8 = 95;
+/// At this JPEG quality, a model reads print of 6 pixels, and faint print, nearly as well as in the exact frame. At 85
+/// it misreads a third of the smallest lines, and 95 takes a third more memory for no gain that could be measured.
+const FINE_PRINT_QUALITY: u8 = 92;
 
 /// When and where a message was taken, as its publisher states it.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]

@@ -33,8 +33,8 @@ pub struct AdaptiveModel {
 /// What earlier calls have taught us about one model.
 #[derive(Default, Clone)]
 struct ModelRecord {
-    /// When the server last refused a request because it offered tools.
-    refused_tools: Option<Instant>,
+    /// When the server last refused a request because it offered tools, and its words.
+    refused_tools: Option<(Instant, String)>,
     /// The image limit that we chose after the server refused too many, and when we chose it.
     image_cap: Option<(usize, Instant)>,
     /// Whether the server has refused a user message directly after a tool result.
@@ -83,6 +83,11 @@ impl AdaptiveModel {
         self.records.lock().get(name)?.outcome.clone()
     }
 
+    /// What the server said when it last refused tools for a model. It often says how to mend that.
+    pub fn refusal_of_tools(&self, name: &str) -> Option<String> {
+        Some(self.records.lock().get(name)?.refused_tools.as_ref()?.1.clone())
+    }
+
     /// The shape in which to send a new request, with at most `max_images` pictures.
     pub fn shape(&self, name: &str, max_images: usize) -> RequestShape {
         let record = self.records.lock().get(name).cloned().unwrap_or_default();
@@ -93,7 +98,7 @@ impl AdaptiveModel {
         // This matches Mistral, and its relatives such as Ministral and Devstral.
         let is_mistral = self.describe(name).to_lowercase().contains("stral");
         RequestShape {
-            offers_tools: record.refused_tools.is_none_or(|when| when.elapsed() > REFUSAL_TTL),
+            offers_tools: record.refused_tools.is_none_or(|(when, _)| when.elapsed() > REFUSAL_TTL),
             sends_schema: true,
             max_side: self.model.limits().image_side,
             max_images: max_images.min(self.model.limits().images).min(image_cap),
@@ -102,15 +107,15 @@ impl AdaptiveModel {
     }
 
     /// Changes `shape` after `request` was refused. It returns `None` if no change can help.
-    pub fn adapt(&self, shape: &mut RequestShape, request: &Request<'_>, fault: Fault) -> Option<Remedy> {
+    pub fn adapt(&self, shape: &mut RequestShape, request: &Request<'_>, error: &ModelError) -> Option<Remedy> {
         let name = &request.options.model;
         let images: usize = request.messages.iter().map(|message| message.content().artifact.images.len()).sum();
         let has_used_tools = request.messages.iter().any(|message| matches!(message, Message::Tool(_)));
-        match fault {
+        match error.fault {
             Fault::NoSchema | Fault::NoTools if request.schema.is_some() => shape.sends_schema = false,
             Fault::NoTools if !request.tools.is_empty() && !has_used_tools => {
                 shape.offers_tools = false;
-                self.learn(name, |record| record.refused_tools = Some(Instant::now()));
+                self.learn(name, |record| record.refused_tools = Some((Instant::now(), error.detail.clone())));
             }
             Fault::TooManyImages if images > 1 => {
                 shape.max_images = images / 2;

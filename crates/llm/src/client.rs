@@ -4,11 +4,11 @@
 //! It caches what it finds out about each model, such as whether it sees images, in a [`ServedModel`].
 
 use std::collections::HashMap;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use reqwest::header::{CONTENT_TYPE, HeaderMap};
+use reqwest::header::CONTENT_TYPE;
 use reqwest::{RequestBuilder, Response};
 use serde::Deserialize;
 
@@ -18,7 +18,9 @@ use super::partial_reply::PartialReply;
 use super::providers::{ArrangedRequest, Protocol};
 use super::response::{json, receive, text};
 use super::vision_check::{RequestKind, Vision};
-use super::{Fault, Limits, MAX_MODELS, Model, ModelError, ModelOptions, OnText, Provider, Reply, Request, Server};
+use super::{
+    Fault, Limits, MAX_MODELS, Model, ModelError, ModelOptions, OnText, Provider, Reply, Request, Server, Thinking,
+};
 use crate::http;
 
 /// How long a [`ServedModel`] is cached. The server may load another model under the same name at any time.
@@ -48,6 +50,8 @@ pub struct ServedModel {
     is_on_ollama: bool,
     /// True until the server refuses a request because of its temperature.
     takes_temperature: bool,
+    /// The level of thinking that the server has refused, and what it took instead.
+    thinking_instead: Option<(Thinking, Option<Thinking>)>,
     /// When the model was looked up, or last tested.
     checked_at: Instant,
 }
@@ -70,6 +74,19 @@ impl ServedModel {
         let is_blind = self.tested.values().chain([&self.vision]).any(|vision| *vision == Vision::Blind);
         let max_age = if is_blind { RECHECK_BLIND_AFTER } else { RECHECK_AFTER };
         self.checked_at.elapsed() < max_age
+    }
+
+    /// The level of thinking to send when the caller has asked for `asked`.
+    fn thinking_for(&self, asked: Option<Thinking>) -> Option<Thinking> {
+        self.thinking_instead.filter(|(refused, _)| Some(*refused) == asked).map_or(asked, |(_, instead)| instead)
+    }
+
+    /// A warning if the model does not think as the caller has asked.
+    fn describe_thinking(&self, asked: Option<Thinking>) -> Option<String> {
+        let used = self.thinking_for(asked);
+        let asked = asked.filter(|_| used != asked)?.name();
+        let instead = used.map_or("the server's own setting".into(), |level| format!("{:?}", level.name()));
+        Some(format!("the server refuses llm.thinking {asked:?} for this model, so {instead} was used"))
     }
 
     fn vision_in(&self, kind: RequestKind) -> Vision {
@@ -118,15 +135,7 @@ impl Client {
         if has_pictures {
             model.check_vision(kind)?;
         }
-        let wants_zero_temperature = request.options.is_steady && request.options.temperature.is_none();
-        let mut reply = match self.exchange(request, &model, on_text).await {
-            // Some models refuse any temperature. The zero was our choice and not the caller's, so we can leave it out.
-            Err(error) if wants_zero_temperature && model.takes_temperature && error.detail.contains("temperature") => {
-                model.takes_temperature = false;
-                self.exchange(request, &model, on_text).await
-            }
-            outcome => outcome,
-        }?;
+        let mut reply = self.exchange_adapting(request, &mut model, on_text).await?;
         if has_pictures && model.vision_in(kind) == Vision::Unknown {
             // A failed test proves nothing, so the caller still gets the answer. If the fault is transient, the next
             // call repeats the test. Otherwise we assume that the model sees.
@@ -145,7 +154,39 @@ impl Client {
             model.check_vision(kind)?;
         }
         reply.note_token_limit(request.options.max_tokens);
-        reply.into_reply(request.tools, on_text)
+        let warning = model.describe_thinking(request.options.thinking);
+        Ok(Reply { warning, ..reply.into_reply(request.tools, on_text)? })
+    }
+
+    /// Like [`Self::exchange`], but if the server refuses a setting, it goes on with the nearest that the server takes.
+    /// That is noted in `model`.
+    async fn exchange_adapting(
+        &self,
+        request: Request<'_>,
+        model: &mut ServedModel,
+        on_text: OnText<'_>,
+    ) -> Result<PartialReply, ModelError> {
+        let chose_temperature = request.options.is_steady && request.options.temperature.is_none();
+        let mut other_levels = request.options.thinking.map(Thinking::substitutes).into_iter().flatten();
+        let mut first_error = None;
+        loop {
+            let error = match self.exchange(request, model, on_text).await {
+                Err(error) => error,
+                reply => return reply,
+            };
+            let is_about = |words: &[&str]| error.refuses_any_of(words, &model.name);
+            // Some models refuse any temperature. The zero was our choice and not the caller's, so we can leave it out.
+            if chose_temperature && model.takes_temperature && error.detail.contains("temperature") {
+                model.takes_temperature = false;
+            } else if !is_about(&["think", "reasoning", "effort"]) {
+                return Err(error);
+            } else if let Some(instead) = request.options.thinking.zip(other_levels.next()) {
+                model.thinking_instead = Some(instead);
+                first_error.get_or_insert(error);
+            } else {
+                return Err(first_error.unwrap_or(error));
+            }
+        }
     }
 
     /// Sends one request and reads its whole response, without any vision check or retry.
@@ -155,7 +196,7 @@ impl Client {
         model: &ServedModel,
         on_text: OnText<'_>,
     ) -> Result<PartialReply, ModelError> {
-        let response = self.send(self.build(request, model)).await?;
+        let response = self.send_about(&model.name, self.build(request, model)).await?;
         receive(self.protocol, response, on_text).await
     }
 
@@ -169,7 +210,9 @@ impl Client {
         let messages = arrange(request.messages, rules);
         let schema = request.schema.and_then(|schema| self.protocol.schema_dialect(&self.server).fit(schema));
         let steady = (request.options.is_steady && model.takes_temperature).then_some(0.0);
-        let options = ModelOptions { temperature: request.options.temperature.or(steady), ..request.options.clone() };
+        let thinking = model.thinking_for(request.options.thinking);
+        let options =
+            ModelOptions { temperature: request.options.temperature.or(steady), thinking, ..request.options.clone() };
         let request = Request { messages: &messages, schema: schema.as_ref(), options: &options, ..request };
         let media = Media::new();
         let call = ArrangedRequest { request, model: &model.name, server: &self.server, media: &media };
@@ -185,6 +228,11 @@ impl Client {
 
     /// Adds the API key and sends a request. Any status but success becomes an error.
     pub(super) async fn send(&self, request: RequestBuilder) -> Result<Response, ModelError> {
+        self.send_about("", request).await
+    }
+
+    /// Like [`Self::send`], for a request to the model of this name.
+    async fn send_about(&self, model: &str, request: RequestBuilder) -> Result<Response, ModelError> {
         let request = match &self.server.key {
             Some(key) => self.protocol.authorise(request, &self.server, key.secret()),
             None => request,
@@ -205,12 +253,13 @@ impl Client {
             return Err(ModelError::new(Fault::Rejected, detail));
         }
         let headers = response.headers().clone();
-        let mut error = ModelError::from_server(status.as_u16(), &text(response).await.unwrap_or_default());
+        let mut error =
+            ModelError::from_server_about(model, status.as_u16(), &text(response).await.unwrap_or_default());
         // Bedrock gives the type of an error only in this header.
         if headers.get("x-amzn-errortype").is_some_and(|name| name.as_bytes().starts_with(b"ModelNotReady")) {
             error.fault = Fault::Loading;
         }
-        error.retry_after = retry_after(&headers).or(error.retry_after);
+        error.retry_after = http::retry_after(&headers).or(error.retry_after);
         if error.fault == Fault::Busy && headers.get("x-should-retry").is_some_and(|value| value == "false") {
             error.fault = Fault::Rejected;
         }
@@ -242,6 +291,7 @@ impl Client {
             tested: HashMap::new(),
             is_on_ollama: from_ollama.is_some(),
             takes_temperature: true,
+            thinking_instead: None,
             checked_at: Instant::now(),
         };
         let mut served = self.served.lock();
@@ -290,18 +340,4 @@ impl Model for Client {
     async fn default_name(&self) -> Option<String> {
         Some(self.find_model("").await.ok()?.name)
     }
-}
-
-/// The delay that a response's headers ask for. `Retry-After` holds either seconds or a date.
-fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    let header = |name: &str| headers.get(name)?.to_str().ok();
-    let duration = |name: &str, units_per_second: f64| {
-        let units: f64 = header(name)?.parse().ok()?;
-        Duration::try_from_secs_f64(units / units_per_second).ok()
-    };
-    if let Some(delay) = duration("retry-after-ms", 1000.0).or_else(|| duration("retry-after", 1.0)) {
-        return Some(delay);
-    }
-    let date = httpdate::parse_http_date(header("retry-after")?).ok()?;
-    date.duration_since(SystemTime::now()).ok()
 }

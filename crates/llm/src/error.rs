@@ -202,6 +202,11 @@ impl ModelError {
 
     /// Parses a server's error body. `status` is 200 for an error that arrived inside a successful response.
     pub(super) fn from_server(status: u16, body: &str) -> Self {
+        Self::from_server_about("", status, body)
+    }
+
+    /// Like [`Self::from_server`], for a request to the model of this name.
+    pub(super) fn from_server_about(model: &str, status: u16, body: &str) -> Self {
         // Error bodies have no common form, so the message is looked for in several places.
         let json: Value = super::framing::parse_json(body).unwrap_or_default();
         let json = json.get(0).unwrap_or(&json);
@@ -212,10 +217,25 @@ impl ModelError {
             Some(code) if status == 200 && code >= 400 => code,
             _ => status,
         };
-        let fault = Fault::diagnose(real_status, body);
+        let fault = Fault::diagnose(real_status, &without_name(body, model));
         let detail = if status == 200 { message.to_owned() } else { format!("HTTP {status}: {message}") };
         Self { fault, detail, retry_after: gemini_retry_delay(json) }
     }
+
+    /// Whether the server has refused the request outright, in a message with any of these words.
+    pub(super) fn refuses_any_of(&self, words: &[&str], model: &str) -> bool {
+        let message = without_name(&self.detail, model).to_lowercase();
+        let is_refusal = message.starts_with("http 400") || message.starts_with("http 422");
+        is_refusal && words.iter().any(|word| message.contains(word))
+    }
+}
+
+/// A server's message without the model's name. A name such as `llama3.2-vision` or `qwen3-thinking` would otherwise be
+/// taken for what the message is about. A part of it that is one plain word stays, as the message may need that word.
+fn without_name(message: &str, model: &str) -> String {
+    // The server may add a registry or a tag to the name, or leave them out.
+    let parts = model.split(['/', ':']).filter(|part| part.len() > 2 && part.contains(['-', '.', '_']));
+    parts.fold(message.to_owned(), |message, part| message.replace(part, ""))
 }
 
 /// Gemini gives its retry delay in the error's body rather than in a header, in the form "45.8s".
@@ -273,6 +293,14 @@ mod tests {
         ] {
             assert_eq!(ModelError::from_server(status, body).fault, fault, "{body}");
         }
+    }
+
+    #[test]
+    fn a_models_name_is_not_what_a_message_is_about() {
+        let body = r#"{"error":"registry.ollama.ai/library/llama3.2-vision:latest does not support tools"}"#;
+        assert_eq!(ModelError::from_server_about("llama3.2-vision", 400, body).fault, Fault::NoTools);
+        let error = ModelError::from_server(400, "qwen3-vl:4b-thinking does not support tools");
+        assert!(!error.refuses_any_of(&["think"], "qwen3-vl:4b-thinking") && error.refuses_any_of(&["tool"], "tool"));
     }
 
     #[test]

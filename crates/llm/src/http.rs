@@ -1,7 +1,8 @@
 //! Builds the HTTP client for servers that are sent pictures and API keys. See [`client_for`].
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
+use reqwest::header::HeaderMap;
 use url::{Host, Url};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -30,4 +31,18 @@ pub fn builder_for(url: &Url) -> reqwest::ClientBuilder {
         http = http.tls_certs_only([]);
     }
     http
+}
+
+/// The delay that a response's headers ask for. `Retry-After` holds either seconds or a date.
+pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let header = |name: &str| headers.get(name)?.to_str().ok();
+    let duration = |name: &str, units_per_second: f64| {
+        let units: f64 = header(name)?.parse().ok()?;
+        Duration::try_from_secs_f64(units / units_per_second).ok()
+    };
+    if let Some(delay) = duration("retry-after-ms", 1000.0).or_else(|| duration("retry-after", 1.0)) {
+        return Some(delay);
+    }
+    let date = httpdate::parse_http_date(header("retry-after")?).ok()?;
+    date.duration_since(SystemTime::now()).ok()
 }

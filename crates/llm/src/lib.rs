@@ -156,6 +156,8 @@ pub struct Reply {
     pub turn: AssistantTurn,
     /// The tokens that the call used.
     pub usage: Usage,
+    /// What the user should know about the call, such as that the server refused a setting.
+    pub warning: Option<String>,
 }
 
 /// The tokens used by one or more calls, as the server counted them.

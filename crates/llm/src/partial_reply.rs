@@ -139,6 +139,7 @@ impl PartialReply {
         Ok(Reply {
             turn: AssistantTurn { content: text.into(), calls: self.calls, echo: self.echo },
             usage: Usage::of_call(self.usage.input_tokens, self.usage.output_tokens),
+            warning: None,
         })
     }
 }

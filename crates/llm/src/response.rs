@@ -136,7 +136,7 @@ mod tests {
         ] {
             let stream = sample(name);
             for split in 0..stream.len() {
-                let Reply { turn, usage } =
+                let Reply { turn, usage, .. } =
                     read(Provider::OpenAiCompatible, &[&stream[..split], &stream[split..]]).await.unwrap();
                 assert_eq!((turn.content.text.as_str(), usage.input_tokens), (text, input_tokens));
                 assert!(

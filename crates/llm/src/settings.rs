@@ -69,6 +69,21 @@ impl Default for ModelOptions {
 }
 
 impl Thinking {
+    /// What to try if a server refuses this level, nearest first. `None` leaves thinking to the server.
+    pub(super) fn substitutes(self) -> [Option<Self>; 3] {
+        let [nearest, next] = match self {
+            Self::Off => [Self::Low, Self::Medium],
+            Self::Low => [Self::Medium, Self::High],
+            Self::Medium => [Self::Low, Self::High],
+            Self::High => [Self::Medium, Self::Low],
+        };
+        [Some(nearest), Some(next), None]
+    }
+
+    pub(super) fn name(self) -> &'static str {
+        if self == Self::Off { "off" } else { self.effort() }
+    }
+
     /// The name that most providers use for this level of reasoning effort.
     pub(super) fn effort(self) -> &'static str {
         match self {

@@ -49,9 +49,9 @@ impl RequestKind {
 }
 
 #[derive(Deserialize)]
-struct OllamaTags {
-    #[serde(rename = "models")]
-    _models: serde::de::IgnoredAny,
+struct OllamaVersion {
+    #[serde(rename = "version")]
+    _version: serde::de::IgnoredAny,
 }
 
 #[derive(Deserialize)]
@@ -96,10 +96,10 @@ impl Client {
     /// Ollama also serves other providers' protocols on its port, so it may be behind a provider other than its own.
     pub(super) async fn ask_ollama(&self, model: &str) -> Option<Vision> {
         if self.server.provider != Provider::Ollama {
-            // Only Ollama has this endpoint.
-            let tags = self.http.get(self.server.root_url(&["api", "tags"]));
-            let response = self.send(tags).await.ok()?;
-            json::<OllamaTags>(response).await.ok()?;
+            // SGLang and llama.cpp imitate Ollama's other endpoints, but do not list vision there. They lack this one.
+            let version = self.http.get(self.server.root_url(&["api", "version"]));
+            let response = self.send(version).await.ok()?;
+            json::<OllamaVersion>(response).await.ok()?;
         }
         let show = self.http.post(self.server.root_url(&["api", "show"])).json(&json!({"model": model}));
         let response = self.send(show).await.ok()?;

@@ -27,7 +27,7 @@ use parking_lot::Mutex;
 use r2r_rcl as sys;
 
 pub use arguments::RosArguments;
-pub use node::{Node, PublisherInfo};
+pub use node::{Node, PublisherInfo, middleware};
 pub use service::{RequestId, Service};
 pub use topics::{GenericPublisher, GenericSubscription, QosProfile, TakenMessage};
 pub use type_support::fields_of;

@@ -49,6 +49,12 @@ pub struct PublisherInfo {
     pub latched: bool,
 }
 
+/// The name of the middleware that ROS has loaded, such as `rmw_fastrtps_cpp`.
+pub fn middleware() -> String {
+    // SAFETY: the function has no preconditions, and returns a static C string or null.
+    unsafe { string(sys::rmw_get_implementation_identifier()) }
+}
+
 impl Node {
     /// Creates a node and joins the graph. Remapping rules in `arguments` may change the node's name and namespace.
     pub fn new(default_name: &str, arguments: RosArguments) -> Result<Arc<Self>> {

@@ -59,7 +59,10 @@ impl<'a> ImageTopic<'a> {
             let parent = |ending: &str| name.strip_suffix(ending)?.strip_suffix('/');
             endings.iter().enumerate().find_map(|(index, ending)| Some((parent(ending)?, index)))
         };
-        let (base, transport_rank) = strip(name, &TRANSPORTS).map_or((name, 0), |(base, index)| (base, index + 1));
+        // Isaac ROS repeats a topic below `nitros`, once for each pixel format that its own nodes may ask for.
+        let nitros = name.split_once("/nitros/").filter(|(_, format)| format.starts_with("nitros_"));
+        let with_transport = strip(name, &TRANSPORTS).or(nitros.map(|(base, _)| (base, TRANSPORTS.len())));
+        let (base, transport_rank) = with_transport.map_or((name, 0), |(base, index)| (base, index + 1));
         let transport = name[base.len()..].trim_start_matches('/');
         let (camera, form) = strip(base, &FORMS).unwrap_or((base, FORMS.len()));
         if !camera.contains("/zed") {

@@ -83,10 +83,10 @@ impl<K: PartialEq, V: HoldsPixels> PictureShelf<K, V> {
         self.items.iter()
     }
 
-    /// The pictures that remain after the newest have filled half the shelf, newest first. They are the next to be evicted.
-    pub fn older_half(&self) -> impl Iterator<Item = &V> {
-        let half = self.budget.max_bytes / SHELF_SHARE / 2;
-        let newer = self.running_totals().take_while(|total| *total <= half).count();
+    /// The pictures that remain after the newest have filled a quarter of the shelf, newest first. They are the next to be evicted.
+    pub fn older(&self) -> impl Iterator<Item = &V> {
+        let quarter = self.budget.max_bytes / SHELF_SHARE / 4;
+        let newer = self.running_totals().take_while(|total| *total <= quarter).count();
         self.items.iter().skip(newer).map(|(_, value)| value)
     }
 

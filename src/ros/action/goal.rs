@@ -30,9 +30,12 @@ impl Goal {
     }
 
     fn into_query(self, id: String) -> Result<Query, Failure> {
-        let schema = non_empty(&self.schema).map(RawValue::from_string).transpose();
-        let schema =
-            schema.map_err(|error| Failure::new(ErrorCode::BadQuery, format!("the schema is not JSON: {error}")))?;
+        let schema = non_empty(&self.schema)
+            .map(|schema| Query::schema_of_type(&schema).map_or_else(|| RawValue::from_string(schema), Ok))
+            .transpose();
+        let schema = schema.map_err(|error| {
+            Failure::new(ErrorCode::BadQuery, format!("the schema is not JSON, nor the name of a type: {error}"))
+        })?;
         let conversation = non_empty(&self.conversation);
         let names_a_camera = self.cameras.iter().any(|camera| !camera.is_empty());
         Ok(Query {

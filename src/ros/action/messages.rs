@@ -136,7 +136,6 @@ pub mod status {
 /// The return codes of `action_msgs/CancelGoal`.
 pub mod cancel_code {
     pub const ACCEPTED: i8 = 0;
-    pub const REJECTED: i8 = 1;
     pub const UNKNOWN_GOAL: i8 = 2;
     pub const GOAL_ENDED: i8 = 3;
 }

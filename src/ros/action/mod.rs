@@ -225,14 +225,13 @@ fn cancel(goals: &mut [ActiveGoal], wanted: GoalInfo) -> (i8, Vec<GoalInfo>) {
         goal.query.cancel();
         cancelling.push(goal.info);
     }
-    let code = if !cancelling.is_empty() {
+    // As in rcl_action, a request for several goals succeeds even if there is none.
+    let code = if !cancelling.is_empty() || has_time || !has_id {
         cancel_code::ACCEPTED
     } else if goals.iter().any(|goal| goal.info.id == wanted.id) {
         cancel_code::GOAL_ENDED
-    } else if has_id {
-        cancel_code::UNKNOWN_GOAL
     } else {
-        cancel_code::REJECTED
+        cancel_code::UNKNOWN_GOAL
     };
     (code, cancelling)
 }

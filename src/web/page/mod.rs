@@ -116,7 +116,7 @@ impl Page {
     /// Serves the page until this future is dropped. `node` is the name of the node.
     pub async fn serve(self, node: String, engine: Engine) {
         let Self { listener, guard, timeline, alerts, frames } = self;
-        let mcp = mcp::route(super::mcp::McpServer::new(EngineClient::local(&node, engine.clone())));
+        let mcp = mcp::route(super::mcp::McpServer::new(EngineClient::local(&node, engine.clone()), true));
         let site = Arc::new(Site { node, engine, guard: guard.clone(), timeline, alerts, frames });
         let only_alerts = Filter { kind: Some(RecordKind::Alert), ..Filter::default() };
         // An error can be ignored here, as the node's status reports a broken journal.

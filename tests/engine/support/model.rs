@@ -181,7 +181,7 @@ impl Model for ScriptedModel {
         };
         let calls = reply.calls.into_iter().enumerate().map(call).collect();
         let turn = AssistantTurn { content: reply.text.into(), calls, echo: Vec::new() };
-        Ok(Reply { turn, usage: Usage::of_call(100, 7) })
+        Ok(Reply { turn, usage: Usage::of_call(100, 7), warning: None })
     }
 
     fn limits(&self) -> Limits {

@@ -76,7 +76,9 @@ impl Protocol for Bedrock {
         // Other models refuse a request that asks for caching.
         let cache =
             (is_newer_claude || call.model.contains("nova")).then(|| json!({"cachePoint": {"type": "default"}}));
+        // Nova refuses a cache point after a tool's result.
         if call.has_tool_results()
+            && is_newer_claude
             && let Some(cache) = &cache
             && let Some(last) = messages.last_mut()
             && let Some(blocks) = last["content"].as_array_mut()
