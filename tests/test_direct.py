@@ -11,6 +11,7 @@ import pytest
 from support import BUILD, wait_for
 from support.model import Reply, never
 from support.node import free_port, stop
+from support.robot import Robot
 
 
 def socket_of(node):
@@ -57,6 +58,22 @@ def test_a_command_that_is_killed_takes_its_query_with_it(node, model):
     assert wait_for(lambda: node.responses, "the ending") == ["error: the query was cancelled"]
 
 
+def test_a_chat_never_moves_to_another_robot_while_its_own_is_down(start, camera, model):
+    at_root = Robot("")
+    other, own = start(), start(robot=at_root)
+    socket_of(own)
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    process = subprocess.Popen([BUILD / "lookout", "chat"], env=own.env, text=True, **pipes)
+    try:
+        assert "Connected to /lookout" in process.stderr.readline()
+        stop(own.process)
+        assert other.name not in process.communicate("Hello?\n", timeout=60)[1].replace(f"--node: {other.name}", "")
+        assert model.requests == []
+    finally:
+        stop(process)
+        at_root.close()
+
+
 def test_a_chat_outlives_a_restart(node, start):
     process = node.start_command("chat", stdin=subprocess.PIPE)
     try:
@@ -91,6 +108,8 @@ def test_a_client_that_talks_nonsense_is_told_so_and_harms_no_other(node, sent, 
 def test_a_link_serves_another_domain_and_bypasses_a_proxy(linked):
     linked.env["http_proxy"] = f"http://127.0.0.1:{free_port()}"
     assert ask_without_dds(linked)
+    pasted = f"“{linked.link}” ".replace("?", "\\?")
+    assert linked.command("ask", "Hello?", "--node", pasted).stdout == "All clear.\n"
     assert linked.command("list").stdout.startswith(f"{linked.name} at 127.0.0.1:")
     assert "run it on the robot" in linked.command("log").stderr
 

@@ -73,12 +73,13 @@ async def tools(client):
     return {tool.name: tool for tool in (await client.session.list_tools()).tools}
 
 
-async def test_an_assistant_sees_without_our_model_within_the_rules(start, robot, model, connect, port):
+async def test_an_assistant_sees_without_our_model_within_the_rules(start, robot, model, connect, port, mode):
     scene = solid(RED)
     scene[:, 32:] = BLUE
     camera = robot.publish("front/image_raw", raw(scene))
     cabin = robot.publish("cabin/image_raw", raw(solid(GREEN)))
-    node = start({"web.port": port, "access.forbidden": ["cabin"]})
+    units_of_model = "pixels" if mode == "auto" else "thousandths"
+    node = start({"web.port": port, "access.forbidden": ["cabin"], "tools.coordinates": units_of_model})
     node.wait_for_camera(camera)
     async with connect(node) as client:
         listed = await tools(client)
@@ -87,7 +88,7 @@ async def test_an_assistant_sees_without_our_model_within_the_rules(start, robot
             "watch",
             "cancel_watch",
         }
-        assert "image_width" in listed["zoom"].input_schema["required"]
+        assert "units" in listed["zoom"].input_schema["required"]
         assert "LaserScan" in text(await client.call_tool("get_scan"))
 
         whole = await client.call_tool("get_image")
@@ -96,8 +97,8 @@ async def test_an_assistant_sees_without_our_model_within_the_rules(start, robot
         assert (pictures(whole)[0] == scene).all()
         await client.call_tool("get_image")
         right_half = {"left": 32, "top": 0, "right": 64, "bottom": 48, "image": "img1"}
-        assert "image_width is missing" in text(await client.call_tool("zoom", right_half))
-        half = await client.call_tool("zoom", right_half | {"image_width": 64, "image_height": 48})
+        assert "give `units`" in text(await client.call_tool("zoom", right_half))
+        half = await client.call_tool("zoom", right_half | {"units": "pixels"})
         assert colour_of(pictures(half)[0]) == BLUE
 
         refused = await client.call_tool("get_image", {"camera": cabin.topic})
@@ -107,7 +108,7 @@ async def test_an_assistant_sees_without_our_model_within_the_rules(start, robot
 
         camera.freeze()
         node.wait_for_camera(camera, live=False)
-        corner = {"bbox": [0, 0, 500, 500], "image_width": 1000, "image_height": 1000}
+        corner = {"bbox": [0, 0, 500, 500], "units": "thousandths", "image": "img1"}
         assert re.match("warning: .* is stale", text(await client.call_tool("zoom", corner)))
         assert model.requests == []
 

@@ -3,6 +3,7 @@
 import http.client
 import json
 import queue
+import re
 import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -107,13 +108,18 @@ def mcp(send: Callable[[dict[str, Any]], bytes]) -> Door:
     send({"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": HANDSHAKE})
     send({"jsonrpc": "2.0", "method": "notifications/initialized"})
 
+    last_picture = ""
+
     def call(job: Job) -> None:
+        nonlocal last_picture
         arguments = job.arguments if job.tool else {"question": QUESTION}
         if arguments.keys() & {"x", "left"}:
-            arguments = arguments | {"image_width": 1000, "image_height": 1000}
+            arguments = arguments | {"image": last_picture, "units": "thousandths"}
         parameters = {"name": job.tool or "ask", "arguments": arguments}
         reply = send({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": parameters})
         assert b'"isError":false' in reply[-200:], reply[:1000]
+        if job.tool == "get_image":
+            last_picture = re.findall(r"img\d+", reply[:300].decode())[0]
 
     return call
 

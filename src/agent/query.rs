@@ -15,11 +15,12 @@ use super::request::{MAX_LIST, MAX_NAME_BYTES, MAX_TEXT_BYTES, too_long};
 use super::{Attachment, Caller, EngineRequest, Question, Task, ToolRequest, WatchRequest};
 use crate::events::{ErrorCode, Failure};
 use crate::time_spec::Hours;
+use crate::tools::Coordinates;
 
 /// The largest query, with its images and audio.
 pub const MAX_QUERY_BYTES: usize = 32 << 20;
 /// The fields of a [`Query`], by which we recognise a query whose JSON is broken.
-const FIELDS: [&str; 19] = [
+const FIELDS: [&str; 20] = [
     "text",
     "watch",
     "doctor",
@@ -28,6 +29,7 @@ const FIELDS: [&str; 19] = [
     "test_alert",
     "arguments",
     "allow_doubt",
+    "units",
     "id",
     "conversation",
     "remember",
@@ -67,6 +69,8 @@ pub struct Query {
     pub arguments: Option<Box<RawValue>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub allow_doubt: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub units: Option<Coordinates>,
     #[serde(deserialize_with = "name")]
     pub conversation: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -175,6 +179,9 @@ impl Query {
         if !is_tool && self.allow_doubt.is_some() {
             return Err(malformed("only a tool takes allow_doubt"));
         }
+        if !is_tool && self.units.is_some() {
+            return Err(malformed("only a tool takes units"));
+        }
         let test_alert = self.test_alert == Some(true);
         let asks = [self.text.is_some(), is_watch, is_tool, doctor, tools, test_alert];
         if asks.iter().filter(|is_asked| **is_asked).count() > 1 {
@@ -195,7 +202,13 @@ impl Query {
                 None => serde_json::json!({}),
             };
             let allows_doubt = self.allow_doubt == Some(true);
-            Task::Tool(ToolRequest { name, arguments, conversation: question.conversation, allows_doubt })
+            Task::Tool(ToolRequest {
+                name,
+                arguments,
+                conversation: question.conversation,
+                allows_doubt,
+                units: self.units,
+            })
         } else if doctor {
             Task::Doctor
         } else if test_alert {

@@ -62,6 +62,8 @@ pub struct ToolRequest {
     pub conversation: Option<String>,
     /// Whether a result that is in doubt is returned with a notice, as a person would get it. Otherwise the call fails.
     pub allows_doubt: bool,
+    /// The units of its positions, if they are not those of `tools.coordinates`.
+    pub units: Option<crate::tools::Coordinates>,
 }
 
 /// Who sent a request. People and programs take turns in the queue, so that neither can starve the other.

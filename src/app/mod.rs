@@ -49,7 +49,8 @@ impl App {
 
     /// Runs the node, with the process's `--ros-args`, until SIGINT or SIGTERM.
     ///
-    /// Call it from `main`, as it sets up the whole process.
+    /// Call it from `main`, as it sets up the whole process. With a discovery server, it starts the program again in
+    /// the same process, so whatever `main` does before this call is done twice.
     pub fn run(self) -> ExitCode {
         allocator::use_one_arena();
         ros::start_logging();

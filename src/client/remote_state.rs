@@ -71,7 +71,7 @@ impl RemoteState {
     pub fn lose(&mut self) {
         if self.status.take().is_some() {
             let name = &self.name;
-            self.fail(&format!("{name} has stopped answering: the node is paused or down, or the link to it is"));
+            self.fail(&format!("{name} has stopped answering: the node is paused or down, or cannot be reached"));
         }
     }
 

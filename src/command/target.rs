@@ -61,7 +61,7 @@ impl TargetOptions {
 
     /// Whether the user has named a node, with `--node` or `LOOKOUT_NODE`.
     pub fn names_node(&self) -> bool {
-        self.node.is_some() && self.link().is_none()
+        self.node.as_ref().is_some_and(|node| !node.trim().is_empty()) && self.link().is_none()
     }
 
     /// The link to a node's page, if the user has given that in the place of a name.

@@ -36,7 +36,9 @@ pub struct Refused(pub String);
 impl NodeAddress {
     /// The address in a link that `lookout link` has printed.
     pub fn of_link(link: &str) -> anyhow::Result<Self> {
-        let link = Url::parse(link).ok().filter(|link| ["http", "https"].contains(&link.scheme()));
+        // People paste it with quotes or brackets around it, and some shells add backslashes.
+        let link = link.trim_matches(|c: char| !c.is_ascii_alphanumeric()).replace('\\', "");
+        let link = Url::parse(&link).ok().filter(|link| ["http", "https"].contains(&link.scheme()));
         let link = link.context("a link begins with http://, as `lookout link` on the robot prints it")?;
         ensure!(link.username().is_empty() && link.password().is_none(), "a link takes no user name or password");
         let token = link.query_pairs().find(|(name, _)| name == "token");

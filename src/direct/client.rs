@@ -42,6 +42,7 @@ struct ConnectionState {
     outbox: Option<UnboundedSender<Bytes>>,
     /// Why the last connection failed or ended, until a new one has brought a status.
     last_fault: Option<String>,
+    has_ever_worked: bool,
     is_closing: bool,
 }
 
@@ -52,6 +53,12 @@ impl DirectNode {
         let link = Arc::new(DirectLink { address, wants_pictures, state: state.into(), disconnected: Condvar::new() });
         tokio::spawn(link.clone().stay_connected());
         Self(link)
+    }
+
+    /// Whether the node has been heard from at all.
+    #[cfg(feature = "ros")]
+    pub fn has_ever_worked(&self) -> bool {
+        self.0.state.lock().has_ever_worked
     }
 
     /// Whether connecting has failed or the connection has been lost, and no new one works yet.
@@ -156,7 +163,7 @@ impl DirectLink {
             let length = frames::unless_silent(frames::read_length(&mut reader, MAX_NODE_FRAME)).await??;
             let frame = frames::read_bytes(&mut reader, length.context("it has closed the connection")?).await?;
             let message = NodeMessage::decode(frame);
-            let ConnectionState { remote, last_fault, .. } = &mut *self.state.lock();
+            let ConnectionState { remote, last_fault, has_ever_worked, .. } = &mut *self.state.lock();
             match message {
                 Ok(NodeMessage::Greeting { name }) => {
                     remote.name = self.address.describe(Some(&name));
@@ -165,6 +172,7 @@ impl DirectLink {
                 Ok(NodeMessage::Report(incoming)) => {
                     remote.hear(&incoming);
                     *last_fault = None;
+                    *has_ever_worked = true;
                 }
                 Ok(NodeMessage::Refusal(cause)) => bail!(Refused(format!("{} refuses: {cause}", remote.name))),
                 Err(error) => bail!(Refused(format!("{} is another version of lookout: {error}", remote.name))),

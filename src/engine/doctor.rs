@@ -62,10 +62,13 @@ impl fmt::Display for Diagnosis {
 pub(super) async fn examine(agent: &Agent, settings: &Settings, coordinates: Coordinates) -> Vec<Diagnosis> {
     let mut findings = check_sensors(&agent.sensors).await;
     let name = agent.model.describe(&settings.model.model);
-    if let Err(error) = ask(agent, settings, "Say OK.".into(), &[]).await {
-        let subject = if error.fault == Fault::Unauthorized { "key" } else { "model" };
-        findings.push(Diagnosis::new(subject, Level::Fail, error));
-        return findings;
+    match ask(agent, settings, "Say OK.".into(), &[]).await {
+        Ok(reply) => findings.extend(reply.warning.map(|warning| Diagnosis::new("model", Level::Warn, warning))),
+        Err(error) => {
+            let subject = if error.fault == Fault::Unauthorized { "key" } else { "model" };
+            findings.push(Diagnosis::new(subject, Level::Fail, error));
+            return findings;
+        }
     }
     findings.push(Diagnosis::new("model", Level::Ok, format!("{name} answers")));
     findings.push(Diagnosis::new("key", Level::Ok, "the server accepts the node's requests"));

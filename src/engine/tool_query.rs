@@ -22,7 +22,9 @@ pub(super) async fn perform(
     summary: &mut Summary,
 ) -> Result<AnswerBody, Failure> {
     let settings = engine.settings();
-    let context = Context { max_pictures: MAX_PICTURES, ..engine.context(&settings, request.conversation) };
+    let context = engine.context(&settings, request.conversation);
+    let context =
+        Context { max_pictures: MAX_PICTURES, coordinates: request.units.unwrap_or(context.coordinates), ..context };
     // Wait for cameras that have only just appeared. `find` need not wait if it has stored frames to search.
     if !context.past.outlasts_history() || request.name != "find" {
         context.cameras.settle(None).await;

@@ -56,6 +56,7 @@ impl ToolSession {
             arguments: arguments.clone(),
             conversation: Some(self.name.clone()),
             allows_doubt: self.allows_doubt,
+            units: None,
         };
         let mut handle = self.engine.ask(EngineRequest::new(Task::Tool(call)));
         let id = handle.id().to_owned();

@@ -8,7 +8,7 @@ use std::process::Command;
 
 const SUPER_CLIENT: &str = "ROS_SUPER_CLIENT";
 
-/// If a discovery server is in use, replaces this process by one that is a super client. Call it first in `main`.
+/// If a discovery server is in use, replaces this process by one that is a super client. Call it early.
 ///
 /// Only the environment can ask for that. Changing it in a running process is unsafe, because ROS's libraries may start
 /// threads before `main`. The process keeps its id.

@@ -1,5 +1,6 @@
 //! Finds the lookout nodes on the domain.
 
+use std::collections::BTreeSet;
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -10,14 +11,20 @@ use crate::events::{Status, new_id};
 use crate::sensors::DISCOVERY_TIME;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// How much longer we wait for the status of a node that was discovered late.
+const SECOND_STATUS_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// Returns each node's full name, with its status if it has sent one. Blocks for [`DISCOVERY_TIME`].
+/// Returns each node's full name, with its status if it is answering. Blocks for at least [`DISCOVERY_TIME`].
+///
+/// A node's first status proves nothing: it is latched, so it still arrives from a node that has hung.
 pub fn list_nodes() -> anyhow::Result<Vec<(String, Option<Status>)>> {
     let node = operator_node()?;
     let mut wait_set = WaitSet::new(&node)?;
     let mut found = BTreeMap::new();
     let started = Instant::now();
-    while started.elapsed() < DISCOVERY_TIME {
+    let mut heard_once = BTreeSet::new();
+    let mut is_any_unheard = true;
+    while started.elapsed() < DISCOVERY_TIME + if is_any_unheard { SECOND_STATUS_TIMEOUT } else { Duration::ZERO } {
         for name in running_nodes(&node) {
             if let Entry::Vacant(entry) = found.entry(name) {
                 let topic = format!("{}/status", entry.key());
@@ -25,14 +32,16 @@ pub fn list_nodes() -> anyhow::Result<Vec<(String, Option<Status>)>> {
             }
         }
         wait_set.wait(&found.values().map(|(statuses, _)| statuses).collect::<Vec<_>>(), &[], POLL_INTERVAL)?;
-        for (statuses, status) in found.values_mut() {
+        for (name, (statuses, status)) in &mut found {
             if let Some(message) = statuses.take()
                 && let Ok(text) = read_text(&message.cdr)
                 && let Ok(newest) = serde_json::from_str::<Status>(text)
+                && !heard_once.insert(name.clone())
             {
                 *status = Some(newest);
             }
         }
+        is_any_unheard = found.values().any(|(_, status)| status.is_none());
     }
     Ok(found.into_iter().map(|(name, (_, status))| (name, status)).collect())
 }

@@ -31,7 +31,12 @@ impl NearestNode {
         if is_same_node && !self.socket.has_failed() {
             return Ok(&self.socket);
         }
-        let connect = || RemoteNode::connect(self.options.clone()).map_err(|error| format!("{error:#}"));
+        let connect = || {
+            let mut options = self.options.clone();
+            // Once the node has been found, no other may take its place while it is down.
+            options.falls_back_to_only_node &= !self.socket.has_ever_worked();
+            RemoteNode::connect(options).map_err(|error| format!("{error:#}"))
+        };
         match self.dds.get_or_init(connect) {
             Ok(dds) => Ok(dds),
             Err(error) => Err(anyhow!("cannot look for {}: {error}", self.options.name)),

@@ -7,7 +7,8 @@ use glam::DVec2;
 pub const PLACEHOLDER: &str = "{positions}";
 
 /// The units of a model's positions, as set by `tools.coordinates`.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Coordinates {
     /// From 0 to 1000 on both axes.
     #[default]

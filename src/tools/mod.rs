@@ -62,7 +62,7 @@ use crate::past::Past;
 use crate::sensors::{Cameras, Robot};
 use crate::text::rounded;
 pub(crate) use arguments::mend as mend_arguments;
-pub(crate) use coordinates::Coordinates;
+pub use coordinates::Coordinates;
 pub(crate) use distance::{can_measure, place_in_map};
 pub use find::limits_of_search;
 pub use picture::{HeldFrame, Style, render};

@@ -322,7 +322,9 @@ impl QueryPictures {
         let meant = format!("img{}", id.to_lowercase().trim_start_matches("img").trim_start_matches([' ', '_']));
         pictures.iter().find(|picture| picture.id == meant).cloned().ok_or_else(|| {
             let ids: Vec<_> = pictures.iter().take(12).map(|picture| picture.id.as_str()).collect();
-            anyhow!("the picture {id:?} does not exist or is no longer kept; the latest are: {}", ids.join(", "))
+            let advice =
+                if ids.is_empty() { "get a new one".into() } else { format!("the latest are: {}", ids.join(", ")) };
+            anyhow!("the picture {id:?} does not exist or is no longer kept; {advice}")
         })
     }
 }

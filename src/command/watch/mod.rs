@@ -203,7 +203,10 @@ impl WatchCommand {
         } else {
             terminal::line(&describe_alert(alert))?;
         }
-        ensure!(id.is_none() || alert.kind != AlertKind::Ended, "the watch was cancelled from elsewhere");
+        ensure!(
+            id.is_none() || alert.kind != AlertKind::Ended,
+            "the watch was cancelled from elsewhere, or this command was paused; --detach starts one that stays"
+        );
         Ok(())
     }
 

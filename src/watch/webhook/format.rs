@@ -62,8 +62,7 @@ impl WebhookFormat {
         if host.starts_with("ntfy.") {
             Self::Ntfy
         } else if is_under(&["discord.com", "discordapp.com"]) {
-            // With this ending, Discord takes Slack's format.
-            if url.path().ends_with("/slack") { Self::Slack } else { Self::Discord }
+            Self::Discord
         } else if is_under(&["logic.azure.com", "powerplatform.com", "webhook.office.com"]) {
             Self::Teams
         } else if is_under(&["hooks.slack.com"]) {
@@ -132,6 +131,10 @@ impl WebhookFormat {
             }
             Self::Discord => {
                 let message = json!({"content": escape_markdown(&text), "allowed_mentions": {"parse": []}, "flags": SUPPRESS_EMBEDS});
+                // With this ending, Discord would expect Slack's format.
+                let mut url = url.clone();
+                url.set_path(url.path().to_owned().trim_end_matches("/slack"));
+                let post = http.post(url);
                 let Some(picture) = picture else { return post.json(&message) };
                 let file = Part::bytes(picture.data().to_vec()).file_name(file_name(picture));
                 post.multipart(Form::new().text("payload_json", message.to_string()).part("files[0]", file))
@@ -188,7 +191,7 @@ mod tests {
             ("https://ntfy.sh/robot7", WebhookFormat::Ntfy),
             ("http://ntfy.plant.example/robot7", WebhookFormat::Ntfy),
             ("https://discord.com/api/webhooks/1/a", WebhookFormat::Discord),
-            ("https://canary.discordapp.com/api/webhooks/1/a/slack", WebhookFormat::Slack),
+            ("https://canary.discordapp.com/api/webhooks/1/a/slack", WebhookFormat::Discord),
             ("https://prod-1.westus.logic.azure.com:443/workflows/a", WebhookFormat::Teams),
             ("https://a.b.environment.api.powerplatform.com/powerautomate/a", WebhookFormat::Teams),
             ("https://hooks.slack.com/services/T/B/a", WebhookFormat::Slack),

@@ -99,7 +99,7 @@ impl Webhook {
             waiting: VecDeque::new(),
             pictures: budget.shelf(),
             last_number: 0,
-            blindness: LastingBlindness::default(),
+            blindness: LastingBlindness::new(Instant::now()),
             dropped: 0,
         });
         let poster = Arc::new(Poster { http: client_for(&config.url)?, config, outbox, fault: Mutex::default() });

@@ -1,57 +1,78 @@
-//! Makes an assistant say in which units it gives a position.
+//! Makes an assistant say in which picture, and in which units, it gives a position.
 //!
-//! The engine's tools take thousandths of the picture. Told so, some assistants still give pixels, and both look alike,
-//! so the wrong spot would be measured. Over MCP, these tools therefore also take the size of the picture in the units
-//! that the assistant has used.
+//! Told to use thousandths of the picture, some assistants still give pixels. The two look alike, so the wrong spot
+//! would be measured. Over MCP, the tools that take positions therefore need `units` and `image`, and [`SentPictures`]
+//! converts each position by the size at which that picture was sent.
 
-use anyhow::{Context, ensure};
+use std::collections::VecDeque;
+
+use anyhow::{Context, bail};
+use glam::DVec2;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use crate::tools::{Coordinates, ToolDescription};
+use crate::tools::{Coordinates, ToolDescription, mend_arguments};
 
-/// For each axis, the argument with the picture's size, and the arguments that are positions along it.
-const AXES: [(&str, [&str; 3]); 2] =
-    [("image_width", ["x", "left", "right"]), ("image_height", ["y", "top", "bottom"])];
-const WORDS: &str = "Positions are pixels from the top left, and image_width and image_height are the picture's size \
-                     as its caption gives it. If you give positions from 0 to 1000 instead, give 1000 for both.";
+const UNITS: [Coordinates; 2] = [Coordinates::Pixels, Coordinates::Thousandths];
+/// The arguments that are positions, in pairs of across and down.
+const POSITIONS: [[&str; 2]; 3] = [["x", "y"], ["left", "top"], ["right", "bottom"]];
+const WORDS: &str = "Positions run from the top left of the picture that `image` names. `units` says whether they are \
+                     its pixels, or thousandths (0-1000).";
+/// More than the node keeps.
+const MAX_PICTURES: usize = 1024;
 
-/// Whether a tool takes positions in a picture.
+/// The ids and sizes of the pictures that assistants were sent, newest first.
+#[derive(Default)]
+pub struct SentPictures(Mutex<VecDeque<(String, (u32, u32))>>);
+
+/// Whether a tool of the engine takes positions in a picture.
 pub fn takes_positions(tool: &ToolDescription) -> bool {
-    tool.description.contains(Coordinates::Thousandths.words())
+    UNITS.iter().any(|units| tool.description.contains(units.words()))
 }
 
 /// A tool as an assistant is told of it.
 pub fn describe(mut tool: ToolDescription) -> ToolDescription {
     if takes_positions(&tool) {
-        tool.description = tool.description.replace(Coordinates::Thousandths.words(), WORDS);
-        let mut required = tool.parameters["required"].as_array().cloned().unwrap_or_default();
-        for (size, _) in AXES {
-            tool.parameters["properties"][size] = json!({"type": "number"});
-            required.push(size.into());
-        }
-        tool.parameters["required"] = required.into();
+        tool.description = UNITS.iter().fold(tool.description, |text, units| text.replace(units.words(), WORDS));
+        let parameters = &mut tool.parameters;
+        parameters["properties"]["image"] = json!({"type": "string", "description": "Picture id, such as img7"});
+        parameters["properties"]["units"] = json!({"type": "string", "enum": UNITS.map(Coordinates::name)});
+        let required = parameters["required"].as_array().into_iter().flatten().cloned();
+        parameters["required"] = required.chain([json!("image"), json!("units")]).collect();
     }
     tool
 }
 
-/// Turns an assistant's arguments into the engine's.
-pub fn to_thousandths(mut arguments: Value, tool: &ToolDescription) -> anyhow::Result<Value> {
-    let mut sizes = Vec::new();
-    for (name, _) in AXES {
-        let size = arguments.as_object_mut().and_then(|arguments| arguments.remove(name));
-        let size = size.and_then(|size| size.as_f64().or_else(|| size.as_str()?.parse().ok()));
-        sizes.push(size.filter(|size| *size > 0.0).with_context(|| format!("{name} is missing. {WORDS}"))?);
+impl SentPictures {
+    /// Notes the size at which a picture is sent.
+    pub fn add(&self, id: &str, size: (u32, u32)) {
+        let mut pictures = self.0.lock();
+        pictures.truncate(MAX_PICTURES - 1);
+        pictures.push_front((id.to_owned(), size));
     }
-    // This comes first, so that a position in any other form, such as a list, is converted too.
-    let mut arguments = crate::tools::mend_arguments(arguments, &tool.parameters);
-    for ((size_name, names), size) in AXES.into_iter().zip(sizes) {
-        for name in names {
-            let Some(position) = arguments.get(name).and_then(Value::as_f64) else { continue };
-            ensure!((0.0..=size).contains(&position), "{name} is {position}, but {size_name} is {size}");
-            let is_fraction = size > 1.0 && position > 0.0 && position < 1.0;
-            ensure!(!is_fraction, "{name} seems to be a fraction of the picture, but {size_name} is {size}");
-            arguments[name] = ((position / size * 1000.0).round() as u32).into();
+
+    /// Turns an assistant's arguments into the engine's, with positions in thousandths.
+    pub fn to_thousandths(&self, mut arguments: Value, tool: &ToolDescription) -> anyhow::Result<Value> {
+        let given = arguments.as_object_mut().and_then(|arguments| arguments.remove("units")).unwrap_or_default();
+        let Some(units) = UNITS.into_iter().find(|units| given == units.name()) else {
+            bail!("give `units`, as \"pixels\" or \"thousandths\". {WORDS}");
+        };
+        // This comes first, so that a position in any other form, such as a list, is converted too.
+        let mut arguments = mend_arguments(arguments, &tool.parameters);
+        let id = arguments["image"].as_str().context("give `image`, the id in the picture's caption")?;
+        let size = self.0.lock().iter().find(|(sent, _)| sent == id.trim()).map(|(_, size)| *size);
+        let size = size.with_context(|| format!("{id:?} is no picture that you were sent; get_image gives one"))?;
+        for [across, down] in POSITIONS {
+            let position = match [across, down].map(|name| arguments.get(name).and_then(Value::as_f64)) {
+                [Some(x), Some(y)] => DVec2::new(x, y),
+                // The tool says what is missing.
+                _ => continue,
+            };
+            units.check(position, size)?;
+            let thousandths = (position / units.extent(size) * 1000.0).round();
+            arguments[across] = (thousandths.x as u32).into();
+            arguments[down] = (thousandths.y as u32).into();
         }
+        Ok(arguments)
     }
-    Ok(arguments)
 }
