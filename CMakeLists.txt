@@ -43,4 +43,6 @@ file(WRITE "${CMAKE_CURRENT_BINARY_DIR}/interfaces.dsv"
   "prepend-non-duplicate;LD_LIBRARY_PATH;lib\nprepend-non-duplicate;PYTHONPATH;${python_modules}\n")
 ament_environment_hooks("${CMAKE_CURRENT_BINARY_DIR}/interfaces.dsv")
 
+# A package that depends on lookout gets the action's type with `find_package(lookout)`.
+ament_export_dependencies(lookout_interfaces)
 ament_package()

@@ -34,6 +34,13 @@ def refuse_misspelt_file(given: dict[str, str]) -> None:
             raise RuntimeError(f"lookout has no argument {name}; did you mean params_file?")
 
 
+def namespace_to_add(given: dict[str, str]) -> str | None:
+    """A parent in Nav2's style pushes its own `namespace` argument, which we inherit too. It must apply only once."""
+    namespace, pushed = given["namespace"], given.get("ros_namespace") or ""
+    is_pushed = not namespace.startswith("/") and f"/{namespace.rstrip('/')}/" in f"/{pushed}/"
+    return None if is_pushed else namespace or None
+
+
 def node(context: LaunchContext) -> list[Node]:
     given = context.launch_configurations
     refuse_misspelt_file(given)
@@ -48,7 +55,7 @@ def node(context: LaunchContext) -> list[Node]:
         Node(
             package="lookout",
             executable="lookout_node",
-            namespace=given["namespace"] or None,
+            namespace=namespace_to_add(given),
             parameters=[str(file), overrides] if overrides else [str(file)],
             output="screen",
         )

@@ -1,15 +1,21 @@
 """The action ~/ask, as a program uses it."""
 
+import functools
 import json
+import queue
 import signal
+import statistics
 import subprocess
 import sys
+import time
 
 import pytest
 from action_msgs.msg import GoalStatus
 from action_msgs.srv import CancelGoal
+from builtin_interfaces.msg import Time
 from lookout_interfaces.action import Ask
 from rclpy.action import ActionClient
+from rosgraph_msgs.msg import Clock
 from support import ROOT, wait_for
 from support.model import Reply, calling, never
 from support.pictures import BLUE, raw, solid
@@ -138,3 +144,35 @@ def test_cancelling_all_of_no_goals_succeeds(client, robot):
     assert service.wait_for_service(30)
     response = wait_for(service.call_async(CancelGoal.Request()).result, "the response")
     assert (response.return_code, response.goals_canceling) == (CancelGoal.Response.ERROR_NONE, [])
+
+
+def test_a_goal_is_stamped_by_the_simulators_clock(start, robot, camera):
+    clock = robot.publish("clock", Clock(clock=Time(sec=42)))
+    start({"use_sim_time": True}, args=["-r", f"/clock:={clock.topic}"])
+    client = ActionClient(robot.node, Ask, "lookout/ask")
+    assert client.wait_for_server(30)
+    wait_for(lambda: Goal(client).handle.stamp.sec == 42, "a goal with the simulator's time")
+
+
+@pytest.mark.heavy
+def test_a_goal_is_accepted_and_halted_within_the_20_ms_that_nav2_waits(client, model):
+    def timed(request):
+        """Until the executor has the response, as a behaviour tree would."""
+        began, arrived = time.monotonic(), queue.Queue()
+        request().add_done_callback(lambda future: arrived.put((future.result(), time.monotonic() - began)))
+        return arrived.get(timeout=30)
+
+    accepting, halting = [], []
+    for _ in range(21):
+        # The halt comes just after a tool's feedback, when a result would otherwise be held back.
+        model.script(calling(("list_topics", {})), never())
+        feedback = queue.Queue()
+        goal, took = timed(functools.partial(client.send_goal_async, Ask.Goal(text="Is it open?"), feedback.put))
+        accepting.append(took)
+        assert [feedback.get(timeout=30).feedback.type for _ in range(2)] == ["tool_call", "tool_result"]
+        goal.cancel_goal_async()
+        ended, took = timed(goal.get_result_async)
+        assert ended.status == GoalStatus.STATUS_CANCELED
+        halting.append(took)
+    print(f"RESULT slowest: accepted in {max(accepting) * 1000:.1f} ms, halted in {max(halting) * 1000:.1f} ms")
+    assert statistics.median(accepting) < 0.02 and statistics.median(halting) < 0.02

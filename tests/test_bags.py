@@ -447,3 +447,10 @@ def test_a_place_is_sought_in_the_map_and_not_in_the_odometry_before_it(command,
     recording.stream("/tf", lambda seconds: stamped(transform("map", "odom", x=30), seconds), 25, start=15)
     result = command.run(recording.mcap(tmp_path / "run.mcap"), "find", "--near", "0,0")
     assert (result.returncode, result.stdout) == (1, "") and "have no pose in the map" in result.stderr
+
+
+def test_topics_without_messages_are_left_out_of_a_sqlite_bag(command, tmp_path):
+    recording = Recording().stream("/front/image_raw", lambda _: raw(solid(RED)), 2)
+    recording.types |= {f"/unused_{number}/image_raw": "sensor_msgs/msg/Image" for number in range(40)}
+    answer = command.ask(recording.folder(tmp_path / "run", "sqlite3"))
+    assert ([seen["camera"] for seen in answer["evidence"]], answer["warnings"]) == (["/front/image_raw"], [])

@@ -248,7 +248,8 @@ def test_a_question_to_a_paused_node_ends_with_the_cause(reached):
     ("name", "position", "line"),
     [
         ("qwen3-vl", (800, 300), "ok    points  the model pointed at a test square, in thousandths"),
-        ("Qwen2.5-VL-7B", ("403", 101), "ok    points  the model pointed at a test square, in pixels"),
+        ("claude", ("403", 101), "ok    points  the model pointed at a test square, in pixels"),
+        ("Qwen2.5-VL-7B", (896, 227), "ok    points  the model pointed at a test square, in pixels"),
         ("renamed", (403, 101), "fail  points  the model points in pixels"),
         ("gemma", (300, 800), "fail  points  the model swaps x and y"),
         ("smol", (0.8, 0.3), "warn  points "),

@@ -1,13 +1,12 @@
 """Finding by description, with the real SigLIP."""
 
-import functools
 import json
 import math
 import os
 import subprocess
 import threading
 import time
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +23,7 @@ from visualization_msgs.msg import MarkerArray
 from sim.world import Pose
 
 pytestmark = pytest.mark.heavy
+REVISION = "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed"
 
 
 @pytest.fixture
@@ -33,17 +33,29 @@ def siglip():
     return Path(os.environ["LOOKOUT_SIGLIP"])
 
 
+class Hub(BaseHTTPRequestHandler):
+    """Serves one revision of the model as Hugging Face does. `server.spoil` may change a file on its way."""
+
+    def do_GET(self):
+        folder, name = self.path.rsplit("/", 1)
+        if folder != f"/google/siglip-base-patch16-224/resolve/{REVISION}":
+            return self.send_error(404)
+        start = int(self.headers["Range"].removeprefix("bytes=").removesuffix("-"))
+        self.server.asked.append((name, start))
+        data = (self.server.folder / name).read_bytes()[start:]
+        self.send_response(206)
+        self.send_header("Content-Length", str(len(data)))
+        self.end_headers()
+        self.wfile.write(self.server.spoil(name, data))
+
+
 @pytest.fixture
-def hub(siglip, tmp_path):
-    """Serves the model as Hugging Face does."""
-    folder = tmp_path / "hub/google/siglip-base-patch16-224/resolve"
-    folder.mkdir(parents=True)
-    (folder / "main").symlink_to(siglip)
-    server = ThreadingHTTPServer(
-        ("127.0.0.1", 0), functools.partial(SimpleHTTPRequestHandler, directory=tmp_path / "hub")
-    )
+def hub(siglip, command):
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Hub)
+    server.folder, server.asked, server.spoil = siglip, [], lambda name, data: data
     threading.Thread(target=server.serve_forever, daemon=True).start()
-    yield f"http://127.0.0.1:{server.server_port}"
+    command.env["HF_ENDPOINT"] = f"http://127.0.0.1:{server.server_port}"
+    yield server
     server.shutdown()
 
 
@@ -53,10 +65,16 @@ def test_the_model_is_downloaded_once_and_the_index_is_kept(command, hub, tmp_pa
         .stream("/cam/image_raw", lambda s: raw(solid(RED if s < 2 else BLUE)), 4)
         .mcap(tmp_path / "run.mcap")
     )
-    command.env["HF_ENDPOINT"] = f"{hub}/nowhere"
-    assert "cannot download its config.json" in command.run(bag, "find", "blue").stderr
-    command.env["HF_ENDPOINT"] = hub
+    command.call(bag, "find", text="blue")
+    assert hub.asked == [], "a question must not start a download"
+
+    hub.spoil = lambda name, data: data.replace(b"siglip", b"SIGLIP")
+    assert "config.json: it does not match its checksum" in command.run(bag, "find", "blue").stderr
+    hub.spoil = lambda name, data: data[:1000] if name == "tokenizer.json" else data
+    assert "cannot download its tokenizer.json" in command.run(bag, "find", "blue").stderr
+    hub.spoil = lambda name, data: data
     first, second = (command.run(bag, "find", f"the colour {colour}") for colour in ("blue", "red"))
+    assert ("tokenizer.json", 1000) in hub.asked
     assert "model.safetensors (813 MB)" in first.stderr and "indexing 2 keyframes" in first.stderr
     assert "downloading" not in second.stderr and "indexing" not in second.stderr
     assert (first.stdout.split()[3], second.stdout.split()[3]) == ("2.0", "0.0")

@@ -439,3 +439,25 @@ def test_nova_gets_no_cache_point_after_a_result(start, camera, model):
     start({"llm.model": "us.amazon.nova-pro-v1:0"}).call("get_image")
     body = model.requests[-1].body
     assert "cachePoint" in body["system"][-1] and "cachePoint" not in json.dumps(body["messages"])
+
+
+@pytest.mark.parametrize("provider", ["bedrock"])
+def test_a_key_in_a_file_is_renewed_without_a_restart(start, camera, model, tmp_path):
+    file = tmp_path / "key"
+    file.write_text("first-key\n")
+    node = start({"llm.api_key_file": str(file)})
+    for written, sent in [("first-key\n", "first-key"), ("\ufeffsecond-key\r\n", "second-key"), ("", "second-key")]:
+        file.write_text(written)
+        assert node.ask()["type"] == "answer"
+        assert model.requests[-1].headers["authorization"] == f"Bearer {sent}"
+    model.script(Reply("The key second-key has expired", status=403))
+    assert "The key [key] has expired" in node.ask()["message"]
+
+
+@pytest.mark.parametrize(
+    ("name", "size"), [("qwen2.5vl:7b", (1316, 756)), ("claude-sonnet-5-6", (1398, 786)), ("gemma", (1920, 1080))]
+)
+def test_a_model_that_points_in_pixels_gets_the_size_that_its_server_uses(start, robot, model, name, size):
+    robot.publish("front/image_raw", raw(solid(RED, 1920, 1080)), hz=5)
+    (picture,) = start({"llm.model": name, "image.max_side": 0}).look()
+    assert picture.shape[1::-1] == size and f"{size[0]}x{size[1]}" in model.requests[-1].text

@@ -8,6 +8,7 @@ use super::{Question, Spot};
 use crate::blocking::off_thread;
 use crate::clock::Time;
 use crate::events::{ErrorCode, Failure};
+use crate::llm::Rescaling;
 use crate::message::{Artifact, Audio, Content, Image};
 use crate::sensors::CameraStatus;
 use crate::text::list_some;
@@ -29,7 +30,12 @@ pub struct FirstMessage {
 }
 
 /// Takes the images, spot and audio out of a question, and decodes them. `room` is the most pictures allowed.
-pub async fn decode_attachments(question: &mut Question, context: &Context, room: usize) -> Result<Artifact, Failure> {
+pub async fn decode_attachments(
+    question: &mut Question,
+    context: &Context,
+    room: usize,
+    rescaling: Option<Rescaling>,
+) -> Result<Artifact, Failure> {
     let count = question.images.len() + usize::from(question.spot.is_some());
     if count > room {
         let cause = format!("the query has {count} images, but llm.max_images leaves room for {room}");
@@ -46,7 +52,7 @@ pub async fn decode_attachments(question: &mut Question, context: &Context, room
         artifact.images.push(shown.map_err(|cause| unusable("images", index, cause.to_string()))?);
     }
     if let Some(Spot { frame, x, y }) = question.spot.take().map(|spot| *spot) {
-        let shown = context.pictures.show_spot(frame, DVec2::new(x, y), context.coordinates).await;
+        let shown = context.pictures.show_spot(frame, DVec2::new(x, y), context.coordinates, rescaling).await;
         let failure = |cause| Failure::new(ErrorCode::BadQuery, format!("the spot is unusable: {cause:#}"));
         artifact.images.push(shown.map_err(failure)?);
     }

@@ -114,10 +114,10 @@ impl Settings {
 
     /// The units in which a model gives positions: as configured, or else by the model's name.
     pub async fn coordinates_of(&self, options: &ModelOptions, model: &AdaptiveModel) -> Coordinates {
-        match (self.coordinates, options.model.as_str()) {
-            (Some(given), _) => given,
-            (None, "") => Coordinates::of_model(&model.default_name().await.unwrap_or_default()),
-            (None, name) => Coordinates::of_model(name),
+        match self.coordinates {
+            Some(given) => given,
+            None if model.rescaling(&options.model).await.is_some() => Coordinates::Pixels,
+            None => Coordinates::Thousandths,
         }
     }
 }

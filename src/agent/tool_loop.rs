@@ -16,7 +16,7 @@ use super::transcript::Transcript;
 use super::{Agent, AnswerBody, QueryScope, Question, run_tool_calls};
 use crate::clock::Time;
 use crate::events::{ErrorCode, EventKind, Evidence, Failure, Summary};
-use crate::llm::RequestShape;
+use crate::llm::{RequestShape, Rescaling};
 use crate::message::{Artifact, AssistantTurn, Message, ToolCall};
 use crate::text::list_some;
 
@@ -34,6 +34,7 @@ pub struct QuestionTurn<'a> {
     schema: Option<AnswerSchema>,
     transcript: Transcript,
     model: ModelCalls<'a>,
+    rescaling: Option<Rescaling>,
     grounding: Grounding,
     /// When the first message's frames were captured.
     captured: Time,
@@ -53,7 +54,8 @@ impl<'a> QuestionTurn<'a> {
             None => None,
         };
         let mut model = ModelCalls::new(&agent.model, scope.settings, question.schema.take());
-        let attached = decode_attachments(&mut question, context, model.room_for_images()).await?;
+        let rescaling = agent.model.rescaling(&scope.settings.model.model).await;
+        let attached = decode_attachments(&mut question, context, model.room_for_images(), rescaling).await?;
         for audio in &attached.audios {
             scope.events.recording(None, audio);
         }
@@ -75,8 +77,19 @@ impl<'a> QuestionTurn<'a> {
         }
         let transcript = Transcript::new(system, history.unwrap_or_default());
         let grounding = Grounding::default();
-        let mut turn =
-            Self { agent, scope, summary, question, attached, schema, transcript, model, grounding, captured: now };
+        let mut turn = Self {
+            agent,
+            scope,
+            summary,
+            question,
+            attached,
+            schema,
+            transcript,
+            model,
+            rescaling,
+            grounding,
+            captured: now,
+        };
         turn.capture().await?;
         Ok(turn)
     }
@@ -181,7 +194,10 @@ impl<'a> QuestionTurn<'a> {
         for message in &mut self.transcript.messages {
             let call_id = if let Message::Tool(result) = message { Some(result.call_id.clone()) } else { None };
             for image in &mut message.content_mut().artifact.images {
-                self.agent.model.fit(image, self.scope.settings.max_images, self.model.shape.max_side).await?;
+                self.agent
+                    .model
+                    .fit(image, self.scope.settings.max_images, self.model.shape.max_side, self.rescaling)
+                    .await?;
                 let Some(evidence) = context.pictures.mark_shown(image) else { continue };
                 let status = context.cameras.select(Some(evidence.camera.as_slice())).unwrap_or_default();
                 self.grounding.add_picture(&evidence, status.first());

@@ -12,6 +12,7 @@ use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::foxglove::FoxgloveSchema;
 use crate::clock::Time;
 use crate::frame::MAX_DECODED_BYTES;
 use crate::sensors::{MessageKind, absolute_topic};
@@ -49,6 +50,8 @@ pub struct TopicDescription {
     pub name: String,
     /// The message type, such as `sensor_msgs/msg/Image`.
     pub type_name: String,
+    /// Set if the messages are in one of Foxglove's schemas. `type_name` is then the ROS type that they count as.
+    pub foxglove: Option<FoxgloveSchema>,
     /// `cdr`, unless the bag is not from ROS 2.
     pub encoding: String,
     /// The type's `.msg` text, followed by that of each nested type. `None` if the bag does not have it.
@@ -86,12 +89,15 @@ impl TopicDescription {
         // Jazzy writes a name where Humble wrote a number.
         let is_latched = |profile: &Profile| profile.durability == 1 || profile.durability == "transient_local";
         let profiles = serde_saphyr::from_str::<Vec<Profile>>(qos).ok().filter(|profiles| !profiles.is_empty());
+        let type_name = match type_name.split('/').collect::<Vec<_>>()[..] {
+            [package, name] => format!("{package}/msg/{name}"),
+            _ => type_name.to_owned(),
+        };
+        let foxglove = FoxgloveSchema::named(&type_name);
         Self {
             name: absolute_topic(name, "/"),
-            type_name: match type_name.split('/').collect::<Vec<_>>()[..] {
-                [package, name] => format!("{package}/msg/{name}"),
-                _ => type_name.to_owned(),
-            },
+            type_name: foxglove.map_or(type_name, |schema| schema.kind().type_name().to_owned()),
+            foxglove,
             encoding: encoding.to_owned(),
             definition: definition.filter(|text| !text.trim().is_empty()),
             is_latched: profiles.map(|profiles| profiles.iter().any(is_latched)),

@@ -11,6 +11,7 @@
 //!
 //! - `files` finds and opens the parts of a bag.
 //! - `file_format` has the interface to one part, which `mcap_file` and `sqlite_file` implement.
+//! - `foxglove` reads pictures in the schemas of Foxglove's SDK.
 //! - `scanned` is the index that we build for a part whose own index is unusable.
 //! - `losses` collects what is missing or damaged.
 //! - `span` decides when a bag begins and ends.
@@ -20,6 +21,7 @@
 mod definitions;
 mod file_format;
 mod files;
+mod foxglove;
 mod losses;
 mod mcap_file;
 mod player;
@@ -192,7 +194,7 @@ impl Bag {
         self.list(topic, time + Duration::from_nanos(1)..=self.end(), Take::First(count))
     }
 
-    /// Reads a message's CDR bytes.
+    /// Reads a message's bytes.
     fn read(&self, listed: ListedMessage, verify: Verify) -> anyhow::Result<Bytes> {
         let data = self.parts[listed.part].read(listed.entry, verify)?;
         // rosbag2 can compress each message by itself. CDR never starts with zstd's magic bytes, so those tell us.

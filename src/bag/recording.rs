@@ -307,11 +307,20 @@ impl Recording {
 }
 
 impl Bag {
-    pub(super) fn decode(&self, kind: MessageKind, listed: ListedMessage) -> anyhow::Result<SensorMessage> {
+    pub(super) fn decode(
+        &self,
+        topic: &str,
+        kind: MessageKind,
+        listed: ListedMessage,
+    ) -> anyhow::Result<SensorMessage> {
         // Only the checksum reveals damaged pixels, as they still decode. A frame fills much of its chunk, so reading
         // the rest of the chunk to verify it costs little.
         let verify = if kind.is_camera() { Verify::Always } else { Verify::IfCompressed };
-        Ok(SensorMessage::from_cdr(kind, &self.read(listed, verify)?)?)
+        let (topic, bytes) = (&self.topics[topic], self.read(listed, verify)?);
+        match topic.foxglove {
+            Some(schema) => schema.decode(&topic.encoding, bytes).map(SensorMessage::Frame),
+            None => Ok(SensorMessage::from_cdr(kind, &bytes)?),
+        }
     }
 
     pub(super) fn decode_or_record_loss(
@@ -320,7 +329,7 @@ impl Bag {
         kind: MessageKind,
         listed: ListedMessage,
     ) -> Option<SensorMessage> {
-        match self.decode(kind, listed) {
+        match self.decode(topic, kind, listed) {
             Ok(message) => Some(message),
             Err(error) => {
                 let text = format!("some messages of {topic} cannot be read: {error:#}");

@@ -56,7 +56,8 @@ impl Source for BagSource {
                 }
                 Err(error) => return Err(error),
             };
-            let message = source.bag.decode(kind, listed).map_err(|error| ReadError::failed(&topic, error))?;
+            let message =
+                source.bag.decode(&topic.name, kind, listed).map_err(|error| ReadError::failed(&topic, error))?;
             let mut reading = Reading { message, time, latched: latched && !is_costmap };
             source.apply_updates(&topic, listed.time(), &mut reading);
             if is_costmap {

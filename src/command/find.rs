@@ -63,8 +63,11 @@ impl FindCommand {
             ("tools.timeout_s", json!(INDEXING_TIMEOUT_S)),
             ("llm.provider", Value::Null),
             ("llm.api_key_env", Value::Null),
+            ("llm.api_key_file", Value::Null),
         ];
-        let connection = EngineConnection::open_with(target, self.save.is_some(), &forced)?;
+        let mut target = target.clone();
+        target.may_download = true;
+        let connection = EngineConnection::open_with(&target, self.save.is_some(), &forced)?;
         let bag = connection.bag.as_ref();
         // Times of day are resolved here, because they are meant in this machine's time zone and not the robot's.
         let now = bag.map_or_else(jiff::Timestamp::now, |bag| bag.end().as_timestamp());

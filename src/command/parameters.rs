@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::target::{DEFAULT_NODE, TargetOptions};
 use crate::config::{Config, NodeContext, Section, parameters_for};
-use crate::past::search::DEFAULT_MODEL;
+use crate::past::search::{DEFAULT_MODEL, has_default_model};
 use crate::sensors::absolute_topic;
 
 /// The default of `tools.timeout_s` on a bag, where a tool may have hours of frames to read.
@@ -29,7 +29,8 @@ impl TargetOptions {
             if self.names_node() { self.node() } else { only_node_of(&sections)?.unwrap_or_else(|| self.node()) };
         let mut values = BTreeMap::from([("tools.timeout_s".to_owned(), json!(BAG_TOOL_TIMEOUT_S))]);
         values.extend(parameters_for(sections, &node)?);
-        if values.get("memory.model").is_none_or(|model| model == "") {
+        let names_no_model = values.get("memory.model").is_none_or(|model| model == "");
+        if names_no_model && (self.may_download || has_default_model()) {
             values.insert("memory.model".into(), json!(DEFAULT_MODEL));
         }
         let is_namespace_unknown = node == DEFAULT_NODE && !self.names_node();

@@ -51,6 +51,9 @@ pub struct TargetOptions {
     /// One such parameter, over those of the files; may be repeated
     #[arg(short = 'p', long = "param", global = true, value_name = "NAME:=VALUE")]
     pub(super) parameters: Vec<String>,
+    /// Whether the default image-text model is used even if it must be downloaded first. Only `find` sets this.
+    #[arg(skip)]
+    pub(super) may_download: bool,
 }
 
 impl TargetOptions {

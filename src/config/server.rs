@@ -8,7 +8,7 @@ use super::reader::Reader;
 use crate::llm::{ApiKey, Provider, Server};
 
 /// Reads the server's settings. A provider's usual key variable, such as `OPENAI_API_KEY`, is used only for that
-/// provider's own server. Any other server gets a key only if `llm.api_key_env` names one.
+/// provider's own server. Any other server gets a key only if `llm.api_key_env` or `llm.api_key_file` names one.
 pub fn read(reader: &mut Reader<'_>, environment: Environment<'_>) -> Server {
     let provider = reader.choice("llm.provider", &Provider::ALL.map(|provider| (provider.to_string(), provider)));
     let region = ["AWS_REGION", "AWS_DEFAULT_REGION"].into_iter().find_map(environment);
@@ -26,8 +26,17 @@ pub fn read(reader: &mut Reader<'_>, environment: Environment<'_>) -> Server {
     let is_providers_own =
         base_url.origin() == provider_url.origin() || (provider == Provider::Bedrock && is_bedrock(&base_url));
     let usual_variables = if is_providers_own { provider.key_variables() } else { &[] };
-    let key = match reader.text("llm.api_key_env", "").as_str() {
-        "" => {
+    let key = match (reader.text("llm.api_key_env", "").as_str(), reader.optional_text("llm.api_key_file")) {
+        ("", Some(path)) => {
+            // The message leaves the path out, as the user may have pasted the key itself.
+            let fault = |error: &_| reader.fault("llm.api_key_file", format!("cannot use that file: {error}"));
+            ApiKey::in_file(path.as_ref()).inspect_err(fault).ok()
+        }
+        (_, Some(_)) => {
+            reader.fault("llm.api_key_file", "set either this or llm.api_key_env");
+            None
+        }
+        ("", None) => {
             let key = usual_variables.iter().find_map(|variable| ApiKey::new(variable, &environment(variable)?));
             if key.is_none()
                 && base_url.scheme() == "https"
@@ -37,7 +46,7 @@ pub fn read(reader: &mut Reader<'_>, environment: Environment<'_>) -> Server {
             }
             key
         }
-        variable => {
+        (variable, None) => {
             let key = environment(variable).and_then(|secret| ApiKey::new(variable, &secret));
             if key.is_none() {
                 let cause = describe_empty_variable(variable, "key");

@@ -88,7 +88,7 @@ pub(super) async fn test_webhook(webhook: Option<&Webhook>) -> Diagnosis {
     let Some(webhook) = webhook else {
         return Diagnosis::new("webhook", Level::Fail, "there is none; set watch.webhook_env");
     };
-    match webhook.test(red_square()).await {
+    match webhook.test(red_square(TEST_SIZE)).await {
         Ok(true) => Diagnosis::new("webhook", Level::Ok, "it took a test with a picture; check that both have arrived"),
         Ok(false) => Diagnosis::new("webhook", Level::Ok, "it took a test, in words only; check that it has arrived"),
         Err(cause) => {
@@ -207,19 +207,21 @@ fn is_on_square(share: DVec2) -> bool {
     (share - SQUARE_CENTRE).abs().max_element() <= 0.1
 }
 
-fn red_square() -> Image {
+fn red_square(size: (u32, u32)) -> Image {
     let colour = |x: u32, y: u32| {
-        let share = DVec2::new(x.into(), y.into()) / Coordinates::Pixels.extent(TEST_SIZE);
+        let share = DVec2::new(x.into(), y.into()) / Coordinates::Pixels.extent(size);
         if is_on_square(share) { [220, 20, 20] } else { [255; 3] }
     };
-    Image::encode(&Canvas::from_fn(TEST_SIZE.0, TEST_SIZE.1, colour).finish(), FileFormat::Png)
+    Image::encode(&Canvas::from_fn(size.0, size.1, colour).finish(), FileFormat::Png)
 }
 
 /// Asks the model to point at a red square, to learn whether it gives positions in pixels or in thousandths.
 async fn check_pointing(agent: &Agent, settings: &Settings, coordinates: Coordinates) -> Diagnosis {
-    let picture = red_square();
+    let rescaling = agent.model.rescaling(&settings.model.model).await;
+    let size = rescaling.map_or(TEST_SIZE, |rule| rule.size_for(TEST_SIZE));
+    let picture = red_square(size);
     let question = Content::from("Call point on the centre of the red square.")
-        .with_image(picture.with_caption(format!("{}x{}", TEST_SIZE.0, TEST_SIZE.1)));
+        .with_image(picture.with_caption(format!("{}x{}", size.0, size.1)));
     let parameters = json!({"type": "object", "properties": {"x": {"type": "number"}, "y": {"type": "number"}}, "required": ["x", "y"]});
     let tools =
         [ToolSpec { name: "point", description: format!("Points at a spot. {}", coordinates.words()), parameters }];
@@ -228,9 +230,8 @@ async fn check_pointing(agent: &Agent, settings: &Settings, coordinates: Coordin
         Some(DVec2::new(arguments["x"].as_f64()?, arguments["y"].as_f64()?))
     };
     let position = ask(agent, settings, question, &tools).await.ok().and_then(position_in);
-    let fits = |convention: &Coordinates| {
-        position.is_some_and(|position| is_on_square(position / convention.extent(TEST_SIZE)))
-    };
+    let fits =
+        |convention: &Coordinates| position.is_some_and(|position| is_on_square(position / convention.extent(size)));
     let (level, text) = match [Coordinates::Thousandths, Coordinates::Pixels].into_iter().find(fits) {
         Some(used) if used == coordinates => {
             (Level::Ok, format!("the model pointed at a test square, in {}", used.name()))
@@ -242,9 +243,7 @@ async fn check_pointing(agent: &Agent, settings: &Settings, coordinates: Coordin
                 used.name()
             ),
         ),
-        None if position
-            .is_some_and(|DVec2 { x, y }| is_on_square(DVec2::new(y, x) / coordinates.extent(TEST_SIZE))) =>
-        {
+        None if position.is_some_and(|DVec2 { x, y }| is_on_square(DVec2::new(y, x) / coordinates.extent(size))) => {
             (Level::Fail, "the model swaps x and y, so its distances and marks would be wrong; use another".into())
         }
         None => {

@@ -124,7 +124,9 @@ impl LookoutNode {
         let waker = Arc::new(SpinWaker(self.wait_set.guard_condition())).into();
         Ok(Endpoints {
             parameters: ParameterServices::new(node)?,
-            action: AskServer::new(node, waker).inspect_err(|error| tracing::info!("~/ask is off: {error}")).ok(),
+            action: AskServer::new(node, waker, self.uses_sim_time)
+                .inspect_err(|error| tracing::info!("~/ask is off: {error}"))
+                .ok(),
             queries: QueryTopics::new(node)?,
             watches: WatchTopics::new(node)?,
             name_conflict: NameConflict::new(node, engine.status().run)?,

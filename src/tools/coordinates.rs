@@ -18,16 +18,6 @@ pub enum Coordinates {
 }
 
 impl Coordinates {
-    /// What a model of this name was trained to use.
-    pub fn of_model(name: &str) -> Self {
-        let name: String = name.to_lowercase().chars().filter(char::is_ascii_alphanumeric).collect();
-        if ["qwen25vl", "qwen25omni", "claude"].iter().any(|family| name.contains(family)) {
-            Self::Pixels
-        } else {
-            Self::Thousandths
-        }
-    }
-
     /// The value of `tools.coordinates` that selects these units.
     pub fn name(self) -> &'static str {
         match self {

@@ -16,6 +16,7 @@ use super::picture::{Annotation, HeldFrame, Origin, Picture, render_region};
 use super::{Coordinates, Evidence, Mark, PictureCache, Style, off_thread};
 use crate::clock::Clock;
 use crate::frame::{Frame, FrameError, Header, Pixels, Region, size_to_fit};
+use crate::llm::Rescaling;
 use crate::message::{Content, Image};
 use crate::past::memory::KeyframeRecord;
 use crate::past::{Past, PastFrame};
@@ -158,11 +159,14 @@ impl QueryPictures {
         held: HeldFrame,
         spot: DVec2,
         coordinates: Coordinates,
+        rescaling: Option<Rescaling>,
     ) -> anyhow::Result<Image> {
         ensure!(spot.cmpge(DVec2::ZERO).all() && spot.cmple(DVec2::ONE).all(), "it lies outside the picture");
         let frame = held.0.frame();
         let size = frame.turn.size(frame.check()?);
-        let for_model = (spot * coordinates.extent(size_to_fit(size, self.style.max_side))).round();
+        let rendered_size = size_to_fit(size, self.style.max_side);
+        let sent_size = rescaling.map_or(rendered_size, |rule| rule.size_for(rendered_size));
+        let for_model = (spot * coordinates.extent(sent_size)).round();
         let DVec2 { x, y } = (spot * 1000.0).round();
         let mark = Mark { label: "operator".into(), x, y, r#box: None, point_m: None, frame: None };
         let ring = Annotation::ring(spot * DVec2::new(size.0.into(), size.1.into()));

@@ -60,7 +60,9 @@ async fn arguments_that_would_give_a_wrong_result_are_refused() {
 async fn positions_follow_the_models_family_unless_they_are_set() {
     let (in_pixels, in_thousandths) = ([700, 100, 800, 200], [700, 200, 800, 400]);
     for (parameters, bounds, words) in [
-        (json!({"llm.model": "qwen2.5vl:7b"}), in_pixels, "are pixels"),
+        (json!({"llm.model": "claude-sonnet-5-6"}), in_pixels, "are pixels"),
+        // The picture is enlarged from 1000x500 to 1288x644.
+        (json!({"llm.model": "qwen2.5vl:7b"}), [902, 129, 1030, 258], "are pixels"),
         (json!({"llm.model": "qwen3-vl:8b-instruct"}), in_thousandths, "0-1000"),
         (json!({"llm.model": "claude-sonnet-5-6", "tools.coordinates": "thousandths"}), in_thousandths, "0-1000"),
         (json!({"tools.coordinates": "pixels"}), in_pixels, "are pixels"),

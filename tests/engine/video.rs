@@ -85,3 +85,15 @@ async fn a_stream_whose_reference_pictures_would_take_too_much_memory_is_refused
     let _camera = rig.robot.camera(TOPIC, Frame::compressed("h264", bits.map(unit).concat()));
     assert_has(rig.error(json!({})).await.message, "816 MiB when decoded, past the limit of 256 MiB");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_that_declares_level_6_2_is_decoded() {
+    let rig = Rig::start(json!({})).await;
+    let mut keyframe = packets().remove(0);
+    assert_eq!(keyframe[4] & 0x1f, 7, "the packet starts with its sequence parameters");
+    keyframe[7] = 62;
+    rig.robot.camera(TOPIC, Frame::compressed("h264", keyframe));
+    pass(1.0).await;
+    let (pixels, _) = rig.engine.cameras().current(None).unwrap().frame.decode().unwrap().into_picture();
+    assert!(pixels.rgb().iter().zip(picture(0)).all(|(got, wanted)| got.abs_diff(wanted) < 80));
+}

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use tokio::task::spawn_blocking;
 use tokio::time::Instant;
 
-use super::{Fault, MAX_MODELS, Model, ModelError, OnText, Reply, Request};
+use super::{Fault, MAX_MODELS, Model, ModelError, OnText, Reply, Request, Rescaling};
 use crate::message::{Image, Message};
 
 /// How long we remember a refusal of tools or images. It expires because the server may switch models at any time.
@@ -186,19 +186,40 @@ impl AdaptiveModel {
         outcome
     }
 
-    /// Shrinks an image so that a request with `max_images` of them keeps within the provider's limits.
-    pub async fn fit(&self, image: &mut Image, max_images: usize, max_side: u32) -> Result<(), ModelError> {
+    /// How the server rescales the pictures of this model, if that would shift the model's positions.
+    pub async fn rescaling(&self, name: &str) -> Option<Rescaling> {
+        match name {
+            "" => Rescaling::of_model(&self.default_name().await?),
+            name => Rescaling::of_model(name),
+        }
+    }
+
+    /// Gives an image a size that the server will not rescale, and shrinks it so that a request with `max_images` of
+    /// them keeps within the provider's limits.
+    pub async fn fit(
+        &self,
+        image: &mut Image,
+        max_images: usize,
+        max_side: u32,
+        rescaling: Option<Rescaling>,
+    ) -> Result<(), ModelError> {
         let limits = self.model.limits();
         let image_count = max_images.min(limits.images).max(1);
         let max_bytes = limits.image_bytes.min(limits.request_bytes / image_count);
-        if !image.fits(max_side, max_bytes) {
-            let original = image.clone();
-            let shrunk =
-                spawn_blocking(move || original.shrink(max_side, max_bytes)).await.expect("scaling does not panic");
-            *image = shrunk.map_err(|error| {
-                ModelError::new(Fault::Rejected, format!("a picture cannot be made to fit: {error}"))
-            })?;
+        let new_size = rescaling.map(|rule| rule.size_for(image.size()));
+        let new_size = new_size.filter(|&size| size != image.size() && size.0.max(size.1) <= max_side);
+        if new_size.is_none() && image.fits(max_side, max_bytes) {
+            return Ok(());
         }
+        let original = image.clone();
+        let fitted = spawn_blocking(move || {
+            let resized = new_size.map_or(Ok(original.clone()), |size| original.resize(size))?;
+            if resized.fits(max_side, max_bytes) { Ok(resized) } else { resized.shrink(max_side, max_bytes) }
+        });
+        *image = fitted
+            .await
+            .expect("scaling does not panic")
+            .map_err(|error| ModelError::new(Fault::Rejected, format!("a picture cannot be made to fit: {error}")))?;
         Ok(())
     }
 

@@ -19,7 +19,8 @@ use super::providers::{ArrangedRequest, Protocol};
 use super::response::{json, receive, text};
 use super::vision_check::{RequestKind, Vision};
 use super::{
-    Fault, Limits, MAX_MODELS, Model, ModelError, ModelOptions, OnText, Provider, Reply, Request, Server, Thinking,
+    ApiKey, Fault, Limits, MAX_MODELS, Model, ModelError, ModelOptions, OnText, Provider, Reply, Request, Server,
+    Thinking,
 };
 use crate::http;
 
@@ -37,6 +38,8 @@ pub struct Client {
     pub(super) http: reqwest::Client,
     /// Keyed by the model name in the request, which is empty for the server's only model.
     served: Mutex<HashMap<String, ServedModel>>,
+    /// The server's key, as it was last renewed.
+    key: Mutex<Option<ApiKey>>,
 }
 
 /// What is known of a model on the server.
@@ -116,7 +119,16 @@ impl Client {
     /// Makes a client. It does not connect until it is used.
     pub fn new(server: Server) -> reqwest::Result<Self> {
         let http = http::client_for(&server.base_url)?;
-        Ok(Self { protocol: server.provider.protocol(), http, served: Mutex::default(), server })
+        let key = Mutex::new(server.key.clone());
+        Ok(Self { protocol: server.provider.protocol(), http, served: Mutex::default(), key, server })
+    }
+
+    fn current_key(&self) -> Option<ApiKey> {
+        let mut key = self.key.lock();
+        if let Some(renewed) = key.as_ref().and_then(ApiKey::renewed) {
+            *key = Some(renewed);
+        }
+        key.clone()
     }
 
     async fn call(&self, request: Request<'_>, on_text: OnText<'_>) -> Result<Reply, ModelError> {
@@ -233,7 +245,7 @@ impl Client {
 
     /// Like [`Self::send`], for a request to the model of this name.
     async fn send_about(&self, model: &str, request: RequestBuilder) -> Result<Response, ModelError> {
-        let request = match &self.server.key {
+        let request = match self.current_key() {
             Some(key) => self.protocol.authorise(request, &self.server, key.secret()),
             None => request,
         };
@@ -321,12 +333,14 @@ impl Client {
 #[async_trait]
 impl Model for Client {
     async fn complete(&self, request: Request<'_>, on_text: OnText<'_>) -> Result<Reply, ModelError> {
+        let key_at_start = self.current_key();
         self.call(request, on_text).await.map_err(|mut error| {
             // The server may be restarting with another model, so we forget what we know of its models.
             if matches!(error.fault, Fault::Unreachable | Fault::Loading | Fault::UnknownModel | Fault::Cut) {
                 self.served.lock().clear();
             }
-            if let Some(key) = &self.server.key {
+            // The key may have been renewed during the call.
+            for key in [key_at_start, self.current_key()].into_iter().flatten() {
                 error.detail = key.redact(&error.detail);
             }
             error

@@ -33,6 +33,7 @@
 //! - `settings`: the server's address and key, and the model's options.
 //! - `client`: makes a call, by way of the files below.
 //! - `arrange_media`: moves media into the messages in which a protocol accepts them.
+//! - `rescaling`: the size at which to send a picture to a model that points in pixels.
 //! - `schema`: reduces an answer's JSON Schema to what a server should enforce.
 //! - `providers`: maps requests and replies to and from each protocol's JSON.
 //! - `body`: serialises a request, and writes its media as base64.
@@ -56,6 +57,7 @@ pub mod http;
 pub mod message;
 mod partial_reply;
 mod providers;
+mod rescaling;
 mod response;
 mod retry;
 mod schema;
@@ -80,6 +82,7 @@ pub use client::Client;
 pub use error::{Fault, ModelError};
 pub use http::client_for;
 pub use providers::Provider;
+pub use rescaling::Rescaling;
 pub use retry::Retries;
 pub use schema::{ANSWER, CANNOT_TELL};
 pub use settings::{ApiKey, ModelOptions, Server, Thinking};

@@ -3,7 +3,8 @@
 //! A [`Server`] says where requests go, and with which [`ApiKey`]. [`ModelOptions`] choose a model on that server, and
 //! how it samples and how much it [thinks](Thinking). They may differ for each request.
 
-use std::fmt;
+use std::path::{Path, PathBuf};
+use std::{fmt, io};
 
 use serde_json::{Map, Value};
 use url::Url;
@@ -95,11 +96,17 @@ impl Thinking {
     }
 }
 
-/// An API key. Its `Debug` output shows the name of the environment variable that it came from, and never the secret.
+/// An API key. Its `Debug` output shows the variable or the file that it came from, and never the secret.
 #[derive(Clone)]
 pub struct ApiKey {
-    variable: String,
+    origin: KeyOrigin,
     secret: String,
+}
+
+#[derive(Clone)]
+enum KeyOrigin {
+    Variable(String),
+    File(PathBuf),
 }
 
 impl Server {
@@ -143,9 +150,27 @@ impl Server {
 impl ApiKey {
     /// Wraps the `secret` that was read from `variable`. Returns `None` if it is blank or cannot be sent in a header.
     pub fn new(variable: &str, secret: &str) -> Option<Self> {
-        let secret = secret.trim();
+        Self::checked(KeyOrigin::Variable(variable.to_owned()), secret)
+    }
+
+    /// The key that a file holds. The file is read again for each call, so that a key which expires can be replaced.
+    pub fn in_file(path: &Path) -> io::Result<Self> {
+        let key = Self::checked(KeyOrigin::File(path.to_owned()), &std::fs::read_to_string(path)?);
+        key.ok_or_else(|| io::Error::other("it must hold the key, and nothing else"))
+    }
+
+    fn checked(origin: KeyOrigin, secret: &str) -> Option<Self> {
+        let secret = secret.trim_start_matches('\u{feff}').trim();
         let is_usable = !secret.is_empty() && secret.bytes().all(|byte| byte.is_ascii_graphic());
-        is_usable.then(|| Self { variable: variable.to_owned(), secret: secret.to_owned() })
+        is_usable.then(|| Self { origin, secret: secret.to_owned() })
+    }
+
+    /// The key that its file holds now. It is `None` for a variable's key, and while the file is being replaced.
+    pub(super) fn renewed(&self) -> Option<Self> {
+        match &self.origin {
+            KeyOrigin::Variable(_) => None,
+            KeyOrigin::File(path) => Self::in_file(path).ok(),
+        }
     }
 
     pub(super) fn secret(&self) -> &str {
@@ -162,6 +187,9 @@ impl ApiKey {
 
 impl fmt::Debug for ApiKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "${}", self.variable)
+        match &self.origin {
+            KeyOrigin::Variable(name) => write!(f, "${name}"),
+            KeyOrigin::File(path) => path.display().fmt(f),
+        }
     }
 }

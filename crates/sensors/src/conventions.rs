@@ -291,6 +291,13 @@ pub(crate) fn grid_of_updates(updates: &str) -> &str {
     updates.strip_suffix("_updates").unwrap_or(updates)
 }
 
+/// Whether a message type's name suggests that it carries a camera's pictures.
+pub(crate) fn is_camera_type(type_name: &str) -> bool {
+    let name = type_name.to_lowercase();
+    name.contains("image_transport")
+        || ["image", "video", "imagestamped", "h264packet"].iter().any(|end| name.ends_with(end))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

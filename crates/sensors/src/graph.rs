@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use super::conventions::{is_costmap_name, is_unfiltered_scan};
+use super::conventions::{is_camera_type, is_costmap_name, is_unfiltered_scan};
 use super::{AccessPolicy, MessageKind, Publishers, Subscription, TopicInfo, absolute_topic};
 
 /// A topic of the [`Graph`]. Only the graph can create one, so having a `Topic` proves that it may be read.
@@ -125,6 +125,12 @@ impl Graph {
         let mut scans: Vec<_> = all().filter(|topic| !has_filtered_version(topic)).collect();
         scans.sort_by_key(|topic| topic.name.len());
         scans
+    }
+
+    /// The topics whose type suggests a camera, but is not one that can be decoded.
+    pub(super) fn unsupported_cameras(&self) -> Vec<String> {
+        let is_unsupported = |topic: &&Topic| is_camera_type(&topic.kind) && MessageKind::of(&topic.kind).is_none();
+        self.topics().filter(is_unsupported).map(|topic| format!("{} ({})", topic.name, topic.kind)).collect()
     }
 
     /// The names that the access rules keep out.

@@ -99,7 +99,9 @@ impl SensorInput {
             self.robot.transforms.clear();
         }
         let other_robots = state.other_robots.iter().cloned().collect();
-        self.robot.set_graph(Graph::new(topics, &self.settings.access, &self.settings.cameras.namespace, other_robots));
+        let graph = Graph::new(topics, &self.settings.access, &self.settings.cameras.namespace, other_robots);
+        self.cameras.note_unsupported(graph.unsupported_cameras());
+        self.robot.set_graph(graph);
     }
 
     /// Records that a lookout runs in `namespace`. If that is below our namespace, its sensors belong to another robot.

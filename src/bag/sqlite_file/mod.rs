@@ -14,7 +14,7 @@ use std::sync::OnceLock;
 use anyhow::{Context, bail};
 use bytes::Bytes;
 use parking_lot::Mutex;
-use rusqlite::{Connection, OpenFlags, OptionalExtension, Row};
+use rusqlite::{Connection, OpenFlags, Row};
 use url::Url;
 
 use super::file_format::{IndexEntry, Storage, Take, TopicDescription, Verify};
@@ -227,17 +227,19 @@ fn read_topics(connection: &Connection, into: &mut HashMap<i64, TopicDescription
     Ok(())
 }
 
-/// The topics that have messages.
+/// The topics that have messages. The table has no index by topic, so this scans it, until every topic has been seen.
 fn topics_in_use(
     connection: &Connection,
     topics: &HashMap<i64, TopicDescription>,
 ) -> rusqlite::Result<Vec<TopicDescription>> {
+    let mut unseen = topics.clone();
     let mut in_use = Vec::new();
-    for (id, topic) in topics {
-        let select = "SELECT 1 FROM messages WHERE topic_id = ?";
-        if connection.query_row(select, [id], |_| Ok(())).optional()?.is_some() {
-            in_use.push(topic.clone());
-        }
+    let mut select = connection.prepare("SELECT DISTINCT topic_id FROM messages")?;
+    let mut rows = select.query([])?;
+    while !unseen.is_empty()
+        && let Some(row) = rows.next()?
+    {
+        in_use.extend(unseen.remove(&row.get(0)?));
     }
     Ok(in_use)
 }

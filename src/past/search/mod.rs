@@ -19,6 +19,7 @@ use crate::clock::Time;
 use crate::frame::Pixels;
 use crate::past::memory::{Embedding, KeyframeRecord};
 use crate::sensors::conventions::{ImageTopic, is_map_frame};
+use crate::storage::cache;
 pub(crate) use image_text_model::ImageTextModel;
 
 /// The model that the `lookout` command uses, unless `memory.model` names another.
@@ -26,6 +27,12 @@ pub const DEFAULT_MODEL: &str = "google/siglip-base-patch16-224";
 
 /// Frames of one camera that are closer in time than this show much the same, so only the best of them is a hit.
 const MIN_HIT_SPACING: Duration = Duration::from_millis(1500);
+
+/// Whether the default model is in the cache, so that using it needs no download.
+pub(crate) fn has_default_model() -> bool {
+    // The weights are downloaded last.
+    cache::path(&format!("models/{DEFAULT_MODEL}/model.safetensors")).exists()
+}
 
 /// An image-text model. Its methods block.
 pub trait Embedder: Send + Sync {

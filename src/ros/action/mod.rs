@@ -16,7 +16,7 @@ use lookout_cdr::{self as cdr, TimeMsg};
 
 use super::parameters::serve;
 use super::publish;
-use super::rcl::{GenericPublisher, Node, QosProfile, RclError, RequestId, Service};
+use super::rcl::{GenericPublisher, GenericSubscription, Node, QosProfile, RclError, RequestId, Service};
 use crate::clock::Time;
 use crate::engine::{Engine, QueryHandle};
 use crate::events::{ErrorCode, EventKind};
@@ -45,6 +45,10 @@ pub struct AskServer {
     get_result: Service,
     feedback: GenericPublisher,
     status: GenericPublisher,
+    /// `/clock`, if the node uses simulated time.
+    sim_clock: Option<GenericSubscription>,
+    /// The last time that was taken from it.
+    sim_time: TimeMsg,
     /// Wakes the spin thread when a query has an event.
     waker: Waker,
     goals: Vec<ActiveGoal>,
@@ -66,11 +70,15 @@ struct ActiveGoal {
 
 impl AskServer {
     /// Creates the action's services and topics. This fails if `lookout_interfaces` is not installed.
-    pub fn new(node: &Arc<Node>, waker: Waker) -> Result<Self, RclError> {
+    pub fn new(node: &Arc<Node>, waker: Waker, uses_sim_time: bool) -> Result<Self, RclError> {
         let action = node.remap(&format!("{}/ask", node.full_name()));
         let name = |part: &str| format!("{action}/_action/{part}");
         let feedback_type = format!("{TYPE}_FeedbackMessage");
+        let sim_clock =
+            || GenericSubscription::new(node, "/clock", "rosgraph_msgs/msg/Clock", QosProfile::best_effort(1));
         Ok(Self {
+            sim_clock: uses_sim_time.then(sim_clock).transpose()?,
+            sim_time: TimeMsg::default(),
             feedback: GenericPublisher::new(node, &name("feedback"), &feedback_type, QosProfile::reliable(1000))?,
             status: GenericPublisher::new(
                 node,
@@ -112,7 +120,16 @@ impl AskServer {
         let goals = &mut self.goals;
         serve(&self.send_goal, |(id, goal)| {
             self.is_status_outdated = true;
-            accept(goals, engine, id, goal)
+            // As in rcl_action, a goal is stamped by the node's clock. Clients cancel by that time.
+            let now = match &self.sim_clock {
+                Some(clock) => {
+                    let newest = clock.take_now().and_then(|message| cdr::decode(&message.cdr).ok());
+                    self.sim_time = newest.unwrap_or(self.sim_time);
+                    self.sim_time
+                }
+                None => TimeMsg::from_nanos(Time::wall().as_nanos()),
+            };
+            (accept(goals, engine, GoalInfo { id, accepted: now }, goal), now)
         });
         serve(&self.cancel_goal, |wanted| {
             self.is_status_outdated = true;
@@ -162,6 +179,10 @@ impl AskServer {
                 }
                 _ => status::ABORTED,
             };
+            // Nav2 waits only 20 ms for the result of a goal that it has halted, and wants no more feedback.
+            if goal.status == status::CANCELED {
+                goal.result_due = Instant::now();
+            }
             goal.result = Some((result, Instant::now() + RESULT_LIFETIME));
             self.is_status_outdated = true;
         }
@@ -187,18 +208,16 @@ impl AskServer {
     }
 }
 
-/// Starts a goal, and returns whether it was accepted, and when. Only a duplicate id is rejected. An invalid goal is
+/// Starts a goal, and returns whether it was accepted. Only a duplicate id is rejected. An invalid goal is
 /// accepted and then aborted, because a rejection cannot tell the client why.
-fn accept(goals: &mut Vec<ActiveGoal>, engine: &Engine, id: GoalId, goal: Goal) -> (bool, TimeMsg) {
-    let accepted = TimeMsg::from_nanos(Time::wall().as_nanos());
-    if goals.iter().any(|known| known.info.id == id) {
-        return (false, accepted);
+fn accept(goals: &mut Vec<ActiveGoal>, engine: &Engine, info: GoalInfo, goal: Goal) -> bool {
+    if goals.iter().any(|known| known.info.id == info.id) {
+        return false;
     }
-    let query = match goal.into_request(uuid::Uuid::from_bytes(id).simple().to_string()) {
+    let query = match goal.into_request(uuid::Uuid::from_bytes(info.id).simple().to_string()) {
         Ok(request) => engine.ask(request),
         Err(refusal) => engine.refuse(refusal),
     };
-    let info = GoalInfo { id, accepted };
     goals.push(ActiveGoal {
         info,
         status: status::EXECUTING,
@@ -207,7 +226,7 @@ fn accept(goals: &mut Vec<ActiveGoal>, engine: &Engine, id: GoalId, goal: Goal) 
         waiting: Vec::new(),
         result_due: Instant::now(),
     });
-    (true, accepted)
+    true
 }
 
 /// Serves a `CancelGoal` request, and returns its code and the goals being cancelled. An id selects that goal, and a

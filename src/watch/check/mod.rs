@@ -190,8 +190,9 @@ impl Checker {
         let shape = self.deps.model.shape(&settings.watch.model.model, settings.max_images);
         let mut system = settings.system.clone();
         system.artifact.images.truncate(shape.max_images.saturating_sub(prompt.pictures.len()));
+        let rescaling = self.deps.model.rescaling(&settings.watch.model.model).await;
         for image in system.artifact.images.iter_mut().chain(&mut prompt.pictures) {
-            self.deps.model.fit(image, shape.max_images, shape.max_side).await?;
+            self.deps.model.fit(image, shape.max_images, shape.max_side, rescaling).await?;
         }
         Ok(system)
     }

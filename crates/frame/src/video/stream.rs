@@ -15,6 +15,8 @@ use crate::{FrameError, check_decoded_bytes, check_size};
 const MAX_BYTES: usize = 64 << 20;
 /// The decoded size of a macroblock: 16x16 pixels in 4:2:0.
 const MACROBLOCK_BYTES: u64 = 384;
+/// Level 5.2, as a stream writes it.
+const HIGHEST_LEVEL: u8 = 52;
 const START_CODE: [u8; 3] = [0, 0, 1];
 
 /// Follows one camera's H.264 packets. Each packet must hold one picture, in Annex B form.
@@ -45,6 +47,7 @@ impl VideoStream {
     /// Takes the next packet, and returns its frame. Returns `None` if the packet holds no picture, as when it has only
     /// parameter sets.
     pub fn push(&mut self, packet: &Bytes) -> Result<Option<VideoFrame>, FrameError> {
+        let packet = &with_supported_level(packet);
         let picture = match self.read_headers(packet) {
             Ok(Some(picture)) => picture,
             Ok(None) => return Ok(None),
@@ -151,6 +154,23 @@ fn format_of(sequence: &SeqParameterSet) -> Result<VideoFormat, FrameError> {
         is_full_range: signal.is_some_and(|signal| signal.video_full_range_flag),
         is_bt709: matrix == Some(1),
     })
+}
+
+/// Lowers the level that a packet declares to the highest that OpenH264 knows, as it refuses any other.
+///
+/// A level only states limits, which [`format_of`] checks for itself. x264 declares 6.2 if it is given no frame rate.
+fn with_supported_level(packet: &Bytes) -> Bytes {
+    let is_sequence_header = |byte: u8| byte & 0x1f == UnitType::SeqParameterSet.id();
+    let mut lowered: Option<Vec<u8>> = None;
+    for unit in memchr::memmem::find_iter(packet, &START_CODE).map(|start| start + START_CODE.len()) {
+        if let [header, _profile, _constraints, level, ..] = packet[unit..]
+            && is_sequence_header(header)
+            && level > HIGHEST_LEVEL
+        {
+            lowered.get_or_insert_with(|| packet.to_vec())[unit + 3] = HIGHEST_LEVEL;
+        }
+    }
+    lowered.map_or_else(|| packet.clone(), Bytes::from)
 }
 
 /// Whether a packet holds a picture that needs no earlier one.

@@ -95,15 +95,24 @@ impl Image {
         loop {
             let smaller = Self::encode(&original.fit(side), kind);
             if smaller.data.len() <= max_bytes || side == 1 {
-                // If the caption states the image's size, it must state the new one.
-                let [old, new] = [self.size, smaller.size].map(|(width, height)| format!(", {width}x{height}"));
-                return Ok(Self { id: self.id.clone(), caption: self.caption.replacen(&old, &new, 1), ..smaller });
+                return Ok(self.with_file_of(smaller));
             }
             match kind {
                 FileFormat::Png => kind = FileFormat::Jpeg,
                 FileFormat::Jpeg => side = (side * 3 / 4).max(1),
             }
         }
+    }
+
+    /// Makes a copy of another width and height.
+    pub fn resize(&self, size: (u32, u32)) -> Result<Self, MediaError> {
+        Ok(self.with_file_of(Self::encode(&decode_photo(&self.data)?.resize(size), self.kind)))
+    }
+
+    /// The other image's file, with this one's id and caption. If the caption states a size, it gets the new one.
+    fn with_file_of(&self, other: Self) -> Self {
+        let [old, new] = [self.size, other.size].map(|(width, height)| format!(", {width}x{height}"));
+        Self { id: self.id.clone(), caption: self.caption.replacen(&old, &new, 1), ..other }
     }
 
     /// Writes pixels as a file of this type.

@@ -279,6 +279,11 @@ impl Cameras {
         wanted
     }
 
+    /// Takes the topics that seem to be cameras of a type that cannot be decoded, to name them when one is missing.
+    pub(super) fn note_unsupported(&self, topics: Vec<String>) {
+        self.registry.lock().unsupported = topics;
+    }
+
     /// The `camera_info` topics that are needed to measure distances.
     /// `has_clouds` says whether the robot publishes point clouds.
     pub(super) fn calibration_topics(&self, has_clouds: bool) -> Vec<String> {

@@ -66,10 +66,12 @@ impl Registry {
             format!("{}{owner}", info.topic)
         };
         let topics: Vec<_> = self.advertised.iter().map(describe).collect();
-        if topics.is_empty() {
-            return "no image topic is published".into();
-        }
-        format!("the image topics are {}", list_some(&topics, ", ", 10))
+        let kinds = [("the image topics are", &topics), ("these have an unsupported type:", &self.unsupported)];
+        let list = |(words, topics): (&str, &Vec<String>)| {
+            (!topics.is_empty()).then(|| format!("{words} {}", list_some(topics, ", ", 10)))
+        };
+        let lists: Vec<_> = kinds.into_iter().filter_map(list).collect();
+        if lists.is_empty() { "no image topic is published".into() } else { lists.join("; ") }
     }
 
     fn status_of(&self, cameras: Vec<&CameraTopics>, now: Time) -> Vec<CameraStatus> {

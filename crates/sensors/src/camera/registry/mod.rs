@@ -59,6 +59,8 @@ pub(super) struct Registry {
     last_followed: HashMap<String, Time>,
     /// The cameras that once sent frames, and have been dropped from `followed`.
     pub gone: GoneCameras,
+    /// The topics that seem to be cameras, but whose types cannot be decoded.
+    pub unsupported: Vec<String>,
 }
 
 impl Registry {
@@ -77,6 +79,7 @@ impl Registry {
             streams: HashMap::new(),
             last_followed: HashMap::new(),
             gone: GoneCameras::default(),
+            unsupported: Vec::new(),
         };
         registry.follow(Vec::new(), &|_, _| false, now);
         registry
