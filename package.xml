@@ -17,6 +17,7 @@
   <depend>rosidl_typesupport_introspection_c</depend>
   <depend>std_msgs</depend>
 
+  <exec_depend>std_srvs</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>launch</exec_depend>
   <exec_depend>launch_ros</exec_depend>

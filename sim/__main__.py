@@ -1,7 +1,8 @@
 """Publishes the warehouse robot's sensors. Run it with `python -m sim`; it needs no display.
 
 The robot patrols until a Pose2D on sim/robot parks it. A Pose2D on sim/worker moves the worker,
-and a Bool on sim/camera switches the camera.
+and a Bool on sim/camera switches the camera. A Pose2D on sim/goal makes the robot drive there, and
+sim/arrived says when it has. With --plant, an Int32 on sim/lap sets the equipment as on that lap.
 """
 
 from __future__ import annotations
@@ -20,24 +21,28 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.utilities import remove_ros_args
 from rosgraph_msgs.msg import Clock
-from std_msgs.msg import Bool
+from std_msgs.msg import Bool, Int32
 
 from . import messages
-from .world import Pose, World, patrol
+from .plant import LAPS, START, Plant
+from .world import Pose, World, patrol, step_towards
 
 DEPTH_SIZE = (640, 360)
 SMALL_SIZE = (480, 360)
+SPEED_M_S = 2.0
 # As in tf2's broadcaster.
 TF_DEPTH = 100
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
 class Simulator:
-    def __init__(self, node: Node, width: int, rate: float, has_all_sensors: bool) -> None:
-        self.node, self.world, self.size = node, World(), (width, width * 9 // 16)
+    def __init__(self, node: Node, world: World, width: int, rate: float, has_all_sensors: bool) -> None:
+        self.node, self.world, self.size = node, world, (width, width * 9 // 16)
         self.has_all_sensors = has_all_sensors
         self.started = time.monotonic()
         self.placed: dict[str, Pose] = {}
+        self.goal: Pose | None = None
+        self.stride_m = SPEED_M_S / rate
         self.camera_is_on = True
         self.publishers: dict[str, Any] = {}
         self.readings: dict[str, Any] = {}
@@ -48,10 +53,23 @@ class Simulator:
         for body in ("robot", "worker"):
             node.create_subscription(Pose2D, f"sim/{body}", partial(self.place, body), 10)
         node.create_subscription(Bool, "sim/camera", self.switch_camera, 10)
+        node.create_subscription(Pose2D, "sim/goal", self.set_goal, 10)
+        self.arrivals = node.create_publisher(Pose2D, "sim/arrived", 10)
+        if isinstance(world, Plant):
+            self.placed["robot"] = START
+            node.create_subscription(Int32, "sim/lap", partial(self.show_lap, world), 10)
         node.create_timer(1 / rate, self.step)
 
     def place(self, body: str, pose: Pose2D) -> None:
         self.placed[body] = Pose(pose.x, pose.y, pose.theta)
+        self.goal = None if body == "robot" else self.goal
+
+    def set_goal(self, goal: Pose2D) -> None:
+        self.goal = Pose(goal.x, goal.y, goal.theta)
+
+    def show_lap(self, plant: Plant, number: Int32) -> None:
+        plant.show(LAPS[number.data])
+        self.read_in = {}
 
     def switch_camera(self, switch: Bool) -> None:
         self.camera_is_on = switch.data
@@ -59,6 +77,8 @@ class Simulator:
     def step(self) -> None:
         seconds = time.monotonic() - self.started
         stamp = Time(sec=int(seconds), nanosec=int(seconds % 1 * 1e9))
+        if self.goal:
+            self.placed["robot"] = step_towards(self.placed.get("robot", patrol(seconds)), self.goal, self.stride_m)
         poses = {"robot": patrol(seconds), **self.placed}
         if poses != self.read_in:
             self.read_sensors(poses)
@@ -72,6 +92,8 @@ class Simulator:
         odometry = messages.odometry(poses["robot"], stamp)
         self.publish("odom", odometry)
         self.publish("/tf", messages.moving_transforms(odometry), TF_DEPTH)
+        if self.goal and poses["robot"] == self.goal:
+            self.arrivals.publish(Pose2D(x=self.goal.x, y=self.goal.y, theta=self.goal.yaw))
 
     def read_sensors(self, poses: dict[str, Pose]) -> None:
         for body, pose in poses.items():
@@ -108,10 +130,12 @@ def main() -> None:
     parser.add_argument(
         "--all-sensors", action="store_true", help="add a rear camera with unaligned depth, a rolled one and a 3D lidar"
     )
+    parser.add_argument("--plant", action="store_true", help="add dials and other equipment to inspect")
     arguments = parser.parse_args(remove_ros_args()[1:])
 
     rclpy.init()
-    simulator = Simulator(rclpy.create_node("warehouse"), arguments.width, arguments.rate, arguments.all_sensors)
+    world = Plant() if arguments.plant else World()
+    simulator = Simulator(rclpy.create_node("warehouse"), world, arguments.width, arguments.rate, arguments.all_sensors)
     with contextlib.closing(simulator.world), contextlib.suppress(KeyboardInterrupt, ExternalShutdownException):
         rclpy.spin(simulator.node)
 

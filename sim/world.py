@@ -36,10 +36,18 @@ def patrol(seconds: float) -> Pose:
     return Pose(0.6 * math.sin(seconds / 6), 0.15 * math.sin(seconds / 4), 0.08 * math.sin(seconds / 5))
 
 
+def step_towards(pose: Pose, goal: Pose, metres: float) -> Pose:
+    """Moves in a straight line, and turns on the way."""
+    distance = math.dist(pose[:2], goal[:2])
+    if distance <= metres:
+        return goal
+    return Pose(*(start + (end - start) * metres / distance for start, end in zip(pose, goal, strict=True)))
+
+
 class World:
-    def __init__(self) -> None:
-        scene = Path(__file__).with_name("warehouse.xml").read_text()
-        self.model = mujoco.MjModel.from_xml_string(scene, {"sign.png": _sign()})
+    def __init__(self, scene: str = "warehouse.xml", textures: dict[str, bytes] | None = None) -> None:
+        path = str(Path(__file__).with_name(scene))
+        self.model = mujoco.MjModel.from_xml_path(path, {"sign.png": _sign(), **(textures or {})})
         self.data = mujoco.MjData(self.model)
         self._renderers: dict[tuple[int, int], mujoco.Renderer] = {}
         mujoco.mj_forward(self.model, self.data)
@@ -65,6 +73,13 @@ class World:
 
     def focal_length(self, height: int, camera: str = "camera") -> float:
         return height / 2 / math.tan(math.radians(self.model.camera(camera).fovy[0]) / 2)
+
+    def pixel_of(self, point: Floats) -> Floats:
+        """Where the front camera sees a point of the world, from 0 to 1000 across and down."""
+        camera = self.data.camera("camera")
+        right, up, back = camera.xmat.reshape(3, 3).T @ (point - camera.xpos)
+        focal = self.focal_length(1000)
+        return np.array([500 + focal * 9 / 16 * right / -back, 500 - focal * up / -back])
 
     def scan(self) -> list[float]:
         laser = self.data.site("laser")

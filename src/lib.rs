@@ -25,6 +25,7 @@ mod past;
 mod progress;
 #[cfg(feature = "ros")]
 mod ros;
+mod site;
 mod storage;
 mod tasks;
 pub mod time_spec;

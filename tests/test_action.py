@@ -7,6 +7,7 @@ import signal
 import statistics
 import subprocess
 import sys
+import threading
 import time
 
 import pytest
@@ -165,10 +166,11 @@ def test_a_goal_is_accepted_and_halted_within_the_20_ms_that_nav2_waits(client, 
     accepting, halting = [], []
     for _ in range(21):
         # The halt comes just after a tool's feedback, when a result would otherwise be held back.
-        model.script(calling(("list_topics", {})), never())
-        feedback = queue.Queue()
+        accepted, feedback = threading.Event(), queue.Queue()
+        model.script(calling(("list_topics", {}), hold=accepted), never())
         goal, took = timed(functools.partial(client.send_goal_async, Ask.Goal(text="Is it open?"), feedback.put))
         accepting.append(took)
+        accepted.set()
         assert [feedback.get(timeout=30).feedback.type for _ in range(2)] == ["tool_call", "tool_result"]
         goal.cancel_goal_async()
         ended, took = timed(goal.get_result_async)

@@ -455,7 +455,7 @@ def test_a_key_in_a_file_is_renewed_without_a_restart(start, camera, model, tmp_
 
 
 @pytest.mark.parametrize(
-    ("name", "size"), [("qwen2.5vl:7b", (1316, 756)), ("claude-sonnet-5-6", (1398, 786)), ("gemma", (1920, 1080))]
+    ("name", "size"), [("qwen2.5vl:7b", (1316, 728)), ("claude-sonnet-5-6", (1398, 786)), ("gemma", (1920, 1080))]
 )
 def test_a_model_that_points_in_pixels_gets_the_size_that_its_server_uses(start, robot, model, name, size):
     robot.publish("front/image_raw", raw(solid(RED, 1920, 1080)), hz=5)

@@ -62,6 +62,11 @@ impl Conversations {
         Self { limits, state: Mutex::default() }
     }
 
+    /// Drops every conversation.
+    pub fn clear(&self) {
+        *self.state.lock() = KeptConversations::default();
+    }
+
     /// A conversation so far, as messages.
     /// Each question states its age, so that the model does not take an old answer for a current one.
     pub fn recall(&self, name: &str, now: Time) -> Vec<Message> {

@@ -44,9 +44,11 @@ use crate::sensors::SensorInput;
 use crate::tools::{Context, Coordinates, PictureCache, QueryPictures, Style, ToolRunner};
 pub use conversation::{ConversationLimits, Conversations};
 pub use grounding::refuse_doubt;
-pub use query::{MAX_QUERY_BYTES, Query, Refusal};
+pub use query::{MAX_QUERY_BYTES, Query, Refusal, RoundStep};
 pub use queue::{QueryQueue, QueueLimits, QueueTicket};
-pub use request::{Attachment, Caller, EngineRequest, MAX_NAME_BYTES, Question, Spot, Task, ToolRequest, WatchRequest};
+pub use request::{
+    Attachment, Caller, EngineRequest, ForgetRequest, MAX_NAME_BYTES, Question, Spot, Task, ToolRequest, WatchRequest,
+};
 pub use system_prompt::SYSTEM_PROMPT;
 pub use tool_calls::run_tool_calls;
 use tool_loop::QuestionTurn;
@@ -136,6 +138,8 @@ pub struct QueryScope<'a> {
     pub settings: &'a Settings,
     pub context: &'a Context,
     pub events: &'a QueryReporter,
+    /// The tools that the query may use.
+    pub tools: &'a ToolRunner,
 }
 
 /// An answer's text, and its JSON if it has any.
@@ -145,13 +149,14 @@ pub struct AnswerBody {
 }
 
 impl Agent {
-    /// Answers a question. `summary` is updated along the way, so that it is valid even if the future is dropped.
-    pub async fn answer(
-        &self,
+    /// Takes the pictures for a question. [`QuestionTurn::run`] then answers it. `summary` is updated along the way, so
+    /// that it is valid even if a future is dropped.
+    pub async fn begin<'a>(
+        &'a self,
         question: Question,
-        scope: QueryScope<'_>,
-        summary: &mut Summary,
-    ) -> Result<AnswerBody, Failure> {
-        QuestionTurn::begin(self, question, scope, summary).await?.run().await
+        scope: QueryScope<'a>,
+        summary: &'a mut Summary,
+    ) -> Result<QuestionTurn<'a>, Failure> {
+        QuestionTurn::begin(self, question, scope, summary).await
     }
 }

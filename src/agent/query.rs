@@ -12,7 +12,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::request::{MAX_LIST, MAX_NAME_BYTES, MAX_TEXT_BYTES, too_long};
-use super::{Attachment, Caller, EngineRequest, Question, Task, ToolRequest, WatchRequest};
+use super::{Attachment, Caller, EngineRequest, ForgetRequest, Question, Task, ToolRequest, WatchRequest};
 use crate::events::{ErrorCode, Failure};
 use crate::time_spec::Hours;
 use crate::tools::Coordinates;
@@ -20,7 +20,7 @@ use crate::tools::Coordinates;
 /// The largest query, with its images and audio.
 pub const MAX_QUERY_BYTES: usize = 32 << 20;
 /// The fields of a [`Query`], by which we recognise a query whose JSON is broken.
-const FIELDS: [&str; 20] = [
+const FIELDS: [&str; 25] = [
     "text",
     "watch",
     "doctor",
@@ -41,6 +41,11 @@ const FIELDS: [&str; 20] = [
     "lease_s",
     "for_s",
     "hours",
+    "place",
+    "check",
+    "round",
+    "pause",
+    "forget",
 ];
 /// The first this many [`FIELDS`] mark an object as a query even if words follow it.
 const DECISIVE_FIELDS: usize = 3;
@@ -91,6 +96,25 @@ pub struct Query {
     pub for_s: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hours: Option<Hours>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub place: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub check: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub round: Option<RoundStep>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pause: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub forget: Option<ForgetRequest>,
+}
+
+/// The values of a query's `round`.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[allow(missing_docs, reason = "the names say it")]
+pub enum RoundStep {
+    Start,
+    End,
 }
 
 /// A query that cannot become a request.
@@ -170,8 +194,8 @@ impl Query {
         let (must_last, hours) = (duration("for_s", self.for_s)?, self.hours);
         let (doctor, tools) = (self.doctor == Some(true), self.tools == Some(true));
         let (is_watch, is_tool) = (self.watch.is_some(), self.tool.is_some());
-        if !is_watch && (lease.is_some() || must_last.is_some() || hours.is_some()) {
-            return Err(malformed("only a watch takes lease_s, for_s or hours"));
+        if !is_watch && (lease.is_some() || must_last.is_some() || hours.is_some() || self.place.is_some()) {
+            return Err(malformed("only a watch takes lease_s, for_s, hours or place"));
         }
         if !is_tool && self.arguments.is_some() {
             return Err(malformed("only a tool takes arguments"));
@@ -183,16 +207,37 @@ impl Query {
             return Err(malformed("only a tool takes units"));
         }
         let test_alert = self.test_alert == Some(true);
+        let round = self.round.map(|step| match step {
+            RoundStep::Start => Task::StartRound,
+            RoundStep::End => Task::EndRound,
+        });
+        let site_tasks =
+            [self.check.map(Task::Check), round, self.pause.map(Task::Pause), self.forget.map(Task::Forget)];
+        let mut site_tasks: Vec<_> = site_tasks.into_iter().flatten().collect();
         let asks = [self.text.is_some(), is_watch, is_tool, doctor, tools, test_alert];
-        if asks.iter().filter(|is_asked| **is_asked).count() > 1 {
-            return Err(malformed("give only one of text, watch, doctor, tool, tools and test_alert"));
+        if asks.iter().filter(|is_asked| **is_asked).count() + site_tasks.len() > 1 {
+            return Err(malformed(
+                "give only one of text, watch, doctor, tool, tools, test_alert, check, round, pause and forget",
+            ));
         }
 
-        let task = if let Some(condition) = self.watch {
+        let task = if let Some(task) = site_tasks.pop() {
+            if has_extras || question.cameras.is_some() {
+                return Err(malformed("check, round, pause and forget take no cameras, images, audios or schema"));
+            }
+            task
+        } else if let Some(condition) = self.watch {
             if has_extras {
                 return Err(malformed("a watch takes no images, audios or schema"));
             }
-            Task::Watch(WatchRequest { condition, cameras: question.cameras, duration: must_last, hours, lease })
+            Task::Watch(WatchRequest {
+                condition,
+                cameras: question.cameras,
+                duration: must_last,
+                hours,
+                place: self.place,
+                lease,
+            })
         } else if let Some(name) = self.tool {
             if has_extras || question.cameras.is_some() {
                 return Err(malformed("a tool takes no cameras, images, audios or schema, only its arguments"));

@@ -84,7 +84,9 @@ impl QueryQueue {
         self.change(|entries| {
             let count = entries.iter().filter(|other| other.caller == entry.caller).count();
             let bytes: usize = entries.iter().map(|other| other.bytes).sum();
-            is_full = count >= self.limits.capacity || bytes + entry.bytes > MAX_ATTACHMENT_BYTES;
+            // A flood of questions must not keep an operator from pausing.
+            is_full = !request.task.is_privileged()
+                && (count >= self.limits.capacity || bytes + entry.bytes > MAX_ATTACHMENT_BYTES);
             if !is_full {
                 entries.push(entry);
             }
@@ -109,6 +111,13 @@ impl QueryQueue {
         for entry in state.entries.iter().rev().filter(|entry| entry.id.as_deref().is_some_and(&is_chosen)) {
             entry.signals.cancel.cancel();
         }
+    }
+
+    /// Like [`Self::cancel`], and waits until those queries have ended.
+    pub async fn cancel_and_wait(&self, is_chosen: impl Fn(&str) -> bool) {
+        self.cancel(is_chosen);
+        let is_cancelled = |entry: &QueueEntry| entry.signals.cancel.is_cancelled();
+        let _ = self.state.subscribe().wait_for(|state| !state.entries.iter().any(is_cancelled)).await;
     }
 
     /// How many queries are waiting, and how many are running.

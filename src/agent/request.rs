@@ -49,6 +49,40 @@ pub enum Task {
     Tool(ToolRequest),
     /// Describe the tools that can work now.
     ListTools,
+    /// Run the site's check of this name.
+    Check(String),
+    /// Open an inspection round, and end any that is open.
+    StartRound,
+    /// End the open round.
+    EndRound,
+    /// Stop taking pictures, or with `false` go on.
+    Pause(bool),
+    /// Delete what is stored of a time or a place.
+    Forget(ForgetRequest),
+}
+
+/// What to forget. It needs at least one of the three.
+#[derive(Debug, Clone, Default, serde::Serialize, serde::Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ForgetRequest {
+    /// The start of the time, in any form that `find` takes.
+    pub from: Option<String>,
+    /// Its end.
+    pub to: Option<String>,
+    /// The name of a place.
+    pub place: Option<String>,
+}
+
+impl Task {
+    /// Whether it queues behind earlier requests. The others only change a state, which must not wait for a model.
+    pub(crate) fn waits_for_turn(&self) -> bool {
+        !matches!(self, Self::Watch(_) | Self::StartRound | Self::EndRound | Self::Pause(_) | Self::Forget(_))
+    }
+
+    /// Whether only the robot's own user, or someone with the page's token, may ask for it.
+    pub(crate) fn is_privileged(&self) -> bool {
+        matches!(self, Self::Pause(_) | Self::Forget(_))
+    }
 }
 
 /// A call of a tool.
@@ -124,6 +158,8 @@ pub struct WatchRequest {
     pub duration: Option<Duration>,
     /// The local hours in which to watch. `None` is all day.
     pub hours: Option<Hours>,
+    /// The name of the only place in which the condition counts.
+    pub place: Option<String>,
     /// Ties the watch to its caller. The watch ends unless it is renewed this often, and is not stored for a restart.
     pub lease: Option<Duration>,
 }
@@ -154,7 +190,16 @@ impl EngineRequest {
                 check_length("tool's name", Some(&call.name), MAX_NAME_BYTES)?;
                 check_length("conversation's name", call.conversation.as_deref(), MAX_NAME_BYTES)
             }
-            Task::Doctor | Task::TestAlert | Task::ListTools => Ok(()),
+            Task::Check(name) => check_length("check's name", Some(name), MAX_NAME_BYTES),
+            Task::Forget(ForgetRequest { from: None, to: None, place: None }) => {
+                Err(Failure::new(ErrorCode::BadQuery, "forget needs a from, a to or a place"))
+            }
+            Task::Forget(ForgetRequest { from, to, place }) => [from, to, place]
+                .iter()
+                .try_for_each(|text| check_length("time or place", text.as_deref(), MAX_NAME_BYTES)),
+            Task::Doctor | Task::TestAlert | Task::ListTools | Task::StartRound | Task::EndRound | Task::Pause(_) => {
+                Ok(())
+            }
         }
     }
 
@@ -175,6 +220,16 @@ impl EngineRequest {
             Task::TestAlert => "Post a test to the webhook.".into(),
             Task::Tool(call) => format!("{:.200}", format!("{} {}", call.name, call.arguments)),
             Task::ListTools => "List the tools.".into(),
+            Task::Check(name) => format!("Check: {name}"),
+            Task::StartRound => "Start a round.".into(),
+            Task::EndRound => "End the round.".into(),
+            Task::Pause(true) => "Pause.".into(),
+            Task::Pause(false) => "Resume.".into(),
+            Task::Forget(ForgetRequest { from, to, place }) => {
+                let parts = [("from", from), ("to", to), ("in", place)];
+                let given = parts.into_iter().filter_map(|(word, text)| Some(format!(" {word} {}", text.as_ref()?)));
+                format!("Forget{}.", given.collect::<String>())
+            }
         }
     }
 
@@ -208,6 +263,7 @@ impl WatchRequest {
     /// Trims the condition, and refuses what is empty or past a limit.
     pub(crate) fn validate(&mut self) -> Result<(), Failure> {
         self.condition = checked_text("watch", &self.condition)?;
+        self.place = self.place.take().filter(|place| !place.trim().is_empty());
         if self.cameras.as_ref().is_some_and(Vec::is_empty) {
             let cause = "a watch needs a camera; leave `cameras` out to watch them all";
             return Err(Failure::new(ErrorCode::BadQuery, cause));

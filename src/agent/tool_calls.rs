@@ -6,21 +6,16 @@ use super::QueryScope;
 use crate::events::{EventKind, Summary};
 use crate::message::ToolCall;
 use crate::text::milliseconds;
-use crate::tools::{ToolOutcome, ToolRunner};
+use crate::tools::ToolOutcome;
 
 /// Runs the calls side by side, and adds their time to `summary`. The outcomes are in the order of the calls.
-pub async fn run_tool_calls(
-    tools: &ToolRunner,
-    calls: &[ToolCall],
-    scope: QueryScope<'_>,
-    summary: &mut Summary,
-) -> Vec<ToolOutcome> {
+pub async fn run_tool_calls(calls: &[ToolCall], scope: QueryScope<'_>, summary: &mut Summary) -> Vec<ToolOutcome> {
     let started = Instant::now();
     for call in calls {
         let arguments = call.parsed_arguments().unwrap_or_else(|_| call.arguments.as_str().into());
         scope.events.event(EventKind::ToolCall { call_id: call.id.clone(), name: call.name.clone(), arguments });
     }
-    let outcomes = tools.run(calls, scope.context).await;
+    let outcomes = scope.tools.run(calls, scope.context).await;
     for ToolOutcome { result, duration, .. } in &outcomes {
         let artifact = &result.content.artifact;
         scope.events.event(EventKind::ToolResult {

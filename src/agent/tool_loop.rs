@@ -38,6 +38,8 @@ pub struct QuestionTurn<'a> {
     grounding: Grounding,
     /// When the first message's frames were captured.
     captured: Time,
+    /// Whether a retry uses those frames, however old they have become.
+    keeps_first_frames: bool,
 }
 
 impl<'a> QuestionTurn<'a> {
@@ -61,7 +63,7 @@ impl<'a> QuestionTurn<'a> {
         }
         context.cameras.settle(question.cameras.as_deref()).await;
         if scope.settings.offers_tools {
-            model.tools = agent.tools.offer(context);
+            model.tools = scope.tools.offer(context);
         }
 
         let now = context.clock.now();
@@ -89,9 +91,15 @@ impl<'a> QuestionTurn<'a> {
             rescaling,
             grounding,
             captured: now,
+            keeps_first_frames: false,
         };
         turn.capture().await?;
         Ok(turn)
+    }
+
+    /// Keeps the frames that have been captured through any retry, for a question about where the robot is now.
+    pub fn keep_first_frames(&mut self) {
+        self.keeps_first_frames = true;
     }
 
     /// Calls the model and its tools until there is an answer, or the steps run out.
@@ -180,7 +188,8 @@ impl<'a> QuestionTurn<'a> {
             self.model.recover(error, &mut self.transcript, self.summary).await?;
             // Capture again if the frames have aged or the limits on pictures have changed, unless the model has
             // already replied to them.
-            let is_outdated = self.scope.context.clock.now().since(self.captured) > RECAPTURE_AFTER;
+            let is_outdated =
+                !self.keeps_first_frames && self.scope.context.clock.now().since(self.captured) > RECAPTURE_AFTER;
             if (is_outdated || picture_limits(self.model.shape) != limits_before) && !self.transcript.has_reply() {
                 self.capture().await?;
             }
@@ -210,7 +219,7 @@ impl<'a> QuestionTurn<'a> {
     }
 
     async fn call_tools(&mut self, calls: &[ToolCall]) {
-        for outcome in run_tool_calls(&self.agent.tools, calls, self.scope, self.summary).await {
+        for outcome in run_tool_calls(calls, self.scope, self.summary).await {
             self.grounding.add_tool_result(&outcome);
             self.transcript.messages.push(Message::Tool(outcome.result));
         }

@@ -15,7 +15,7 @@
 //! - `scanned` is the index that we build for a part whose own index is unusable.
 //! - `losses` collects what is missing or damaged.
 //! - `span` decides when a bag begins and ends.
-//! - `recording` rebuilds the sensors at one moment, and `player` plays them over an interval.
+//! - `recording` rebuilds the sensors at one moment, `player` plays them over an interval, and `poses` plays only TF.
 //! - `source` reads any topic for the tools, and `definitions` finds the fields of its message type.
 
 mod definitions;
@@ -25,6 +25,7 @@ mod foxglove;
 mod losses;
 mod mcap_file;
 mod player;
+mod poses;
 mod recording;
 mod scanned;
 mod source;
@@ -213,7 +214,7 @@ impl Bag {
 fn without_lookout_topics(topics: &BTreeMap<String, TopicDescription>) -> BTreeMap<String, TopicDescription> {
     let mut others = topics.clone();
     for node in lookout_nodes(topics.iter().map(|(name, topic)| (name.as_str(), topic.type_name.as_str()))) {
-        for topic in topics_of_lookout(&node) {
+        for topic in topics_of_lookout(&node, &topics.keys().collect::<Vec<_>>()) {
             others.remove(&topic);
         }
     }

@@ -23,6 +23,8 @@ use crate::sensors::{
 const LEAD_IN: Duration = Duration::from_secs(2);
 /// How much TF history is read before the oldest of the cameras' current frames.
 const TF_LEAD_IN: Duration = Duration::from_millis(2500);
+/// The same with private places. TF must then also clear the video packets since the last keyframe.
+const PRIVATE_TF_LEAD_IN: Duration = Duration::from_secs(20);
 /// A camera whose last frame is older than this is stale, and needs no TF.
 const MAX_FRAME_AGE: Duration = Duration::from_secs(20);
 /// How many frames of each camera are fed: enough to tell its rate, and whether its sensor has noise.
@@ -55,9 +57,12 @@ impl Recording {
 
     /// A hash of the bag and of the settings that affect its keyframes. It is the key under which those are cached.
     pub fn fingerprint(&self) -> u64 {
-        let SensorSettings { cameras, robot_frame, turns, own_tf, access, .. } = &self.settings;
+        let SensorSettings { cameras, robot_frame, turns, own_tf, access, places, .. } = &self.settings;
         let allowed: Vec<_> = self.bag.topics.keys().filter(|topic| access.allows(topic)).collect();
         let settings = format!("{:?}", (&cameras.namespace, &cameras.topics, robot_frame, turns, own_tf, allowed));
+        let private: Vec<_> = places.all.iter().filter(|place| place.is_private).collect();
+        let settings =
+            if places.all.is_empty() { settings } else { format!("{settings}{:?}", (&places.frame, private)) };
         xxhash_rust::xxh3::xxh3_64_with_seed(settings.as_bytes(), self.bag.fingerprint)
     }
 
@@ -91,17 +96,20 @@ impl Recording {
     fn load_with_tf(&self, now: Time, measured_at: Option<Time>) -> SensorInput {
         let (sensors, _) = self.load(self.settings.clone(), now, measured_at);
         self.catch_up_tf(&sensors, now);
+        // This gives the cameras' status its cause, if the robot is in a private place.
+        sensors.withheld();
         sensors
     }
 
-    /// If TF has not yet reached some camera's current frame, feeds later TF messages until it has. This reads ahead of
+    /// If TF has not yet reached some camera's newest frame, feeds later TF messages until it has. This reads ahead of
     /// the clock only as far as a live node would wait. Returns the time up to which TF has been fed.
     pub(super) fn catch_up_tf(&self, sensors: &SensorInput, mut fed_until: Time) -> Time {
         let newest = |camera: CameraStatus| sensors.cameras.current(Some(&camera.topic)).ok();
         let frames: Vec<_> = sensors.cameras.status().into_iter().filter_map(newest).collect();
         let is_behind =
             |frame: &CameraFrame| sensors.robot.transforms.is_behind(&frame.frame.header.frame_id, frame.moment());
-        if !frames.iter().any(is_behind) {
+        let needs_more = || frames.iter().any(is_behind) || sensors.robot.privacy.is_holding();
+        if !needs_more() {
             return fed_until;
         }
         let is_tf = |wanted: &Subscription| wanted.topic == sensors.tf_topics()[0];
@@ -110,7 +118,7 @@ impl Recording {
         let later = self.bag.list(&tf.topic, ahead, Take::All);
         // Messages with the same time are fed together, because the next call starts after `fed_until`.
         for messages in later.chunk_by(|a, b| a.time() == b.time()) {
-            if !frames.iter().any(is_behind) {
+            if !needs_more() {
                 break;
             }
             fed_until = messages[0].time();
@@ -206,7 +214,8 @@ impl Recording {
             (MessageKind::Tf, _) => {
                 let cameras = all.iter().filter(|other| other.kind.is_camera());
                 let oldest = cameras.filter_map(|camera| self.last_exposure(camera, now)).fold(now, Time::min);
-                let recent = bag.list(topic, oldest - TF_LEAD_IN..=now, Take::All);
+                let lead_in = if self.settings.places.has_private() { PRIVATE_TF_LEAD_IN } else { TF_LEAD_IN };
+                let recent = bag.list(topic, oldest - lead_in..=now, Take::All);
                 if recent.is_empty() { bag.last(topic, now, MAX_MESSAGES) } else { recent }
             }
             (MessageKind::CameraInfo, Some(time)) => {

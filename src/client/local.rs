@@ -52,7 +52,10 @@ impl Transport for LocalEngine {
             let pictures = query.0.take_pictures().into_iter().map(|image| Incoming::Picture(image.data().clone()));
             Some((stream::iter(pictures.chain([Incoming::Event(event)])), (query, id)))
         };
-        Ok(stream::unfold((CancelOnDrop(self.engine.ask_text(json)), id.to_owned()), next).flatten().map(Ok).boxed())
+        Ok(stream::unfold((CancelOnDrop(self.engine.ask_trusted_text(json)), id.to_owned()), next)
+            .flatten()
+            .map(Ok)
+            .boxed())
     }
 
     /// The first status comes at once.

@@ -97,10 +97,15 @@ impl AskCommand {
     }
 }
 
-/// Turns a query's ending into a `Result`. An answer gives its JSON, if it has any.
+/// The JSON of the answer that a query has ended in, if it has any.
 pub fn outcome(ending: Event) -> anyhow::Result<Option<Value>> {
+    Ok(answer_of(ending)?.json)
+}
+
+/// Turns a query's ending into a `Result`.
+pub fn answer_of(ending: Event) -> anyhow::Result<Answer> {
     match ending.kind {
-        EventKind::Answer(answer) => Ok(answer.json),
+        EventKind::Answer(answer) => Ok(answer),
         EventKind::Error(error) => Err(error.into()),
         _ => bail!("the watch was cancelled"),
     }

@@ -12,10 +12,11 @@ use tokio::runtime::Runtime;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::target::TargetOptions;
-use super::{save_pictures, terminal};
+use super::{ask, files, terminal};
 use crate::bag::Bag;
 use crate::client::{EngineClient, SentQuery};
-use crate::events::{Evidence, Status};
+use crate::engine::Query;
+use crate::events::{Answer, Evidence, Status};
 
 /// After this long, the user is told that the node has yet to be found.
 const SLOW_TO_FIND: Duration = Duration::from_secs(2);
@@ -95,10 +96,15 @@ impl EngineConnection {
         })
     }
 
+    /// Sends a query, and waits for its answer.
+    pub fn answer(&self, query: Query) -> anyhow::Result<Answer> {
+        ask::answer_of(self.run(self.client.ask(query))?)
+    }
+
     /// Saves the pictures of a query that has ended.
     pub fn save(&self, query: &mut SentQuery, evidence: &[Evidence], folder: &Path) -> anyhow::Result<()> {
         for picture in evidence {
-            save_pictures::save(folder, &picture.file_name(), &self.run(query.file_of(picture))?)?;
+            files::save(folder, &picture.file_name(), &self.run(query.file_of(picture))?)?;
         }
         Ok(())
     }

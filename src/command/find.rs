@@ -33,6 +33,9 @@ pub struct FindCommand {
     /// Only where the robot stood near this point of the map
     #[arg(long, value_name = "X,Y", value_parser = parse_point, allow_hyphen_values = true)]
     near: Option<[f64; 2]>,
+    /// Only where the robot stood in this place of the site file
+    #[arg(long, value_name = "NAME", conflicts_with = "near")]
+    place: Option<String>,
     /// How near, in metres
     #[arg(long, value_name = "METRES", requires = "near", default_value_t = 2.0)]
     radius: f64,
@@ -78,7 +81,7 @@ impl FindCommand {
             (TimeSpec::Ago(length) | TimeSpec::Length(length), _) => Some(format!("{}ms", length.as_millis())),
             _ => resolved.map(|time| time.to_string()),
         };
-        let arguments = json!({
+        let mut arguments = json!({
             "text": self.text.join(" "),
             "from": time_argument(self.from, from),
             "to": time_argument(self.to, to),
@@ -88,6 +91,9 @@ impl FindCommand {
             "camera": self.camera,
             "count": self.count,
         });
+        if let Some(place) = &self.place {
+            arguments["place"] = json!(place);
+        }
         let query = Query {
             tool: Some("find".into()),
             arguments: Some(serde_json::value::to_raw_value(&arguments)?),
@@ -169,6 +175,7 @@ fn describe(picture: &Evidence, hit: &Value) -> String {
         picture.offset_s.map(|offset| format!("{offset:.1} s")),
         picture.camera.clone(),
         pose.map(|pose| format!("at ({:.1}, {:.1}) in {}, heading {:.0}°", pose.x, pose.y, pose.frame, pose.yaw_deg)),
+        picture.place.as_ref().map(|place| format!("in {place}")),
         hit["likeness"].as_f64().map(|likeness| format!("likeness {likeness:.3}")),
         hit["looked_the_same_at"][0].as_str().map(|time| format!("(looked the same at {time})")),
     ];

@@ -82,7 +82,10 @@ fn faults_in(status: &Status) -> Vec<String> {
     let views: Vec<_> = status.cameras.iter().filter(|camera| camera.is_view).collect();
     let mut faults = Vec::from_iter(status.doubt.clone());
     faults.extend(views.is_empty().then(|| "it has no camera".into()));
-    faults.extend(views.iter().filter_map(|camera| camera.stale.clone().or_else(|| camera.doubt.clone())));
+    match &status.private {
+        None => faults.extend(views.iter().filter_map(|camera| camera.stale.clone().or_else(|| camera.doubt.clone()))),
+        Some(cause) => faults.extend(status.unlocated.then(|| cause.clone())),
+    }
     faults.extend(status.model.fault.clone());
     let blind = status.watches.iter().filter(|watch| watch.blind.is_some());
     faults.extend(blind.map(|watch| format!("watch {} is blind", watch.id)));
@@ -103,6 +106,7 @@ fn describe(status: &Status) -> String {
     }
     parts.push(format!("model: {}", status.model.fault.as_ref().unwrap_or(&status.model.name)));
     parts.extend(status.doubt.clone());
+    parts.extend(status.private.clone());
     parts.extend(status.version.as_ref().map(|version| format!("version {version}")));
     parts.join("; ")
 }

@@ -2,15 +2,13 @@
 //!
 //! It reads the journal's file directly, so it needs no running node.
 
-use std::fs::File;
-use std::io::BufWriter;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 
 use super::target::{TargetOptions, node_of_folder};
 use super::terminal::{self, brief};
-use super::{ask, save_pictures, watch};
+use super::{ask, files, watch};
 use crate::config::{NodeContext, data_folder};
 use crate::events::EventKind;
 use crate::journal::{self, Filter, JournalReader, Record, RecordKind, Selection, Totals};
@@ -57,12 +55,7 @@ pub struct LogCommand {
 impl LogCommand {
     /// Prints or reports the chosen records, followed by their totals.
     pub fn run(self, target: &TargetOptions) -> anyhow::Result<()> {
-        let path = match &self.file {
-            Some(file) => file.clone(),
-            None => journal_of(target)?,
-        };
-        let hint = if self.file.is_some() { "" } else { " (its path depends on --node, ROS_HOME and ROS_DOMAIN_ID)" };
-        let reader = JournalReader::open(&path).with_context(|| format!("cannot read the journal{hint}"))?;
+        let (path, reader) = open_journal(self.file.as_deref(), target)?;
         let filter = self.filter()?;
         let selection = match &self.id {
             Some(id) => reader.selection_by_id(id)?,
@@ -86,9 +79,7 @@ impl LogCommand {
         }
 
         if let Some(file) = &self.html {
-            self.report(file, &path, &reader, &selection, &totals)
-                .with_context(|| format!("cannot write {}", file.display()))?;
-            terminal::note(&format!("saved {}", file.display()));
+            self.report(file, &path, &reader, &selection, &totals)?;
         }
         if !self.json {
             terminal::note(&totals.to_string());
@@ -97,7 +88,7 @@ impl LogCommand {
             for (record, artifact) in reader.artifacts(id)? {
                 // The record's number keeps the names apart, as picture ids in older journals repeat between runs.
                 // Slashes are replaced so that a name in a copied journal cannot lead outside the folder.
-                save_pictures::save(folder, &format!("{record}-{}", artifact.name.replace('/', "_")), &artifact.data)?;
+                files::save(folder, &format!("{record}-{}", artifact.name.replace('/', "_")), &artifact.data)?;
             }
         }
         Ok(())
@@ -148,13 +139,25 @@ impl LogCommand {
         selection: &Selection<'_>,
         totals: &Totals,
     ) -> anyhow::Result<()> {
-        ensure!(file.canonicalize().ok() != Some(journal.canonicalize()?), "that is the journal itself");
+        ensure!(
+            file.canonicalize().ok() != Some(journal.canonicalize()?),
+            "cannot write {}: that is the journal itself",
+            file.display()
+        );
         let mut title = vec![source_name(journal)];
         title.extend(self.id.clone());
         title.extend(self.conversation.as_ref().map(|name| format!("conversation {name}")));
         title.extend(self.text.as_ref().map(|words| format!("with “{words}”")));
-        write_report(BufWriter::new(File::create(file)?), reader, selection, totals, &title.join(", "))
+        files::write_file(file, |file| write_report(file, reader, selection, totals, &title.join(", ")))
     }
+}
+
+/// Opens the journal in `file`, or else the node's. Returns its path too.
+pub fn open_journal(file: Option<&Path>, target: &TargetOptions) -> anyhow::Result<(PathBuf, JournalReader)> {
+    let path = file.map_or_else(|| journal_of(target), |file| Ok(file.to_owned()))?;
+    let hint = if file.is_some() { "" } else { " (its path depends on --node, ROS_HOME and ROS_DOMAIN_ID)" };
+    let reader = JournalReader::open(&path).with_context(|| format!("cannot read the journal{hint}"))?;
+    Ok((path, reader))
 }
 
 /// The path of the journal to read. If several nodes have one and the user has named none, the default node's is used.
@@ -170,7 +173,7 @@ fn journal_of(target: &TargetOptions) -> anyhow::Result<PathBuf> {
 }
 
 /// The name of the node that wrote this journal. For a file outside the data folders, it is the file's name.
-fn source_name(journal: &Path) -> String {
+pub fn source_name(journal: &Path) -> String {
     let node = journal.parent().and_then(node_of_folder);
     node.unwrap_or_else(|| journal.file_name().unwrap_or_default().to_string_lossy().into())
 }

@@ -5,6 +5,8 @@
 //! - `ask` asks one question, `ask_all` asks it of every node, and `chat` holds a conversation.
 //! - `watch` starts, lists and cancels watches, and prints their alerts.
 //! - `find` searches past pictures, and `log` reads the journal.
+//! - `place` prints an entry for the site file, `check` runs one of its checks, and `round` runs and reports rounds.
+//! - `privacy` has `pause`, `resume` and `forget`.
 //! - `doctor` checks the setup, `list` lists the nodes, and `link` prints the link to a node's page.
 //! - `eval` scores models on labelled questions.
 //! - `mcp` serves the tools to an assistant.
@@ -15,22 +17,26 @@
 //! - `bag_time` turns a time that the user has given into a moment of the bag.
 //! - `parameters` configures an engine that runs inside the command.
 //! - `connection` connects to that node or bag, and handles Ctrl-C.
-//! - `terminal` writes the output, and `save_pictures` writes pictures to files.
+//! - `terminal` writes the output, and `files` saves pictures and reports.
 
 mod ask;
 mod ask_all;
 mod bag_time;
 mod chat;
+mod check;
 mod connection;
 mod doctor;
 mod eval;
+mod files;
 mod find;
 mod link;
 mod list;
 mod log;
 mod mcp;
 mod parameters;
-mod save_pictures;
+mod place;
+mod privacy;
+mod round;
 mod target;
 mod terminal;
 mod watch;
@@ -69,6 +75,19 @@ enum Command {
     Find(find::FindCommand),
     /// List what this machine's node was asked, or write a report of it
     Log(log::LogCommand),
+    /// Print the site file's entry for where the robot stands, and save a reference picture
+    Place(place::PlaceCommand),
+    /// Run one check of the site file. It fails unless that is ok
+    Check(check::CheckCommand),
+    /// Start, end or report an inspection round
+    #[command(subcommand)]
+    Round(round::RoundCommand),
+    /// Take, keep and show no picture until `resume`
+    Pause,
+    /// End a pause
+    Resume,
+    /// Delete for good what is stored of a time or a place
+    Forget(privacy::ForgetCommand),
     /// Find what stands between you and a first answer
     Doctor {
         /// Also post a test to the webhook
@@ -117,8 +136,20 @@ fn run(command: Command, target: &TargetOptions) -> anyhow::Result<()> {
     #[cfg(feature = "ros")]
     crate::ros::become_super_client()?;
     terminal::reserve_output()?;
-    let takes_bag = !matches!(command, Command::Log(_) | Command::Eval(_) | Command::List(_) | Command::Link(_));
-    anyhow::ensure!(takes_bag || target.bag.is_none(), "--bag goes with ask, chat, find, watch, doctor and mcp");
+    let takes_bag = !matches!(
+        command,
+        Command::Log(_)
+            | Command::Eval(_)
+            | Command::List(_)
+            | Command::Link(_)
+            | Command::Pause
+            | Command::Resume
+            | Command::Forget(_)
+    );
+    anyhow::ensure!(
+        takes_bag || target.bag.is_none(),
+        "--bag goes with ask, chat, find, watch, place, check, round report, doctor and mcp"
+    );
     match command {
         Command::Ask(ask) => ask.run(target),
         Command::Chat(chat) => chat.run(target),
@@ -126,6 +157,12 @@ fn run(command: Command, target: &TargetOptions) -> anyhow::Result<()> {
         Command::Log(log) => log.run(target),
         Command::Find(find) => find.run(target),
         Command::Eval(eval) => eval.run(target),
+        Command::Place(place) => place.run(target),
+        Command::Check(check) => check.run(target),
+        Command::Round(round) => round.run(target),
+        Command::Pause => privacy::set_paused(target, true),
+        Command::Resume => privacy::set_paused(target, false),
+        Command::Forget(forget) => forget.run(target),
         Command::Mcp => mcp::run(target),
         Command::Doctor { test_alert } => doctor::run(target, test_alert),
         Command::List(list) => list.run(target),

@@ -9,7 +9,8 @@ use anyhow::{Context, bail, ensure};
 use globset::GlobBuilder;
 use serde_json::{Map, Value};
 
-use super::spelling::{describe_odd_space, is_misspelt_section};
+use super::spelling::is_misspelt_section;
+use crate::text::describe_odd_space;
 
 /// The parameters of one section of a file, or of the command line.
 pub struct Section {

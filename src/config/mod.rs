@@ -22,6 +22,7 @@ use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Context as _;
 use serde_json::Value;
@@ -31,6 +32,7 @@ use crate::journal::{self, JournalSettings};
 use crate::llm::{Client, Model, Server};
 use crate::past::MemoryConfig;
 use crate::sensors::SensorSettings;
+use crate::site::Site;
 use crate::watch::WatchConfig;
 pub use files::{Section, parameters_for};
 pub use live::Parameter;
@@ -76,6 +78,7 @@ pub struct Config {
     pub(crate) queue: QueueLimits,
     pub(crate) conversations: ConversationLimits,
     pub(crate) watch: WatchConfig,
+    pub(crate) site: Arc<Site>,
     pub(crate) journal: Option<JournalSettings>,
     pub(crate) memory: MemoryConfig,
     pub(crate) folder: PathBuf,
@@ -107,7 +110,8 @@ impl Config {
         let prompt_images = reader.list("prompt.images");
         let server = server::read(&mut reader, node.environment);
         let fixed = reader.read_so_far();
-        let sensors = sensors::read(&mut reader, node);
+        let site = site(&mut reader, node);
+        let sensors = sensors::read(&mut reader, node, site.places.clone());
         let has_named_cameras = !sensors.cameras.topics.is_empty();
         let settings = live::read(&mut reader, &fixed);
         Ok(Self {
@@ -123,7 +127,8 @@ impl Config {
                 count: reader.count("conversation.max_count", 64, 1..=10_000) as usize,
                 bytes: reader.count("conversation.max_bytes", 4000, 0..=1_000_000) as usize,
             },
-            watch: watch::read(&mut reader, node, &settings.watch, has_named_cameras),
+            watch: watch::read(&mut reader, node, &settings.watch, has_named_cameras, &site.places),
+            site: Arc::new(site),
             settings,
             journal: journal(&mut reader, node),
             memory: memory(&mut reader, node),
@@ -174,12 +179,30 @@ pub fn data_folder(node: NodeContext<'_>) -> PathBuf {
     home.join("lookout").join(format!("domain{domain}")).join(node.name.trim_start_matches('/'))
 }
 
+fn site(reader: &mut Reader<'_>, node: NodeContext<'_>) -> Site {
+    let Some(file) = reader.optional_text("site.file") else { return Site::default() };
+    // No shell has expanded a path in a parameter file.
+    let in_home = file.strip_prefix("~/").zip((node.environment)("HOME"));
+    let path = in_home.map_or_else(|| PathBuf::from(&file), |(rest, home)| PathBuf::from(home).join(rest));
+    Site::read(&path).unwrap_or_else(|faults| {
+        faults.iter().for_each(|fault| reader.fault("site.file", fault));
+        Site::default()
+    })
+}
+
+/// Reads a `max_days`, for which zero is no limit.
+fn max_age(reader: &mut Reader<'_>, name: &str) -> Option<Duration> {
+    let days = reader.number(name, 0.0, 0.0..=36_500.0);
+    (days > 0.0).then(|| Duration::from_secs_f64(days * 86_400.0))
+}
+
 fn journal(reader: &mut Reader<'_>, node: NodeContext<'_>) -> Option<JournalSettings> {
     let max_bytes = reader.megabytes("journal.max_mb", 512.0);
     if (1..100_000).contains(&max_bytes) {
         reader.fault("journal.max_mb", "expected 0, or at least 0.1");
     }
-    (max_bytes > 0).then(|| JournalSettings { path: data_folder(node).join(journal::FILE_NAME), max_bytes })
+    let max_age = max_age(reader, "journal.max_days");
+    (max_bytes > 0).then(|| JournalSettings { path: data_folder(node).join(journal::FILE_NAME), max_bytes, max_age })
 }
 
 fn memory(reader: &mut Reader<'_>, node: NodeContext<'_>) -> MemoryConfig {
@@ -190,6 +213,7 @@ fn memory(reader: &mut Reader<'_>, node: NodeContext<'_>) -> MemoryConfig {
     MemoryConfig {
         path: data_folder(node).join(crate::past::memory::FILE_NAME),
         max_bytes,
+        max_age: max_age(reader, "memory.max_days"),
         model: reader.optional_text("memory.model"),
         index_share: reader.number("memory.index_share", 0.25, 0.01..=1.0),
     }

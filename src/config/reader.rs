@@ -149,10 +149,10 @@ impl<'a> Reader<'a> {
         let known = || self.read.keys().map(String::as_str);
         for (name, value) in self.given.iter().filter(|(name, _)| !self.read.contains_key(*name)) {
             let text = value.as_str().unwrap_or_default();
-            if let Some(space) = spelling::describe_odd_space(name) {
+            if let Some(space) = crate::text::describe_odd_space(name) {
                 self.faults.push(format!("{name:?}: the name has {space}"));
             } else if let Some(meant) = spelling::swallowed_name(name, text, known()) {
-                let space = spelling::describe_odd_space(text).map(|space| format!("; its line has {space}"));
+                let space = crate::text::describe_odd_space(text).map(|space| format!("; its line has {space}"));
                 let cause = "its name must be followed by a colon and a space";
                 self.faults.push(format!("{meant}: {cause}{}", space.unwrap_or_default()));
             } else if let Some(meant) = spelling::intended_name(name, known()) {

@@ -1,12 +1,15 @@
 //! Reads the parameters that make up [`SensorSettings`]: which sensors are used, and which topics may be read.
 
+use std::sync::Arc;
+
 use super::NodeContext;
 use super::reader::Reader;
 use crate::frame::Turn;
+use crate::sensors::places::Places;
 use crate::sensors::{AccessPolicy, CameraSelection, HistoryLimits, PictureBudget, SensorSettings, absolute_topic};
 
 /// Reads the sensor settings. Topic names are resolved against the node's namespace and remapping rules.
-pub fn read(reader: &mut Reader<'_>, node: NodeContext<'_>) -> SensorSettings {
+pub fn read(reader: &mut Reader<'_>, node: NodeContext<'_>, places: Arc<Places>) -> SensorSettings {
     let access = access(reader, node);
     let tf_topics_in = |namespace| ["tf", "tf_static"].map(|name| (node.remap)(&absolute_topic(name, namespace)));
     SensorSettings {
@@ -29,6 +32,7 @@ pub fn read(reader: &mut Reader<'_>, node: NodeContext<'_>) -> SensorSettings {
         own_tf: tf_topics_in(node.namespace()),
         shared_tf: tf_topics_in("/"),
         access,
+        places,
     }
 }
 

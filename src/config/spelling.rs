@@ -26,18 +26,6 @@ pub fn name_with_group<'a>(name: &str, mut known: impl Iterator<Item = &'a str>)
     known.find(|known| known.split_once('.').is_some_and(|(_, word)| word == name))
 }
 
-/// Describes the first character that looks like a space or is invisible, but that YAML treats as a letter. Such
-/// characters come with text that is pasted from a web page or a chat.
-pub fn describe_odd_space(text: &str) -> Option<String> {
-    let is_invisible = |c: char| matches!(c, '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}');
-    let odd = text.chars().find(|&c| (c.is_whitespace() && !c.is_ascii()) || is_invisible(c))?;
-    let kind = if matches!(odd, '\u{a0}' | '\u{202f}') { "a no-break space" } else { "an unusual space" };
-    Some(format!(
-        "{kind} (U+{:04X}), which YAML does not treat as a space; delete it, and type a plain space if one is needed",
-        u32::from(odd)
-    ))
-}
-
 /// Whether a section of a parameter file was probably meant for the node, though it does not match.
 pub fn is_misspelt_section(section: &str, node: &str) -> bool {
     let base_name = |name: &str| name.rsplit('/').next().unwrap_or_default().to_lowercase();

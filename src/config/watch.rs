@@ -8,6 +8,7 @@ use super::{NodeContext, Reader, data_folder, sensors};
 use crate::agent::{WatchRequest, WatchSettings};
 use crate::events::AlertKind;
 use crate::llm::ModelOptions;
+use crate::sensors::places::Places;
 use crate::time_spec::Hours;
 use crate::watch::{FILE_NAME, MAX_WATCHES, WatchConfig, WebhookConfig, WebhookFormat};
 
@@ -17,6 +18,7 @@ pub(super) fn read(
     node: NodeContext<'_>,
     settings: &WatchSettings,
     has_named_cameras: bool,
+    places: &Places,
 ) -> WatchConfig {
     let conditions = reader.list("watch.conditions");
     if conditions.len() > MAX_WATCHES {
@@ -26,6 +28,7 @@ pub(super) fn read(
         cameras: Some(sensors::topics(reader, "watch.cameras", node)).filter(|topics| !topics.is_empty()),
         duration: Some(reader.seconds("watch.for_s", 0.0, 0.0)).filter(|duration| !duration.is_zero()),
         hours: hours(reader),
+        place: place(reader, places),
         ..WatchRequest::default()
     };
     WatchConfig {
@@ -48,6 +51,11 @@ pub(super) fn settings(reader: &mut Reader<'_>, model: &ModelOptions) -> WatchSe
         frames_per_call: Some(reader.count("watch.frames_per_call", 0, 0..=500) as usize).filter(|&frames| frames > 0),
         max_age: reader.seconds("watch.max_age_s", 3.0, 0.0),
     }
+}
+
+fn place(reader: &mut Reader<'_>, places: &Places) -> Option<String> {
+    let named = places.named(&reader.optional_text("watch.place")?);
+    named.map(|place| place.name.clone()).inspect_err(|cause| reader.fault("watch.place", cause)).ok()
 }
 
 fn hours(reader: &mut Reader<'_>) -> Option<Hours> {

@@ -8,7 +8,7 @@ use anyhow::Context as _;
 use parking_lot::Mutex;
 use tokio::sync::{broadcast, watch};
 
-use super::{Engine, Inner, sampling};
+use super::{Engine, Inner, privacy, rounds, sampling};
 use crate::agent::{Agent, Conversations, QueryQueue};
 use crate::bag::{Bag, Recording};
 use crate::blocking::off_thread;
@@ -22,6 +22,7 @@ use crate::message::Image;
 use crate::past::Past;
 use crate::past::search::{Embedder, ImageTextModel};
 use crate::sensors::{NoSource, PictureBudget, SensorInput, Source};
+use crate::site::Rounds;
 use crate::tasks::Tasks;
 use crate::tools::picture_ids::{self, PictureIds};
 use crate::tools::{self, PictureCache, Style, Tool, ToolRunner};
@@ -127,6 +128,7 @@ impl EngineBuilder {
         let (sensors, past) = match input {
             Input::Live { clock, source } => {
                 let sensors = SensorInput::new(config.sensors, &clock, source.clone());
+                sensors.set_paused(privacy::was_paused(&config.folder));
                 source.connect(sensors.clone());
                 (sensors.clone(), Past::of_robot(sensors, config.memory, image_text_model, &tasks).await)
             }
@@ -183,7 +185,12 @@ impl EngineBuilder {
             tools.add(WatchTool(watches.clone()));
         }
         tools.extend(extra_tools);
+        let folder = is_live.then_some(config.folder);
         let engine = Arc::new(Inner {
+            check_tools: tools.without(&["look_back", "find", "watch", "read_journal"]),
+            site: config.site,
+            rounds: Arc::new(Rounds::open(folder.as_deref())),
+            folder,
             run: new_id(),
             middleware,
             parameters: Mutex::new(config.parameters),
@@ -204,6 +211,10 @@ impl EngineBuilder {
         });
         if is_live {
             engine.tasks.spawn(sampling::run(engine.clone()));
+            engine.tasks.spawn(privacy::keep_expiring(engine.clone()));
+        }
+        if is_live && !engine.site.checks.is_empty() {
+            engine.tasks.spawn(rounds::check_at_stops(engine.clone()));
         }
         if is_live && engine.past.wants_keyframes() {
             engine.tasks.spawn(sampling::keep_compressing(engine.clone()));

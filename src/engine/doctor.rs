@@ -13,7 +13,7 @@ use crate::agent::{Agent, Settings};
 use crate::frame::{Canvas, FileFormat};
 use crate::llm::{Fault, ModelError, Reply, Request, ToolSpec, colour_test, passes_colour_test};
 use crate::message::{Content, Image, Message};
-use crate::sensors::{CameraStatus, SensorInput};
+use crate::sensors::{CameraStatus, RobotPose, SensorInput, Withheld};
 use crate::tools::{Coordinates, mend_arguments};
 use crate::watch::Webhook;
 
@@ -103,6 +103,24 @@ async fn check_sensors(sensors: &SensorInput) -> Vec<Diagnosis> {
     let mut findings = Vec::new();
     if let Some(doubt) = sensors.doubt().describe() {
         findings.push(Diagnosis::new("node", Level::Fail, doubt));
+    }
+    match sensors.withheld() {
+        Some(cause @ Withheld::Unlocated(_)) => {
+            let text = format!("no picture is taken, as {cause}; start the robot's localisation");
+            findings.push(Diagnosis::new("private", Level::Fail, text));
+            return findings;
+        }
+        Some(cause) => {
+            findings.push(Diagnosis::new("private", Level::Warn, format!("the cameras are not checked, as {cause}")));
+            return findings;
+        }
+        None => {}
+    }
+    let places = sensors.robot.places();
+    if !places.all.is_empty() && RobotPose::now(&sensors.robot.transforms).is_none_or(|pose| pose.frame != places.frame)
+    {
+        let text = format!("TF does not place the robot in {}, so no place is named and no check passes", places.frame);
+        findings.push(Diagnosis::new("site", Level::Warn, text));
     }
     let cameras = sensors.cameras.status();
     let any_live = cameras.iter().any(|camera| camera.is_view && camera.stale.is_none());
@@ -230,9 +248,15 @@ async fn check_pointing(agent: &Agent, settings: &Settings, coordinates: Coordin
         Some(DVec2::new(arguments["x"].as_f64()?, arguments["y"].as_f64()?))
     };
     let position = ask(agent, settings, question, &tools).await.ok().and_then(position_in);
-    let fits =
-        |convention: &Coordinates| position.is_some_and(|position| is_on_square(position / convention.extent(size)));
-    let (level, text) = match [Coordinates::Thousandths, Coordinates::Pixels].into_iter().find(fits) {
+    // In a picture of about 1000 pixels, a point can be on the square in both conventions. The nearer one counts.
+    let shares = position.into_iter().flat_map(|position| {
+        [Coordinates::Thousandths, Coordinates::Pixels]
+            .map(|convention| (convention, position / convention.extent(size)))
+    });
+    let nearest = shares
+        .filter(|(_, share)| is_on_square(*share))
+        .min_by(|(_, a), (_, b)| a.distance(SQUARE_CENTRE).total_cmp(&b.distance(SQUARE_CENTRE)));
+    let (level, text) = match nearest.map(|(convention, _)| convention) {
         Some(used) if used == coordinates => {
             (Level::Ok, format!("the model pointed at a test square, in {}", used.name()))
         }

@@ -21,20 +21,27 @@
 //! - `handle`: [`QueryHandle`], the caller's end of a query.
 //! - `tool_session`: [`ToolSession`], the caller's end of direct tool calls.
 //! - `tool_query`: runs one direct tool call.
+//! - `checks`: runs one check of the site file.
+//! - `rounds`: starts and ends inspection rounds, and runs checks where the robot stops.
+//! - `privacy`: pausing and forgetting.
 //! - `doctor`: the checks of `lookout doctor`, each of which gives a [`Diagnosis`].
 //! - `operator`: the methods of [`Engine`] that the operator's page needs besides questions.
 //! - `sampling`: the background loop that samples the cameras for keyframes.
 
 mod builder;
+mod checks;
 mod doctor;
 mod handle;
 mod operator;
+mod privacy;
 mod queries;
+mod rounds;
 mod sampling;
 mod tool_query;
 mod tool_session;
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -43,19 +50,20 @@ use tokio::sync::{broadcast, watch};
 
 use crate::agent::{Agent, QueryQueue, Settings};
 pub use crate::agent::{
-    Attachment, Caller, EngineRequest, MAX_NAME_BYTES, MAX_QUERY_BYTES, Query, Question, Refusal, Spot, Task,
-    ToolRequest, WatchRequest,
+    Attachment, Caller, EngineRequest, ForgetRequest, MAX_NAME_BYTES, MAX_QUERY_BYTES, Query, Question, Refusal,
+    RoundStep, Spot, Task, ToolRequest, WatchRequest,
 };
 use crate::bag::Bag;
 use crate::clock::{Clock, Time};
 use crate::config::{Config, ConfigError, Parameter, Parameters};
-use crate::events::{Alert, ErrorCode, Failure, ModelStatus, Period, Reporter, Status, WatchStatus};
+use crate::events::{Alert, ErrorCode, Failure, ModelStatus, Period, Reporter, RoundStatus, Status, WatchStatus};
 use crate::journal::Journal;
 use crate::past::Past;
-use crate::sensors::{Cameras, Source};
+use crate::sensors::{Cameras, Source, Withheld};
+use crate::site::{Rounds, Site};
 use crate::tasks::Tasks;
 pub use crate::tools::HeldFrame;
-use crate::tools::{Context, Coordinates, PictureCache, ToolDescription};
+use crate::tools::{Context, Coordinates, PictureCache, ToolDescription, ToolRunner};
 pub use crate::watch::BagPace;
 use crate::watch::{Dependencies, Watches, Webhook, watch_recording};
 pub use builder::EngineBuilder;
@@ -76,6 +84,12 @@ struct Inner {
     parameters: Mutex<Parameters>,
     settings: watch::Sender<Arc<Settings>>,
     agent: Agent,
+    /// The agent's tools, without those that look into the past or leave something behind.
+    check_tools: ToolRunner,
+    site: Arc<Site>,
+    rounds: Arc<Rounds>,
+    /// The data folder, if this is the engine of a running node.
+    folder: Option<PathBuf>,
     queue: Arc<QueryQueue>,
     watches: Arc<Watches>,
     watch_dependencies: Arc<Dependencies>,
@@ -126,8 +140,14 @@ impl Engine {
         queries::admit(&self.0, Ok(request.into()))
     }
 
-    /// Like [`Self::ask`], for text that is either a plain question or a JSON [`Query`].
+    /// Like [`Self::ask`], for text that is either a plain question or a JSON [`Query`]. The text may come from
+    /// anyone, so it cannot pause, resume or forget.
     pub fn ask_text(&self, text: &str) -> QueryHandle {
+        queries::admit(&self.0, Query::parse(text).and_then(queries::unprivileged))
+    }
+
+    /// Like [`Self::ask_text`], for text from the robot's own user, or from someone with the page's token.
+    pub(crate) fn ask_trusted_text(&self, text: &str) -> QueryHandle {
         queries::admit(&self.0, Query::parse(text))
     }
 
@@ -179,12 +199,23 @@ impl Engine {
         &self.0.agent.sensors.cameras
     }
 
+    /// The places and the checks.
+    pub(crate) fn site(&self) -> &Site {
+        &self.0.site
+    }
+
+    /// Why no picture is taken at present, if that is so.
+    pub fn withheld(&self) -> Option<Withheld> {
+        self.0.agent.sensors.withheld()
+    }
+
     /// A snapshot of the engine's health and activity.
     pub fn status(&self) -> Status {
         let Inner { agent, run, queue, watches, webhook, journal, .. } = &*self.0;
         let (waiting, running) = queue.length();
         let model = self.0.settings().model.model.clone();
         let outcome = agent.model.last_outcome(&model);
+        let withheld = self.withheld();
         let mut cameras = self.cameras().status();
         for camera in &mut cameras {
             camera.facing = self.facing_of(&camera.topic);
@@ -208,6 +239,9 @@ impl Engine {
             watches: self.watches(),
             watch_faults,
             doubt: agent.sensors.doubt().describe(),
+            private: withheld.as_ref().map(ToString::to_string),
+            unlocated: matches!(withheld, Some(Withheld::Unlocated(_))),
+            round: self.open_round().map(|log| RoundStatus { checks: log.statuses(), id: log.round.id }),
             limits: agent.sensors.limits_reached(),
             journal: journal.as_ref().map(|journal| journal.status()),
             memory: self.0.past.status(),

@@ -36,6 +36,11 @@ impl Engine {
         HeldFrame::new(frame, &self.0.agent.sensors)
     }
 
+    /// Whether a held frame is from before the last `forget`, and must therefore be dropped.
+    pub fn has_forgotten(&self, frame: &HeldFrame) -> bool {
+        frame.time() <= self.0.agent.sensors.forgotten_at()
+    }
+
     /// Restores a conversation from the journal, unless the engine already has it.
     pub async fn resume_conversation(&self, name: &str) {
         let conversations = &self.0.agent.conversations;

@@ -13,7 +13,8 @@ use tokio::sync::mpsc::unbounded_channel;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::{Diagnosis, EngineRequest, Inner, QueryHandle, Refusal, Task, doctor, tool_query};
+use super::checks::CheckRun;
+use super::{Diagnosis, EngineRequest, Inner, QueryHandle, Refusal, Task, doctor, privacy, rounds, tool_query};
 use crate::agent::{AnswerBody, QueryScope, QueueTicket};
 use crate::events::{Answer, ErrorCode, EventKind, Failure, QueryError, QueryReporter, Summary, new_id};
 use crate::text::milliseconds;
@@ -30,7 +31,7 @@ pub(super) fn admit(engine: &Arc<Inner>, request: Result<EngineRequest, Refusal>
         id: id.clone(),
         reporter: engine.reporter.clone(),
         handle: sender,
-        pictures: Arc::downgrade(&pictures),
+        pictures: vec![Arc::downgrade(&pictures)],
     };
 
     let text = request.as_ref().map_or_else(|refusal| refusal.text.clone(), EngineRequest::describe);
@@ -54,6 +55,16 @@ pub(super) fn admit(engine: &Arc<Inner>, request: Result<EngineRequest, Refusal>
         }
     };
     QueryHandle { id, events: receiver, cancellation, pictures }
+}
+
+/// Refuses a request that not just anyone may make.
+pub(super) fn unprivileged(request: EngineRequest) -> Result<EngineRequest, Refusal> {
+    if !request.task.is_privileged() {
+        return Ok(request);
+    }
+    let cause = "pause, resume and forget are not taken over ROS; run the command on the robot as the node's user, or \
+                 give the link to the page as --node";
+    Err(Refusal { text: request.describe(), id: request.id, failure: Failure::new(ErrorCode::BadQuery, cause) })
 }
 
 fn validated(mut request: EngineRequest) -> Result<EngineRequest, Refusal> {
@@ -87,28 +98,18 @@ async fn run(
     received: Instant,
 ) {
     let mut summary = Summary::default();
-    let timeout = request.timeout;
-    let deadline = async {
-        let Some(timeout) = timeout else { return std::future::pending().await };
-        tokio::time::sleep_until(received + timeout).await;
-        format!("the query had no answer within its timeout_s of {timeout:?}")
-    };
-    let work = async {
-        // A watch starts at once, and does not wait behind questions.
-        if !matches!(request.task, Task::Watch(_)) {
-            ticket.wait_for_turn().await?;
-        }
-        summary.timings.queue_ms = milliseconds(received.elapsed());
-        perform(&engine, request.task, timeout, &events, &mut summary).await
-    };
-    let outcome = tokio::select! {
-        biased;
-        () = engine.tasks.stopping() => Err(Failure::new(ErrorCode::ShuttingDown, "the node is shutting down")),
-        () = ticket.cancellation().cancelled() => Err(Failure::new(ErrorCode::Cancelled, "the query was cancelled")),
-        cause = deadline => Err(Failure::new(ErrorCode::Timeout, cause)),
-        outcome = AssertUnwindSafe(work).catch_unwind() => outcome.unwrap_or_else(|_| {
-            Err(Failure::new(ErrorCode::Internal, "lookout hit a bug; the node's console says where"))
-        }),
+    let EngineRequest { task, timeout, .. } = request;
+    let outcome = if let Task::Check(name) = &task {
+        run_check(&engine, name, &ticket, &events, &mut summary, timeout.map(|timeout| (received, timeout))).await
+    } else {
+        let work = async {
+            if task.waits_for_turn() {
+                ticket.wait_for_turn().await?;
+            }
+            summary.timings.queue_ms = milliseconds(received.elapsed());
+            perform(&engine, task, timeout, &events, &mut summary).await
+        };
+        until_interrupted(&engine, &ticket, timeout.map(|timeout| (received, timeout)), work).await
     };
     summary.timings.total_ms = milliseconds(received.elapsed());
     for warning in engine.past.warnings() {
@@ -120,8 +121,46 @@ async fn run(
     end(&events, outcome, summary);
 }
 
-async fn perform(
+/// Runs a query's work, unless the node stops, the query is cancelled or its timeout passes first.
+async fn until_interrupted<T>(
     engine: &Inner,
+    ticket: &QueueTicket,
+    timeout: Option<(Instant, Duration)>,
+    work: impl Future<Output = Result<T, Failure>>,
+) -> Result<T, Failure> {
+    let deadline = async {
+        let Some((received, timeout)) = timeout else { return std::future::pending().await };
+        tokio::time::sleep_until(received + timeout).await;
+        format!("the query had no answer within its timeout_s of {timeout:?}")
+    };
+    tokio::select! {
+        biased;
+        () = engine.tasks.stopping() => Err(Failure::new(ErrorCode::ShuttingDown, "the node is shutting down")),
+        () = ticket.cancellation().cancelled() => Err(Failure::new(ErrorCode::Cancelled, "the query was cancelled")),
+        cause = deadline => Err(Failure::new(ErrorCode::Timeout, cause)),
+        outcome = AssertUnwindSafe(work).catch_unwind() => outcome.unwrap_or_else(|_| {
+            Err(Failure::new(ErrorCode::Internal, "lookout hit a bug; the node's console says where"))
+        }),
+    }
+}
+
+/// A check has a result however its work ends, so that a round shows why it has no value.
+async fn run_check(
+    engine: &Inner,
+    name: &str,
+    ticket: &QueueTicket,
+    events: &QueryReporter,
+    summary: &mut Summary,
+    timeout: Option<(Instant, Duration)>,
+) -> Result<AnswerBody, Failure> {
+    let check = engine.site.check(name).map_err(|cause| Failure::new(ErrorCode::BadQuery, cause))?;
+    let run = CheckRun::begin(engine, check);
+    let finding = until_interrupted(engine, ticket, timeout, run.ask(ticket, events, summary)).await;
+    run.finish(finding, &events.id, summary).await
+}
+
+async fn perform(
+    engine: &Arc<Inner>,
     task: Task,
     timeout: Option<Duration>,
     events: &QueryReporter,
@@ -130,9 +169,11 @@ async fn perform(
     let settings = engine.settings();
     match task {
         Task::Question(question) => {
+            engine.refuse_if_private().await?;
             let coordinates = engine.coordinates_of_model(&settings).await;
             let context = Context { coordinates, ..engine.context(&settings, question.conversation.clone()) };
-            engine.agent.answer(question, QueryScope { settings: &settings, context: &context, events }, summary).await
+            let scope = QueryScope { settings: &settings, context: &context, events, tools: &engine.agent.tools };
+            engine.agent.begin(question, scope, summary).await?.run().await
         }
         Task::Tool(call) => tool_query::perform(engine, call, events, summary).await,
         Task::ListTools => {
@@ -157,6 +198,11 @@ async fn perform(
                 doctor::examine(&engine.agent, &settings, engine.coordinates_of_model(&settings).await).await;
             Ok(answer_with(&findings))
         }
+        Task::Check(_) => unreachable!("`run` hands a check to `run_check`"),
+        Task::StartRound => rounds::start(engine).await,
+        Task::EndRound => rounds::end(engine).await,
+        Task::Pause(is_paused) => privacy::set_paused(engine, is_paused).await,
+        Task::Forget(request) => privacy::forget(engine, request, &events.id).await,
         Task::TestAlert => Ok(answer_with(&[doctor::test_webhook(engine.webhook.as_deref()).await])),
     }
 }

@@ -21,6 +21,10 @@ pub(super) async fn perform(
     events: &QueryReporter,
     summary: &mut Summary,
 ) -> Result<AnswerBody, Failure> {
+    // These two only show pictures that were let in earlier.
+    if !["find", "zoom"].contains(&request.name.as_str()) {
+        engine.refuse_if_private().await?;
+    }
     let settings = engine.settings();
     let context = engine.context(&settings, request.conversation);
     let context =
@@ -30,8 +34,8 @@ pub(super) async fn perform(
         context.cameras.settle(None).await;
     }
     let call = ToolCall { id: events.id.clone(), name: request.name, arguments: request.arguments.to_string() };
-    let scope = QueryScope { settings: &settings, context: &context, events };
-    let result = run_tool_calls(&engine.agent.tools, &[call], scope, summary).await.remove(0).result;
+    let scope = QueryScope { settings: &settings, context: &context, events, tools: &engine.agent.tools };
+    let result = run_tool_calls(&[call], scope, summary).await.remove(0).result;
     if result.is_error {
         return Err(Failure::new(ErrorCode::ToolFailed, result.content.text.trim_start_matches("error: ")));
     }

@@ -37,8 +37,35 @@ pub struct Alert {
     pub gap: Option<Gap>,
     /// The picture of the frame that the model judged. Its mark has the thing's box, and its place on the map.
     pub evidence: Vec<Evidence>,
+    /// The named place of the thing, or of the robot if the thing's could not be measured.
+    #[serde(default)]
+    pub place: Option<String>,
+    /// Which of the two `place` is about.
+    #[serde(default)]
+    pub place_of: Option<Located>,
     /// When the alert was raised.
     pub time: Timestamp,
+}
+
+/// Whose position stands for that of an alert.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Located {
+    /// The thing's own, as it was measured.
+    Thing,
+    /// The robot's.
+    Robot,
+}
+
+impl Located {
+    /// The position that stands for what a picture shows, as a TF frame with x and y.
+    pub(crate) fn of(picture: &Evidence) -> Option<(Self, &str, f64, f64)> {
+        let measured = picture.mark.as_ref().and_then(|mark| mark.frame.as_ref().zip(mark.point_m));
+        match measured {
+            Some((frame, [x, y, _])) => Some((Self::Thing, frame, x, y)),
+            None => picture.pose.as_ref().map(|pose| (Self::Robot, pose.frame.as_str(), pose.x, pose.y)),
+        }
+    }
 }
 
 impl Alert {
@@ -47,11 +74,15 @@ impl Alert {
         self.watch == id || self.watches.iter().any(|watch| watch == id)
     }
 
-    /// Where the thing is, in words, if that was measured.
+    /// Where the thing is, in words. If that was not measured, it is the named place from which the robot saw it.
     pub fn describe_place(&self) -> Option<String> {
-        let mark = self.evidence.first()?.mark.as_ref()?;
-        let [x, y, _] = mark.point_m?.map(|metres| rounded(metres, 1));
-        Some(format!("at {x:.1}, {y:.1} in {}", mark.frame.as_ref()?))
+        let (located, frame, x, y) = Located::of(self.evidence.first()?)?;
+        let point = format!("at {:.1}, {:.1} in {frame}", rounded(x, 1), rounded(y, 1));
+        match (located, &self.place) {
+            (Located::Thing, Some(place)) => Some(format!("in {place}, {point}")),
+            (Located::Thing, None) => Some(point),
+            (Located::Robot, place) => Some(format!("seen from {}", place.as_ref()?)),
+        }
     }
 
     /// Says how many watches the alert is about besides the first, if there are any.

@@ -18,6 +18,7 @@ pub enum ErrorCode {
     NoEvidence,
     UnreliableEvidence,
     CannotTell,
+    Private,
     QueueFull,
     QueueTimeout,
     TooManyWatches,

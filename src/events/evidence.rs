@@ -1,11 +1,14 @@
 //! [`Evidence`] is the record of a picture that a model has seen. It has a [`Mark`] if the model pointed at something
 //! in it.
 
+use glam::DVec3;
 use serde::{Deserialize, Serialize};
 
 use crate::doubt::Doubt;
 use crate::message::Image;
+use crate::sensors::places::Places;
 use crate::sensors::{HoldsPixels, PixelBuffer, RobotPose};
+use crate::text::rounded;
 
 /// A picture that an answer rests on.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -25,6 +28,12 @@ pub struct Evidence {
     /// Where the robot stood then.
     #[serde(default)]
     pub pose: Option<RobotPose>,
+    /// The named place in which it stood.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub place: Option<String>,
+    /// What `read_dial` has read in it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dial_value: Option<f64>,
     /// Why the picture may be misleading.
     #[serde(default, skip_serializing_if = "Doubt::is_empty")]
     pub doubt: Doubt,
@@ -67,6 +76,23 @@ pub struct Mark {
     pub point_m: Option<[f64; 3]>,
     /// The TF frame of `point_m`: the map's frame, or else the root of the robot's TF tree.
     pub frame: Option<String>,
+    /// The named place in which `point_m` lies.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub place: Option<String>,
+}
+
+impl Mark {
+    /// A mark whose point on the map is not known.
+    pub(crate) fn new(label: String, x: f64, y: f64, r#box: Option<[f64; 4]>) -> Self {
+        Self { label, x, y, r#box, point_m: None, frame: None, place: None }
+    }
+
+    /// Adds a point in a TF frame, and the name of the place there.
+    pub(crate) fn at(self, located: Option<(String, DVec3)>, places: &Places) -> Self {
+        let Some((frame, point)) = located else { return self };
+        let place = places.point(&frame, point.x, point.y).and_then(|point| places.name_at(point));
+        Self { point_m: Some(point.to_array().map(|metres| rounded(metres, 3))), frame: Some(frame), place, ..self }
+    }
 }
 
 impl Evidence {

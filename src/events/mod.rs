@@ -7,11 +7,15 @@
 //! - `alert`: alerts, and the [`Period`]s that a watch finds in a bag.
 //! - `error`: [`ErrorCode`] and [`Failure`].
 //! - `evidence`: [`Evidence`], the record of a picture that a model has seen.
+//! - `round`: [`CheckResult`] and [`InspectionRound`].
+//! - `forgetting`: [`Forgetting`], which says what is to be deleted.
 //! - `status`: [`Status`] and its parts.
 
 mod alert;
 mod error;
 mod evidence;
+mod forgetting;
+mod round;
 mod status;
 
 use std::sync::{Arc, Weak};
@@ -24,11 +28,13 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use crate::llm::Usage;
 use crate::message::{Audio, Image};
-pub use alert::{Alert, AlertKind, Gap, Period, PeriodKind};
+pub use alert::{Alert, AlertKind, Gap, Located, Period, PeriodKind};
 pub use error::{ErrorCode, Failure};
 pub(crate) use evidence::KeptImage;
 pub use evidence::{Evidence, Mark};
-pub use status::{JournalStatus, MemoryStatus, ModelStatus, Status, WatchStatus, WatchedCameraStatus};
+pub use forgetting::Forgetting;
+pub use round::{CheckInfo, CheckResult, CheckStatus, InspectionRound, MapPicture};
+pub use status::{JournalStatus, MemoryStatus, ModelStatus, RoundStatus, Status, WatchStatus, WatchedCameraStatus};
 
 /// A step in the life of a query.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -138,6 +144,12 @@ pub enum Report {
     Alert(Alert, Option<Image>),
     /// A watch has called the model.
     Checked { watch: String, reply: String, usage: Usage },
+    /// For `~/results`, with the picture that is kept.
+    CheckResult(CheckResult, Option<Image>),
+    /// A round has started or ended. At its end it comes with the picture of the map.
+    Round(InspectionRound, Option<Image>),
+    /// Whatever a listener keeps of this must be dropped.
+    Forgotten(Forgetting),
 }
 
 /// Gets the reports of all queries and watches. The query waits while a listener runs, so a listener must hand slow
@@ -160,19 +172,27 @@ impl Reporter {
 }
 
 /// Reports what happens to one query, to the listeners and to the query's own handle.
+#[derive(Clone)]
 pub(crate) struct QueryReporter {
     pub id: String,
     pub reporter: Reporter,
     pub handle: UnboundedSender<EventKind>,
-    /// Where the query's handle collects pictures. The reference is weak, so that none are kept once the caller has
-    /// dropped the handle.
-    pub pictures: Weak<Mutex<Vec<Image>>>,
+    /// Where the query's pictures are collected, such as in its handle. The references are weak, so that none are kept
+    /// once the caller has dropped the handle.
+    pub pictures: Vec<Weak<Mutex<Vec<Image>>>>,
 }
 
 impl QueryReporter {
     /// Reports that the query has arrived, before it is accepted or refused.
     pub fn asked(&self, text: &str, time: Timestamp) {
         self.reporter.report(&Report::Asked { id: self.id.clone(), text: text.to_owned(), time });
+    }
+
+    /// A reporter for the same query that also adds each picture to a list.
+    pub fn also_collecting_in(&self, list: &Arc<Mutex<Vec<Image>>>) -> Self {
+        let mut reporter = self.clone();
+        reporter.pictures.push(Arc::downgrade(list));
+        reporter
     }
 
     /// Sends an event to the listeners and to the handle.
@@ -184,7 +204,7 @@ impl QueryReporter {
 
     /// Reports a picture that the query uses. `call_id` names the tool call that made it, if one did.
     pub fn picture(&self, call_id: Option<&str>, evidence: &Evidence, image: &Image) {
-        if let Some(pictures) = self.pictures.upgrade() {
+        for pictures in self.pictures.iter().filter_map(Weak::upgrade) {
             pictures.lock().push(image.clone());
         }
         self.reporter.report(&Report::Picture {

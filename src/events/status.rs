@@ -1,7 +1,10 @@
 //! [`Status`] is a snapshot of the engine's health and activity. The other types here are its parts.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
+use super::CheckStatus;
 use crate::sensors::CameraStatus;
 use crate::time_spec::Hours;
 
@@ -33,6 +36,15 @@ pub struct Status {
     /// What puts every answer in doubt, such as a second node of the same name.
     #[serde(default)]
     pub doubt: Option<String>,
+    /// Why no picture is taken at present: a private place, an unknown position or a pause.
+    #[serde(default)]
+    pub private: Option<String>,
+    /// Whether that is because the robot's position is unknown, which is a fault and not a choice.
+    #[serde(default)]
+    pub unlocated: bool,
+    /// The inspection round that is open.
+    #[serde(default)]
+    pub round: Option<RoundStatus>,
     /// The caps that have been reached, in words.
     #[serde(default)]
     pub limits: Vec<String>,
@@ -45,6 +57,15 @@ pub struct Status {
     /// The names of the tools that can work now.
     #[serde(default)]
     pub tools: Vec<String>,
+}
+
+/// An open round.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct RoundStatus {
+    /// Its id.
+    pub id: String,
+    /// The status of each check so far, by its name.
+    pub checks: BTreeMap<String, CheckStatus>,
 }
 
 /// The health of the robot's memory of keyframes.
@@ -91,9 +112,15 @@ pub struct WatchStatus {
     /// The local hours in which it watches; `None` is all day.
     #[serde(default)]
     pub hours: Option<Hours>,
-    /// Whether the watch is paused, because the time is outside its `hours`.
+    /// The only place in which the condition counts.
+    #[serde(default)]
+    pub place: Option<String>,
+    /// Whether the watch is off on purpose: outside its `hours`, in a private place, or during a pause.
     #[serde(default)]
     pub off: bool,
+    /// Why no picture is taken, if that is why it is off.
+    #[serde(default)]
+    pub private: Option<String>,
     /// Whether the watch has raised `triggered`, and has not raised `cleared` since.
     pub triggered: bool,
     /// Every reason why it cannot see, if there is any.
@@ -128,11 +155,19 @@ pub struct WatchStatus {
 impl WatchStatus {
     /// What the user should know about the watch, as notes of a sentence or two each.
     pub fn notes(&self) -> Vec<String> {
-        let now = if self.off { ", so not now" } else { "" };
+        let now = if self.off && self.private.is_none() { ", so not now" } else { "" };
+        let place = self.place.as_ref().map(|place| format!("Only what is in {place} counts."));
+        let private = self.private.as_ref().map(|cause| format!("It is off on purpose now, as {cause}."));
         let hours = self.hours.map(|hours| format!("It watches in the hours {hours}{now}."));
         let duration =
             self.for_s.map(|seconds| format!("It raises an alert once the condition has held for {seconds} s."));
-        [Some(self.pace.clone()), duration, hours, self.advice.clone()].into_iter().flatten().collect()
+        [Some(self.pace.clone()), duration, hours, place, private, self.advice.clone()].into_iter().flatten().collect()
+    }
+
+    /// Why the watch is off, if it is.
+    pub fn describe_off(&self) -> Option<String> {
+        let private = self.private.as_ref().map(|cause| format!("off on purpose, as {cause}"));
+        self.off.then(|| private.unwrap_or_else(|| "outside its hours".into()))
     }
 }
 

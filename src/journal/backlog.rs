@@ -18,7 +18,7 @@ static SCHEMA: Schema = Schema {
     migrations: &["CREATE TABLE IF NOT EXISTS rows (
         number INTEGER PRIMARY KEY, json TEXT NOT NULL, data BLOB NOT NULL, size INTEGER NOT NULL
     )"],
-    evict_oldest: "DELETE FROM rows WHERE number = (SELECT min(number) FROM rows) RETURNING number",
+    evictions: |_, _| Ok(&["DELETE FROM rows WHERE number = (SELECT min(number) FROM rows) RETURNING number"]),
     write_mode: WriteMode::Rollback,
     // Rows have nowhere else to go, so this is long.
     busy_timeout: Duration::from_secs(5),

@@ -14,14 +14,42 @@ use crate::storage::{Database, Schema, StorageError, WriteMode};
 pub static SCHEMA: Schema = Schema {
     name: "journal",
     migrations: &[include_str!("schema.sql")],
-    // The newest record always stays, as its query may still be running.
-    evict_oldest: "DELETE FROM records
-        WHERE number = (SELECT min(number) FROM records) AND number < (SELECT max(number) FROM records)
-        RETURNING number",
+    evictions,
     write_mode: WriteMode::Rollback,
     // `lookout log` and the page read much faster than this. Behind a slower reader, rows go to the backlog.
     busy_timeout: Duration::from_millis(200),
 };
+
+/// About what a result takes without its picture.
+const RESULT_BYTES: i64 = 3000;
+
+/// Questions, alerts and the calls of watches go first, oldest first, for as long as the results of checks take no more
+/// than half of the journal. Past that, the oldest results lose their pictures, and only in the end their values.
+fn evictions(connection: &Connection, capacity: usize) -> rusqlite::Result<&'static [&'static str]> {
+    // The newest record always stays, as its query may still be running.
+    const OTHER: &str = "DELETE FROM records WHERE number < (SELECT max(number) FROM records) AND number = (
+            SELECT min((SELECT min(number) FROM records WHERE kind = column1)) FROM (VALUES ('query'), ('alert'), ('check'))
+        ) RETURNING number";
+    const PICTURE: &str = "DELETE FROM artifacts WHERE rowid = (
+            SELECT artifacts.rowid FROM artifacts JOIN records ON record = number
+            WHERE kind IN ('result', 'round') ORDER BY record LIMIT 1
+        ) RETURNING record";
+    const ANY: &str = "DELETE FROM records
+        WHERE number = (SELECT min(number) FROM records) AND number < (SELECT max(number) FROM records)
+        RETURNING number";
+    const SIZES: &str =
+        "SELECT count(*), coalesce(sum((SELECT sum(length(data)) FROM artifacts WHERE record = number)), 0)
+        FROM records WHERE kind IN ('result', 'round')";
+    let (count, pictures): (i64, i64) = connection.query_row(SIZES, [], |row| row.try_into())?;
+    let (values, half) = (count * RESULT_BYTES, capacity as i64 / 2);
+    Ok(if values + pictures <= half {
+        &[OTHER, PICTURE, ANY]
+    } else if values <= half / 2 {
+        &[PICTURE, OTHER, ANY]
+    } else {
+        &[ANY]
+    })
+}
 
 /// The journal, open for writing.
 pub struct JournalDatabase(Database);
@@ -30,7 +58,7 @@ impl JournalDatabase {
     /// Opens the file, or creates it.
     pub fn open(path: &Path, max_bytes: usize) -> Result<Self, StorageError> {
         let database = Database::open(&SCHEMA, Some(path), max_bytes)?;
-        if let Err(error) = search::create_index(&database) {
+        if let Err(error) = search::create_indexes(&database) {
             tracing::info!("searching the journal will be slower until the next start: {error}");
         }
         Ok(Self(database))

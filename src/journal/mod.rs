@@ -8,13 +8,17 @@
 //! - `database`: inserts rows into the journal's tables, within the size limit.
 //! - `backlog`: queues rows in a second file while the journal is locked.
 //! - `reader`: selects records and their pictures.
+//! - `rounds`: reads inspection rounds with their results.
+//! - `erase`: deletes records for good, on request and by age.
 //! - `search`: finds the records that may have some words, through an index.
 //! - `record`: a record as readers get it, with the [`Filter`] that selects records and the [`Totals`] of their cost.
 
 mod backlog;
 mod database;
+mod erase;
 mod reader;
 mod record;
+mod rounds;
 mod rows;
 mod search;
 mod writer;
@@ -32,6 +36,7 @@ use parking_lot::Mutex;
 use crate::clock::Clock;
 use crate::events::{JournalStatus, Listener, Report};
 pub use crate::storage::StorageError;
+pub(crate) use erase::erase;
 pub use reader::{JournalReader, Selection, StoredFile};
 pub use record::{Filter, Record, RecordKind, Totals};
 use rows::{JournalRow, rows_for};
@@ -53,12 +58,14 @@ const FAULT_SHOWN_FOR: Duration = Duration::from_secs(10);
 pub(crate) struct JournalSettings {
     pub path: PathBuf,
     pub max_bytes: usize,
+    pub max_age: Option<Duration>,
 }
 
 /// Records the engine's reports.
 /// If the disk fails, it logs a warning and shows a fault in the status, but no query fails.
 pub(crate) struct Journal {
     clock: Arc<dyn Clock>,
+    max_age: Option<Duration>,
     /// `None` once the journal is closed.
     input: Mutex<Option<Sender<JournalRow>>>,
     thread: Mutex<Option<JoinHandle<()>>>,
@@ -84,11 +91,11 @@ impl Journal {
             last_fault: Mutex::default(),
         });
         let (sender, receiver) = channel();
-        let for_thread = shared.clone();
+        let (for_thread, max_age) = (shared.clone(), settings.max_age);
         let write = move || for_thread.keep_writing(&receiver, Writer::new(settings));
         let thread = std::thread::Builder::new().name("journal".into()).spawn(write)?;
         let input = Mutex::new(Some(sender));
-        Ok(Self { clock, input, thread: Mutex::new(Some(thread)), shared })
+        Ok(Self { clock, max_age, input, thread: Mutex::new(Some(thread)), shared })
     }
 
     /// The journal's file.
@@ -104,6 +111,28 @@ impl Journal {
         let recent = self.shared.last_fault.lock().clone().filter(|(_, when)| when.elapsed() < FAULT_SHOWN_FOR);
         status.fault = status.fault.or(recent.map(|(fault, _)| fault));
         status
+    }
+
+    /// The value of `journal.max_days`, if it is set.
+    pub fn max_age(&self) -> Option<Duration> {
+        self.max_age
+    }
+
+    /// Deletes the records that have passed that age. It blocks.
+    pub fn expire(&self) -> Result<(), StorageError> {
+        self.max_age.map_or(Ok(()), |age| erase::expire(self.path(), self.clock.timestamp(self.clock.now() - age)))
+    }
+
+    /// Waits until a moment at which every row has been written, and returns whether one came in time. It blocks.
+    fn flush(&self, timeout: Duration) -> bool {
+        let deadline = Instant::now() + timeout;
+        while self.shared.pending_bytes.load(Ordering::Relaxed) > 0 {
+            if Instant::now() > deadline {
+                return false;
+            }
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        true
     }
 
     /// Writes the pending rows, and stops the writer thread.

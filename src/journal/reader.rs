@@ -75,6 +75,13 @@ impl JournalReader {
         Ok(selection)
     }
 
+    /// The records of every kind.
+    pub(super) fn everything(&self) -> Result<Selection<'_>, StorageError> {
+        let sql = "SELECT number FROM records ORDER BY number";
+        let numbers = self.0.lock().prepare(sql)?.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?;
+        Ok(Selection { journal: self, numbers, filter: None })
+    }
+
     /// The records of the query or watch with this id, or with a tool call of this id; oldest first.
     pub fn find(&self, id: &str) -> Result<Vec<Record>, StorageError> {
         self.selection_by_id(id)?.records().collect()
@@ -82,7 +89,7 @@ impl JournalReader {
 
     /// Like [`Self::find`], but each record is read only when it is wanted.
     pub fn selection_by_id(&self, id: &str) -> Result<Selection<'_>, StorageError> {
-        let sql = "SELECT number FROM records WHERE id = ?1
+        let sql = "SELECT number FROM records WHERE id = ?1 AND kind NOT IN ('result', 'round')
             OR number IN (SELECT record FROM events WHERE instr(json, json_quote(?1)) AND json ->> 'call_id' = ?1)
             ORDER BY number";
         let numbers = self.0.lock().prepare(sql)?.query_map([id], |row| row.get(0))?.collect::<Result<_, _>>()?;

@@ -8,7 +8,7 @@ use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::events::{Alert, Event, EventKind, Report};
+use crate::events::{Alert, CheckResult, Event, EventKind, Evidence, InspectionRound, Report};
 use crate::llm::Usage;
 
 /// What a [`Record`] describes.
@@ -21,6 +21,10 @@ pub enum RecordKind {
     Alert,
     /// A watch's call to the model.
     Check,
+    /// The result of one of the site's checks.
+    Result,
+    /// The start or the end of an inspection round.
+    Round,
 }
 
 /// A query, an alert, or a watch's call to the model.
@@ -46,7 +50,7 @@ pub struct Record {
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct Filter {
-    /// Only this kind. Checks are left out unless this asks for them.
+    /// Only this kind.
     pub kind: Option<RecordKind>,
     /// Only those whose id starts with this.
     pub id_prefix: Option<String>,
@@ -76,12 +80,19 @@ pub struct Totals {
 }
 
 impl RecordKind {
+    /// Whether it is a query or an alert, which are what the log and the page list.
+    pub fn is_listed(self) -> bool {
+        matches!(self, Self::Query | Self::Alert)
+    }
+
     /// Its name in the journal and in JSON.
     pub fn name(self) -> &'static str {
         match self {
             Self::Query => "query",
             Self::Alert => "alert",
             Self::Check => "check",
+            Self::Result => "result",
+            Self::Round => "round",
         }
     }
 }
@@ -104,6 +115,12 @@ impl Record {
             Report::Checked { watch, reply, usage } => {
                 (RecordKind::Check, watch, now, "", vec![json!({"type": "check", "usage": usage})], vec![reply.clone()])
             }
+            Report::CheckResult(result, _) => {
+                (RecordKind::Result, &result.check, result.time, result.check.as_str(), vec![json!(result)], vec![])
+            }
+            Report::Round(round, _) => {
+                (RecordKind::Round, &round.id, round.ended.unwrap_or(round.started), "", vec![json!(round)], vec![])
+            }
             _ => return None,
         };
         Some(Self { number: 0, kind, id: id.clone(), time, text: text.to_owned(), events, replies })
@@ -122,6 +139,26 @@ impl Record {
     /// The alert, if this is the record of one.
     pub fn alert(&self) -> Option<Alert> {
         Alert::deserialize(self.events.first()?).ok()
+    }
+
+    /// The result of a check, if this is the record of one.
+    pub fn check_result(&self) -> Option<CheckResult> {
+        CheckResult::deserialize(self.events.first()?).ok()
+    }
+
+    /// The round, if this is the record of its start or its end.
+    pub fn round(&self) -> Option<InspectionRound> {
+        InspectionRound::deserialize(self.events.first()?).ok()
+    }
+
+    /// The pictures that its answer, error, alert or result rests on.
+    pub fn evidence(&self) -> Vec<Evidence> {
+        self.events.iter().filter_map(|event| Vec::deserialize(event.get("evidence")?).ok()).flatten().collect()
+    }
+
+    /// Whether it is a query that has no ending, as its node was killed or it is still running.
+    pub(super) fn is_cut_off(&self) -> bool {
+        self.kind == RecordKind::Query && self.ending().is_none()
     }
 
     /// The conversation of a query that was accepted.
@@ -151,7 +188,7 @@ impl Filter {
 
     /// The part of [`Self::admits`] that can be decided before a record's events are read.
     pub(super) fn admits_heading(&self, record: &Record) -> bool {
-        self.kind.map_or(record.kind != RecordKind::Check, |kind| record.kind == kind)
+        self.kind.map_or(record.kind.is_listed(), |kind| record.kind == kind)
             && self.id_prefix.as_ref().is_none_or(|prefix| record.id.starts_with(prefix))
             && self.before.is_none_or(|before| record.number < before)
             && self.from.is_none_or(|from| record.time >= from)
@@ -172,11 +209,12 @@ impl Totals {
 
     /// Counts a record.
     pub fn add(&mut self, record: &Record) {
-        if record.kind != RecordKind::Check {
+        if record.kind.is_listed() {
             let (from, to) = self.period.unwrap_or((record.time, record.time));
             self.period = Some((from.min(record.time), to.max(record.time)));
         }
         match record.kind {
+            RecordKind::Result | RecordKind::Round => {}
             RecordKind::Alert => self.alerts += 1,
             RecordKind::Check => {
                 self.model_calls += 1;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Record, RecordKind};
-use crate::events::{EventKind, Evidence, Report};
+use crate::events::{EventKind, Evidence, MapPicture, Report};
 use crate::message::Image;
 
 /// One row for the journal. It belongs to the newest record of its kind and id.
@@ -65,7 +65,7 @@ impl JournalRow {
         let Record { kind, id, time, text, events, replies, .. } = record;
         let mut rows = vec![Self::new(kind, &id, Fields::Record { time, text })];
         rows.extend(pictures);
-        rows.extend(events.iter().map(|json| Self::event(kind, &id, json, kind == RecordKind::Alert)));
+        rows.extend(events.iter().map(|json| Self::event(kind, &id, json, kind != RecordKind::Check)));
         rows.extend(replies.iter().map(|text| Self::reply(kind, &id, text)));
         rows
     }
@@ -108,7 +108,22 @@ fn content_rows(report: &Report) -> Vec<JournalRow> {
             let pictures = alert.evidence.iter().zip(image);
             pictures.map(|(evidence, image)| JournalRow::picture(Alert, &alert.watch, None, evidence, image)).collect()
         }
+        Report::CheckResult(result, image) => {
+            let picture =
+                |(evidence, image)| JournalRow::picture(RecordKind::Result, &result.check, None, evidence, image);
+            result.picture.iter().zip(image).map(picture).collect()
+        }
+        Report::Round(round, image) => {
+            let map = |(map, image): (&MapPicture, &Image)| {
+                let (name, digest, mime) = ("map.png".into(), map.digest.clone(), image.kind().mime().into());
+                let fields = Fields::Artifact { call_id: None, name, digest, mime };
+                JournalRow { data: image.data().clone(), ..JournalRow::new(RecordKind::Round, &round.id, fields) }
+            };
+            round.map.iter().zip(image).map(map).collect()
+        }
         // A watch's picture is kept only if it raises an alert.
-        Report::Asked { .. } | Report::Checked { .. } | Report::WatchPicture { .. } => Vec::new(),
+        Report::Asked { .. } | Report::Checked { .. } | Report::WatchPicture { .. } | Report::Forgotten(_) => {
+            Vec::new()
+        }
     }
 }

@@ -1,9 +1,9 @@
 -- Version 1. It has been released, so it never changes: a new format is a further migration in database.rs.
 
--- A query, an alert, or a watch's call to the model.
+-- A query, an alert, a watch's call to the model, the result of a check, or the start or end of a round.
 CREATE TABLE records (
     number INTEGER PRIMARY KEY AUTOINCREMENT,
-    kind TEXT NOT NULL, -- query, alert or check
+    kind TEXT NOT NULL, -- query, alert, check, result or round
     id TEXT NOT NULL, -- of the query or the watch
     time TEXT NOT NULL, -- RFC 3339, in UTC
     text TEXT NOT NULL

@@ -14,10 +14,12 @@ const IS_OUTCOME: &str =
 /// Each word takes a pass over the index, and after a few there is little left to rule out.
 const MAX_WORDS: usize = 3;
 
-/// Adds the index to a journal, unless it is there.
-pub fn create_index(connection: &Connection) -> rusqlite::Result<()> {
-    connection
-        .execute_batch(&format!("CREATE INDEX IF NOT EXISTS outcomes ON events ({WORDS}, record) WHERE {IS_OUTCOME}"))
+/// Adds that index to a journal, and one of the records' kinds, unless they are there.
+pub fn create_indexes(connection: &Connection) -> rusqlite::Result<()> {
+    connection.execute_batch(&format!(
+        "CREATE INDEX IF NOT EXISTS outcomes ON events ({WORDS}, record) WHERE {IS_OUTCOME};
+         CREATE INDEX IF NOT EXISTS records_by_kind ON records (kind)"
+    ))
 }
 
 /// An SQL condition on `records` that holds for every record with all the words of `text`, and for few others.

@@ -116,15 +116,9 @@ impl BagIndex {
     }
 
     fn settings(&self, path: &Path) -> MemorySettings {
-        MemorySettings {
-            path: Some(path.to_owned()),
-            max_bytes: usize::MAX,
-            max_age: None,
-            // The stored pictures are for the image-text model. Those that are shown come from the bag.
-            max_side: SIDE_TO_INDEX,
-            replaces_duplicates: false,
-            model: self.image_text_model.as_ref().map(|model| model.name.clone()),
-        }
+        let model = self.image_text_model.as_ref().map(|model| model.name.clone());
+        // The stored pictures are for the image-text model. Those that are shown come from the bag.
+        MemorySettings { max_side: SIDE_TO_INDEX, ..MemorySettings::unlimited(path.to_owned(), model) }
     }
 }
 

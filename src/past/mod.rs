@@ -20,7 +20,7 @@ mod robot_memory;
 pub mod search;
 
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -30,13 +30,14 @@ use futures::StreamExt;
 use crate::bag::Recording;
 use crate::blocking::off_thread;
 use crate::clock::Time;
-use crate::events::MemoryStatus;
+use crate::events::{Forgetting, MemoryStatus};
 use crate::frame::{Frame, Header};
-use crate::past::memory::{AboutPicture, Embedding, KeyframeRecord, Memory};
+use crate::past::memory::{AboutPicture, Embedding, KeyframeRecord, Memory, MemorySettings};
 use crate::past::search::{ImageTextModel, Search, SearchResult};
 use crate::sensors::keyframes::CameraSamples;
 use crate::sensors::placement::Placement;
 use crate::sensors::{CameraFrame, RecentFrames, SensorInput};
+use crate::storage::{Erased, StorageError};
 use crate::tasks::Tasks;
 use bag_index::BagIndex;
 use robot_memory::RobotMemory;
@@ -51,6 +52,8 @@ pub struct MemoryConfig {
     pub path: PathBuf,
     /// The limit on the file's size. Zero keeps nothing on disk.
     pub max_bytes: usize,
+    /// Keyframes that are older than this are deleted.
+    pub max_age: Option<Duration>,
     /// The image-text model, as a name on Hugging Face or a folder. Without one, a search cannot use a description.
     pub model: Option<String>,
     /// The share of one core that indexing may take.
@@ -151,6 +154,23 @@ impl Past {
         }
     }
 
+    /// Erases what `forgetting` covers from the memory. Its file may be in `folder` although the memory is now turned
+    /// off. It blocks.
+    pub fn erase(&self, folder: &Path, forgetting: &Forgetting) -> anyhow::Result<Erased> {
+        let running = self.memory();
+        let mut erased = running.as_ref().map_or(Ok(Erased::default()), |memory| memory.erase(forgetting))?;
+        let path = folder.join(memory::FILE_NAME);
+        if running.is_none_or(|memory| memory.settings.path.is_none()) && path.exists() {
+            erased = Memory::open(MemorySettings::unlimited(path, None), Some)?.erase(forgetting)?;
+        }
+        Ok(erased)
+    }
+
+    /// Deletes the keyframes that have passed their age. It blocks.
+    pub fn expire(&self) -> Result<(), StorageError> {
+        self.memory().map_or(Ok(()), |memory| memory.expire(self.date_of(self.sensors.clock.now())))
+    }
+
     /// Whether there may be frames that the history does not have, even of cameras that have sent none in this run.
     pub fn outlasts_history(&self) -> bool {
         match &self.store {
@@ -205,10 +225,7 @@ impl Past {
         let Some(memory) = self.memory() else { return Ok(search.run(self.history_records().iter())) };
         let now = self.date_of(self.sensors.clock.now());
         off_thread(move || {
-            // Records otherwise expire only when a keyframe is added, and the cameras may have stopped.
-            if memory.settings.max_age.is_some() {
-                memory.make_room(now)?;
-            }
+            memory.expire(now)?;
             Ok(search.run(memory.records().values()))
         })
         .await

@@ -66,7 +66,7 @@ impl RobotMemory {
         let settings = MemorySettings {
             path: is_on_disk.then_some(config.path),
             max_bytes: if is_on_disk { config.max_bytes } else { IN_RAM_MAX_BYTES },
-            max_age: (!is_on_disk).then_some(sensors.settings.history.window),
+            max_age: if is_on_disk { config.max_age } else { Some(sensors.settings.history.window) },
             max_side: if is_on_disk { MAX_SIDE } else { SIDE_TO_INDEX },
             replaces_duplicates: is_on_disk,
             model: image_text_model.as_ref().map(|model| model.name.clone()),
@@ -170,8 +170,18 @@ impl RobotMemory {
     async fn keep_writing(&self, memory: &Arc<Memory>, mut keyframes: mpsc::Receiver<Keyframe>) {
         while let Some(mut keyframe) = keyframes.recv().await {
             keyframe.placement = keyframe.placement.caught_up(&keyframe.frame, &self.sensors.robot.transforms).await;
+            if self.sensors.forgotten_at().is_some_and(|forgotten_at| keyframe.frame.time <= forgotten_at) {
+                continue;
+            }
             let (memory, date) = (memory.clone(), Time::from_timestamp(self.clock().timestamp(keyframe.frame.time)));
-            match on_own_thread(move || memory.add(&keyframe, date)).await {
+            let store = move || {
+                // A memory on disk is expired every few minutes, which is too seldom for the short one in RAM.
+                if memory.settings.path.is_none() {
+                    memory.expire(date)?;
+                }
+                memory.add(&keyframe, date)
+            };
+            match on_own_thread(store).await {
                 Ok(()) => self.added.notify_one(),
                 Err(error) => self.note_fault(format!("cannot store a keyframe: {error}")),
             }
@@ -231,15 +241,20 @@ fn with_cpu_time<T>(work: impl FnOnce() -> T) -> (T, Duration) {
 }
 
 /// Opens the memory, and starts a new one if its file is damaged. Returns the memory if it can be used, and any fault
-/// that the operator should know of. Cameras and poses that the access policy forbids are not loaded.
+/// that the operator should know of. Cameras and poses that the access policy forbids are not loaded, nor are
+/// keyframes that may be from a private place.
 fn open(settings: MemorySettings, sensors: &SensorInput) -> (Option<Memory>, Option<String>) {
     let rules = &sensors.settings;
     let may_read_tf = rules.may_read_stored_tf();
     let mut is_camera_allowed = HashMap::new();
     let mut admit = |mut record: KeyframeRecord| {
+        if rules.places.hides(record.pose.as_ref()) {
+            return None;
+        }
         // Odometry starts from zero in each run, so only a pose in the map still holds.
         for pose in [&mut record.pose, &mut record.first_pose] {
-            let is_usable = may_read_tf && pose.as_ref().is_some_and(|pose| is_map_frame(&pose.frame));
+            let is_usable = may_read_tf
+                && pose.as_ref().is_some_and(|pose| is_map_frame(&pose.frame) || pose.frame == rules.places.frame);
             if !is_usable {
                 *pose = None;
             }

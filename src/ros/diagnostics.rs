@@ -48,7 +48,13 @@ pub fn describe(node: &str, status: &Status, stamp: TimeMsg) -> DiagnosticArray 
             ("last_fault", camera.last_fault.clone().unwrap_or_default()),
         ];
         let fault = camera.stale.as_deref().or(camera.doubt.as_deref());
-        add(&format!("camera {}", camera.topic), level_and_message(fault, ERROR, "live"), values);
+        // Cameras that are off on purpose have no fault.
+        let level = match (&status.private, status.unlocated) {
+            (None, _) => ERROR,
+            (Some(_), true) => WARN,
+            (Some(_), false) => OK,
+        };
+        add(&format!("camera {}", camera.topic), level_and_message(fault, level, "live"), values);
     }
     if status.cameras.is_empty() {
         add("cameras", (ERROR, "no camera was found"), Vec::new());
@@ -63,7 +69,7 @@ pub fn describe(node: &str, status: &Status, stamp: TimeMsg) -> DiagnosticArray 
     add("limits", level_and_message(limits.as_deref(), WARN, "none reached"), Vec::new());
     for watch in &status.watches {
         let values = vec![("triggered", watch.triggered.to_string()), ("calls", watch.calls.to_string())];
-        let healthy = if watch.off { "outside its hours" } else { "watching" };
+        let healthy = &watch.describe_off().unwrap_or_else(|| "watching".into());
         add(&format!("watch {}", watch.id), level_and_message(watch.blind.as_deref(), WARN, healthy), values);
     }
     if !status.watch_faults.is_empty() {

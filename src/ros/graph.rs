@@ -23,8 +23,10 @@ pub fn readable_topics(node: &Node) -> Result<(Vec<TopicInfo>, Vec<String>), Rcl
     let all = node.topics()?;
     // Hide our own topics and those of other lookouts: they hold what other operators asked and were shown.
     let lookouts = lookout_nodes(&all);
-    let nodes = lookouts.iter().cloned().chain([node.full_name()]);
-    let own: Vec<_> = nodes.flat_map(|name| topics_of_lookout(&name)).map(|topic| node.remap(&topic)).collect();
+    let nodes: Vec<_> = lookouts.iter().cloned().chain([node.full_name()]).collect();
+    let names: Vec<_> = all.iter().map(|(name, _)| name).collect();
+    let own: Vec<_> =
+        nodes.iter().flat_map(|name| topics_of_lookout(name, &names)).map(|topic| node.remap(&topic)).collect();
     // Also hide the names that ROS treats as hidden, and those that a rule remaps. Subscribing to a remapped name would
     // reach a different topic from the one that the access rules allowed.
     let is_readable = |name: &String| !name.contains("/_") && !own.contains(name) && node.remap(name) == *name;

@@ -11,18 +11,19 @@ use serde::Serialize;
 
 use super::rcl::{GenericPublisher, Node, QosProfile, RclError};
 use super::{publish, without_nul};
-use crate::events::Evidence;
+use crate::events::{Evidence, Forgetting};
 
 /// Each message repeats this many of the latest marks, so that a viewer which starts late shows them too.
 const MARKS_KEPT: usize = 32;
 const SPHERE: i32 = 2;
 const TEXT_VIEW_FACING: i32 = 9;
+const DELETE_ALL: i32 = 3;
 
 /// The publisher of `~/markers`.
 pub struct Markers {
     publisher: GenericPublisher,
     /// Newest first.
-    latest: Mutex<VecDeque<LabelledPoint>>,
+    latest: Mutex<VecDeque<(Evidence, LabelledPoint)>>,
 }
 
 /// A place to show in the viewer.
@@ -39,7 +40,7 @@ struct Marker {
     ns: &'static str,
     id: i32,
     kind: i32,
-    _action: i32,
+    action: i32,
     position: [f64; 3],
     orientation: [f64; 4],
     scale: [f64; 3],
@@ -70,9 +71,25 @@ impl Markers {
         let Some(point) = pointed_at(evidence).or_else(|| found_from(evidence)) else { return };
         let mut latest = self.latest.lock();
         latest.truncate(MARKS_KEPT - 1);
-        latest.push_front(point);
-        let markers: Vec<_> = (0..).zip(latest.iter()).flat_map(|(id, point)| markers(id, point)).collect();
-        publish(&self.publisher, &markers);
+        latest.push_front((evidence.clone(), point));
+        self.publish(None, &latest);
+    }
+
+    /// Removes the markers of pictures that are to be forgotten, from the viewers too.
+    pub fn forget(&self, forgetting: &Forgetting) {
+        let mut latest = self.latest.lock();
+        let count = latest.len();
+        latest.retain(|(picture, _)| {
+            !forgetting.covers_record(picture.time.unwrap_or_default(), std::slice::from_ref(picture))
+        });
+        if latest.len() < count {
+            self.publish(Some(Marker { action: DELETE_ALL, ..Marker::default() }), &latest);
+        }
+    }
+
+    fn publish(&self, first: Option<Marker>, latest: &VecDeque<(Evidence, LabelledPoint)>) {
+        let drawn = (0..).zip(latest).flat_map(|(id, (_, point))| markers(id, point));
+        publish(&self.publisher, &first.into_iter().chain(drawn).collect::<Vec<_>>());
     }
 }
 

@@ -20,6 +20,7 @@
 //! Its interface:
 //! - `queries`: `~/query` and `~/cancel`.
 //! - `action`: the action `~/ask`.
+//! - `checks`: the services of checks and rounds, and `~/results`.
 //! - `parameters`: the parameter services.
 //! - `watch_topics`: `~/watches/NAME/clear` and `~/renew`.
 //! - `report_publisher`: `~/response`, `~/events`, `~/alerts` and `~/evidence`.
@@ -34,6 +35,7 @@
 //! - `find_nodes`: finds the lookout nodes on the domain.
 
 mod action;
+mod checks;
 mod command_line;
 mod diagnostics;
 mod discovery_server;

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use anyhow::Context as _;
@@ -12,6 +13,7 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::action::AskServer;
+use super::checks::TriggerServices;
 use super::name_conflict::NameConflict;
 use super::parameters::ParameterServices;
 use super::queries::QueryTopics;
@@ -49,6 +51,7 @@ struct Endpoints {
     parameters: ParameterServices,
     /// `None` if `lookout_interfaces` is not installed.
     action: Option<AskServer>,
+    triggers: TriggerServices,
     queries: QueryTopics,
     watches: WatchTopics,
     name_conflict: NameConflict,
@@ -114,6 +117,7 @@ impl LookoutNode {
         if let Some(action) = &mut endpoints.action {
             action.finish(engine);
         }
+        endpoints.triggers.spin(engine);
         endpoints.watches.publish(engine);
         std::thread::sleep(LINGER);
         Ok(())
@@ -121,9 +125,11 @@ impl LookoutNode {
 
     fn create_endpoints(&self, engine: &Engine) -> anyhow::Result<Endpoints> {
         let node = &self.inner;
-        let waker = Arc::new(SpinWaker(self.wait_set.guard_condition())).into();
+        let waker: Waker = Arc::new(SpinWaker(self.wait_set.guard_condition())).into();
+        self.reports.results.add_values(node, engine.site())?;
         Ok(Endpoints {
             parameters: ParameterServices::new(node)?,
+            triggers: TriggerServices::new(node, engine.site(), waker.clone())?,
             action: AskServer::new(node, waker, self.uses_sim_time)
                 .inspect_err(|error| tracing::info!("~/ask is off: {error}"))
                 .ok(),
@@ -154,6 +160,7 @@ impl LookoutNode {
         if let Some(action) = &mut endpoints.action {
             action.spin(engine);
         }
+        endpoints.triggers.spin(engine);
         endpoints.watches.spin(engine);
         endpoints.parameters.spin(engine);
         endpoints.status.spin(engine);
@@ -167,6 +174,7 @@ impl LookoutNode {
         subscriptions.extend([&endpoints.watches.renewals, &endpoints.name_conflict.statuses]);
         let mut services = Vec::from(endpoints.parameters.services());
         services.extend(endpoints.action.iter().flat_map(AskServer::services));
+        services.extend(endpoints.triggers.services());
 
         let mut due = self.sensors.next_due().min(endpoints.status.next_due);
         if let Some(action_due) = endpoints.action.as_ref().and_then(AskServer::next_due) {

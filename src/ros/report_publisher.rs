@@ -1,4 +1,4 @@
-//! Publishes the engine's reports on `~/response`, `~/events`, `~/alerts`, `~/evidence` and `~/markers`.
+//! Publishes the engine's reports on `~/response`, `~/events`, `~/alerts`, `~/results`, `~/evidence` and `~/markers`.
 //!
 //! The node owns the publishers, in [`ReportTopics`]. The engine gets a [`ReportPublisher`], which refers to them
 //! weakly.
@@ -12,6 +12,7 @@ use lookout_cdr::{HeaderMsg, TimeMsg};
 use serde::Serialize;
 use serde_json::json;
 
+use super::checks::ResultTopics;
 use super::markers::Markers;
 use super::rcl::{GenericPublisher, Node};
 use super::{COMPRESSED_IMAGE, DEEP_QOS, EVIDENCE_QOS, STRING, publish, publish_text, without_nul};
@@ -26,6 +27,7 @@ pub struct ReportTopics {
     alerts: GenericPublisher,
     evidence: EvidencePublisher,
     markers: Option<Markers>,
+    pub results: ResultTopics,
 }
 
 /// A [`Listener`] that publishes from any thread. It does nothing once the [`ReportTopics`] have been dropped.
@@ -53,6 +55,7 @@ impl ReportTopics {
         Ok(Arc::new(Self {
             evidence: EvidencePublisher::start(node)?,
             markers: Markers::new(node).inspect_err(|error| tracing::info!("~/markers is off: {error}")).ok(),
+            results: ResultTopics::new(node)?,
             response: GenericPublisher::new(node, "~/response", STRING, DEEP_QOS)?,
             events: GenericPublisher::new(node, "~/events", STRING, DEEP_QOS)?,
             alerts: GenericPublisher::new(node, "~/alerts", STRING, DEEP_QOS)?,
@@ -125,7 +128,13 @@ impl Listener for ReportPublisher {
                     );
                 }
             }
-            Report::Asked { .. } | Report::Recording { .. } | Report::Reply { .. } | Report::Checked { .. } => {}
+            Report::CheckResult(result, _) => topics.results.publish(result),
+            Report::Forgotten(forgetting) => topics.markers.iter().for_each(|markers| markers.forget(forgetting)),
+            Report::Round(..)
+            | Report::Asked { .. }
+            | Report::Recording { .. }
+            | Report::Reply { .. }
+            | Report::Checked { .. } => {}
         }
     }
 }

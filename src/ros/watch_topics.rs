@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use super::rcl::{GenericPublisher, GenericSubscription, Node, QosProfile, RclError};
 use super::{STRING, publish, read_text};
 use crate::engine::Engine;
+use crate::sensors::conventions::legal_name;
 
 /// How often an unchanged value is published again.
 const PUBLISH_INTERVAL: Duration = Duration::from_secs(1);
@@ -67,7 +68,7 @@ impl WatchTopics {
         // Two ids can map to the same name. That topic is then clear only while both watches are.
         let mut clear_by_name = BTreeMap::new();
         for watch in engine.watches() {
-            *clear_by_name.entry(legal_name(&watch.id)).or_insert(true) &= watch.clear;
+            *clear_by_name.entry(legal_name(&watch.id, "watch")).or_insert(true) &= watch.clear;
         }
         for name in clear_by_name.keys() {
             match self.topics.entry(name.clone()) {
@@ -110,23 +111,13 @@ impl ClearTopic {
     }
 }
 
-/// Turns a watch's id into a legal part of a topic name. ROS allows only letters, digits and underscores there, forbids
-/// a leading digit, and hides a topic if a part starts with an underscore.
-fn legal_name(id: &str) -> String {
-    let mut words: Vec<_> = id.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
-    if words.first().is_none_or(|word| word.starts_with(|c: char| c.is_ascii_digit())) {
-        words.insert(0, "watch");
-    }
-    words.join("_")
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn any_id_makes_a_legal_name() {
-        let names = ["aisle_3", "watch-1", "3fa9", "_a//b ", "дверь"].map(legal_name);
+        let names = ["aisle_3", "watch-1", "3fa9", "_a//b ", "дверь"].map(|id| legal_name(id, "watch"));
         assert_eq!(names, ["aisle_3", "watch_1", "watch_3fa9", "a_b", "watch"]);
     }
 }

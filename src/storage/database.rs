@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use rusqlite::{Connection, OpenFlags, OptionalExtension, Transaction, TransactionBehavior};
 
+use super::erase::shrink_file;
 use super::{StorageError, private_file};
 
 const PAGE_BYTES: usize = 4096;
@@ -24,8 +25,9 @@ pub struct Schema {
     /// The SQL that takes a file from each version to the next. The first creates version 1 in an empty file.
     /// A released entry never changes: a new format is a new entry at the end.
     pub migrations: &'static [&'static str],
-    /// The SQL that deletes the oldest entry and returns its id. It returns no row if nothing may be evicted.
-    pub evict_oldest: &'static str,
+    /// How to make room in a full file of this capacity: SQL statements in the order in which to use them. Each deletes
+    /// one entry and returns its id, or returns no row if it has nothing left to evict.
+    pub evictions: fn(&Connection, usize) -> rusqlite::Result<&'static [&'static str]>,
     /// Which kind of log SQLite keeps.
     pub write_mode: WriteMode,
     /// How long a write waits for another program that holds the file.
@@ -122,7 +124,8 @@ impl Database {
         let mut database = Self { connection, schema, capacity: max_bytes.saturating_sub(room_for_logs) };
         // The limit may have been lowered since the last run.
         database.make_room(0)?;
-        database.shrink_file()?;
+        // While another program reads the file it cannot shrink, but it can be used.
+        let _ = shrink_file(&database);
         Ok(database)
     }
 
@@ -141,12 +144,16 @@ impl Database {
     /// This has a transaction of its own, separate from the write that needs the room. If they shared one, SQLite
     /// would copy every page that is freed and then reused to its log.
     pub fn make_room(&mut self, bytes: usize) -> Result<Vec<i64>, StorageError> {
-        let (capacity, evict_oldest) = (self.capacity, self.schema.evict_oldest);
+        let (capacity, evictions) = (self.capacity, self.schema.evictions);
         let transaction = self.begin_write()?;
+        let is_full = || used_bytes(&transaction).map(|used| used + bytes > capacity);
         let mut evicted = Vec::new();
-        while used_bytes(&transaction)? + bytes > capacity {
-            let Some(id) = transaction.query_row(evict_oldest, [], |row| row.get(0)).optional()? else { break };
-            evicted.push(id);
+        for evict in if is_full()? { evictions(&transaction, capacity)? } else { &[] } {
+            while is_full()?
+                && let Some(id) = transaction.query_row(evict, [], |row| row.get(0)).optional()?
+            {
+                evicted.push(id);
+            }
         }
         transaction.commit()?;
         Ok(evicted)
@@ -155,15 +162,6 @@ impl Database {
     /// Begins a transaction that takes its lock at once, so that a busy file fails before any work is done.
     pub fn begin_write(&mut self) -> rusqlite::Result<Transaction<'_>> {
         self.connection.transaction_with_behavior(TransactionBehavior::Exclusive)
-    }
-
-    /// Gives the free pages back to the file system.
-    fn shrink_file(&self) -> rusqlite::Result<()> {
-        let mut vacuum = self.connection.prepare("PRAGMA incremental_vacuum")?;
-        // Each step of the statement frees one page.
-        let mut steps = vacuum.query([])?;
-        while steps.next()?.is_some() {}
-        self.connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")
     }
 }
 
@@ -204,8 +202,14 @@ mod tests {
     const CREATE: &str = "CREATE TABLE notes (id INTEGER PRIMARY KEY, data BLOB)";
 
     const fn schema(migrations: &'static [&'static str], write_mode: WriteMode) -> Schema {
-        let evict_oldest = "DELETE FROM notes WHERE id = (SELECT min(id) FROM notes) RETURNING id";
-        Schema { name: "notebook", migrations, evict_oldest, write_mode, busy_timeout: Duration::ZERO }
+        const EVICT: &str = "DELETE FROM notes WHERE id = (SELECT min(id) FROM notes) RETURNING id";
+        Schema {
+            name: "notebook",
+            migrations,
+            evictions: |_, _| Ok(&[EVICT]),
+            write_mode,
+            busy_timeout: Duration::ZERO,
+        }
     }
 
     static FIRST: Schema = schema(&[CREATE], WriteMode::Rollback);

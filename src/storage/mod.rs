@@ -5,11 +5,13 @@
 //! [`Schema`]. If a file turns out to be damaged, [`set_aside`] renames it so that a new one can be started.
 //!
 //! - `database`: opens, migrates and evicts.
+//! - `erase`: deletes rows so that their bytes are gone.
 //! - [`private_file`]: creates and replaces files that only their owner can read.
 //! - [`cache`]: the folder for files that can be made again.
 
 pub mod cache;
 mod database;
+mod erase;
 pub mod private_file;
 
 use std::io;
@@ -18,6 +20,7 @@ use std::path::{Path, PathBuf};
 use rusqlite::ErrorCode;
 
 pub use database::{Database, Schema, WriteMode};
+pub use erase::{Erased, damaged_files, delete_overwriting, erase_rows};
 
 /// Why a stored file cannot be used.
 #[derive(Debug, thiserror::Error)]

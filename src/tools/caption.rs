@@ -43,6 +43,9 @@ impl CaptionWriter {
             if let Some(facing) = picture.origin.facing() {
                 parts.push(format!("facing {facing}"));
             }
+            if let Some(place) = self.robot.places().name_of(picture.origin.pose().as_ref()) {
+                parts.push(format!("robot in {place}"));
+            }
             parts.join(", ")
         };
         match &picture.origin {

@@ -4,7 +4,6 @@
 
 use anyhow::{bail, ensure};
 use futures::future::join_all;
-use glam::DVec2;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -16,6 +15,7 @@ use crate::clock::Time;
 use crate::message::{Content, Image};
 use crate::past::memory::KeyframeRecord;
 use crate::past::search::{Search, SearchResult};
+use crate::sensors::places::Area;
 use crate::text::rounded;
 use crate::time_spec::{TimeSpec, local_time};
 
@@ -38,6 +38,8 @@ pub struct FindArguments {
     /// Such as "10m" ago or "14:05"
     from: Option<String>,
     to: Option<String>,
+    /// Only where the robot stood in this named place
+    place: Option<String>,
     /// Only where the robot stood near this point of the map
     x: Option<f64>,
     y: Option<f64>,
@@ -124,17 +126,21 @@ fn search_of(arguments: &FindArguments, context: &Context) -> anyhow::Result<Sea
         local_time(to.as_timestamp())
     );
     let radius = arguments.radius_m.unwrap_or(DEFAULT_RADIUS_M);
-    let near = match (arguments.x, arguments.y) {
-        (Some(x), Some(y)) if radius > 0.0 => Some((DVec2::new(x, y), radius)),
-        (None, None) => None,
-        _ => bail!("a place needs both x and y, and a radius_m above 0"),
+    let area = match (arguments.x, arguments.y, given(&arguments.place)) {
+        (Some(x), Some(y), None) if radius > 0.0 => {
+            Some(Area::Circle { centre: [x, y], radius_m: radius, yaw_deg: None })
+        }
+        (None, None, Some(name)) => Some(context.robot.places().named(name).map_err(anyhow::Error::msg)?.area.clone()),
+        (None, None, None) => None,
+        _ => bail!("a place needs either its name, or both x and y, and a radius_m above 0"),
     };
     ensure!(arguments.count != Some(0), "count must be at least 1");
     Ok(Search {
         text: None,
         interval: from..=to,
         camera: given(&arguments.camera).map(|name| context.past.topic_of(name)).transpose()?,
-        near,
+        area,
+        map_frame: context.robot.places().frame.clone(),
         count: arguments.count.unwrap_or(4).min(context.max_pictures),
     })
 }
@@ -148,6 +154,9 @@ fn describe_hit(record: &KeyframeRecord, score: Option<f32>, search: &Search, co
         "age_s": if is_age_unknown { json!("unknown") } else { seconds(age) },
         "robot_at": record.pose.as_ref().map_or(json!("unknown"), |pose| json!(pose)),
     });
+    if let Some(place) = context.robot.places().name_of(record.pose.as_ref()) {
+        hit["robot_in"] = place.into();
+    }
     if let Some(score) = score {
         hit["likeness"] = rounded(score.into(), 3).into();
     }

@@ -34,6 +34,7 @@ mod arguments;
 mod camera;
 mod caption;
 mod coordinates;
+mod dial;
 mod distance;
 mod find;
 mod look_back;
@@ -139,6 +140,7 @@ pub(crate) fn add_built_in(runner: &mut ToolRunner) {
     runner.add(find::Find);
     runner.add(distance::MeasureDistance);
     runner.add(distance::PointAt);
+    runner.add(dial::ReadDial);
     runner.add(topics::ListTopics);
     runner.add(topics::ReadTopic);
     runner.add(pose_and_map::GetPose);

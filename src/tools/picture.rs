@@ -21,6 +21,7 @@ use crate::sensors::{CameraFrame, Cameras, HoldsPixels, PixelBuffer, RobotPose, 
 /// A small crop is enlarged by a whole factor, up to this longest side.
 const ENLARGED_SIDE: u32 = 512;
 const MAX_ENLARGEMENT: u32 = 16;
+const NEEDLE_COLOUR: [u8; 3] = [0, 220, 255];
 
 /// How images are encoded for the model: the parameters `image.format` and `image.max_side`.
 #[derive(Debug, Clone, Copy)]
@@ -62,6 +63,8 @@ pub struct Picture {
     pub shown_size: (u32, u32),
     /// What is marked in it, for its evidence.
     pub mark: Option<Mark>,
+    /// What `read_dial` has read in it.
+    pub dial_value: Option<f64>,
     /// The description that was searched for, if `find` returned this picture.
     pub searched_for: Option<String>,
     /// Any reasons to distrust it.
@@ -77,12 +80,22 @@ pub struct Annotation {
     pub corners: Option<[DVec2; 2]>,
     /// The mark for the picture's evidence. Its label is drawn too.
     pub mark: Option<Mark>,
+    /// The points by which a dial was read. `spot` is then its pivot.
+    pub dial: Option<DialPoints>,
+}
+
+/// Where a model has pointed on a dial, and the value that follows.
+#[derive(Debug, Clone)]
+pub struct DialPoints {
+    pub tip: DVec2,
+    pub ticks: [DVec2; 2],
+    pub value: f64,
 }
 
 impl Annotation {
     /// A ring without a label.
     pub fn ring(spot: DVec2) -> Self {
-        Self { spot, corners: None, mark: None }
+        Self { spot, corners: None, mark: None, dial: None }
     }
 
     fn draw(&self, pixels: &Pixels, region: Region) -> Pixels {
@@ -100,6 +113,10 @@ impl Annotation {
         if let Some(mark) = &self.mark {
             canvas.label_above((x, y), &mark.label);
         }
+        if let Some(DialPoints { tip, ticks, .. }) = &self.dial {
+            canvas.line((x, y), place(*tip), 1, NEEDLE_COLOUR);
+            ticks.iter().for_each(|tick| canvas.marker(place(*tick)));
+        }
         canvas.finish()
     }
 }
@@ -109,6 +126,11 @@ impl HeldFrame {
     pub(crate) fn new(frame: CameraFrame, sensors: &SensorInput) -> Self {
         let placement = Box::new(Placement::of(&frame, &sensors.robot.transforms));
         Self(Origin::of_camera(frame, placement, &sensors.cameras))
+    }
+
+    /// When it was taken.
+    pub(crate) fn time(&self) -> Option<crate::clock::Time> {
+        Some(self.0.camera_frame()?.time)
     }
 }
 

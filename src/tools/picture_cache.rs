@@ -57,6 +57,11 @@ impl PictureCache {
         self.kept.lock().put(pictures.into_iter().map(with_id), count);
     }
 
+    /// Drops all pictures.
+    pub fn clear(&self) {
+        self.kept.lock().retain(|_, _| false);
+    }
+
     /// Compresses the frames of the older pictures. It blocks.
     pub fn compress_older(&self) {
         while let Some(due) = self.next_to_compress() {

@@ -64,6 +64,10 @@ impl Tool for GetPose {
             "roll_deg": degrees(roll),
             "age_s": age.map_or(json!("static"), seconds),
         });
+        let places = context.robot.places();
+        if let Some(place) = places.point(&reference, position.x, position.y).and_then(|point| places.name_at(point)) {
+            result["place"] = place.into();
+        }
         // An optical frame's x axis points to the right of the picture, so its yaw is not where the camera looks.
         // A model would assume that it is, so we also give the direction of the z axis.
         if optical_frame(&frame, &context.robot.transforms).is_ok_and(|optical| optical == frame) {
@@ -130,11 +134,14 @@ impl Tool for GetMap {
         };
         let pose_2d = pose.ok().map(|pose| DAffine2::from_angle_translation(yaw(&pose), pose.translation.truncate()));
         let is_costmap = graph.is_costmap(topic);
-        let (obstacles, pixels) = off_thread(move || map.analyse(pose_2d, is_costmap)).await?;
+        let robot = context.robot.clone();
+        let (obstacles, pixels) = off_thread(move || map.analyse(pose_2d, is_costmap, robot.places())).await?;
         if let Some(obstacles) = obstacles {
             obstacles.describe(&mut result);
         }
-        let about = format!("map {} from above, x to the right and y up; blue arrow robot, {LEGEND}", topic.name);
+        let outlines = if context.robot.places().all.is_empty() { "" } else { ", green outlines named places" };
+        let about =
+            format!("map {} from above, x to the right and y up; blue arrow robot, {LEGEND}{outlines}", topic.name);
         let drawing = context.pictures.show_drawing(pixels, header, about).await?;
         let content = Content::from(result.to_string()).with_image(drawing).with_doubt(&doubt);
         // A stored map without the robot in it says nothing about the present.

@@ -168,7 +168,7 @@ impl QueryPictures {
         let sent_size = rescaling.map_or(rendered_size, |rule| rule.size_for(rendered_size));
         let for_model = (spot * coordinates.extent(sent_size)).round();
         let DVec2 { x, y } = (spot * 1000.0).round();
-        let mark = Mark { label: "operator".into(), x, y, r#box: None, point_m: None, frame: None };
+        let mark = Mark::new("operator".into(), x, y, None);
         let ring = Annotation::ring(spot * DVec2::new(size.0.into(), size.1.into()));
         let options = ShowOptions {
             annotation: Some(Annotation { mark: Some(mark), ..ring }),
@@ -220,6 +220,7 @@ impl QueryPictures {
         let frame = origin.frame().clone();
         let full_size = frame.turn.size(frame.check()?);
         let mark = annotation.as_ref().and_then(|annotation| annotation.mark.clone());
+        let dial_value = annotation.as_ref().and_then(|annotation| Some(annotation.dial.as_ref()?.value));
         let region = region.unwrap_or(Region::whole(full_size));
         let subject = origin.name_in_warnings();
         let render = off_thread(move || {
@@ -231,7 +232,8 @@ impl QueryPictures {
         let (pixel_doubt, mut image, legend) = rendered?;
         let doubt = pixel_doubt.and(&origin.doubt());
 
-        let picture = Picture { id, origin, region, full_size, shown_size: image.size(), mark, searched_for, doubt };
+        let picture =
+            Picture { id, origin, region, full_size, shown_size: image.size(), mark, dial_value, searched_for, doubt };
         image.caption = self.captions.write(&picture, detail, legend, is_for_later);
         image.id = Some(picture.id.clone());
         self.made.lock().push(picture);
@@ -290,6 +292,8 @@ impl QueryPictures {
             time: from_camera.map(|frame| self.clock.timestamp(frame.time)),
             facing: picture.origin.facing(),
             pose: picture.origin.pose(),
+            place: self.robot.places().name_of(picture.origin.pose().as_ref()),
+            dial_value: picture.dial_value,
             doubt: picture.doubt.clone(),
             searched_for: picture.searched_for.clone(),
             offset_s: from_camera.and_then(|frame| self.past.offset_s(frame.time)),

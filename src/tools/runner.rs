@@ -52,6 +52,11 @@ impl ToolRunner {
         self.tools.extend(other.tools);
     }
 
+    /// The same tools, without those of these names.
+    pub fn without(&self, names: &[&str]) -> Self {
+        Self { tools: self.tools.iter().filter(|(spec, _)| !names.contains(&spec.name)).cloned().collect() }
+    }
+
     /// The tools that can work now.
     pub fn offer(&self, context: &Context) -> Vec<ToolSpec> {
         let with_units = |spec: &ToolSpec| ToolSpec {

@@ -22,6 +22,9 @@ pub struct Definition {
     /// The hours of the day in which the watch is on. `None` means all day.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hours: Option<Hours>,
+    /// The name of the only place in which the condition counts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub place: Option<String>,
     /// Whether the watch comes from the parameter `watch.conditions`.
     pub is_configured: bool,
 }
@@ -29,12 +32,12 @@ pub struct Definition {
 impl Definition {
     /// Defines a watch that does not come from `watch.conditions`. The request's lease is left to the caller.
     pub fn new(id: impl Into<String>, request: WatchRequest) -> Self {
-        let WatchRequest { condition, cameras, duration, hours, .. } = request;
+        let WatchRequest { condition, cameras, duration, hours, place, .. } = request;
         let for_s = duration.map(|duration| duration.as_secs_f64());
-        Self { id: id.into(), condition, cameras, for_s, hours, is_configured: false }
+        Self { id: id.into(), condition, cameras, for_s, hours, place, is_configured: false }
     }
 
-    /// Whether the two have the same condition, cameras, duration and hours.
+    /// Whether the two have the same condition, cameras, duration, hours and place.
     pub fn is_equivalent(&self, other: &Self) -> bool {
         *self == Self { id: self.id.clone(), is_configured: self.is_configured, ..other.clone() }
     }

@@ -1,4 +1,4 @@
-//! Converts parameters and camera samples into the monitor's input: [`MonitorSettings`], and a [`Round`] with one
+//! Converts parameters and camera samples into the monitor's input: [`MonitorSettings`], and a [`SampleRound`] with one
 //! [`CameraInput`] per camera. The live driver and the bag driver both use it.
 
 use std::time::Duration;
@@ -6,10 +6,12 @@ use std::time::Duration;
 use jiff::tz::TimeZone;
 
 use super::Dependencies;
-use super::monitor::{CameraInput, MonitorSettings, Round};
+use super::monitor::{CameraInput, MonitorSettings, SampleRound};
+use crate::agent::WatchRequest;
 use crate::clock::Time;
-use crate::sensors::CameraStatus;
+use crate::events::{ErrorCode, Failure};
 use crate::sensors::keyframes::CameraSamples;
+use crate::sensors::{CameraStatus, RobotPose, SensorInput};
 
 impl Dependencies {
     /// The current values of the parameters that the monitor follows.
@@ -27,8 +29,24 @@ impl Dependencies {
         }
     }
 
-    /// Adds each camera's newest frame, detections and decoding fault from `samples`.
-    pub(super) fn build_round(&self, mut cameras: Vec<CameraInput>, mut samples: CameraSamples, now: Time) -> Round {
+    /// Replaces the name of a request's place with its spelling in the site file, or fails if there is no such place.
+    pub(super) fn resolve_place(&self, request: &mut WatchRequest) -> Result<(), Failure> {
+        if let Some(name) = &mut request.place {
+            let place =
+                self.sensors.robot.places().named(name).map_err(|cause| Failure::new(ErrorCode::BadQuery, cause))?;
+            name.clone_from(&place.name);
+        }
+        Ok(())
+    }
+
+    /// Adds each camera's newest frame, detections and decoding fault from `samples`. `sensors` are those sampled.
+    pub(super) fn build_round(
+        &self,
+        sensors: &SensorInput,
+        mut cameras: Vec<CameraInput>,
+        mut samples: CameraSamples,
+        now: Time,
+    ) -> SampleRound {
         for camera in &mut cameras {
             let sample = samples.remove(&camera.topic).unwrap_or_default();
             let fault = sample.fault.map(|fault| format!("the frames of {} are unusable, as {fault}", camera.topic));
@@ -41,8 +59,13 @@ impl Dependencies {
         } else {
             self.sensors.cameras.describe_absence()
         };
-        Round {
+        let places = sensors.robot.places();
+        let position = RobotPose::now(&sensors.robot.transforms).and_then(|pose| places.position_of(&pose));
+        let around_robot = places.all.iter().filter(|place| position.is_some_and(|point| place.area.contains(point)));
+        SampleRound {
             cameras,
+            private: sensors.withheld().map(|cause| cause.to_string()),
+            robot_places: around_robot.map(|place| place.name.clone()).collect(),
             no_camera_reason,
             time_of_day: self.clock.timestamp(now).to_zoned_datetime(TimeZone::system()).time(),
         }

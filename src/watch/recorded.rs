@@ -19,8 +19,8 @@ use crate::bag::{PlaybackRound, Recording};
 use crate::clock::Time;
 use crate::events::{ErrorCode, Failure, Period, WatchStatus, new_id};
 use crate::llm::Retries;
-use crate::sensors::Transforms;
 use crate::sensors::keyframes::SAMPLE_INTERVAL;
+use crate::sensors::{SensorInput, Transforms};
 
 /// More calls an hour than any bag can use.
 const UNLIMITED_BUDGET: u32 = 1_000_000_000;
@@ -51,6 +51,7 @@ pub async fn watch_recording(
     on_period: impl FnMut(Period),
 ) -> Result<WatchStatus, Failure> {
     request.validate()?;
+    deps.resolve_place(&mut request)?;
     let names = request.cameras.take();
     let cameras = deps.sensors.cameras.select(names.as_deref());
     if cameras.map_err(|error| Failure::new(ErrorCode::UnknownCamera, error))?.is_empty() {
@@ -69,7 +70,7 @@ pub async fn watch_recording(
     let mut periods = Periods::new(&recording.bag, on_period);
 
     let (sensors, rounds) = recording.play(start..=end, names, Duration::ZERO).await;
-    let outcome = replay.play(rounds, &sensors.robot.transforms, |monitor| periods.take(monitor)).await;
+    let outcome = replay.play(rounds, &sensors, |monitor| periods.take(monitor)).await;
     periods.finish(if outcome.is_ok() { end } else { replay.now.min(end) });
     outcome?;
 
@@ -78,6 +79,9 @@ pub async fn watch_recording(
     }
     let status = replay.monitor.status(replay.now).remove(0);
     if !replay.monitor.has_had_verdict() {
+        if let Some(cause) = status.private {
+            return Err(Failure::new(ErrorCode::Private, format!("no frame got a verdict, as {cause}")));
+        }
         let cause = if status.off {
             "no frame got a verdict, as the bag lies outside the watch's hours"
         } else {
@@ -112,7 +116,7 @@ impl Replay {
     async fn play(
         &mut self,
         rounds: impl Stream<Item = PlaybackRound>,
-        tf: &Transforms,
+        sensors: &SensorInput,
         mut after_round: impl FnMut(&mut Monitor),
     ) -> Result<(), Failure> {
         let mut rounds = std::pin::pin!(rounds.fuse());
@@ -124,11 +128,11 @@ impl Replay {
                 self.now = self.now.max(time);
                 let cameras =
                     cameras.into_iter().map(|camera| CameraInput { is_view: true, ..camera.into() }).collect();
-                self.monitor.take_round(self.deps.build_round(cameras, samples, self.now), self.now);
+                self.monitor.take_round(self.deps.build_round(sensors, cameras, samples, self.now), self.now);
             } else if self.monitor.waiting().next().is_none() {
                 return Ok(());
             }
-            let outcome = self.make_calls(tf, is_at_end).await;
+            let outcome = self.make_calls(&sensors.robot.transforms, is_at_end).await;
             after_round(&mut self.monitor);
             outcome?;
             self.now = self.now + SAMPLE_INTERVAL;

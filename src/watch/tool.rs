@@ -26,6 +26,8 @@ pub struct WatchArguments {
     for_s: Option<f64>,
     /// Only in these local hours, as "22:00-06:00"
     hours: Option<String>,
+    /// Only in this named place
+    place: Option<String>,
 }
 
 impl Tool for WatchTool {
@@ -51,6 +53,7 @@ impl Tool for WatchTool {
             cameras,
             duration: arguments.for_s.filter(|seconds| *seconds != 0.0).map(Duration::try_from_secs_f64).transpose()?,
             hours: arguments.hours.filter(|hours| !hours.trim().is_empty()).map(|hours| hours.parse()).transpose()?,
+            place: arguments.place,
             lease: None,
         };
         request.validate()?;

@@ -120,6 +120,11 @@ impl Clouds {
         wanted
     }
 
+    /// Drops the history.
+    pub(super) fn forget(&self) {
+        self.state.lock().by_topic.clear();
+    }
+
     pub(super) fn receive(&self, cloud: PointCloud, delivery: ReceivedMessage<'_>) {
         let topic = delivery.topic;
         let mut state = self.state.lock();

@@ -247,8 +247,8 @@ pub(crate) fn is_on_device(topic: &str, depth: &str) -> bool {
 }
 
 /// The topics that a lookout node has under its own name. They hold what other operators asked and were shown.
-const LOOKOUT_TOPICS: [&str; 9] =
-    ["markers", "query", "cancel", "renew", "response", "events", "evidence", "alerts", "status"];
+const LOOKOUT_TOPICS: [&str; 10] =
+    ["markers", "query", "cancel", "renew", "response", "events", "evidence", "alerts", "status", "results"];
 
 /// The full names of the lookout nodes that some topics show. Each topic comes with its type. A bag often has only a
 /// few of a node's topics, so any one of three signs is enough: the usual name, the pictures, or the three outputs.
@@ -265,9 +265,11 @@ pub fn lookout_nodes<'a>(topics: impl IntoIterator<Item = (&'a str, &'a str)>) -
     candidates.filter(is_lookout).map(String::from).collect()
 }
 
-/// The topics that a lookout node of this name has.
-pub fn topics_of_lookout(node: &str) -> [String; LOOKOUT_TOPICS.len()] {
-    LOOKOUT_TOPICS.map(|name| format!("{node}/{name}"))
+/// The topics that a lookout node of this name has. Those of its checks are picked from the `known` topics.
+pub fn topics_of_lookout(node: &str, known: &[&String]) -> Vec<String> {
+    let checks = format!("{node}/checks/");
+    let of_checks = known.iter().filter(|topic| topic.starts_with(&checks)).map(|topic| (*topic).clone());
+    LOOKOUT_TOPICS.iter().map(|name| format!("{node}/{name}")).chain(of_checks).collect()
 }
 
 /// Whether a topic is named as a costmap. Nav2 publishes its costmaps and their layers under `global_costmap` and
@@ -296,6 +298,16 @@ pub(crate) fn is_camera_type(type_name: &str) -> bool {
     let name = type_name.to_lowercase();
     name.contains("image_transport")
         || ["image", "video", "imagestamped", "h264packet"].iter().any(|end| name.ends_with(end))
+}
+
+/// Turns a name into a legal part of a topic's name. ROS allows only letters, digits and underscores there, forbids a
+/// leading digit, and hides a topic if a part starts with an underscore. `prefix` goes first if the name cannot.
+pub fn legal_name(name: &str, prefix: &str) -> String {
+    let mut words: Vec<_> = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    if words.first().is_none_or(|word| word.starts_with(|c: char| c.is_ascii_digit())) {
+        words.insert(0, prefix);
+    }
+    words.join("_")
 }
 
 #[cfg(test)]

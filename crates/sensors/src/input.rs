@@ -10,11 +10,12 @@ use lookout_frame::{Frame, Turn};
 use parking_lot::Mutex;
 
 use super::camera::ImageTopicInfo;
+use super::places::Places;
 use super::{
     AccessPolicy, Arrival, CameraSelection, Cameras, Graph, HistoryLimits, MessageKind, Qos, Robot, SensorMessage,
-    Source, StampedTransform, Subscription, TopicInfo, absolute_topic,
+    Source, StampedTransform, Subscription, TopicInfo, Withheld, absolute_topic,
 };
-use crate::clock::Clock;
+use crate::clock::{Clock, Time};
 use crate::doubt::Doubt;
 
 const MAX_OTHER_ROBOTS: usize = 4096;
@@ -28,6 +29,8 @@ pub struct SensorSettings {
     pub history: HistoryLimits,
     /// Which topics may be read.
     pub access: AccessPolicy,
+    /// The places of the site.
+    pub places: Arc<Places>,
     /// The TF frame of the robot's body. If it is `None`, the usual names are tried.
     pub robot_frame: Option<String>,
     /// Camera topics, each with the rotation that the user configured for it.
@@ -65,6 +68,7 @@ struct InputState {
     /// because the robot is still there.
     other_robots: BTreeSet<String>,
     doubt: Doubt,
+    forgotten_at: Option<Time>,
 }
 
 impl SensorSettings {
@@ -117,6 +121,7 @@ impl SensorInput {
 
     /// The topics to follow now. The answer changes with time, so ask a few times a second.
     pub fn subscriptions(&self) -> Vec<Subscription> {
+        self.withheld();
         let graph = self.robot.graph();
         let is_other_robots = |topic: &str, frame_id: Option<&str>| {
             graph.is_other_robots(topic) || frame_id.is_some_and(|frame| self.robot.transforms.is_on_other_robot(frame))
@@ -134,8 +139,61 @@ impl SensorInput {
         wanted
     }
 
-    /// Stores a message from one of the [subscriptions](Self::subscriptions).
+    /// Takes a message from one of the [subscriptions](Self::subscriptions).
+    ///
+    /// What a camera or a lidar has seen is stored only once [`Privacy`](super::Privacy) has let it in.
     pub fn receive(&self, topic: &str, message: SensorMessage, arrival: Arrival) {
+        let Robot { privacy, transforms, .. } = &*self.robot;
+        let stamp_ns = match &message {
+            SensorMessage::Frame(frame) => Some(frame.header.stamp_ns),
+            SensorMessage::PointCloud(cloud) => Some(cloud.header.stamp_ns),
+            SensorMessage::Detections(detections) => Some(detections.stamp_ns),
+            _ => None,
+        };
+        match stamp_ns {
+            Some(stamp_ns) => privacy.hold(self.robot.to_hold(topic, message, stamp_ns, arrival)),
+            None => self.store(topic, message, arrival),
+        }
+        for admitted in privacy.release(transforms) {
+            self.store(&admitted.topic, admitted.message, admitted.arrival);
+        }
+    }
+
+    /// Why no picture is taken at present, if that is so. The cameras' status then gives the same cause.
+    pub fn withheld(&self) -> Option<Withheld> {
+        let withheld = self.robot.privacy.withheld(&self.robot.transforms);
+        self.cameras.set_withheld(withheld.clone());
+        withheld
+    }
+
+    /// Like [`Self::withheld`], but it first waits a little if that may be about to end, as when the node has just
+    /// started.
+    pub async fn settled_withheld(&self) -> Option<Withheld> {
+        if let Some(Withheld::Unlocated(_) | Withheld::AtEdge(_)) = self.withheld() {
+            self.cameras.settle(None).await;
+        }
+        self.withheld()
+    }
+
+    /// Stops taking in pictures and clouds, or goes on.
+    pub fn set_paused(&self, is_paused: bool) {
+        self.robot.privacy.set_paused(is_paused);
+        self.withheld();
+    }
+
+    /// Drops all the frames and clouds that are kept.
+    pub fn forget_pictures(&self) {
+        self.state.lock().forgotten_at = Some(self.clock.now());
+        self.cameras.forget();
+        self.robot.clouds.forget();
+    }
+
+    /// When [`Self::forget_pictures`] was last called. Whoever still holds an earlier frame must drop it.
+    pub fn forgotten_at(&self) -> Option<Time> {
+        self.state.lock().forgotten_at
+    }
+
+    fn store(&self, topic: &str, message: SensorMessage, arrival: Arrival) {
         let graph = self.robot.graph();
         let delivery = |stamp_ns| self.robot.delivery(topic, &graph, stamp_ns, arrival);
         match message {

@@ -14,6 +14,8 @@
 //! - `input`: takes a source's messages, and tells it what to subscribe to.
 //! - `messages`: decodes the ROS messages that lookout understands.
 //! - `access`: the rules for which topics may be read.
+//! - [`places`]: the named places of the site.
+//! - `privacy`: keeps out what may be from a private place, or from a pause.
 //! - `graph`: the topics that exist and pass those rules.
 //! - [`conventions`]: what the names of topics and frames mean.
 //!
@@ -85,7 +87,9 @@ mod obstacles;
 pub mod patch;
 mod picture_budget;
 pub mod placement;
+pub mod places;
 mod point_cloud;
+mod privacy;
 mod publishers;
 pub mod range;
 mod robot;
@@ -117,6 +121,7 @@ pub use moment::{Moment, Stamp};
 pub use picture_budget::{HoldsPixels, PictureBudget, PictureShelf, PixelBuffer};
 pub use placement::RobotPose;
 pub use point_cloud::{PointCloud, PointField};
+pub use privacy::{Privacy, Withheld};
 pub use robot::Robot;
 pub use scan::Scan;
 pub use source::{Arrival, NoSource, Publishers, Qos, ReadError, Reading, Source, Subscription, TopicInfo};

@@ -8,6 +8,7 @@ use glam::{DAffine2, DVec2};
 use lookout_frame::{Colour, Header, Pixels, size_to_fit};
 
 use super::obstacles::NearestObstacles;
+use super::places::Places;
 use super::top_view::{FREE, OBSTACLE, TopView, UNKNOWN};
 
 /// The occupancy, in percent, from which `map_server` calls a cell occupied.
@@ -62,6 +63,7 @@ impl Map {
         &self,
         robot: Option<DAffine2>,
         is_costmap: bool,
+        places: &Places,
     ) -> Result<(Option<NearestObstacles>, Pixels), MapError> {
         self.check()?;
         let obstacle_threshold = if is_costmap { LETHAL } else { OCCUPIED };
@@ -82,6 +84,9 @@ impl Map {
                 obstacles.add_obstacle(to_robot.transform_point2(centre));
             }
         });
+        if places.frame == self.header.frame_id.trim_start_matches('/') {
+            places.all.iter().for_each(|place| view.draw_place(place));
+        }
         if let Some(pose) = robot {
             let to_cells = from_cells.inverse() * pose;
             let from_cells = to_cells.inverse();

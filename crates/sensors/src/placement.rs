@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::conventions::{names_optical_frame, names_side};
 use super::{CameraFrame, Pose, TfError, Transforms};
+use crate::clock::Time;
 use crate::doubt::{Check, Doubt, Observation};
 use crate::text::rounded;
 
@@ -42,6 +43,12 @@ impl RobotPose {
     pub fn now(tf: &Transforms) -> Option<Self> {
         let in_map = robot_in_map(tf, |robot, map| tf.lookup(robot, map))?;
         in_map.trusted().map(Self::new)
+    }
+
+    /// Like [`Self::now`], with the time that TF has reached.
+    pub fn latest(tf: &Transforms, now: Time) -> Option<(Self, Time)> {
+        let in_map = robot_in_map(tf, |robot, map| tf.lookup(robot, map))?;
+        Some((Self::new(in_map.trusted()?), in_map.time.unwrap_or(now)))
     }
 
     fn new((frame, pose): &(String, DAffine3)) -> Self {

@@ -16,10 +16,12 @@ use super::conventions::{ImageTopic, is_bag_player};
 use super::costmap::Costmaps;
 use super::detections::Detectors;
 use super::moment::{check_stamps, delay_on_wall_clock};
+use super::places::Places;
+use super::privacy::HeldMessage;
 use super::publishers::{ReceivedMessage, describe_publishers};
 use super::upright::Turns;
 use super::{
-    Arrival, Graph, Map, MessageKind, ReadError, Reading, Scan, SensorMessage, SensorSettings, Source, Topic,
+    Arrival, Graph, Map, MessageKind, Privacy, ReadError, Reading, Scan, SensorMessage, SensorSettings, Source, Topic,
     Transforms,
 };
 use crate::clock::{Clock, Time};
@@ -41,6 +43,8 @@ pub struct Robot {
     pub detectors: Detectors,
     /// The rotation that sets each camera's frames upright.
     pub turns: Turns,
+    /// Decides which pictures and clouds are let in.
+    pub privacy: Privacy,
     source: Arc<dyn Source>,
     settings: Arc<SensorSettings>,
     clock: Arc<dyn Clock>,
@@ -53,9 +57,11 @@ pub struct Robot {
 
 impl Robot {
     pub(super) fn new(source: Arc<dyn Source>, settings: Arc<SensorSettings>, clock: Arc<dyn Clock>) -> Self {
-        let SensorSettings { robot_frame, cameras, history, turns, detections, .. } = &*settings;
+        let SensorSettings { robot_frame, cameras, history, turns, detections, places, .. } = &*settings;
         Self {
-            transforms: Transforms::new(robot_frame.clone(), &cameras.namespace, history.window, clock.clone()),
+            transforms: Transforms::new(robot_frame.clone(), &cameras.namespace, history.window, clock.clone())
+                .with_site_frame((!places.all.is_empty()).then(|| places.frame.clone())),
+            privacy: Privacy::new(places.clone(), clock.clone()),
             camera_infos: CameraInfos::new(clock.clone()),
             costmaps: Costmaps::new(clock.clone()),
             clouds: Clouds::new(clock.clone()),
@@ -73,6 +79,11 @@ impl Robot {
     /// The topics that may be read.
     pub fn graph(&self) -> Arc<Graph> {
         self.graph.lock().clone()
+    }
+
+    /// The places of the site.
+    pub fn places(&self) -> &Places {
+        &self.settings.places
     }
 
     /// One message of any type, as compact JSON.
@@ -136,6 +147,9 @@ impl Robot {
         stamp_of: impl Fn(&T) -> i64,
     ) -> Result<Observation<Reading<T>>, ReadError> {
         let mut reading = read().await?;
+        if let Some(cause) = self.privacy.withheld(&self.transforms) {
+            return Err(ReadError::failed(topic, cause));
+        }
         let stamp_ns = stamp_of(&reading.message);
         // A recorder writes a latched message again into each file of a bag. So the time of recording is believed only
         // if the stamp agrees with it.
@@ -195,6 +209,14 @@ impl Robot {
             ignores_stamp: self.ignores_stamps(topic),
             is_recorded: self.settings.cameras.is_recorded,
         }
+    }
+
+    /// A message as the privacy check needs it, before it has been dated.
+    pub(super) fn to_hold(&self, topic: &str, message: SensorMessage, stamp_ns: i64, arrival: Arrival) -> HeldMessage {
+        let stamp_ns = Some(stamp_ns).filter(|&stamp_ns| stamp_ns > 0 && !self.ignores_stamps(topic));
+        let sent = self.arrival_of(self.graph().nodes_of(topic), arrival);
+        let delay = stamp_ns.and_then(|stamp_ns| delay_on_wall_clock(stamp_ns, sent, false)).unwrap_or_default();
+        HeldMessage { topic: topic.to_owned(), message, arrival, stamp_ns, delay }
     }
 
     /// Whether these nodes' stamps can be expected to follow the wall clock. Simulated and recorded time may run at any

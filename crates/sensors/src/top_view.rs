@@ -6,12 +6,15 @@
 use glam::{DAffine2, DVec2};
 use lookout_frame::{Canvas, Colour, Pixels};
 
+use super::places::Place;
+
 /// The longer side of the picture, in pixels.
 const SIDE: u32 = 768;
 pub(crate) const FREE: Colour = [255, 255, 255];
 pub(crate) const OBSTACLE: Colour = [0, 0, 0];
 pub(crate) const UNKNOWN: Colour = [200, 200, 200];
 const ROBOT: Colour = [0, 90, 230];
+const PLACE: Colour = [0, 150, 70];
 const NEAREST: Colour = [230, 30, 30];
 
 /// A picture of the ground that is being drawn.
@@ -45,6 +48,24 @@ impl TopView {
 
     pub fn pixels_per_metre(&self) -> f64 {
         self.pixels_per_metre
+    }
+
+    /// Draws the outline of a place, and its name if its middle is in the picture.
+    pub fn draw_place(&mut self, place: &Place) {
+        let corners: Vec<_> = place.area.outline().into_iter().map(|at| self.to_pixels.transform_point2(at)).collect();
+        // An edge is drawn point by point, as clamping its ends to the picture would turn it.
+        for (from, to) in corners.iter().zip(corners.iter().cycle().skip(1)) {
+            let steps = from.distance(*to).clamp(1.0, 20_000.0) as u32;
+            for point in (0..steps).map(|step| from.lerp(*to, f64::from(step) / f64::from(steps))) {
+                if point.abs().max_element() <= f64::from(SIDE) {
+                    self.canvas.point((point.x as i32, point.y as i32), PLACE);
+                }
+            }
+        }
+        let (x, y) = self.pixel(place.area.centre());
+        if (0..SIDE as i32).contains(&x) && (0..self.height).contains(&y) {
+            self.canvas.label_above((x, y), &place.name);
+        }
     }
 
     /// Draws the robot as an arrowhead, and a ring around each of the `nearest` obstacles, which are in the robot's

@@ -131,7 +131,7 @@ impl EvalCommand {
                 && let Some(folder) = &self.save
             {
                 let prefix = format!("run{run_number}-line{}", question.line);
-                marked.saved = save_pictures(&mut query, &marked.summary, folder, &prefix).await?;
+                marked.saved = files(&mut query, &marked.summary, folder, &prefix).await?;
             }
             run.results.push(marked);
             engine.stop().await;
@@ -187,12 +187,7 @@ fn mark(question: &ExamQuestion, ending: EventKind) -> anyhow::Result<MarkedAnsw
 }
 
 /// Saves the pictures that the model saw, under names that begin with `prefix`, and returns their paths.
-async fn save_pictures(
-    query: &mut SentQuery,
-    summary: &Summary,
-    folder: &Path,
-    prefix: &str,
-) -> anyhow::Result<Vec<PathBuf>> {
+async fn files(query: &mut SentQuery, summary: &Summary, folder: &Path, prefix: &str) -> anyhow::Result<Vec<PathBuf>> {
     std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
     let mut paths = Vec::new();
     for picture in &summary.evidence {

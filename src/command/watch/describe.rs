@@ -33,13 +33,12 @@ pub fn describe_period(period: &Period) -> String {
 
 /// A watch's id, condition and state.
 pub fn describe_watch(watch: &WatchStatus) -> String {
-    let state = match (&watch.blind, watch.triggered) {
-        _ if watch.off => "outside its hours".into(),
+    let state = watch.describe_off().unwrap_or_else(|| match (&watch.blind, watch.triggered) {
         (Some(cause), _) => format!("blind: {cause}"),
         (None, true) => "triggered".into(),
         (None, false) if watch.cameras.iter().any(|camera| camera.holds == Some(true)) => "seen, and counting".into(),
         (None, false) => "watching".into(),
-    };
+    });
     format!("{}  {}  ({state})", watch.id, terminal::brief(&watch.condition, 100))
 }
 

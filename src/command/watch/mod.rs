@@ -42,6 +42,9 @@ pub struct WatchCommand {
     /// Watch only in these hours of the robot's day, such as 22:00-06:00
     #[arg(long, requires = "condition")]
     hours: Option<Hours>,
+    /// Count only what is in this place of the site file
+    #[arg(long, value_name = "NAME", requires = "condition")]
+    place: Option<String>,
     /// With --bag, look only as often as the robot would, by its budget and the model's speed
     #[arg(long, requires = "condition")]
     as_on_robot: bool,
@@ -128,6 +131,7 @@ impl WatchCommand {
             cameras: (!self.camera.is_empty()).then(|| self.camera.clone()),
             for_s: self.for_s,
             hours: self.hours,
+            place: self.place.clone(),
             ..Query::default()
         }
     }

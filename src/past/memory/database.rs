@@ -6,19 +6,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use rusqlite::{OptionalExtension, params};
+use rusqlite::{Connection, OptionalExtension, params};
 use serde_json::json;
 
 use super::{Embedding, KeyframeRecord, StoredPicture};
 use crate::clock::Time;
 use crate::frame::Pixels;
 use crate::sensors::keyframes::Thumbnail;
-use crate::storage::{Database, Schema, StorageError, WriteMode};
+use crate::storage::{self, Database, Schema, StorageError, WriteMode};
 
 static SCHEMA: Schema = Schema {
     name: "memory",
     migrations: &[include_str!("schema.sql")],
-    evict_oldest: "DELETE FROM keyframes WHERE id = (SELECT min(id) FROM keyframes) RETURNING id",
+    evictions: |_, _| Ok(&["DELETE FROM keyframes WHERE id = (SELECT min(id) FROM keyframes) RETURNING id"]),
     write_mode: WriteMode::WriteAhead,
     busy_timeout: Duration::from_secs(5),
 };
@@ -114,15 +114,22 @@ impl MemoryDatabase {
         Ok(())
     }
 
-    /// Evicts the records from before `oldest`, and then the oldest others while the file is too large.
-    /// It returns their ids.
-    pub fn make_room(&mut self, oldest: Option<Time>) -> Result<Vec<i64>, StorageError> {
-        let mut evicted = Vec::new();
-        if let Some(oldest) = oldest {
-            let mut delete = self.0.prepare("DELETE FROM keyframes WHERE time_ns < ? RETURNING id")?;
-            evicted = delete.query_map([oldest.as_nanos()], |row| row.get(0))?.collect::<Result<_, _>>()?;
-        }
-        evicted.extend(self.0.make_room(0)?);
-        Ok(evicted)
+    /// Evicts the oldest records while the file is too large, and returns their ids.
+    pub fn make_room(&mut self) -> Result<Vec<i64>, StorageError> {
+        self.0.make_room(0)
+    }
+
+    /// Deletes the records from before a date, and returns their ids.
+    pub fn expire(&self, oldest: Time) -> Result<Vec<i64>, StorageError> {
+        let delete = |connection: &Connection| {
+            let mut delete = connection.prepare("DELETE FROM keyframes WHERE time_ns < ? RETURNING id")?;
+            delete.query_map([oldest.as_nanos()], |row| row.get(0))?.collect()
+        };
+        Ok(storage::delete_overwriting(&self.0, delete)?)
+    }
+
+    /// Deletes records, and writes the file anew.
+    pub fn erase(&self, ids: &[i64]) -> Result<(), StorageError> {
+        Ok(storage::erase_rows(&self.0, "DELETE FROM keyframes WHERE id = ?", ids)?)
     }
 }

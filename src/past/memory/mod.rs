@@ -23,11 +23,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::clock::Time;
 use crate::doubt::Doubt;
+use crate::events::Forgetting;
 use crate::frame::{FrameError, Pixels};
 use crate::sensors::keyframes::Keyframe;
 use crate::sensors::placement::Placement;
 use crate::sensors::{CameraFrame, RobotPose};
-use crate::storage::StorageError;
+use crate::storage::{Erased, StorageError};
 use database::MemoryDatabase;
 pub use embedding::Embedding;
 
@@ -54,6 +55,13 @@ pub struct MemorySettings {
     pub replaces_duplicates: bool,
     /// The name of the image-text model. Stored embeddings of any other model are ignored.
     pub model: Option<String>,
+}
+
+impl MemorySettings {
+    /// For a file from which nothing is evicted.
+    pub fn unlimited(path: PathBuf, model: Option<String>) -> Self {
+        Self { path: Some(path), max_bytes: usize::MAX, max_age: None, max_side: 0, replaces_duplicates: false, model }
+    }
 }
 
 /// All that a search knows of a keyframe.
@@ -154,19 +162,40 @@ impl Memory {
             }
             records.insert(record.id, record);
         }
-        drop(database);
-        Ok(self.make_room(time)?)
+        self.drop_records(&database.make_room()?);
+        Ok(())
     }
 
-    /// Evicts the records that are too old, and then the oldest others until the memory is within its size.
-    pub fn make_room(&self, now: Time) -> Result<(), StorageError> {
-        let oldest = self.settings.max_age.map(|age| now - age);
-        let evicted = self.database.lock().make_room(oldest)?;
-        let mut records = self.records.write();
-        for id in evicted {
-            records.remove(&id);
+    /// Deletes the records that are too old at this date.
+    pub fn expire(&self, now: Time) -> Result<(), StorageError> {
+        if let Some(max_age) = self.settings.max_age {
+            self.drop_records(&self.database.lock().expire(now - max_age)?);
         }
         Ok(())
+    }
+
+    /// Erases the records that `forgetting` covers, the hidden ones too.
+    pub fn erase(&self, forgetting: &Forgetting) -> Result<Erased, StorageError> {
+        let database = self.database.lock();
+        let (mut ids, mut unplaced) = (Vec::new(), 0);
+        for KeyframeRecord { id, time, pose, earlier, .. } in database.records(None)? {
+            let mut times = earlier.iter().chain([&time]).map(|time| time.as_timestamp());
+            if times.any(|time| forgetting.covers_frame(time, pose.as_ref())) {
+                ids.push(id);
+            } else {
+                unplaced += usize::from(forgetting.may_miss_frame(time.as_timestamp(), pose.as_ref()));
+            }
+        }
+        self.drop_records(&ids);
+        database.erase(&ids)?;
+        Ok(Erased { deleted: ids.len(), unplaced })
+    }
+
+    fn drop_records(&self, ids: &[i64]) {
+        let mut records = self.records.write();
+        for id in ids {
+            records.remove(id);
+        }
     }
 
     /// A record's picture, or `None` if the record has been evicted.

@@ -19,6 +19,7 @@ use crate::clock::Time;
 use crate::frame::Pixels;
 use crate::past::memory::{Embedding, KeyframeRecord};
 use crate::sensors::conventions::{ImageTopic, is_map_frame};
+use crate::sensors::places::Area;
 use crate::storage::cache;
 pub(crate) use image_text_model::ImageTextModel;
 
@@ -50,8 +51,10 @@ pub(crate) struct Search {
     pub text: Option<Embedding>,
     pub interval: RangeInclusive<Time>,
     pub camera: Option<String>,
-    /// Where the robot stood, and within how many metres.
-    pub near: Option<(DVec2, f64)>,
+    /// Where the robot stood.
+    pub area: Option<Area>,
+    /// The frame of the site's places, which counts as a map's whatever it is called.
+    pub map_frame: String,
     /// The most hits to return.
     pub count: usize,
 }
@@ -78,8 +81,10 @@ impl Search {
     pub fn run<'a>(&self, records: impl Iterator<Item = &'a KeyframeRecord> + Clone) -> SearchResult {
         // Poses from before the robot was localised are in the odometry frame, and cannot be compared with a point in
         // the map. So if any record has a pose in the map, only such poses count.
-        let is_in_map = |record: &KeyframeRecord| record.pose.as_ref().is_some_and(|pose| is_map_frame(&pose.frame));
-        let needs_map = self.near.is_some() && records.clone().any(is_in_map);
+        let is_in_map = |record: &KeyframeRecord| {
+            record.pose.as_ref().is_some_and(|pose| is_map_frame(&pose.frame) || pose.frame == self.map_frame)
+        };
+        let needs_map = self.area.is_some() && records.clone().any(is_in_map);
         let mut found = SearchResult::default();
         let mut matching = Vec::new();
         for record in records {
@@ -89,7 +94,7 @@ impl Search {
                 let before = record.earlier.iter().chain([&record.time]).rfind(|time| *time < self.interval.start());
                 found.last_before = found.last_before.max(before.copied());
             }
-            let lacks_place = self.near.is_some() && (record.pose.is_none() || (needs_map && !is_in_map(record)));
+            let lacks_place = self.area.is_some() && (record.pose.is_none() || (needs_map && !is_in_map(record)));
             if lacks_place {
                 found.without_pose += usize::from(self.matches_time(record));
             } else if self.matches(record) {
@@ -115,14 +120,12 @@ impl Search {
     }
 
     fn matches_camera_and_place(&self, record: &KeyframeRecord) -> bool {
-        let is_near = |(place, radius): (DVec2, f64)| {
-            record.pose.as_ref().is_some_and(|pose| place.distance(DVec2::new(pose.x, pose.y)) <= radius)
-        };
+        let is_in = |area: &Area| record.pose.as_ref().is_some_and(|pose| area.contains(DVec2::new(pose.x, pose.y)));
         // A camera may have been stored under another of its topics.
         let is_same_camera = |topic: &String| {
             *topic == *record.camera || ImageTopic::parse(topic).camera == ImageTopic::parse(&record.camera).camera
         };
-        self.near.is_none_or(is_near) && self.camera.as_ref().is_none_or(is_same_camera)
+        self.area.as_ref().is_none_or(is_in) && self.camera.as_ref().is_none_or(is_same_camera)
     }
 
     fn matches_time(&self, record: &KeyframeRecord) -> bool {

@@ -68,7 +68,7 @@ impl Tool for MeasureDistance {
         let picture = context.pictures.find(image.as_deref())?;
         let target = position.locate(&picture, context)?;
         let what = if target.corners.is_some() { "your box" } else { "a ring on your spot" };
-        let annotation = Annotation { spot: target.spot, corners: target.corners, mark: None };
+        let annotation = Annotation { corners: target.corners, ..Annotation::ring(target.spot) };
         let marked = context.pictures.show_part(
             &picture,
             picture.region,

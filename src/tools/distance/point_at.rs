@@ -8,7 +8,6 @@ use serde_json::json;
 
 use super::{Measurement, ModelCoordinates, can_measure, tool_result};
 use crate::message::Content;
-use crate::text::rounded;
 use crate::tools::camera::Zoom;
 use crate::tools::picture::Annotation;
 use crate::tools::{Context, Mark, Tool};
@@ -58,21 +57,22 @@ impl Tool for PointAt {
         let ModelCoordinates { spot: (x, y), bounds, .. } = position;
         // A mark is in thousandths of the picture, whichever units the model uses.
         let [x_scale, y_scale] = (1000.0 / context.coordinates.extent(picture.shown_size)).to_array();
-        let mark = Mark {
-            label: label.clone(),
-            x: x * x_scale,
-            y: y * y_scale,
-            r#box: bounds
-                .map(|[left, top, right, bottom]| [left * x_scale, top * y_scale, right * x_scale, bottom * y_scale]),
-            point_m: placed.as_ref().map(|(_, point)| point.to_array().map(|value| rounded(value, 3))),
-            frame: placed.map(|(frame, _)| frame),
-        };
+        let r#box =
+            bounds.map(|[left, top, right, bottom]| [left * x_scale, top * y_scale, right * x_scale, bottom * y_scale]);
+        let mark = Mark::new(label.clone(), x * x_scale, y * y_scale, r#box).at(placed, context.robot.places());
+        let place = mark.place.clone();
         let detail = format!("{} with a mark on {label:?}", picture.id);
-        let annotation =
-            Annotation { spot: target.spot, corners: position.corners(&picture, context)?, mark: Some(mark) };
+        let annotation = Annotation {
+            corners: position.corners(&picture, context)?,
+            mark: Some(mark),
+            ..Annotation::ring(target.spot)
+        };
         let marked = context.pictures.show_part(&picture, picture.region, Some(annotation), detail).await?;
         let mut result = measurement.describe(&picture, context);
         result["marked"] = json!(label);
+        if let Some(place) = place {
+            result["place"] = place.into();
+        }
         Ok(tool_result(result, marked, &measurement, &picture, context).await)
     }
 }

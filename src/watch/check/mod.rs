@@ -21,13 +21,14 @@ use futures::future::join_all;
 use parking_lot::Mutex;
 
 use super::Dependencies;
+use super::definition::Definition;
 use super::monitor::{
     AlertPicture, CallOutcome, CallPurpose, CauseKind, Monitor, PictureCheck, PictureResult, QueuedPicture, Verdict,
     WatchCall, WatchNumber,
 };
 use crate::agent::Settings;
 use crate::blocking::off_thread;
-use crate::events::Report;
+use crate::events::{Evidence, Located, Report};
 use crate::llm::ModelError;
 use crate::message::{Content, Image};
 use crate::sensors::Transforms;
@@ -119,7 +120,7 @@ impl Checker {
         let mut prompt = CheckPrompt {
             pictures: shown.iter().map(|(_, prepared)| prepared.picture.image.clone()).collect(),
             has_close_up: shown.iter().any(|(queued, _)| queued.crop.is_some()),
-            conditions: check.conditions.iter().map(|(_, condition)| condition.clone()).collect(),
+            conditions: check.watches.iter().map(|(_, watch)| watch.condition.clone()).collect(),
             is_single_question: check.is_single_question,
             coordinates: check.wants_boxes.then_some(coordinates),
         };
@@ -166,11 +167,11 @@ impl Checker {
         let context = self.context();
         let mut results = Vec::new();
         for (picture, (queued, prepared)) in shown.iter().enumerate() {
-            for (index, (watch, condition)) in check.conditions.iter().enumerate() {
+            for (index, (watch, definition)) in check.watches.iter().enumerate() {
                 if queued.watches.contains(watch) {
                     let answer =
                         answers.get(&(picture, index)).cloned().unwrap_or_else(|| ParsedAnswer::no_verdict(reply));
-                    results.push(make_result(queued, prepared, *watch, condition, answer, &context));
+                    results.push(make_result(queued, prepared, *watch, definition, answer, &context));
                 }
             }
         }
@@ -211,7 +212,7 @@ async fn make_result(
     queued: &QueuedPicture,
     prepared: &PreparedPicture,
     watch: WatchNumber,
-    condition: &str,
+    definition: &Definition,
     answer: ParsedAnswer,
     context: &Context,
 ) -> PictureResult {
@@ -224,7 +225,7 @@ async fn make_result(
     };
     // If the model gave no box for a close-up, use the region that the close-up was cropped around.
     let labelled_box = match (corners, queued.crop) {
-        (Some(corners), _) => Some((corners, condition)),
+        (Some(corners), _) => Some((corners, definition.condition.as_str())),
         (None, Some(crop)) => Some((prepared.corners_of(crop.subject), "what was looked at closely")),
         (None, None) => None,
     };
@@ -232,11 +233,22 @@ async fn make_result(
         Some((corners, label)) if verdict == Verdict::Yes => prepared.marked(corners, label, context).await,
         _ => (prepared.picture.clone(), None),
     };
+    let is_elsewhere = verdict == Verdict::Yes && is_outside_place(definition, &picture.evidence, context);
+    let verdict = if is_elsewhere { Verdict::No } else { verdict };
     PictureResult {
+        is_elsewhere,
         words,
         picture: Some(picture),
         viewpoint: prepared.viewpoint(),
         point,
         ..PictureResult::new(queued.id, watch, verdict)
     }
+}
+
+/// Whether what a picture shows is known to be outside the watch's place. If that cannot be told, it raises an alert.
+fn is_outside_place(definition: &Definition, picture: &Evidence, context: &Context) -> bool {
+    let places = context.robot.places();
+    let place = definition.place.as_ref().and_then(|name| places.named(name).ok());
+    let point = Located::of(picture).and_then(|(_, frame, x, y)| places.point(frame, x, y));
+    place.zip(point).is_some_and(|(place, point)| !place.area.contains(point))
 }

@@ -18,7 +18,6 @@ use crate::frame::{Canvas, Frame, FrameError, Pixels, Region};
 use crate::message::Image;
 use crate::sensors::placement::Placement;
 use crate::sensors::{CameraFrame, Transforms};
-use crate::text::rounded;
 use crate::tools::{self, Context};
 use crate::watch::monitor::{AlertPicture, PictureJob, Viewpoint};
 
@@ -117,14 +116,14 @@ impl PreparedPicture {
         });
         let (drawing, place) =
             futures::join!(drawing, tokio::time::timeout(MEASURE_TIMEOUT, self.measure(corners, context)));
-        let (frame, point) = place.ok().flatten().unzip();
+        let place = place.ok().flatten();
+        let point = place.as_ref().map(|(_, point)| *point);
 
         let [top_left, bottom_right] = corners.map(|corner| (corner * 1000.0).round());
         let DVec2 { x, y } = top_left.midpoint(bottom_right);
         let r#box = Some([top_left.x, top_left.y, bottom_right.x, bottom_right.y]);
-        let point_m = point.map(|point| point.to_array().map(|metres| rounded(metres, 3)));
         let mut picture = self.picture.clone();
-        picture.evidence.mark = Some(Mark { label: format!("{label:.80}"), x, y, r#box, point_m, frame });
+        picture.evidence.mark = Some(Mark::new(format!("{label:.80}"), x, y, r#box).at(place, context.robot.places()));
         if let Some(image) = drawing {
             picture.evidence.id = context.pictures.next_id();
             picture.evidence.describe_file(&image);

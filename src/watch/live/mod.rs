@@ -25,7 +25,9 @@ use super::monitor::{AlertPicture, Monitor, PendingAlert};
 use super::{Dependencies, MAX_WATCHES, WatchStore};
 use crate::agent::WatchRequest;
 use crate::clock::Time;
-use crate::events::{Alert, AlertKind, ErrorCode, Event, EventKind, Failure, Gap, Report, WatchStatus};
+use crate::events::{
+    Alert, AlertKind, ErrorCode, Event, EventKind, Failure, Forgetting, Gap, Located, Report, WatchStatus,
+};
 
 /// How long alerts are held back after the start. An alert that is published before subscribers have discovered the
 /// node reaches none of them.
@@ -101,6 +103,7 @@ impl Watches {
         timeout: Option<Duration>,
     ) -> Result<Started, Failure> {
         let _starting = self.starting.subscribe();
+        self.deps.resolve_place(&mut request)?;
         if let Some(names) = &request.cameras {
             request.cameras = Some(self.topics_of(names).await?);
         }
@@ -176,6 +179,12 @@ impl Watches {
     /// Ends a watch, if there is one with this id.
     pub fn cancel(&self, id: &str) {
         self.end(id, "the watch was cancelled");
+    }
+
+    /// Drops the frames that wait for the model, if any is of a time that is to be forgotten.
+    pub fn forget(&self, forgetting: &Forgetting) {
+        let is_covered = |time| forgetting.has_time(self.deps.clock.timestamp(time));
+        self.update(|state, now| state.monitor.drop_waiting(is_covered, now));
     }
 
     /// The current status of each watch.
@@ -278,7 +287,12 @@ impl Watches {
             reporter.report(&Report::WatchPicture { watch: ids[0].clone(), evidence, image });
         }
         let (evidence, image) = picture.map(|picture| (picture.evidence, picture.image)).unzip();
+        let places = self.deps.sensors.robot.places();
+        let located = evidence.as_ref().and_then(Located::of);
+        let place = located.and_then(|(_, frame, x, y)| places.name_at(places.point(frame, x, y)?));
         let alert = Alert {
+            place_of: located.filter(|_| place.is_some()).map(|(located, ..)| located),
+            place,
             watch: ids[0].clone(),
             watches: ids,
             kind,

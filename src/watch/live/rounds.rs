@@ -28,7 +28,7 @@ impl Watches {
                     lease.renewed_at = now;
                 }
             }
-            monitor.take_round(self.deps.build_round(cameras, samples, now), now);
+            monitor.take_round(self.deps.build_round(&self.deps.sensors, cameras, samples, now), now);
             let expired = leases.iter().filter(|(_, lease)| now.since(lease.renewed_at) > lease.duration);
             expired.map(|(id, _)| id.clone()).collect::<Vec<_>>()
         });

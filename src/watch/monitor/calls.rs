@@ -10,6 +10,7 @@ use super::queue::QueuedPicture;
 use super::{Monitor, PictureResult, TestResult, Verdict, WatchNumber};
 use crate::clock::Time;
 use crate::llm::{Fault, ModelError};
+use crate::watch::definition::Definition;
 
 /// After this many server errors in a row, which takes about a minute, we suspect that the pictures themselves cause
 /// them, and give up on those pictures.
@@ -39,8 +40,8 @@ pub enum CallPurpose {
 pub struct PictureCheck {
     /// The pictures to judge, each with the watches that it is asked for.
     pub pictures: Vec<QueuedPicture>,
-    /// The condition of each watch that any of the pictures is for.
-    pub conditions: Vec<(WatchNumber, String)>,
+    /// Each watch that any of the pictures is for.
+    pub watches: Vec<(WatchNumber, Definition)>,
     /// Whether this is a bare yes-or-no question about one picture, for a model that cannot manage more.
     pub is_single_question: bool,
     /// Whether the model is asked to give a box with each yes.
@@ -121,10 +122,10 @@ impl Monitor {
         let pictures = self.queue.begin_call(self.capability.pictures_per_call, self.pace().call_interval());
         let asking =
             self.watches.iter().filter(|watch| pictures.iter().any(|picture| picture.watches.contains(&watch.number)));
-        let conditions: Vec<_> = asking.map(|watch| (watch.number, watch.definition.condition.clone())).collect();
+        let watches: Vec<_> = asking.map(|watch| (watch.number, watch.definition.clone())).collect();
         let is_single_question = self.capability.is_single_question();
         let wants_boxes = self.capability.gives_boxes && !is_single_question;
-        (!conditions.is_empty()).then_some(PictureCheck { pictures, conditions, is_single_question, wants_boxes })
+        (!watches.is_empty()).then_some(PictureCheck { pictures, watches, is_single_question, wants_boxes })
     }
 
     /// Adds a call to the count of each watch and camera that it is for, and returns the first watch's id.

@@ -1,6 +1,6 @@
 //! The values that pass between the monitor and its driver.
 //!
-//! [`MonitorSettings`], [`Round`]s and [`PictureResult`]s go in. [`PictureJob`]s, [`PendingAlert`]s and
+//! [`MonitorSettings`], [`SampleRound`]s and [`PictureResult`]s go in. [`PictureJob`]s, [`PendingAlert`]s and
 //! [`CameraStateEntry`]s come out. The types that describe a model call are in `calls`.
 
 use std::time::Duration;
@@ -35,11 +35,15 @@ pub struct MonitorSettings {
 }
 
 /// The state of all cameras at one sampling.
-pub struct Round {
+pub struct SampleRound {
     /// Every camera that a watch has chosen.
     pub cameras: Vec<CameraInput>,
     /// Why no camera was found, if none was.
     pub no_camera_reason: String,
+    /// Why no picture is taken, if that is so on purpose.
+    pub private: Option<String>,
+    /// The names of the places that the robot is in.
+    pub robot_places: Vec<String>,
     /// The local time, to compare with the watches' hours.
     pub time_of_day: jiff::civil::Time,
 }
@@ -80,12 +84,23 @@ pub struct PictureResult {
     pub viewpoint: Option<Viewpoint>,
     /// Where the thing is in the map, if it was measured.
     pub point: Option<DVec3>,
+    /// Whether the model said yes of a thing outside the watch's place, which makes the verdict a no.
+    pub is_elsewhere: bool,
 }
 
 impl PictureResult {
     /// A result with only a verdict.
     pub fn new(picture_id: u64, watch: WatchNumber, verdict: Verdict) -> Self {
-        Self { picture_id, watch, verdict, words: String::new(), picture: None, viewpoint: None, point: None }
+        Self {
+            picture_id,
+            watch,
+            verdict,
+            words: String::new(),
+            picture: None,
+            viewpoint: None,
+            point: None,
+            is_elsewhere: false,
+        }
     }
 }
 

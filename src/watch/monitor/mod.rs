@@ -1,7 +1,7 @@
 //! The state machine of the watches. It does no input or output and reads no clock, so it serves a robot and a bag
 //! alike.
 //!
-//! A driver gives the [`Monitor`] each [`Round`] of camera samples, asks it for the next [`WatchCall`], and brings back
+//! A driver gives the [`Monitor`] each [`SampleRound`] of camera samples, asks it for the next [`WatchCall`], and brings back
 //! that call's [`CallOutcome`]. The monitor hands out [`PictureJob`]s for the frames that it has picked, and
 //! [`PendingAlert`]s for the driver to raise.
 //!
@@ -69,7 +69,7 @@ pub use capability::TestResult;
 pub use close_up::CloseUp;
 pub use incident::Viewpoint;
 pub use messages::{
-    AlertPicture, CameraStateEntry, MonitorSettings, PendingAlert, PictureJob, PictureResult, Round, Verdict,
+    AlertPicture, CameraStateEntry, MonitorSettings, PendingAlert, PictureJob, PictureResult, SampleRound, Verdict,
     WatchNumber,
 };
 use model_state::ModelState;
@@ -219,8 +219,19 @@ impl Monitor {
         });
     }
 
+    /// Drops all waiting pictures if the time of any is covered, and announces that they were not examined.
+    pub fn drop_waiting(&mut self, is_covered: impl Fn(Time) -> bool, now: Time) {
+        let times = || self.queue.iter().map(|picture| picture.time);
+        let Some(oldest) = times().min().filter(|_| times().any(is_covered)) else { return };
+        for watch in &self.watches {
+            self.queue.forget_watch(watch.number);
+        }
+        self.note_gap("frames were forgotten on request before they were examined".into(), oldest, now);
+    }
+
     /// Updates the cameras and watches from one round of samples, and picks the frames to examine.
-    pub fn take_round(&mut self, Round { cameras, no_camera_reason, time_of_day }: Round, now: Time) {
+    pub fn take_round(&mut self, round: SampleRound, now: Time) {
+        let SampleRound { cameras, no_camera_reason, private, robot_places, time_of_day } = round;
         if self.stopped.is_some() {
             return;
         }
@@ -234,7 +245,8 @@ impl Monitor {
         }
         for watch in &mut self.watches {
             let is_outside_hours = watch.definition.hours.is_some_and(|hours| !hours.contains(time_of_day));
-            watch.set_off(is_outside_hours, now);
+            watch.set_off(is_outside_hours, private.clone(), now);
+            watch.is_robot_away = watch.definition.place.as_ref().is_some_and(|place| !robot_places.contains(place));
             watch.update_cameras(&self.cameras, now);
         }
         self.pick_frames(now);

@@ -33,7 +33,9 @@ impl Monitor {
                 hours: watch.definition.hours,
                 triggered: watch.is_triggered,
                 blind: watch.blindness.describe().filter(|_| !watch.is_off),
+                place: watch.definition.place.clone(),
                 off: watch.is_off,
+                private: watch.private.clone(),
                 clear: is_sampling && !watch.is_off && watch.is_clear(self.settings.max_age, now),
                 pace: if watch.counted_cameras(now).next().is_some() {
                     self.describe_pace(slowest, interval, budget)

@@ -129,7 +129,13 @@ impl World {
             let cameras = truth.iter().enumerate().map(|(camera, truth)| input(camera, *truth, now)).collect();
             record.truth.push(truth);
             monitor.take_round(
-                Round { cameras, no_camera_reason: String::new(), time_of_day: jiff::civil::Time::MIN },
+                SampleRound {
+                    cameras,
+                    no_camera_reason: String::new(),
+                    private: None,
+                    robot_places: Vec::new(),
+                    time_of_day: jiff::civil::Time::MIN,
+                },
                 now,
             );
             if let Some((call, behaviour, began, _)) = in_flight.take_if(|(_, _, _, ends)| *ends <= round) {
@@ -158,7 +164,7 @@ impl World {
             (CallPurpose::Test(_), _) => return CallOutcome::Tested(TestResult::Passed { gives_boxes: true }),
             (CallPurpose::Check(check), _) => check,
         };
-        assert!(check.pictures.len() <= self.manages && (self.manages > 1 || check.conditions.len() == 1));
+        assert!(check.pictures.len() <= self.manages && (self.manages > 1 || check.watches.len() == 1));
         let mut results = Vec::new();
         for picture in &check.pictures {
             let (camera, taken): (usize, _) = (picture.camera.parse().unwrap(), round_of(picture.time));

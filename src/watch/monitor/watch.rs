@@ -30,8 +30,12 @@ pub struct Watch {
     pub blindness: Blindness,
     /// Whether the watch has raised `triggered`, and no `cleared` since.
     pub is_triggered: bool,
-    /// Whether it is outside its hours.
+    /// Whether it is outside its hours, or no picture is taken.
     pub is_off: bool,
+    /// Why no picture is taken, if that is so on purpose.
+    pub private: Option<String>,
+    /// Whether the watch has a place, and the robot is not known to be in it.
+    pub is_robot_away: bool,
     /// How many calls the watch has had a part in.
     pub calls: u64,
     /// The entries that the driver has yet to take. Only a watch over a bag uses them.
@@ -57,6 +61,8 @@ impl Watch {
             blindness: Blindness::default(),
             is_triggered: false,
             is_off: false,
+            private: None,
+            is_robot_away: false,
             calls: 0,
             timeline: Vec::new(),
             restored_small_things: BTreeMap::new(),
@@ -80,6 +86,11 @@ impl Watch {
         };
         for (key, camera) in all.iter().filter(|(_, camera)| is_chosen(camera)) {
             let new = || WatchedCamera::new(&camera.input.topic, self.has_named_cameras, now);
+            // A camera that is first met while no picture is taken has the same gap as the others.
+            if let Some(cause) = self.private.as_ref().filter(|_| !self.cameras.contains_key(key)) {
+                let entry = CameraStateEntry::new(key, &camera.input.topic, now, Some(PeriodKind::Blind));
+                self.timeline.push(CameraStateEntry { text: cause.clone(), ..entry });
+            }
             let watched = self.cameras.entry(key.clone()).or_insert_with(new);
             watched.small_things.extend(self.restored_small_things.remove(key).unwrap_or_default());
         }
@@ -111,27 +122,41 @@ impl Watch {
         });
     }
 
-    /// Switches the watch off or on, according to its hours. When it comes back on, it forgets its verdicts and
-    /// incidents, as anything may have happened in between.
-    pub fn set_off(&mut self, is_off: bool, now: Time) {
+    /// Switches the watch off or on, according to its hours and to `private`, which says why no picture is taken.
+    ///
+    /// When it comes back on, it forgets its verdicts, as anything may have happened in between. After its hours it
+    /// forgets its incidents too. They outlast a private place, as a patrol may pass through one on each lap.
+    pub fn set_off(&mut self, is_outside_hours: bool, private: Option<String>, now: Time) {
+        let is_off = is_outside_hours || private.is_some();
         for (key, camera) in &mut self.cameras {
             if is_off && !self.is_off {
-                self.timeline.push(CameraStateEntry::new(key, &camera.topic, now, None));
+                // Whoever looks through a bag must learn that a part of it was left out.
+                let kind = private.as_ref().filter(|_| !is_outside_hours).map(|_| PeriodKind::Blind);
+                let text = private.clone().unwrap_or_default();
+                self.timeline.push(CameraStateEntry { text, ..CameraStateEntry::new(key, &camera.topic, now, kind) });
             } else if self.is_off && !is_off {
                 // This cannot be done when the watch goes off, as verdicts on its last frames still arrive after that.
                 camera.forget_verdict();
-                self.incidents = Incidents::default();
+                if self.private.is_some() {
+                    camera.restart(now);
+                    self.incidents.forget_unannounced(key);
+                } else {
+                    self.incidents = Incidents::default();
+                }
             }
         }
-        self.is_off = is_off;
+        (self.is_off, self.private) = (is_off, private);
     }
 
     /// Takes the model's answer for a picture, and returns the alert that it raises, if any.
     pub fn record(&mut self, queued: &QueuedPicture, result: PictureResult, now: Time) -> Option<PendingAlert> {
-        let PictureResult { verdict, words, picture, viewpoint, point, .. } = result;
+        let PictureResult { verdict, words, picture, viewpoint, point, is_elsewhere, .. } = result;
         let camera = self.cameras.get_mut(&queued.camera)?;
         if let (None, Some(picture)) = (queued.crop, &picture) {
             (camera.size, camera.delay) = (Some(picture.evidence.size), Some(now.since(queued.time)));
+        }
+        if is_elsewhere {
+            camera.note_thing_elsewhere(queued);
         }
         if !camera.record(queued, &verdict, now) {
             return None;
@@ -234,9 +259,10 @@ impl Watch {
         self.counted_cameras(now).next().is_some() && self.counted_cameras(now).all(|camera| camera.holds().is_some())
     }
 
-    /// Whether the watch is not blind, and every camera has a no that still applies.
+    /// Whether the watch is not blind, the robot is in its place, and every camera has a no that still applies.
     pub fn is_clear(&self, max_age: Duration, now: Time) -> bool {
         self.blindness.since.is_none()
+            && !self.is_robot_away
             && self.has_verdicts(now)
             && !self.is_any_starting(now)
             && self.counted_cameras(now).all(|camera| camera.is_clear(max_age, now))

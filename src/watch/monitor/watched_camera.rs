@@ -48,6 +48,10 @@ pub struct WatchedCamera {
     changed_at: Option<Time>,
     /// When the watch first knew of this camera.
     joined_at: Time,
+    /// When frames began to be let in again, until the first has come.
+    restarted_at: Option<Time>,
+    /// The last frame in which the thing was seen outside the watch's place, by its id in the queue.
+    thing_elsewhere_in: Option<u64>,
     has_sent: bool,
     is_receiving: bool,
     /// The times of the first frame that the watch got, and of the last.
@@ -84,6 +88,8 @@ impl WatchedCamera {
             steady_since: None,
             changed_at: None,
             joined_at: now,
+            restarted_at: None,
+            thing_elsewhere_in: None,
             has_sent: false,
             is_receiving: false,
             live_span: None,
@@ -104,6 +110,7 @@ impl WatchedCamera {
         };
         self.topic.clone_from(&input.topic);
         self.lost.clone_from(&input.lost);
+        self.restarted_at = self.restarted_at.filter(|_| input.lost.is_some());
         self.doubt.clone_from(&input.doubt);
         (self.steady_since, self.changed_at) = (*steady_since, *changed_at);
         self.has_sent |= input.has_sent || input.is_receiving;
@@ -156,6 +163,16 @@ impl WatchedCamera {
         if self.is_seen_in_whole_frame { &[] } else { &self.small_things }
     }
 
+    /// Notes a yes about a thing outside the watch's place. The model boxes only one thing, so another may be inside.
+    pub fn note_thing_elsewhere(&mut self, picture: &QueuedPicture) {
+        self.thing_elsewhere_in = Some(picture.whole_id);
+    }
+
+    /// Gives the camera as long for its next frame as a new one has for its first.
+    pub fn restart(&mut self, now: Time) {
+        (self.restarted_at, self.lost_at) = (Some(now), Some(now));
+    }
+
     /// Forgets the last verdict. The time until the next one is not covered.
     pub fn forget_verdict(&mut self) {
         self.last_verdict = None;
@@ -183,7 +200,9 @@ impl WatchedCamera {
 
     /// Whether the last verdict is a no that still applies: its frame is recent, or the view has not changed since.
     pub fn is_clear(&self, max_age: Duration, now: Time) -> bool {
-        matches!(self.verdict(), Some((Verdict::No, time)) if now.since(time) < max_age || self.is_unchanged())
+        let is_in_view = self.last_verdict.as_ref().is_some_and(|last| Some(last.whole_id) <= self.thing_elsewhere_in);
+        !is_in_view
+            && matches!(self.verdict(), Some((Verdict::No, time)) if now.since(time) < max_age || self.is_unchanged())
     }
 
     /// Whether this camera affects the watch's state. A discovered topic that has never sent anything, or that came and
@@ -202,7 +221,8 @@ impl WatchedCamera {
 
     /// Whether it is too new to have shown that it works.
     pub fn is_starting(&self, now: Time) -> bool {
-        !self.has_sent && now.since(self.joined_at) < FIRST_FRAME_TIMEOUT
+        let since = self.restarted_at.or((!self.has_sent).then_some(self.joined_at));
+        since.is_some_and(|since| now.since(since) < FIRST_FRAME_TIMEOUT)
     }
 
     /// The time of its last frame, or else when the watch first knew of it.

@@ -22,7 +22,7 @@ use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
 use crate::blocking::off_thread;
-use crate::events::{Alert, AlertKind, KeptImage, Listener, Report};
+use crate::events::{Alert, AlertKind, Forgetting, KeptImage, Listener, Report};
 use crate::llm::http::{client_for, retry_after};
 use crate::message::Image;
 use crate::sensors::{PictureBudget, PictureShelf};
@@ -134,6 +134,9 @@ impl Webhook {
 
 impl Listener for Webhook {
     fn on_report(&self, report: &Report) {
+        if let Report::Forgotten(forgetting) = report {
+            self.poster.outbox.send_modify(|outbox| outbox.forget(forgetting));
+        }
         let Report::Alert(alert, image) = report else { return };
         let config = &self.poster.config;
         self.poster.outbox.send_modify(|outbox| {
@@ -168,6 +171,17 @@ impl Outbox {
         self.last_number += 1;
         self.waiting.push_back((self.last_number, alert));
         self.pictures.put(image.map(|image| (self.last_number, KeptImage(image))), 1);
+    }
+
+    /// Drops the pictures and the model's words of the waiting alerts that are to be forgotten. People are still told
+    /// that those were raised.
+    fn forget(&mut self, forgetting: &Forgetting) {
+        for (number, alert) in &mut self.waiting {
+            if !alert.evidence.is_empty() && forgetting.covers_record(alert.time, &alert.evidence) {
+                (alert.text, alert.evidence) = ("what was seen has since been forgotten".into(), Vec::new());
+                self.pictures.retain(|other, _| other != number);
+            }
+        }
     }
 
     /// The alert to post next. There must be one.

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{markdown, render};
-use crate::events::{Alert, AlertKind, EventKind, Evidence, Summary};
+use crate::events::{Alert, AlertKind, EventKind, Evidence, Located, Summary};
 use crate::journal::Record;
 use crate::text::rounded;
 use crate::time_spec::local_time;
@@ -32,6 +32,15 @@ pub struct Card<'a> {
     pub progress: Option<&'a QueryProgress>,
     /// Returns a picture's data URL, for a report. If this is `None`, the page loads the pictures by their digests.
     pub embed: Option<EmbedPicture<'a>>,
+}
+
+/// One picture of a card or a report.
+pub(super) struct PictureView<'a> {
+    pub evidence: &'a Evidence,
+    /// The condition that a watch saw in it, if it is the picture of a triggered alert.
+    pub found: Option<&'a str>,
+    /// In a file, the picture's data URL if it is still kept. It is `None` in the page, which loads pictures itself.
+    pub embedded: Option<Option<String>>,
 }
 
 /// A tool call together with its result.
@@ -99,15 +108,25 @@ impl Card<'_> {
             "others": alert.describe_other_watches(),
             "text": alert.text,
             "camera": alert.camera,
+            "place": alert.place.as_ref().map(|place| match alert.place_of {
+                Some(Located::Thing) => format!("It is in {place}."),
+                _ => format!("The robot was in {place}. Where the thing is could not be measured."),
+            }),
             "time": time(alert.frame_time.unwrap_or(alert.time)),
             "gap": alert.gap.map(|gap| json!({"from": time(gap.from), "to": gap.to.map(time)})),
             "pictures": alert.evidence.iter().map(|picture| self.picture(picture, found)).collect::<Value>(),
         })
     }
 
-    /// Renders one picture.
-    /// `found` is the condition that a watch saw in it, if the picture is that of a triggered alert.
     fn picture(&self, evidence: &Evidence, found: Option<&str>) -> String {
+        PictureView { evidence, found, embedded: self.embed.map(|embed| embed(evidence)) }.to_html()
+    }
+}
+
+impl PictureView<'_> {
+    /// Renders the picture with its caption.
+    pub fn to_html(&self) -> String {
+        let Self { evidence, found, embedded } = self;
         let mark = evidence.mark.as_ref();
         // On the map, a picture is shown at the point that it marks, or else where the robot stood when it was taken.
         let marked_point = mark.and_then(|mark| {
@@ -115,7 +134,7 @@ impl Card<'_> {
             Some(json!({"label": mark.label, "frame": mark.frame, "x": x, "y": y}))
         });
         let likeness = evidence.searched_for.as_ref().map(|text| format!("looks like: {text}"));
-        let seen_from = likeness.as_deref().or(found).zip(evidence.pose.as_ref()).map(|(label, pose)| {
+        let seen_from = likeness.as_deref().or(*found).zip(evidence.pose.as_ref()).map(|(label, pose)| {
             let label = format!("{label} (seen from here)");
             json!({"label": label, "frame": pose.frame, "x": pose.x, "y": pose.y, "is_unconfirmed": likeness.is_some()})
         });
@@ -126,8 +145,8 @@ impl Card<'_> {
         });
         let values = json!({
             "evidence": evidence,
-            "is_embedded": self.embed.is_some(),
-            "source": self.embed.and_then(|embed| embed(evidence)),
+            "is_embedded": embedded.is_some(),
+            "source": embedded,
             "time": evidence.time.map(time),
             "robot_at": evidence.pose.as_ref().map(|pose| place(&pose.frame, pose.x, pose.y)),
             "mark_at": mark_at,
@@ -138,7 +157,8 @@ impl Card<'_> {
     }
 }
 
-fn time(time: Timestamp) -> Value {
+/// A time for the templates.
+pub(super) fn time(time: Timestamp) -> Value {
     json!({"exact": time, "local": local_time(time)})
 }
 

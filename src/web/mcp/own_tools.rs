@@ -71,7 +71,7 @@ pub fn call(name: &str, arguments: &Value, client: &EngineClient) -> anyhow::Res
         "get_status" => {
             let status = client.status()?;
             OwnToolResult::Text(
-                json!({"cameras": status.cameras, "watches": status.watches, "memory": status.memory}).to_string(),
+                json!({"cameras": status.cameras, "watches": status.watches, "memory": status.memory, "private": status.private}).to_string(),
             )
         }
         "ask" => {

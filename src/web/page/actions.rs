@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::alert_groups::Seen;
-use super::{Fallible, Site, SiteState};
+use super::{Fallible, PageState, SharedPage};
 use crate::blocking::on_own_thread;
 use crate::engine::{HeldFrame, Query, Spot, Task, WatchRequest};
 use crate::events::WatchStatus;
@@ -24,7 +24,7 @@ pub struct Pointing {
 ///
 /// An invalid query is refused with an HTTP error, so that the page can leave its text in the question box.
 pub async fn query(
-    State(page): SiteState,
+    State(page): SharedPage,
     extract::Query(pointing): extract::Query<Pointing>,
     text: String,
 ) -> Fallible<Json<Value>> {
@@ -44,10 +44,11 @@ pub async fn query(
         if let Some(conversation) = request.conversation() {
             page.engine.resume_conversation(conversation).await;
         }
-        let is_watch = matches!(request.task, Task::Watch(_));
+        // The end of a round may have to wait for the model.
+        let is_prompt = matches!(request.task, Task::Watch(_) | Task::StartRound | Task::Pause(_));
         let mut handle = page.engine.ask(request);
-        // A refused watch gets no card that could show the error, so wait for the outcome and return the error here.
-        if is_watch {
+        // The operator is not looking at these requests' cards, so wait for the outcome and return any error here.
+        if is_prompt {
             handle.ending().await.map_err(|error| (StatusCode::CONFLICT, error.message))?;
         }
         Ok(Json(json!({"id": handle.id()})))
@@ -56,7 +57,7 @@ pub async fn query(
 }
 
 /// Cancels the query or the watch with this id. An empty id cancels all queries.
-pub async fn cancel(State(page): SiteState, id: String) {
+pub async fn cancel(State(page): SharedPage, id: String) {
     match id.trim() {
         "" => page.engine.cancel_queries(|_| true),
         id => page.engine.cancel(id),
@@ -64,23 +65,24 @@ pub async fn cancel(State(page): SiteState, id: String) {
 }
 
 /// Keeps a frame that the operator has pointed at, while the question is being written.
-pub async fn pin(State(page): SiteState, id: String) -> Fallible<()> {
+pub async fn pin(State(page): SharedPage, id: String) -> Fallible<()> {
     pin_frame(&page, &id)?;
     Ok(())
 }
 
 /// Dismisses the notice that a camera is gone.
-pub async fn forget_camera(State(page): SiteState, topic: String) {
+pub async fn forget_camera(State(page): SharedPage, topic: String) {
     page.engine.cameras().dismiss(&topic);
 }
 
 /// Marks a watch's alerts as seen, for all operators.
-pub async fn mark_seen(State(page): SiteState, Json(seen): Json<Seen>) -> Fallible<()> {
+pub async fn mark_seen(State(page): SharedPage, Json(seen): Json<Seen>) -> Fallible<()> {
     let stored = on_own_thread(move || page.alerts.mark_seen(seen)).await;
     stored.map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, format!("they will be unread after a restart: {error}")))
 }
 
-fn pin_frame(page: &Site, id: &str) -> Fallible<HeldFrame> {
+fn pin_frame(page: &PageState, id: &str) -> Fallible<HeldFrame> {
+    page.frames.expire(&page.engine);
     page.frames.pin(id).ok_or((StatusCode::GONE, "that picture is no longer held; point at the spot again".into()))
 }
 
@@ -94,5 +96,6 @@ fn covers(standing: &WatchStatus, new: &WatchRequest) -> bool {
     let for_s = new.duration.map(|duration| duration.as_secs_f64());
     has_cameras
         && (standing.for_s, standing.hours) == (for_s, new.hours)
+        && standing.place.as_ref().map(|name| name.to_lowercase()) == new.place.as_ref().map(|name| name.to_lowercase())
         && standing.condition.to_lowercase() == new.condition.to_lowercase()
 }

@@ -11,7 +11,7 @@ use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::events::{Alert, AlertKind, Listener, Report, WatchStatus};
+use crate::events::{Alert, AlertKind, Forgetting, Listener, Report, WatchStatus};
 use crate::sensors::RobotPose;
 use crate::storage::private_file;
 
@@ -140,6 +140,9 @@ impl AlertGroups {
 
 impl Listener for AlertGroups {
     fn on_report(&self, report: &Report) {
+        if let Report::Forgotten(forgetting) = report {
+            self.groups.lock().retain(|_, group| group.forget(forgetting));
+        }
         let Report::Alert(alert, _) = report else { return };
         let mut groups = self.groups.lock();
         let group = groups.entry(key(alert)).or_insert_with(|| Group::new(alert));
@@ -154,6 +157,21 @@ impl Listener for AlertGroups {
 impl Group {
     fn new(latest: &Alert) -> Self {
         Self { latest: latest.clone(), latest_unread: None, unread: BTreeSet::new() }
+    }
+
+    /// Drops the alerts that are to be forgotten, and returns whether any is left to show.
+    fn forget(&mut self, forgetting: &Forgetting) -> bool {
+        let is_covered = |alert: &Alert| forgetting.covers_record(alert.time, &alert.evidence);
+        self.unread.retain(|time| !forgetting.covers_frame(*time, None));
+        if let Some(forgotten) = self.latest_unread.take_if(|alert| is_covered(alert)) {
+            self.unread.remove(&forgotten.time);
+        }
+        if is_covered(&self.latest) {
+            self.latest.text = "what was seen has since been forgotten".into();
+            self.latest.evidence.clear();
+            return !self.unread.is_empty();
+        }
+        true
     }
 
     /// Counts an alert as unread if it needs attention, and returns whether it does. Only `triggered` and `blind` do.

@@ -6,8 +6,8 @@ use axum::response::{Html, IntoResponse, Response};
 use minijinja::{Environment, context};
 use serde_json::{Value, json};
 
-use super::{Fallible, SiteState};
-use crate::web::html::CARD_STYLE;
+use super::{Fallible, SharedPage};
+use crate::web::html::{CARD_STYLE, ROUND_STYLE};
 
 macro_rules! files {
     ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("static/", $name)))),*] };
@@ -28,13 +28,14 @@ const SCRIPTS: &[(&str, &str)] = files![
     "map.js",
     "notify.js",
     "pictures.js",
+    "rounds.js",
     "search.js",
     "ticker.js",
     "watches.js",
 ];
 
 /// The page itself, with its styles inline.
-pub async fn index(State(page): SiteState) -> Html<String> {
+pub async fn index(State(page): SharedPage) -> Html<String> {
     // Requests for scripts need the token too. An `import` cannot send a header, so an import map adds it to each URL.
     let token = page.guard.token();
     let with_token =
@@ -44,7 +45,7 @@ pub async fn index(State(page): SiteState) -> Html<String> {
         node => page.node.as_str(),
         nonce => page.guard.nonce.as_str(),
         imports => imports.to_string(),
-        style => [CARD_STYLE, include_str!("static/page.css")].concat(),
+        style => [CARD_STYLE, ROUND_STYLE, include_str!("static/page.css")].concat(),
     };
     let html = Environment::new().render_named_str("index.html", include_str!("static/index.html"), values);
     Html(html.expect("the template is part of the program"))

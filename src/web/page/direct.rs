@@ -5,12 +5,12 @@ use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use hyper_util::rt::TokioIo;
 
-use super::{Fallible, SiteState};
+use super::{Fallible, SharedPage};
 use crate::client::LocalEngine;
 use crate::direct::{PROTOCOL, serve_client};
 
 /// Upgrades the request to a direct connection, which lasts only as long as its token is the current one.
-pub async fn connect(State(page): SiteState, mut request: Request) -> Fallible<impl IntoResponse> {
+pub async fn connect(State(page): SharedPage, mut request: Request) -> Fallible<impl IntoResponse> {
     if request.headers().get(header::UPGRADE).is_none_or(|protocol| protocol != PROTOCOL) {
         return Err((StatusCode::UPGRADE_REQUIRED, format!("this route is for the lookout command, in {PROTOCOL}")));
     }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use crate::engine::HeldFrame;
+use crate::engine::{Engine, HeldFrame};
 use crate::events::new_id;
 use crate::sensors::{HoldsPixels, PictureBudget, PictureShelf, PixelBuffer};
 
@@ -51,10 +51,10 @@ impl HeldFrames {
         Some(frame)
     }
 
-    /// Drops the frames whose time has run out.
-    pub fn expire(&self) {
+    /// Drops the frames whose time has run out, and those that the engine has been told to forget.
+    pub fn expire(&self, engine: &Engine) {
         for shelf in [&self.shown, &self.pinned] {
-            shelf.lock().retain(|_, held| Instant::now() < held.until);
+            shelf.lock().retain(|_, held| Instant::now() < held.until && !engine.has_forgotten(&held.frame));
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The server of the operator's page.
 //!
-//! A [`Page`] binds the port and serves the routes, which share a [`Site`]. All state is on the server. A browser
+//! A [`Page`] binds the port and serves the routes, which share a [`PageState`]. All state is on the server. A browser
 //! polls for changes with short requests, so it needs no long-lived connection, which could stall or use up one of the
 //! few that a browser allows per host.
 //!
@@ -15,6 +15,7 @@
 //! - `assets`: the markup, the styles and the scripts, whose sources are in `static/`.
 //! - `state`: the status and the cards.
 //! - `pictures`: camera frames, evidence and the map.
+//! - `rounds`: inspection rounds and their reports.
 //! - `actions`: what an operator can do, such as asking and cancelling.
 //! - `mcp`: MCP over HTTP.
 //! - `direct`: the connection of the `lookout` command.
@@ -34,6 +35,7 @@ mod guard;
 mod held_frames;
 mod mcp;
 mod pictures;
+mod rounds;
 mod state;
 mod timeline;
 mod uploads;
@@ -76,7 +78,7 @@ pub struct Page {
 }
 
 /// The state that all routes share.
-struct Site {
+struct PageState {
     node: String,
     engine: Engine,
     guard: Arc<Guard>,
@@ -85,7 +87,7 @@ struct Site {
     frames: HeldFrames,
 }
 
-type SiteState = State<Arc<Site>>;
+type SharedPage = State<Arc<PageState>>;
 /// A route's result. The error is an HTTP status, with a message for the operator.
 type Fallible<T> = Result<T, (StatusCode, String)>;
 
@@ -117,11 +119,11 @@ impl Page {
     pub async fn serve(self, node: String, engine: Engine) {
         let Self { listener, guard, timeline, alerts, frames } = self;
         let mcp = mcp::route(super::mcp::McpServer::new(EngineClient::local(&node, engine.clone()), true));
-        let site = Arc::new(Site { node, engine, guard: guard.clone(), timeline, alerts, frames });
+        let page = Arc::new(PageState { node, engine, guard: guard.clone(), timeline, alerts, frames });
         let only_alerts = Filter { kind: Some(RecordKind::Alert), ..Filter::default() };
         // An error can be ignored here, as the node's status reports a broken journal.
-        let earlier = site.read_journal(move |journal| journal.select(&only_alerts, MAX_UNREAD)).await;
-        site.alerts.add_earlier(earlier.unwrap_or_default().iter().rev().filter_map(Record::alert));
+        let earlier = page.read_journal(move |journal| journal.select(&only_alerts, MAX_UNREAD)).await;
+        page.alerts.add_earlier(earlier.unwrap_or_default().iter().rev().filter_map(Record::alert));
 
         let routes = Router::new()
             .route("/mcp", mcp)
@@ -133,25 +135,27 @@ impl Page {
             .route("/api/camera", get(pictures::camera))
             .route("/api/picture/{digest}", get(pictures::evidence))
             .route("/api/map", get(pictures::map))
+            .route("/api/round", get(rounds::show))
+            .route("/api/round/report", get(rounds::download))
             .route("/api/query", post(actions::query))
             .route("/api/cancel", post(actions::cancel))
             .route("/api/pin", post(actions::pin))
             .route("/api/forget-camera", post(actions::forget_camera))
             .route("/api/seen", post(actions::mark_seen))
-            .with_state(site.clone())
+            .with_state(page.clone())
             .layer(DefaultBodyLimit::disable())
             .layer(middleware::from_fn(uploads::receive))
             .layer(middleware::from_fn_with_state(guard, guard::admit));
-        tokio::join!(connections::serve(listener, routes), site.run_upkeep());
+        tokio::join!(connections::serve(listener, routes), page.run_upkeep());
     }
 }
 
-impl Site {
+impl PageState {
     /// Does the periodic work that is needed even while no browser is connected. It never returns.
     async fn run_upkeep(&self) {
         loop {
             tokio::time::sleep(UPKEEP_INTERVAL).await;
-            self.frames.expire();
+            self.frames.expire(&self.engine);
             self.guard.store_link_if_missing();
         }
     }

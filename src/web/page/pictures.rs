@@ -10,7 +10,7 @@ use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Fallible, SiteState};
+use super::{Fallible, SharedPage};
 use crate::frame::{FileFormat, Frame};
 use crate::llm::to_base64;
 use crate::tools::{Style, off_thread, render};
@@ -39,7 +39,10 @@ pub struct EvidenceRequest {
 }
 
 /// A camera's newest frame as JPEG, even if it is stale. The headers give its age and, if it is held, its id.
-pub async fn camera(State(page): SiteState, Query(view): Query<CameraRequest>) -> Fallible<Response> {
+pub async fn camera(State(page): SharedPage, Query(view): Query<CameraRequest>) -> Fallible<Response> {
+    if let Some(cause) = page.engine.withheld() {
+        return Err((StatusCode::FORBIDDEN, format!("no picture is shown, as {cause}")));
+    }
     let cameras = page.engine.cameras();
     let newest = cameras.past(Some(&view.topic)).map_err(not_found)?.pop().ok_or_else(|| not_found("no frame"))?;
     let id = view.hold.then(|| page.frames.add(page.engine.hold(newest.clone())));
@@ -53,7 +56,7 @@ pub async fn camera(State(page): SiteState, Query(view): Query<CameraRequest>) -
 
 /// A picture of a card, by its digest. It comes from the timeline, or else from the journal.
 pub async fn evidence(
-    State(page): SiteState,
+    State(page): SharedPage,
     Path(digest): Path<String>,
     Query(size): Query<EvidenceRequest>,
 ) -> Fallible<Response> {
@@ -78,19 +81,10 @@ pub async fn evidence(
 
 /// The map as a PNG, with the position and yaw of its origin and its size in metres. The PNG's first row is the one
 /// at the origin.
-pub async fn map(State(page): SiteState) -> Fallible<Json<Value>> {
-    let map = page.engine.map().await.map_err(not_found)?;
-    let (_, yaw, corner) = map.origin.to_scale_angle_translation();
-    let mut json = json!({
-        "frame": map.header.frame_id,
-        "x": corner.x,
-        "y": corner.y,
-        "yaw_deg": yaw.to_degrees(),
-        "width": f64::from(map.size.0) * map.resolution,
-        "height": f64::from(map.size.1) * map.resolution,
-    });
-    let file = off_thread(move || map.overview().map(|pixels| pixels.encode(FileFormat::Png))).await;
-    json["source"] = format!("data:image/png;base64,{}", to_base64(&file.map_err(not_found)?)).into();
+pub async fn map(State(page): SharedPage) -> Fallible<Json<Value>> {
+    let (place, image) = page.engine.map_picture().await.map_err(not_found)?;
+    let mut json = json!(place);
+    json["source"] = format!("data:image/png;base64,{}", to_base64(image.data())).into();
     Ok(Json(json))
 }
 

@@ -11,9 +11,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::timeline::TimelineEntry;
-use super::{Fallible, SiteState};
+use super::{Fallible, SharedPage};
 use crate::journal::{Filter, Record, RecordKind};
+use crate::sensors::Withheld;
 use crate::web::html::card::Card;
+use crate::web::html::round_drawings::shape_of;
 
 const PAGE_LENGTH: usize = 20;
 
@@ -42,26 +44,35 @@ struct CardJson {
 ///
 /// If those changes are not known, as after a restart, the reply sets `starts_over` and has only the running queries.
 /// The browser then loads the other cards from [`records`].
-pub async fn state(State(page): SiteState, Query(cursor): Query<PollCursor>) -> Json<Value> {
+pub async fn state(State(page): SharedPage, Query(cursor): Query<PollCursor>) -> Json<Value> {
     let status = page.engine.status();
     // Revisions start again with each run, so one from an earlier run means nothing.
     let known_revision = if cursor.run.as_ref() == Some(&status.run) { cursor.revision } else { None };
     let (revision, changes) = page.timeline.changes(known_revision);
     let starts_over = changes.is_none();
     let entries = changes.unwrap_or_else(|| page.timeline.select(|entry| entry.is_open));
+    let site = page.engine.site();
     Json(json!({
         "revision": revision,
         "starts_over": starts_over,
-        "cards": entries.iter().map(CardJson::of_entry).collect::<Vec<_>>(),
+        "cards": entries.iter().filter(|entry| entry.record.kind.is_listed()).map(CardJson::of_entry).collect::<Vec<_>>(),
         "alerts": page.alerts.summaries(&status.watches),
         "lost_cameras": page.engine.gone_cameras(),
         "pose": page.engine.robot_pose(),
+        "rounds_revision": page.timeline.rounds_revision(),
+        "site": {
+            "has_checks": !site.checks.is_empty(),
+            "frame": site.places.frame,
+            // They do not change during a run.
+            "places": starts_over.then(|| site.places.all.iter().map(shape_of).collect::<Value>()),
+        },
+        "is_paused": page.engine.withheld() == Some(Withheld::Paused),
         "status": status,
     }))
 }
 
 /// One page of the records that match a filter. To get the next older page, pass the `before` of the reply.
-pub async fn records(State(page): SiteState, Query(filter): Query<Filter>) -> Fallible<Json<Value>> {
+pub async fn records(State(page): SharedPage, Query(filter): Query<Filter>) -> Fallible<Json<Value>> {
     let for_journal = filter.clone();
     let stored = page.read_journal(move |journal| journal.select(&for_journal, PAGE_LENGTH)).await;
     let (stored, fault) = match stored {

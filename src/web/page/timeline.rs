@@ -4,13 +4,13 @@
 //! it may be turned off. Each change increments a revision number, and a browser asks for the changes since the last
 //! revision that it saw.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::json;
 
-use crate::events::{Event, EventKind, KeptImage, Listener, Report};
+use crate::events::{CheckResult, Event, EventKind, Forgetting, KeptImage, Listener, Report};
 use crate::journal::{Record, RecordKind};
 use crate::message::Image;
 use crate::sensors::{PictureBudget, PictureShelf};
@@ -76,6 +76,13 @@ impl Timeline {
         self.0.lock().entries.iter().rev().filter(|entry| is_wanted(entry)).cloned().collect()
     }
 
+    /// A number that changes whenever a round starts, ends or gets a result, or something is forgotten.
+    pub fn rounds_revision(&self) -> i64 {
+        let state = self.0.lock();
+        let latest = state.entries.iter().rfind(|entry| !entry.record.kind.is_listed());
+        latest.map_or(0, |entry| entry.revision).max(state.evicted_revision)
+    }
+
     /// The picture with this digest, unless it has been evicted.
     pub fn picture(&self, digest: &str) -> Option<Image> {
         self.0.lock().pictures.get(&digest.to_owned()).map(|KeptImage(image)| image.clone())
@@ -104,6 +111,10 @@ impl Listener for Timeline {
                     state.keep_picture(&evidence.digest, image);
                 }
             }
+            Report::CheckResult(CheckResult { picture: Some(picture), .. }, Some(image)) => {
+                state.keep_picture(&picture.digest, image);
+            }
+            Report::Forgotten(forgetting) => state.forget(forgetting),
             _ => {}
         }
     }
@@ -136,6 +147,25 @@ impl TimelineState {
         self.revision += 1;
         entry.revision = self.revision;
         Some(entry)
+    }
+
+    /// Drops what is to be forgotten, and makes each browser load its cards again.
+    fn forget(&mut self, forgetting: &Forgetting) {
+        let count = self.entries.len();
+        self.entries.retain(|TimelineEntry { record, is_open, .. }| {
+            *is_open || !forgetting.covers_record(record.time, &record.evidence())
+        });
+        if self.entries.len() == count && forgetting.is_expiry {
+            return;
+        }
+        let pictures = self.entries.iter().flat_map(|entry| {
+            let kept_with_result = entry.record.check_result().and_then(|result| result.picture);
+            entry.record.evidence().into_iter().chain(entry.progress.evidence.clone()).chain(kept_with_result)
+        });
+        let digests: HashSet<_> = pictures.map(|picture| picture.digest).collect();
+        self.pictures.retain(|digest, _| digests.contains(digest));
+        self.revision += 1;
+        self.evicted_revision = self.revision;
     }
 
     fn keep_picture(&mut self, digest: &str, image: &Image) {

@@ -66,6 +66,13 @@ impl Home {
     pub fn new() -> Self {
         Self(Path::new(env!("CARGO_TARGET_TMPDIR")).join(new_id()))
     }
+
+    /// Writes a site file, and returns its path.
+    pub fn site_file(&self, contents: impl AsRef<[u8]>) -> PathBuf {
+        std::fs::create_dir_all(&self.0).unwrap();
+        std::fs::write(self.0.join("site.yaml"), contents).unwrap();
+        self.0.join("site.yaml")
+    }
 }
 
 impl Drop for Home {

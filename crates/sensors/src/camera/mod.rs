@@ -35,9 +35,9 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
-use super::Subscription;
 use super::keyframes::{Keyframe, Thumbnail};
 use super::publishers::ReceivedMessage;
+use super::{Subscription, Withheld};
 use crate::blocking::off_thread;
 use crate::clock::Clock;
 use crate::wait::{self, MAX_DELAY};
@@ -277,6 +277,16 @@ impl Cameras {
         let wanted = self.registry.lock().follow(advertised, is_other_robots, self.clock.now());
         self.changed.notify_waiters();
         wanted
+    }
+
+    /// Says why no frame is let in, or with `None` that frames are. No camera has a current frame meanwhile.
+    pub(super) fn set_withheld(&self, withheld: Option<Withheld>) {
+        self.registry.lock().set_withheld(withheld, self.clock.now());
+    }
+
+    /// Drops every frame.
+    pub(super) fn forget(&self) {
+        self.registry.lock().forget(self.clock.now());
     }
 
     /// Takes the topics that seem to be cameras of a type that cannot be decoded, to name them when one is missing.

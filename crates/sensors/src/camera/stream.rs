@@ -143,6 +143,11 @@ impl ImageStream {
         }
     }
 
+    /// Forgets the stream's timing, so that a question waits for its next frame as for a new camera's first.
+    pub fn restart(&mut self, now: Time) {
+        (self.rate, self.startup, self.followed_since) = (FrameRate::default(), Startup::Waiting, now);
+    }
+
     fn check_layout(&self, frame: &Frame) -> Doubt {
         Check::Layout.doubt(frame.layout_warning().map(|fault| format!("the picture of camera {} {fault}", self.topic)))
     }

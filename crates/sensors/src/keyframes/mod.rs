@@ -22,6 +22,7 @@ use lookout_frame::FrameError;
 use super::detections::Detected;
 use super::placement::Placement;
 use super::{CameraFrame, SensorInput};
+use crate::clock::Time;
 use selector::Selector;
 
 pub use highlights::most_changed;
@@ -76,18 +77,23 @@ pub type CameraSamples = HashMap<String, CameraSample>;
 pub struct Sampler {
     sensors: SensorInput,
     selectors: HashMap<String, Selector>,
+    /// When the sensors had last been told to forget, as of the last round.
+    forgotten_at: Option<Time>,
 }
 
 impl Sampler {
     /// A sampler that has seen no frame yet, so that each camera's first frame will be a keyframe.
     pub fn new(sensors: SensorInput) -> Self {
-        Self { sensors, selectors: HashMap::new() }
+        Self { sensors, selectors: HashMap::new(), forgotten_at: None }
     }
 
     /// Samples the cameras in `topics`, stores their keyframes in the history, and forgets all other cameras. `watched`
     /// names those that a watch depends on. This decodes frames, so call it on a blocking thread.
     pub fn sample(&mut self, topics: &BTreeSet<String>, watched: &BTreeSet<String>) -> CameraSamples {
-        self.selectors.retain(|topic, _| topics.contains(topic));
+        // A selector holds on to frames.
+        let forgotten_at = self.sensors.forgotten_at();
+        let has_forgotten = std::mem::replace(&mut self.forgotten_at, forgotten_at) != forgotten_at;
+        self.selectors.retain(|topic, _| topics.contains(topic) && !has_forgotten);
         let unwatched_pause = LONGEST_PAUSE * topics.len().div_ceil(CAMERAS_AT_FULL_PACE) as u32;
         let sample = |topic: &String| {
             let is_watched = watched.contains(topic);

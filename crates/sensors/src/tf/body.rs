@@ -94,9 +94,10 @@ impl Transforms {
         Some(read(tree.links[tree.moving_link_above(&robot)?].latest_track()))
     }
 
-    /// The frame in which to say where `frame` is: the map above it, or else the top of its tree.
+    /// The frame in which to say where `frame` is: the site's or the map's above it, or else the top of its tree.
     pub fn map_frame_of(&self, frame: &str) -> String {
-        self.named_or_top("map", frame)
+        let is_above = |site: &&String| self.tree.lock().ancestry(normalise(frame)).contains(&site.as_str());
+        self.site_frame.as_ref().filter(is_above).cloned().unwrap_or_else(|| self.named_or_top("map", frame))
     }
 
     /// The `odom` frame above `frame`, or else the top of its tree. Motion in it is smooth, whereas a pose in the map

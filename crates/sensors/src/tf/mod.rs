@@ -8,9 +8,11 @@
 //! - `track`: the history of one publisher's transforms for one link.
 //! - `rigid`: the translation and rotation that a track stores.
 //! - `body`: finds the robot's own frames in the tree.
+//! - `path`: where the robot has been over an interval.
 
 mod body;
 mod link;
+mod path;
 mod rigid;
 #[cfg(test)]
 mod tests;
@@ -28,6 +30,7 @@ use super::{Arrival, Moment};
 use crate::clock::{Clock, Time};
 use crate::doubt::{Check, Doubt, Observation};
 use crate::wait;
+pub use path::PathError;
 use rigid::Rigid;
 use track::{LinkRole, Track};
 use tree::{FrameChain, Tree};
@@ -76,6 +79,8 @@ pub enum TfError {
 pub struct Transforms {
     /// The frame of the robot's body, if the user has named it.
     robot_frame: Option<String>,
+    /// The frame of the site's places, which counts as the map's.
+    site_frame: Option<String>,
     namespace: String,
     /// How long transforms are kept.
     buffer: Duration,
@@ -94,6 +99,7 @@ impl Transforms {
     pub(super) fn new(robot_frame: Option<String>, namespace: &str, history: Duration, clock: Arc<dyn Clock>) -> Self {
         Self {
             robot_frame,
+            site_frame: None,
             namespace: namespace.to_owned(),
             buffer: (history + BUFFER_MARGIN).min(LONGEST_BUFFER),
             tree: Mutex::default(),
@@ -102,6 +108,11 @@ impl Transforms {
             changed: Notify::new(),
             clock,
         }
+    }
+
+    /// Gives poses in this frame, where TF has it, whatever it is called.
+    pub(super) fn with_site_frame(self, site_frame: Option<String>) -> Self {
+        Self { site_frame, ..self }
     }
 
     /// Notes that a TF topic has just been subscribed to, so that [`Self::wait_for`] waits for its publishers.

@@ -1,6 +1,7 @@
 // Requests to the node. Each has a time limit, so that a stalled link cannot hold up the page.
 
 const TIME_LIMIT_MS = 8000;
+const DOWNLOAD_TIME_LIMIT_MS = 120_000;
 /** The slowest upload speed that we allow for. A POST's time limit grows with its size at this rate. */
 const BYTES_PER_MS = 30;
 /** In characters. Browsers finish a `keepalive` request after a reload, but only allow that for bodies under 64 kB. */
@@ -43,6 +44,14 @@ export async function getJson(path, query = {}, timeLimit = TIME_LIMIT_MS) {
 export async function getFile(path, query = {}, timeLimit = TIME_LIMIT_MS) {
   const { response, body } = await request(path, query, (response) => response.blob(), { timeLimit });
   return { file: body, headers: response.headers };
+}
+
+/** Saves a file of the node's on this computer. */
+export async function download(path, query, name) {
+  const { file } = await getFile(path, query, DOWNLOAD_TIME_LIMIT_MS);
+  const link = Object.assign(document.createElement("a"), { href: URL.createObjectURL(file), download: name });
+  link.click();
+  URL.revokeObjectURL(link.href);
 }
 
 export async function post(path, body, query = {}) {

@@ -19,7 +19,11 @@ export function viewsOf(status) {
   };
   const names = views.map(nameOf);
   const isShared = (name) => names.indexOf(name) !== names.lastIndexOf(name);
-  return views.map((camera, index) => ({ ...camera, name: isShared(names[index]) ? camera.topic : names[index] }));
+  return views.map((camera, index) => ({
+    ...camera,
+    name: isShared(names[index]) ? camera.topic : names[index],
+    isWithheld: Boolean(status.private),
+  }));
 }
 
 /** Text from the node, with each camera's name in the place of its topic. */
@@ -27,6 +31,8 @@ export function withNames(text, views) {
   const nameOf = (topic) => views.find((camera) => camera.topic === topic)?.name ?? topic;
   return text.replace(/(?:camera )?(\/[\w/]+)/g, (whole, topic) => (nameOf(topic) === topic ? whole : nameOf(topic)));
 }
+
+const faultsOf = (camera) => (camera.isWithheld ? [] : [camera.stale, camera.doubt]);
 
 export function update(views, isOffline, onOpen) {
   const create = ({ topic }) => {
@@ -39,7 +45,7 @@ export function update(views, isOffline, onOpen) {
     setText(tile.querySelector(".name"), camera.name);
     setText(tile.querySelector(".age"), tile.picture.describeAge(camera, isOffline));
   });
-  showLines(byId("camera-faults"), isOffline ? [] : views.flatMap((camera) => [camera.stale, camera.doubt]));
+  showLines(byId("camera-faults"), isOffline ? [] : views.flatMap(faultsOf));
 }
 
 export function showLost(cameras) {

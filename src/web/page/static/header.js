@@ -1,6 +1,7 @@
 // What an operator must know at a glance: is the robot seeing, has anything triggered, and is this page current.
 
-import { byId, setText, showLines } from "./dom.js";
+import { randomId, sendQuery } from "./api.js";
+import { attempt, byId, setText, showLines } from "./dom.js";
 import { showInTitle } from "./notify.js";
 
 function setPill(id, text, tone = "") {
@@ -10,14 +11,21 @@ function setPill(id, text, tone = "") {
 
 const count = (items, test) => items.filter(test).length;
 
-export function update({ status, lost_cameras: lost }, views, groups) {
+export function update({ status, lost_cameras: lost, is_paused: isPaused }, views, groups) {
   const dead = views.filter((camera) => camera.stale);
-  if (!views.length) setPill("seeing", "No camera", "bad");
+  if (status.unlocated) setPill("seeing", "No pictures: position unknown", "bad");
+  else if (status.private) setPill("seeing", isPaused ? "Paused" : "Private place", "idle");
+  else if (!views.length) setPill("seeing", "No camera", "bad");
   else if (dead.length === 1) setPill("seeing", `${dead[0].name} is stale`, "bad");
   else if (dead.length) setPill("seeing", `${dead.length} of ${views.length} stale`, "bad");
   else if (lost.length) setPill("seeing", `${views.length} live, ${lost.length} gone`, "bad");
   else if (views.some((camera) => camera.doubt)) setPill("seeing", "A camera is in doubt", "warn");
   else setPill("seeing", views.length > 1 ? `${views.length} cameras live` : "Camera live");
+
+  setText(byId("pause"), isPaused ? "Resume" : "Pause");
+  byId("pause").hidden = false;
+  byId("pause").onclick = () =>
+    attempt(isPaused ? "Not resumed" : "Not paused", () => sendQuery(randomId(), { pause: !isPaused }));
 
   const unread = groups.reduce((sum, group) => sum + (group.alerts?.unread ?? 0), 0);
   const counts = {
@@ -27,6 +35,7 @@ export function update({ status, lost_cameras: lost }, views, groups) {
   };
   const news = Object.entries(counts).filter(([, number]) => number).map(([what, number]) => `${number} ${what}`);
   if (news.length) setPill("triggered", news.join(", "), "warn");
+  else if (status.watches.length && status.watches.every((watch) => watch.off)) setPill("triggered", "Watches off", "idle");
   else if (status.watches.length) setPill("triggered", "Nothing triggered");
   else setPill("triggered", "No watch", "idle");
 
@@ -37,6 +46,7 @@ export function update({ status, lost_cameras: lost }, views, groups) {
 
   const { doubt, model, journal, memory, watch_faults: watchFaults, limits } = status;
   showLines(byId("faults"), [
+    status.unlocated && `No picture is taken, as ${status.private}.`,
     doubt,
     model.fault,
     journal?.fault,

@@ -24,7 +24,7 @@ export class LivePicture {
     const { top, bottom, width } = this.frame.getBoundingClientRect();
     const isInView = !document.hidden && width > 0 && bottom > 0 && top < innerHeight;
     // A stale camera has no new frame. With `canPoint` we fetch it anyway, so that the node keeps holding it.
-    const hasNews = camera.age_s !== null && (!camera.stale || !this.shown || this.canPoint);
+    const hasNews = !camera.isWithheld && camera.age_s !== null && (!camera.stale || !this.shown || this.canPoint);
     if (!isInView || !hasNews || this.#isLoading || Math.abs(Date.now() - this.#requested) < this.intervalMs) return;
     this.#isLoading = true;
     const query = { topic: camera.topic, side: Math.round(width * Math.min(devicePixelRatio, 2)), hold: this.canPoint };
@@ -47,6 +47,13 @@ export class LivePicture {
 
   /** Marks the picture if it is stale, and returns its age in words. */
   describeAge(camera, isOffline) {
+    this.frame.classList.toggle("withheld", Boolean(camera.isWithheld));
+    if (camera.isWithheld) {
+      this.shown = null;
+      this.frame.querySelector("img").removeAttribute("src");
+      this.frame.classList.remove("stale");
+      return "off on purpose";
+    }
     const seconds = this.shown && Math.max(0, Date.now() - this.shown.taken) / 1000;
     const isStale = isOffline || Boolean(camera.stale) || seconds > TOLERANCE_S + 2 / (camera.rate_hz ?? 1);
     this.frame.classList.toggle("stale", isStale);

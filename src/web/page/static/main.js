@@ -9,6 +9,7 @@ import * as header from "./header.js";
 import * as largeView from "./large-view.js";
 import * as map from "./map.js";
 import * as notify from "./notify.js";
+import * as rounds from "./rounds.js";
 import * as search from "./search.js";
 import * as watches from "./watches.js";
 
@@ -48,6 +49,8 @@ async function show(state) {
   watches.update(state, groups, views);
   notify.update(groups);
   search.update(state);
+  rounds.update(state);
+  if (state.site.places) map.setSite(state.site);
   map.update(state.pose, state.status.tools.includes("get_map"));
   await chat.update(state);
   composer.update();

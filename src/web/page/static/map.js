@@ -9,6 +9,7 @@ const RELOAD_MS = 60_000;
 const MAX_PLACES = 30;
 const LEAST_EXTENT_M = 6;
 let map = null;
+let site = { frame: null, places: [] };
 let requested = -Infinity;
 
 async function reload() {
@@ -22,6 +23,24 @@ async function reload() {
   byId("map-plane").setAttribute("transform", `scale(1 -1) translate(${map.x} ${map.y}) rotate(${map.yaw_deg})`);
 }
 
+/** Draws the named places of the site file. */
+export function setSite(given) {
+  site = given;
+  const shape = ({ name, points, x, y, is_private: isPrivate, is_spot: isSpot }) => {
+    const group = createShape("g", { class: isPrivate ? "private" : "" });
+    group.append(createShape("polygon", { points }), createShape("text", { x, y, dy: isSpot ? "-.3em" : "1.1em" }));
+    group.lastChild.textContent = name;
+    return group;
+  };
+  byId("map-areas").replaceChildren(...site.places.map(shape));
+}
+
+function createShape(tag, attributes) {
+  const shape = document.createElementNS(SVG, tag);
+  Object.entries(attributes).forEach(([name, value]) => shape.setAttribute(name, value));
+  return shape;
+}
+
 /** Redraws the map. `pose` is `null` if it is unknown. Each y is negated, because SVG's y axis points down. */
 export function update(pose, hasMap) {
   if (hasMap) reload();
@@ -31,7 +50,10 @@ export function update(pose, hasMap) {
   const all = placesIn(frame);
   const places = all.slice(-MAX_PLACES);
   const showsMap = map?.frame === frame;
-  const points = [...places, ...(pose ? [pose] : []), ...(showsMap ? corners(map) : [])];
+  const showsSite = site.frame === frame;
+  const outlines = showsSite ? [...byId("map-areas").querySelectorAll("polygon")] : [];
+  const areas = outlines.flatMap(({ points }) => [...points].map(({ x, y }) => ({ x, y: -y })));
+  const points = [...places, ...areas, ...(pose ? [pose] : []), ...(showsMap ? corners(map) : [])];
   const [xs, ys] = [points.map(({ x }) => x), points.map(({ y }) => -y)];
   const span = (values) => {
     const extent = Math.max(LEAST_EXTENT_M, (Math.max(...values) - Math.min(...values)) * 1.08);
@@ -42,6 +64,8 @@ export function update(pose, hasMap) {
   const metresPerPixel = Math.max(width / (byId("map").clientWidth || 1), height / (byId("map").clientHeight || 1));
 
   byId("map-plane").style.display = showsMap ? "" : "none";
+  byId("map-areas").style.display = showsSite ? "" : "none";
+  byId("map-areas").setAttribute("font-size", metresPerPixel * 10);
   byId("map-robot").style.display = pose ? "" : "none";
   if (pose) {
     byId("map-robot").setAttribute(
@@ -88,10 +112,7 @@ function corners({ x, y, width, height, yaw_deg: yaw }) {
 }
 
 function createDot({ x, y, label }) {
-  const dot = document.createElementNS(SVG, "circle");
-  Object.entries({ cx: x, cy: -y, tabindex: 0, role: "button" }).forEach(([name, value]) =>
-    dot.setAttribute(name, value)
-  );
+  const dot = createShape("circle", { cx: x, cy: -y, tabindex: 0, role: "button" });
   dot.appendChild(document.createElementNS(SVG, "title")).textContent = label;
   dot.onclick = () => open(dot.source);
   dot.onkeydown = (event) => {

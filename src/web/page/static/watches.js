@@ -42,6 +42,11 @@ export function update(state, groups, views) {
   // All watches share their calls to the model, so the pace is shown only once, for the slowest camera.
   const slowest = ({ cameras }) => Math.max(0, ...cameras.map((camera) => camera.interval_s));
   setText(byId("watch-pace"), state.status.watches.toSorted((a, b) => slowest(b) - slowest(a))[0]?.pace ?? "");
+  if (state.site.places) {
+    const names = state.site.places.filter((place) => !place.is_private).map(({ name }) => name);
+    reconcile(byId("watch-place"), ["", ...names], String, (name) => new Option(name || "Anywhere", name));
+    byId("watch-place").parentElement.hidden = !names.length;
+  }
   const choices = [{ topic: "", name: "All" }, ...views];
   reconcile(
     byId("watch-camera"),
@@ -122,8 +127,9 @@ function describe(node, { status, alerts }, views) {
 
 const stateOf = ({ off, triggered, blind }) => (off ? "off" : triggered ? "triggered" : blind ? "blind" : "watching");
 
-function describeTerms({ for_s: seconds, hours, advice }) {
-  return [seconds && `For ${seconds} s.`, hours && `In the hours ${hours}.`, advice].filter(Boolean).join(" ");
+function describeTerms({ for_s: seconds, hours, place, private: cause, advice }) {
+  const terms = [seconds && `For ${seconds} s.`, hours && `In the hours ${hours}.`, place && `Only in ${place}.`];
+  return [...terms, cause && `Off on purpose, as ${cause}.`, advice].filter(Boolean).join(" ");
 }
 
 function setBadge(node, state) {
@@ -182,9 +188,9 @@ function toggle(node) {
   if (node.restsUntil > Date.now()) return;
   node.restsUntil = Date.now() + REST_MS;
   const { id, condition, status } = node.group;
-  const { chosen_cameras: cameras, for_s, hours } = node.lastStatus;
+  const { chosen_cameras: cameras, for_s, hours, place } = node.lastStatus;
   if (status) attempt("Not cancelled", () => post("cancel", id));
-  else attempt("Not restarted", () => sendQuery(id, { watch: condition, cameras, for_s, hours }));
+  else attempt("Not restarted", () => sendQuery(id, { watch: condition, cameras, for_s, hours, place }));
 }
 
 for (const input of ["pointerdown", "keydown", "scroll"]) panel.addEventListener(input, () => (lastInput = Date.now()));
@@ -192,10 +198,11 @@ byId("watch").onsubmit = async (event) => {
   event.preventDefault();
   const input = byId("condition");
   const query = { watch: input.value, cameras: byId("watch-camera").value || null };
-  // The duration and the hours apply only while their section is expanded, so that hidden values have no effect.
+  // These apply only while their section is expanded, so that hidden values have no effect.
   if (event.target.querySelector("details").open) {
     query.for_s = Number(byId("watch-for").value);
     query.hours = byId("watch-hours").value.trim() || null;
+    query.place = byId("watch-place").value || null;
   }
   input.value = "";
   if (!(await attempt("Not watching", () => sendQuery(ownPrefix + randomId(), query)))) input.value ||= query.watch;

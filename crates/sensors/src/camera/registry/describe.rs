@@ -42,7 +42,9 @@ impl Registry {
     /// Says why a stream has no current frame. This adds the causes that the stream itself cannot know.
     pub(super) fn describe_staleness(&self, stream: &ImageStream, now: Time) -> String {
         let topic = &stream.topic;
-        if self.advertised(topic).is_none() && stream.newest().is_none() {
+        if let Some(cause) = &self.withheld {
+            format!("camera {topic} is off, as {cause}")
+        } else if self.advertised(topic).is_none() && stream.newest().is_none() {
             format!("camera {topic} has no publisher; {}", self.list_image_topics())
         } else if self.is_unused_depth(topic, now) {
             format!("camera {topic} is stale: depth is not subscribed to while its colour camera is silent")
@@ -78,7 +80,7 @@ impl Registry {
         let views = self.views(now);
         let status = |camera: &CameraTopics| {
             let stream = self.stream(camera, now);
-            let is_live = stream.current(now).is_some();
+            let is_live = self.current_of(stream, now).is_some();
             CameraStatus {
                 topic: stream.topic.to_string(),
                 stale: (!is_live).then(|| self.describe_staleness(stream, now)),

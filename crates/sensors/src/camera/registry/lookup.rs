@@ -22,7 +22,7 @@ impl Registry {
     /// The newest frame of a camera, or an error if it is stale.
     pub fn current(&self, name: Option<&str>, now: Time) -> Result<CameraFrame, CameraError> {
         let stream = self.named_or_best(name, now)?;
-        stream.current(now).cloned().ok_or_else(|| CameraError::Silent(self.describe_staleness(stream, now)))
+        self.current_of(stream, now).cloned().ok_or_else(|| CameraError::Silent(self.describe_staleness(stream, now)))
     }
 
     /// All the frames in a camera's history, oldest first.
@@ -46,7 +46,7 @@ impl Registry {
         }
         let cameras = self.named_or_views(names, now).unwrap_or_default();
         let streams: Vec<_> = cameras.iter().map(|camera| self.stream(camera, now)).collect();
-        let any_live = streams.iter().any(|stream| stream.current(now).is_some());
+        let any_live = streams.iter().any(|stream| self.current_of(stream, now).is_some());
         let timeout = if any_live { SHORT_FIRST_FRAME_TIMEOUT } else { FIRST_FRAME_TIMEOUT };
         let for_known = streams.iter().filter_map(|stream| stream.unsettled_until(timeout, now));
         let for_undiscovered = (!any_live).then(|| grace_end.max(self.started + DISCOVERY_TIME));

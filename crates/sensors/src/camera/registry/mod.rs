@@ -22,6 +22,7 @@ use super::discovery::{self, CameraTopics, FrameIds, ImageTopicInfo};
 use super::gone::GoneCameras;
 use super::stream::ImageStream;
 use super::{CameraFrame, CameraSelection, HistoryLimits, history};
+use crate::Withheld;
 use crate::clock::Time;
 use crate::conventions::ImageTopic;
 use crate::doubt::Doubt;
@@ -61,6 +62,8 @@ pub(super) struct Registry {
     pub gone: GoneCameras,
     /// The topics that seem to be cameras, but whose types cannot be decoded.
     pub unsupported: Vec<String>,
+    /// Why no frame is let in at present.
+    withheld: Option<Withheld>,
 }
 
 impl Registry {
@@ -80,6 +83,7 @@ impl Registry {
             last_followed: HashMap::new(),
             gone: GoneCameras::default(),
             unsupported: Vec::new(),
+            withheld: None,
         };
         registry.follow(Vec::new(), &|_, _| false, now);
         registry
@@ -103,6 +107,22 @@ impl Registry {
         stream.receive(frame, received, self.limits.window, now);
         self.detect_duplicate(received.topic, now);
         self.fit_in_budget(now);
+    }
+
+    /// Notes why no frame is let in. When that ends, the cameras get time for their first frames, as at the start.
+    pub fn set_withheld(&mut self, withheld: Option<Withheld>, now: Time) {
+        if self.withheld.is_some() && withheld.is_none() && !self.selection.is_recorded {
+            self.streams.values_mut().for_each(|stream| stream.restart(now));
+        }
+        self.withheld = withheld;
+    }
+
+    /// Empties every history.
+    pub fn forget(&mut self, now: Time) {
+        for stream in self.streams.values_mut() {
+            stream.history = history::History::default();
+            stream.restart(now);
+        }
     }
 
     /// Whether the source may skip a topic's next frames.
@@ -195,6 +215,11 @@ impl Registry {
     fn fit_in_budget(&mut self, now: Time) {
         let histories = self.streams.values_mut().map(|stream| &mut stream.history).collect();
         history::fit_in_budget(histories, self.limits.budget.left_for_history(), now);
+    }
+
+    /// A stream's newest frame, unless that is stale or frames are withheld.
+    fn current_of<'a>(&self, stream: &'a ImageStream, now: Time) -> Option<&'a CameraFrame> {
+        stream.current(now).filter(|_| self.withheld.is_none())
     }
 
     /// The stream that a followed camera's frames are taken from: its best live one, or else the one heard last.

@@ -1,13 +1,14 @@
 //! Reads a [`Track`]: its pose at a given time, and how its clock relates to a sensor's.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use super::{LinkRole, PoseSample, Track, TrackPosition};
 use crate::clock::Time;
 use crate::doubt::Doubt;
 use crate::moment::{SAME_CLOCK, TRANSPORT_JITTER};
-use crate::tf::STALE_AFTER;
 use crate::tf::rigid::Rigid;
+use crate::tf::{PathError, STALE_AFTER};
 use crate::wait::MAX_DELAY;
 use crate::{Moment, Stamp};
 
@@ -63,8 +64,45 @@ impl Track {
     /// around that time.
     pub fn published_near(&self, time: Time) -> Option<(Rigid, Moment)> {
         let sample = self.sample_before(time);
+        (sample.time.abs_diff(time) <= STALE_AFTER).then_some((sample.pose, self.moment_of(sample)))
+    }
+
+    /// The moments of the transforms from the last one before `interval` to the first one after it. If `stamp_ns` is on
+    /// the track's clock, they also cover that stamp, and [`MAX_DELAY`] before it.
+    pub fn moments_covering(
+        &self,
+        interval: RangeInclusive<Time>,
+        stamp_ns: Option<i64>,
+    ) -> Result<Vec<Moment>, PathError> {
+        let mut positions = vec![TrackPosition::of_time(*interval.start()), TrackPosition::of_time(*interval.end())];
+        let is_on_clock =
+            |stamp: &Time| self.has_advanced && stamp.abs_diff(Time::from_nanos(self.newest().stamp_ns)) <= SAME_CLOCK;
+        if let Some(stamp) = stamp_ns.map(Time::from_nanos).filter(is_on_clock) {
+            positions.extend([stamp - MAX_DELAY, stamp].map(|stamp| TrackPosition::of_stamp(stamp.as_nanos())));
+        }
+        let (mut first, mut last) = (usize::MAX, 0);
+        for position in positions {
+            let before =
+                self.index_before(position).ok_or_else(|| PathError::Unknown("TF has only just begun".into()))?;
+            let after = before + usize::from(!position.since(&self.samples[before]).is_zero());
+            (first, last) = (first.min(before), last.max(after));
+        }
+        if last == self.samples.len() {
+            return Err(PathError::NotYet);
+        }
+        let samples = || self.samples.range(first..=last);
+        if samples()
+            .zip(samples().skip(1))
+            .any(|(sample, next)| self.seconds_between(sample, next) > STALE_AFTER.as_secs_f64())
+        {
+            return Err(PathError::Unknown("TF had stopped".into()));
+        }
+        Ok(samples().map(|sample| self.moment_of(sample)).collect())
+    }
+
+    fn moment_of(&self, sample: &PoseSample) -> Moment {
         let stamp = if self.has_advanced { Stamp::Other(sample.stamp_ns) } else { Stamp::Unusable };
-        (sample.time.abs_diff(time) <= STALE_AFTER).then_some((sample.pose, Moment { time: sample.time, stamp }))
+        Moment { time: sample.time, stamp }
     }
 
     /// When the link was last known.

@@ -1,5 +1,7 @@
-//! Writes the pictures and recordings that `ask`, `find` and `log` save into a folder.
+//! Writes the files that commands save: pictures, recordings and reports.
 
+use std::fs::File;
+use std::io::BufWriter;
 use std::path::Path;
 
 use anyhow::Context;
@@ -21,6 +23,14 @@ pub fn save(folder: &Path, name: &str, data: &[u8]) -> anyhow::Result<()> {
     std::fs::create_dir_all(folder)
         .and_then(|()| std::fs::write(&path, data))
         .with_context(|| format!("cannot write {}", path.display()))?;
+    note(&format!("saved {}", path.display()));
+    Ok(())
+}
+
+/// Writes a report's file, and says so.
+pub fn write_file(path: &Path, write: impl FnOnce(BufWriter<File>) -> anyhow::Result<()>) -> anyhow::Result<()> {
+    let written = File::create(path).map_err(Into::into).and_then(|file| write(BufWriter::new(file)));
+    written.with_context(|| format!("cannot write {}", path.display()))?;
     note(&format!("saved {}", path.display()));
     Ok(())
 }

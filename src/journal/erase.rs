@@ -1,0 +1,66 @@
+//! Deletes records from the journal for good: [`erase`] on request, and [`expire`] by age.
+//!
+//! Both use a connection of their own. Meanwhile, the writer finds the file locked, and uses its backlog.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use jiff::Timestamp;
+
+use super::database::SCHEMA;
+use super::{FILE_NAME, Journal, JournalReader, StorageError, backlog};
+use crate::events::Forgetting;
+use crate::storage::{self, Erased};
+
+/// How long to wait for rows that are on their way to the file.
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Erases what `forgetting` covers from the journal in a data folder, but for the records of the query `kept_id`.
+/// The file may be there although the journal is now turned off. It blocks.
+pub fn erase(
+    running: Option<&Journal>,
+    folder: &Path,
+    forgetting: &Forgetting,
+    kept_id: &str,
+) -> anyhow::Result<Erased> {
+    let path = folder.join(FILE_NAME);
+    let is_flushed = running.is_none_or(|journal| journal.flush(FLUSH_TIMEOUT));
+    ensure!(is_flushed && !backlog::path_beside(&path).exists(), "another program holds the journal; try again");
+    let reader = match JournalReader::open(&path) {
+        Err(StorageError::Missing { .. }) => return Ok(Erased::default()),
+        reader => reader.context("the journal")?,
+    };
+    let (mut numbers, mut unplaced) = (Vec::new(), 0);
+    for record in reader.everything()?.records() {
+        let record = record?;
+        let evidence = record.evidence();
+        if record.id != kept_id && forgetting.covers_record(record.time, &evidence) {
+            numbers.push(record.number);
+        } else {
+            let mut frames = evidence.iter().filter(|picture| picture.camera.is_some());
+            let may_miss = frames
+                .any(|picture| forgetting.may_miss_frame(picture.time.unwrap_or(record.time), picture.pose.as_ref()));
+            // A query that was cut off may have stored pictures, but not where they were taken.
+            let is_cut_off =
+                record.id != kept_id && record.is_cut_off() && forgetting.may_miss_frame(record.time, None);
+            unplaced += usize::from(may_miss || is_cut_off);
+        }
+    }
+    storage::erase_rows(&SCHEMA.open_to_read(&path)?, "DELETE FROM records WHERE number = ?", &numbers)
+        .context("the journal")?;
+    Ok(Erased { deleted: numbers.len(), unplaced })
+}
+
+/// Deletes the records from before a time. It blocks.
+pub fn expire(path: &Path, oldest: Timestamp) -> Result<(), StorageError> {
+    let connection = match SCHEMA.open_to_read(path) {
+        Err(StorageError::Missing { .. }) => return Ok(()),
+        connection => connection?,
+    };
+    // Times in RFC 3339 sort as text, to within a second.
+    storage::delete_overwriting(&connection, |connection| {
+        connection.execute("DELETE FROM records WHERE time < ?", [oldest.to_string()])
+    })?;
+    Ok(())
+}

@@ -1,0 +1,303 @@
+//! Private places, pausing and forgetting.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use glam::{DQuat, DVec3};
+use lookout::engine::{EngineRequest, ForgetRequest, Task};
+use lookout::events::{Answer, ErrorCode, Listener, Report};
+use lookout::frame::{Frame, Header};
+use lookout::message::Image;
+use lookout::sensors::{MessageKind, SensorMessage, StampedTransform};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const SITE: &str = "places:
+  lab: {polygon: [[8, -2], [10, -2], [10, 2], [8, 2]], private: true}
+  hall: {polygon: [[0, -2], [4, -2], [4, 2], [0, 2]]}
+";
+
+/// A robot that stands wherever `x` says, and sees a colour.
+struct Plant {
+    rig: Rig,
+    x: Arc<Mutex<f64>>,
+    camera: Camera,
+}
+
+impl Plant {
+    async fn start(home: &Home, mut parameters: Value) -> Self {
+        parameters["site.file"] = json!(home.site_file(SITE));
+        let rig = Rig::build(parameters, Some(home), |builder| builder).await;
+        let x = Arc::new(Mutex::new(1.0));
+        let for_tf = x.clone();
+        rig.robot.drive("map", "base_link", move |_| (DVec3::X * *for_tf.lock(), DQuat::IDENTITY));
+        rig.robot.mount(&[("eye_optical", DVec3::Z, optical(0.0, 0.0, 0.0))]);
+        let camera = rig.robot.camera(FRONT, in_frame("eye_optical", solid(BLUE)));
+        Self { rig, x, camera }
+    }
+
+    async fn go(&self, x: f64, sight: Frame) {
+        *self.x.lock() = x;
+        self.camera.show(in_frame("eye_optical", sight));
+        pass(4.0).await;
+    }
+
+    async fn order(&self, task: Task) -> Answer {
+        self.rig.engine.ask(EngineRequest::new(task)).result().await.unwrap()
+    }
+
+    /// Whether any file of the node has these bytes.
+    fn stores(&self, bytes: &[u8]) -> bool {
+        let files = self.rig.folder.read_dir().unwrap().filter_map(|file| std::fs::read(file.unwrap().path()).ok());
+        files.into_iter().any(|file| file.windows(bytes.len()).any(|window| window == bytes))
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn in_a_private_place_questions_and_tools_are_refused_and_a_watch_is_off_and_silent() {
+    let home = Home::new();
+    let plant = Plant::start(&home, json!({})).await;
+    let rig = &plant.rig;
+    rig.model.reply_with(judge);
+    rig.watch().await;
+    until("a verdict", || rig.watch_status().clear).await;
+    assert_has(&rig.look().await.unwrap().summary.evidence[0].caption, "in hall");
+
+    plant.go(9.0, solid(GREEN)).await;
+    let calls = rig.model.count();
+    pass(120.0).await;
+    let error = rig.look().await.unwrap_err();
+    assert_eq!(error.code, ErrorCode::Private);
+    assert_has(error.message, "the robot is in the private place lab");
+    assert!(rig.engine.tools("").call("get_image", &json!({})).await.is_error);
+    let status = rig.watch_status();
+    assert!(status.off && !status.clear && status.blind.is_none());
+    assert_eq!((rig.model.count(), rig.alerts().len()), (calls, 0));
+
+    plant.go(1.0, solid(BLUE)).await;
+    until("a new verdict", || rig.watch_status().clear).await;
+    assert!(rig.alerts().is_empty() && rig.engine.status().private.is_none());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_robot_that_is_not_located_counts_as_inside_and_its_watch_is_blind() {
+    let home = Home::new();
+    let (rig, _camera) = Rig::with_camera(json!({"site.file": home.site_file(SITE)})).await;
+    rig.robot.drive("odom", "base_link", |_| (DVec3::X, DQuat::IDENTITY));
+    pass(3.0).await;
+    assert_eq!(rig.look().await.unwrap_err().code, ErrorCode::Private);
+    rig.watch().await;
+    assert_has(rig.expect(&["blind"]).await.text, "position is unknown");
+    assert!(rig.engine.status().unlocated && !rig.watch_status().clear);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_watch_with_a_place_counts_only_what_is_seen_there() {
+    let home = Home::new();
+    let plant = Plant::start(&home, json!({})).await;
+    let rig = &plant.rig;
+    rig.model.reply_with(judge);
+    assert_has(rig.error(json!({"watch": "a visitor", "place": "hal"})).await, "hall");
+    rig.answer(json!({"watch": "a visitor", "place": "Hall"})).await;
+    plant.go(5.0, solid(BLUE)).await;
+    plant.go(5.0, solid(GREEN)).await;
+    pass(30.0).await;
+    assert!(rig.alerts().is_empty() && !rig.watch_status().clear);
+
+    plant.go(3.0, solid(GREEN)).await;
+    let alert = json!(rig.expect(&["triggered"]).await);
+    assert_eq!((&alert["place"], &alert["place_of"]), (&json!("hall"), &json!("robot")));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pause_outlives_a_restart_and_is_not_taken_from_just_anyone() {
+    let home = Home::new();
+    let plant = Plant::start(&home, json!({})).await;
+    for text in [r#"{"pause": true}"#, r#"{"pause": false}"#, r#"{"forget": {"place": "hall"}}"#] {
+        assert_has(plant.rig.engine.ask_text(text).result().await.unwrap_err(), "not taken over ROS");
+    }
+    plant.order(Task::Pause(true)).await;
+    plant.rig.engine.stop().await;
+
+    let plant = Plant::start(&home, json!({})).await;
+    plant.go(1.0, solid(RED)).await;
+    assert_has(plant.rig.look().await.unwrap_err(), "paused");
+    plant.go(1.0, solid(BLUE)).await;
+    plant.order(Task::Pause(false)).await;
+    plant.rig.call(json!({}), "look_back", json!({})).await;
+    assert!(plant.rig.model.last().colours().iter().all(|colour| *colour == BLUE));
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_is_forgotten_by_place_or_time_leaves_no_bytes_and_the_rest_stays() {
+    let home = Home::new();
+    let plant = Plant::start(&home, json!({"memory.max_mb": 50})).await;
+    let mut traces = Vec::new();
+    for (x, width, words) in [(1.0, 64, "the hall's secret"), (5.0, 66, "the yard's secret"), (6.0, 68, "harmless")] {
+        plant.go(x, frame_of(&pattern(width, 48))).await;
+        plant.rig.model.script([saying(words)]);
+        plant.rig.answer(json!({})).await;
+        let png = plant.rig.model.last().images()[0].data().slice(200..232);
+        let time = plant.rig.clock.timestamp(plant.rig.clock.now());
+        pass(120.0).await;
+        let found = plant.rig.engine.tools("").call("find", &json!({"to": time, "count": 8})).await;
+        assert!(!found.is_error);
+        let jpeg = stored_pictures(&plant.rig).pop().unwrap();
+        traces.push(([words.as_bytes().to_vec(), png.to_vec(), jpeg[jpeg.len() - 40..].to_vec()], time));
+    }
+    let kept = || traces.iter().map(|(traces, _)| traces.iter().filter(|trace| plant.stores(trace)).count());
+    until("the journal", || kept().eq([3, 3, 3])).await;
+
+    plant.order(Task::Forget(ForgetRequest { place: Some("hall".into()), ..ForgetRequest::default() })).await;
+    assert_eq!(kept().collect::<Vec<_>>(), [0, 3, 3]);
+    let to = Some((traces[1].1 + Duration::from_secs(60)).to_string());
+    plant.order(Task::Forget(ForgetRequest { to, ..ForgetRequest::default() })).await;
+    assert_eq!(kept().collect::<Vec<_>>(), [0, 0, 3]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_has_passed_max_days_is_deleted_while_the_node_runs() {
+    let home = Home::new();
+    let plant = Plant::start(&home, json!({"memory.max_mb": 50, "memory.max_days": 0.01, "journal.max_days": 0.01})).await;
+    plant.go(1.0, frame_of(&pattern(64, 48))).await;
+    plant.rig.model.script([saying("an old secret")]);
+    plant.rig.answer(json!({})).await;
+    until("the files", || plant.stores(b"an old secret") && !stored_pictures(&plant.rig).is_empty()).await;
+    let jpeg = stored_pictures(&plant.rig).pop().unwrap();
+    plant.camera.unplug();
+    pass(700.0).await;
+    assert!(plant.stores(b"an old secret"));
+    pass(800.0).await;
+    until("the deletion", || !plant.stores(b"an old secret") && !plant.stores(&jpeg[jpeg.len() - 40..])).await;
+}
+
+fn stored_pictures(rig: &Rig) -> Vec<Vec<u8>> {
+    blobs(rig, "memory.sqlite", "SELECT jpeg FROM pictures ORDER BY keyframe")
+}
+
+fn blobs(rig: &Rig, file: &str, select: &str) -> Vec<Vec<u8>> {
+    let database = rusqlite::Connection::open(rig.folder.join(file)).unwrap();
+    let mut select = database.prepare(select).unwrap();
+    select.query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect()
+}
+
+/// A drive goes out from beside the lab, some way into it or through it, and back.
+const DRIVE_S: f64 = 10.0;
+const DRIVES: u32 = 1000;
+
+/// A number from 0 to 1 that is fixed for each drive.
+fn chance(seconds: f64, seed: u64) -> f64 {
+    random((seconds / DRIVE_S) as u32, seed, 1000) as f64 / 1000.0
+}
+
+/// Where the robot truly is. Its top speed is from 0.7 to 2.6 m/s, and its stay from a graze to several seconds.
+fn true_x(seconds: f64) -> f64 {
+    let out_and_back = (seconds % DRIVE_S - 4.0).max(0.0) / 6.0;
+    6.7 + (1.31 + 3.7 * chance(seconds, 1).powi(2)) * (out_and_back * std::f64::consts::PI).sin().powi(2)
+}
+
+/// Counts the pictures that the engine reports, and fails on one from inside.
+#[derive(Default)]
+struct Censor {
+    pictures: AtomicUsize,
+    leaks: AtomicUsize,
+}
+
+impl Censor {
+    fn examine(&self, file: &[u8]) {
+        let pixels = image::load_from_memory(file).unwrap().into_rgb8();
+        let is_inside = pixels.pixels().all(|pixel| pixel[0] > 180 && pixel[1] < 60 && pixel[2] < 60);
+        self.pictures.fetch_add(1, Ordering::Relaxed);
+        self.leaks.fetch_add(is_inside.into(), Ordering::Relaxed);
+    }
+}
+
+impl Listener for Censor {
+    fn on_report(&self, report: &Report) {
+        if let Report::Picture { image, .. } | Report::WatchPicture { image, .. } | Report::Alert(_, Some(image)) = report {
+            self.examine(image.data());
+        }
+    }
+}
+
+/// Publishes TF that is up to 1.5 s late, and that drops out for up to 3 s in half of the drives.
+fn publish_poor_tf(rig: &Rig) {
+    let (robot, clock) = (rig.robot.clone(), rig.clock.clone());
+    robot.advertise("/tf", MessageKind::Tf.type_name());
+    tokio::spawn(async move {
+        for number in 0.. {
+            pass(0.1).await;
+            let seconds = clock.now().since(START).as_secs_f64();
+            let loss_from = chance(seconds, 2) * DRIVE_S * 2.0;
+            let is_lost = (loss_from..loss_from + chance(seconds, 3) * 3.0).contains(&(seconds % DRIVE_S));
+            if is_lost || random(number, 4, 9) == 0 {
+                continue;
+            }
+            robot.delay("/tf", chance(seconds, 5).powi(3) * 1.5);
+            let link = |parent: &str, child: &str, x| StampedTransform {
+                parent: parent.into(),
+                child: child.into(),
+                translation: DVec3::X * x,
+                rotation: DQuat::IDENTITY,
+                stamp_ns: Some(clock.now().as_nanos() as u64),
+            };
+            let links = vec![link("map", "odom", 3.0), link("odom", "base_link", true_x(seconds) - 3.0)];
+            robot.publish("/tf", SensorMessage::Transforms(links), 1);
+        }
+    });
+}
+
+#[tokio::test(start_paused = true)]
+async fn in_a_thousand_drives_with_late_and_lost_tf_no_frame_from_inside_gets_out() {
+    let (home, censor) = (Home::new(), Arc::new(Censor::default()));
+    let parameters = json!({"site.file": home.site_file(SITE), "memory.max_mb": 200, "watch.calls_per_hour": 3600});
+    let rig = Rig::build(parameters, Some(&home), |builder| builder.listener(censor.clone())).await;
+    publish_poor_tf(&rig);
+    let inside = Arc::new(AtomicUsize::new(0));
+    // One driver stamps a frame when its shutter closes, and the other gives no stamp. Both take up to 0.8 s to send it.
+    for (topic, is_stamped) in [(FRONT, true), (REAR, false)] {
+        let (camera, inside) = (rig.robot.camera(topic, solid(BLUE)), inside.clone());
+        camera.set_rate(5.0);
+        camera.show_each(move |number, now| {
+            let taken = now - Duration::from_secs_f64(0.4 + 0.4 * (now.since(START).as_secs_f64() / 37.0).sin());
+            let is_inside = (8.0..=10.0).contains(&true_x(taken.since(START).as_secs_f64()));
+            inside.fetch_add(is_inside.into(), Ordering::Relaxed);
+            let picture = if is_inside { solid(RED) } else { frame_of(&wall(64, 48, number)) };
+            Frame { header: Header { stamp_ns: if is_stamped { taken.as_nanos() } else { 0 }, frame_id: topic.into() }, ..picture }
+        });
+    }
+    let for_model = censor.clone();
+    rig.model.reply_with(move |seen| {
+        seen.images().into_iter().filter(|_| !is_eye_test(seen)).for_each(|image: &Image| for_model.examine(image.data()));
+        plain_judge(seen)
+    });
+    rig.watch().await;
+
+    let (tools, mut answered, mut step) = (rig.engine.tools("assistant"), 0, 0);
+    while rig.clock.now().since(START).as_secs_f64() < DRIVE_S * f64::from(DRIVES) {
+        step += 1;
+        pass(random(step, 6, 40) as f64 / 10.0).await;
+        match step % 4 {
+            0 => drop(tools.call("look_back", &json!({"camera": FRONT})).await),
+            1 => drop(tools.call("get_image", &json!({"camera": REAR})).await),
+            _ => answered += usize::from(rig.look().await.is_ok()),
+        }
+        // The page shows these.
+        for frame in [FRONT, REAR].iter().filter_map(|topic| rig.engine.cameras().past(Some(topic)).ok()?.pop()) {
+            assert_ne!(frame.frame.decode().unwrap().into_picture().0.rgb()[..3], RED);
+        }
+        rig.model.requests.lock().clear();
+    }
+    rig.engine.stop().await;
+    let (remembered, journalled) = (stored_pictures(&rig), blobs(&rig, "journal.sqlite", "SELECT data FROM artifacts"));
+    remembered.iter().chain(&journalled).for_each(|file| censor.examine(file));
+
+    let [inside, pictures, leaks] = [&*inside, &censor.pictures, &censor.leaks].map(|count| count.load(Ordering::Relaxed));
+    println!("{inside} frames from inside; {leaks} of {pictures} pictures are among them; {answered} answers");
+    assert_eq!(leaks, 0);
+    // Refusing everything would leak nothing either.
+    assert!(inside > 10_000 && answered > 300 && remembered.len() > 1000 && journalled.len() > 1000);
+}
