@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Sourced by scripts/test, for the tests against a live Ollama. Call need_model first.
+# Sourced by scripts/test, for the tests against a live Ollama. Source llama-cpp.sh and call need_model first.
 
 # Sets LOOKOUT_OLLAMA to the program and OLLAMA_MODELS to its models. Without the program, those tests are skipped.
 need_ollama() {
@@ -16,13 +16,14 @@ need_ollama() {
   LOOKOUT_OLLAMA=$(command -v ollama)
   export LOOKOUT_OLLAMA OLLAMA_MODELS=$folder/models
   mkdir -p "$OLLAMA_MODELS"
+  need_gguf
   once "$folder/.imported" "$(cat "$ROOT"/scripts/lib/*.Modelfile)" import_models
 }
 
 import_models() (
   step "Importing SmolLM2-1.7B and SmolVLM-256M into Ollama (a download of 3.4 GB, once)"
   unset PYTHONPATH LD_LIBRARY_PATH
-  local tools=$LOOKOUT_SMOLVLM/server/bin work server model
+  local tools=$LOOKOUT_SMOLVLM/server/bin work server
   OLLAMA_HOST=127.0.0.1:$(free_port)
   export OLLAMA_HOST OLLAMA_NO_CLOUD=1
   work=$(mktemp -d -p "$CACHE")
@@ -36,12 +37,7 @@ import_models() (
     --include '*.json' --include '*.txt' --include 'model.safetensors' --exclude 'onnx/*' >&2
   "$LOOKOUT_OLLAMA" create -q q8_0 smollm -f smollm.Modelfile >create.log 2>&1 || fail "$(tail -n 3 create.log)"
 
-  # Ollama cannot convert SmolVLM. llama.cpp can, but no package of its own has the converter.
-  "$tools/python" -m pip install -q sentencepiece protobuf
-  "$tools/python" -m pip download -q --no-deps --no-binary llama-cpp-python llama-cpp-python==0.3.23
-  tar xzf llama_cpp_python-*.tar.gz --strip-components=3 --wildcards '*/vendor/llama.cpp/convert*' '*/vendor/llama.cpp/gguf-py'
-  model=$LOOKOUT_SMOLVLM/smolvlm
-  "$tools/python" convert_hf_to_gguf.py "$model" --outtype q8_0 --outfile smolvlm.gguf 2>create.log
-  "$tools/python" convert_hf_to_gguf.py "$model" --mmproj --outtype f16 --outfile projector.gguf 2>create.log
+  # Ollama cannot convert SmolVLM, so it takes llama.cpp's files.
+  cp "$LOOKOUT_GGUF"/*.gguf .
   "$LOOKOUT_OLLAMA" create smolvlm -f smolvlm.Modelfile >create.log 2>&1 || fail "$(tail -n 3 create.log)"
 )
