@@ -1,4 +1,4 @@
-"""A model that inspects the simulated plant. It is told where each dial's scale is, and finds the rest in the pixels."""
+"""A model that inspects the simulated plant. It knows where each dial's scale is, and finds the rest in the pixels."""
 
 import json
 
