@@ -6,9 +6,10 @@ from datetime import datetime, timedelta
 import pytest
 from playwright.sync_api import expect
 from support import wait_for
-from support.browser import HOSTILE, expect_loaded, watch
+from support.browser import HOSTILE, expect_loaded, show_view, watch
 from support.model import Reply
-from support.pictures import BLUE, raw, solid
+from support.pictures import BLUE, RED, raw, solid
+from support.robot import transform
 
 HIDE_AND_RECORD = """
 Object.defineProperty(document, "hidden", { value: true });
@@ -44,14 +45,56 @@ def test_an_alert_reaches_a_hidden_tab_and_stays_unread_until_it_is_seen(page, o
     assert other.locator("#watches :is(script, img[src=x])").count() == 0
 
     other.get_by_role("button", name="Cancel").click()
-    expect(other.locator(".watch > header .badge")).to_have_text("ended")
+    expect(other.locator(".watch > header .badge")).to_have_text("triggered, now ended")
     node = restart(node)
     other = open_page()
-    expect(other.locator("#triggered")).to_have_text("1 unread")
+    expect(other.locator("#triggered")).to_have_text("1 triggered, 1 unread")
     other.get_by_role("button", name="Mark seen").click()
     expect(page).to_have_title(re.compile("^lookout"))
     restart(node)
     expect(open_page().locator("#triggered")).to_have_text("No watch")
+
+
+def test_an_unread_trigger_stays_on_top_when_its_watch_has_cleared_and_gone_blind(page, node, robot, model, camera):
+    robot.publish("tf", transform("map", "base_link", x=1))
+    node.wait_for_result("get_pose")
+    # A frame from before the first transform has no pose.
+    node.wait_for_seconds(2)
+    model.script(Reply("Yes."))
+    watch(page, "smoke")
+    badge = page.locator(".watch > header .badge")
+    expect(badge).to_have_text("triggered")
+    model.script(Reply("No."))
+    camera.show(raw(solid(BLUE)), raw(solid(RED)))
+    expect(badge).to_have_text("triggered, now watching", timeout=60_000)
+    camera.freeze()
+
+    expect(page.locator("#triggered")).to_have_text("1 triggered, 2 unread, 1 blind")
+    expect(badge).to_have_text("triggered, now blind")
+    expect(page.locator(".watch .latest")).to_contain_text("triggered")
+    expect(page.locator("#map circle")).to_have_attribute("cx", "1")
+    page.get_by_role("button", name="Mark seen").click()
+    expect(page.locator("#triggered")).to_have_text("1 blind")
+    expect(badge).to_have_text("blind")
+
+
+def test_on_a_phone_a_new_trigger_comes_into_view_and_the_header_leads_to_it(open_page, node, model, camera):
+    model.script(Reply("Yes."))
+    for number in range(7):
+        node.ask(None, watch=f"condition {number}")
+    page = open_page(size=(390, 640), has_touch=True, is_mobile=True)
+    expect(page.locator(".watch.unread")).to_have_count(7, timeout=60_000)
+    show_view(page, "Alerts")
+    page.get_by_role("button", name="Mark seen").first.tap()
+    node.ask(None, watch="smoke")
+
+    smoke = page.locator(".watch.unread", has_text="smoke").locator("> header")
+    expect(smoke).to_have_count(1, timeout=60_000)
+    expect(smoke).to_be_in_viewport(ratio=0.99, timeout=5000)
+    page.locator(".watch").last.scroll_into_view_if_needed()
+    expect(smoke).not_to_be_in_viewport()
+    page.locator("#triggered").tap()
+    expect(smoke).to_be_in_viewport(ratio=0.99)
 
 
 def test_a_double_click_cancels_one_watch_which_can_be_restarted(page, node, robot, camera):
@@ -74,7 +117,7 @@ def test_a_double_click_cancels_one_watch_which_can_be_restarted(page, node, rob
 
 
 def test_the_page_says_the_pace_and_keeps_a_watchs_terms_over_a_restart(page, node):
-    page.get_by_text("How long and when").click()
+    page.get_by_text("How long, when and where").click()
     page.get_by_label("Seconds that it must hold").fill("5")
     page.get_by_label("Hours").fill("10pm-6am")
     watch(page, "someone is loitering")

@@ -83,6 +83,18 @@ def test_ask_stop_and_cancel_say_so_when_there_is_no_connection(page, node, mode
     expect(page.get_by_label("Question", exact=True)).to_have_value("Anyone there?")
 
 
+def test_an_error_stops_blaming_the_connection_once_it_is_back(page):
+    page.route("**/api/**", lambda route: route.abort())
+    expect(page.locator("#health")).to_have_text("No connection")
+    ask(page, "Anyone there?")
+    expect(page.locator("#problem")).to_have_text("Not sent: the node cannot be reached.")
+    page.unroute_all(behavior="ignoreErrors")
+    expect(page.locator("#health")).to_have_text("Connected")
+    expect(page.locator("#problem")).to_have_text("Not sent. The connection is back, so try again.")
+    page.get_by_role("button", name="Hide this message").click()
+    expect(page.locator("#problem")).to_be_hidden()
+
+
 def test_a_question_to_a_paused_node_ends_with_the_cause(page, node):
     with node.paused():
         ask(page, "Anyone there?")

@@ -9,7 +9,6 @@ from playwright.sync_api import expect
 from support import wait_for
 from support.browser import HOSTILE, ask, expect_loaded
 from support.model import Reply, calling, never
-from support.pictures import GREEN, RED, file_of, solid
 
 
 def wait_for_journal(node, words):
@@ -147,18 +146,39 @@ def test_older_questions_can_be_reached_and_searched(node, model, restart, open_
     expect(page.locator("#matches .question")).to_have_text(["Question 44?"])
 
 
-def test_a_photo_goes_with_a_question_and_a_bad_file_is_named(page, model):
-    def attach(name, data):
-        page.locator("#photo").set_input_files({"name": name, "mimeType": "image/png", "buffer": data})
+def test_a_conversation_is_saved_without_the_questions_of_others(page, node):
+    save = page.get_by_role("button", name="Save the conversation")
+    expect(save).to_be_hidden()
+    node.ask("Theirs?")
+    ask(page, "Mine?")
+    expect(page.locator(".mine.answered")).to_have_count(1)
+    wait_for_journal(node, "Mine?")
+    with page.expect_download() as download:
+        save.click()
+    assert download.value.suggested_filename.endswith(".html")
+    report = download.value.path().read_text()
+    assert "Mine?" in report and "Theirs?" not in report
 
-    attach("part.png", file_of(solid(GREEN)))
-    ask(page, "Is this part there?")
-    expect(page.locator(".answered figcaption").last).to_contain_text("a photo from the operator")
-    assert model.requests[-1].colours == [RED, GREEN]
-    expect(page.locator("#attachments")).to_be_empty()
-    attach("notes.png", b"not a picture")
-    ask(page, "And this?")
-    expect(page.locator(".failed .error")).to_contain_text("is unusable")
+
+def test_the_keyboard_passes_a_long_list_in_a_few_keys(node, open_page):
+    for _ in range(20):
+        node.ask()
+    page = open_page()
+    expect(page.locator("#chat .card")).to_have_count(20)
+    for key in ("Shift+Tab", "Shift+Tab", "Enter"):
+        page.keyboard.press(key)
+    expect(page.get_by_role("button", name="New conversation")).to_be_focused()
+    for key in ("Tab", "Enter"):
+        page.keyboard.press(key)
+    expect(page.get_by_label("Question", exact=True)).to_be_focused()
+
+
+def test_a_double_click_asks_once_and_is_no_error(page, model):
+    page.get_by_label("Question", exact=True).fill("Anything?")
+    page.get_by_role("button", name="Ask").dblclick(delay=150)
+    expect(page.locator(".mine .answer")).to_have_text(["All clear."])
+    expect(page.locator("#problem")).to_be_empty()
+    assert len(model.requests) == 1
 
 
 def test_a_question_of_spaces_is_not_sent(page, node):

@@ -10,7 +10,7 @@ from geometry_msgs.msg import Quaternion
 from nav_msgs.msg import OccupancyGrid
 from playwright.sync_api import expect
 from support import wait_for
-from support.browser import ask, expect_loaded
+from support.browser import ask, change_state, expect_loaded, show_view
 from support.model import Reply, calling
 from support.pictures import BLUE, GREEN, RED, camera_info, raw, solid
 from support.robot import transform
@@ -42,6 +42,44 @@ def test_a_camera_is_named_by_where_it_faces_and_marked_when_stale(page, robot, 
     expect(page.locator("#camera-faults")).to_contain_text("no frame for")
     camera.start()
     expect(page.locator(".camera.stale")).to_have_count(0)
+
+
+def test_cameras_with_like_topics_have_telling_names_that_stay_when_one_leaves(page, robot):
+    topics = ("dock/camera", "bay/camera", "arm/left", "mast/left")
+    cameras = [robot.publish(f"{topic}/image_raw", raw(solid(BLUE)), hz=5) for topic in topics]
+    names = page.locator(".camera .name")
+    expect(names).to_have_count(5)
+    assert sorted(names.all_inner_texts()) == ["arm left", "bay", "dock", "front", "mast left"]
+
+    # The node takes five minutes to forget a camera that has left. This does it at once.
+    def forget_bay_and_mast(state):
+        gone = (cameras[1].topic, cameras[3].topic)
+        state["status"]["cameras"] = [each for each in state["status"]["cameras"] if each["topic"] not in gone]
+
+    change_state(page, forget_bay_and_mast)
+    expect(names).to_have_count(3)
+    assert sorted(names.all_inner_texts()) == ["arm left", "dock", "front"]
+    page.unroute_all(behavior="ignoreErrors")
+
+
+def test_the_tiles_stay_fresh_behind_the_large_view_and_back_closes_it(open_page, node):
+    page = open_page(size=(390, 720), has_touch=True, is_mobile=True)
+    link = page.url
+    show_view(page, "Cameras")
+    expect_loaded(page.locator(".camera img"), 64)
+    page.locator(".camera").tap()
+    node.wait_for_seconds(6)
+    expect(page.locator(".camera.stale")).to_have_count(0, timeout=2000)
+    page.go_back()
+    expect(page.locator("#large-view")).to_be_hidden()
+    assert page.url == link
+
+    # Close leaves no entry in the history that a later Back would have to pass.
+    page.locator(".camera").tap()
+    page.get_by_role("button", name="Close").tap()
+    wait_for(lambda: page.evaluate("history.state") is None, "the entry to go")
+    page.go_back()
+    assert page.url != link
 
 
 def test_a_picture_that_is_not_renewed_shows_its_own_age(page):

@@ -34,3 +34,22 @@ def expect_loaded(images, *widths):
     for index, width in enumerate(widths):
         images.nth(index).scroll_into_view_if_needed()
         expect(images.nth(index)).to_have_js_property("naturalWidth", width)
+
+
+def attach(page, name, data):
+    page.locator("#photo").set_input_files({"name": name, "mimeType": "image/png", "buffer": data})
+
+
+def show_view(page, name):
+    page.locator("#views").get_by_role("button", name=name).click()
+
+
+def change_state(page, change):
+    """Has a function change each state that the page polls, in place. End it with `page.unroute_all`."""
+
+    def reply(route):
+        state = route.fetch().json()
+        change(state)
+        route.fulfill(json=state)
+
+    page.route("**/api/state*", reply)

@@ -16,10 +16,13 @@ macro_rules! files {
 /// The name and the source of each script.
 const SCRIPTS: &[(&str, &str)] = files![
     "api.js",
+    "attachments.js",
+    "camera-names.js",
     "cameras.js",
     "cards.js",
     "chat.js",
     "composer.js",
+    "dialogs.js",
     "dom.js",
     "header.js",
     "large-view.js",
@@ -28,9 +31,11 @@ const SCRIPTS: &[(&str, &str)] = files![
     "map.js",
     "notify.js",
     "pictures.js",
+    "problems.js",
     "rounds.js",
     "search.js",
     "ticker.js",
+    "watch-order.js",
     "watches.js",
 ];
 

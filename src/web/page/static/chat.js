@@ -1,8 +1,9 @@
 // The list of questions from all operators and programs. Other people's never scroll this operator's out of view.
 
-import { ownPrefix, post, randomId } from "./api.js";
+import { download, ownPrefix, post, randomId } from "./api.js";
 import { CardList, isOwn, isSearch } from "./cards.js";
-import { attempt, byId, setText } from "./dom.js";
+import { byId } from "./dom.js";
+import { attempt, showProblem } from "./problems.js";
 
 const NEAR_END_PX = 80;
 const scroller = byId("chat-scroll");
@@ -16,7 +17,7 @@ let isLoaded = false;
 /** Whether the operator has just asked, and waits to see the question. */
 let expectsOwn = false;
 
-/** The name of this browser's conversation, which its tabs share and a reload keeps. */
+/** The name of this browser's conversation, which its tabs share and a reload keeps. It begins one if need be. */
 export function conversation() {
   return localStorage[conversationKey] ??= `page-${randomId()}`;
 }
@@ -65,7 +66,7 @@ export async function update({ cards, starts_over: startsOver }) {
   byId("stop").hidden = !canStop;
 }
 
-/** Shows where the model's memory of the earlier questions ends. */
+/** Shows where the model's memory of the earlier questions ends, and whether there is a conversation to save. */
 function markConversations() {
   const own = [...byId("chat").querySelectorAll(".mine")].filter((node) => node.card.conversation?.startsWith("page-"));
   own.forEach((node, index) => {
@@ -74,7 +75,9 @@ function markConversations() {
       index > 0 && node.card.conversation !== own[index - 1].card.conversation,
     );
   });
-  const isNew = own.length > 0 && own.at(-1).card.conversation !== conversation();
+  const current = localStorage[conversationKey];
+  byId("save-conversation").hidden = !current;
+  const isNew = own.length > 0 && own.at(-1).card.conversation !== current;
   byId("question").placeholder = isNew ? "Ask, from scratch" : "Ask what it sees";
 }
 
@@ -83,7 +86,7 @@ byId("older").onclick = () =>
     const fromEnd = scroller.scrollHeight - scroller.scrollTop;
     const fault = await list.loadOlder();
     scroller.scrollTop = scroller.scrollHeight - fromEnd;
-    if (fault) setText(byId("problem"), fault);
+    if (fault) showProblem(fault);
   });
 byId("newer").onclick = () => {
   scrollToEnd(null);
@@ -96,6 +99,8 @@ byId("stop").onclick = () =>
       await post("cancel", card.id);
     }
   });
+byId("save-conversation").onclick = () =>
+  attempt("Not saved", () => download("report", { conversation: conversation() }, `lookout-${conversation()}.html`));
 byId("new-conversation").onclick = () => {
   localStorage.removeItem(conversationKey);
   markConversations();

@@ -1,51 +1,64 @@
-// The question box, with its photos and its spot. A question that cannot be sent stays in the box.
+// The question box. What is in it is a draft: the `typed` text and the `attachments`.
+//
+// Asking empties the box at once. If the question then fails to arrive, its draft comes back.
 
 import { ownPrefix, randomId, sendQuery } from "./api.js";
+import { attach, attached, detachAll } from "./attachments.js";
 import { conversation, expectOwnCard, findCard } from "./chat.js";
-import { attempt, byId, make, makeButton, setImage, setText, showView } from "./dom.js";
+import { byId, setText, showView } from "./dom.js";
+import { attempt, showProblem } from "./problems.js";
 
 const MAX_PHOTO_BYTES = 23 << 20;
 /** The browser finishes sending a small question even after a reload. We wait this long for that question's card. */
 const ARRIVAL_MS = 3000;
 const input = byId("question");
-/** The attachments, keyed by their buttons. Each is a `photo`, or a `spot` in a frame of a `camera`. */
-const attachments = new Map();
-let isSending = false;
+/** The drafts of running questions that have attachments, by id. The node may yet refuse a photo that it has got. */
+const running = new Map();
+/** The `AbortController` of the upload of photos, while there is one. */
+let upload = null;
 let isLeaving = false;
 /** A question that was still on its way when the page was reloaded. */
 let unsent = JSON.parse(sessionStorage.sending ?? null);
 /** The last question whose sending failed. A node that was only paused may still answer it. */
 let failed = null;
 
-function attach(attachment, label, file) {
-  const preview = make("span", "frame", new Image());
-  const button = makeButton("", preview, () => {
-    detach(button);
-    input.focus();
-  });
-  button.append(`${label} ✕`);
-  button.setAttribute("aria-label", `Remove ${label}`);
-  setImage(preview.firstChild, file);
-  attachments.set(byId("attachments").appendChild(button), attachment);
-  input.focus();
-  return preview;
+const photosOf = ({ attachments }) => attachments.filter(({ spot }) => !spot).map(({ file }) => file);
+
+async function ask() {
+  const draft = { typed: input.value.trim(), attachments: attached() };
+  if (!draft.typed && !draft.attachments.length) throw new Error("the question is empty");
+  if (photosOf(draft).reduce((bytes, photo) => bytes + photo.size, 0) > MAX_PHOTO_BYTES) {
+    throw new Error(`the photos are past the limit of ${MAX_PHOTO_BYTES >> 20} MiB`);
+  }
+  const id = ownPrefix + randomId();
+  sessionStorage.sending = JSON.stringify({ id, typed: draft.typed });
+  emptyBox();
+  showView("chat");
+  expectOwnCard();
+  try {
+    await send(id, draft);
+    if (draft.attachments.length) running.set(id, draft);
+  } catch (error) {
+    if (!isLeaving) putBack(draft);
+    failed = { id, ...draft };
+    throw error;
+  } finally {
+    if (!isLeaving) sessionStorage.removeItem("sending");
+  }
 }
 
-function detach(button) {
-  URL.revokeObjectURL(button.querySelector("img").src);
-  attachments.delete(button);
-  button.remove();
-}
-
-export function attachSpot(spot, camera, name, file) {
-  attachments.forEach((attachment, button) => attachment.spot && detach(button));
-  const ring = attach({ spot, camera }, `Spot in ${name}`, file).appendChild(make("span", "ring"));
-  ring.style.setProperty("--x", spot.x);
-  ring.style.setProperty("--y", spot.y);
-}
-
-function attachPhotos(files) {
-  for (const photo of files) attach({ photo }, photo.name, photo);
+async function send(id, draft) {
+  const { spot, camera } = draft.attachments.find((attachment) => attachment.spot) ?? {};
+  const query = { text: draft.typed || "What is this?", conversation: conversation(), cameras: camera };
+  const photos = photosOf(draft);
+  if (!photos.length) return sendQuery(id, query, spot);
+  setUpload(new AbortController());
+  try {
+    const images = await Promise.all(photos.map(dataUrl));
+    await sendQuery(id, { ...query, images }, spot, { signal: upload.signal, onProgress: showProgress });
+  } finally {
+    setUpload(null);
+  }
 }
 
 function dataUrl(file) {
@@ -58,42 +71,24 @@ function dataUrl(file) {
   });
 }
 
-async function send() {
-  const sent = [...attachments];
-  const { spot, camera } = sent.map(([, attachment]) => attachment).find((attachment) => attachment.spot) ?? {};
-  const photos = sent.flatMap(([, { photo }]) => photo ?? []);
-  const typed = input.value;
-  const text = typed.trim() || (sent.length ? "What is this?" : "");
-  if (!text) throw new Error("the question is empty");
-  if (photos.reduce((bytes, photo) => bytes + photo.size, 0) > MAX_PHOTO_BYTES) {
-    throw new Error(`the photos are past the limit of ${MAX_PHOTO_BYTES >> 20} MiB`);
-  }
-  const images = await Promise.all(photos.map(dataUrl));
-  setDraft("");
-  showView("chat");
-  expectOwnCard();
-  const id = ownPrefix + randomId();
-  sessionStorage.sending = JSON.stringify({ id, text });
-  try {
-    await sendQuery(id, { text, conversation: conversation(), images, cameras: camera }, spot);
-  } catch (error) {
-    if (!isLeaving) setDraft(`${typed} ${input.value}`.trim());
-    failed = { id, typed };
-    throw error;
-  } finally {
-    if (!isLeaving) sessionStorage.removeItem("sending");
-  }
-  sent.forEach(([button]) => attachments.has(button) && detach(button));
+function setUpload(controller) {
+  upload = controller;
+  showProgress(0);
+  if (byId("upload").contains(document.activeElement)) input.focus();
+  byId("upload").hidden = !upload;
+  byId("send").setAttribute("aria-disabled", Boolean(upload));
 }
 
-/** Checks whether a question that seemed not to be sent has reached the node after all. Call it after each poll. */
+function showProgress(share) {
+  byId("upload").querySelector("progress").value = share;
+  setText(byId("upload").querySelector("span"), `Sending ${Math.floor(share * 100)}%`);
+}
+
+/** Compares what was sent with the cards that have come. Call it after each poll. */
 export function update() {
   recoverUnsent();
-  const card = failed && findCard(failed.id);
-  if (!card || card.card.is_open) return;
-  if (card.matches(".answered") && input.value === failed.typed.trim()) setDraft("");
-  setText(byId("problem"), "That question reached the node after all. Its card shows how it ended.");
-  failed = null;
+  recoverRefused();
+  noticeLateArrival();
 }
 
 /** Puts a question that a reload interrupted back in the box, unless its card shows that it arrived. */
@@ -102,36 +97,63 @@ function recoverUnsent() {
   const hasArrived = Boolean(findCard(unsent.id));
   if (!hasArrived && performance.now() < ARRIVAL_MS) return;
   if (!hasArrived) {
-    setDraft(`${unsent.text} ${input.value}`.trim());
-    setText(byId("problem"), "Not sent: the page was reloaded first. Attach any photo or spot again.");
+    putBack({ typed: unsent.typed, attachments: [] });
+    showProblem("Not sent: the page was reloaded first. Attach any photo or spot again.");
   }
   unsent = null;
   sessionStorage.removeItem("sending");
 }
 
-function setDraft(text) {
+/** Puts back a question that has ended without an answer, so that its attachments need not be found again. */
+function recoverRefused() {
+  for (const [id, draft] of running) {
+    const node = findCard(id);
+    if (!node || node.card.is_open) continue;
+    running.delete(id);
+    if (node.matches(".answered")) continue;
+    putBack(draft);
+    showProblem("Not answered: its card says why. The question and its attachments are back in the box.");
+  }
+}
+
+/** Checks whether a question that seemed not to be sent has reached the node after all. */
+function noticeLateArrival() {
+  const node = failed && findCard(failed.id);
+  if (!node || node.card.is_open) return;
+  const isUnchanged = input.value === failed.typed && attached().every((each) => failed.attachments.includes(each));
+  if (node.matches(".answered") && isUnchanged) emptyBox();
+  showProblem("That question reached the node after all. Its card shows how it ended.");
+  failed = null;
+}
+
+/** Adds a draft to whatever the operator has put in the box since. */
+function putBack({ typed, attachments }) {
+  setTyped(`${typed} ${input.value}`.trim());
+  const newer = attached();
+  detachAll();
+  [...attachments, ...newer].forEach(attach);
+}
+
+function emptyBox() {
+  setTyped("");
+  detachAll();
+}
+
+function setTyped(text) {
   sessionStorage.draft = input.value = text;
 }
 
-byId("ask").onsubmit = async (event) => {
+byId("ask").onsubmit = (event) => {
   event.preventDefault();
-  // While photos are on their way, a second press would send them again.
-  if (isSending && (attachments.size || !input.value)) return;
-  isSending = true;
-  byId("send").textContent = "Sending";
-  await attempt("Not sent", send);
-  byId("send").textContent = "Ask";
-  isSending = false;
+  // An empty box is no error, as the second click of a double click finds it so.
+  const isEmpty = !input.value && !attached().length;
+  // A follow-up must wait for an upload, or it would arrive before the question that it follows.
+  if (!isEmpty && !upload) attempt("Not sent", ask);
 };
-// Leaving the page makes running requests fail, though a small one still arrives. `send` must not restore its draft.
+byId("stop-upload").onclick = () => upload.abort(new Error("you stopped it"));
+// Leaving the page makes running requests fail, though a small one still arrives. `ask` must not restore its draft.
 addEventListener("beforeunload", () => (isLeaving = true));
 addEventListener("pageshow", () => (isLeaving = false));
-byId("attach").onclick = () => byId("photo").click();
-byId("photo").onchange = () => {
-  attachPhotos(byId("photo").files);
-  byId("photo").value = "";
-};
-input.onpaste = (event) => attachPhotos(event.clipboardData.files);
 input.oninput = () => (sessionStorage.draft = input.value);
 input.value = sessionStorage.draft ?? "";
 // On a phone, focus would bring up a keyboard over the page.

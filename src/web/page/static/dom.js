@@ -12,6 +12,13 @@ export function makeButton(className, label, onclick) {
   return Object.assign(make("button", className, label), { type: "button", onclick });
 }
 
+/** Has a button that toggles something ignore the second click of a double click, which would undo the first. */
+export function onSingleClick(button, action) {
+  button.onclick = (event) => {
+    if (event.detail < 2) action();
+  };
+}
+
 /** Sets the text only if it differs. That keeps a selection, and stops a screen reader from announcing it again. */
 export function setText(node, text) {
   if (node.textContent !== text) node.textContent = text;
@@ -31,18 +38,6 @@ export function reconcile(parent, items, keyOf, create, update = () => {}) {
 
 export function showLines(list, lines) {
   reconcile(list, [...new Set(lines.filter(Boolean))], String, (line) => make("li", "", line));
-}
-
-/** Runs an action, and returns whether it worked. An error is shown by the question box, which is always in view. */
-export async function attempt(failure, action) {
-  setText(byId("problem"), "");
-  try {
-    await action();
-    return true;
-  } catch (error) {
-    setText(byId("problem"), `${failure}: ${error.message.replace(/\.$/, "")}.`);
-    return false;
-  }
 }
 
 /** Shows a file in an image element, waits until it is decoded, and frees the previous one. */
@@ -70,7 +65,7 @@ export function duration(seconds) {
   return seconds < 7200 ? `${Math.round(seconds / 60)} min` : `${Math.round(seconds / 3600)} h`;
 }
 
-/** On a phone, one view is shown at a time. Larger screens choose only between the questions and the search. */
+/** On a phone, one view is shown at a time. Larger screens always show the cameras and the watches. */
 export function showView(view) {
   document.body.dataset.view = view;
   for (const button of byId("views").children) {

@@ -1,8 +1,9 @@
 // What an operator must know at a glance: is the robot seeing, has anything triggered, and is this page current.
 
 import { randomId, sendQuery } from "./api.js";
-import { attempt, byId, setText, showLines } from "./dom.js";
+import { byId, onSingleClick, setText, showLines } from "./dom.js";
 import { showInTitle } from "./notify.js";
+import { attempt } from "./problems.js";
 
 function setPill(id, text, tone = "") {
   setText(byId(id), text);
@@ -24,19 +25,22 @@ export function update({ status, lost_cameras: lost, is_paused: isPaused }, view
 
   setText(byId("pause"), isPaused ? "Resume" : "Pause");
   byId("pause").hidden = false;
-  byId("pause").onclick = () =>
+  onSingleClick(byId("pause"), () => {
     attempt(isPaused ? "Not resumed" : "Not paused", () => sendQuery(randomId(), { pause: !isPaused }));
+  });
 
   const unread = groups.reduce((sum, group) => sum + (group.alerts?.unread ?? 0), 0);
   const counts = {
+    // This comes first, as a narrow screen cuts off the end. A trigger counts until it has both cleared and been seen.
+    triggered: count(groups, ({ status, alerts }) => (status?.triggered && !status.off) || alerts?.unread_triggers),
     unread,
-    triggered: count(status.watches, (watch) => watch.triggered && !watch.off),
     blind: count(status.watches, (watch) => watch.blind),
   };
   const news = Object.entries(counts).filter(([, number]) => number).map(([what, number]) => `${number} ${what}`);
   if (news.length) setPill("triggered", news.join(", "), "warn");
-  else if (status.watches.length && status.watches.every((watch) => watch.off)) setPill("triggered", "Watches off", "idle");
-  else if (status.watches.length) setPill("triggered", "Nothing triggered");
+  else if (status.watches.length && status.watches.every((watch) => watch.off)) {
+    setPill("triggered", "Watches off", "idle");
+  } else if (status.watches.length) setPill("triggered", "Nothing triggered");
   else setPill("triggered", "No watch", "idle");
 
   const waiting = status.waiting ? `, ${status.waiting} waiting` : "";

@@ -1,9 +1,11 @@
 // The dialog with a large view of one camera, in which the operator can point at a spot.
 
 import { post } from "./api.js";
-import { attachSpot } from "./composer.js";
+import { attach } from "./attachments.js";
+import { openDialog } from "./dialogs.js";
 import { byId, setText } from "./dom.js";
 import { LivePicture } from "./live-picture.js";
+import { showFailure, showProblem } from "./problems.js";
 
 const INTERVAL_MS = 400;
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
@@ -11,14 +13,16 @@ const ARROW_STEP = 0.025;
 const dialog = byId("large-view");
 const aim = byId("aim");
 const image = aim.querySelector("img");
+const problem = dialog.querySelector(".problem");
 let view = null;
 
 export function open(topic) {
   URL.revokeObjectURL(image.src);
   image.removeAttribute("src");
-  view = { topic, name: topic, picture: new LivePicture(aim, { intervalMs: INTERVAL_MS, canPoint: true }) };
+  view = { topic, name: topic, picture: new LivePicture(aim, { canPoint: true }) };
   moveSpot(0.5, 0.5);
-  dialog.showModal();
+  showProblem("", problem);
+  openDialog(dialog);
 }
 
 export function update(views, isOffline) {
@@ -26,12 +30,12 @@ export function update(views, isOffline) {
   const gone = { topic: view.topic, name: view.name, age_s: null, stale: "this camera is gone" };
   const camera = views.find((camera) => camera.topic === view.topic) ?? gone;
   view.name = camera.name;
-  view.picture.renew(camera);
+  view.picture.renew(camera, INTERVAL_MS);
   setText(byId("large-name"), `${camera.name} · ${camera.topic}`);
   setText(dialog.querySelector(".badge"), view.picture.describeAge(camera, isOffline));
   dialog.querySelector(".badge").classList.toggle("blind", aim.classList.contains("stale"));
   const cause = isOffline ? "no connection" : camera.stale ?? camera.doubt;
-  setText(dialog.querySelector(".cause"), [view.problem, cause].filter(Boolean).join(" "));
+  setText(dialog.querySelector(".cause"), cause ?? "");
 }
 
 function moveSpot(x, y) {
@@ -54,14 +58,15 @@ aim.onclick = async (event) => {
   const box = image.getBoundingClientRect();
   // A click from the keyboard has no position.
   if (event.detail > 0) moveSpot((event.clientX - box.left) / box.width, (event.clientY - box.top) / box.height);
-  view.problem = null;
+  showProblem("", problem);
   const spot = { frame: shown.id, ...view.spot };
   try {
     await post("pin", shown.id);
     dialog.close();
-    attachSpot(spot, topic, name, shown.file);
+    attach({ label: `Spot in ${name}`, file: shown.file, spot, camera: topic });
+    byId("question").focus();
   } catch (error) {
-    view.problem = `Not marked: ${error.message}.`;
+    showFailure("Not marked", error, problem);
   }
 };
 

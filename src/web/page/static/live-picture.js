@@ -15,17 +15,17 @@ export class LivePicture {
   #requested = 0;
 
   /** `frame` is the element around the image. With `canPoint`, the node holds each frame for pointing. */
-  constructor(frame, { intervalMs, canPoint = false }) {
-    Object.assign(this, { frame, intervalMs, canPoint });
+  constructor(frame, { canPoint = false } = {}) {
+    Object.assign(this, { frame, canPoint });
   }
 
-  /** Fetches the next picture if it is due and in view. */
-  async renew(camera) {
+  /** Fetches the next picture if it is in view, and the last was requested at least `intervalMs` ago. */
+  async renew(camera, intervalMs) {
     const { top, bottom, width } = this.frame.getBoundingClientRect();
     const isInView = !document.hidden && width > 0 && bottom > 0 && top < innerHeight;
     // A stale camera has no new frame. With `canPoint` we fetch it anyway, so that the node keeps holding it.
     const hasNews = !camera.isWithheld && camera.age_s !== null && (!camera.stale || !this.shown || this.canPoint);
-    if (!isInView || !hasNews || this.#isLoading || Math.abs(Date.now() - this.#requested) < this.intervalMs) return;
+    if (!isInView || !hasNews || this.#isLoading || Math.abs(Date.now() - this.#requested) < intervalMs) return;
     this.#isLoading = true;
     const query = { topic: camera.topic, side: Math.round(width * Math.min(devicePixelRatio, 2)), hold: this.canPoint };
     try {

@@ -9,8 +9,10 @@ import * as header from "./header.js";
 import * as largeView from "./large-view.js";
 import * as map from "./map.js";
 import * as notify from "./notify.js";
+import { showReconnected } from "./problems.js";
 import * as rounds from "./rounds.js";
 import * as search from "./search.js";
+import { showMostUrgent } from "./watch-order.js";
 import * as watches from "./watches.js";
 
 const INTERVAL_MS = { answering: 150, visible: 500, hidden: 1000 };
@@ -42,8 +44,9 @@ async function poll() {
 
 async function show(state) {
   const groups = watches.groupsOf(state);
-  views = cameras.viewsOf(state.status);
+  views = cameras.viewsOf(state);
   document.body.classList.remove("offline");
+  showReconnected();
   header.update(state, views, groups);
   cameras.showLost(state.lost_cameras);
   watches.update(state, groups, views);
@@ -80,8 +83,11 @@ function tick() {
 }
 
 for (const button of document.querySelectorAll("[data-show]")) button.onclick = () => showView(button.dataset.show);
-for (const dialog of document.querySelectorAll("dialog")) {
-  dialog.addEventListener("click", (event) => event.target === dialog && dialog.close());
+for (const button of document.querySelectorAll('[data-show="watches"]')) {
+  button.addEventListener("click", () => showMostUrgent()?.focus({ preventScroll: true }));
+}
+for (const button of document.querySelectorAll("[data-skip-to]")) {
+  button.onclick = () => byId(button.dataset.skipTo).focus();
 }
 document.addEventListener("posted", () => (lastPoll = 0));
 document.addEventListener("visibilitychange", tick);

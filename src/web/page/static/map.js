@@ -70,11 +70,11 @@ export function update(pose, hasMap) {
   if (pose) {
     byId("map-robot").setAttribute(
       "transform",
-      `translate(${pose.x} ${-pose.y}) rotate(${-pose.yaw_deg}) scale(${metresPerPixel * 7})`,
+      `translate(${pose.x} ${-pose.y}) rotate(${-pose.yaw_deg}) scale(${metresPerPixel * 9})`,
     );
   }
   reconcile(byId("map-places"), places, ({ key }) => key, createDot, (dot, place) => {
-    dot.setAttribute("r", metresPerPixel * 6);
+    dot.setAttribute("r", metresPerPixel * 5.5);
     dot.classList.toggle("unconfirmed", Boolean(place.is_unconfirmed));
     dot.source = place.source;
   });
@@ -82,7 +82,7 @@ export function update(pose, hasMap) {
     ? `Robot at ${pose.x.toFixed(1)}, ${pose.y.toFixed(1)} m in ${frame}.`
     : "The robot's place is unknown.";
   const dots = places.some((place) => !place.is_unconfirmed) ? " Dots: found there, or from there." : "";
-  const rings = places.some((place) => place.is_unconfirmed) ? " Rings: look alike, not confirmed." : "";
+  const rings = places.some((place) => place.is_unconfirmed) ? " Rings: search results, not confirmed." : "";
   const limit = all.length > MAX_PLACES ? ` Only the latest ${MAX_PLACES} are drawn.` : "";
   setText(byId("map-caption"), where + dots + rings + limit);
 }

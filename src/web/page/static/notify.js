@@ -7,16 +7,17 @@ const sound = byId("sound");
 /** Browsers allow sound only after a click or a key, and notifications only on HTTPS or localhost. */
 let audio = null;
 const canNotify = isSecureContext && "Notification" in globalThis;
-/** Each group's unread count at the last poll. It starts as `null`, so that old alerts are not announced on load. */
-let unreadBefore = null;
+/** Each group's `alerts` at the last poll. It starts as `null`, so that old alerts are not announced on load. */
+let alertsBefore = null;
 
 export function update(groups) {
-  for (const { key, condition, alerts } of unreadBefore ? groups : []) {
-    if (alerts?.unread > (unreadBefore.get(key) ?? 0)) {
-      announce(key, condition, `${alerts.latest.type}: ${alerts.latest.text}`);
-    }
+  for (const { key, condition, status, alerts } of alertsBefore ? groups : []) {
+    const hasGrown = (count) => alerts?.[count] > (alertsBefore.get(key)?.[count] ?? 0);
+    if (hasGrown("unread_triggers")) announce(key, condition, `triggered: ${alerts.latest.text}`);
+    // Blindness has a tag of its own, so that its notification does not replace that of a trigger.
+    else if (hasGrown("unread")) announce(`${key} blind`, condition, `blind: ${status?.blind ?? "for a while"}`);
   }
-  unreadBefore = new Map(groups.map(({ key, alerts }) => [key, alerts?.unread ?? 0]));
+  alertsBefore = new Map(groups.map(({ key, alerts }) => [key, alerts]));
 }
 
 export function announce(tag, title, body) {

@@ -1,7 +1,9 @@
 // The pictures of cards: thumbnails that load as they come into view, and the viewer that shows one at full size.
 
 import { getFile } from "./api.js";
+import { openDialog } from "./dialogs.js";
 import { byId, make, setImage, setText } from "./dom.js";
+import { showFailure, showProblem } from "./problems.js";
 
 /** Browsers allow six requests to a host at once. Pictures take only two, to leave room for questions and polls. */
 const AT_ONCE = 2;
@@ -64,7 +66,8 @@ export async function openPicture(figure) {
   image.removeAttribute("src");
   viewer.dataset.digest = digest;
   setText(viewer.querySelector("p"), caption.join(" · "));
-  viewer.showModal();
+  showProblem("", viewer.querySelector(".problem"));
+  openDialog(viewer);
   try {
     // Show the cached thumbnail first, as the full-size picture can take a while on a slow link.
     for (const side of [SMALL_SIDE, null]) {
@@ -72,6 +75,6 @@ export async function openPicture(figure) {
       if (viewer.dataset.digest === digest) await setImage(image, file);
     }
   } catch (error) {
-    if (viewer.dataset.digest === digest) viewer.querySelector("p").append(`\nNot loaded: ${error.message}.`);
+    if (viewer.dataset.digest === digest) showFailure("Not loaded", error, viewer.querySelector(".problem"));
   }
 }

@@ -1,8 +1,9 @@
 // Inspection rounds: the open one, and past ones. The node writes a round's HTML, and escapes all text in it.
 
 import { download, getJson, randomId, sendQuery } from "./api.js";
-import { attempt, byId, clock, setText, showTimes } from "./dom.js";
+import { byId, clock, onSingleClick, setText, showTimes } from "./dom.js";
 import { loadPictures, releasePictures } from "./pictures.js";
+import { attempt } from "./problems.js";
 
 const panel = byId("round");
 const choice = byId("round-choice");
@@ -29,6 +30,7 @@ async function load() {
     const options = rounds.map((round) => new Option(`${clock(round.time)}: ${round.counts}`, round.id));
     choice.replaceChildren(new Option("Latest round", ""), ...options);
     choice.value = id ?? "";
+    for (const control of [choice, byId("round-html"), byId("round-csv")]) control.hidden = !rounds.length;
     if (html === shownHtml) return;
     releasePictures(panel);
     panel.innerHTML = shownHtml = html ?? "";
@@ -47,8 +49,8 @@ function save(extension) {
 choice.onchange = load;
 byId("round-html").onclick = () => save("html");
 byId("round-csv").onclick = () => save("csv");
-byId("round-toggle").onclick = () => {
+onSingleClick(byId("round-toggle"), () => {
   const step = isOpen ? "end" : "start";
   choice.value = "";
   attempt(`The round did not ${step}`, () => sendQuery(randomId(), { round: step }));
-};
+});

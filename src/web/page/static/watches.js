@@ -1,16 +1,15 @@
 // The watches, each with its coverage, its causes of blindness and its alerts.
 
 import { ownPrefix, post, randomId, sendQuery } from "./api.js";
-import { withNames } from "./cameras.js";
+import { withNames } from "./camera-names.js";
 import { CardList } from "./cards.js";
-import { attempt, byId, clock, duration, make, makeButton, reconcile, setText } from "./dom.js";
+import { byId, clock, duration, make, makeButton, reconcile, setText } from "./dom.js";
+import { attempt } from "./problems.js";
+import * as order from "./watch-order.js";
 
 /** Cancel turns into Restart. The button ignores clicks for this long, so that a double click does not do both. */
 const REST_MS = 1500;
-/** The list is not reordered for this long after the operator's last input in it. */
-const STILL_MS = 10_000;
 const panel = byId("watches");
-let lastInput = 0;
 
 const keyOf = (id, condition) => JSON.stringify([id, condition]);
 
@@ -33,12 +32,12 @@ export function update(state, groups, views) {
   reconcile(panel, all, (group) => group.key, create, (node, group) => {
     node.group = group;
     node.lastStatus = group.status ?? node.lastStatus;
-    describe(node, group, views);
+    describe(node, group);
     if (state.starts_over) startOver(node);
     state.cards.forEach((card) => node.list.show(card));
     markUnread(node);
   });
-  sort();
+  order.update();
   // All watches share their calls to the model, so the pace is shown only once, for the slowest camera.
   const slowest = ({ cameras }) => Math.max(0, ...cameras.map((camera) => camera.interval_s));
   setText(byId("watch-pace"), state.status.watches.toSorted((a, b) => slowest(b) - slowest(a))[0]?.pace ?? "");
@@ -98,18 +97,18 @@ function loadAlerts(load) {
   });
 }
 
-function describe(node, { status, alerts }, views) {
+function describe(node, { status, alerts }) {
   setBadge(node, status ? stateOf(status) : "ended");
   setText(node.querySelector(".terms"), status ? describeTerms(status) : "");
-  setText(node.querySelector(".cause"), withNames(status?.blind ?? "", views));
-  setText(node.querySelector(".coverage"), status ? describeCoverage(status.cameras, views) : "");
+  setText(node.querySelector(".cause"), withNames(status?.blind ?? ""));
+  setText(node.querySelector(".coverage"), status ? describeCoverage(status.cameras) : "");
   setText(
     node.querySelector(".by-camera"),
-    (status?.cameras ?? []).map((camera) => describeCamera(camera, views)).join("\n"),
+    (status?.cameras ?? []).map((camera) => describeCamera(camera)).join("\n"),
   );
   setText(node.querySelector(".count"), alerts?.unread ? `${alerts.unread} unread` : "");
-  setText(node.querySelector(".latest"), alerts ? describeAlert(alerts.latest, views) : "No alert so far");
-  // While the alerts are collapsed, they have no cards. The summary then puts the latest unread one on the map.
+  setText(node.querySelector(".latest"), alerts ? describeAlert(alerts.latest) : "No alert so far");
+  // While the alerts are collapsed, they have no cards. The summary then puts the latest unread trigger on the map.
   const summary = node.querySelector("summary");
   if (alerts?.unread_at && !summary.parentElement.open) {
     summary.dataset.place = JSON.stringify({
@@ -132,29 +131,31 @@ function describeTerms({ for_s: seconds, hours, place, private: cause, advice })
   return [...terms, cause && `Off on purpose, as ${cause}.`, advice].filter(Boolean).join(" ");
 }
 
+/** Shows a watch's state. A trigger that nobody has seen comes first, whatever has happened since. */
 function setBadge(node, state) {
   const badge = node.querySelector(":scope > header .badge");
-  setText(badge, state);
-  badge.className = `badge ${state}`;
+  const hasMissedTrigger = node.group.alerts?.unread_triggers > 0 && state !== "triggered";
+  setText(badge, hasMissedTrigger ? `triggered, now ${state}` : state);
+  badge.className = `badge ${hasMissedTrigger ? "triggered" : state}`;
 }
 
 const covered = ({ coverage, coverage_over_s: seconds }) =>
   `${Math.floor(coverage * 100)}% of ${duration(seconds)} covered`;
 
-function describeCoverage(cameras, views) {
+function describeCoverage(cameras) {
   if (!cameras.length) return "No camera";
   const worst = cameras.reduce((a, b) => (b.coverage < a.coverage ? b : a));
-  return `${cameras.length > 1 ? `${cameras.length} cameras` : withNames(worst.topic, views)}, ${covered(worst)}`;
+  return `${cameras.length > 1 ? `${cameras.length} cameras` : withNames(worst.topic)}, ${covered(worst)}`;
 }
 
-function describeCamera(camera, views) {
+function describeCamera(camera) {
   const { topic, blind, delay_s: delay, interval_s: interval } = camera;
   const state = blind ? ", blind now" : delay === null ? "" : `, verdicts after ${duration(delay)}`;
-  return `${withNames(topic, views)}: ${covered(camera)}, every ${interval} s in motion${state}`;
+  return `${withNames(topic)}: ${covered(camera)}, every ${interval} s in motion${state}`;
 }
 
-function describeAlert({ type, frame_time: frameTime, time, camera }, views) {
-  return `${type} ${clock(frameTime ?? time)}${camera ? `, ${withNames(camera, views)}` : ""}`;
+function describeAlert({ type, frame_time: frameTime, time, camera }) {
+  return `${type} ${clock(frameTime ?? time)}${camera ? `, ${withNames(camera)}` : ""}`;
 }
 
 function markUnread(node) {
@@ -162,25 +163,12 @@ function markUnread(node) {
   for (const card of node.list.parent.children) card.classList.toggle("unread", Date.parse(card.card.time) >= since);
 }
 
-/** Puts the watches that need attention first. Nothing moves while the operator is using the list. */
-function sort() {
-  if (panel.matches(":hover") || Date.now() - lastInput < STILL_MS) return;
-  const rank = (
-    { group: { status, alerts } },
-  ) => (status?.triggered ? 0 : alerts?.unread ? 1 : status?.blind ? 2 : status ? 3 : 4);
-  const sorted = [...panel.children].sort((a, b) => rank(a) - rank(b));
-  if (sorted.every((node, index) => node === panel.children[index])) return;
-  const focused = document.activeElement;
-  panel.append(...sorted);
-  focused.focus({ preventScroll: true });
-}
-
 function markSeen(node) {
   const { id, condition, alerts } = node.group;
   node.querySelector("summary").focus();
   return attempt(
     "Not marked as seen",
-    () => post("seen", JSON.stringify({ watch: id, condition, until: alerts.latest.time })),
+    () => post("seen", JSON.stringify({ watch: id, condition, until: alerts.unread_until })),
   );
 }
 
@@ -193,10 +181,11 @@ function toggle(node) {
   else attempt("Not restarted", () => sendQuery(id, { watch: condition, cameras, for_s, hours, place }));
 }
 
-for (const input of ["pointerdown", "keydown", "scroll"]) panel.addEventListener(input, () => (lastInput = Date.now()));
 byId("watch").onsubmit = async (event) => {
   event.preventDefault();
   const input = byId("condition");
+  // An empty box is no error, as the second click of a double click finds it so.
+  if (!input.value) return;
   const query = { watch: input.value, cameras: byId("watch-camera").value || null };
   // These apply only while their section is expanded, so that hidden values have no effect.
   if (event.target.querySelector("details").open) {
