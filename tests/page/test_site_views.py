@@ -1,10 +1,14 @@
 """Places, pausing and rounds in the operator's page."""
 
+import json
+
 import pytest
 from playwright.sync_api import expect
-from support.browser import HOSTILE, ask, expect_loaded
+from support.browser import HOSTILE, ask, expect_loaded, show_view
 from support.model import Reply
 from support.site import SITE, Stand
+
+FITS_ITS_WIDTH = "(node) => node.scrollWidth <= node.clientWidth"
 
 
 @pytest.fixture
@@ -48,11 +52,7 @@ def test_what_is_forgotten_leaves_an_open_page(page, node, model):
 def test_a_round_is_started_followed_and_saved_and_an_earlier_one_can_be_chosen(page, model):
     page.get_by_role("button", name="Rounds").click()
     for value, counts in [("3", "2 ok"), ("5", "1 failed, 1 ok")]:
-        model.script(
-            lambda request, value=value: Reply(
-                f"{HOSTILE!r}".replace('"', "").replace("'", '"') if "label" in request.text else value
-            )
-        )
+        model.script(lambda request, value=value: Reply(value if "gauge" in request.text else json.dumps(HOSTILE)))
         page.get_by_role("button", name="Start round").click()
         expect(page.locator("#round .question").first).to_have_text(counts)
         page.get_by_role("button", name="End round").click()
@@ -68,3 +68,22 @@ def test_a_round_is_started_followed_and_saved_and_an_earlier_one_can_be_chosen(
     page.get_by_label("Round", exact=True).select_option(index=2)
     expect(page.locator("#round .badge").first).to_have_text("passed")
     assert page.title() != "1"
+
+
+@pytest.mark.parametrize("size", [(320, 568), (568, 320)], ids=["upright", "on its side"])
+def test_a_small_phone_has_room_for_every_tab_and_its_view(open_page, model, size):
+    model.script(Reply("3"))
+    page = open_page(size=size, has_touch=True, is_mobile=True)
+    show_view(page, "Rounds")
+    page.get_by_role("button", name="Start round").click()
+    expect(page.locator("#round img")).not_to_have_count(0)
+    for control in page.locator("#views button, #top > :is(button, span)").all():
+        expect(control).to_be_in_viewport(ratio=0.99)
+        assert control.evaluate(FITS_ITS_WIDTH), control.inner_text()
+    for name, panel in (("Questions", "chat"), ("Cameras", "cameras"), ("Alerts", "watches"), ("Rounds", "rounds")):
+        show_view(page, name)
+        assert page.locator(f"#{panel}-panel").bounding_box()["height"] > size[1] / 3
+        assert page.locator(f"#{panel}-panel").evaluate(FITS_ITS_WIDTH)
+    show_view(page, "Search")
+    page.get_by_role("button", name="Search the past").click()
+    expect(page.locator("#found img").first).to_be_in_viewport(ratio=0.99)
