@@ -23,6 +23,7 @@ pub mod events;
 pub mod journal;
 mod past;
 mod progress;
+mod ranging;
 #[cfg(feature = "ros")]
 mod ros;
 mod site;

@@ -10,7 +10,7 @@ from support.bag import BagCommand
 from support.model import Model
 from support.node import Node, free_port, stop
 from support.pictures import RED, raw, solid
-from support.robot import Robot
+from support.robot import IS_FAST_DDS, Robot
 
 from sim.world import World
 
@@ -24,6 +24,9 @@ def ros():
     for name in ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER", "FASTRTPS_DEFAULT_PROFILES_FILE"):
         os.environ.pop(name, None)
     os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+    # Humble has no discovery range.
+    if os.environ.get("ROS_DISTRO") == "humble":
+        os.environ["ROS_LOCALHOST_ONLY"] = "1"
     # The workers of one run count on from their parent's id, so that no two share a domain.
     worker = os.environ.get("PYTEST_XDIST_WORKER")
     number = os.getppid() + int(worker.removeprefix("gw")) if worker else os.getpid()
@@ -114,7 +117,8 @@ def simulator(robot, simulator_options):
         "FASTRTPS_DEFAULT_PROFILES_FILE": str(ROOT / "tests/support/simulator_dds.xml"),
         "ROS_AUTOMATIC_DISCOVERY_RANGE": "SYSTEM_DEFAULT",
     }
-    process = subprocess.Popen(command, cwd=ROOT, env={**os.environ, **profile})
+    # Another middleware would ignore the profile, and take that range to mean the whole network.
+    process = subprocess.Popen(command, cwd=ROOT, env={**os.environ, **(profile if IS_FAST_DDS else {})})
     yield lambda body, pose: robot.send(f"sim/{body}", Pose2D(x=float(pose.x), y=float(pose.y), theta=float(pose.yaw)))
     stop(process)
 

@@ -17,7 +17,7 @@ from support import BUILD, wait_for
 from support.model import Reply, calling, never
 from support.node import free_port, stop
 from support.pictures import BLUE, GREEN, RED, colour_of, file_of, raw, solid
-from support.robot import Robot
+from support.robot import Robot, needs_fast_dds
 
 
 @pytest.fixture(params=["socket", "dds", "link"])
@@ -317,6 +317,7 @@ def test_list_shows_the_robots_and_the_only_one_needs_no_name(start, camera):
         other_robot.close()
 
 
+@needs_fast_dds
 def test_what_the_middleware_prints_stays_off_standard_output(node, tmp_path):
     node.door = "dds"
     (tmp_path / "profile.xml").write_text("<not a profile")

@@ -12,7 +12,7 @@ from support import BUILD, ROOT, wait_for
 from support.model import Reply
 from support.node import stop
 from support.pictures import RED
-from support.robot import Robot
+from support.robot import Robot, needs_fast_dds
 
 
 @pytest.fixture
@@ -53,13 +53,14 @@ def test_ask_all_labels_every_line_and_fails_unless_all_answer(fleet, model):
 CAMERA = """
 import rclpy, threading
 from support.pictures import RED, raw, solid
-from support.robot import Robot
+from support.robot import Robot, needs_fast_dds
 rclpy.init()
 Robot("/turtle").publish("front/image_raw", raw(solid(RED)))
 threading.Event().wait()
 """
 
 
+@needs_fast_dds
 def test_a_discovery_server_needs_no_setting_of_ours(start, model, tmp_path):
     program = shutil.which("fast-discovery-server")
     if not program:
@@ -70,7 +71,10 @@ def test_a_discovery_server_needs_no_setting_of_ours(start, model, tmp_path):
     # As a TurtleBot 4 sets it for anything but a terminal.
     variables = {"ROS_DISCOVERY_SERVER": f"127.0.0.1:{port}", "ROS_SUPER_CLIENT": "False"}
     env = {**os.environ, **variables, "ROS_HOME": str(tmp_path / "laptop")}
-    server = subprocess.Popen([program, "-i", "0", "-l", "127.0.0.1", "-p", str(port)])
+    # Fast DDS 3.2's server refuses any command line that does not start with the number of a mode. 42 is a plain
+    # server. `fastdds discovery` would pass it, but that needs psutil, which the private ROS lacks.
+    mode = ["42"] if subprocess.run([program, "-h"], capture_output=True).returncode else []
+    server = subprocess.Popen([program, *mode, "-i", "0", "-l", "127.0.0.1", "-p", str(port)])
     camera = subprocess.Popen([sys.executable, "-c", CAMERA], env=env, cwd=ROOT / "tests")
     turtle = Robot("/turtle")
     try:

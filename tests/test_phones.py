@@ -64,6 +64,8 @@ def test_ntfy_shows_the_words_and_the_picture_if_it_can(watch, ntfy, tmp_path):
     assert '"a fire" is triggered' in message["message"] and "Pâté @everyone" in message["message"]
     assert (message["priority"], "attachment" in message) == (4, (tmp_path / "attachments").exists())
     if "attachment" in message:
+        # ntfy tells its subscribers before it has stored the message, and serves no attachment until it has.
+        wait_for(lambda: open_url(f"{ntfy}/json?poll=1").read(), "ntfy to store the message")
         picture = open_url(message["attachment"]["url"]).read()
         assert message["attachment"]["type"] == "image/jpeg" and len(picture) <= 100_000 and pixels_of(picture).size
 

@@ -3,7 +3,7 @@
 import json
 import shutil
 import subprocess
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -21,7 +21,7 @@ def inspection(node, robot, model):
     zoom = calling(("zoom", {"left": 0, "top": 0, "right": 500, "bottom": 500}))
     model.script(Reply("**No** leak."), zoom, Reply(f"Öl {HOSTILE}"), Reply("Wrong key", status=401))
     node.ask("Pump 1?", conversation="round")
-    between = datetime.now(UTC).isoformat()
+    between = datetime.now(timezone.utc).isoformat()
     node.ask("Pump 2?", conversation="round")
     node.ask("Pump 3?", conversation="round")
     wait_for(lambda: "refused the key" in node.command("log").stdout, "the journal")

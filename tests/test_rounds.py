@@ -5,6 +5,7 @@ import csv
 import io
 import json
 import time
+from functools import partial
 
 import PIL.Image
 import pytest
@@ -84,6 +85,9 @@ def test_a_patrol_gives_the_right_status_for_each_check_and_so_does_its_bag(
         wait_for(lambda: any(camera["stale"] is None for camera in node.status["cameras"]), "the camera")
         return node
 
+    def has_results(since, place, count):
+        return sum(result["place"] == place for result in results[since:]) >= count
+
     model.script(Inspector())
     results = robot.listen("lookout/results", String, lambda message: json.loads(message.data))
     pressures = robot.listen("lookout/checks/pump_pressure/value", Float64, lambda message: message.data)
@@ -98,14 +102,15 @@ def test_a_patrol_gives_the_right_status_for_each_check_and_so_does_its_bag(
             if (number, name) == (1, "gearbox"):
                 stop(node.process)
                 node.events, node = [], start_node()
-            wanted = len(results) + (2 if name in ("boiler", "pump") else 1)
+            since, count = len(results), 2 if name in ("boiler", "pump") else 1
             patrol.drive_to(pose)
-            wait_for(lambda wanted=wanted: len(results) >= wanted, f"the results at {name}")
+            wait_for(partial(has_results, since, name, count), f"the results at {name}")
         endings.append(patrol.trigger("lookout/round/end"))
-    wait_for(lambda: len(results) == 18, "the missed check")
+    wait_for(lambda: results[-1]["status"] == "not_visited", "the missed check")
 
     assert [ending.success for ending in endings] == [True, False, False]
-    assert pressures == pytest.approx([lap.readings["pump"] for lap in LAPS], abs=0.12)
+    # The robot stood at the pump during the restart, so the new node may have checked that again.
+    assert list(dict.fromkeys(pressures)) == pytest.approx([lap.readings["pump"] for lap in LAPS], abs=0.12)
     assert not any(
         "minimum" in request.text or '"max' in json.dumps(request.body["messages"]) for request in model.requests
     )

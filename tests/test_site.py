@@ -12,6 +12,7 @@ from std_srvs.srv import Trigger
 from support import wait_for
 from support.bag import START_S, Recording
 from support.model import Reply, never
+from support.node import free_port
 from support.pictures import BLUE, GREEN, RED, colour_of, pixels_of, raw, solid
 from support.robot import transform
 from support.site import SITE, Stand
@@ -30,7 +31,7 @@ def stand(robot):
 
 @pytest.fixture
 def node(start, site, stand):
-    return stand.wait_until_seen_by(start({"site.file": site}))
+    return stand.wait_until_seen_by(start({"site.file": site, "web.port": free_port()}))
 
 
 def trigger(robot, name):
@@ -68,7 +69,7 @@ def test_a_check_succeeds_only_if_it_is_ok_and_the_model_never_sees_its_limits(n
 
 def test_a_report_keeps_a_models_words_as_text(node, model, tmp_path):
     hostile = '=HYPERLINK("http://x")<script>go()</script>'
-    model.script(lambda request: Reply(json.dumps(hostile) if "label" in request.text else "-3"))
+    model.script(lambda request: Reply(json.dumps(hostile) if "label say" in request.text else "-3"))
     assert node.command("round", "start").returncode == 0
     wait_for(lambda: set(((node.status["round"] or {}).get("checks") or {}).values()) == {"ok", "failed"}, "the checks")
     ended = node.command("round", "end")

@@ -43,11 +43,13 @@ def test_a_frame_that_waited_out_a_pause_has_its_true_age(robot, camera, start, 
             camera.start()
         camera.wait_for_frames(5)
         camera.freeze()
+        frozen = time.monotonic()
         clock.wait_for_frames(100)
         id = node.send("And now?")
     assert node.ending(id).get("code") == "no_evidence"
     node.wait_for_seconds(2)
-    assert wait_for(lambda: node.status["cameras"][0]["age_s"], "the frame's age") > 9
+    # The pause lasted 5 s. How long the query then takes to arrive depends on the middleware.
+    assert wait_for(lambda: node.status["cameras"][0]["age_s"], "the frame's age") > time.monotonic() - frozen - 2
 
     camera.start()
     node.wait_for_camera(camera)

@@ -47,7 +47,8 @@ pub use grounding::refuse_doubt;
 pub use query::{MAX_QUERY_BYTES, Query, Refusal, RoundStep};
 pub use queue::{QueryQueue, QueueLimits, QueueTicket};
 pub use request::{
-    Attachment, Caller, EngineRequest, ForgetRequest, MAX_NAME_BYTES, Question, Spot, Task, ToolRequest, WatchRequest,
+    Attachment, CHECK_PREFIX, Caller, EngineRequest, ForgetRequest, MAX_NAME_BYTES, Question, Spot, Task, ToolRequest,
+    WatchRequest,
 };
 pub use system_prompt::SYSTEM_PROMPT;
 pub use tool_calls::run_tool_calls;
@@ -110,6 +111,7 @@ impl Settings {
             past: past.clone(),
             max_pictures: self.max_images,
             timeout: self.tool_timeout,
+            asked_at: sensors.clock.now(),
             coordinates: self.coordinates.unwrap_or_default(),
         }
     }

@@ -81,7 +81,9 @@ impl<'a> ModelCalls<'a> {
                 deltas.push(text);
             }
         };
-        let call = self.model.call(self.request(transcript), self.time_left(), &mut on_text);
+        let request = self.request(transcript);
+        summary.model = Some(self.model.name_of(&request.options.model));
+        let call = self.model.call(request, self.time_left(), &mut on_text);
         let outcome = match deltas {
             Some(deltas) => deltas.publish_during(call).await,
             None => call.await,

@@ -61,6 +61,9 @@ pub enum Task {
     Forget(ForgetRequest),
 }
 
+/// How the text of a query that runs a check begins.
+pub const CHECK_PREFIX: &str = "Run the check ";
+
 /// What to forget. It needs at least one of the three.
 #[derive(Debug, Clone, Default, serde::Serialize, serde::Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -220,7 +223,7 @@ impl EngineRequest {
             Task::TestAlert => "Post a test to the webhook.".into(),
             Task::Tool(call) => format!("{:.200}", format!("{} {}", call.name, call.arguments)),
             Task::ListTools => "List the tools.".into(),
-            Task::Check(name) => format!("Check: {name}"),
+            Task::Check(name) => format!("{CHECK_PREFIX}{name}"),
             Task::StartRound => "Start a round.".into(),
             Task::EndRound => "End the round.".into(),
             Task::Pause(true) => "Pause.".into(),

@@ -19,6 +19,7 @@ use crate::events::{ErrorCode, EventKind, Evidence, Failure, Summary};
 use crate::llm::{RequestShape, Rescaling};
 use crate::message::{Artifact, AssistantTurn, Message, ToolCall};
 use crate::text::list_some;
+use crate::tools::POINTING;
 
 /// When the first model call is retried, frames older than this are replaced with new ones.
 const RECAPTURE_AFTER: Duration = Duration::from_secs(1);
@@ -245,7 +246,13 @@ impl<'a> QuestionTurn<'a> {
 /// The question as its conversation stores it. The ids of its pictures are appended, so that tools can use them in a
 /// follow-up.
 fn with_pictures(question: &str, evidence: &[Evidence]) -> String {
-    let describe = |picture: &Evidence| format!("{} {}", picture.id, picture.camera.as_deref().unwrap_or("photo"));
+    let describe = |picture: &Evidence| {
+        let source = picture.camera.as_deref().unwrap_or("photo");
+        // "How far is it?" is about the spot that the operator pointed at.
+        let spot =
+            picture.caption.split(", camera ").next().and_then(|start| start.find(POINTING).map(|at| &start[at..]));
+        format!("{} {source}{}", picture.id, spot.map(|spot| format!(" ({spot})")).unwrap_or_default())
+    };
     let pictures: Vec<_> = evidence.iter().map(describe).collect();
     if pictures.is_empty() {
         return question.to_owned();

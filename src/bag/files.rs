@@ -134,6 +134,15 @@ fn open_plain(path: &Path, number: usize, chunks: &ChunkCache, losses: FileLosse
             "it is a ROS 1 bag; convert it with: pip install rosbags && rosbags-convert --src '{source}' --dst '{}'",
             target.display()
         )
+    } else if start.get(4..8) == Some(b"ftyp")
+        || [&b"RIFF"[..], b"\x1a\x45\xdf\xa3"].iter().any(|magic| start.starts_with(magic))
+    {
+        bail!(
+            "it is a video; convert it with a script from lookout's source: pip install opencv-python-headless rosbags && \
+             python examples/video_to_bag.py '{}' '{}'",
+            path.display(),
+            path.with_extension("").display()
+        )
     } else if start.is_empty() {
         bail!("the file is empty")
     } else {

@@ -8,6 +8,7 @@ use bytes::Bytes;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::bag_report::BagReport;
 use super::connection::EngineConnection;
 use super::target::TargetOptions;
 use super::terminal;
@@ -55,6 +56,8 @@ pub struct AskCommand {
     /// Save the pictures that the model saw in this folder
     #[arg(long, value_name = "DIR")]
     save: Option<PathBuf>,
+    #[command(flatten)]
+    pub report: BagReport,
 }
 
 impl AskCommand {
@@ -78,7 +81,7 @@ impl AskCommand {
         if let Some(folder) = &self.save {
             std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
         }
-        let connection = EngineConnection::open(target, self.save.is_some())?;
+        let connection = EngineConnection::open_for_question(target, self.save.is_some(), !images.is_empty())?;
         let mut sent = connection.client.send(query)?;
         let ending = QueryPrinter { is_quiet: self.json, ..QueryPrinter::default() }.follow(&connection, &mut sent)?;
         if self.json {

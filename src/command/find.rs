@@ -7,12 +7,14 @@ use std::path::PathBuf;
 use anyhow::{Context, bail, ensure};
 use serde_json::{Value, json};
 
+use super::bag_report::BagReport;
 use super::bag_time::refuse_bare_duration;
 use super::connection::EngineConnection;
 use super::target::TargetOptions;
 use super::{ask, terminal};
 use crate::engine::Query;
 use crate::events::{Answer, EventKind, Evidence};
+use crate::past::search::Order;
 use crate::time_spec::{TimeSpec, local_time};
 use crate::tools::limits_of_search;
 
@@ -42,6 +44,9 @@ pub struct FindCommand {
     /// Only this camera
     #[arg(long, value_name = "TOPIC")]
     camera: Option<String>,
+    /// Which come first: the best matches, or the latest or earliest likely sightings
+    #[arg(long, value_enum)]
+    order: Option<Order>,
     /// How many pictures to list
     #[arg(short = 'n', long, default_value_t = 4, value_parser = clap::value_parser!(u8).range(1..=20))]
     count: u8,
@@ -51,6 +56,8 @@ pub struct FindCommand {
     /// Save the pictures in this folder
     #[arg(long, value_name = "DIR")]
     save: Option<PathBuf>,
+    #[command(flatten)]
+    pub report: BagReport,
 }
 
 impl FindCommand {
@@ -93,6 +100,9 @@ impl FindCommand {
         });
         if let Some(place) = &self.place {
             arguments["place"] = json!(place);
+        }
+        if let Some(order) = self.order {
+            arguments["order"] = json!(order);
         }
         let query = Query {
             tool: Some("find".into()),
@@ -159,10 +169,8 @@ impl FindCommand {
 /// A picture's evidence, plus the fields that only the tool's result has.
 fn as_json(picture: &Evidence, hit: &Value) -> Value {
     let mut line = json!(picture);
-    for key in ["likeness", "looked_the_same_at"] {
-        if let Some(value) = hit.get(key) {
-            line[key] = value.clone();
-        }
+    if let Some(likeness) = hit.get("likeness") {
+        line["likeness"] = likeness.clone();
     }
     line
 }
@@ -177,7 +185,6 @@ fn describe(picture: &Evidence, hit: &Value) -> String {
         pose.map(|pose| format!("at ({:.1}, {:.1}) in {}, heading {:.0}°", pose.x, pose.y, pose.frame, pose.yaw_deg)),
         picture.place.as_ref().map(|place| format!("in {place}")),
         hit["likeness"].as_f64().map(|likeness| format!("likeness {likeness:.3}")),
-        hit["looked_the_same_at"][0].as_str().map(|time| format!("(looked the same at {time})")),
     ];
     columns.into_iter().flatten().collect::<Vec<_>>().join("  ")
 }

@@ -35,7 +35,7 @@ pub struct LogCommand {
     /// Only those with these words in the question, the answer or the alert
     #[arg(long, value_name = "WORDS")]
     text: Option<String>,
-    /// How many of the latest to take [default: 20, or all with a filter or --html]
+    /// How many of the latest to take [default: 20, or all with a filter, --html or --usage]
     #[arg(short = 'n', long)]
     count: Option<usize>,
     /// Write one HTML file with each answer, picture, time and place
@@ -44,6 +44,9 @@ pub struct LogCommand {
     /// Print JSON Lines, a record to a line
     #[arg(long)]
     json: bool,
+    /// Print only the calls and the tokens, for each model and each use
+    #[arg(long, conflicts_with = "html")]
+    usage: bool,
     /// Save the pictures and recordings of that id in this folder
     #[arg(long, value_name = "DIR", requires = "id")]
     save: Option<PathBuf>,
@@ -64,22 +67,28 @@ impl LogCommand {
         let mut totals = Totals::default();
         for record in selection.records() {
             let record = record?;
-            // JSON has no totals.
-            if !self.json {
+            if !self.json || self.usage {
                 totals.add(&record);
             }
-            if self.html.is_none() {
+            if self.html.is_none() && !self.usage {
                 self.print(&record)?;
             }
         }
         if self.id.is_some() {
             ensure!(selection.records().next().is_some(), "the journal has no query, watch or tool call with that id");
-        } else if !self.json {
+        } else if !self.json || self.usage {
             self.add_checks(&reader, filter, &mut totals)?;
         }
 
         if let Some(file) = &self.html {
             self.report(file, &path, &reader, &selection, &totals)?;
+        }
+        for cost in totals.costs() {
+            match (self.usage, self.json) {
+                (true, true) => terminal::json(&cost)?,
+                (true, false) => terminal::line(&cost.to_string())?,
+                (false, _) => terminal::note(&cost.to_string()),
+            }
         }
         if !self.json {
             terminal::note(&totals.to_string());
@@ -103,7 +112,7 @@ impl LogCommand {
     /// How many of the latest records to take, or `None` for all.
     fn count(&self) -> Option<usize> {
         let has_filter = self.from.or(self.to).is_some() || self.conversation.is_some() || self.text.is_some();
-        self.count.or((self.html.is_none() && !has_filter).then_some(DEFAULT_COUNT))
+        self.count.or((self.html.is_none() && !self.usage && !has_filter).then_some(DEFAULT_COUNT))
     }
 
     /// Counts the checks (a watch's calls to the model) of the period that is shown. They are not listed themselves.

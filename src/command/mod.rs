@@ -14,6 +14,7 @@
 //! The subcommands share these modules:
 //!
 //! - `target` has the global options, which choose the node or the bag.
+//! - `bag_report` writes the HTML report of what was done on a bag.
 //! - `bag_time` turns a time that the user has given into a moment of the bag.
 //! - `parameters` configures an engine that runs inside the command.
 //! - `connection` connects to that node or bag, and handles Ctrl-C.
@@ -21,6 +22,7 @@
 
 mod ask;
 mod ask_all;
+mod bag_report;
 mod bag_time;
 mod chat;
 mod check;
@@ -151,11 +153,11 @@ fn run(command: Command, target: &TargetOptions) -> anyhow::Result<()> {
         "--bag goes with ask, chat, find, watch, place, check, round report, doctor and mcp"
     );
     match command {
-        Command::Ask(ask) => ask.run(target),
+        Command::Ask(ask) => ask.report.clone().around(target, |target| ask.run(target)),
         Command::Chat(chat) => chat.run(target),
-        Command::Watch(watch) => watch.run(target),
+        Command::Watch(watch) => watch.report.clone().around(target, |target| watch.run(target)),
         Command::Log(log) => log.run(target),
-        Command::Find(find) => find.run(target),
+        Command::Find(find) => find.report.clone().around(target, |target| find.run(target)),
         Command::Eval(eval) => eval.run(target),
         Command::Place(place) => place.run(target),
         Command::Check(check) => check.run(target),

@@ -30,8 +30,14 @@ pub struct PlaceCommand {
 #[derive(Deserialize)]
 struct Stand {
     reference: String,
-    position_m: [f64; 3],
+    position_m: Position,
     yaw_deg: f64,
+}
+
+#[derive(Deserialize)]
+struct Position {
+    x: f64,
+    y: f64,
 }
 
 impl PlaceCommand {
@@ -42,7 +48,7 @@ impl PlaceCommand {
         ensure!(is_plain && name.starts_with(char::is_alphanumeric), "use letters, digits, spaces, - and _ in a name");
         let connection = EngineConnection::open(target, true)?;
         let pose = connection.answer(Query { tool: Some("get_pose".into()), ..Query::default() })?;
-        let Stand { reference, position_m: [x, y, _], yaw_deg } =
+        let Stand { reference, position_m: Position { x, y }, yaw_deg } =
             serde_json::from_value(pose.json.unwrap_or_default())?;
         terminal::line(&format!("  {name}: {{x: {x:.2}, y: {y:.2}, yaw_deg: {yaw_deg:.0}}}"))?;
         terminal::note(&format!("Put that below `places:`. It is in the frame {reference}, which must be the file's."));

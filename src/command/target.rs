@@ -54,6 +54,9 @@ pub struct TargetOptions {
     /// Whether the default image-text model is used even if it must be downloaded first. Only `find` sets this.
     #[arg(skip)]
     pub(super) may_download: bool,
+    /// Where a bag's engine keeps a journal, if a report is to be made from it.
+    #[arg(skip)]
+    pub(super) journal: Option<PathBuf>,
 }
 
 impl TargetOptions {
@@ -75,6 +78,11 @@ impl TargetOptions {
     /// These options, but for the node of this name.
     pub fn for_node(&self, name: &str) -> Self {
         Self { node: Some(name.to_owned()), ..self.clone() }
+    }
+
+    /// Whether the user has given parameters for an engine inside the command.
+    pub fn has_parameters(&self) -> bool {
+        !self.params_file.is_empty() || !self.parameters.is_empty()
     }
 
     /// Whether the user has given `--at`.
@@ -104,8 +112,7 @@ impl TargetOptions {
     /// [`EngineClient::find`] waits for it.
     pub fn client_of_node(&self, wants_pictures: bool) -> anyhow::Result<EngineClient> {
         // A running node would ignore these parameters. Refuse them, or a user might believe that access rules apply.
-        let has_parameters = !self.params_file.is_empty() || !self.parameters.is_empty();
-        ensure!(!has_parameters, "--params-file and -p go with --bag; a running node has its own parameters");
+        ensure!(!self.has_parameters(), "--params-file and -p go with --bag; a running node has its own parameters");
         let wait = Duration::from_secs(self.wait_s.into());
         if let Some(link) = self.link() {
             return Ok(EngineClient::new(DirectNode::connect(NodeAddress::of_link(link)?, wants_pictures), wait));
@@ -149,7 +156,7 @@ impl TargetOptions {
                 bag.offset_s(bag.end())
             ));
         }
-        Ok(Engine::builder_for_bag(self.config(forced)?, bag, at))
+        Ok(Engine::builder_for_bag(self.config(forced)?, bag, at).journal_at(self.journal.clone()))
     }
 }
 

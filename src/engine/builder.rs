@@ -1,7 +1,7 @@
 //! [`EngineBuilder`] assembles an [`Engine`] from its configuration and its [`Input`], and starts it.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Context as _;
@@ -16,7 +16,7 @@ use crate::clock::{Clock, ManualClock, Time};
 use crate::config::Config;
 use crate::events::{Alert, Listener, Report, Reporter, new_id};
 use crate::frame::Frame;
-use crate::journal::{self, Journal, JournalReader};
+use crate::journal::{self, Journal, JournalReader, JournalSettings, ReadJournal};
 use crate::llm::{AdaptiveModel, Model};
 use crate::message::Image;
 use crate::past::Past;
@@ -38,6 +38,8 @@ pub struct EngineBuilder {
     model: Option<Arc<dyn Model>>,
     embedder: Option<Arc<dyn Embedder>>,
     listeners: Vec<Arc<dyn Listener>>,
+    journal_path: Option<PathBuf>,
+    pictures: Option<Arc<PictureCache>>,
     pub(crate) tools: ToolRunner,
     /// For the status.
     pub(crate) middleware: Option<String>,
@@ -58,6 +60,8 @@ impl EngineBuilder {
             model: None,
             embedder: None,
             listeners: Vec::new(),
+            journal_path: None,
+            pictures: None,
             tools: ToolRunner::default(),
             middleware: None,
         }
@@ -92,12 +96,33 @@ impl EngineBuilder {
         self
     }
 
+    /// Gives the engine of a bag a journal, which it would otherwise not have.
+    pub(crate) fn journal_at(self, journal_path: Option<PathBuf>) -> Self {
+        Self { journal_path, ..self }
+    }
+
+    /// Goes on with the pictures of another engine on the same bag, so that their ids stay valid.
+    pub(crate) fn pictures_of(self, other: &Engine) -> Self {
+        Self { pictures: Some(other.0.pictures.clone()), ..self }
+    }
+
     /// Starts the engine, and its configured watches, on the current Tokio runtime.
     pub async fn start(self) -> anyhow::Result<Engine> {
-        let Self { mut config, input, model, embedder, mut listeners, tools: extra_tools, middleware } = self;
+        let Self {
+            mut config,
+            input,
+            model,
+            embedder,
+            mut listeners,
+            journal_path,
+            pictures,
+            tools: extra_tools,
+            middleware,
+        } = self;
         let is_live = matches!(input, Input::Live { .. });
         if !is_live {
             config.store_nothing();
+            config.journal = journal_path.map(|path| JournalSettings { path, max_bytes: usize::MAX, max_age: None });
         }
         let store = WatchStore::open(config.watch.file.clone());
         if let Some(calls) = store.changed_budget(config.watch.calls_per_hour) {
@@ -122,7 +147,7 @@ impl EngineBuilder {
         let follow_up_budget =
             if config.sensors.history.window.is_zero() { PictureBudget::new(0) } else { budget.clone() };
         let ids = if is_live { resume_picture_ids(&config.folder) } else { PictureIds::default() };
-        let pictures = Arc::new(PictureCache::new(&follow_up_budget, ids));
+        let pictures = pictures.unwrap_or_else(|| Arc::new(PictureCache::new(&follow_up_budget, ids)));
         let tasks = Tasks::new();
         let image_text_model = config.memory.model.clone().map(|name| Arc::new(ImageTextModel::new(name, embedder)));
         let (sensors, past) = match input {
@@ -184,6 +209,12 @@ impl EngineBuilder {
         if is_live {
             tools.add(WatchTool(watches.clone()));
         }
+        if let Some(journal) = journal.as_ref().filter(|_| is_live) {
+            tools.add(ReadJournal(journal.path().to_owned()));
+        }
+        if !past.can_rank() {
+            tools.add(tools::FindWithoutWords);
+        }
         tools.extend(extra_tools);
         let folder = is_live.then_some(config.folder);
         let engine = Arc::new(Inner {
@@ -211,10 +242,10 @@ impl EngineBuilder {
         });
         if is_live {
             engine.tasks.spawn(sampling::run(engine.clone()));
-            engine.tasks.spawn(privacy::keep_expiring(engine.clone()));
+            engine.tasks.spawn_until_stopped(privacy::keep_expiring(engine.clone()));
         }
         if is_live && !engine.site.checks.is_empty() {
-            engine.tasks.spawn(rounds::check_at_stops(engine.clone()));
+            engine.tasks.spawn_until_stopped(rounds::check_at_stops(engine.clone()));
         }
         if is_live && engine.past.wants_keyframes() {
             engine.tasks.spawn(sampling::keep_compressing(engine.clone()));

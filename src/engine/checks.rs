@@ -103,6 +103,7 @@ impl<'a> CheckRun<'a> {
             round: self.round.as_ref().map(RoundTicket::round_id),
             value,
             query: Some(query.to_owned()),
+            model: summary.model.clone(),
             evidence: summary.evidence.clone(),
             picture,
             ..CheckResult::new(&self.check.info, status, text, self.began)

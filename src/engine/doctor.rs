@@ -8,6 +8,7 @@ use std::fmt;
 use glam::DVec2;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use tokio::sync::watch;
 
 use crate::agent::{Agent, Settings};
 use crate::frame::{Canvas, FileFormat};
@@ -17,6 +18,8 @@ use crate::sensors::{CameraStatus, RobotPose, SensorInput, Withheld};
 use crate::tools::{Coordinates, mend_arguments};
 use crate::watch::Webhook;
 
+/// A test reads no more of a reply than this.
+const ENOUGH_TEXT_BYTES: usize = 400;
 /// The test picture is small, so that pixels and thousandths give very different numbers.
 const TEST_SIZE: (u32, u32) = (504, 336);
 /// Where its square is, as shares of its size. Swapping x and y misses the square, in either unit.
@@ -208,7 +211,7 @@ fn ping() -> ToolSpec {
 
 async fn check_tools(agent: &Agent, settings: &Settings) -> Diagnosis {
     let remedy = "answers will rest on the attached frames alone; for zoom and the other tools, use a model trained for \
-        tools (llama.cpp needs --jinja, vLLM --enable-auto-tool-choice)";
+        tools (llama.cpp needs --jinja and a chat template with tools, vLLM --enable-auto-tool-choice)";
     match ask(agent, settings, "Call the ping tool.".into(), &[ping()]).await {
         Ok(reply) if !reply.turn.calls.is_empty() => Diagnosis::new("tools", Level::Ok, "the model called a test tool"),
         Err(error) if error.fault != Fault::NoTools => Diagnosis::new("tools", Level::Fail, error),
@@ -280,9 +283,17 @@ async fn check_pointing(agent: &Agent, settings: &Settings, coordinates: Coordin
 async fn ask(agent: &Agent, settings: &Settings, content: Content, tools: &[ToolSpec]) -> Result<Reply, ModelError> {
     let messages = [Message::Human(content)];
     let request = Request { tools, ..Request::new(&settings.model, &messages) };
-    match agent.model.call(request, settings.model_timeout, &mut |_| {}).await {
-        // A small model may ramble until it hits the token limit. That still shows that it can be reached.
-        Err(error) if error.fault == Fault::TokenLimit => Ok(Reply::default()),
-        outcome => outcome,
+    // A small model may ramble for minutes. The start of what it says is enough for every check.
+    let text = watch::Sender::new(String::new());
+    let (mut heard, mut on_text) = (text.subscribe(), |more: &str| text.send_modify(|text| text.push_str(more)));
+    tokio::select! {
+        outcome = agent.model.call(request, settings.model_timeout, &mut on_text) => match outcome {
+            Err(error) if error.fault == Fault::TokenLimit => {}
+            outcome => return outcome,
+        },
+        _ = heard.wait_for(|text| text.len() > ENOUGH_TEXT_BYTES) => {}
     }
+    let mut reply = Reply::default();
+    reply.turn.content.text = text.borrow().clone();
+    Ok(reply)
 }

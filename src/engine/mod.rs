@@ -160,7 +160,12 @@ impl Engine {
     /// Cancels the query or the watch with this id.
     pub fn cancel(&self, id: &str) {
         self.0.queue.cancel(|other| other == id);
+        let was_watch = self.0.watches.contains(id);
         self.0.watches.cancel(id);
+        // Without a watch, nothing would notice that the model is back.
+        if was_watch && self.0.watches.status().is_empty() {
+            self.0.agent.model.forget_passing_faults();
+        }
     }
 
     /// Cancels each query for whose id `is_chosen` returns true. Watches are not affected.
@@ -280,6 +285,11 @@ impl Engine {
             // It fails only if the runtime is shutting down.
             let _ = closing.await;
         }
+    }
+
+    /// The engine's time.
+    pub(crate) fn now(&self) -> Time {
+        self.0.clock.now()
     }
 
     /// Where the journal is, if there is one.

@@ -169,9 +169,10 @@ async fn perform(
     let settings = engine.settings();
     match task {
         Task::Question(question) => {
+            let asked_at = engine.clock.now() - Duration::from_secs_f64(summary.timings.queue_ms / 1000.0);
             engine.refuse_if_private().await?;
             let coordinates = engine.coordinates_of_model(&settings).await;
-            let context = Context { coordinates, ..engine.context(&settings, question.conversation.clone()) };
+            let context = Context { coordinates, asked_at, ..engine.context(&settings, question.conversation.clone()) };
             let scope = QueryScope { settings: &settings, context: &context, events, tools: &engine.agent.tools };
             engine.agent.begin(question, scope, summary).await?.run().await
         }

@@ -21,8 +21,8 @@ pub(super) async fn perform(
     events: &QueryReporter,
     summary: &mut Summary,
 ) -> Result<AnswerBody, Failure> {
-    // These two only show pictures that were let in earlier.
-    if !["find", "zoom"].contains(&request.name.as_str()) {
+    // These only show pictures that were let in earlier.
+    if !["find", "read_journal", "zoom"].contains(&request.name.as_str()) {
         engine.refuse_if_private().await?;
     }
     let settings = engine.settings();
@@ -30,7 +30,7 @@ pub(super) async fn perform(
     let context =
         Context { max_pictures: MAX_PICTURES, coordinates: request.units.unwrap_or(context.coordinates), ..context };
     // Wait for cameras that have only just appeared. `find` need not wait if it has stored frames to search.
-    if !context.past.outlasts_history() || request.name != "find" {
+    if !context.past.outlasts_history() || !["find", "read_journal"].contains(&request.name.as_str()) {
         context.cameras.settle(None).await;
     }
     let call = ToolCall { id: events.id.clone(), name: request.name, arguments: request.arguments.to_string() };

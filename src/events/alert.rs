@@ -37,6 +37,9 @@ pub struct Alert {
     pub gap: Option<Gap>,
     /// The picture of the frame that the model judged. Its mark has the thing's box, and its place on the map.
     pub evidence: Vec<Evidence>,
+    /// The model that judges the watch's frames.
+    #[serde(default)]
+    pub model: Option<String>,
     /// The named place of the thing, or of the robot if the thing's could not be measured.
     #[serde(default)]
     pub place: Option<String>,

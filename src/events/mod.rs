@@ -92,6 +92,8 @@ pub struct QueryError {
 pub struct Summary {
     pub evidence: Vec<Evidence>,
     pub warnings: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
     pub usage: Usage,
     #[serde(default)]
     pub model_calls: u64,
@@ -143,7 +145,7 @@ pub enum Report {
     /// For `~/alerts`, with the picture of its evidence.
     Alert(Alert, Option<Image>),
     /// A watch has called the model.
-    Checked { watch: String, reply: String, usage: Usage },
+    Checked { watch: String, model: String, reply: String, usage: Usage },
     /// For `~/results`, with the picture that is kept.
     CheckResult(CheckResult, Option<Image>),
     /// A round has started or ended. At its end it comes with the picture of the map.

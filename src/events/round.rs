@@ -40,6 +40,9 @@ pub struct CheckResult {
     pub time: Timestamp,
     /// The id of the query that ran it, under which the journal has each step.
     pub query: Option<String>,
+    /// The model that answered.
+    #[serde(default)]
+    pub model: Option<String>,
     /// The pictures that the model saw.
     pub evidence: Vec<Evidence>,
     /// The last of them, as the JPEG that is kept for reports.
@@ -125,8 +128,20 @@ impl CheckResult {
     /// A result that has no value and no pictures.
     pub(crate) fn new(check: &CheckInfo, status: CheckStatus, text: String, time: Timestamp) -> Self {
         let (check, place) = (check.name.clone(), check.place.clone());
-        let (round, query, picture) = (None, None, None);
-        Self { check, round, status, value: Value::Null, text, place, time, query, evidence: Vec::new(), picture }
+        let (round, query, model, picture) = (None, None, None, None);
+        Self {
+            check,
+            round,
+            status,
+            value: Value::Null,
+            text,
+            place,
+            time,
+            query,
+            model,
+            evidence: Vec::new(),
+            picture,
+        }
     }
 
     /// The result in one line, such as "pressure failed: 4.6 is above the maximum of 4".

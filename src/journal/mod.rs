@@ -11,7 +11,9 @@
 //! - `rounds`: reads inspection rounds with their results.
 //! - `erase`: deletes records for good, on request and by age.
 //! - `search`: finds the records that may have some words, through an index.
-//! - `record`: a record as readers get it, with the [`Filter`] that selects records and the [`Totals`] of their cost.
+//! - `record`: a record as readers get it, with the [`Filter`] that selects records.
+//! - `totals`: the [`Totals`] of what records have cost.
+//! - `tool`: `read_journal`, with which a model or an assistant reads it.
 
 mod backlog;
 mod database;
@@ -21,6 +23,8 @@ mod record;
 mod rounds;
 mod rows;
 mod search;
+mod tool;
+mod totals;
 mod writer;
 
 use std::collections::VecDeque;
@@ -38,8 +42,10 @@ use crate::events::{JournalStatus, Listener, Report};
 pub use crate::storage::StorageError;
 pub(crate) use erase::erase;
 pub use reader::{JournalReader, Selection, StoredFile};
-pub use record::{Filter, Record, RecordKind, Totals};
+pub use record::{Filter, Record, RecordKind};
 use rows::{JournalRow, rows_for};
+pub(crate) use tool::ReadJournal;
+pub use totals::{Cost, Totals};
 use writer::Writer;
 
 /// The journal's name in a node's [data folder](crate::config::data_folder).

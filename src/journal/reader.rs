@@ -75,6 +75,17 @@ impl JournalReader {
         Ok(selection)
     }
 
+    /// What the records that match a filter add up to, with the watches' calls to the model in the same time.
+    pub fn totals(&self, filter: &Filter) -> Result<super::Totals, StorageError> {
+        let mut totals = super::Totals::default();
+        for kind in [None, Some(RecordKind::Check)] {
+            for record in self.selection(&Filter { kind, ..filter.clone() }, None)?.records() {
+                totals.add(&record?);
+            }
+        }
+        Ok(totals)
+    }
+
     /// The records of every kind.
     pub(super) fn everything(&self) -> Result<Selection<'_>, StorageError> {
         let sql = "SELECT number FROM records ORDER BY number";
@@ -113,7 +124,7 @@ impl JournalReader {
     }
 
     /// The record with this number, unless it has been evicted.
-    fn record(&self, number: i64) -> Result<Option<Record>, StorageError> {
+    pub(crate) fn record(&self, number: i64) -> Result<Option<Record>, StorageError> {
         let connection = self.0.lock();
         let mut select = connection.prepare_cached(&format!("{SELECT_HEADING} WHERE number = ?"))?;
         select.query_row([number], heading).optional()?.map(|heading| self.with_events(heading)).transpose()

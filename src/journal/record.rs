@@ -1,15 +1,12 @@
 //! A [`Record`] is one entry of the journal, as a reader gets it. A [`Filter`] selects records, and [`Totals`] adds up
 //! their model calls and tokens.
 
-use std::fmt;
-
 use jiff::Timestamp;
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::events::{Alert, CheckResult, Event, EventKind, Evidence, InspectionRound, Report};
-use crate::llm::Usage;
 
 /// What a [`Record`] describes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -66,19 +63,6 @@ pub struct Filter {
     pub text: Option<String>,
 }
 
-/// What a set of records adds up to.
-#[derive(Debug, Clone, Default)]
-pub struct Totals {
-    queries: u64,
-    alerts: u64,
-    model_calls: u64,
-    /// Whether some query was recorded by a release that did not count model calls. Such a query counts as one call.
-    has_uncounted_query: bool,
-    usage: Usage,
-    /// The times of the earliest and the latest query or alert.
-    period: Option<(Timestamp, Timestamp)>,
-}
-
 impl RecordKind {
     /// Whether it is a query or an alert, which are what the log and the page list.
     pub fn is_listed(self) -> bool {
@@ -112,9 +96,14 @@ impl Record {
             Report::Alert(alert, _) => {
                 (RecordKind::Alert, &alert.watch, alert.time, alert.condition.as_str(), vec![json!(alert)], vec![])
             }
-            Report::Checked { watch, reply, usage } => {
-                (RecordKind::Check, watch, now, "", vec![json!({"type": "check", "usage": usage})], vec![reply.clone()])
-            }
+            Report::Checked { watch, model, reply, usage } => (
+                RecordKind::Check,
+                watch,
+                now,
+                "",
+                vec![json!({"type": "check", "model": model, "usage": usage})],
+                vec![reply.clone()],
+            ),
             Report::CheckResult(result, _) => {
                 (RecordKind::Result, &result.check, result.time, result.check.as_str(), vec![json!(result)], vec![])
             }
@@ -161,6 +150,11 @@ impl Record {
         self.kind == RecordKind::Query && self.ending().is_none()
     }
 
+    /// The model that it rests on, if there is one.
+    pub fn model(&self) -> Option<&str> {
+        self.events.iter().rev().find_map(|event| event["model"].as_str())
+    }
+
     /// The conversation of a query that was accepted.
     pub fn conversation(&self) -> Option<&str> {
         self.events.first()?["conversation"].as_str()
@@ -168,7 +162,11 @@ impl Record {
 
     /// The question or condition together with the answer or alert, in lower case.
     fn searchable_text(&self) -> String {
-        let alert = self.alert().map(|alert| format!("{} {}", alert.kind.name(), alert.text));
+        let alert = self.alert().map(|alert| {
+            let facing = alert.evidence.first().and_then(|picture| picture.facing.as_ref());
+            let about = alert.camera.iter().chain(&alert.cameras).chain(facing).chain(&alert.place);
+            format!("{} {} {}", alert.kind.name(), alert.text, about.cloned().collect::<Vec<_>>().join(" "))
+        });
         let outcome = alert.or_else(|| self.ending()?.response());
         format!("{} {}", self.text, outcome.unwrap_or_default()).to_lowercase()
     }
@@ -193,51 +191,5 @@ impl Filter {
             && self.before.is_none_or(|before| record.number < before)
             && self.from.is_none_or(|from| record.time >= from)
             && self.to.is_none_or(|to| record.time <= to)
-    }
-}
-
-impl Totals {
-    /// The times of the earliest and the latest query or alert, if there is any.
-    pub fn period(&self) -> Option<(Timestamp, Timestamp)> {
-        self.period
-    }
-
-    /// How many queries and alerts have been counted.
-    pub fn count(&self) -> u64 {
-        self.queries + self.alerts
-    }
-
-    /// Counts a record.
-    pub fn add(&mut self, record: &Record) {
-        if record.kind.is_listed() {
-            let (from, to) = self.period.unwrap_or((record.time, record.time));
-            self.period = Some((from.min(record.time), to.max(record.time)));
-        }
-        match record.kind {
-            RecordKind::Result | RecordKind::Round => {}
-            RecordKind::Alert => self.alerts += 1,
-            RecordKind::Check => {
-                self.model_calls += 1;
-                self.usage += record.events.iter().filter_map(|event| Usage::deserialize(&event["usage"]).ok()).sum();
-            }
-            RecordKind::Query => {
-                self.queries += 1;
-                let ending = record.ending();
-                let Some(summary) = ending.as_ref().and_then(EventKind::summary) else { return };
-                let has_count = record.events.iter().any(|event| event.get("model_calls").is_some());
-                let is_uncounted = !has_count && summary.timings.model_ms > 0.0;
-                self.has_uncounted_query |= is_uncounted;
-                self.model_calls += summary.model_calls + u64::from(is_uncounted);
-                self.usage += summary.usage;
-            }
-        }
-    }
-}
-
-impl fmt::Display for Totals {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { queries, alerts, model_calls, usage, .. } = self;
-        let bound = if self.has_uncounted_query { "at least " } else { "" };
-        write!(f, "queries: {queries}, alerts: {alerts}, model calls: {bound}{model_calls}, {usage}")
     }
 }

@@ -8,7 +8,8 @@ use rusqlite::Connection;
 use rusqlite::functions::FunctionFlags;
 
 /// An event's words, and which events are outcomes. A query uses the index only if it repeats both exactly.
-const WORDS: &str = "json_extract(json, '$.type', '$.code', '$.text', '$.message')";
+const WORDS: &str = "json_extract(json, '$.type', '$.code', '$.text', '$.message', '$.camera', '$.cameras', '$.place', \
+                     '$.evidence[0].facing')";
 const IS_OUTCOME: &str =
     "json_extract(json, '$.type') NOT IN ('accepted', 'reply', 'tool_call', 'tool_result', 'check')";
 /// Each word takes a pass over the index, and after a few there is little left to rule out.

@@ -109,7 +109,7 @@ impl BagIndex {
         let mut selector = FrameSelector::default();
         while let Some(step) = steps.next().await {
             for keyframe in selector.choose(&step.samples, &sensors.robot.transforms) {
-                memory = off_thread(move || memory.add(&keyframe, keyframe.frame.time).map(|()| memory)).await?;
+                memory = off_thread(move || memory.add(&keyframe, keyframe.frame.time, None).map(|()| memory)).await?;
             }
         }
         Ok(())

@@ -10,11 +10,13 @@
 //! - [`memory`]: stores keyframes in SQLite.
 //! - [`search`]: finds keyframes by description, time and place.
 //! - `frames_to_store`: chooses the frames to store.
+//! - `later_looks`: tells when a point of the map was in view again.
 //! - `robot_memory`: fills and indexes a robot's memory in the background.
 //! - `bag_index`: builds a bag's memory once, and caches it.
 
 mod bag_index;
 mod frames_to_store;
+mod later_looks;
 pub mod memory;
 mod robot_memory;
 pub mod search;
@@ -34,12 +36,14 @@ use crate::events::{Forgetting, MemoryStatus};
 use crate::frame::{Frame, Header};
 use crate::past::memory::{AboutPicture, Embedding, KeyframeRecord, Memory, MemorySettings};
 use crate::past::search::{ImageTextModel, Search, SearchResult};
+use crate::ranging::StoredRanges;
 use crate::sensors::keyframes::CameraSamples;
 use crate::sensors::placement::Placement;
 use crate::sensors::{CameraFrame, RecentFrames, SensorInput};
 use crate::storage::{Erased, StorageError};
 use crate::tasks::Tasks;
 use bag_index::BagIndex;
+pub use later_looks::LaterLooks;
 use robot_memory::RobotMemory;
 
 /// Frames this close in time are the same frame. Converting a date back to a clock time is only about this exact.
@@ -78,8 +82,8 @@ enum PastStore {
 pub enum PastFrame {
     /// As the camera sent it.
     Whole(CameraFrame, Box<Placement>),
-    /// As the memory stored it: upright, smaller, and without depth.
-    Stored(CameraFrame, AboutPicture),
+    /// As the memory stored it: upright, smaller, and with any coarse range data.
+    Stored(CameraFrame, AboutPicture, Option<Arc<StoredRanges>>),
 }
 
 impl Past {
@@ -265,10 +269,17 @@ impl Past {
 
     async fn stored_frame(&self, record: &KeyframeRecord, time: Time) -> anyhow::Result<PastFrame> {
         let id = record.id;
-        let stored = match self.memory() {
-            Some(memory) => off_thread(move || memory.picture(id)).await?,
-            None => None,
+        let (stored, mut ranges) = match self.memory() {
+            Some(memory) => {
+                off_thread(move || Ok::<_, StorageError>((memory.picture(id)?, memory.ranges(id)?))).await?
+            }
+            None => (None, None),
         };
+        ranges.take_if(|ranges| !self.sensors.settings.access.allows(&ranges.geometry.source));
+        // A record has lost its pose if that no longer holds, or may no longer be read.
+        if let Some(ranges) = ranges.as_mut().filter(|_| record.pose.is_none()) {
+            ranges.geometry.camera_in_map = None;
+        }
         let mut stored = stored.context("its picture has just been deleted to make room for newer ones")?;
         // The direction came from TF, which may have been forbidden since the picture was stored.
         if !self.sensors.settings.may_read_stored_tf() {
@@ -276,7 +287,28 @@ impl Past {
         }
         let mut frame = Frame::compressed("jpeg", stored.jpeg);
         frame.header = Header { stamp_ns: stored.about.stamp_ns, frame_id: stored.about.frame_id.clone() };
-        Ok(PastFrame::Stored(CameraFrame::new(record.camera.clone(), frame, time), stored.about))
+        Ok(PastFrame::Stored(CameraFrame::new(record.camera.clone(), frame, time), stored.about, ranges.map(Arc::new)))
+    }
+
+    /// Whether any remembered picture can be measured in.
+    pub fn has_ranges(&self) -> bool {
+        self.memory().is_some_and(|memory| memory.records().values().rev().any(|record| record.has_ranges))
+    }
+
+    /// When a point in the TF frame `map` has been in view since a clock time. It is `None` if no memory can tell.
+    pub async fn later_looks(&self, map: String, point: glam::DVec3, after: Time) -> Option<LaterLooks> {
+        let (memory, after) = (self.memory().filter(|_| self.has_ranges())?, self.date_of(after));
+        off_thread(move || later_looks::later_looks(&memory, &map, point, after)).await.ok()
+    }
+
+    /// Whether a search can use a description.
+    pub fn can_rank(&self) -> bool {
+        self.image_text_model.is_some()
+    }
+
+    /// The sensors at the present.
+    pub fn sensors(&self) -> &SensorInput {
+        &self.sensors
     }
 
     /// The sensors with which to measure distances in a frame of this time. A bag is read again at that time.

@@ -18,6 +18,7 @@ use crate::clock::{Clock, Time};
 use crate::events::MemoryStatus;
 use crate::past::memory::{KeyframeRecord, Memory, MemorySettings};
 use crate::past::search::ImageTextModel;
+use crate::ranging::StoredRanges;
 use crate::sensors::SensorInput;
 use crate::sensors::conventions::is_map_frame;
 use crate::sensors::keyframes::{CameraSamples, Keyframe};
@@ -68,7 +69,6 @@ impl RobotMemory {
             max_bytes: if is_on_disk { config.max_bytes } else { IN_RAM_MAX_BYTES },
             max_age: if is_on_disk { config.max_age } else { Some(sensors.settings.history.window) },
             max_side: if is_on_disk { MAX_SIDE } else { SIDE_TO_INDEX },
-            replaces_duplicates: is_on_disk,
             model: image_text_model.as_ref().map(|model| model.name.clone()),
         };
         let (waiting, keyframes) = mpsc::channel(MAX_WAITING);
@@ -170,6 +170,11 @@ impl RobotMemory {
     async fn keep_writing(&self, memory: &Arc<Memory>, mut keyframes: mpsc::Receiver<Keyframe>) {
         while let Some(mut keyframe) = keyframes.recv().await {
             keyframe.placement = keyframe.placement.caught_up(&keyframe.frame, &self.sensors.robot.transforms).await;
+            // A memory in RAM lasts only as long as the history, which has the range data itself.
+            let mut ranges = None;
+            if memory.settings.path.is_some() {
+                ranges = StoredRanges::capture(&keyframe.frame, &keyframe.placement, &self.sensors).await;
+            }
             if self.sensors.forgotten_at().is_some_and(|forgotten_at| keyframe.frame.time <= forgotten_at) {
                 continue;
             }
@@ -179,7 +184,7 @@ impl RobotMemory {
                 if memory.settings.path.is_none() {
                     memory.expire(date)?;
                 }
-                memory.add(&keyframe, date)
+                memory.add(&keyframe, date, ranges.as_ref())
             };
             match on_own_thread(store).await {
                 Ok(()) => self.added.notify_one(),
@@ -225,13 +230,13 @@ impl RobotMemory {
     }
 }
 
-/// The id of the record to index next. Those with no embedding come before those with an inherited one.
+/// The id of the record to index next.
 ///
 /// Keyframes can come faster than they are indexed. Taking every eighth id, then every fourth and so on leaves no long
 /// stretch of time without an indexed keyframe.
 pub fn next_to_index<'a>(records: impl Iterator<Item = &'a KeyframeRecord>) -> Option<i64> {
-    let waiting = records.filter(|record| record.embedding.is_none() || record.is_embedding_inherited);
-    waiting.max_by_key(|record| (record.embedding.is_none(), record.id.trailing_zeros())).map(|record| record.id)
+    let waiting = records.filter(|record| record.embedding.is_none());
+    waiting.max_by_key(|record| record.id.trailing_zeros()).map(|record| record.id)
 }
 
 fn with_cpu_time<T>(work: impl FnOnce() -> T) -> (T, Duration) {
@@ -252,13 +257,7 @@ fn open(settings: MemorySettings, sensors: &SensorInput) -> (Option<Memory>, Opt
             return None;
         }
         // Odometry starts from zero in each run, so only a pose in the map still holds.
-        for pose in [&mut record.pose, &mut record.first_pose] {
-            let is_usable = may_read_tf
-                && pose.as_ref().is_some_and(|pose| is_map_frame(&pose.frame) || pose.frame == rules.places.frame);
-            if !is_usable {
-                *pose = None;
-            }
-        }
+        record.pose.take_if(|pose| !may_read_tf || !(is_map_frame(&pose.frame) || pose.frame == rules.places.frame));
         let is_allowed =
             is_camera_allowed.entry(record.camera.clone()).or_insert_with_key(|camera| rules.access.allows(camera));
         is_allowed.then_some(record)

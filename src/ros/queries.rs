@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::rcl::{GenericSubscription, Node, RclError, TakenMessage};
+use super::rcl::{self, GenericSubscription, Node, RclError, TakenMessage};
 use super::{DEEP_QOS, STRING, read_text};
 use crate::clock::Time;
 use crate::engine::{Engine, MAX_NAME_BYTES, Refusal};
@@ -19,6 +19,8 @@ const REMEMBER_FOR: Duration = Duration::from_secs(60);
 const MAX_REMEMBERED: usize = 2000;
 /// The most messages taken from each topic in one spin, so that a flood of queries cannot starve the sensors.
 const MAX_PER_SPIN: usize = 200;
+/// Where the middleware does not say which process sent a message, send times this close are taken to be of one clock.
+const SAME_CLOCK_WITHIN: Duration = Duration::from_secs(1);
 
 /// The two subscriptions, and the messages that they received recently.
 pub struct QueryTopics {
@@ -32,8 +34,9 @@ pub struct QueryTopics {
 struct SentMessage {
     /// The query's id. It is empty for a cancel of all queries.
     id: String,
-    /// Identifies the sender's process: the DDS participant's part of the publisher's id.
-    process: u128,
+    /// Identifies the sender's process, by the participant's part of the publisher's id. Only Fast DDS is known to
+    /// have such a part: Cyclone DDS gives a local handle, and Zenoh a hash.
+    process: Option<u128>,
     sent_ns: Option<i64>,
     received_ns: i64,
     taken: Instant,
@@ -43,18 +46,22 @@ impl SentMessage {
     fn new(id: &str, message: &TakenMessage) -> Self {
         Self {
             id: id.to_owned(),
-            process: message.publisher >> 32,
+            process: rcl::middleware().starts_with("rmw_fastrtps").then_some(message.publisher >> 32),
             sent_ns: message.sent_ns,
             received_ns: message.received_ns.unwrap_or_else(|| Time::wall().as_nanos()),
             taken: Instant::now(),
         }
     }
 
-    /// Whether this message was sent no later than `other`. Send times are compared only within one process, because
-    /// two processes' clocks may be skewed. Otherwise the order of arrival decides.
+    /// Whether this message was sent no later than `other`. Send times are compared only if they are of one clock,
+    /// because two processes' clocks may be skewed. Otherwise the order of arrival decides.
     fn is_before(&self, other: &Self) -> bool {
+        let is_one_clock = |own: i64, others: i64| match self.process {
+            Some(_) => self.process == other.process,
+            None => Duration::from_nanos(own.abs_diff(others)) <= SAME_CLOCK_WITHIN,
+        };
         match self.sent_ns.zip(other.sent_ns) {
-            Some((own, others)) if self.process == other.process => own <= others,
+            Some((own, others)) if is_one_clock(own, others) => own <= others,
             _ => self.received_ns <= other.received_ns,
         }
     }

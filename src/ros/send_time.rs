@@ -37,7 +37,7 @@ impl PauseDetector {
         Self { last_spin: now, last_pause: None }
     }
 
-    /// Call this on every spin.
+    /// Call this on every spin, and before dating a message.
     pub fn note_spin(&mut self, now: Time) {
         let length = now.since(std::mem::replace(&mut self.last_spin, now));
         if length > LONGEST_SPIN {
@@ -66,11 +66,12 @@ impl ArrivalEstimator {
             let publisher = self.publisher(message.publisher, now);
             delay = delay.max(publisher.lag.measure(now.as_nanos().saturating_sub(sent_ns), now));
             // If we first heard this publisher after a pause, even its smallest delay may include that pause. So if the
-            // message's send time falls after the start of the pause, we trust the publisher's clock.
+            // message's send time falls in the pause, or so shortly before it that it was still on its way, we trust
+            // the publisher's clock.
             if let Some(pause) = pauses.last_pause
                 && publisher.first_heard >= pause.ended
                 && now.since(pause.ended) < AFTER_PAUSE
-                && since(sent_ns) <= pause.length + now.since(pause.ended)
+                && since(sent_ns) <= LONGEST_SPIN + pause.length + now.since(pause.ended)
             {
                 delay = delay.max(since(sent_ns));
             }

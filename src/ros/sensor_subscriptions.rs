@@ -144,7 +144,10 @@ impl SensorSubscriptions {
                 match take(&active.subscription, wanted.kind) {
                     Ok(None) => break,
                     Ok(Some((raw, message))) => {
-                        let arrival = active.arrivals.arrival_of(&raw, &self.pauses, self.clock.now());
+                        // The process may have been paused since this spin began.
+                        let taken = self.clock.now();
+                        self.pauses.note_spin(taken);
+                        let arrival = active.arrivals.arrival_of(&raw, &self.pauses, taken);
                         input.receive(&wanted.topic, message, arrival);
                         let can_skip = wanted.kind == MessageKind::Image && now >= self.no_skipping_until;
                         if can_skip && input.may_skip_frames(&wanted.topic) {

@@ -2,6 +2,8 @@
 //!
 //! It turns its arguments into a [`Search`], and shows the model each hit with what the search could not cover.
 
+use std::ops::RangeInclusive;
+
 use anyhow::{bail, ensure};
 use futures::future::join_all;
 use schemars::JsonSchema;
@@ -14,17 +16,17 @@ use super::{Context, Tool, seconds};
 use crate::clock::Time;
 use crate::message::{Content, Image};
 use crate::past::memory::KeyframeRecord;
-use crate::past::search::{Search, SearchResult};
+use crate::past::search::{Order, Search, SearchResult};
 use crate::sensors::places::Area;
 use crate::text::rounded;
 use crate::time_spec::{TimeSpec, local_time};
 
 const DEFAULT_RADIUS_M: f64 = 2.0;
 const MAX_TEXT_CHARS: usize = 200;
-/// How many of the earlier times at which a scene looked the same are listed: the first, and the latest others.
-const EARLIER_LISTED: usize = 3;
+/// How many likely sightings a result lists.
+const MAX_SIGHTINGS: usize = 8;
 /// Warns the model that a high rank does not prove that the thing was there.
-const NOT_SIGHTINGS: &str = "Best first, by likeness. These are not sightings: something ranks first even if the thing \
+const NOT_SIGHTINGS: &str = "Chosen by likeness. These are not sightings: something ranks first even if the thing \
                              was never seen. Confirm it in the pictures.";
 
 /// The `find` tool.
@@ -35,6 +37,8 @@ pub struct Find;
 pub struct FindArguments {
     /// Such as "a pallet jack"
     text: Option<String>,
+    /// latest for where it was last seen
+    order: Option<Order>,
     /// Such as "10m" ago or "14:05"
     from: Option<String>,
     to: Option<String>,
@@ -85,7 +89,7 @@ impl Tool for Find {
         let pictures =
             join_all(found.hits.iter().map(|(record, _)| show_hit(record, searched_for.clone(), context))).await;
         for ((record, score), shown) in found.hits.iter().zip(pictures) {
-            let mut hit = describe_hit(record, *score, &search, context);
+            let mut hit = describe_hit(record, *score, context);
             match shown {
                 Ok(image) => hit["image"] = json!(content.artifact.images.push_mut(image).id),
                 Err(error) => hit["error"] = format!("{error:#}").into(),
@@ -94,8 +98,54 @@ impl Tool for Find {
         }
         result["results"] = hits.into();
         describe_coverage(&found, &mut result, context);
+        let history = context.past.sensors().settings.history.window;
+        let is_beyond_history = *search.interval.start() < context.past.date_of(context.clock.now() - history);
+        if is_beyond_history
+            && !context.past.outlasts_history()
+            && given(&arguments.from).or(given(&arguments.to)).is_some()
+        {
+            let advice = "to keep them for longer, set memory.max_mb";
+            result["not_kept"] = format!("pictures are kept for only {} s; {advice}", history.as_secs()).into();
+        }
         content.text = result.to_string();
         Ok(content)
+    }
+}
+
+/// The `find` tool of an engine that has no image-text model. It does not offer what it cannot do.
+pub struct FindWithoutWords;
+
+#[derive(Deserialize)]
+#[serde(transparent)]
+pub struct ArgumentsWithoutWords(FindArguments);
+
+impl JsonSchema for ArgumentsWithoutWords {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        FindArguments::schema_name()
+    }
+
+    fn json_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        let mut schema = FindArguments::json_schema(generator);
+        if let Some(properties) = schema.get_mut("properties").and_then(Value::as_object_mut) {
+            properties.retain(|name, _| name != "text" && name != "order");
+        }
+        schema
+    }
+}
+
+impl Tool for FindWithoutWords {
+    const NAME: &str = Find::NAME;
+    const DESCRIPTION: &str = "Past pictures, spread over a time or a place, with when and where each was taken. It cannot \
+                               search by description.";
+    const READ_ONLY: bool = true;
+    type Arguments = ArgumentsWithoutWords;
+
+    fn available(&self, context: &Context) -> bool {
+        Find.available(context)
+    }
+
+    async fn call(&self, arguments: ArgumentsWithoutWords, context: &Context) -> anyhow::Result<Content> {
+        Find.call(arguments.0, context).await
     }
 }
 
@@ -141,12 +191,13 @@ fn search_of(arguments: &FindArguments, context: &Context) -> anyhow::Result<Sea
         camera: given(&arguments.camera).map(|name| context.past.topic_of(name)).transpose()?,
         area,
         map_frame: context.robot.places().frame.clone(),
+        order: arguments.order.unwrap_or_default(),
         count: arguments.count.unwrap_or(4).min(context.max_pictures),
     })
 }
 
 /// When and where a hit was taken, and how well it matches.
-fn describe_hit(record: &KeyframeRecord, score: Option<f32>, search: &Search, context: &Context) -> Value {
+fn describe_hit(record: &KeyframeRecord, score: Option<f32>, context: &Context) -> Value {
     let age = context.past.date_of(context.clock.now()).since(record.time);
     let is_age_unknown = is_dated_in_future(context.clock.time_of(record.time.as_timestamp()), &*context.clock);
     let mut hit = json!({
@@ -160,15 +211,6 @@ fn describe_hit(record: &KeyframeRecord, score: Option<f32>, search: &Search, co
     if let Some(score) = score {
         hit["likeness"] = rounded(score.into(), 3).into();
     }
-    let earlier: Vec<_> = record.earlier.iter().filter(|time| search.interval.contains(time)).collect();
-    if let Some((first, rest)) = earlier.split_first() {
-        let latest = &rest[rest.len().saturating_sub(EARLIER_LISTED - 1)..];
-        let listed = std::iter::once(first).chain(latest);
-        hit["looked_the_same_at"] = listed.map(|time| local_time(time.as_timestamp())).collect();
-    }
-    if !search.interval.contains(&record.time) {
-        hit["note"] = "this later picture stands in for those of the asked time, which looked the same".into();
-    }
     hit
 }
 
@@ -177,6 +219,10 @@ fn describe_coverage(found: &SearchResult, result: &mut Value, context: &Context
     let text = |time: &Time| local_time(time.as_timestamp());
     result["keyframes_searched"] = (found.matching - found.not_indexed.len()).into();
     result["reaches_back_to"] = json!(found.oldest.as_ref().map(text));
+    if !found.sightings.is_empty() {
+        let span = |times: &RangeInclusive<Time>| format!("{} to {}", text(times.start()), text(times.end()));
+        result["likely_in_view"] = found.sightings.iter().take(MAX_SIGHTINGS).map(span).collect();
+    }
     if found.matching == 0
         && let Some(time) = found.last_before
     {
@@ -202,5 +248,5 @@ fn describe_coverage(found: &SearchResult, result: &mut Value, context: &Context
 /// The notes in a result of `find` about what could not be searched, as lines for a person to read.
 pub fn limits_of_search(result: &Value) -> impl Iterator<Item = String> {
     let describe = |field: &str| Some(format!("{}: {}", field.replace('_', " "), result[field].as_str()?));
-    ["not_ranked", "not_yet_indexed", "without_a_place", "memory_fault"].into_iter().filter_map(describe)
+    ["not_ranked", "not_kept", "not_yet_indexed", "without_a_place", "memory_fault"].into_iter().filter_map(describe)
 }

@@ -2,7 +2,7 @@
 //!
 //! It picks the keyframes that differ most, and lists the times at which nothing changed or nothing was seen.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::time::Duration;
 
 use anyhow::ensure;
@@ -14,6 +14,8 @@ use serde_json::{Value, json};
 use super::{Context, Tool, off_thread, seconds};
 use crate::clock::Time;
 use crate::message::Content;
+use crate::past::memory::KeyframeRecord;
+use crate::past::search::{Order, Search};
 use crate::sensors::RecentFrames;
 use crate::sensors::keyframes::{KEYFRAME_INTERVAL, Keyframe, Thumbnail, most_changed};
 use crate::sensors::placement::Placement;
@@ -58,18 +60,35 @@ impl Tool for LookBack {
         ensure!(from >= 0.0 && until >= 0.0, "seconds and until count back from now, and cannot be negative");
         ensure!(frames != Some(0), "frames must be from 1 to {MAX_FRAMES}");
         let now = context.clock.now();
-        let ago = |seconds: f64| now - Duration::from_secs_f64(seconds.min(MAX_SECONDS));
+        // The present is as late as there are frames. Any other moment counts back from the question.
+        let ago = |seconds: f64| if seconds == 0.0 { now } else { context.asked_at } - Duration::from_secs_f64(seconds.min(MAX_SECONDS));
         let interval = ago(from.max(until))..ago(from.min(until));
         let count = frames.unwrap_or(4).min(MAX_FRAMES).min(context.max_pictures);
 
         let past = context.past.recall(camera.as_deref(), &interval).await?;
-        let mut result = describe_coverage(&past, &interval, context);
         let topic = past.newest.topic.clone();
+        let history_start = history_start(&past, now);
+        // The memory gets a share of the pictures if it has a part of the interval, and all if it has the whole.
+        let is_all_earlier = interval.end < history_start;
+        let earlier = interval.start..=interval.end.min(history_start - KEYFRAME_INTERVAL);
+        let remembered = remembered(&topic, earlier, if is_all_earlier { count } else { count / 2 }, context).await?;
+        let count = if is_all_earlier && !remembered.is_empty() { 0 } else { count - remembered.len() };
+        let covered =
+            if remembered.is_empty() { interval.clone() } else { history_start.min(interval.end)..interval.end };
+        let mut result = describe_coverage(&past, &covered, context);
+        if !remembered.is_empty() {
+            result["earlier"] = json!("the pictures from before that are spread evenly, from memory; find has more");
+        }
         let unreadable = context.past.unreadable(Some(&topic), &interval);
         let (chosen, left_out) = off_thread(move || choose(&past, &interval, count)).await?;
 
         let mut content = Content::default().with_doubt(unreadable.as_slice());
         let mut frames = Vec::new();
+        for record in &remembered {
+            let age = seconds(context.past.date_of(now).since(record.time));
+            let image = context.pictures.show_found(context.past.frame_of(record).await?, record, None).await?;
+            frames.push(json!({"image": content.artifact.images.push_mut(image).id, "age_s": age}));
+        }
         let show = |Keyframe { frame, placement, .. }| async move {
             (seconds(now.since(frame.time)), context.pictures.show_placed(frame, placement).await)
         };
@@ -92,15 +111,49 @@ impl Tool for LookBack {
     }
 }
 
+/// Pictures from a robot's memory at even steps through an interval, oldest first.
+async fn remembered(
+    camera: &str,
+    interval: RangeInclusive<Time>,
+    count: usize,
+    context: &Context,
+) -> anyhow::Result<Vec<KeyframeRecord>> {
+    if !context.past.search_reaches_further() || interval.is_empty() || count == 0 {
+        return Ok(Vec::new());
+    }
+    let search = Search {
+        text: None,
+        interval: context.past.date_of(*interval.start())..=context.past.date_of(*interval.end()),
+        camera: Some(camera.to_owned()),
+        area: None,
+        map_frame: String::new(),
+        order: Order::Earliest,
+        count,
+    };
+    Ok(context.past.search(search, context.timeout).await?.hits.into_iter().map(|(record, _)| record).collect())
+}
+
 /// The frames to show, oldest first, and how many keyframes with a change are not among them.
 fn choose(past: &RecentFrames, interval: &Range<Time>, count: usize) -> anyhow::Result<(Vec<Keyframe>, usize)> {
+    if count == 0 {
+        return Ok((Vec::new(), 0));
+    }
     let end = scene_at(past, interval.end)?;
     let is_within =
         |keyframe: &&Keyframe| interval.contains(&keyframe.frame.time) && keyframe.frame.time != end.frame.time;
     let within: Vec<_> = past.keyframes.iter().filter(is_within).cloned().collect();
+    // A change can be told only from how the scene looked before it.
+    let first_change =
+        within.iter().chain([&end]).find(|keyframe| keyframe.change > 0.0).map(|keyframe| keyframe.frame.time);
+    let before = first_change.and_then(|change| past.keyframes.iter().rfind(|keyframe| keyframe.frame.time < change));
     let mut chosen: Vec<_> = most_changed(&within, &end, count).into_iter().cloned().collect();
+    if let Some(before) =
+        before.filter(|before| count > 1 && chosen.first().is_none_or(|first| first.frame.time > before.frame.time))
+    {
+        chosen = [before].into_iter().chain(most_changed(&within, &end, count - 1)).cloned().collect();
+    }
     let changes = |keyframes: &[Keyframe]| keyframes.iter().filter(|keyframe| keyframe.change > 0.0).count();
-    let left_out = changes(&within) - changes(&chosen);
+    let left_out = changes(&within).saturating_sub(changes(&chosen));
     if chosen.len() < count {
         chosen.insert(chosen.partition_point(|keyframe| keyframe.frame.time < end.frame.time), end);
     }
@@ -142,9 +195,6 @@ fn describe_coverage(past: &RecentFrames, interval: &Range<Time>, context: &Cont
     let unseen = longest_in_seconds_ago(past.coverage.seen.gaps_in(interval), now);
     if !unseen.is_empty() {
         result["not_seen_s_ago"] = json!(unseen);
-    }
-    if interval.start < earliest && context.past.search_reaches_further() {
-        result["earlier"] = json!("use find");
     }
     result
 }

@@ -56,7 +56,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub use crate::blocking::off_thread;
-use crate::clock::Clock;
+use crate::clock::{Clock, Time};
 pub use crate::events::{Evidence, Mark};
 use crate::message::Content;
 use crate::past::Past;
@@ -65,10 +65,11 @@ use crate::text::rounded;
 pub(crate) use arguments::mend as mend_arguments;
 pub use coordinates::Coordinates;
 pub(crate) use distance::{can_measure, place_in_map};
+pub(crate) use find::FindWithoutWords;
 pub use find::limits_of_search;
 pub use picture::{HeldFrame, Style, render};
 pub(crate) use picture_cache::PictureCache;
-pub(crate) use query_pictures::QueryPictures;
+pub(crate) use query_pictures::{POINTING, QueryPictures};
 pub(crate) use runner::{ToolOutcome, ToolRunner};
 
 /// Something that a model can call.
@@ -130,6 +131,8 @@ pub struct Context {
     /// How long one call may take.
     pub(crate) timeout: Duration,
     pub(crate) coordinates: Coordinates,
+    /// When the question was asked. "Ten seconds ago" counts from then, however long the model has taken.
+    pub(crate) asked_at: Time,
 }
 
 /// Adds the tools that read the sensors.

@@ -13,6 +13,7 @@ use crate::doubt::{Check, Doubt};
 use crate::frame::{Canvas, FileFormat, Frame, FrameError, Legend, Pixels, Region};
 use crate::message::Image;
 use crate::past::memory::AboutPicture;
+use crate::ranging::StoredRanges;
 use crate::sensors::light::check_light;
 use crate::sensors::placement::Placement;
 use crate::sensors::range::is_real_range;
@@ -38,9 +39,10 @@ pub enum Origin {
     /// A camera's frame, with the depth frame that is nearest in time, and the camera's pose from TF.
     Camera { colour: CameraFrame, depth: Option<CameraFrame>, placement: Box<Placement> },
     /// A camera's frame as the memory stored it.
-    Memory { colour: CameraFrame, about: AboutPicture, pose: Option<RobotPose> },
+    Memory { colour: CameraFrame, about: AboutPicture, pose: Option<RobotPose>, ranges: Option<Arc<StoredRanges>> },
     /// A photo or a drawing, with the words that describe it. Only a photo is checked for bad light.
-    File { frame: Arc<Frame>, about: String, is_photo: bool },
+    /// A picture from the journal has when and where it was `taken`, so that its copies can be forgotten with it.
+    File { frame: Arc<Frame>, about: String, is_photo: bool, taken: Option<(jiff::Timestamp, Option<RobotPose>)> },
 }
 
 /// A camera's frame, kept with its depth and the camera's pose for a question that may come later.
@@ -178,7 +180,7 @@ impl Origin {
         match self {
             Self::Camera { placement, .. } => placement.robot_pose(),
             Self::Memory { pose, .. } => pose.clone(),
-            Self::File { .. } => None,
+            Self::File { taken, .. } => taken.as_ref()?.1.clone(),
         }
     }
 

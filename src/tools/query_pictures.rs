@@ -23,7 +23,10 @@ use crate::past::{Past, PastFrame};
 use crate::sensors::placement::Placement;
 use crate::sensors::{CameraError, CameraFrame, Cameras, Robot, SensorInput};
 use crate::text::rounded;
+use crate::time_spec::local_time;
 
+/// How the caption of a picture begins in which the operator has pointed at a spot.
+pub const POINTING: &str = "the operator points at the ring";
 /// A model that asks for one picture often asks for another. So the source skips no frames for this long, and the next
 /// request need not wait for a fresh frame.
 const EVERY_FRAME_FOR: Duration = Duration::from_secs(5);
@@ -146,11 +149,39 @@ impl QueryPictures {
         record: &KeyframeRecord,
         searched_for: Option<String>,
     ) -> Result<Image, FrameError> {
-        let origin = match frame {
+        self.show(self.origin_of(frame, record), ShowOptions { searched_for, ..ShowOptions::default() }).await
+    }
+
+    /// A past picture with a ring at a spot, whose x and y run from 0 to 1.
+    pub(super) async fn show_ringed(
+        &self,
+        frame: PastFrame,
+        record: &KeyframeRecord,
+        spot: DVec2,
+        detail: String,
+    ) -> Result<Image, FrameError> {
+        let origin = self.origin_of(frame, record);
+        let (width, height) = origin.frame().turn.size(origin.frame().check()?);
+        let annotation = Some(Annotation::ring(spot * DVec2::new(width.into(), height.into())));
+        self.show(origin, ShowOptions { annotation, detail: Some(detail), ..ShowOptions::default() }).await
+    }
+
+    fn origin_of(&self, frame: PastFrame, record: &KeyframeRecord) -> Origin {
+        match frame {
             PastFrame::Whole(frame, placement) => Origin::of_camera(frame, placement, &self.cameras),
-            PastFrame::Stored(colour, about) => Origin::Memory { colour, about, pose: record.pose.clone() },
-        };
-        self.show(origin, ShowOptions { searched_for, ..ShowOptions::default() }).await
+            PastFrame::Stored(colour, about, ranges) => {
+                Origin::Memory { colour, about, pose: record.pose.clone(), ranges }
+            }
+        }
+    }
+
+    /// A picture of a file that the journal kept with this evidence.
+    pub(crate) async fn show_journalled(&self, file: bytes::Bytes, evidence: &Evidence) -> Result<Image, FrameError> {
+        let frame = Arc::new(Frame::compressed(&evidence.format, file));
+        let when = evidence.time.map(|time| format!(", taken {}", local_time(time))).unwrap_or_default();
+        let about = format!("from the journal{when}, not live");
+        let taken = evidence.time.map(|time| (time, evidence.pose.clone()));
+        self.show(Origin::File { frame, about, is_photo: false, taken }, ShowOptions::default()).await
     }
 
     /// A picture of a held frame, with a ring where the operator pointed. The `spot`'s x and y run from 0 to 1.
@@ -172,7 +203,7 @@ impl QueryPictures {
         let ring = Annotation::ring(spot * DVec2::new(size.0.into(), size.1.into()));
         let options = ShowOptions {
             annotation: Some(Annotation { mark: Some(mark), ..ring }),
-            detail: Some(format!("the operator points at the ring, at x {} and y {}", for_model.x, for_model.y)),
+            detail: Some(format!("{POINTING}, at x {} and y {}", for_model.x, for_model.y)),
             ..ShowOptions::default()
         };
         Ok(self.show(held.0, options).await?)
@@ -191,13 +222,13 @@ impl QueryPictures {
     async fn show_image(&self, image: Image, is_photo: bool) -> Result<Image, FrameError> {
         let frame = Arc::new(Frame::compressed(image.kind().name(), image.data().clone()));
         let about = if image.caption.is_empty() { "a picture".into() } else { image.caption };
-        self.show(Origin::File { frame, about, is_photo }, ShowOptions::default()).await
+        self.show(Origin::File { frame, about, is_photo, taken: None }, ShowOptions::default()).await
     }
 
     /// A picture of something that lookout has drawn or put together.
     pub async fn show_drawing(&self, pixels: Pixels, header: Header, about: String) -> Result<Image, FrameError> {
         let frame = Arc::new(Frame { header, ..pixels.into_frame() });
-        self.show(Origin::File { frame, about, is_photo: false }, ShowOptions::default()).await
+        self.show(Origin::File { frame, about, is_photo: false, taken: None }, ShowOptions::default()).await
     }
 
     /// A region of an earlier picture's frame. `detail` says what it is.
@@ -289,7 +320,10 @@ impl QueryPictures {
             age_s: from_camera
                 .filter(|frame| !is_dated_in_future(frame.time, &*self.clock))
                 .map(|frame| rounded(self.cameras.age(frame).as_secs_f64(), 3)),
-            time: from_camera.map(|frame| self.clock.timestamp(frame.time)),
+            time: match &picture.origin {
+                Origin::File { taken, .. } => taken.as_ref().map(|(time, _)| *time),
+                _ => from_camera.map(|frame| self.clock.timestamp(frame.time)),
+            },
             facing: picture.origin.facing(),
             pose: picture.origin.pose(),
             place: self.robot.places().name_of(picture.origin.pose().as_ref()),

@@ -8,12 +8,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::distance::cross_check::{Witness, check_scan};
 use super::topics::provenance;
 use super::{Context, Tool, off_thread};
 use crate::doubt::{Check, Doubt};
 use crate::frame::Header;
 use crate::message::Content;
+use crate::ranging::cross_check::{Witness, check_scan};
 use crate::sensors::placement::{body_to_flu, check_mount};
 use crate::sensors::surroundings::{MountedScan, analyse};
 use crate::sensors::{MessageKind, Pose, Reading, Scan, Topic, Transforms};
@@ -152,7 +152,7 @@ impl<'a> Scanner<'a> {
     async fn check_against_depth(&self, context: &Context) -> Doubt {
         match self.reading.time {
             Some(time) if self.doubt.is_empty() => {
-                check_scan(Witness::of_scan(self.topic, &self.reading.message, time), context).await
+                check_scan(Witness::of_scan(self.topic, &self.reading.message, time), context.past.sensors()).await
             }
             _ => Doubt::default(),
         }

@@ -10,6 +10,7 @@
 //! - `monitor`: the state machine. Its documentation also defines the terms that all these modules use.
 //! - `check`: pictures, prompts and model calls.
 //! - `input`: converts camera samples and parameters into the monitor's input.
+//! - `alerts`: reports the monitor's alerts.
 //! - `live`: the driver for a running robot.
 //! - `recorded`: the driver for a bag.
 //! - `periods`: merges the verdicts on a bag into periods.
@@ -17,6 +18,7 @@
 //! - `tool`: the [`WatchTool`], with which the model starts a watch.
 //! - `webhook`: the [`Webhook`], which posts alerts to a URL.
 
+mod alerts;
 mod check;
 mod condition_wording;
 mod definition;

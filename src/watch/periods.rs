@@ -31,10 +31,8 @@ impl<'a, OnPeriod: FnMut(Period)> Periods<'a, OnPeriod> {
         Self { bag, on_period, waiting: Vec::new(), current: BTreeMap::new(), blind: Vec::new() }
     }
 
-    /// Takes the monitor's new timeline entries, and reports the periods that they end. The monitor's alerts are
-    /// discarded, as a watch over a bag raises none.
+    /// Takes the monitor's new timeline entries, and reports the periods that they end.
     pub fn take(&mut self, monitor: &mut Monitor) {
-        monitor.take_alerts();
         self.waiting.extend(monitor.take_timeline());
         // A loss is dated by the camera's last frame, so it goes after the verdict on that frame.
         self.waiting.sort_by_key(|entry| (entry.from, entry.kind == Some(PeriodKind::Blind)));

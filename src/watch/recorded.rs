@@ -70,7 +70,15 @@ pub async fn watch_recording(
     let mut periods = Periods::new(&recording.bag, on_period);
 
     let (sensors, rounds) = recording.play(start..=end, names, Duration::ZERO).await;
-    let outcome = replay.play(rounds, &sensors, |monitor| periods.take(monitor)).await;
+    let take = |monitor: &mut Monitor| {
+        // Only the engine's journal hears these, for a report.
+        for alert in monitor.take_alerts() {
+            let time = alert.frame_time.or(alert.gap.map(|(from, to)| to.unwrap_or(from)));
+            deps.raise(alert, time.unwrap_or(sensors.clock.now()));
+        }
+        periods.take(monitor);
+    };
+    let outcome = replay.play(rounds, &sensors, take).await;
     periods.finish(if outcome.is_ok() { end } else { replay.now.min(end) });
     outcome?;
 

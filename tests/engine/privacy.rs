@@ -161,7 +161,8 @@ async fn what_is_forgotten_by_place_or_time_leaves_no_bytes_and_the_rest_stays()
 #[tokio::test(start_paused = true)]
 async fn what_has_passed_max_days_is_deleted_while_the_node_runs() {
     let home = Home::new();
-    let plant = Plant::start(&home, json!({"memory.max_mb": 50, "memory.max_days": 0.01, "journal.max_days": 0.01})).await;
+    let plant =
+        Plant::start(&home, json!({"memory.max_mb": 50, "memory.max_days": 0.01, "journal.max_days": 0.01})).await;
     plant.go(1.0, frame_of(&pattern(64, 48))).await;
     plant.rig.model.script([saying("an old secret")]);
     plant.rig.answer(json!({})).await;
@@ -217,7 +218,9 @@ impl Censor {
 
 impl Listener for Censor {
     fn on_report(&self, report: &Report) {
-        if let Report::Picture { image, .. } | Report::WatchPicture { image, .. } | Report::Alert(_, Some(image)) = report {
+        if let Report::Picture { image, .. } | Report::WatchPicture { image, .. } | Report::Alert(_, Some(image)) =
+            report
+        {
             self.examine(image.data());
         }
     }
@@ -266,12 +269,18 @@ async fn in_a_thousand_drives_with_late_and_lost_tf_no_frame_from_inside_gets_ou
             let is_inside = (8.0..=10.0).contains(&true_x(taken.since(START).as_secs_f64()));
             inside.fetch_add(is_inside.into(), Ordering::Relaxed);
             let picture = if is_inside { solid(RED) } else { frame_of(&wall(64, 48, number)) };
-            Frame { header: Header { stamp_ns: if is_stamped { taken.as_nanos() } else { 0 }, frame_id: topic.into() }, ..picture }
+            Frame {
+                header: Header { stamp_ns: if is_stamped { taken.as_nanos() } else { 0 }, frame_id: topic.into() },
+                ..picture
+            }
         });
     }
     let for_model = censor.clone();
     rig.model.reply_with(move |seen| {
-        seen.images().into_iter().filter(|_| !is_eye_test(seen)).for_each(|image: &Image| for_model.examine(image.data()));
+        seen.images()
+            .into_iter()
+            .filter(|_| !is_eye_test(seen))
+            .for_each(|image: &Image| for_model.examine(image.data()));
         plain_judge(seen)
     });
     rig.watch().await;
@@ -295,7 +304,8 @@ async fn in_a_thousand_drives_with_late_and_lost_tf_no_frame_from_inside_gets_ou
     let (remembered, journalled) = (stored_pictures(&rig), blobs(&rig, "journal.sqlite", "SELECT data FROM artifacts"));
     remembered.iter().chain(&journalled).for_each(|file| censor.examine(file));
 
-    let [inside, pictures, leaks] = [&*inside, &censor.pictures, &censor.leaks].map(|count| count.load(Ordering::Relaxed));
+    let [inside, pictures, leaks] =
+        [&*inside, &censor.pictures, &censor.leaks].map(|count| count.load(Ordering::Relaxed));
     println!("{inside} frames from inside; {leaks} of {pictures} pictures are among them; {answered} answers");
     assert_eq!(leaks, 0);
     // Refusing everything would leak nothing either.

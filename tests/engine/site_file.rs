@@ -56,7 +56,8 @@ checks:
 #[test]
 fn a_file_works_however_an_editor_has_saved_it() {
     let utf16: Vec<_> = format!("\u{feff}{CLEAN}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let in_blocks = "---\nplaces:\n    Pumpe Süd:   # by the door\n        x: \"4\"\n        y: +.5\n        private: no\n";
+    let in_blocks =
+        "---\nplaces:\n    Pumpe Süd:   # by the door\n        x: \"4\"\n        y: +.5\n        private: no\n";
     for file in [CLEAN.into(), format!("\u{feff}{}", CLEAN.replace('\n', "\r\n")).into(), utf16, in_blocks.into()] {
         read::<Vec<u8>>(file).unwrap();
     }

@@ -29,7 +29,7 @@ class Inspector:
             return answer(bool(((red > 150) & (green > 130) & (blue < 40)).sum() > 200))
         if "How many" in request.text:
             return answer(int((np.diff(is_red.any(axis=0).astype(int)) == 1).sum()))
-        name = "gearbox" if "oil" in request.text else "pump" if "pump's" in request.text else "boiler"
+        name = "gearbox" if "oil thermometer" in request.text else "pump" if "pump's" in request.text else "boiler"
         return self.point_at_dial(name, is_red)
 
     def point_at_dial(self, name, is_red):

@@ -30,6 +30,7 @@ def main(wire, address, loss, command):
 
     # Shared memory would carry messages past the link.
     env = {**os.environ, "ROS_AUTOMATIC_DISCOVERY_RANGE": "SUBNET", "FASTDDS_BUILTIN_TRANSPORTS": "UDPv4"}
+    env.pop("ROS_LOCALHOST_ONLY", None)
     child, lost = subprocess.Popen(command, env=env), 0
     signal.signal(signal.SIGINT, lambda number, _: child.send_signal(number))
     os.set_blocking(wire, False)

@@ -156,8 +156,7 @@ class Node:
         try:
             wait_for(is_met, f"a result of {name}")
         except TimeoutError as error:
-            error.add_note(f"The last was: {results[0]}")
-            raise
+            raise TimeoutError(f"{error}; the last was: {results[0]}") from None
         return results[0]
 
     def wait_for_distance(self, x, y, query=()):

@@ -7,17 +7,22 @@ import os
 import threading
 import time
 
+import pytest
 import rclpy
 from geometry_msgs.msg import Quaternion, TransformStamped, Vector3
 from rclpy.exceptions import InvalidHandle
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.serialization import serialize_message
+from rclpy.utilities import get_rmw_implementation_identifier
 from tf2_msgs.msg import TFMessage
 
 from . import wait_for
 
 _numbers = itertools.count()
+
+IS_FAST_DDS = get_rmw_implementation_identifier().startswith("rmw_fastrtps")
+needs_fast_dds = pytest.mark.skipif(not IS_FAST_DDS, reason="needs Fast DDS")
 
 
 def qos(depth, reliable=True, latched=False):

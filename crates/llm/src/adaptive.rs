@@ -41,6 +41,10 @@ struct ModelRecord {
     needs_bridge: bool,
     /// How the last call ended.
     outcome: Option<Result<(), String>>,
+    /// Whether that was a failure which nobody need have mended for the next call to work.
+    may_pass: bool,
+    /// What the server calls the model, if the user has not named it.
+    own_name: Option<String>,
 }
 
 /// The limits within which a caller should build its next request, so that the server accepts it.
@@ -156,7 +160,22 @@ impl AdaptiveModel {
 
     /// As [`Model::default_name`], but returns `None` if the server is slow to answer.
     pub async fn default_name(&self) -> Option<String> {
-        tokio::time::timeout(DEFAULT_NAME_TIMEOUT, self.model.default_name()).await.ok()?
+        let name = tokio::time::timeout(DEFAULT_NAME_TIMEOUT, self.model.default_name()).await.ok()??;
+        self.learn("", |record| record.own_name = Some(name.clone()));
+        Some(name)
+    }
+
+    /// A model's name, for records. An empty one stands for the server's only model, if that has been found out.
+    pub fn name_of(&self, name: &str) -> String {
+        let found = || self.records.lock().get(name)?.own_name.clone();
+        if name.is_empty() { found().unwrap_or_else(|| self.describe(name)) } else { name.to_owned() }
+    }
+
+    /// Forgets each model's last call if it failed for a reason that may have passed, such as a server that was down.
+    pub fn forget_passing_faults(&self) {
+        for record in self.records.lock().values_mut().filter(|record| record.may_pass) {
+            record.outcome = None;
+        }
     }
 
     /// Makes one call, and records how it ended. It fails with [`Fault::Timeout`] unless it ends within `timeout`.
@@ -182,7 +201,10 @@ impl AdaptiveModel {
             Ok(_) => Ok(()),
             Err(error) => Err(error.to_string()),
         };
-        self.learn(&request.options.model, |record| record.outcome = Some(summary));
+        let may_pass = outcome.as_ref().is_err_and(|error| {
+            matches!(error.fault, Fault::Unreachable | Fault::Cut | Fault::Busy | Fault::Loading | Fault::Timeout)
+        });
+        self.learn(&request.options.model, |record| (record.outcome, record.may_pass) = (Some(summary), may_pass));
         outcome
     }
 

@@ -88,7 +88,9 @@ impl Fault {
                 ("the account's quota or credit is spent", "add credit or raise the quota with the provider")
             }
             Self::UnknownModel => ("the model was not found", "check llm.model and llm.base_url"),
-            Self::NoVision => ("the model does not take images", "set llm.model to a vision model"),
+            Self::NoVision => {
+                ("the model does not take images", "set llm.model to a vision model; llama.cpp also needs its --mmproj")
+            }
             Self::NoAudio => ("the model does not take audio", "ask in text, or use another provider"),
             Self::NoTools => ("the model does not take tools", "set llm.model to one that does"),
             Self::NoSchema => ("the model server refused the schema", "simplify it"),

@@ -29,6 +29,9 @@ pub fn builder_for(url: &Url) -> reqwest::ClientBuilder {
         // Loading the system's certificates is slow, and a slim container has none.
         // Plain HTTP does not need them.
         http = http.tls_certs_only([]);
+        // llama.cpp closes a connection after each stream, although it has offered to keep it. A request that reused
+        // it would fail, and without TLS a new one costs next to nothing.
+        http = http.pool_max_idle_per_host(0);
     }
     http
 }

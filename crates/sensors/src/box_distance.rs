@@ -89,6 +89,20 @@ impl RangeData {
         self.check_shadow(camera, rays.centre, distance - thickness)?;
         Ok(distance)
     }
+
+    /// The reading in the whole box that is nearest to the camera, in the camera's optical frame. Outliers are skipped.
+    pub fn nearest_in_box(&self, camera: Affine3A, rays: BoxRays) -> Option<Vec3> {
+        let [across, down] = [rays.right, rays.down].map(|ray| ray / ray.dot(rays.centre) - rays.centre);
+        let (to_box, to_camera) = (Mat3::from_cols(across, down, rays.centre).inverse(), camera.inverse());
+        let is_inside = |point: &Vec3| {
+            let seen = to_box * *point;
+            seen.z > 0.0 && seen.truncate().abs().max_element() <= 2.0 * seen.z
+        };
+        let mut inside: Vec<_> =
+            self.points.iter().map(|point| to_camera.transform_point3(*point)).filter(is_inside).collect();
+        let outliers = inside.len().checked_sub(1)? / READINGS_PER_OUTLIER;
+        Some(*inside.select_nth_unstable_by(outliers, |a, b| a.length().total_cmp(&b.length())).1)
+    }
 }
 
 /// Whether there are readings on all sides of the centre, from more than one ring.

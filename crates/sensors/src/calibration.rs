@@ -48,7 +48,9 @@ pub struct Calibration {
 /// Converts between spots in a picture and rays in the camera's optical frame.
 ///
 /// A spot's coordinates run from 0 to 1 across and down the picture, so binning and scaling do not matter.
-#[derive(Debug, Clone, Copy)]
+///
+/// It is stored with remembered pictures, so its fields must keep their names.
+#[derive(Debug, Clone, Copy, serde::Serialize, serde::Deserialize)]
 pub struct Lens {
     /// The focal lengths, as shares of the picture's width and height.
     focal: DVec2,
@@ -59,7 +61,8 @@ pub struct Lens {
     rotation: DMat3,
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 enum Distortion {
     None,
     /// Brown-Conrady: k1, k2, p1, p2, k3, k4, k5, k6.

@@ -91,6 +91,12 @@ impl Placement {
         self.in_map.as_ref()?.trusted().map(RobotPose::new)
     }
 
+    /// The map's frame, and the transform from the camera's optical frame into it, unless that is in doubt.
+    pub fn camera_in_map(&self) -> Option<(String, DAffine3)> {
+        let (map, robot) = self.in_map.as_ref()?.trusted()?;
+        Some((map.clone(), *robot * *self.on_robot.as_ref()?.trusted()?))
+    }
+
     /// Any doubt about the camera's mount. The picture inherits it, because the mount decides how it is turned upright.
     pub fn doubt(&self) -> Doubt {
         self.on_robot.as_ref().map(|pose| pose.doubt.clone()).unwrap_or_default()

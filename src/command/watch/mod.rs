@@ -11,6 +11,7 @@ use anyhow::{Context, ensure};
 use futures::StreamExt;
 use serde::Deserialize;
 
+use super::bag_report::BagReport;
 use super::connection::EngineConnection;
 use super::target::TargetOptions;
 use super::{ask, terminal};
@@ -63,6 +64,8 @@ pub struct WatchCommand {
     /// Print JSON, an object to a line
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    pub report: BagReport,
 }
 
 impl WatchCommand {
@@ -160,9 +163,14 @@ impl WatchCommand {
         // Unlike other subcommands, default to the bag's end and not to its last frame, so that the time after that
         // frame is listed as blind.
         let until = target.moment(&bag)?.unwrap_or(bag.end());
-        let builder = Engine::builder_for_bag(target.config(&[])?, bag.clone(), until);
-        let outcome = tokio::runtime::Runtime::new()?
-            .block_on(async { anyhow::Ok(builder.start().await?.watch_bag(request, pace, print).await?) });
+        let builder =
+            Engine::builder_for_bag(target.config(&[])?, bag.clone(), until).journal_at(target.journal.clone());
+        let outcome = tokio::runtime::Runtime::new()?.block_on(async {
+            let engine = builder.start().await?;
+            let outcome = engine.watch_bag(request, pace, print).await;
+            engine.stop().await;
+            anyhow::Ok(outcome?)
+        });
         for note in bag.notes() {
             terminal::warn(&note);
         }

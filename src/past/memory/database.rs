@@ -5,20 +5,25 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use rusqlite::{Connection, OptionalExtension, params};
 use serde_json::json;
 
 use super::{Embedding, KeyframeRecord, StoredPicture};
 use crate::clock::Time;
-use crate::frame::Pixels;
-use crate::sensors::keyframes::Thumbnail;
+use crate::ranging::StoredRanges;
 use crate::storage::{self, Database, Schema, StorageError, WriteMode};
 
 static SCHEMA: Schema = Schema {
     name: "memory",
-    migrations: &[include_str!("schema.sql")],
-    evictions: |_, _| Ok(&["DELETE FROM keyframes WHERE id = (SELECT min(id) FROM keyframes) RETURNING id"]),
+    migrations: &[include_str!("schema.sql"), include_str!("to_version_2.sql")],
+    // The keyframe that leaves the shortest gap goes first.
+    evictions: |_, _| {
+        Ok(&[
+            "DELETE FROM keyframes WHERE id = (SELECT id FROM keyframes WHERE gap_ns NOT NULL ORDER BY gap_ns LIMIT 1)
+             RETURNING id",
+            "DELETE FROM keyframes WHERE id = (SELECT min(id) FROM keyframes) RETURNING id",
+        ])
+    },
     write_mode: WriteMode::WriteAhead,
     busy_timeout: Duration::from_secs(5),
 };
@@ -36,7 +41,7 @@ impl MemoryDatabase {
     pub fn records(&self, model: Option<&str>) -> Result<Vec<KeyframeRecord>, StorageError> {
         let mut cameras = HashMap::<String, Arc<str>>::new();
         let mut select = self.0.prepare(
-            "SELECT id, camera, time_ns, pose, first_pose, earlier_ns, vector, is_inherited IS 1 AS is_inherited
+            "SELECT id, camera, time_ns, pose, vector, id IN (SELECT keyframe FROM ranges) AS has_ranges
              FROM keyframes LEFT JOIN embeddings ON keyframe = id AND model = ? ORDER BY id",
         )?;
         let records = select.query_and_then([model], |row| {
@@ -47,45 +52,32 @@ impl MemoryDatabase {
                 camera: camera.clone(),
                 time: Time::from_nanos(row.get("time_ns")?),
                 pose: serde_json::from_str(&text("pose")?)?,
-                first_pose: serde_json::from_str(&text("first_pose")?)?,
-                earlier: serde_json::from_str(&text("earlier_ns")?)?,
                 embedding: row.get::<_, Option<Vec<u8>>>("vector")?.as_deref().map(Embedding::from_bytes),
-                is_embedding_inherited: row.get("is_inherited")?,
+                has_ranges: row.get("has_ranges")?,
             })
         })?;
         records.collect()
     }
 
-    /// Adds a record and returns its id. If it replaces another, that one is deleted and passes on its embedding.
+    /// Adds a record and returns its id.
     pub fn add(
         &mut self,
         record: &KeyframeRecord,
         picture: &StoredPicture,
-        thumbnail: &Thumbnail,
-        replaced: Option<i64>,
+        ranges: Option<&StoredRanges>,
     ) -> Result<i64, StorageError> {
         let transaction = self.0.begin_write()?;
         transaction.execute(
-            "INSERT INTO keyframes (camera, time_ns, pose, first_pose, earlier_ns) VALUES (?, ?, ?, ?, ?)",
-            params![
-                &*record.camera,
-                record.time.as_nanos(),
-                json!(record.pose).to_string(),
-                json!(record.first_pose).to_string(),
-                json!(record.earlier).to_string()
-            ],
+            "INSERT INTO keyframes (camera, time_ns, pose, first_pose, earlier_ns) VALUES (?, ?, ?, 'null', '[]')",
+            params![&*record.camera, record.time.as_nanos(), json!(record.pose).to_string()],
         )?;
         let id = transaction.last_insert_rowid();
-        transaction.execute(
-            "UPDATE embeddings SET keyframe = ?, is_inherited = 1 WHERE keyframe = ?",
-            params![id, replaced],
-        )?;
-        transaction.execute("DELETE FROM keyframes WHERE id = ?", [replaced])?;
-        let pixels = thumbnail.pixels();
-        transaction.execute(
-            "INSERT INTO pictures VALUES (?, ?, ?, ?, ?)",
-            params![id, json!(picture.about).to_string(), pixels.size().0, pixels.rgb(), &picture.jpeg[..]],
-        )?;
+        let about = json!(picture.about).to_string();
+        transaction.execute("INSERT INTO pictures VALUES (?, ?, 0, x'', ?)", params![id, about, &picture.jpeg[..]])?;
+        if let Some(StoredRanges { geometry, data }) = ranges {
+            transaction
+                .execute("INSERT INTO ranges VALUES (?, ?, ?)", params![id, json!(geometry).to_string(), data])?;
+        }
         transaction.commit()?;
         Ok(id)
     }
@@ -98,13 +90,12 @@ impl MemoryDatabase {
         Ok(Some(StoredPicture { about: serde_json::from_str(&about)?, jpeg: jpeg.into() }))
     }
 
-    /// A record's thumbnail, or `None` if it is missing or cannot be read.
-    pub fn thumbnail(&self, id: i64) -> Option<Thumbnail> {
-        let select = "SELECT thumbnail_width, thumbnail FROM pictures WHERE keyframe = ?";
-        let (width, rgb): (u32, Vec<u8>) = self.0.query_row(select, [id], |row| row.try_into()).ok()?;
-        let height = u32::try_from(rgb.len()).ok()?.checked_div(width.checked_mul(3)?)?;
-        let is_whole = height > 0 && (width * height * 3) as usize == rgb.len();
-        is_whole.then(|| Pixels::new(width, height, Bytes::from(rgb)).into())
+    /// A record's range data, if it has any.
+    pub fn ranges(&self, id: i64) -> Result<Option<StoredRanges>, StorageError> {
+        let mut select = self.0.prepare_cached("SELECT geometry, data FROM ranges WHERE keyframe = ?")?;
+        let row: Option<(String, Vec<u8>)> = select.query_row([id], |row| row.try_into()).optional()?;
+        let Some((geometry, data)) = row else { return Ok(None) };
+        Ok(Some(StoredRanges { geometry: serde_json::from_str(&geometry)?, data }))
     }
 
     /// Stores a record's embedding. It does nothing if the record has been evicted meanwhile.
@@ -114,7 +105,7 @@ impl MemoryDatabase {
         Ok(())
     }
 
-    /// Evicts the oldest records while the file is too large, and returns their ids.
+    /// Thins the records while the file is too large, and returns their ids.
     pub fn make_room(&mut self) -> Result<Vec<i64>, StorageError> {
         self.0.make_room(0)
     }

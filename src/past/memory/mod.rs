@@ -5,11 +5,9 @@
 //! are dates, as the readings of a [`Clock`](crate::clock::Clock) mean nothing after a restart.
 //!
 //! - `database`: the SQL.
-//! - `duplicates`: finds the earlier keyframe that a new one can replace.
 //! - `embedding`: the vector by which a description finds a picture.
 
 mod database;
-mod duplicates;
 mod embedding;
 
 use std::collections::BTreeMap;
@@ -25,6 +23,7 @@ use crate::clock::Time;
 use crate::doubt::Doubt;
 use crate::events::Forgetting;
 use crate::frame::{FrameError, Pixels};
+use crate::ranging::StoredRanges;
 use crate::sensors::keyframes::Keyframe;
 use crate::sensors::placement::Placement;
 use crate::sensors::{CameraFrame, RobotPose};
@@ -34,25 +33,21 @@ pub use embedding::Embedding;
 
 /// The memory's name in a node's data folder.
 pub const FILE_NAME: &str = "memory.sqlite";
-/// At a keyframe a second, this keeps eight hours of a camera under 2 GB.
+/// At a keyframe a second, this keeps eight hours of a camera under 2.5 GB, with its range data.
 const MAX_PICTURE_BYTES: usize = 54_000;
 const JPEG_QUALITY: u8 = 65;
-/// The most [earlier times](KeyframeRecord::earlier) that a record keeps.
-const MAX_EARLIER: usize = 64;
 
 /// Where a [`Memory`] is, and what it keeps.
 #[derive(Debug, Clone)]
 pub struct MemorySettings {
     /// The file. Without one, the database is in RAM.
     pub path: Option<PathBuf>,
-    /// Past this size, the oldest records are evicted.
+    /// Past this size, the records are thinned evenly.
     pub max_bytes: usize,
     /// Records that are older than this are evicted too.
     pub max_age: Option<Duration>,
     /// The longest side of a stored picture.
     pub max_side: u32,
-    /// Whether a keyframe replaces an earlier one that looked the same.
-    pub replaces_duplicates: bool,
     /// The name of the image-text model. Stored embeddings of any other model are ignored.
     pub model: Option<String>,
 }
@@ -60,7 +55,7 @@ pub struct MemorySettings {
 impl MemorySettings {
     /// For a file from which nothing is evicted.
     pub fn unlimited(path: PathBuf, model: Option<String>) -> Self {
-        Self { path: Some(path), max_bytes: usize::MAX, max_age: None, max_side: 0, replaces_duplicates: false, model }
+        Self { path: Some(path), max_bytes: usize::MAX, max_age: None, max_side: 0, model }
     }
 }
 
@@ -75,15 +70,10 @@ pub struct KeyframeRecord {
     pub time: Time,
     /// Where the robot stood.
     pub pose: Option<RobotPose>,
-    /// The pose of the first keyframe that looked the same. New keyframes are compared with this pose.
-    pub first_pose: Option<RobotPose>,
-    /// The times of the duplicates that this keyframe has replaced, oldest first.
-    pub earlier: Vec<Time>,
     /// `None` until the keyframe has been indexed.
     pub embedding: Option<Embedding>,
-    /// Whether the embedding was taken over from the duplicate that this keyframe replaced. It is used until there is
-    /// time to index this keyframe.
-    pub is_embedding_inherited: bool,
+    /// Whether range data is stored with it.
+    pub has_ranges: bool,
 }
 
 /// A keyframe's picture, upright and scaled down.
@@ -136,32 +126,12 @@ impl Memory {
     }
 
     /// Stores a keyframe that was taken at this date and time.
-    pub fn add(&self, keyframe: &Keyframe, time: Time) -> anyhow::Result<()> {
+    pub fn add(&self, keyframe: &Keyframe, time: Time, ranges: Option<&StoredRanges>) -> anyhow::Result<()> {
         let picture = self.picture_of(keyframe)?;
         let mut record = KeyframeRecord::new(&keyframe.frame, &keyframe.placement, time);
         let mut database = self.database.lock();
-        let duplicate = if self.settings.replaces_duplicates {
-            let records = self.records();
-            duplicates::find_duplicate(&record, &keyframe.thumbnail, records.values(), |id| database.thumbnail(id))
-                .cloned()
-        } else {
-            None
-        };
-        let replaced = duplicate.as_ref().map(|duplicate| duplicate.id);
-        // We keep the first keyframe's thumbnail.
-        // If each were compared with the last, a slow change would go unnoticed.
-        let thumbnail = replaced.and_then(|id| database.thumbnail(id)).unwrap_or_else(|| keyframe.thumbnail.clone());
-        if let Some(duplicate) = duplicate {
-            record.inherit_from(duplicate);
-        }
-        record.id = database.add(&record, &picture, &thumbnail, replaced)?;
-        {
-            let mut records = self.records.write();
-            if let Some(id) = replaced {
-                records.remove(&id);
-            }
-            records.insert(record.id, record);
-        }
+        (record.id, record.has_ranges) = (database.add(&record, &picture, ranges)?, ranges.is_some());
+        self.records.write().insert(record.id, record);
         self.drop_records(&database.make_room()?);
         Ok(())
     }
@@ -178,9 +148,8 @@ impl Memory {
     pub fn erase(&self, forgetting: &Forgetting) -> Result<Erased, StorageError> {
         let database = self.database.lock();
         let (mut ids, mut unplaced) = (Vec::new(), 0);
-        for KeyframeRecord { id, time, pose, earlier, .. } in database.records(None)? {
-            let mut times = earlier.iter().chain([&time]).map(|time| time.as_timestamp());
-            if times.any(|time| forgetting.covers_frame(time, pose.as_ref())) {
+        for KeyframeRecord { id, time, pose, .. } in database.records(None)? {
+            if forgetting.covers_frame(time.as_timestamp(), pose.as_ref()) {
                 ids.push(id);
             } else {
                 unplaced += usize::from(forgetting.may_miss_frame(time.as_timestamp(), pose.as_ref()));
@@ -203,11 +172,15 @@ impl Memory {
         self.database.lock().picture(id)
     }
 
+    /// A record's range data, if it has any.
+    pub fn ranges(&self, id: i64) -> Result<Option<StoredRanges>, StorageError> {
+        self.database.lock().ranges(id)
+    }
+
     /// Sets a record's embedding. Searches use it at once, even if writing it to the file then fails.
     pub fn set_embedding(&self, id: i64, embedding: Embedding) -> Result<(), StorageError> {
         if let Some(record) = self.records.write().get_mut(&id) {
             record.embedding = Some(embedding.clone());
-            record.is_embedding_inherited = false;
         }
         self.database.lock().set_embedding(id, self.settings.model.as_deref().unwrap_or_default(), &embedding)
     }
@@ -234,23 +207,8 @@ impl KeyframeRecord {
             camera: frame.topic.clone(),
             time,
             pose: placement.robot_pose(),
-            first_pose: placement.robot_pose(),
-            earlier: Vec::new(),
             embedding: None,
-            is_embedding_inherited: false,
-        }
-    }
-
-    /// Takes over from an earlier record that looked the same.
-    fn inherit_from(&mut self, duplicate: Self) {
-        self.first_pose = duplicate.first_pose;
-        self.embedding = duplicate.embedding;
-        self.is_embedding_inherited = true;
-        self.earlier = [duplicate.earlier, vec![duplicate.time]].concat();
-        if self.earlier.len() > MAX_EARLIER {
-            // Remove the time that leaves the smallest gap. The first and the last always stay.
-            let gap_without = |index: &usize| self.earlier[index + 1].since(self.earlier[index - 1]);
-            self.earlier.remove((1..MAX_EARLIER).min_by_key(gap_without).unwrap_or(1));
+            has_ranges: false,
         }
     }
 }

@@ -4,11 +4,13 @@
 //! filters keyframes by time and place, and ranks them by those vectors into a `SearchResult`.
 //!
 //! - `image_text_model`: loads the embedder, and applies it to descriptions and stored keyframes.
+//! - `sightings`: orders the likely sightings by time.
 //! - `download`: fetches its files from Hugging Face.
 
 #[cfg(feature = "siglip")]
 mod download;
 mod image_text_model;
+mod sightings;
 
 use std::ops::RangeInclusive;
 use std::time::Duration;
@@ -55,8 +57,32 @@ pub(crate) struct Search {
     pub area: Option<Area>,
     /// The frame of the site's places, which counts as a map's whatever it is called.
     pub map_frame: String,
+    /// Which of the records that look like the description come first.
+    pub order: Order,
     /// The most hits to return.
     pub count: usize,
+}
+
+/// The order of a search's hits.
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    serde::Serialize,
+    serde::Deserialize,
+    schemars::JsonSchema,
+    clap::ValueEnum,
+)]
+#[serde(rename_all = "snake_case")]
+#[schemars(inline, description = "")]
+pub(crate) enum Order {
+    #[default]
+    Best,
+    Latest,
+    Earliest,
 }
 
 /// The hits of a search, and what it could not cover.
@@ -64,6 +90,8 @@ pub(crate) struct Search {
 pub(crate) struct SearchResult {
     /// Best first, each with its similarity to the text. Without a text, they are newest first.
     pub hits: Vec<(KeyframeRecord, Option<f32>)>,
+    /// In a search for the latest or the earliest, the times in which the thing was likely in view, in that order.
+    pub sightings: Vec<RangeInclusive<Time>>,
     /// How many records were of the right time, camera and place.
     pub matching: usize,
     /// The times of the matching records that have no embedding yet, and so could not be ranked.
@@ -88,11 +116,9 @@ impl Search {
         let mut found = SearchResult::default();
         let mut matching = Vec::new();
         for record in records {
-            let first = record.earlier.first().copied().unwrap_or(record.time);
-            found.oldest = Some(found.oldest.map_or(first, |oldest| oldest.min(first)));
-            if self.matches_camera_and_place(record) {
-                let before = record.earlier.iter().chain([&record.time]).rfind(|time| *time < self.interval.start());
-                found.last_before = found.last_before.max(before.copied());
+            found.oldest = Some(found.oldest.map_or(record.time, |oldest| oldest.min(record.time)));
+            if self.matches_camera_and_place(record) && record.time < *self.interval.start() {
+                found.last_before = found.last_before.max(Some(record.time));
             }
             let lacks_place = self.area.is_some() && (record.pose.is_none() || (needs_map && !is_in_map(record)));
             if lacks_place {
@@ -106,7 +132,16 @@ impl Search {
             Some(text) => {
                 let waiting = matching.iter().filter(|record| record.embedding.is_none());
                 found.not_indexed = waiting.map(|record| record.time).collect();
-                self.best_matches(&matching, text)
+                let score = |record: &&'a KeyframeRecord| Some((*record, record.embedding.as_ref()?.similarity(text)));
+                let mut ranked: Vec<_> = matching.iter().filter_map(score).collect();
+                // Of two that are equally similar, the newer wins.
+                ranked.sort_unstable_by(|(a, a_score), (b, b_score)| {
+                    b_score.total_cmp(a_score).then(b.time.cmp(&a.time))
+                });
+                if self.order != Order::Best {
+                    (ranked, found.sightings) = sightings::in_order(ranked, self.order);
+                }
+                self.spaced(ranked)
             }
             None => self.spread_evenly(matching),
         };
@@ -129,18 +164,11 @@ impl Search {
     }
 
     fn matches_time(&self, record: &KeyframeRecord) -> bool {
-        record.earlier.iter().chain([&record.time]).any(|time| self.interval.contains(time))
+        self.interval.contains(&record.time)
     }
 
-    /// The records that are most similar to the text, best first. Of two that are equally similar, the newer wins.
-    fn best_matches<'a>(
-        &self,
-        records: &[&'a KeyframeRecord],
-        text: &Embedding,
-    ) -> Vec<(&'a KeyframeRecord, Option<f32>)> {
-        let score = |record: &&'a KeyframeRecord| Some((*record, record.embedding.as_ref()?.similarity(text)));
-        let mut scored: Vec<_> = records.iter().filter_map(score).collect();
-        scored.sort_unstable_by(|(a, a_score), (b, b_score)| b_score.total_cmp(a_score).then(b.time.cmp(&a.time)));
+    /// The first of these records, without those that were taken just before or after one that comes earlier.
+    fn spaced<'a>(&self, scored: Vec<(&'a KeyframeRecord, f32)>) -> Vec<(&'a KeyframeRecord, Option<f32>)> {
         let mut hits: Vec<(&KeyframeRecord, _)> = Vec::new();
         for (record, score) in scored {
             if hits.len() == self.count {
@@ -159,6 +187,9 @@ impl Search {
     /// Records at even steps from the newest to the oldest, for a search without a text.
     fn spread_evenly<'a>(&self, mut records: Vec<&'a KeyframeRecord>) -> Vec<(&'a KeyframeRecord, Option<f32>)> {
         records.sort_unstable_by_key(|record| std::cmp::Reverse(record.time));
+        if self.order == Order::Earliest {
+            records.reverse();
+        }
         let count = self.count.min(records.len());
         let index_at = |step: usize| step * (records.len() - 1) / (count - 1).max(1);
         (0..count).map(|step| (records[index_at(step)], None)).collect()

@@ -4,19 +4,13 @@
 //! The tools [`MeasureDistance`] and [`PointAt`] turn the model's coordinates into a [`Target`], and take a
 //! [`Measurement`] of it.
 //!
-//! - `sight`: turns a target into rays of the camera, and moves those through TF into a range sensor's frame.
 //! - `measurement`: tries each range sensor in turn, and places the result on the robot and in the map.
-//! - `depth`: reads a distance from a depth camera.
-//! - `cloud`: reads a distance from a point cloud.
-//! - `cross_check`: cross-checks depth cameras, laser scanners and lidars against each other.
 //! - `point_at`: the tool that marks a thing for the operator, and also measures it.
 
-mod cloud;
-pub(super) mod cross_check;
-mod depth;
 mod measurement;
 mod point_at;
-mod sight;
+
+use std::time::Duration;
 
 use anyhow::bail;
 use glam::{DVec2, DVec3};
@@ -27,11 +21,16 @@ use serde_json::{Value, json};
 use super::picture::{Annotation, Picture};
 use super::{Context, Tool};
 use crate::message::{Content, Image};
+use crate::past::LaterLooks;
+use crate::ranging::{Target, has_clouds};
 use crate::sensors::CameraFrame;
 use crate::sensors::placement::Placement;
+use crate::time_spec::local_time;
 use measurement::Measurement;
 pub use point_at::PointAt;
-use sight::Target;
+
+/// What an older picture shows may have changed since.
+const OLD_PICTURE: Duration = Duration::from_secs(10);
 
 /// The `measure_distance` tool.
 pub struct MeasureDistance;
@@ -52,14 +51,14 @@ pub struct DistanceArguments {
 impl Tool for MeasureDistance {
     const NAME: &str = "measure_distance";
     const DESCRIPTION: &str = "The distance to a thing in a camera's picture. Give x and y of a spot on it, or a tight box \
-                               around it. range_m is straight from the camera, depth_m along its axis. Also its 3D \
+                               around it, which adds its size. range_m is straight from the camera, depth_m along its axis. Also its 3D \
                                point on the robot (x forward, y left, z up), in the camera's optical frame \
                                and in the map. {positions}";
     const READ_ONLY: bool = true;
     type Arguments = DistanceArguments;
 
     fn available(&self, context: &Context) -> bool {
-        can_measure(context)
+        can_measure(context) || context.past.has_ranges()
     }
 
     async fn call(&self, arguments: DistanceArguments, context: &Context) -> anyhow::Result<Content> {
@@ -85,7 +84,7 @@ impl Tool for MeasureDistance {
 pub(crate) fn can_measure(context: &Context) -> bool {
     let cameras = context.cameras.status();
     let mut newest = cameras.iter().filter_map(|camera| context.cameras.past(Some(&camera.topic)).ok()?.pop());
-    let has_clouds = has_clouds(context);
+    let has_clouds = has_clouds(context.past.sensors());
     newest.any(|frame| {
         has_clouds
             || frame.frame.is_depth()
@@ -104,7 +103,7 @@ pub(crate) async fn place_in_map(
     let size = frame.frame.turn.size(frame.frame.check().ok()?);
     let target = Target { spot: corners[0].midpoint(corners[1]), corners: Some(corners) };
     let measurement = Measurement::in_frame(&frame, None, &placement, (target, size), context).await;
-    measurement.found.ok()?.in_map
+    measurement.point_in_map()
 }
 
 /// A spot or a box, in the model's own units.
@@ -157,6 +156,7 @@ async fn tool_result(
     context: &Context,
 ) -> Content {
     let mut images = vec![marked];
+    images.extend(look_again(&mut result, measurement, picture, context).await);
     if measurement.needs_new_picture
         && let Some(frame) = picture.origin.camera_frame()
         && let Ok(new) = context.pictures.show_current(Some(&frame.topic)).await
@@ -167,7 +167,26 @@ async fn tool_result(
     images.into_iter().fold(Content::from(result.to_string()), Content::with_image).with_doubt(&measurement.doubt)
 }
 
-/// Whether there is a point cloud topic, and TF with which to relate it to a camera.
-fn has_clouds(context: &Context) -> bool {
-    !context.robot.graph().clouds().is_empty() && !context.robot.transforms.is_empty()
+/// For a thing in an old picture, adds to the result when the robot has looked at its place since. Returns the picture
+/// of the latest look, in which the model can see whether the thing is still there.
+async fn look_again(
+    result: &mut Value,
+    measurement: &Measurement,
+    picture: &Picture,
+    context: &Context,
+) -> Option<Image> {
+    let taken = picture.origin.camera_frame()?.time;
+    let (map, point) = measurement.point_in_map().filter(|_| context.clock.now().since(taken) > OLD_PICTURE)?;
+    let LaterLooks { looks, is_cut_short } = context.past.later_looks(map, point, taken + OLD_PICTURE).await?;
+    let Some((latest, spot)) = looks.first() else {
+        result["in_view_again"] = if is_cut_short { "unknown" } else { "in no later remembered picture" }.into();
+        return None;
+    };
+    let times: Value = looks.iter().map(|(record, _)| local_time(record.time.as_timestamp())).collect();
+    result["in_view_again"] = json!({if is_cut_short { "lately_at" } else { "at" }: times});
+    let frame = context.past.frame_of(latest).await.ok()?;
+    let detail = format!("the latest look at that spot of {}, which is ringed", picture.id);
+    let image = context.pictures.show_ringed(frame, latest, *spot, detail).await.ok()?;
+    result["in_view_again"]["image"] = json!(image.id);
+    Some(image)
 }

@@ -48,12 +48,12 @@ impl Tool for PointAt {
         let position = ModelCoordinates::read(x.zip(y), [left, top, right, bottom])?;
         let picture = context.pictures.find(image.as_deref())?;
         let target = position.locate(&picture, context)?;
-        let measurement = if can_measure(context) {
+        let measurement = if can_measure(context) || context.past.has_ranges() {
             Measurement::take(&picture, target, context).await
         } else {
             Measurement::unknown("the robot has no depth camera or point cloud")
         };
-        let placed = measurement.found.as_ref().ok().and_then(|found| found.in_map.clone());
+        let placed = measurement.point_in_map();
         let ModelCoordinates { spot: (x, y), bounds, .. } = position;
         // A mark is in thousandths of the picture, whichever units the model uses.
         let [x_scale, y_scale] = (1000.0 / context.coordinates.extent(picture.shown_size)).to_array();

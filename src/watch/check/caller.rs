@@ -101,8 +101,9 @@ impl ModelCaller {
 
 async fn send(deps: &Dependencies, watch: &str, request: Request<'_>, timeout: Duration) -> CallResponse {
     let started = Instant::now();
+    let model = deps.model.name_of(&request.options.model);
     let mut guard =
-        UsageGuard { reporter: &deps.reporter, watch, reply: String::new(), usage: Some(Usage::of_call(0, 0)) };
+        UsageGuard { reporter: &deps.reporter, watch, model, reply: String::new(), usage: Some(Usage::of_call(0, 0)) };
     let outcome = deps.model.call(request, timeout, &mut |text| guard.reply.push_str(text)).await;
     match &outcome {
         Ok(reply) => (guard.reply, guard.usage) = (reply.turn.content.text.clone(), Some(reply.usage)),
@@ -122,6 +123,7 @@ async fn send(deps: &Dependencies, watch: &str, request: Request<'_>, timeout: D
 struct UsageGuard<'a> {
     reporter: &'a Reporter,
     watch: &'a str,
+    model: String,
     reply: String,
     /// `None` if the server refused the call.
     usage: Option<Usage>,
@@ -132,6 +134,7 @@ impl Drop for UsageGuard<'_> {
         if let Some(usage) = self.usage {
             self.reporter.report(&Report::Checked {
                 watch: self.watch.to_owned(),
+                model: std::mem::take(&mut self.model),
                 reply: std::mem::take(&mut self.reply),
                 usage,
             });

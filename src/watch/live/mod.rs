@@ -21,13 +21,11 @@ use tokio::sync::{Notify, watch};
 
 use super::check::Checker;
 use super::definition::Definition;
-use super::monitor::{AlertPicture, Monitor, PendingAlert};
+use super::monitor::{Monitor, PendingAlert};
 use super::{Dependencies, MAX_WATCHES, WatchStore};
 use crate::agent::WatchRequest;
 use crate::clock::Time;
-use crate::events::{
-    Alert, AlertKind, ErrorCode, Event, EventKind, Failure, Forgetting, Gap, Located, Report, WatchStatus,
-};
+use crate::events::{AlertKind, ErrorCode, Event, EventKind, Failure, Forgetting, Report, WatchStatus};
 
 /// How long alerts are held back after the start. An alert that is published before subscribers have discovered the
 /// node reaches none of them.
@@ -275,37 +273,9 @@ impl Watches {
         outcome
     }
 
-    fn raise(&self, PendingAlert { kind, watches, text, cameras, frame_time, gap, picture }: PendingAlert) {
-        let Dependencies { clock, reporter, .. } = &*self.deps;
-        let (ids, mut conditions): (Vec<_>, Vec<_>) = watches.into_iter().unzip();
-        tracing::info!("watch {} is {}", format!("{ids:?}").trim_matches(['[', ']']), kind.name());
-        // The plain picture was reported when it went to the model. One with a box drawn on it is a new picture.
-        if let Some(picture) = &picture
-            && picture.evidence.mark.is_some()
-        {
-            let AlertPicture { evidence, image } = picture.clone();
-            reporter.report(&Report::WatchPicture { watch: ids[0].clone(), evidence, image });
-        }
-        let (evidence, image) = picture.map(|picture| (picture.evidence, picture.image)).unzip();
-        let places = self.deps.sensors.robot.places();
-        let located = evidence.as_ref().and_then(Located::of);
-        let place = located.and_then(|(_, frame, x, y)| places.name_at(places.point(frame, x, y)?));
-        let alert = Alert {
-            place_of: located.filter(|_| place.is_some()).map(|(located, ..)| located),
-            place,
-            watch: ids[0].clone(),
-            watches: ids,
-            kind,
-            condition: conditions.remove(0),
-            text,
-            camera: cameras.first().filter(|_| cameras.len() == 1).cloned(),
-            cameras,
-            frame_time: evidence.as_ref().and_then(|seen| seen.time).or(frame_time.map(|time| clock.timestamp(time))),
-            gap: gap.map(|(from, to)| Gap { from: clock.timestamp(from), to: to.map(|to| clock.timestamp(to)) }),
-            evidence: evidence.into_iter().collect(),
-            time: clock.timestamp(clock.now()),
-        };
-        reporter.report(&Report::Alert(alert, image));
+    fn raise(&self, alert: PendingAlert) {
+        let kind = alert.kind;
+        self.deps.raise(alert, self.deps.clock.now());
         if matches!(kind, AlertKind::Triggered | AlertKind::Cleared) {
             self.needs_saving.notify_one();
         }

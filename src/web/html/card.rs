@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{markdown, render};
-use crate::events::{Alert, AlertKind, EventKind, Evidence, Located, Summary};
+use crate::events::{Alert, AlertKind, Answer, EventKind, Evidence, Located, Summary};
 use crate::journal::Record;
 use crate::text::rounded;
 use crate::time_spec::local_time;
@@ -37,8 +37,8 @@ pub struct Card<'a> {
 /// One picture of a card or a report.
 pub(super) struct PictureView<'a> {
     pub evidence: &'a Evidence,
-    /// The condition that a watch saw in it, if it is the picture of a triggered alert.
-    pub found: Option<&'a str>,
+    /// What to call it on the map, if it belongs there, and whether it is only a search's result that nobody has judged.
+    pub found: Option<(&'a str, bool)>,
     /// In a file, the picture's data URL if it is still kept. It is `None` in the page, which loads pictures itself.
     pub embedded: Option<Option<String>>,
 }
@@ -78,7 +78,10 @@ impl Card<'_> {
             Some(EventKind::Answer(answer)) if answer.text.starts_with(['{', '[']) && answer.json.is_some() => {
                 json!({"state": "answered", "json": serde_json::to_string_pretty(&answer.json).ok()})
             }
-            Some(EventKind::Answer(answer)) => json!({"state": "answered", "answer": markdown::to_html(&answer.text)}),
+            Some(EventKind::Answer(answer)) => {
+                let (notice, words) = split_notice(answer);
+                json!({"state": "answered", "notice": notice, "answer": markdown::to_html(words)})
+            }
             Some(EventKind::Error(error)) => json!({"state": "failed", "answer": partial, "error": error.message}),
             _ if self.progress.is_some() => json!({"state": "open", "answer": partial}),
             _ => json!({"state": "failed", "error": "No ending is recorded: it was cut off, or had not ended yet."}),
@@ -88,20 +91,23 @@ impl Card<'_> {
         let response = ending.as_ref().and_then(EventKind::response).unwrap_or_default();
         let warnings = summary.into_iter().flat_map(|summary| summary.warnings_not_in(&response));
         values["question"] = match direct_call {
+            Some(call) if call.name == "find" => describe_search(self.record).into(),
             Some(call) => format!("Tool: {}", call.name).into(),
             None => self.record.text.clone().into(),
         };
         values["time"] = time(self.record.time);
         values["steps"] = json!(steps);
         values["warnings"] = warnings.collect();
-        values["pictures"] = evidence.into_iter().flatten().map(|picture| self.picture(picture, None)).collect();
+        let is_search = direct_call.is_some_and(|call| call.name == "find");
+        let label = is_search.then_some(("a past picture", true));
+        values["pictures"] = evidence.into_iter().flatten().map(|picture| self.picture(picture, label)).collect();
         values["cost"] = json!(summary.and_then(cost));
         values
     }
 
     /// The values for `alert.html`.
     fn alert(&self, alert: &Alert) -> Value {
-        let found = (alert.kind == AlertKind::Triggered).then_some(alert.condition.as_str());
+        let found = (alert.kind == AlertKind::Triggered).then_some((alert.condition.as_str(), false));
         json!({
             "kind": alert.kind,
             "condition": alert.condition,
@@ -118,7 +124,7 @@ impl Card<'_> {
         })
     }
 
-    fn picture(&self, evidence: &Evidence, found: Option<&str>) -> String {
+    fn picture(&self, evidence: &Evidence, found: Option<(&str, bool)>) -> String {
         PictureView { evidence, found, embedded: self.embed.map(|embed| embed(evidence)) }.to_html()
     }
 }
@@ -134,10 +140,12 @@ impl PictureView<'_> {
             Some(json!({"label": mark.label, "frame": mark.frame, "x": x, "y": y}))
         });
         let likeness = evidence.searched_for.as_ref().map(|text| format!("looks like: {text}"));
-        let seen_from = likeness.as_deref().or(*found).zip(evidence.pose.as_ref()).map(|(label, pose)| {
-            let label = format!("{label} (seen from here)");
-            json!({"label": label, "frame": pose.frame, "x": pose.x, "y": pose.y, "is_unconfirmed": likeness.is_some()})
-        });
+        let seen_from = likeness.as_deref().map(|label| (label, true)).or(*found).zip(evidence.pose.as_ref()).map(
+            |((label, is_unconfirmed), pose)| {
+                let label = format!("{label} (seen from here)");
+                json!({"label": label, "frame": pose.frame, "x": pose.x, "y": pose.y, "is_unconfirmed": is_unconfirmed})
+            },
+        );
         let place = |frame: &str, x: f64, y: f64| format!("{:.1}, {:.1} in {frame}", rounded(x, 1), rounded(y, 1));
         let mark_at = mark.and_then(|mark| {
             let [x, y, _] = mark.point_m?;
@@ -187,6 +195,24 @@ fn steps(record: &Record) -> Vec<ToolStep> {
         }
     }
     steps
+}
+
+/// Takes lookout's own notice off the start of an answer, so that it is not read as the model's words.
+fn split_notice(answer: &Answer) -> (Option<&str>, &str) {
+    let split = answer.text.strip_prefix('[').and_then(|text| text.split_once("]\n"));
+    match split.filter(|(notice, _)| answer.summary.warnings.iter().any(|warning| notice.contains(warning))) {
+        Some((notice, words)) => (Some(notice), words),
+        None => (None, &answer.text),
+    }
+}
+
+/// The heading of a direct call of `find`.
+fn describe_search(record: &Record) -> String {
+    let text = record.events.iter().find_map(|event| event["arguments"]["text"].as_str());
+    match text.filter(|text| !text.trim().is_empty()) {
+        Some(text) => format!("Pictures that look like “{text}”"),
+        None => "Pictures from that time".into(),
+    }
 }
 
 fn notes_on_search(result: &Value) -> Vec<String> {

@@ -4,9 +4,11 @@
 //! process or to a node. The access rules, the queue and the journal therefore apply as they do to any other query.
 //!
 //! - `own_tools` has the tools that exist only over MCP, such as `get_status`.
+//! - `bag_moment` moves the moment of a bag.
 //! - `positions` converts an assistant's positions in a picture to the engine's units.
 //! - `stdio` serves on standard input and output. The page's server has the route for HTTP.
 
+mod bag_moment;
 mod own_tools;
 mod positions;
 mod stdio;
@@ -30,10 +32,12 @@ use crate::client::{EngineClient, SentQuery};
 use crate::engine::Query;
 use crate::events::{EventKind, new_id};
 use crate::frame::FileFormat;
+use crate::journal::ReadJournal;
 use crate::llm::to_base64;
 use crate::message::Image;
 use crate::tools::{self, Coordinates, ToolDescription, ToolRunner};
 use crate::watch::WatchTool;
+pub use bag_moment::BagMoment;
 use positions::SentPictures;
 
 const INSTRUCTIONS: &str = "These tools are a robot's eyes. Each picture comes after a caption with its id, camera and age; \
@@ -53,7 +57,9 @@ const MAX_PICTURE_SIDE: u32 = 1092;
 /// Answers the requests of an assistant. Its clones share the client and the conversation.
 #[derive(Clone)]
 pub struct McpServer {
-    client: EngineClient,
+    /// On a bag, it is replaced when the moment is moved.
+    client: Arc<Mutex<EngineClient>>,
+    bag: Option<Arc<BagMoment>>,
     /// The conversation that the calls belong to. It lets a call refer to an earlier call's picture by its id.
     conversation: String,
     /// The engine's tools, as last heard. Some assistants read the list only once, perhaps before the robot is up, so it
@@ -63,23 +69,28 @@ pub struct McpServer {
 }
 
 impl McpServer {
-    /// A server with a conversation of its own. `is_live` is false for a bag, on which no watch can stand.
-    pub fn new(client: EngineClient, is_live: bool) -> Self {
+    /// A server with a conversation of its own. On a bag, there is no journal, and no watch can stand.
+    pub fn new(client: EngineClient, bag: Option<BagMoment>) -> Self {
         let mut runner = ToolRunner::default();
         tools::add_built_in(&mut runner);
-        let built_in =
-            runner.describe_all().into_iter().chain(is_live.then(ToolDescription::of::<WatchTool>)).collect();
+        let of_node = [ToolDescription::of::<WatchTool>(), ToolDescription::of::<ReadJournal>()];
+        let built_in = runner.describe_all().into_iter().chain(of_node.into_iter().filter(|_| bag.is_none())).collect();
         Self {
-            client,
+            client: Arc::new(Mutex::new(client)),
+            bag: bag.map(Arc::new),
             conversation: format!("mcp-{}", new_id()),
             tools: Arc::new(Mutex::new(built_in)),
             sent_pictures: Arc::default(),
         }
     }
 
+    fn client(&self) -> EngineClient {
+        self.client.lock().clone()
+    }
+
     /// Adds the tools that the engine has now, each in the place of any of its name.
     async fn refresh_tools(&self) {
-        let Ok(current) = self.client.tools().await else { return };
+        let Ok(current) = self.client().tools().await else { return };
         let mut tools = self.tools.lock();
         for tool in current {
             match tools.iter_mut().find(|known| known.name == tool.name) {
@@ -98,7 +109,12 @@ impl McpServer {
     }
 
     async fn call(&self, name: &str, arguments: Value, conversation: String) -> anyhow::Result<CallToolResult> {
-        let query = match own_tools::call(name, &arguments, &self.client)? {
+        if let Some(bag) = self.bag.as_ref().filter(|_| name == BagMoment::TOOL) {
+            let client = bag.set(&arguments).await?;
+            *self.client.lock() = client;
+            return Ok(CallToolResult::success(vec![ContentBlock::text(bag.describe())]));
+        }
+        let query = match own_tools::call(name, &arguments, &self.client())? {
             Some(own_tools::OwnToolResult::Text(text)) => {
                 return Ok(CallToolResult::success(vec![ContentBlock::text(text)]));
             }
@@ -111,9 +127,9 @@ impl McpServer {
         };
         // Wait for the node, but ignore the error. If it is still absent, `status` fails with a message that suits an
         // assistant better.
-        let _ = self.client.find().await;
-        self.client.status()?;
-        result_of(self.client.send(Query { conversation: Some(conversation), ..query })?, &self.sent_pictures).await
+        let _ = self.client().find().await;
+        self.client().status()?;
+        result_of(self.client().send(Query { conversation: Some(conversation), ..query })?, &self.sent_pictures).await
     }
 
     /// Calls `notify` whenever the list of tools changes, until `notify` returns false or `is_closed` returns true.
@@ -122,7 +138,7 @@ impl McpServer {
         notify: impl Fn() -> F,
         is_closed: impl Fn() -> bool,
     ) {
-        let names = || self.client.status().map(|status| status.tools).unwrap_or_default();
+        let names = || self.client().status().map(|status| status.tools).unwrap_or_default();
         let mut known = names();
         while !is_closed() {
             tokio::time::sleep(POLL_INTERVAL).await;
@@ -142,7 +158,9 @@ impl ServerHandler for McpServer {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().enable_tool_list_changed().build())
             .with_server_info(Implementation::new("lookout", env!("CARGO_PKG_VERSION")))
-            .with_instructions(INSTRUCTIONS)
+            .with_instructions(
+                self.bag.as_ref().map_or(INSTRUCTIONS.into(), |bag| format!("{INSTRUCTIONS} {}", bag.describe())),
+            )
     }
 
     async fn list_tools(
@@ -155,6 +173,7 @@ impl ServerHandler for McpServer {
         let _ = tokio::time::timeout(LIST_TIMEOUT, tokio::spawn(async move { server.refresh_tools().await })).await;
         let mut tools: Vec<_> = self.tools.lock().iter().cloned().map(positions::describe).collect();
         tools.extend(own_tools::describe(&tools));
+        tools.extend(self.bag.as_ref().map(|bag| bag.tool()));
         Ok(ListToolsResult::with_all_items(tools.into_iter().map(as_mcp_tool).collect()))
     }
 

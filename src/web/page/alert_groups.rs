@@ -3,7 +3,7 @@
 //! The page gets a [`GroupSummary`] of each group, and sends a [`Seen`] to mark its alerts as read. Only those marks
 //! are stored here. The alerts themselves are in the journal.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -37,11 +37,11 @@ pub struct AlertGroups {
 
 struct Group {
     latest: Alert,
-    /// The latest unread alert.
-    /// It is kept apart from `latest`, so that a `cleared` does not hide the `triggered` before it.
+    /// The latest unread trigger, or without one the latest unread alert. It is kept apart from `latest`, so that
+    /// neither a `cleared` nor a `blind` hides the `triggered` before it.
     latest_unread: Option<Alert>,
-    /// The times of the unread alerts.
-    unread: BTreeSet<Timestamp>,
+    /// The kinds of the unread alerts, by their times.
+    unread: BTreeMap<Timestamp, AlertKind>,
 }
 
 /// A group, as the page gets it.
@@ -50,7 +50,9 @@ pub struct GroupSummary {
     /// The latest unread alert, or else the latest of all.
     latest: Alert,
     unread: usize,
+    unread_triggers: usize,
     unread_since: Option<Timestamp>,
+    unread_until: Option<Timestamp>,
     /// Where the robot stood at the latest unread alert.
     unread_at: Option<RobotPose>,
 }
@@ -87,8 +89,8 @@ impl AlertGroups {
         for alert in alerts {
             let group = groups.entry(key(&alert)).or_insert_with(|| Group::new(&alert));
             let is_unseen = seen.get(&key(&alert)).is_none_or(|until| alert.time > *until);
-            if is_unseen && group.add_unread(&alert) {
-                group.latest_unread.get_or_insert(alert);
+            if is_unseen {
+                group.add_unread(&alert);
             }
         }
         evict_oldest(&mut groups);
@@ -103,12 +105,14 @@ impl AlertGroups {
         };
         let summary = |(_, group): (_, &Group)| {
             let latest = group.latest_unread.as_ref().unwrap_or(&group.latest).clone();
-            let unread_since = group.unread.first().copied();
+            let unread_since = group.unread.keys().next().copied();
             let unread_at = group.latest_unread.as_ref().and_then(|alert| alert.evidence.first()?.pose.clone());
             GroupSummary {
                 latest: Alert { evidence: Vec::new(), ..latest },
                 unread: group.unread.len(),
+                unread_triggers: group.unread.values().filter(|kind| **kind == AlertKind::Triggered).count(),
                 unread_since,
+                unread_until: group.unread.keys().last().copied(),
                 unread_at,
             }
         };
@@ -120,11 +124,9 @@ impl AlertGroups {
         let key = (watch, condition);
         let mut seen = self.seen.lock();
         match self.groups.lock().get_mut(&key) {
-            Some(group) if group.unread.first().is_some_and(|first| *first <= until) => {
-                group.unread.retain(|time| *time > until);
-                if group.unread.is_empty() {
-                    group.latest_unread = None;
-                }
+            Some(group) if group.unread.keys().next().is_some_and(|first| *first <= until) => {
+                group.unread.retain(|time, _| *time > until);
+                group.latest_unread.take_if(|alert| alert.time <= until);
             }
             // There is nothing to mark, as when another tab has marked these alerts already.
             _ => return Ok(()),
@@ -147,22 +149,20 @@ impl Listener for AlertGroups {
         let mut groups = self.groups.lock();
         let group = groups.entry(key(alert)).or_insert_with(|| Group::new(alert));
         group.latest = alert.clone();
-        if group.add_unread(alert) {
-            group.latest_unread = Some(alert.clone());
-        }
+        group.add_unread(alert);
         evict_oldest(&mut groups);
     }
 }
 
 impl Group {
     fn new(latest: &Alert) -> Self {
-        Self { latest: latest.clone(), latest_unread: None, unread: BTreeSet::new() }
+        Self { latest: latest.clone(), latest_unread: None, unread: BTreeMap::new() }
     }
 
     /// Drops the alerts that are to be forgotten, and returns whether any is left to show.
     fn forget(&mut self, forgetting: &Forgetting) -> bool {
         let is_covered = |alert: &Alert| forgetting.covers_record(alert.time, &alert.evidence);
-        self.unread.retain(|time| !forgetting.covers_frame(*time, None));
+        self.unread.retain(|time, _| !forgetting.covers_frame(*time, None));
         if let Some(forgotten) = self.latest_unread.take_if(|alert| is_covered(alert)) {
             self.unread.remove(&forgotten.time);
         }
@@ -174,13 +174,19 @@ impl Group {
         true
     }
 
-    /// Counts an alert as unread if it needs attention, and returns whether it does. Only `triggered` and `blind` do.
-    fn add_unread(&mut self, alert: &Alert) -> bool {
-        let needs_attention = matches!(alert.kind, AlertKind::Triggered | AlertKind::Blind);
-        if needs_attention && self.unread.len() < MAX_UNREAD {
-            self.unread.insert(alert.time);
+    /// Counts an alert as unread if it needs attention. Only `triggered` and `blind` do.
+    fn add_unread(&mut self, alert: &Alert) {
+        if !matches!(alert.kind, AlertKind::Triggered | AlertKind::Blind) {
+            return;
         }
-        needs_attention
+        self.unread.insert(alert.time, alert.kind);
+        if self.unread.len() > MAX_UNREAD {
+            self.unread.pop_first();
+        }
+        let rank = |alert: &Alert| (alert.kind == AlertKind::Triggered, alert.time);
+        if self.latest_unread.as_ref().is_none_or(|shown| rank(alert) >= rank(shown)) {
+            self.latest_unread = Some(alert.clone());
+        }
     }
 }
 

@@ -118,7 +118,7 @@ impl Page {
     /// Serves the page until this future is dropped. `node` is the name of the node.
     pub async fn serve(self, node: String, engine: Engine) {
         let Self { listener, guard, timeline, alerts, frames } = self;
-        let mcp = mcp::route(super::mcp::McpServer::new(EngineClient::local(&node, engine.clone()), true));
+        let mcp = mcp::route(super::mcp::McpServer::new(EngineClient::local(&node, engine.clone()), None));
         let page = Arc::new(PageState { node, engine, guard: guard.clone(), timeline, alerts, frames });
         let only_alerts = Filter { kind: Some(RecordKind::Alert), ..Filter::default() };
         // An error can be ignored here, as the node's status reports a broken journal.
@@ -132,6 +132,7 @@ impl Page {
             .route("/page/{name}", get(assets::script))
             .route("/api/state", get(state::state))
             .route("/api/records", get(state::records))
+            .route("/api/report", get(state::report))
             .route("/api/camera", get(pictures::camera))
             .route("/api/picture/{digest}", get(pictures::evidence))
             .route("/api/map", get(pictures::map))

@@ -6,6 +6,7 @@ use std::collections::HashSet;
 
 use axum::Json;
 use axum::extract::{Query, State};
+use axum::http::StatusCode;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -16,8 +17,11 @@ use crate::journal::{Filter, Record, RecordKind};
 use crate::sensors::Withheld;
 use crate::web::html::card::Card;
 use crate::web::html::round_drawings::shape_of;
+use crate::web::html::write_report;
 
 const PAGE_LENGTH: usize = 20;
+/// A report is made in RAM, so it has only this many of the latest records.
+const MAX_REPORTED: usize = 200;
 
 /// The node's run id and the timeline's revision, as of the browser's last poll. Both are absent in its first poll.
 #[derive(Deserialize)]
@@ -95,6 +99,18 @@ pub async fn records(State(page): SharedPage, Query(filter): Query<Filter>) -> F
     let cards: Vec<_> =
         only_stored.map(CardJson::of_record).chain(in_timeline.iter().map(CardJson::of_entry)).collect();
     Ok(Json(json!({"cards": cards, "before": oldest.map(|record| record.number), "fault": fault})))
+}
+
+/// The records that match a filter, such as one conversation's, as an HTML file.
+pub async fn report(State(page): SharedPage, Query(filter): Query<Filter>) -> Fallible<Vec<u8>> {
+    let title = page.node.clone();
+    let written = page.read_journal(move |journal| {
+        let (selection, mut file) = (journal.selection(&filter, Some(MAX_REPORTED))?, Vec::new());
+        let written = write_report(&mut file, &journal, &selection, &journal.totals(&filter)?, &title);
+        Ok(Some(written.map(|()| file).map_err(|error| error.to_string())))
+    });
+    let written = written.await.and_then(|written| written.unwrap_or(Err("the node keeps no journal".into())));
+    written.map_err(|fault| (StatusCode::SERVICE_UNAVAILABLE, fault))
 }
 
 impl CardJson {

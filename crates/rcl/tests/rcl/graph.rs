@@ -3,8 +3,8 @@
 use lookout_rcl::{GenericPublisher, GenericSubscription, Node, QosProfile};
 
 use crate::support::{
-    IMAGE, RELIABLE, STRING, arguments_in, assert_fails, new_node, parse, two_nodes, unique_namespace, wait_for,
-    wait_until,
+    IMAGE, RELIABLE, STRING, arguments_in, assert_bad_name, assert_fails, new_node, parse, two_nodes, unique_namespace,
+    wait_for, wait_until,
 };
 
 /// The topics in the node's namespace, sorted, with the namespace removed from their names.
@@ -51,8 +51,8 @@ fn a_bad_node_name_is_refused() {
 fn a_bad_topic_name_is_refused() {
     let node = new_node();
     for (topic, cause) in [("", "empty"), ("two words", "alphanumerics"), ("a//b", "repeated"), ("a\0b", "NUL")] {
-        assert_fails(GenericPublisher::new(&node, topic, STRING, RELIABLE), cause);
-        assert_fails(GenericSubscription::new(&node, topic, STRING, RELIABLE), cause);
+        assert_bad_name(GenericPublisher::new(&node, topic, STRING, RELIABLE), cause);
+        assert_bad_name(GenericSubscription::new(&node, topic, STRING, RELIABLE), cause);
     }
     assert_fails(node.publishers("/a\0b"), "NUL");
 }

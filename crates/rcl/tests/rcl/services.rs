@@ -6,7 +6,7 @@ use std::time::Duration;
 use lookout_rcl::{Node, RequestId, Service, WaitSet};
 
 use crate::client::SetBoolClient;
-use crate::support::{SET_BOOL, TIMEOUT, assert_fails, new_node, wait_for};
+use crate::support::{SET_BOOL, TIMEOUT, assert_bad_name, assert_fails, new_node, wait_for};
 
 fn serve() -> (Arc<Node>, Service, SetBoolClient) {
     let node = new_node();
@@ -31,7 +31,7 @@ fn response(success: bool, message: &str) -> Vec<u8> {
 #[test]
 fn a_bad_service_name_is_refused() {
     let node = new_node();
-    assert_fails(Service::new(&node, "two words", SET_BOOL), "alphanumerics");
+    assert_bad_name(Service::new(&node, "two words", SET_BOOL), "alphanumerics");
     assert_fails(Service::new(&node, "a\0b", SET_BOOL), "NUL");
 }
 

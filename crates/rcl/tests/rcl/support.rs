@@ -195,6 +195,13 @@ pub fn error_of<T>(result: Result<T, RclError>) -> String {
     }
 }
 
+/// Like [`assert_fails`], but allows for Humble, whose rcl does not say what is wrong with a name.
+#[track_caller]
+pub fn assert_bad_name<T>(result: Result<T, RclError>, cause: &str) {
+    let error = error_of(result);
+    assert!(error.contains(cause) || error == "topic name is invalid", "{error:?} does not contain {cause:?}");
+}
+
 #[track_caller]
 pub fn assert_fails<T>(result: Result<T, RclError>, expected: &str) {
     let error = error_of(result);

@@ -5,12 +5,10 @@
 //! frames' [`Thumbnail`]s and picks the [`Keyframe`]s.
 //!
 //! - `thumbnail`: tells whether two frames show the same picture, and where they differ.
-//! - `same_view`: compares two thumbnails that were taken from slightly different poses.
 //! - `selector`: decides which of a camera's sampled frames are keyframes.
 //! - `highlights`: [`most_changed`], which chooses the few keyframes that best show what happened.
 
 mod highlights;
-mod same_view;
 mod selector;
 mod thumbnail;
 

@@ -87,11 +87,6 @@ impl Thumbnail {
         self.shows_light && edges.take(MIN_CELLS).count() < MIN_CELLS
     }
 
-    /// Whether two frames show the same scene. If the camera `has_moved` a little, they are lined up first.
-    pub fn looks_like(&self, earlier: &Self, has_moved: bool) -> bool {
-        self.changed_cells(earlier).is_empty() || (has_moved && super::same_view::is_same_view(self, earlier))
-    }
-
     /// The share of the cells that differ from `earlier`; zero if the scene is the same.
     pub(crate) fn change_since(&self, earlier: &Self) -> f32 {
         self.changed_cells(earlier).len() as f32 / self.cells().len() as f32

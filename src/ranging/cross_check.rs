@@ -13,13 +13,14 @@ use glam::DAffine3;
 
 use super::depth::decode;
 use super::sight::{Optics, camera_in};
+use crate::blocking::off_thread;
 use crate::clock::Time;
 use crate::doubt::{Check, Doubt};
+use crate::sensors::SensorInput;
 use crate::sensors::agreement::Sweep;
 use crate::sensors::conventions::names_optical_frame;
 use crate::sensors::wait::MAX_DELAY;
 use crate::sensors::{CameraFrame, CloudReading, Moment, Scan, Stamp};
-use crate::tools::{Context, off_thread};
 
 /// How long to wait for a scan before going on without it. Clouds get twice as long.
 const SCAN_TIMEOUT: Duration = Duration::from_secs(1);
@@ -71,29 +72,29 @@ impl Witness {
 
 /// The cloud nearest to a moment on each topic, unless it is in doubt. A depth camera's own cloud is included: it is
 /// always in metres, so it exposes a depth image with the wrong unit.
-pub async fn clouds_near(moment: Moment, context: &Context) -> Vec<CloudReading> {
-    let topics = context.robot.graph().clouds().len();
+pub async fn clouds_near(moment: Moment, sensors: &SensorInput) -> Vec<CloudReading> {
+    let topics = sensors.robot.graph().clouds().len();
     if topics == 0 {
         return Vec::new();
     }
-    let clouds = tokio::time::timeout(SCAN_TIMEOUT * 2, context.robot.clouds.nearest(moment, topics)).await;
+    let clouds = tokio::time::timeout(SCAN_TIMEOUT * 2, sensors.robot.clouds.nearest(moment, topics)).await;
     clouds.unwrap_or_default().into_iter().filter(|cloud| cloud.doubt.is_empty()).collect()
 }
 
 /// Doubts a depth camera if a scanner or a lidar contradicts it. Readings that are themselves in doubt are not used.
-pub async fn check_depth(depth_topic: &str, context: &Context) -> Doubt {
-    let graph = context.robot.graph();
-    if context.robot.transforms.is_empty() {
+pub async fn check_depth(depth_topic: &str, sensors: &SensorInput) -> Doubt {
+    let graph = sensors.robot.graph();
+    if sensors.robot.transforms.is_empty() {
         return Doubt::default();
     }
     let scans = graph.scans().into_iter().take(MAX_WITNESSES).map(|topic| async {
-        let observed = tokio::time::timeout(SCAN_TIMEOUT, context.robot.read_scan(topic)).await.ok()?.ok()?;
+        let observed = tokio::time::timeout(SCAN_TIMEOUT, sensors.robot.read_scan(topic)).await.ok()?.ok()?;
         let scan = Witness::of_scan(&topic.name, &observed.trusted()?.message, observed.time?);
-        Some(compare(depth_topic, scan, context).await)
+        Some(compare(depth_topic, scan, sensors).await)
     });
     let clouds = async {
-        let clouds = clouds_near(Moment::at(context.clock.now()), context).await;
-        join_all(clouds.into_iter().map(|cloud| compare(depth_topic, Witness::of_cloud(cloud), context))).await
+        let clouds = clouds_near(Moment::at(sensors.clock.now()), sensors).await;
+        join_all(clouds.into_iter().map(|cloud| compare(depth_topic, Witness::of_cloud(cloud), sensors))).await
     };
     let (by_scans, by_clouds) = futures::join!(join_all(scans), clouds);
     by_scans.into_iter().flatten().chain(by_clouds).fold(Doubt::default(), |all, doubt| all.and(&doubt))
@@ -101,26 +102,26 @@ pub async fn check_depth(depth_topic: &str, context: &Context) -> Doubt {
 
 /// Doubts a scan if a depth camera contradicts it. Clouds are costly, so they are compared only with a scan that has no
 /// returns at all, which may mean that the scanner is blind.
-pub async fn check_scan(scan: Witness, context: &Context) -> Doubt {
-    let is_depth = |topic: &String| context.cameras.current(Some(topic)).is_ok_and(|frame| frame.frame.is_depth());
-    let depths = context.cameras.status().into_iter().map(|camera| camera.topic).filter(is_depth);
+pub async fn check_scan(scan: Witness, sensors: &SensorInput) -> Doubt {
+    let is_depth = |topic: &String| sensors.cameras.current(Some(topic)).is_ok_and(|frame| frame.frame.is_depth());
+    let depths = sensors.cameras.status().into_iter().map(|camera| camera.topic).filter(is_depth);
     let mut doubt = Doubt::default();
     for topic in depths.take(MAX_WITNESSES) {
-        doubt.add(&compare(&topic, scan.clone(), context).await);
+        doubt.add(&compare(&topic, scan.clone(), sensors).await);
     }
     if matches!(&scan.data, WitnessData::Scan(data) if !data.has_return()) {
-        for cloud in clouds_near(scan.moment, context).await.into_iter().map(Witness::of_cloud) {
+        for cloud in clouds_near(scan.moment, sensors).await.into_iter().map(Witness::of_cloud) {
             let topic = cloud.topic.clone();
-            let is_contradicted = cloud_contradicts(cloud, scan.clone(), context).await;
+            let is_contradicted = cloud_contradicts(cloud, scan.clone(), sensors).await;
             doubt.add(&disagreement(&scan.topic, &topic, is_contradicted));
         }
     }
     doubt
 }
 
-async fn compare(depth_topic: &str, witness: Witness, context: &Context) -> Doubt {
+async fn compare(depth_topic: &str, witness: Witness, sensors: &SensorInput) -> Doubt {
     let other = witness.topic.clone();
-    disagreement(depth_topic, &other, depth_contradicts(depth_topic, witness, context).await)
+    disagreement(depth_topic, &other, depth_contradicts(depth_topic, witness, sensors).await)
 }
 
 fn disagreement(one: &str, other: &str, is_contradicted: Option<bool>) -> Doubt {
@@ -132,8 +133,8 @@ fn disagreement(one: &str, other: &str, is_contradicted: Option<bool>) -> Doubt 
 }
 
 /// Whether a cloud contradicts a scan, or `None` if the two cannot be compared.
-async fn cloud_contradicts(cloud: Witness, scan: Witness, context: &Context) -> Option<bool> {
-    let tf = &context.robot.transforms;
+async fn cloud_contradicts(cloud: Witness, scan: Witness, sensors: &SensorInput) -> Option<bool> {
+    let tf = &sensors.robot.transforms;
     if tf.is_above_robot(&cloud.frame_id) || cloud.moment.apart_from(scan.moment) > MAX_DELAY {
         return None;
     }
@@ -143,15 +144,15 @@ async fn cloud_contradicts(cloud: Witness, scan: Witness, context: &Context) -> 
 }
 
 /// Whether a depth camera contradicts a witness, or `None` if the two cannot be compared.
-async fn depth_contradicts(depth_topic: &str, witness: Witness, context: &Context) -> Option<bool> {
-    let tf = &context.robot.transforms;
-    let frames = context.cameras.past(Some(depth_topic)).ok()?;
+async fn depth_contradicts(depth_topic: &str, witness: Witness, sensors: &SensorInput) -> Option<bool> {
+    let tf = &sensors.robot.transforms;
+    let frames = sensors.cameras.past(Some(depth_topic)).ok()?;
     let depth = frames.into_iter().min_by_key(|depth| depth.moment().apart_from(witness.moment))?;
     let is_comparable = depth.doubt.is_empty() && depth.moment().apart_from(witness.moment) <= MAX_DELAY;
     if !is_comparable || tf.is_above_robot(&witness.frame_id) || tf.is_on_other_robot(&witness.frame_id) {
         return None;
     }
-    let optics = optics_of(&depth, context).await?;
+    let optics = optics_of(&depth, sensors).await?;
     tf.catch_up(&witness.frame_id, witness.moment).await;
     let camera = *camera_in(&witness.frame_id, witness.moment, &depth, tf).ok()?.trusted()?;
     let into_witness = (camera * DAffine3::from_translation(optics.origin)).as_affine3a();
@@ -161,10 +162,10 @@ async fn depth_contradicts(depth_topic: &str, witness: Witness, context: &Contex
 
 /// A depth frame's optics, unless they are in doubt. Aligned depth may have no calibration of its own, and then its
 /// colour camera's is used.
-async fn optics_of(depth: &CameraFrame, context: &Context) -> Option<Optics> {
-    if let Ok(own) = Optics::of(depth, &depth.topic, context).await {
+async fn optics_of(depth: &CameraFrame, sensors: &SensorInput) -> Option<Optics> {
+    if let Ok(own) = Optics::of(depth, &depth.topic, sensors).await {
         return own.trusted().copied();
     }
-    let colour = context.cameras.status().into_iter().find(|camera| camera.depth.as_deref() == Some(&*depth.topic))?;
-    Optics::of(depth, &colour.topic, context).await.ok()?.trusted().copied()
+    let colour = sensors.cameras.status().into_iter().find(|camera| camera.depth.as_deref() == Some(&*depth.topic))?;
+    Optics::of(depth, &colour.topic, sensors).await.ok()?.trusted().copied()
 }

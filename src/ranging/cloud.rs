@@ -7,14 +7,15 @@
 use std::cell::LazyCell;
 use std::time::Duration;
 
-use glam::{DVec2, DVec3, Vec3};
+use glam::{DAffine3, DVec2, DVec3, Vec3};
 
-use super::sight::{Hit, MAX_TIME_GAP, NoDistance, Sight};
-use crate::doubt::Check;
+use super::sight::{Aim, Hit, MAX_TIME_GAP, NoDistance, Reading, Sight};
+use crate::blocking::off_thread;
+use crate::doubt::{Check, Doubt};
 use crate::frame::{Colour, Pixels};
+use crate::sensors::SensorInput;
 use crate::sensors::conventions::names_optical_frame;
 use crate::sensors::{CloudReading, Lens, Miss, RangeData};
-use crate::tools::{Context, off_thread};
 
 /// A return within this angle of a spot is on it: half a degree, which is about as well as a model points.
 const ON_THE_SPOT: f32 = 0.009;
@@ -35,7 +36,7 @@ pub struct CloudResult {
 }
 
 /// Measures a target in each cloud, and keeps the nearest hit.
-pub async fn measure(sight: &Sight<'_>, clouds: Vec<CloudReading>, context: &Context) -> CloudResult {
+pub async fn measure(sight: &Sight<'_>, clouds: Vec<CloudReading>, sensors: &SensorInput) -> CloudResult {
     let mut result = CloudResult::default();
     for reading in clouds {
         let gap = reading.moment.apart_from(sight.colour.moment());
@@ -43,10 +44,12 @@ pub async fn measure(sight: &Sight<'_>, clouds: Vec<CloudReading>, context: &Con
             result.needs_new_picture |= reading.moment.time > sight.colour.time;
             Err(format!("it has no cloud from within {:.1} s of this picture", gap.as_secs_f64()).into())
         } else {
-            measure_in(&reading, gap, sight, context).await
+            measure_in(&reading, gap, sight, sensors).await
         };
         match measured {
-            Ok(hit) if result.hit.as_ref().is_none_or(|other| hit.distance < other.distance) => result.hit = Some(hit),
+            Ok(hit) if result.hit.as_ref().is_none_or(|other| hit.reading.distance < other.reading.distance) => {
+                result.hit = Some(hit)
+            }
             Ok(_) => {}
             Err(unknown) => result.reasons.push(format!("{}: {}", reading.topic, unknown.reason)),
         }
@@ -59,35 +62,53 @@ async fn measure_in(
     reading: &CloudReading,
     gap: Duration,
     sight: &Sight<'_>,
-    context: &Context,
+    sensors: &SensorInput,
 ) -> Result<Hit, NoDistance> {
+    let (camera, up, doubt) = view(reading, sight, sensors).await?;
+    let (cloud, frame, lens, aim) = (reading.cloud.clone(), sight.colour.frame.clone(), sight.optics.lens, sight.aim);
+    let pixels = move || frame.decode().ok().map(|decoded| decoded.into_picture().0);
+    let found = off_thread(move || read(cloud.plausible_points()?, up, camera, (&lens, aim), pixels)).await?;
+    Ok(Hit { reading: found, source: reading.topic.clone(), gap, doubt })
+}
+
+/// The transform from the picture's lens into a cloud's frame, that frame's vertical axis, and any doubt about both.
+pub(super) async fn view(
+    reading: &CloudReading,
+    sight: &Sight<'_>,
+    sensors: &SensorInput,
+) -> Result<(DAffine3, Vec3, Doubt), String> {
     let sensor = &reading.cloud.header.frame_id;
-    let tf = &context.robot.transforms;
+    let tf = &sensors.robot.transforms;
     if tf.is_above_robot(sensor) {
-        return Err(format!("it is in the frame {sensor}, and so is not one sensor's view").into());
+        return Err(format!("it is in the frame {sensor}, and so is not one sensor's view"));
     }
     if tf.is_on_other_robot(sensor) {
-        return Err("it is another robot's".to_owned().into());
+        return Err("it is another robot's".into());
     }
     let mut doubt = reading.doubt.clone();
     let camera = sight.lens_in(sensor, reading.moment, tf).await?.inherit(&mut doubt);
-    let up = if names_optical_frame(sensor) { Vec3::Y } else { Vec3::Z };
-    let (cloud, frame, lens, aim) = (reading.cloud.clone(), sight.colour.frame.clone(), sight.optics.lens, sight.aim);
-    let distance = off_thread(move || {
-        let data = RangeData::of_cloud(cloud.plausible_points()?, up);
-        let picture = LazyCell::new(|| frame.decode().ok().map(|decoded| decoded.into_picture().0));
-        let looks_the_same =
-            |point: Vec3| picture.as_ref().is_some_and(|pixels| look_alike(pixels, &lens, aim.ray, point.as_dvec3()));
-        let distance = aim.distance_in(&data, camera, looks_the_same)?;
-        if aim.area.is_none() {
-            let around = data.returns_around(camera.as_affine3a(), (aim.ray * distance).as_vec3());
-            if Check::Target.fails(!are_on_the_thing(&around, aim.ray.as_vec3(), looks_the_same)) {
-                return Err(Miss::BetweenReadings.into());
-            }
+    Ok((camera, if names_optical_frame(sensor) { Vec3::Y } else { Vec3::Z }, doubt))
+}
+
+/// Reads a target in a cloud's points. `pixels` gives the frame as the camera sent it. It blocks.
+pub(super) fn read(
+    points: Vec<Vec3>,
+    up: Vec3,
+    camera: DAffine3,
+    (lens, aim): (&Lens, Aim),
+    pixels: impl FnOnce() -> Option<Pixels>,
+) -> Result<Reading, NoDistance> {
+    let (data, picture) = (RangeData::of_cloud(points, up), LazyCell::new(pixels));
+    let looks_the_same =
+        |point: Vec3| picture.as_ref().is_some_and(|pixels| look_alike(pixels, lens, aim.ray, point.as_dvec3()));
+    let reading = aim.read(&data, camera, looks_the_same)?;
+    if aim.area.is_none() {
+        let around = data.returns_around(camera.as_affine3a(), (aim.ray * reading.distance).as_vec3());
+        if Check::Target.fails(!are_on_the_thing(&around, aim.ray.as_vec3(), looks_the_same)) {
+            return Err(Miss::BetweenReadings.into());
         }
-        Ok::<_, NoDistance>(distance)
-    });
-    Ok(Hit { distance: distance.await?, source: reading.topic.clone(), gap, doubt })
+    }
+    Ok(reading)
 }
 
 /// Whether the returns around a ray are on the thing that the picture shows there.

@@ -9,11 +9,11 @@ use std::time::Duration;
 use glam::{DAffine3, DVec2, DVec3, Vec3};
 
 use crate::doubt::{Check, Doubt, Observation};
-use crate::frame::Frame;
+use crate::frame::{Frame, Turn};
+use crate::sensors::SensorInput;
 use crate::sensors::conventions::ImageTopic;
 use crate::sensors::placement::optical_frame;
 use crate::sensors::{BoxRays, Calibration, CameraFrame, Lens, Miss, Moment, Pose, RangeData, Transforms};
-use crate::tools::Context;
 
 /// How far apart in time a picture and its range data may be. Over a longer gap, a moving thing is no longer where the
 /// picture shows it.
@@ -44,10 +44,12 @@ pub struct Sight<'a> {
 pub struct Aim {
     pub ray: DVec3,
     pub area: Option<BoxRays>,
+    /// The box's width and height, for each metre along the ray.
+    pub size: Option<DVec2>,
 }
 
-/// A camera's lens, and where that is in its optical frame.
-#[derive(Clone, Copy)]
+/// A camera's lens, and where that is in its optical frame. It is stored with remembered pictures.
+#[derive(Debug, Clone, Copy, serde::Serialize, serde::Deserialize)]
 pub struct Optics {
     pub lens: Lens,
     /// The position of the lens. It is zero, except for the second camera of a stereo pair that uses the first one's
@@ -55,10 +57,17 @@ pub struct Optics {
     pub origin: DVec3,
 }
 
-/// A distance that a range sensor has measured.
-pub struct Hit {
+/// What range data says of a target.
+pub struct Reading {
     /// In metres along the ray, from the lens.
     pub distance: f64,
+    /// For a box, the nearest point of anything in it, from the lens.
+    pub nearest: Option<DVec3>,
+}
+
+/// A distance that a range sensor has measured.
+pub struct Hit {
+    pub reading: Reading,
     /// The sensor's topic.
     pub source: String,
     /// How far in time the source's data is from the picture.
@@ -96,26 +105,9 @@ impl NoDistance {
 impl<'a> Sight<'a> {
     /// Finds the rays through a target. `size` is that of the upright frame.
     pub fn new(colour: &'a CameraFrame, optics: Optics, target: Target, size: (u32, u32)) -> Result<Self, String> {
-        let in_frame = |pixel: DVec2| colour.frame.turn.spot_in_frame(pixel / DVec2::new(size.0.into(), size.1.into()));
-        let ray_of = |pixel| {
-            optics
-                .lens
-                .ray(in_frame(pixel))
-                .ok_or("the camera's calibration gives no ray for this spot, so far out in the picture")
-        };
-        let ray = ray_of(target.spot)?;
-        let mut area = None;
-        if let Some([top_left, bottom_right]) = target.corners {
-            // The rays span the middle half of the box.
-            let quarter = (bottom_right - top_left) / 4.0;
-            area = Some(BoxRays {
-                centre: ray.as_vec3(),
-                right: ray_of(target.spot + quarter.with_y(0.0))?.as_vec3(),
-                down: ray_of(target.spot + quarter.with_x(0.0))?.as_vec3(),
-            });
-        }
-        let aim = Aim { ray, area };
-        Ok(Self { colour, optics, spot: in_frame(target.spot), aim })
+        let turn = colour.frame.turn;
+        let spot = turn.spot_in_frame(target.spot / DVec2::new(size.0.into(), size.1.into()));
+        Ok(Self { colour, optics, spot, aim: Aim::new(&optics, turn, target, size)? })
     }
 
     /// The transform from the lens, when the picture was taken, into the frame `sensor` at the moment `then`. Waits for
@@ -128,19 +120,41 @@ impl<'a> Sight<'a> {
 }
 
 impl Aim {
-    /// The distance along the ray, according to a sensor's data. `lens` takes points from the lens into the sensor's
-    /// frame. `looks_the_same` tells whether the picture shows the same thing at a point as on the ray.
-    pub fn distance_in(
+    /// Finds the rays through a target. `size` is that of the frame after it has been set upright by `turn`.
+    pub fn new(optics: &Optics, turn: Turn, target: Target, size: (u32, u32)) -> Result<Self, String> {
+        let ray_of = |pixel: DVec2| {
+            let ray = optics.lens.ray(turn.spot_in_frame(pixel / DVec2::new(size.0.into(), size.1.into())));
+            ray.ok_or("the camera's calibration gives no ray for this spot, so far out in the picture")
+        };
+        let ray = ray_of(target.spot)?;
+        let Some([top_left, bottom_right]) = target.corners else { return Ok(Self { ray, area: None, size: None }) };
+        // The rays span the middle half of the box.
+        let quarter = (bottom_right - top_left) / 4.0;
+        let (right, down) = (ray_of(target.spot + quarter.with_y(0.0))?, ray_of(target.spot + quarter.with_x(0.0))?);
+        let area = BoxRays { centre: ray.as_vec3(), right: right.as_vec3(), down: down.as_vec3() };
+        let across = |to_edge: DVec2| {
+            let [a, b] = [ray_of(target.spot - to_edge).ok()?, ray_of(target.spot + to_edge).ok()?];
+            (a.z > 0.0 && b.z > 0.0).then(|| (a / a.z).distance(b / b.z) * ray.z)
+        };
+        let size = across(quarter.with_y(0.0) * 2.0).zip(across(quarter.with_x(0.0) * 2.0));
+        Ok(Self { ray, area: Some(area), size: size.map(DVec2::from) })
+    }
+
+    /// What a sensor's data says of the target. `lens` takes points from the lens into the sensor's frame.
+    /// `looks_the_same` tells whether the picture shows the same thing at a point as on the ray.
+    pub fn read(
         self,
         data: &RangeData,
         lens: DAffine3,
         looks_the_same: impl Fn(Vec3) -> bool,
-    ) -> Result<f64, Miss> {
+    ) -> Result<Reading, Miss> {
+        let lens = lens.as_affine3a();
         let distance = match self.area {
-            Some(area) => data.distance_in_box(lens.as_affine3a(), area, looks_the_same),
-            None => data.distance(lens.as_affine3a(), self.ray.as_vec3()),
+            Some(area) => data.distance_in_box(lens, area, looks_the_same)?,
+            None => data.distance(lens, self.ray.as_vec3())?,
         };
-        distance.map(f64::from)
+        let nearest = self.area.and_then(|area| data.nearest_in_box(lens, area));
+        Ok(Reading { distance: distance.into(), nearest: nearest.map(|point| point.as_dvec3()) })
     }
 }
 
@@ -160,9 +174,9 @@ pub fn camera_in(sensor: &str, then: Moment, picture: &CameraFrame, tf: &Transfo
 impl Optics {
     /// The optics of a frame, from the `camera_info` that the image topic `topic` had when the frame was taken. `topic`
     /// need not be the frame's own, as a picture and its aligned depth can share a calibration.
-    pub async fn of(frame: &CameraFrame, topic: &str, context: &Context) -> Result<Observation<Self>, String> {
+    pub async fn of(frame: &CameraFrame, topic: &str, sensors: &SensorInput) -> Result<Observation<Self>, String> {
         let info = ImageTopic::parse(topic).camera_info();
-        let infos = &context.robot.camera_infos;
+        let infos = &sensors.robot.camera_infos;
         infos.catch_up(&info, frame.time).await;
         let missing = || format!("the intrinsics are missing: no camera_info has come on {info}");
         let mut doubt = Doubt::default();
@@ -172,7 +186,7 @@ impl Optics {
         let lens = calibration.lens(size_of(&frame.frame)?, is_rectified)?;
         let fault = calibration.implausibility(is_rectified);
         doubt.add(&Check::Calibration.doubt(fault.map(|fault| format!("{info} {fault}, as no real lens does"))));
-        let origin = origin_of(&calibration, &frame.frame.header.frame_id, &context.robot.transforms);
+        let origin = origin_of(&calibration, &frame.frame.header.frame_id, &sensors.robot.transforms);
         Ok(Observation::new(Self { lens, origin }, Some(frame.time), doubt))
     }
 }
@@ -196,9 +210,9 @@ fn origin_of(calibration: &Calibration, frame_id: &str, tf: &Transforms) -> DVec
 }
 
 /// Whether a frame's topic has its own `camera_info`, even if no message has arrived on that yet.
-pub fn has_calibration(frame: &CameraFrame, context: &Context) -> bool {
+pub fn has_calibration(frame: &CameraFrame, sensors: &SensorInput) -> bool {
     let info = ImageTopic::parse(&frame.topic).camera_info();
-    context.robot.camera_infos.has(&info) || context.robot.graph().has_publisher(&info)
+    sensors.robot.camera_infos.has(&info) || sensors.robot.graph().has_publisher(&info)
 }
 
 /// A frame's width and height, or why the frame is unusable.
