@@ -1,6 +1,6 @@
 """Publishes the warehouse robot's sensors. Run it with `python -m sim`; it needs no display.
 
-The robot patrols until a Pose2D on sim/robot parks it. A Pose2D on sim/worker moves the worker,
+The robot patrols until a Pose2D on sim/robot parks it. One on sim/worker or sim/box moves that,
 and a Bool on sim/camera switches the camera. A Pose2D on sim/goal makes the robot drive there, and
 sim/arrived says when it has. With --plant, an Int32 on sim/lap sets the equipment as on that lap.
 """
@@ -50,7 +50,7 @@ class Simulator:
 
         self.publish("map", messages.grid(self.world), LATCHED)
         self.publish("/tf_static", messages.fixed_transforms(self.world), LATCHED)
-        for body in ("robot", "worker"):
+        for body in ("robot", "worker", "box"):
             node.create_subscription(Pose2D, f"sim/{body}", partial(self.place, body), 10)
         node.create_subscription(Bool, "sim/camera", self.switch_camera, 10)
         node.create_subscription(Pose2D, "sim/goal", self.set_goal, 10)

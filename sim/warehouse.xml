@@ -49,7 +49,9 @@
     </frame>
 
     <geom name="red_box" pos="3 0 0.4" size="0.4 0.45 0.4" euler="0 0 20" rgba="0.85 0.08 0.08 1"/>
-    <geom name="blue_box" pos="-3 0 0.4" size="0.4 0.45 0.4" euler="0 0 20" rgba="0.08 0.15 0.85 1"/>
+    <body name="box" mocap="true" pos="-3 0 0">
+      <geom name="blue_box" pos="0 0 0.4" size="0.4 0.45 0.4" euler="0 0 20" rgba="0.08 0.15 0.85 1"/>
+    </body>
     <geom name="sign" type="plane" pos="5.89 0.9 1.7" size="0.16 0.08 1" xyaxes="0 -1 0 0 0 1" material="sign"/>
 
     <body name="worker" mocap="true" pos="0 3.2 0">

@@ -80,17 +80,26 @@ def test_the_model_is_downloaded_once_and_the_index_is_kept(command, hub, tmp_pa
     assert (first.stdout.split()[3], second.stdout.split()[3]) == ("2.0", "0.0")
 
 
-def test_nine_of_ten_things_in_a_real_walk_are_among_the_first_four(command, siglip, tmp_path):
-    frames, labels = read_video("office_walk"), json.loads(sample("video/office_walk.json").read_text())
+# For how many of a video's queries plain SigLIP has a right frame among the first four, as scripts/bench-find measures.
+PLAIN_SIGLIP = {"office_walk": 9, "bottles_moved": 5, "cars_overhead": 5, "people_one_by_one": 7}
+
+
+@pytest.mark.parametrize("name", PLAIN_SIGLIP)
+def test_in_a_real_video_as_much_is_found_as_by_plain_siglip(command, siglip, tmp_path, name):
+    frames, labels = read_video(name), json.loads(sample(f"video/{name}.json").read_text())
     recording = Recording().stream("/cam/image_raw", lambda s: raw(frames[round(s * 5)], "bgr8"), len(frames) / 5, hz=5)
-    bag = recording.mcap(tmp_path / "walk.mcap")
-    ranks = {}
+    bag = recording.mcap(tmp_path / "video.mcap")
+    ranks, latest = {}, 0
     for query in labels["queries"]:
-        found = command.lines(bag, "find", query["text"], "-p", f"memory.model:={siglip}")
-        is_right = [any(start <= one["offset_s"] < end for start, end in query["visible"]) for one in found]
+        words = ["find", query["text"], "-p", f"memory.model:={siglip}"]
+        best, newest = (
+            [one["offset_s"] for one in command.lines(bag, *words, "--order", order)] for order in ("best", "latest")
+        )
+        is_right = [any(start <= seconds < end for start, end in query["visible"]) for seconds in best]
         ranks[query["text"]] = is_right.index(True) + 1 if any(is_right) else None
-    print(f"RESULT {ranks}")
-    assert sum(rank is not None for rank in ranks.values()) >= 9
+        latest += any(query["visible"][-1][0] <= seconds < query["visible"][-1][1] for seconds in newest)
+    print(f"RESULT {name}: {ranks}; with order latest, the last sighting is shown for {latest} of {len(ranks)}")
+    assert sum(rank is not None for rank in ranks.values()) >= PLAIN_SIGLIP[name]
 
 
 @pytest.mark.parametrize("simulator_options", [["--width", "960"]])

@@ -39,7 +39,9 @@ impl Site {
             Ok(top) => reader.site(&top),
             Err(error) => {
                 let line = error.location().map_or(1, |location| location.line());
-                reader.fault(line, format!("this is not valid YAML: {error}"));
+                // The parser's advice on a repeated name is meant for programmers.
+                let cause = error.to_string();
+                reader.fault(line, format!("this is not valid YAML: {}", cause.split(", set Duplicate").next().unwrap_or_default()));
                 Self::default()
             }
         };

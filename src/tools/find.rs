@@ -3,6 +3,7 @@
 //! It turns its arguments into a [`Search`], and shows the model each hit with what the search could not cover.
 
 use std::ops::RangeInclusive;
+use std::time::Duration;
 
 use anyhow::{bail, ensure};
 use futures::future::join_all;
@@ -165,6 +166,11 @@ fn search_of(arguments: &FindArguments, context: &Context) -> anyhow::Result<Sea
     let time = |text| given(text).map(str::parse::<TimeSpec>).transpose();
     let start = context.past.start().map(Time::as_timestamp);
     let (from, to) = TimeSpec::interval(time(&arguments.from)?, time(&arguments.to)?, start, now);
+    // "From 06:43 to 06:43" means that minute, and a time with seconds means that second.
+    let to = match to {
+        Some(to) if from == Some(to) => Some(to + Duration::from_secs(if to.as_second() % 60 == 0 { 60 } else { 1 })),
+        to => to,
+    };
     let from = from.map_or(Time::from_nanos(i64::MIN), Time::from_timestamp);
     let last = context.past.latest_date();
     let to = to.map_or(last, |to| Time::from_timestamp(to).min(last));

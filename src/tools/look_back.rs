@@ -142,13 +142,13 @@ fn choose(past: &RecentFrames, interval: &Range<Time>, count: usize) -> anyhow::
     let is_within =
         |keyframe: &&Keyframe| interval.contains(&keyframe.frame.time) && keyframe.frame.time != end.frame.time;
     let within: Vec<_> = past.keyframes.iter().filter(is_within).cloned().collect();
-    // A change can be told only from how the scene looked before it.
+    // A change can be told only from how the scene looked before it, if that was still.
     let first_change =
         within.iter().chain([&end]).find(|keyframe| keyframe.change > 0.0).map(|keyframe| keyframe.frame.time);
     let before = first_change.and_then(|change| past.keyframes.iter().rfind(|keyframe| keyframe.frame.time < change));
     let mut chosen: Vec<_> = most_changed(&within, &end, count).into_iter().cloned().collect();
     if let Some(before) =
-        before.filter(|before| count > 1 && chosen.first().is_none_or(|first| first.frame.time > before.frame.time))
+        before.filter(|before| count > 2 && before.change == 0.0 && chosen.first().is_none_or(|first| first.frame.time > before.frame.time))
     {
         chosen = [before].into_iter().chain(most_changed(&within, &end, count - 1)).cloned().collect();
     }

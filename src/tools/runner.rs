@@ -42,8 +42,11 @@ pub struct ToolOutcome {
 impl ToolRunner {
     /// Adds a tool, replacing any other of the same name.
     pub fn add<T: Tool>(&mut self, tool: T) {
-        self.tools.retain(|(spec, _)| spec.name != T::NAME);
-        self.tools.push((spec_of::<T>(), Arc::new(tool)));
+        let entry: (_, Arc<dyn AnyTool>) = (spec_of::<T>(), Arc::new(tool));
+        match self.tools.iter_mut().find(|(spec, _)| spec.name == T::NAME) {
+            Some(same_name) => *same_name = entry,
+            None => self.tools.push(entry),
+        }
     }
 
     /// Adds the tools of another runner, replacing any of the same names.

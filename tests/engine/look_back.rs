@@ -125,3 +125,23 @@ async fn without_history_there_is_only_the_newest_frame() {
     assert!(result["history_reaches_s"].as_f64().unwrap() < 0.2);
     assert_eq!(intervals(&result["not_seen_s_ago"]), [[30, 0]]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_scene_before_the_first_change_is_shown_and_seconds_count_from_the_question() {
+    let (rig, camera) = Rig::with_camera(json!({})).await;
+    for colour in [GREEN, BLUE, GREEN, BLUE] {
+        pass(4.0).await;
+        camera.show(solid(colour));
+    }
+    pass(4.0).await;
+    let look_back =
+        |seconds: f64, until: f64| calling([("look_back", json!({"seconds": seconds, "until": until, "frames": 3}))]);
+    rig.model.script([look_back(18.0, 0.0), saying("Done.")]);
+    rig.answer(json!({"cameras": []})).await;
+    assert_eq!(rig.model.last().colours()[0], RED);
+
+    // The model takes so long that, counted from its call, the interval would have only blue.
+    rig.model.script([look_back(6.5, 5.5).after(10.0), saying("Done.")]);
+    rig.answer(json!({"cameras": []})).await;
+    assert_eq!(rig.model.last().colours().last(), Some(&GREEN));
+}

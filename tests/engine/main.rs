@@ -11,6 +11,7 @@ mod frames;
 mod freshness;
 mod grounding;
 mod journal;
+mod journal_tool;
 mod look_back;
 mod memory;
 mod messages;

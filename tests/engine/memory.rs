@@ -120,7 +120,10 @@ async fn what_was_seen_is_found_after_a_restart_with_when_and_where() {
         session.call("zoom", &json!({"left": 0, "top": 400, "right": 1000, "bottom": 700, "image": best.id})).await;
     assert_eq!((zoomed.evidence[0].time, &zoomed.evidence[0].pose), (best.time, &best.pose));
     assert!(pixels_of(&zoomed.content.artifact.images[0]).pixels().any(|pixel| pixel.0[2] > 200 && pixel.0[0] < 50));
-    assert_has(session.call("measure_distance", &json!({"x": 500, "y": 500})).await.content.text, "is from memory");
+    assert_has(
+        session.call("measure_distance", &json!({"x": 500, "y": 500})).await.content.text,
+        "no range data was kept",
+    );
 
     let (_, output) = find(&rig, json!({"x": 25, "y": 0, "radius_m": 1.5, "count": 8})).await;
     assert!(
@@ -135,46 +138,60 @@ async fn what_was_seen_is_found_after_a_restart_with_when_and_where() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn passing_a_place_again_adds_no_copies_and_loses_no_sighting() {
+async fn nothing_is_dropped_while_there_is_room_and_sightings_come_in_order() {
     let home = Home::new();
-    let rig = start(&home, json!({})).await;
+    let rig = start(&home, json!({"memory.index_share": 1})).await;
     patrol(&rig, "map");
-    pass(LAP_S * 25.0).await;
-    let halfway = keyframes(&rig);
-    pass(LAP_S * 25.0).await;
-    assert!(keyframes(&rig) <= halfway + 10, "it keeps growing, from {halfway} to {}", keyframes(&rig));
-    // Views 0.4 m apart are no copies. That leaves 75 of the 1,500 keyframes, and those with the green box.
-    assert!(keyframes(&rig) < 90, "{}", keyframes(&rig));
+    pass(LAP_S * 4.0).await;
+    assert!(keyframes(&rig) >= 118, "{}", keyframes(&rig));
 
-    let (result, output) = find(&rig, json!({"text": "green", "count": 1})).await;
-    assert!((LAP_S..LAP_S * 2.0).contains(&seconds(output.evidence[0].time.unwrap())), "{result}");
-    let (result, _) = find(&rig, json!({"text": "blue", "from": "30", "count": 1})).await;
-    assert!(
-        result["results"][0]["age_s"].as_f64().unwrap() < 30.0 && result["results"][0]["likeness"].as_f64() > Some(0.3)
-    );
-    let (result, _) = find(&rig, json!({"text": "blue", "from": "6m", "to": "5m", "count": 1})).await;
-    assert!(result["results"][0]["likeness"].as_f64() > Some(0.3), "{result}");
+    let laps = async |text: &str, order: &str| {
+        let (result, output) = find(&rig, json!({"text": text, "order": order, "count": 8})).await;
+        let mut laps: Vec<_> =
+            output.evidence.iter().map(|seen| (seconds(seen.time.unwrap()) / LAP_S) as u32).collect();
+        laps.dedup();
+        assert_eq!(result["likely_in_view"].as_array().unwrap().len(), laps.len(), "{result}");
+        laps
+    };
+    assert_eq!(laps("blue", "latest").await, [3, 2, 1, 0]);
+    assert_eq!(laps("blue", "earliest").await, [0, 1, 2, 3]);
+    assert_eq!(laps("green", "latest").await, [1]);
+    let (_, output) = find(&rig, json!({"text": "blue", "from": "110", "to": "100"})).await;
+    assert!(output.evidence.iter().all(|seen| (100.0..=110.0).contains(&seen.age_s.unwrap())));
+
+    let minute = (START + std::time::Duration::from_secs(60)).as_timestamp();
+    let (_, output) = find(&rig, json!({"from": minute, "to": minute})).await;
+    assert_eq!(output.evidence.iter().filter(|seen| (60.0..=120.0).contains(&seconds(seen.time.unwrap()))).count(), 4);
+
+    let result = rig.call(json!({}), "look_back", json!({"seconds": 110, "until": 90})).await;
+    let ages = result["frames"].as_array().unwrap().iter().map(|frame| frame["age_s"].as_f64().unwrap());
+    assert_eq!(ages.filter(|age| (90.0..=111.0).contains(age)).count(), 4, "{result}");
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_oldest_give_way_within_the_limit() {
+async fn a_full_memory_is_thinned_evenly_within_the_limit() {
     let home = Home::new();
     let rig = start(&home, json!({"memory.max_mb": 2, "memory.model": "", "history.seconds": 0})).await;
     let camera = rig.robot.camera(FRONT, solid(RED));
     camera.set_rate(1.0);
     camera.show_each(|number, _| frame_of(&with_noise(&wall(160, 120, number), 40, number)));
-    for _ in 0..150 {
+    for _ in 0..1000 {
         pass(1.0).await;
         assert!(bytes_on_disk(&rig) <= 2_000_000);
     }
-    let (result, output) = find(&rig, json!({"text": "anything", "count": 2})).await;
+    let (result, output) = find(&rig, json!({"text": "anything", "count": 11})).await;
     assert_has(&result["not_ranked"], "memory.model");
-    let [newest, oldest] = [0, 1].map(|index| output.evidence[index].age_s.unwrap());
-    assert!(
-        newest < 2.0
-            && (40.0..120.0).contains(&oldest)
-            && keyframes(&rig) == oldest.round() as usize + 1 - newest.round() as usize
-    );
+    let ages: Vec<_> = output.evidence.iter().map(|seen| seen.age_s.unwrap()).collect();
+    assert!(ages[0] < 2.0 && ages[10] > 998.0 && keyframes(&rig) < 400, "{ages:?}");
+    assert!(ages.windows(2).all(|pair| (60.0..150.0).contains(&(pair[1] - pair[0]))), "{ages:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn without_a_memory_or_a_model_find_says_what_it_cannot_do() {
+    let (rig, _camera) = Rig::with_camera(json!({})).await;
+    pass(200.0).await;
+    assert_has(&rig.call(json!({}), "find", json!({"from": "10m", "to": "5m"})).await["not_kept"], "memory.max_mb");
+    assert_has(&rig.model.last().descriptions, "It cannot search by description");
 }
 
 #[tokio::test(start_paused = true)]
@@ -263,13 +280,13 @@ async fn a_damaged_file_is_set_aside_and_a_later_format_is_left_alone() {
     drop(rig);
     rusqlite::Connection::open(&path)
         .unwrap()
-        .execute_batch("PRAGMA user_version = 2; PRAGMA wal_checkpoint(TRUNCATE)")
+        .execute_batch("PRAGMA user_version = 3; PRAGMA wal_checkpoint(TRUNCATE)")
         .unwrap();
     let later = std::fs::read(&path).unwrap();
     let rig = start(&home, json!({})).await;
     let camera = rig.robot.camera(FRONT, solid(RED));
     assert!(rig.look().await.is_ok());
-    assert_has(rig.engine.status().memory.unwrap().fault.unwrap(), "version 2");
+    assert_has(rig.engine.status().memory.unwrap().fault.unwrap(), "version 3");
     stop(rig, camera).await;
     assert!(std::fs::read(&path).unwrap() == later);
 

@@ -83,15 +83,16 @@ async fn in_a_private_place_questions_and_tools_are_refused_and_a_watch_is_off_a
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_robot_that_is_not_located_counts_as_inside_and_its_watch_is_blind() {
+async fn a_robot_that_is_not_located_counts_as_inside() {
     let home = Home::new();
     let (rig, _camera) = Rig::with_camera(json!({"site.file": home.site_file(SITE)})).await;
     rig.robot.drive("odom", "base_link", |_| (DVec3::X, DQuat::IDENTITY));
     pass(3.0).await;
     assert_eq!(rig.look().await.unwrap_err().code, ErrorCode::Private);
     rig.watch().await;
-    assert_has(rig.expect(&["blind"]).await.text, "position is unknown");
-    assert!(rig.engine.status().unlocated && !rig.watch_status().clear);
+    pass(120.0).await;
+    assert_has(rig.watch_status().private.unwrap(), "position is unknown");
+    assert!(rig.engine.status().unlocated && !rig.watch_status().clear && rig.alerts().is_empty());
 }
 
 #[tokio::test(start_paused = true)]
@@ -136,11 +137,11 @@ async fn what_is_forgotten_by_place_or_time_leaves_no_bytes_and_the_rest_stays()
     let home = Home::new();
     let plant = Plant::start(&home, json!({"memory.max_mb": 50})).await;
     let mut traces = Vec::new();
-    for (x, width, words) in [(1.0, 64, "the hall's secret"), (5.0, 66, "the yard's secret"), (6.0, 68, "harmless")] {
-        plant.go(x, frame_of(&pattern(width, 48))).await;
+    for (x, seed, words) in [(1.0, 1, "the hall's secret"), (5.0, 2, "the yard's secret"), (6.0, 3, "harmless")] {
+        plant.go(x, frame_of(&with_noise(&pattern(64, 48), 90, seed))).await;
         plant.rig.model.script([saying(words)]);
         plant.rig.answer(json!({})).await;
-        let png = plant.rig.model.last().images()[0].data().slice(200..232);
+        let png = plant.rig.model.last().images()[0].data().slice(6000..6032);
         let time = plant.rig.clock.timestamp(plant.rig.clock.now());
         pass(120.0).await;
         let found = plant.rig.engine.tools("").call("find", &json!({"to": time, "count": 8})).await;

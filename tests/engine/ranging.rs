@@ -427,3 +427,39 @@ async fn pointing_needs_no_depth() {
     assert_eq!(rig.model.last().last_picture().get_pixel(16, 20).0, [255, 0, 255]);
     assert_has(rig.call(json!({}), "point_at", json!({"label": "box", "x": 5})).await, "give x and y");
 }
+
+/// Calls `measure_distance` in the memory's picture, once the history has dropped that.
+async fn measure_in_memory(rig: &Rig, arguments: Value) -> Value {
+    let tools = rig.engine.tools("");
+    let found = tools.call("find", &json!({"from": "100", "to": "65", "count": 1})).await;
+    assert_has(&found.evidence[0].caption, "from memory");
+    serde_json::from_str(&tools.call("measure_distance", &arguments).await.content.text).unwrap()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lidars_returns_are_remembered_and_a_box_gives_size_and_nearest_point() {
+    let (rig, _camera) = with_camera("/eye", json!({"memory.max_mb": 10})).await;
+    let message = cloud(&lidar_points(LIDAR));
+    rig.robot.stream("/points", MessageKind::PointCloud, move |_| message.clone());
+    rig.robot.drive("map", "base_link", |_| (DVec3::new(1.0, 2.0, 0.0), DQuat::from_rotation_z(90f64.to_radians())));
+    pass(130.0).await;
+
+    let result = measure_in_memory(&rig, json!({"left": 400, "top": 300, "right": 600, "bottom": 650})).await;
+    assert_depth(&result, 3.0, "/points");
+    assert!((result["point_map_m"]["y"].as_f64().unwrap() - 5.0).abs() < 0.01, "{result}");
+    assert_eq!(result["size_m"], json!({"width": 0.6, "height": 0.79}));
+    assert!((result["nearest_in_box"]["range_m"].as_f64().unwrap() - 3.0).abs() < 0.02, "{result}");
+    assert!(result["in_view_again"]["image"].is_string(), "{result}");
+    assert_has(&measure_in_memory(&rig, json!({"x": 500, "y": BETWEEN_RINGS})).await["reason"], "give a box");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_wire_that_is_thinner_than_the_memorys_cells_is_not_looked_through() {
+    let (rig, _camera) = with_camera("/rs/color", json!({"memory.max_mb": 10})).await;
+    let millimetres = (0..1280 * 960).map(|at| if at % 1280 == 641 { 1000u16 } else { 5000 });
+    let frame = in_frame("eye_optical", raw("16UC1", 1280, 960, millimetres.flat_map(u16::to_le_bytes).collect()));
+    rig.robot.camera(ALIGNED, frame);
+    pass(130.0).await;
+    assert_eq!(measure_in_memory(&rig, json!({"x": 501.2, "y": 500})).await["distance"], "unknown");
+    assert_depth(&measure_in_memory(&rig, json!({"x": 520, "y": 500})).await, 5.0, ALIGNED);
+}

@@ -26,7 +26,7 @@ fn every_fault_is_reported_at_once_with_its_line() {
   bow: {polygon: [[0, 0], [2, 2], [2, 0], [0, 2]]}
   lab: {polygon: [[8, 0], [12, 0], [12, 4]], privat: true}
   pump: {x: 1, y: 2}
-  pump: {x: 3, y: 4}
+  Pump: {x: 3, y: 4}
 checks:
   a: {place: pmup, ask: Is it on?, type: boolean, expect: true}
   b: {place: pump, ask: How high?, type: number, min: 5, max: 2}
@@ -40,7 +40,7 @@ checks:
         (2, "corners"),
         (3, "cross"),
         (4, "private"),
-        (6, "pump"),
+        (6, "Pump"),
         (8, "pump"),
         (9, "above its max"),
         (10, "expect"),
@@ -58,9 +58,10 @@ fn a_file_works_however_an_editor_has_saved_it() {
     let utf16: Vec<_> = format!("\u{feff}{CLEAN}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     let in_blocks =
         "---\nplaces:\n    Pumpe Süd:   # by the door\n        x: \"4\"\n        y: +.5\n        private: no\n";
-    for file in [CLEAN.into(), format!("\u{feff}{}", CLEAN.replace('\n', "\r\n")).into(), utf16, in_blocks.into()] {
+    for file in [CLEAN.into(), format!("\u{feff}{}", CLEAN.replace('\n', "\r\n")).into(), in_blocks.into()] {
         read::<Vec<u8>>(file).unwrap();
     }
+    assert_has(read(utf16).unwrap_err(), "save it as UTF-8");
 }
 
 #[test]
@@ -69,6 +70,8 @@ fn a_slip_that_would_leave_a_place_unprotected_or_a_limit_wrong_stops_the_start(
         ("private: true", "private: ture", 3),
         ("private: true", "private:true", 3),
         ("private: true", "private:", 3),
+        ("  lab:", "pump-1:", 3),
+        ("  lab:", "  pump-1:", 3),
         ("  lab:", "lab:", 3),
         ("  lab:", "\tlab:", 3),
         ("[12, 4], [8, 4]", "[12, 4], [8,5, 4]", 3),

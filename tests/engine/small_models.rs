@@ -58,11 +58,11 @@ async fn arguments_that_would_give_a_wrong_result_are_refused() {
 
 #[tokio::test(start_paused = true)]
 async fn positions_follow_the_models_family_unless_they_are_set() {
-    let (in_pixels, in_thousandths) = ([700, 100, 800, 200], [700, 200, 800, 400]);
+    let (in_pixels, in_thousandths) = ([700.0, 100.0, 800.0, 200.0], [700.0, 200.0, 800.0, 400.0]);
     for (parameters, bounds, words) in [
         (json!({"llm.model": "claude-sonnet-5-6"}), in_pixels, "are pixels"),
         // The picture is enlarged from 1000x500 to 1288x644.
-        (json!({"llm.model": "qwen2.5vl:7b"}), [902, 129, 1030, 258], "are pixels"),
+        (json!({"llm.model": "qwen2.5vl:7b"}), [901.61, 128.81, 1030.39, 257.59], "are pixels"),
         (json!({"llm.model": "qwen3-vl:8b-instruct"}), in_thousandths, "0-1000"),
         (json!({"llm.model": "claude-sonnet-5-6", "tools.coordinates": "thousandths"}), in_thousandths, "0-1000"),
         (json!({"tools.coordinates": "pixels"}), in_pixels, "are pixels"),
@@ -72,7 +72,7 @@ async fn positions_follow_the_models_family_unless_they_are_set() {
         assert_has(&rig.model.last().descriptions, words);
         rig.model.script([calling([("point_at", json!({"label": "box", "bbox": bounds}))]), saying("There.")]);
         let mark = rig.look().await.unwrap().summary.evidence.remove(1).mark.unwrap();
-        assert_eq!((mark.x, mark.y, mark.r#box), (750.0, 300.0, Some(in_thousandths.map(f64::from))));
+        assert_eq!((mark.x.round(), mark.y.round(), mark.r#box.unwrap().map(f64::round)), (750.0, 300.0, in_thousandths));
     }
 }
 

@@ -87,7 +87,7 @@ async fn only_tools_that_can_work_are_offered() {
     rig.look().await.unwrap();
     assert_eq!(
         rig.model.last().tools,
-        ["get_image", "zoom", "look_back", "find", "point_at", "list_topics", "read_topic", "watch"]
+        ["get_image", "zoom", "look_back", "find", "point_at", "read_dial", "list_topics", "read_topic", "watch"]
     );
 }
 

@@ -47,7 +47,6 @@ impl VideoStream {
     /// Takes the next packet, and returns its frame. Returns `None` if the packet holds no picture, as when it has only
     /// parameter sets.
     pub fn push(&mut self, packet: &Bytes) -> Result<Option<VideoFrame>, FrameError> {
-        let packet = &with_supported_level(packet);
         let picture = match self.read_headers(packet) {
             Ok(Some(picture)) => picture,
             Ok(None) => return Ok(None),
@@ -56,10 +55,11 @@ impl VideoStream {
                 return Err(error);
             }
         };
+        let packet = &with_supported_level(packet);
         let frame = match self.last.take() {
             _ if picture.is_keyframe => {
                 self.keyframes_seen += 1;
-                let first = [&self.parameter_sets, &packet[..]].concat().into();
+                let first = with_supported_level(&[&self.parameter_sets, &packet[..]].concat().into());
                 VideoFrame {
                     packets: vec![first],
                     format: picture.format,

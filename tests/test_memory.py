@@ -1,0 +1,121 @@
+"""Measuring in remembered pictures, after a restart."""
+
+import json
+import math
+import random
+import sqlite3
+from contextlib import closing
+from datetime import datetime, timedelta
+
+import cv2
+import numpy as np
+import pytest
+from nav_msgs.msg import Odometry
+from support import sample, wait_for
+from support.node import stop
+from support.pictures import camera_info, raw
+from support.robot import transform
+
+from sim.messages import ODOM_IN_MAP
+from sim.patrol import Patrol
+from sim.plant import Plant
+from sim.world import Pose
+
+pytestmark = pytest.mark.heavy
+
+MEMORY = {"memory.max_mb": 200}
+# Down the aisle to the blue box, and back to the red one, with a look at the shelves on each side.
+LAP = [Pose(-1.5, -0.5, 3), Pose(-0.5, 0.6, 1.6), Pose(1.5, -0.6, 0.2), Pose(4.5, -0.9, 0.5), Pose(1, -0.8, -2)]
+
+
+def tool(node, name, **arguments):
+    return node.ask(None, tool=name, arguments=arguments, conversation="memory", allow_doubt=True)
+
+
+def bytes_for_eight_hours(node):
+    (path,) = node.home.rglob("memory.sqlite")
+    with closing(sqlite3.connect(path)) as memory:
+        (largest,) = memory.execute("SELECT max(length(data) + length(geometry)) FROM ranges").fetchone()
+    return largest * 8 * 3600
+
+
+def pose_in_map(odometry):
+    position, turn = odometry.pose.pose.position, odometry.pose.pose.orientation
+    at = complex(*ODOM_IN_MAP[:2]) + complex(position.x, position.y) * np.exp(1j * ODOM_IN_MAP.yaw)
+    stamp_ns = odometry.header.stamp.sec * 10**9 + odometry.header.stamp.nanosec
+    return stamp_ns, Pose(at.real, at.imag, 2 * math.atan2(turn.z, turn.w) + ODOM_IN_MAP.yaw)
+
+
+def true_point(world, pose, x, y):
+    """Where the ray through a spot of the front camera's picture ends, if it does."""
+    world.place("robot", pose)
+    camera, focal = world.data.camera("camera"), world.focal_length(1000)
+    ray = camera.xmat.reshape(3, 3) @ np.array([(x - 500) * 16 / 9 / focal, (500 - y) / focal, -1])
+    distance = world.ray(camera.xpos, ray / np.linalg.norm(ray))
+    return camera.xpos + ray / np.linalg.norm(ray) * distance if math.isfinite(distance) else None
+
+
+@pytest.mark.parametrize("simulator_options", [["--plant", "--width", "960"]])
+def test_after_three_laps_and_a_restart_spots_are_placed_on_the_map_or_unknown(simulator, start, robot, tmp_path):
+    poses = robot.listen("odom", Odometry, pose_in_map)
+    patrol = Patrol(robot.node, lambda condition: wait_for(condition, "the patrol", 60))
+    simulator("robot", LAP[-1])
+    node = start({"use_sim_time": True, **MEMORY}, home=tmp_path / "home")
+    node.wait_for_distance(500, 900)
+    for lap in range(3):
+        for goal in LAP:
+            patrol.drive_to(goal._replace(y=goal.y + lap / 10, yaw=goal.yaw + lap / 7))
+            node.wait_for_seconds(1)
+    stop(node.process)
+    stopped, node.events = node.status["memory"]["keyframes"], []
+    node = start({"use_sim_time": True, "history.seconds": 60, **MEMORY}, home=tmp_path / "home")
+
+    world, chance, errors = Plant(), random.Random(1), []
+    pictures = [seen for seen in tool(node, "find", count=20)["evidence"] if "from memory" in seen["caption"]]
+    assert stopped > 20 and len(pictures) >= 18
+    while len(errors) < 100:
+        picture, x, y = pictures[len(errors) % len(pictures)], chance.uniform(0, 1000), chance.uniform(0, 1000)
+        if (truth := true_point(world, dict(poses)[picture["stamp_ns"]], x, y)) is not None:
+            # Each call adds pictures to the conversation, so the one to measure in is found anew.
+            taken, margin = datetime.fromisoformat(picture["time"]), timedelta(seconds=0.01)
+            interval = {"from": (taken - margin).isoformat(), "to": (taken + margin).isoformat()}
+            (seen,) = tool(node, "find", count=1, **interval)["evidence"]
+            result = tool(node, "measure_distance", x=x, y=y, image=seen["id"])["json"]
+            errors.append(math.dist(result["point_map_m"].values(), truth) if "point_map_m" in result else None)
+    measured = [error for error in errors if error is not None]
+    print(f"RESULT {len(measured)} of 100 measured; median {np.median(measured):.3f} m, worst {max(measured):.3f} m")
+    assert len(measured) >= 90 and max(measured) <= 0.15
+
+
+@pytest.mark.parametrize("name", ["bottles", "lab_room", "laptop_box"])
+def test_a_real_depth_camera_is_remembered_in_its_room_and_gives_what_it_gave_live(start, robot, tmp_path, name):
+    lens = json.loads(sample(f"depth/{name}.json").read_text())
+    (colour,) = sample("depth").glob(f"{name}_color.*")
+    depth = cv2.imread(str(sample(f"depth/{name}_depth.png")), cv2.IMREAD_UNCHANGED) * lens["depth_scale_m"]
+    info = camera_info(*(lens[key] for key in ("width", "height", "fx", "fy", "cx", "cy")))
+    robot.latch("tf_static", transform("base_link", "camera_optical"))
+    robot.publish("rs/color/camera_info", info, hz=5)
+    robot.publish("rs/aligned_depth_to_color/image_raw", raw(depth.astype(np.float32), "32FC1"), hz=5)
+    camera = robot.publish("rs/color/image_raw", raw(cv2.imread(str(colour)), "bgr8"), hz=5)
+
+    def measure_all(node, image):
+        spots = [(x, y) for x in range(50, 1000, 100) for y in range(50, 1000, 100)]
+        return [tool(node, "measure_distance", x=x, y=y, image=image(node))["json"].get("range_m") for x, y in spots]
+
+    def has_ranges():
+        (path,) = node.home.rglob("memory.sqlite")
+        with closing(sqlite3.connect(path)) as memory:
+            return memory.execute("SELECT count(*) FROM ranges").fetchone()[0]
+
+    node = start(MEMORY, home=tmp_path / "home")
+    wait_for(has_ranges, "range data in the memory", 60)
+    live = measure_all(node, lambda node: tool(node, "get_image")["evidence"][0]["id"])
+    camera.unplug()
+    stop(node.process)
+    node = start(MEMORY, home=tmp_path / "home")
+    remembered = measure_all(node, lambda node: tool(node, "find", count=1, camera=camera.topic)["evidence"][0]["id"])
+
+    both = [(a, b) for a, b in zip(live, remembered, strict=True) if a and b]
+    worst, size = max(abs(a - b) for a, b in both), bytes_for_eight_hours(node)
+    print(f"RESULT {len(both)} of {sum(map(bool, live))} live spots; worst {worst:.3f} m; {size / 1e9:.2f} GB in 8 h")
+    assert len(both) >= 0.7 * sum(map(bool, live)) and worst <= 0.15
