@@ -9,6 +9,7 @@
       base_url: ""  # empty is the provider's; for this one, http://127.0.0.1:8080/v1
       model: ""  # empty works where the server lists exactly one
       api_key_env: ""  # the name of the variable that holds the key, never the key
+      api_key_file: ""  # or a file that holds the key
       timeout_s: 120.0
       max_images: 8
 
@@ -27,7 +28,11 @@
 
     memory:
       max_mb: 0.0  # keyframes on disk, for `find`; 0 keeps none
+      max_days: 0.0  # older pictures are deleted; with 0, a full memory only grows thinner
       model: ""  # such as google/siglip-base-patch16-224, to find by description
+
+    site:
+      file: ""  # places, private places and checks; see docs/site.md
 
     access:
       readable: [""]  # topic globs; empty allows all
@@ -41,6 +46,7 @@
 
     journal:
       max_mb: 512.0  # 0 keeps no journal
+      max_days: 0.0  # older records are deleted; 0 keeps by size alone
 
     web:
       port: 0  # 0 serves no page
