@@ -73,7 +73,7 @@ def test_after_three_laps_and_a_restart_spots_are_placed_on_the_map_or_unknown(s
     world, chance, errors = Plant(), random.Random(1), []
     pictures = [seen for seen in tool(node, "find", count=20)["evidence"] if "from memory" in seen["caption"]]
     assert stopped > 20 and len(pictures) >= 18
-    while len(errors) < 100:
+    while len(errors) < 400:
         picture, x, y = pictures[len(errors) % len(pictures)], chance.uniform(0, 1000), chance.uniform(0, 1000)
         if (truth := true_point(world, dict(poses)[picture["stamp_ns"]], x, y)) is not None:
             # Each call adds pictures to the conversation, so the one to measure in is found anew.
@@ -81,10 +81,11 @@ def test_after_three_laps_and_a_restart_spots_are_placed_on_the_map_or_unknown(s
             interval = {"from": (taken - margin).isoformat(), "to": (taken + margin).isoformat()}
             (seen,) = tool(node, "find", count=1, **interval)["evidence"]
             result = tool(node, "measure_distance", x=x, y=y, image=seen["id"])["json"]
-            errors.append(math.dist(result["point_map_m"].values(), truth) if "point_map_m" in result else None)
+            point = result.get("point_map_m")
+            errors.append(math.dist(point.values(), truth) if isinstance(point, dict) else None)
     measured = [error for error in errors if error is not None]
-    print(f"RESULT {len(measured)} of 100 measured; median {np.median(measured):.3f} m, worst {max(measured):.3f} m")
-    assert len(measured) >= 90 and max(measured) <= 0.15
+    print(f"RESULT {len(measured)} of 400 measured; median {np.median(measured):.3f} m, worst {max(measured):.3f} m")
+    assert len(measured) >= 0.9 * 400 and max(measured) <= 0.15
 
 
 @pytest.mark.parametrize("name", ["bottles", "lab_room", "laptop_box"])

@@ -59,6 +59,10 @@ def test_a_check_succeeds_only_if_it_is_ok_and_the_model_never_sees_its_limits(n
     assert not {"look_back", "find", "watch", "read_journal"} & set(model.requests[0].tools)
 
     model.script(never())
+    assert trigger(robot, "checks/label/start")[0]
+    wait_for(lambda: "label say" in model.requests[-1].text, "the check to reach the model")
+    node.cancel()
+    wait_for(lambda: results[-1]["check"] == "label", "the result of the cancelled check")
     assert node.ask(None, check="pressure", timeout_s=0.5)["json"]["status"] == "cannot_tell"
     assert "the checks are pressure, label" in node.ask(None, check="presure")["message"]
     stand.move(node, 3)

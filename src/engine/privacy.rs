@@ -88,7 +88,7 @@ fn resolve(engine: &Inner, ForgetRequest { from, to, place }: ForgetRequest) -> 
 
 fn describe(records: &Erased, keyframes: &Erased, damaged: &[std::path::PathBuf]) -> AnswerBody {
     let mut lines = vec![format!(
-        "Forgotten: {} records of the journal, {} pictures of the memory, and all recent pictures and conversations.",
+        "Forgotten: {} of the journal's records, {} of the memory's pictures, and all recent pictures and conversations.",
         records.deleted, keyframes.deleted
     )];
     let unplaced = records.unplaced + keyframes.unplaced;

@@ -1,6 +1,6 @@
 //! The services of the site's checks and rounds, and the topics of their results.
 //!
-//! [`TriggerServices`] answers `~/checks/NAME`, `~/round/start` and `~/round/end`. [`ResultTopics`] publishes
+//! [`TriggerServices`] answers `~/checks/NAME`, `~/checks/NAME/start`, `~/round/start` and `~/round/end`. [`ResultTopics`] publishes
 //! `~/results` and `~/checks/NAME/value`.
 
 use std::collections::HashMap;
@@ -20,7 +20,8 @@ use crate::site::Site;
 
 /// One `std_srvs/Trigger` for each task that a mission can start without a message of its own.
 pub struct TriggerServices {
-    services: Vec<(Service, Task)>,
+    /// Each with its task, and whether it responds as soon as that has begun.
+    services: Vec<(Service, Task, bool)>,
     /// The requests that wait for their queries, each with the index of its service.
     waiting: Vec<(usize, RequestId, QueryHandle)>,
     /// Wakes the spin thread when a query has an event.
@@ -41,15 +42,21 @@ fn service_name(check: &str) -> String {
 impl TriggerServices {
     /// Offers the services. A site without checks has none.
     pub fn new(node: &Arc<Node>, site: &Site, waker: Waker) -> Result<Self, RclError> {
-        let mut tasks: Vec<_> = site
-            .checks
-            .iter()
-            .map(|check| (service_name(&check.info.name), Task::Check(check.info.name.clone())))
-            .collect();
-        if !tasks.is_empty() {
-            tasks.extend([("~/round/start".into(), Task::StartRound), ("~/round/end".into(), Task::EndRound)]);
+        let mut tasks = Vec::new();
+        for name in site.checks.iter().map(|check| &check.info.name) {
+            tasks.push((service_name(name), Task::Check(name.clone()), false));
+            // Nav2's route server gives a service half a second, which is too little for a model.
+            tasks.push((format!("{}/start", service_name(name)), Task::Check(name.clone()), true));
         }
-        let offer = |(name, task): (String, Task)| Ok((Service::new(node, &name, "std_srvs/srv/Trigger")?, task));
+        if !tasks.is_empty() {
+            tasks.extend([
+                ("~/round/start".into(), Task::StartRound, false),
+                ("~/round/end".into(), Task::EndRound, false),
+            ]);
+        }
+        let offer = |(name, task, responds_at_start): (String, Task, bool)| {
+            Ok((Service::new(node, &name, "std_srvs/srv/Trigger")?, task, responds_at_start))
+        };
         Ok(Self {
             services: tasks.into_iter().map(offer).collect::<Result<_, RclError>>()?,
             waiting: Vec::new(),
@@ -59,19 +66,19 @@ impl TriggerServices {
 
     /// The services for the spin thread to wait on.
     pub fn services(&self) -> impl Iterator<Item = &Service> {
-        self.services.iter().map(|(service, _)| service)
+        self.services.iter().map(|(service, ..)| service)
     }
 
     /// Starts a query for each new request, and answers those whose queries have ended.
     pub fn spin(&mut self, engine: &Engine) {
-        for (index, (service, task)) in self.services.iter().enumerate() {
+        for (index, (service, task, _)) in self.services.iter().enumerate() {
             while let Some((request, _)) = service.take() {
                 let query = engine.ask(EngineRequest { caller: Caller::Program, ..EngineRequest::new(task.clone()) });
                 self.waiting.push((index, request, query));
             }
         }
         for (index, request, mut query) in std::mem::take(&mut self.waiting) {
-            match ending_of(&mut query, &self.waker) {
+            match event_to_respond_to(&mut query, self.services[index].2, &self.waker) {
                 Some(ending) => self.services[index].0.respond(request, cdr::encode(&response_to(&ending))),
                 None => self.waiting.push((index, request, query)),
             }
@@ -79,9 +86,9 @@ impl TriggerServices {
     }
 }
 
-fn ending_of(query: &mut QueryHandle, waker: &Waker) -> Option<EventKind> {
+fn event_to_respond_to(query: &mut QueryHandle, responds_at_start: bool, waker: &Waker) -> Option<EventKind> {
     while let Poll::Ready(Some(event)) = query.poll_next_unpin(&mut Context::from_waker(waker)) {
-        if event.is_final() {
+        if event.is_final() || (responds_at_start && matches!(event, EventKind::Accepted { .. })) {
             return Some(event);
         }
     }
@@ -95,6 +102,7 @@ fn response_to(ending: &EventKind) -> (bool, String) {
             json.get("status").is_none_or(|status| status == "ok")
                 && json.get("passed").is_none_or(|passed| passed == true)
         }),
+        EventKind::Accepted { .. } => true,
         _ => false,
     };
     (success, without_nul(&ending.response().unwrap_or_default()))

@@ -41,7 +41,10 @@ impl Site {
                 let line = error.location().map_or(1, |location| location.line());
                 // The parser's advice on a repeated name is meant for programmers.
                 let cause = error.to_string();
-                reader.fault(line, format!("this is not valid YAML: {}", cause.split(", set Duplicate").next().unwrap_or_default()));
+                reader.fault(
+                    line,
+                    format!("this is not valid YAML: {}", cause.split(", set Duplicate").next().unwrap_or_default()),
+                );
                 Self::default()
             }
         };
@@ -182,7 +185,9 @@ impl SiteReader<'_> {
         let expect: Option<Value> = match kind {
             AnswerKind::Boolean => self.flag(expect).map(Value::from),
             AnswerKind::String => self.text(expect).map(Value::from),
-            _ => self.number(expect).map(|number| json!(number)),
+            _ => self
+                .number(expect)
+                .map(|number| if number.fract() == 0.0 { json!(number as i64) } else { json!(number) }),
         };
         let info = CheckInfo { name: name.clone(), place, ask: ask?, min, max, expect };
         Some(SiteCheck { info, kind, camera, reference })

@@ -147,9 +147,9 @@ fn choose(past: &RecentFrames, interval: &Range<Time>, count: usize) -> anyhow::
         within.iter().chain([&end]).find(|keyframe| keyframe.change > 0.0).map(|keyframe| keyframe.frame.time);
     let before = first_change.and_then(|change| past.keyframes.iter().rfind(|keyframe| keyframe.frame.time < change));
     let mut chosen: Vec<_> = most_changed(&within, &end, count).into_iter().cloned().collect();
-    if let Some(before) =
-        before.filter(|before| count > 2 && before.change == 0.0 && chosen.first().is_none_or(|first| first.frame.time > before.frame.time))
-    {
+    if let Some(before) = before.filter(|before| {
+        count > 2 && before.change == 0.0 && chosen.first().is_none_or(|first| first.frame.time > before.frame.time)
+    }) {
         chosen = [before].into_iter().chain(most_changed(&within, &end, count - 1)).cloned().collect();
     }
     let changes = |keyframes: &[Keyframe]| keyframes.iter().filter(|keyframe| keyframe.change > 0.0).count();

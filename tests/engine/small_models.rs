@@ -72,7 +72,10 @@ async fn positions_follow_the_models_family_unless_they_are_set() {
         assert_has(&rig.model.last().descriptions, words);
         rig.model.script([calling([("point_at", json!({"label": "box", "bbox": bounds}))]), saying("There.")]);
         let mark = rig.look().await.unwrap().summary.evidence.remove(1).mark.unwrap();
-        assert_eq!((mark.x.round(), mark.y.round(), mark.r#box.unwrap().map(f64::round)), (750.0, 300.0, in_thousandths));
+        assert_eq!(
+            (mark.x.round(), mark.y.round(), mark.r#box.unwrap().map(f64::round)),
+            (750.0, 300.0, in_thousandths)
+        );
     }
 }
 

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use crate::tools::{Coordinates, ToolDescription, mend_arguments};
 
 const UNITS: [Coordinates; 2] = [Coordinates::Pixels, Coordinates::Thousandths];
-/// The arguments that are positions, in pairs of across and down.
+/// The arguments that are positions, in pairs of across and down. Any `NAME_x` with a `NAME_y` is one too.
 const POSITIONS: [[&str; 2]; 3] = [["x", "y"], ["left", "top"], ["right", "bottom"]];
 const WORDS: &str = "Positions run from the top left of the picture that `image` names. `units` says whether they are \
                      its pixels, or thousandths (0-1000).";
@@ -62,7 +62,10 @@ impl SentPictures {
         let id = arguments["image"].as_str().context("give `image`, the id in the picture's caption")?;
         let size = self.0.lock().iter().find(|(sent, _)| sent == id.trim()).map(|(_, size)| *size);
         let size = size.with_context(|| format!("{id:?} is no picture that you were sent; get_image gives one"))?;
-        for [across, down] in POSITIONS {
+        let names = arguments.as_object().into_iter().flat_map(|arguments| arguments.keys());
+        let named = names.filter_map(|name| Some([name.clone(), format!("{}_y", name.strip_suffix("_x")?)]));
+        let pairs: Vec<_> = POSITIONS.map(|pair| pair.map(str::to_owned)).into_iter().chain(named).collect();
+        for [across, down] in &pairs {
             let position = match [across, down].map(|name| arguments.get(name).and_then(Value::as_f64)) {
                 [Some(x), Some(y)] => DVec2::new(x, y),
                 // The tool says what is missing.
@@ -74,5 +77,26 @@ impl SentPictures {
             arguments[down] = (thousandths.y as u32).into();
         }
         Ok(arguments)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_position_of_every_built_in_tool_is_converted() {
+        let (mut runner, sent) = (crate::tools::ToolRunner::default(), SentPictures::default());
+        crate::tools::add_built_in(&mut runner);
+        sent.add("img1", (200, 200));
+        for tool in runner.describe_all().into_iter().filter(takes_positions) {
+            let properties = tool.parameters["properties"].as_object().unwrap();
+            let is_position = |name: &&String| properties[*name]["type"] == "number" && !name.ends_with("_value");
+            let mut arguments: Value = properties.keys().filter(is_position).map(|name| (name.clone(), 100)).collect();
+            (arguments["image"], arguments["units"]) = (json!("img1"), json!("pixels"));
+            let converted = sent.to_thousandths(arguments, &tool).unwrap();
+            let positions: Vec<_> = properties.keys().filter(is_position).map(|name| &converted[name]).collect();
+            assert!(positions.len() >= 4 && positions.iter().all(|value| **value == 500), "{}: {converted}", tool.name);
+        }
     }
 }
