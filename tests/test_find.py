@@ -15,7 +15,7 @@ from sensor_msgs.msg import Image
 from support import sample, wait_for
 from support.bag import Recording
 from support.model import Reply, calling
-from support.pictures import BLUE, RED, raw, solid
+from support.pictures import BLUE, RED, difference, raw, solid
 from support.video import read_video
 from tf2_msgs.msg import TFMessage
 from visualization_msgs.msg import MarkerArray
@@ -153,11 +153,14 @@ def test_a_question_gives_the_same_pictures_live_and_from_a_bag(simulator, start
 
     def pictures(ask):
         model.script(calling(("look_back", {"seconds": seconds, "frames": 1})), Reply("Someone came by."))
-        return [(seen["camera"], seen["digest"], seen["pose"], seen["facing"]) for seen in ask()["evidence"]]
+        views = [(seen["camera"], seen["pose"], seen["facing"]) for seen in ask()["evidence"]]
+        return views, model.requests[-1].pictures
 
     seconds = time.time() - since
-    live = pictures(lambda: node.ask("Did anyone come by?"))
+    live_views, (live_now, live_visit) = pictures(lambda: node.ask("Did anyone come by?"))
     bag = recording.mcap(tmp_path / "run.mcap")
     # The recording may have stopped between its last frame and that frame's TF.
-    assert pictures(lambda: command.ask(bag, "--at", "400ms ago")) == live
-    assert len({digest for _, digest, _, _ in live}) == 2
+    views, (now, visit) = pictures(lambda: command.ask(bag, "--at", "400ms ago"))
+    assert views == live_views and np.array_equal(now, live_now)
+    # A node keeps its past frames as JPEG, and a bag has the originals.
+    assert difference(visit, live_visit).mean() < difference(visit, now).mean() / 4

@@ -97,6 +97,9 @@ impl Tool for Find {
             }
             hits.push(hit);
         }
+        if search.text.is_none() && found.matching > hits.len() {
+            result["spread"] = "these are spread evenly over the interval; a shorter one shows those between".into();
+        }
         result["results"] = hits.into();
         describe_coverage(&found, &mut result, context);
         let history = context.past.sensors().settings.history.window;
@@ -227,7 +230,7 @@ fn describe_coverage(found: &SearchResult, result: &mut Value, context: &Context
     result["reaches_back_to"] = json!(found.oldest.as_ref().map(text));
     if !found.sightings.is_empty() {
         let span = |times: &RangeInclusive<Time>| format!("{} to {}", text(times.start()), text(times.end()));
-        result["likely_in_view"] = found.sightings.iter().take(MAX_SIGHTINGS).map(span).collect();
+        result["most_alike_at"] = found.sightings.iter().take(MAX_SIGHTINGS).map(span).collect();
     }
     if found.matching == 0
         && let Some(time) = found.last_before

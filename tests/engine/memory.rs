@@ -147,15 +147,19 @@ async fn nothing_is_dropped_while_there_is_room_and_sightings_come_in_order() {
 
     let laps = async |text: &str, order: &str| {
         let (result, output) = find(&rig, json!({"text": text, "order": order, "count": 8})).await;
-        let mut laps: Vec<_> =
-            output.evidence.iter().map(|seen| (seconds(seen.time.unwrap()) / LAP_S) as u32).collect();
+        let times: Vec<_> = output.evidence.iter().map(|seen| seconds(seen.time.unwrap())).collect();
+        let (likely, beyond): (Vec<f64>, Vec<f64>) =
+            times.iter().partition(|time| if order == "latest" { **time <= times[0] } else { **time >= times[0] });
+        assert_eq!(beyond, times[likely.len()..], "weaker matches come last");
+        assert!((1..=4).contains(&beyond.len()), "{result}");
+        let mut laps: Vec<_> = likely.iter().map(|time| (time / LAP_S) as u32).collect();
         laps.dedup();
-        assert_eq!(result["likely_in_view"].as_array().unwrap().len(), laps.len(), "{result}");
-        laps
+        laps.truncate(3);
+        (result["most_alike_at"].as_array().unwrap().len(), laps)
     };
-    assert_eq!(laps("blue", "latest").await, [3, 2, 1, 0]);
-    assert_eq!(laps("blue", "earliest").await, [0, 1, 2, 3]);
-    assert_eq!(laps("green", "latest").await, [1]);
+    assert_eq!(laps("blue", "latest").await, (4, vec![3, 2, 1]));
+    assert_eq!(laps("blue", "earliest").await, (4, vec![0, 1, 2]));
+    assert_eq!(laps("green", "latest").await, (1, vec![1]));
     let (_, output) = find(&rig, json!({"text": "blue", "from": "110", "to": "100"})).await;
     assert!(output.evidence.iter().all(|seen| (100.0..=110.0).contains(&seen.age_s.unwrap())));
 

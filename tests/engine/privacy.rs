@@ -142,8 +142,8 @@ async fn what_is_forgotten_by_place_or_time_leaves_no_bytes_and_the_rest_stays()
         plant.rig.model.script([saying(words)]);
         plant.rig.answer(json!({})).await;
         let png = plant.rig.model.last().images()[0].data().slice(6000..6032);
-        let time = plant.rig.clock.timestamp(plant.rig.clock.now());
         pass(120.0).await;
+        let time = plant.rig.clock.timestamp(plant.rig.clock.now());
         let found = plant.rig.engine.tools("").call("find", &json!({"to": time, "count": 8})).await;
         assert!(!found.is_error);
         let jpeg = stored_pictures(&plant.rig).pop().unwrap();
@@ -154,7 +154,7 @@ async fn what_is_forgotten_by_place_or_time_leaves_no_bytes_and_the_rest_stays()
 
     plant.order(Task::Forget(ForgetRequest { place: Some("hall".into()), ..ForgetRequest::default() })).await;
     assert_eq!(kept().collect::<Vec<_>>(), [0, 3, 3]);
-    let to = Some((traces[1].1 + Duration::from_secs(60)).to_string());
+    let to = Some(traces[1].1.to_string());
     plant.order(Task::Forget(ForgetRequest { to, ..ForgetRequest::default() })).await;
     assert_eq!(kept().collect::<Vec<_>>(), [0, 0, 3]);
 }

@@ -449,7 +449,7 @@ async fn a_lidars_returns_are_remembered_and_a_box_gives_size_and_nearest_point(
     assert!((result["point_map_m"]["y"].as_f64().unwrap() - 5.0).abs() < 0.01, "{result}");
     assert_eq!(result["size_m"], json!({"width": 0.6, "height": 0.79}));
     assert!((result["nearest_in_box"]["range_m"].as_f64().unwrap() - 3.0).abs() < 0.02, "{result}");
-    assert!(result["in_view_again"]["image"].is_string(), "{result}");
+    assert!(result["spot_looked_at_again"]["image"].is_string(), "{result}");
     assert_has(&measure_in_memory(&rig, json!({"x": 500, "y": BETWEEN_RINGS})).await["reason"], "give a box");
 }
 

@@ -76,7 +76,7 @@ impl AnswerSchema {
     pub fn cannot_tell_instruction() -> String {
         format!(
             "A program acts on your answer, so never guess. If the pictures and tools do not show the answer, reply \
-             {{\"{CANNOT_TELL}\": \"the reason\"}} instead, whatever the schema says. Give a value as you see it, \
+             {{\"{CANNOT_TELL}\": \"the reason\"}} instead, whatever the schema says. Give a value as you find it, \
              even if it is outside the schema's limits or choices."
         )
     }

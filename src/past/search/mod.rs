@@ -24,6 +24,7 @@ use crate::sensors::conventions::{ImageTopic, is_map_frame};
 use crate::sensors::places::Area;
 use crate::storage::cache;
 pub(crate) use image_text_model::ImageTextModel;
+use sightings::Sightings;
 
 /// The model that the `lookout` command uses, unless `memory.model` names another.
 pub const DEFAULT_MODEL: &str = "google/siglip-base-patch16-224";
@@ -138,10 +139,14 @@ impl Search {
                 ranked.sort_unstable_by(|(a, a_score), (b, b_score)| {
                     b_score.total_cmp(a_score).then(b.time.cmp(&a.time))
                 });
-                if self.order != Order::Best {
-                    (ranked, found.sightings) = sightings::in_order(ranked, self.order);
+                if self.order == Order::Best {
+                    spaced(ranked, self.count)
+                } else {
+                    let Sightings { times, pictures, beyond } = sightings::in_order(ranked, self.order);
+                    found.sightings = times;
+                    let beyond = spaced(beyond, self.count / 2);
+                    [spaced(pictures, self.count - beyond.len()), beyond].concat()
                 }
-                self.spaced(ranked)
             }
             None => self.spread_evenly(matching),
         };
@@ -167,23 +172,6 @@ impl Search {
         self.interval.contains(&record.time)
     }
 
-    /// The first of these records, without those that were taken just before or after one that comes earlier.
-    fn spaced<'a>(&self, scored: Vec<(&'a KeyframeRecord, f32)>) -> Vec<(&'a KeyframeRecord, Option<f32>)> {
-        let mut hits: Vec<(&KeyframeRecord, _)> = Vec::new();
-        for (record, score) in scored {
-            if hits.len() == self.count {
-                break;
-            }
-            let is_near_a_hit = hits
-                .iter()
-                .any(|(hit, _)| hit.camera == record.camera && hit.time.abs_diff(record.time) < MIN_HIT_SPACING);
-            if !is_near_a_hit {
-                hits.push((record, Some(score)));
-            }
-        }
-        hits
-    }
-
     /// Records at even steps from the newest to the oldest, for a search without a text.
     fn spread_evenly<'a>(&self, mut records: Vec<&'a KeyframeRecord>) -> Vec<(&'a KeyframeRecord, Option<f32>)> {
         records.sort_unstable_by_key(|record| std::cmp::Reverse(record.time));
@@ -194,4 +182,20 @@ impl Search {
         let index_at = |step: usize| step * (records.len() - 1) / (count - 1).max(1);
         (0..count).map(|step| (records[index_at(step)], None)).collect()
     }
+}
+
+/// The first `count` of these records, without those that were taken just before or after one that comes earlier.
+fn spaced(scored: Vec<(&KeyframeRecord, f32)>, count: usize) -> Vec<(&KeyframeRecord, Option<f32>)> {
+    let mut hits: Vec<(&KeyframeRecord, _)> = Vec::new();
+    for (record, score) in scored {
+        if hits.len() == count {
+            break;
+        }
+        let is_near_a_hit =
+            hits.iter().any(|(hit, _)| hit.camera == record.camera && hit.time.abs_diff(record.time) < MIN_HIT_SPACING);
+        if !is_near_a_hit {
+            hits.push((record, Some(score)));
+        }
+    }
+    hits
 }

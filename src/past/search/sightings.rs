@@ -3,6 +3,7 @@
 //! An image-text model's scores have no fixed meaning, so a picture is likely by how it compares with the others. A
 //! sighting is a run of a camera's likely pictures, with no other picture between them.
 
+use std::cmp::Ordering;
 use std::ops::RangeInclusive;
 
 use super::Order;
@@ -14,11 +15,20 @@ const LIKELY: f32 = 0.6;
 
 type Scored<'a> = (&'a KeyframeRecord, f32);
 
-/// Takes records that are best first. Returns those to show, and the time of each sighting, both in the wanted order.
-///
-/// Each sighting is shown by its best picture. The first is also shown by its very latest or earliest, as the thing may
-/// have moved while it was in view.
-pub fn in_order(ranked: Vec<Scored<'_>>, order: Order) -> (Vec<Scored<'_>>, Vec<RangeInclusive<Time>>) {
+/// The likely sightings of a thing, in the wanted order.
+#[derive(Default)]
+pub struct Sightings<'a> {
+    pub times: Vec<RangeInclusive<Time>>,
+    /// The best picture of each. The first is also shown by its very latest or earliest, as the thing may have moved
+    /// while it was in view.
+    pub pictures: Vec<Scored<'a>>,
+    /// The pictures that are later than the latest sighting, or earlier than the earliest, best first. A thing that
+    /// is farther off or among others scores lower, so its true last sighting can be one of these.
+    pub beyond: Vec<Scored<'a>>,
+}
+
+/// Takes records that are best first.
+pub fn in_order(mut ranked: Vec<Scored<'_>>, order: Order) -> Sightings<'_> {
     let Some(&(_, best)) = ranked.first() else { return Default::default() };
     // The thing may be in most pictures, so an ordinary one is taken from near the end.
     let ordinary = ranked[ranked.len() * 9 / 10].1;
@@ -36,5 +46,7 @@ pub fn in_order(ranked: Vec<Scored<'_>>, order: Order) -> (Vec<Scored<'_>>, Vec<
     let first = sightings.first().map(|run| run[outermost(run)]);
     let best_of_each = sightings.iter().filter_map(|run| run.iter().copied().max_by(|a, b| a.1.total_cmp(&b.1)));
     let times = sightings.iter().map(|run| run[0].0.time..=run[run.len() - 1].0.time).collect();
-    (first.into_iter().chain(best_of_each).collect(), times)
+    let further = if order == Order::Latest { Ordering::Greater } else { Ordering::Less };
+    ranked.retain(|(record, _)| first.is_some_and(|(first, _)| record.time.cmp(&first.time) == further));
+    Sightings { times, pictures: first.into_iter().chain(best_of_each).collect(), beyond: ranked }
 }

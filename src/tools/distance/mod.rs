@@ -53,7 +53,7 @@ impl Tool for MeasureDistance {
     const DESCRIPTION: &str = "The distance to a thing in a camera's picture. Give x and y of a spot on it, or a tight box \
                                around it, which adds its size. range_m is straight from the camera, depth_m along its axis. Also its 3D \
                                point on the robot (x forward, y left, z up), in the camera's optical frame \
-                               and in the map. {positions}";
+                               and in the map. In an old picture, it also shows the latest look at that spot. {positions}";
     const READ_ONLY: bool = true;
     type Arguments = DistanceArguments;
 
@@ -179,14 +179,14 @@ async fn look_again(
     let (map, point) = measurement.point_in_map().filter(|_| context.clock.now().since(taken) > OLD_PICTURE)?;
     let LaterLooks { looks, is_cut_short } = context.past.later_looks(map, point, taken + OLD_PICTURE).await?;
     let Some((latest, spot)) = looks.first() else {
-        result["in_view_again"] = if is_cut_short { "unknown" } else { "in no later remembered picture" }.into();
+        result["spot_looked_at_again"] = if is_cut_short { "unknown" } else { "in no later remembered picture" }.into();
         return None;
     };
     let times: Value = looks.iter().map(|(record, _)| local_time(record.time.as_timestamp())).collect();
-    result["in_view_again"] = json!({if is_cut_short { "lately_at" } else { "at" }: times});
+    result["spot_looked_at_again"] = json!({if is_cut_short { "lately_at" } else { "at" }: times});
     let frame = context.past.frame_of(latest).await.ok()?;
     let detail = format!("the latest look at that spot of {}, which is ringed", picture.id);
     let image = context.pictures.show_ringed(frame, latest, *spot, detail).await.ok()?;
-    result["in_view_again"]["image"] = json!(image.id);
+    result["spot_looked_at_again"]["image"] = json!(image.id);
     Some(image)
 }
