@@ -77,6 +77,7 @@ def test_a_start_that_cannot_work_names_its_cause(start, options, cause):
 
 
 SECTION = "/**:\n  ros__parameters:\n    use_sim_time: false\n"
+SYSTEM_LINE = SHIPPED[: SHIPPED.index("system: ")].count("\n") + 1
 SLIPS = {
     "rules beside ros__parameters": (SECTION + "  access:\n    forbidden: [/front/*]\n", "ros__parameters"),
     "rules at the margin": (SECTION + "access.forbidden: [/front/*]\n", "ros__parameters"),
@@ -87,7 +88,7 @@ SLIPS = {
     "no-break space": (SECTION + "    prompt:\n      system:\u00a0You are a forklift.\n", "no-break space"),
     "no-break space before a colon": (SECTION + "    prompt.system:\u00a0Note: be brief.\n", "no-break space"),
     "no-break space in the indentation": (SECTION + "    \u00a0\u00a0system: You are a forklift.\n", "no-break space"),
-    "no-break space that breaks the YAML": (SHIPPED.replace("system: ", "system:\u00a0"), "line 16 has a no-break"),
+    "no-break space that breaks the YAML": (SHIPPED.replace("system: ", "system:\u00a0"), f"line {SYSTEM_LINE} has a no-break"),
     "zero-width space": (SECTION + "    \u200bcameras: [/rear/image_raw]\n", "U+200B"),
 }
 

@@ -60,3 +60,13 @@ def test_the_memory_and_the_watches_of_a_patrol_open_whole(start_on):
     node, _ = start_on(sample("stored/0.2.0"))
     assert sorted(picture["pose"]["x"] for picture in remembered(node)) == [0, 3, 6, 8.854]
     assert [watch["id"] for watch in node.status["watches"]] == ["night"]
+
+
+def test_a_picture_that_stood_in_for_earlier_ones_is_found_and_forgotten_by_their_times(start_on, tmp_path):
+    stored = shutil.copytree(RELEASED, tmp_path / "stored", copy_function=shutil.copyfile)
+    with closing(sqlite3.connect(stored / "memory.sqlite")) as memory, memory:
+        memory.execute("UPDATE keyframes SET earlier_ns = json_array(1700000000000000000) WHERE id = 2")
+    node, _ = start_on(stored)
+    night = ["--from", "2023-11-14T22:00:00Z", "--to", "2023-11-14T23:00:00Z"]
+    assert len(json.loads(node.command("find", *night, "--json").stdout)["looked_the_same_at"]) == 1
+    assert "1 of the memory's pictures" in node.command("forget", *night).stdout

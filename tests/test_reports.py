@@ -42,7 +42,9 @@ def test_the_log_is_filtered_and_totalled(node, inspection):
 
     usages = [event["usage"] for event in node.events if "usage" in event][-3:]
     tokens = "{} tokens in, {} out".format(*(sum(u[key] for u in usages) for key in ("input_tokens", "output_tokens")))
-    assert node.command("log", "--conversation", "round").stderr == f"queries: 3, alerts: 0, model calls: 3, {tokens}\n"
+    by_use, total = node.command("log", "--conversation", "round").stderr.splitlines()
+    assert by_use == f"scripted, for questions: 3 calls, {tokens}"
+    assert total == f"queries: 3, alerts: 0, model calls: 3, {tokens}"
 
 
 def test_the_calls_of_watches_count_in_the_totals(node, model):

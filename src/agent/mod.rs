@@ -104,6 +104,7 @@ impl Settings {
         conversation: Option<String>,
     ) -> Context {
         Context {
+            place: None,
             cameras: sensors.cameras.clone(),
             robot: sensors.robot.clone(),
             clock: sensors.clock.clone(),

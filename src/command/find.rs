@@ -169,8 +169,10 @@ impl FindCommand {
 /// A picture's evidence, plus the fields that only the tool's result has.
 fn as_json(picture: &Evidence, hit: &Value) -> Value {
     let mut line = json!(picture);
-    if let Some(likeness) = hit.get("likeness") {
-        line["likeness"] = likeness.clone();
+    for key in ["likeness", "looked_the_same_at"] {
+        if let Some(value) = hit.get(key) {
+            line[key] = value.clone();
+        }
     }
     line
 }
@@ -185,6 +187,7 @@ fn describe(picture: &Evidence, hit: &Value) -> String {
         pose.map(|pose| format!("at ({:.1}, {:.1}) in {}, heading {:.0}°", pose.x, pose.y, pose.frame, pose.yaw_deg)),
         picture.place.as_ref().map(|place| format!("in {place}")),
         hit["likeness"].as_f64().map(|likeness| format!("likeness {likeness:.3}")),
+        hit["looked_the_same_at"][0].as_str().map(|time| format!("(looked the same at {time})")),
     ];
     columns.into_iter().flatten().collect::<Vec<_>>().join("  ")
 }

@@ -244,6 +244,7 @@ impl EngineBuilder {
             engine.tasks.spawn(sampling::run(engine.clone()));
             engine.tasks.spawn_until_stopped(privacy::keep_expiring(engine.clone()));
         }
+        engine.tasks.spawn(rounds::restart_if_outdated(engine.clone()));
         if is_live && !engine.site.checks.is_empty() {
             engine.tasks.spawn_until_stopped(rounds::check_at_stops(engine.clone()));
         }

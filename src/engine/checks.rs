@@ -1,7 +1,7 @@
 //! Runs one check of the site file, and turns however it ended into a [`CheckResult`].
 //!
 //! A check is a question under a schema, so it is refused on any doubt. It must also be about the right thing: the robot
-//! must be at its place, and every picture that the model saw must have been taken there.
+//! must be at its place, and every picture and reading that the model saw must have been taken there.
 
 use std::sync::Arc;
 
@@ -65,8 +65,8 @@ impl<'a> CheckRun<'a> {
             return Ok(Finding::Elsewhere(format!("the robot is {distance}")));
         }
         let settings = self.settings();
-        let context =
-            Context { coordinates: engine.coordinates_of_model(&settings).await, ..engine.context(&settings, None) };
+        let coordinates = engine.coordinates_of_model(&settings).await;
+        let context = Context { coordinates, place: self.place().cloned(), ..engine.context(&settings, None) };
         let question = Question {
             cameras: check.camera.clone().map(|camera| vec![camera]),
             schema: Some(check.kind.schema()),
@@ -143,9 +143,13 @@ impl<'a> CheckRun<'a> {
         settings
     }
 
-    /// Fails if the model saw a picture from anywhere else. That may show another machine of the same kind.
+    /// Fails if the model saw no picture of the place, or one from anywhere else. That may show another machine of the
+    /// same kind.
     fn check_pictures(&self, evidence: &[Evidence]) -> Result<(), Failure> {
         let Some(place) = self.place() else { return Ok(()) };
+        if evidence.iter().all(|picture| picture.camera.is_none()) {
+            return Err(cannot_tell(format!("no camera gave a picture of {}", place.name)));
+        }
         for picture in evidence.iter().filter(|picture| picture.camera.is_some()) {
             let pose = picture.pose.as_ref().filter(|pose| pose.frame == self.engine.site.places.frame);
             let stand = pose.ok_or_else(|| "at an unknown position".into()).and_then(|pose| check_stand(place, pose));

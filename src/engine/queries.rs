@@ -144,6 +144,16 @@ async fn until_interrupted<T>(
     }
 }
 
+/// Runs work that must not stop halfway, in a task of its own. It goes on if its query is cancelled or times out.
+pub(super) async fn despite_cancelling<T: Send + 'static>(
+    engine: &Inner,
+    work: impl Future<Output = T> + Send + 'static,
+) -> Result<T, Failure> {
+    let (sender, receiver) = tokio::sync::oneshot::channel();
+    engine.tasks.spawn(async move { drop(sender.send(work.await)) });
+    receiver.await.map_err(|error| Failure::new(ErrorCode::Internal, error))
+}
+
 /// A check has a result however its work ends, so that a round shows why it has no value.
 async fn run_check(
     engine: &Inner,
@@ -203,7 +213,10 @@ async fn perform(
         Task::StartRound => rounds::start(engine).await,
         Task::EndRound => rounds::end(engine).await,
         Task::Pause(is_paused) => privacy::set_paused(engine, is_paused).await,
-        Task::Forget(request) => privacy::forget(engine, request, &events.id).await,
+        Task::Forget(request) => {
+            let (for_task, id) = (engine.clone(), events.id.clone());
+            despite_cancelling(engine, async move { privacy::forget(&for_task, request, &id).await }).await?
+        }
         Task::TestAlert => Ok(answer_with(&[doctor::test_webhook(engine.webhook.as_deref()).await])),
     }
 }

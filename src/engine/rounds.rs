@@ -39,18 +39,29 @@ pub(super) async fn start(engine: &Arc<Inner>) -> Result<AnswerBody, Failure> {
 /// Ends the open round, once its running checks have their results.
 pub(super) async fn end(engine: &Arc<Inner>) -> Result<AnswerBody, Failure> {
     let round = engine.rounds.replace(None).ok_or_else(|| Failure::new(ErrorCode::BadQuery, "no round is open"))?;
-    // In a task of its own, the round ends even if this query is cancelled.
-    let (sender, receiver) = tokio::sync::oneshot::channel();
     let for_task = engine.clone();
-    engine.tasks.spawn(async move {
+    let ending = async move {
         if let Err(error) = save(&for_task).await {
             tracing::warn!("the round will be open again after a restart: {error}");
         }
-        let _ = sender.send(close(&for_task, round).await);
-    });
-    let log = receiver.await.map_err(|error| Failure::new(ErrorCode::Internal, error))?;
+        close(&for_task, round).await
+    };
+    let log = queries::despite_cancelling(engine, ending).await?;
     let json = json!({"round": log.round.id, "passed": log.has_passed(), "checks": log.statuses()});
     Ok(AnswerBody { text: log.describe(), json: Some(json) })
+}
+
+/// Begins a new round if the open one is from before the site file was changed. Its passes may no longer hold.
+pub(super) async fn restart_if_outdated(engine: Arc<Inner>) {
+    let Some(RoundLog { round, .. }) = engine.rounds.current() else { return };
+    let plan = |round: &InspectionRound| json!([round.checks, round.places]);
+    let outcome = match engine.new_round(engine.clock.now()) {
+        Ok(new) if plan(&new) == plan(&round) => return,
+        Ok(_) => start(&engine).await,
+        Err(_) => end(&engine).await,
+    };
+    let text = outcome.map_or_else(|failure| failure.message, |answer| answer.text);
+    tracing::warn!("round {} has ended, as the site file has changed. {text}", round.id);
 }
 
 /// Follows the robot for as long as the engine runs.

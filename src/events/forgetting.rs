@@ -1,6 +1,7 @@
 //! [`Forgetting`] says which records are to be deleted, by time or by place. Each keeper of records applies it.
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use super::Evidence;
 use crate::sensors::RobotPose;
@@ -17,6 +18,22 @@ pub struct Forgetting {
     pub place: Option<(String, Area)>,
     /// Whether it is the routine deletion of what has passed `max_days`, which mostly finds nothing.
     pub is_expiry: bool,
+}
+
+/// When and where a camera's frame was taken, which is all that it takes to forget it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct FrameOrigin {
+    /// When it was taken.
+    pub time: Timestamp,
+    /// Where the robot stood.
+    pub pose: Option<RobotPose>,
+}
+
+impl FrameOrigin {
+    /// That of a picture, if it is from a camera.
+    pub fn of(picture: &Evidence) -> Option<Self> {
+        Some(Self { time: picture.camera.as_ref().and(picture.time)?, pose: picture.pose.clone() })
+    }
 }
 
 impl Forgetting {

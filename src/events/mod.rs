@@ -32,7 +32,7 @@ pub use alert::{Alert, AlertKind, Gap, Located, Period, PeriodKind};
 pub use error::{ErrorCode, Failure};
 pub(crate) use evidence::KeptImage;
 pub use evidence::{Evidence, Mark};
-pub use forgetting::Forgetting;
+pub use forgetting::{Forgetting, FrameOrigin};
 pub use round::{CheckInfo, CheckResult, CheckStatus, InspectionRound, MapPicture};
 pub use status::{JournalStatus, MemoryStatus, ModelStatus, RoundStatus, Status, WatchStatus, WatchedCameraStatus};
 
@@ -145,7 +145,7 @@ pub enum Report {
     /// For `~/alerts`, with the picture of its evidence.
     Alert(Alert, Option<Image>),
     /// A watch has called the model.
-    Checked { watch: String, model: String, reply: String, usage: Usage },
+    Checked { watch: String, model: String, reply: String, usage: Usage, frames: Vec<FrameOrigin> },
     /// For `~/results`, with the picture that is kept.
     CheckResult(CheckResult, Option<Image>),
     /// A round has started or ended. At its end it comes with the picture of the map.

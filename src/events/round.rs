@@ -1,5 +1,7 @@
 //! What checks and rounds report: a [`CheckResult`] for each check, and a [`InspectionRound`] when one starts or ends.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -76,6 +78,9 @@ pub struct InspectionRound {
     pub places: Places,
     /// The robot's map at its end.
     pub map: Option<MapPicture>,
+    /// How each check stood at its end, so that a failure is still known after its result has been deleted.
+    #[serde(default)]
+    pub statuses: BTreeMap<String, CheckStatus>,
 }
 
 /// Where the picture of a map lies. The picture's first row is the one at the origin.
@@ -155,6 +160,6 @@ impl InspectionRound {
     pub(crate) fn new(checks: Vec<CheckInfo>, places: Places, started: Timestamp) -> Self {
         let local = started.to_zoned_datetime(jiff::tz::TimeZone::system());
         let id = format!("{}-{:.4}", local.strftime("%Y%m%d-%H%M%S"), super::new_id());
-        Self { id, started, ended: None, checks, places, map: None }
+        Self { id, started, ended: None, checks, places, map: None, statuses: BTreeMap::new() }
     }
 }

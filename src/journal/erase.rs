@@ -10,7 +10,7 @@ use jiff::Timestamp;
 
 use super::database::SCHEMA;
 use super::{FILE_NAME, Journal, JournalReader, StorageError, backlog};
-use crate::events::Forgetting;
+use crate::events::{Forgetting, FrameOrigin};
 use crate::storage::{self, Erased};
 
 /// How long to wait for rows that are on their way to the file.
@@ -35,15 +35,17 @@ pub fn erase(
     for record in reader.everything()?.records() {
         let record = record?;
         let evidence = record.evidence();
-        if record.id != kept_id && forgetting.covers_record(record.time, &evidence) {
+        let frames: Vec<_> = evidence.iter().filter_map(FrameOrigin::of).chain(record.frames.clone()).collect();
+        let is_covered = forgetting.covers_record(record.time, &evidence)
+            || frames.iter().any(|frame| forgetting.covers_frame(frame.time, frame.pose.as_ref()));
+        if record.id == kept_id {
+            continue;
+        } else if is_covered {
             numbers.push(record.number);
         } else {
-            let mut frames = evidence.iter().filter(|picture| picture.camera.is_some());
-            let may_miss = frames
-                .any(|picture| forgetting.may_miss_frame(picture.time.unwrap_or(record.time), picture.pose.as_ref()));
-            // A query that was cut off may have stored pictures, but not where they were taken.
-            let is_cut_off =
-                record.id != kept_id && record.is_cut_off() && forgetting.may_miss_frame(record.time, None);
+            let may_miss = frames.iter().any(|frame| forgetting.may_miss_frame(frame.time, frame.pose.as_ref()));
+            // In version 0.2.0, a query that was cut off may have stored pictures, but not where they were taken.
+            let is_cut_off = record.is_cut_off() && frames.is_empty() && forgetting.may_miss_frame(record.time, None);
             unplaced += usize::from(may_miss || is_cut_off);
         }
     }

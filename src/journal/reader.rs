@@ -131,13 +131,18 @@ impl JournalReader {
     }
 
     /// Fills in a record's events and the model's replies, which are stored in the same table.
-    fn with_events(&self, record: Record) -> Result<Record, StorageError> {
+    fn with_events(&self, mut record: Record) -> Result<Record, StorageError> {
         let connection = self.0.lock();
         let mut select = connection.prepare_cached("SELECT json FROM events WHERE record = ? ORDER BY rowid")?;
         let rows: Vec<Value> = select.query_map([record.number], |row| row.get(0))?.collect::<Result<_, _>>()?;
-        let (replies, events): (Vec<_>, _) = rows.into_iter().partition(|row| row["type"] == "reply");
-        let replies = replies.iter().filter_map(|reply| Some(reply["text"].as_str()?.to_owned())).collect();
-        Ok(Record { events, replies, ..record })
+        for mut row in rows {
+            match row["type"].as_str() {
+                Some("reply") => record.replies.extend(row["text"].as_str().map(str::to_owned)),
+                Some("shown") => record.frames.extend(serde_json::from_value::<Vec<_>>(row["frames"].take())?),
+                _ => record.events.push(row),
+            }
+        }
+        Ok(record)
     }
 
     fn files(&self, condition: &str, value: &str) -> Result<Vec<(i64, StoredFile)>, StorageError> {
@@ -172,5 +177,6 @@ fn heading(row: &Row<'_>) -> rusqlite::Result<Record> {
         text,
         events: Vec::new(),
         replies: Vec::new(),
+        frames: Vec::new(),
     })
 }

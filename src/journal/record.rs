@@ -6,7 +6,7 @@ use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::events::{Alert, CheckResult, Event, EventKind, Evidence, InspectionRound, Report};
+use crate::events::{Alert, CheckResult, Event, EventKind, Evidence, FrameOrigin, InspectionRound, Report};
 
 /// What a [`Record`] describes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,6 +41,9 @@ pub struct Record {
     pub events: Vec<Value>,
     /// What the model said in each of its replies, those that were withheld included.
     pub replies: Vec<String>,
+    /// The frames that went to the model. A query that was retried or cut off has more than its evidence names.
+    #[serde(skip)]
+    pub(crate) frames: Vec<FrameOrigin>,
 }
 
 /// Which records to read. The default is all queries and alerts.
@@ -96,7 +99,7 @@ impl Record {
             Report::Alert(alert, _) => {
                 (RecordKind::Alert, &alert.watch, alert.time, alert.condition.as_str(), vec![json!(alert)], vec![])
             }
-            Report::Checked { watch, model, reply, usage } => (
+            Report::Checked { watch, model, reply, usage, .. } => (
                 RecordKind::Check,
                 watch,
                 now,
@@ -112,7 +115,7 @@ impl Record {
             }
             _ => return None,
         };
-        Some(Self { number: 0, kind, id: id.clone(), time, text: text.to_owned(), events, replies })
+        Some(Self { number: 0, kind, id: id.clone(), time, text: text.to_owned(), events, replies, frames: Vec::new() })
     }
 
     /// The events of a query.

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Record, RecordKind};
-use crate::events::{EventKind, Evidence, MapPicture, Report};
+use crate::events::{EventKind, Evidence, FrameOrigin, MapPicture, Report};
 use crate::message::Image;
 
 /// One row for the journal. It belongs to the newest record of its kind and id.
@@ -59,6 +59,10 @@ impl JournalRow {
         Self::event(kind, id, &json!({"type": "reply", "text": text}), false)
     }
 
+    fn shown(kind: RecordKind, id: &str, frames: &[FrameOrigin]) -> Self {
+        Self::event(kind, id, &json!({"type": "shown", "frames": frames}), false)
+    }
+
     /// The rows of a new record. Its pictures come before its events, so that a reader who finds an alert finds its
     /// picture too.
     fn of_new_record(record: Record, pictures: Vec<Self>) -> Vec<Self> {
@@ -95,8 +99,10 @@ fn content_rows(report: &Report) -> Vec<JournalRow> {
             vec![JournalRow::event(Query, &step.id, &json!(step), step.kind.is_final())]
         }
         Report::Picture { id, call_id, evidence, image } => {
-            vec![JournalRow::picture(Query, id, call_id.clone(), evidence, image)]
+            let origin = FrameOrigin::of(evidence).map(|origin| JournalRow::shown(Query, id, &[origin]));
+            origin.into_iter().chain([JournalRow::picture(Query, id, call_id.clone(), evidence, image)]).collect()
         }
+        Report::Checked { watch, frames, .. } => vec![JournalRow::shown(RecordKind::Check, watch, frames)],
         Report::Recording { id, call_id, audio } => {
             let digest = Evidence::digest_of(audio.data());
             let name = format!("audio-{digest:.8}.{}", audio.kind().extension());
@@ -122,8 +128,6 @@ fn content_rows(report: &Report) -> Vec<JournalRow> {
             round.map.iter().zip(image).map(map).collect()
         }
         // A watch's picture is kept only if it raises an alert.
-        Report::Asked { .. } | Report::Checked { .. } | Report::WatchPicture { .. } | Report::Forgotten(_) => {
-            Vec::new()
-        }
+        Report::Asked { .. } | Report::WatchPicture { .. } | Report::Forgotten(_) => Vec::new(),
     }
 }

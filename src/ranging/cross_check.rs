@@ -12,7 +12,7 @@ use futures::future::join_all;
 use glam::DAffine3;
 
 use super::depth::decode;
-use super::sight::{Optics, camera_in};
+use super::sight::{Hit, Optics, camera_in};
 use crate::blocking::off_thread;
 use crate::clock::Time;
 use crate::doubt::{Check, Doubt};
@@ -22,6 +22,10 @@ use crate::sensors::conventions::names_optical_frame;
 use crate::sensors::wait::MAX_DELAY;
 use crate::sensors::{CameraFrame, CloudReading, Moment, Scan, Stamp};
 
+/// A lidar contradicts a depth camera at a spot if the camera's distance exceeds the lidar's by this fraction plus this
+/// many metres.
+const NEARER_FRACTION: f64 = 0.1;
+const NEARER_M: f64 = 0.1;
 /// How long to wait for a scan before going on without it. Clouds get twice as long.
 const SCAN_TIMEOUT: Duration = Duration::from_secs(1);
 /// The most scanners, or depth cameras, that one sensor is compared with.
@@ -117,6 +121,20 @@ pub async fn check_scan(scan: Witness, sensors: &SensorInput) -> Doubt {
         }
     }
     doubt
+}
+
+/// Doubts a depth camera's distance if a lidar has hit something nearer there, which the camera sees through. A lidar
+/// that reads farther may just have missed a thin thing.
+pub fn check_spot(depth: &Hit, lidar: Option<&Hit>) -> Doubt {
+    let is_nearer = |lidar: &&Hit| {
+        lidar.doubt.is_empty() && lidar.reading.distance * (1.0 + NEARER_FRACTION) + NEARER_M < depth.reading.distance
+    };
+    Check::Witnesses.doubt(lidar.filter(is_nearer).map(|lidar| {
+        format!(
+            "{} gives {:.2} m here, and {} gives {:.2} m",
+            depth.source, depth.reading.distance, lidar.source, lidar.reading.distance
+        )
+    }))
 }
 
 async fn compare(depth_topic: &str, witness: Witness, sensors: &SensorInput) -> Doubt {

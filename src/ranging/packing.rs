@@ -8,7 +8,7 @@ use glam::{DVec2, Vec3};
 use crate::frame::DepthMap;
 
 /// With this beside each picture, eight hours at a keyframe a second stay under 2.5 GB.
-const MAX_BYTES: usize = 24_000;
+pub const MAX_BYTES: usize = 24_000;
 /// The most cells along a coarse map's longer side.
 const MAX_CELLS: u32 = 320;
 /// The readings in a cell are of one surface if they are within this share of each other, or within [`NOISE_M`].
@@ -91,16 +91,16 @@ impl CoarseDepth {
     }
 }
 
-/// Packs as many of these points as the room allows. Returns the unit of their coordinates in metres, and the bytes.
-pub fn pack_points(points: &[Vec3]) -> (f32, Vec<u8>) {
+/// Packs as many of these points as fit. Returns the unit of their coordinates in metres, and the bytes.
+pub fn pack_points(points: &[Vec3], max_bytes: usize) -> (f32, Vec<u8>) {
     let farthest = points.iter().map(|point| point.abs().max_element()).fold(0.0, f32::max);
     let unit_m = FINEST_UNIT_M.max(farthest / 32_767.0);
     // No point takes less than a byte. An odd stride takes from every ring, even if the rings are interleaved.
-    let mut stride = points.len().div_ceil(MAX_BYTES) | 1;
+    let mut stride = points.len().div_ceil(max_bytes) | 1;
     loop {
         let along = |axis| points.iter().step_by(stride).map(move |point: &Vec3| (point[axis] / unit_m).round() as i16);
         let bytes = compress(&(0..3).flat_map(along).map(i16::cast_unsigned).collect::<Vec<_>>());
-        if bytes.len() <= MAX_BYTES {
+        if bytes.len() <= max_bytes {
             return (unit_m, bytes);
         }
         stride += 2;
@@ -164,7 +164,7 @@ mod tests {
         let map = DepthMap::from_metres(640, 480, (0..640 * 480).map(|index| 0.3 + noise(index) * 9.0).collect());
         assert!(CoarseDepth::pack(&map).1.len() <= MAX_BYTES);
         let points: Vec<_> = (0..90_000).map(|at| Vec3::new(noise(at), -noise(at + 1), noise(at * 2)) * 80.0).collect();
-        let (unit_m, bytes) = pack_points(&points);
+        let (unit_m, bytes) = pack_points(&points, MAX_BYTES);
         let kept = unpack_points(unit_m, &bytes).unwrap();
         assert!(bytes.len() <= MAX_BYTES && kept.len() > 3000 && kept[0].distance(points[0]) < 0.003);
     }

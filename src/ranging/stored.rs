@@ -1,5 +1,5 @@
 //! [`StoredRanges`] is all that it takes to measure in a picture after the sensors have dropped that moment: coarse
-//! range data from one sensor, and the [`RangeGeometry`] that ties it to the picture and to the map.
+//! range data from one sensor, perhaps a few returns of a lidar to check it by, and the [`RangeGeometry`] that ties it to the picture and to the map.
 //!
 //! Only data that is in no doubt is kept. The types that are serialised here are part of the memory's format.
 
@@ -8,12 +8,12 @@ use std::time::Duration;
 use glam::{DAffine3, DVec2, DVec3, Vec3};
 use serde::{Deserialize, Serialize};
 
-use super::packing::{CoarseDepth, pack_points, unpack_points};
+use super::packing::{CoarseDepth, MAX_BYTES, pack_points, unpack_points};
 use super::sight::{Aim, Hit, MAX_TIME_GAP, NoDistance, Optics, Reading, Sight, Target, size_of};
-use super::{cloud, depth, has_clouds, optics_of};
+use super::{cloud, cross_check, depth, has_clouds, optics_of};
 use crate::blocking::off_thread;
 use crate::doubt::Doubt;
-use crate::frame::{Frame, Turn};
+use crate::frame::{Frame, Pixels, Turn};
 use crate::sensors::placement::Placement;
 use crate::sensors::{CameraFrame, Lens, Miss, SensorInput};
 
@@ -24,6 +24,8 @@ const CLOUD_MARGIN: f64 = 0.2;
 const BORDER: f64 = 0.08;
 /// A point is hidden if a surface is this much nearer. The rest is left to errors of localisation.
 const HIDING_M: f64 = 0.5;
+/// With this beside the largest picture and depth, eight hours still stay under 2.5 GB.
+const MAX_WITNESS_BYTES: usize = 6000;
 
 /// The range data of one picture.
 #[derive(Debug)]
@@ -47,6 +49,18 @@ pub struct RangeGeometry {
     /// Takes points from the camera's lens into the range sensor's frame.
     lens_in_sensor: DAffine3,
     layout: RangeLayout,
+    /// Beside depth, a lidar's returns. They show glass, which a depth camera looks through.
+    #[serde(default)]
+    witness: Option<StoredWitness>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct StoredWitness {
+    source: String,
+    lens_in_sensor: DAffine3,
+    layout: RangeLayout,
+    /// Where its part of the data begins. The depth's comes before.
+    offset: usize,
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -63,22 +77,34 @@ type Captured = (String, DAffine3, RangeLayout, Vec<u8>);
 impl StoredRanges {
     /// Takes the range data for a recent frame, from the first sensor that a measurement would use.
     pub async fn capture(colour: &CameraFrame, placement: &Placement, sensors: &SensorInput) -> Option<Self> {
+        if !colour.doubt.is_empty() {
+            return None;
+        }
         sensors.cameras.wait_for_depth(colour).await;
         let paired = depth::find_paired(colour, None, sensors);
-        if paired.is_err() && has_clouds(sensors) {
+        if has_clouds(sensors) {
             sensors.robot.clouds.want();
         }
         let optics = *optics_of(colour, &paired, sensors).await.ok()?.trusted()?;
         let size = colour.frame.turn.size(size_of(&colour.frame).ok()?);
         let centre = Target { spot: DVec2::new(size.0.into(), size.1.into()) / 2.0, corners: None };
         let sight = Sight::new(colour, optics, centre, size).ok()?;
-        let (source, lens_in_sensor, layout, data) = match capture_depth(&sight, paired.ok(), sensors).await {
-            Some(captured) => captured,
-            None => capture_cloud(&sight, sensors).await?,
-        };
+        let ((source, lens_in_sensor, layout, mut data), witness) =
+            match capture_depth(&sight, paired.ok(), sensors).await {
+                Some(depth) => (depth, capture_cloud(&sight, MAX_WITNESS_BYTES, sensors).await),
+                None => (capture_cloud(&sight, MAX_BYTES, sensors).await?, None),
+            };
+        let witness = witness.map(|(source, lens_in_sensor, layout, points)| {
+            let offset = data.len();
+            data.extend(points);
+            StoredWitness { source, lens_in_sensor, layout, offset }
+        });
         let camera_in_map = placement.camera_in_map();
         let turn_deg = colour.frame.turn.degrees();
-        Some(Self { geometry: RangeGeometry { source, optics, turn_deg, camera_in_map, lens_in_sensor, layout }, data })
+        Some(Self {
+            geometry: RangeGeometry { source, optics, turn_deg, camera_in_map, lens_in_sensor, layout, witness },
+            data,
+        })
     }
 
     /// Measures a target in the remembered picture, which is upright and has this size. It blocks.
@@ -86,8 +112,19 @@ impl StoredRanges {
         let RangeGeometry { source, optics, .. } = &self.geometry;
         let aim = Aim::new(optics, self.geometry.turn(), target, size)?;
         let as_sent = || Some(self.geometry.turn().reversed().apply(&picture.decode().ok()?.into_picture().0));
-        let reading = self.read(aim, as_sent)?;
-        Ok((Hit { reading, source: source.clone(), gap: Duration::ZERO, doubt: Doubt::default() }, aim))
+        let hit_of = |source: &String, reading| Hit {
+            reading,
+            source: source.clone(),
+            gap: Duration::ZERO,
+            doubt: Doubt::default(),
+        };
+        let hit = hit_of(source, self.read(aim, as_sent)?);
+        let by_lidar = self.geometry.witness.as_ref().and_then(|witness| {
+            let data = self.data.get(witness.offset..)?;
+            let reading = read(witness.layout, data, witness.lens_in_sensor, (optics, aim), as_sent).ok()?;
+            Some(hit_of(&witness.source, reading))
+        });
+        Ok((Hit { doubt: cross_check::check_spot(&hit, by_lidar.as_ref()), ..hit }, aim))
     }
 
     /// Whether a surface stood between the camera and a point of the map. It blocks.
@@ -105,23 +142,35 @@ impl StoredRanges {
         matches!(self.geometry.layout, RangeLayout::Depth { .. })
     }
 
-    fn read(&self, aim: Aim, as_sent: impl FnOnce() -> Option<crate::frame::Pixels>) -> Result<Reading, NoDistance> {
-        let RangeGeometry { optics, lens_in_sensor, layout, .. } = self.geometry;
-        let damaged = || "the range data that was kept with it is damaged".to_owned();
-        match layout {
-            RangeLayout::Cloud { up, unit_m } => {
-                let points = unpack_points(unit_m, &self.data).ok_or_else(damaged)?;
-                cloud::read(points, up, lens_in_sensor, (&optics.lens, aim), as_sent)
+    fn read(&self, aim: Aim, as_sent: impl FnOnce() -> Option<Pixels>) -> Result<Reading, NoDistance> {
+        let RangeGeometry { optics, lens_in_sensor, layout, witness, .. } = &self.geometry;
+        let end = witness.as_ref().map_or(usize::MAX, |witness| witness.offset).min(self.data.len());
+        read(*layout, &self.data[..end], *lens_in_sensor, (optics, aim), as_sent)
+    }
+}
+
+/// Reads one sensor's data along a ray of the camera.
+fn read(
+    layout: RangeLayout,
+    data: &[u8],
+    lens_in_sensor: DAffine3,
+    (optics, aim): (&Optics, Aim),
+    as_sent: impl FnOnce() -> Option<Pixels>,
+) -> Result<Reading, NoDistance> {
+    let damaged = || "the range data that was kept with it is damaged".to_owned();
+    match layout {
+        RangeLayout::Cloud { up, unit_m } => {
+            let points = unpack_points(unit_m, data).ok_or_else(damaged)?;
+            cloud::read(points, up, lens_in_sensor, (&optics.lens, aim), as_sent)
+        }
+        RangeLayout::Depth { lens, size } => {
+            let coarse = CoarseDepth::unpack(size, data).ok_or_else(damaged)?;
+            let reading = aim.read(&depth::range_data(&coarse.to_map(), &lens), lens_in_sensor, |_| true)?;
+            let spot = lens.project(lens_in_sensor.transform_point3(aim.ray * reading.distance));
+            if aim.area.is_none() && spot.is_none_or(|spot| coarse.is_mixed(spot)) {
+                return Err(Miss::Edge.into());
             }
-            RangeLayout::Depth { lens, size } => {
-                let coarse = CoarseDepth::unpack(size, &self.data).ok_or_else(damaged)?;
-                let reading = aim.read(&depth::range_data(&coarse.to_map(), &lens), lens_in_sensor, |_| true)?;
-                let spot = lens.project(lens_in_sensor.transform_point3(aim.ray * reading.distance));
-                if aim.area.is_none() && spot.is_none_or(|spot| coarse.is_mixed(spot)) {
-                    return Err(Miss::Edge.into());
-                }
-                Ok(reading)
-            }
+            Ok(reading)
         }
     }
 }
@@ -168,7 +217,7 @@ async fn capture_depth(
 }
 
 /// The points in front of the camera, of the cloud that has the most there.
-async fn capture_cloud(sight: &Sight<'_>, sensors: &SensorInput) -> Option<Captured> {
+async fn capture_cloud(sight: &Sight<'_>, max_bytes: usize, sensors: &SensorInput) -> Option<Captured> {
     if !has_clouds(sensors) {
         return None;
     }
@@ -188,6 +237,6 @@ async fn capture_cloud(sight: &Sight<'_>, sensors: &SensorInput) -> Option<Captu
         candidates.push((reading.topic, camera, up, points));
     }
     let (topic, camera, up, points) = candidates.into_iter().max_by_key(|(.., points)| points.len())?;
-    let (unit_m, data) = off_thread(move || pack_points(&points)).await;
+    let (unit_m, data) = off_thread(move || pack_points(&points, max_bytes)).await;
     Some((topic, camera, RangeLayout::Cloud { up, unit_m }, data))
 }

@@ -20,7 +20,7 @@ pub struct RoundLog {
 pub struct CheckOutcome<'a> {
     /// The check, as it was defined when the round began.
     pub check: &'a CheckInfo,
-    /// Without a result it is `not_visited`, so that a check which was missed or lost never passes.
+    /// Without a result it is never `ok`, so that a check which was missed or lost does not pass.
     pub status: CheckStatus,
     /// The result that decides the status.
     pub result: Option<&'a CheckResult>,
@@ -29,9 +29,12 @@ pub struct CheckOutcome<'a> {
 impl RoundLog {
     /// The outcome of one of the round's checks. Of several results, the latest of the weightiest status counts.
     pub fn outcome<'a>(&'a self, check: &'a CheckInfo) -> CheckOutcome<'a> {
+        let at_end = self.round.statuses.get(&check.name).copied();
         let own = self.results.iter().filter(|result| result.check == check.name);
-        let result = own.max_by_key(|result| result.status.weight());
-        CheckOutcome { check, status: result.map_or(CheckStatus::NotVisited, |result| result.status), result }
+        let deciding = own.filter(|result| at_end.is_none_or(|status| status == result.status));
+        let result = deciding.max_by_key(|result| result.status.weight());
+        let without_result = at_end.filter(|status| *status != CheckStatus::Ok).unwrap_or(CheckStatus::NotVisited);
+        CheckOutcome { check, status: result.map_or(without_result, |result| result.status), result }
     }
 
     /// The outcome of each check: the exceptions first, and otherwise in the site file's order.
@@ -59,6 +62,7 @@ impl RoundLog {
         };
         let missed: Vec<_> = self.outcomes().iter().filter(|outcome| outcome.result.is_none()).map(missed).collect();
         self.results.extend(missed.clone());
+        self.round.statuses = self.statuses();
         missed
     }
 

@@ -100,12 +100,13 @@ fn reading(needle: DVec2, (low, low_value): (DVec2, f64), (high, high_value): (D
     ensure!(degrees <= MAX_ARC_DEG, "the ticks are {degrees:.0}° apart, and {MAX_ARC_DEG}° is the most; {ADVICE}");
     ensure!(degrees >= MIN_ARC_DEG, "the ticks are only {degrees:.0}° apart; give two that are farther apart");
     let share = low.angle_to(needle) / arc;
-    // Nothing is extrapolated: the two ends of a scale would look like neighbours, with the wrong arc between them.
+    // The needle must be between the ticks: the two ends of a scale would look like neighbours, with the wrong arc
+    // between them. One that is just past a tick reads as past it, as limits often sit on ticks.
     let overshoot_deg = (share - share.clamp(0.0, 1.0)).abs() * degrees;
     ensure!(overshoot_deg <= MAX_OVERSHOOT_DEG, "the needle is not between the ticks; {ADVICE}");
     // Pointing is good to about a hundredth of the arc, so more digits would be noise.
     let decimals = (2.0 - (high_value - low_value).abs().log10().floor()).clamp(0.0, 9.0);
-    Ok(rounded(low_value + share.clamp(0.0, 1.0) * (high_value - low_value), decimals as _))
+    Ok(rounded(low_value + share * (high_value - low_value), decimals as _))
 }
 
 #[cfg(test)]
@@ -145,6 +146,12 @@ mod tests {
             println!("{sweep_deg}° in {intervals} intervals: {errors:.4?}");
             assert!(errors.iter().all(|error| *error < 0.02));
         }
+    }
+
+    #[test]
+    fn a_needle_just_past_a_tick_reads_as_past_it() {
+        let at = |degrees: f64| DVec2::from_angle(degrees.to_radians());
+        assert_eq!(reading(at(56.7), (at(0.0), 2.0), (at(54.0), 4.0)).unwrap(), 4.1);
     }
 
     #[test]

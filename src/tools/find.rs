@@ -24,7 +24,7 @@ use crate::time_spec::{TimeSpec, local_time};
 
 const DEFAULT_RADIUS_M: f64 = 2.0;
 const MAX_TEXT_CHARS: usize = 200;
-/// How many likely sightings a result lists.
+/// How many likely sightings a result lists, and how many earlier times a hit.
 const MAX_SIGHTINGS: usize = 8;
 /// Warns the model that a high rank does not prove that the thing was there.
 const NOT_SIGHTINGS: &str = "Chosen by likeness. These are not sightings: something ranks first even if the thing \
@@ -90,7 +90,7 @@ impl Tool for Find {
         let pictures =
             join_all(found.hits.iter().map(|(record, _)| show_hit(record, searched_for.clone(), context))).await;
         for ((record, score), shown) in found.hits.iter().zip(pictures) {
-            let mut hit = describe_hit(record, *score, context);
+            let mut hit = describe_hit(record, *score, &search, context);
             match shown {
                 Ok(image) => hit["image"] = json!(content.artifact.images.push_mut(image).id),
                 Err(error) => hit["error"] = format!("{error:#}").into(),
@@ -206,7 +206,7 @@ fn search_of(arguments: &FindArguments, context: &Context) -> anyhow::Result<Sea
 }
 
 /// When and where a hit was taken, and how well it matches.
-fn describe_hit(record: &KeyframeRecord, score: Option<f32>, context: &Context) -> Value {
+fn describe_hit(record: &KeyframeRecord, score: Option<f32>, search: &Search, context: &Context) -> Value {
     let age = context.past.date_of(context.clock.now()).since(record.time);
     let is_age_unknown = is_dated_in_future(context.clock.time_of(record.time.as_timestamp()), &*context.clock);
     let mut hit = json!({
@@ -219,6 +219,11 @@ fn describe_hit(record: &KeyframeRecord, score: Option<f32>, context: &Context) 
     }
     if let Some(score) = score {
         hit["likeness"] = rounded(score.into(), 3).into();
+    }
+    let earlier = record.earlier.iter().filter(|time| search.interval.contains(time)).take(MAX_SIGHTINGS);
+    let earlier: Vec<_> = earlier.map(|time| local_time(time.as_timestamp())).collect();
+    if !earlier.is_empty() {
+        hit["looked_the_same_at"] = earlier.into();
     }
     hit
 }

@@ -60,6 +60,7 @@ use crate::clock::{Clock, Time};
 pub use crate::events::{Evidence, Mark};
 use crate::message::Content;
 use crate::past::Past;
+use crate::sensors::places::Place;
 use crate::sensors::{Cameras, Robot};
 use crate::text::rounded;
 pub(crate) use arguments::mend as mend_arguments;
@@ -133,6 +134,8 @@ pub struct Context {
     pub(crate) coordinates: Coordinates,
     /// When the question was asked. "Ten seconds ago" counts from then, however long the model has taken.
     pub(crate) asked_at: Time,
+    /// For a check, its place. A reading from anywhere else is refused.
+    pub(crate) place: Option<Place>,
 }
 
 /// Adds the tools that read the sensors.

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context as _, anyhow};
+use anyhow::{Context as _, anyhow, bail, ensure};
 use futures::FutureExt;
 use futures::future::{BoxFuture, join_all};
 use schemars::generate::SchemaSettings;
@@ -20,6 +20,8 @@ use super::{Context, Coordinates, Tool, ToolDescription, mend_arguments};
 use crate::doubt::Doubt;
 use crate::llm::ToolSpec;
 use crate::message::{Content, ToolCall, ToolResult};
+use crate::sensors::RobotPose;
+use crate::site::check_stand;
 
 /// A longer result is cut off, so that it cannot fill the model's context.
 const MAX_RESULT_BYTES: usize = 8 << 10;
@@ -134,10 +136,17 @@ impl ToolRunner {
             mend_arguments(call.parsed_arguments().context("the arguments are not valid JSON")?, &spec.parameters);
         // The tool runs in its own task, so that if it blocks or panics, the query can carry on.
         let task = AbortOnDropHandle::new(tokio::spawn(tool.clone().start(arguments, context.clone())));
-        match tokio::time::timeout(context.timeout, task).await {
-            Ok(finished) => finished.context("the tool crashed")?,
-            Err(_) => Err(anyhow!("the tool timed out after {:?}", context.timeout)),
+        let content = match tokio::time::timeout(context.timeout, task).await {
+            Ok(finished) => finished.context("the tool crashed")??,
+            Err(_) => bail!("the tool timed out after {:?}", context.timeout),
+        };
+        if let Some(place) = context.place.as_ref().filter(|_| tool.observes()) {
+            let pose = RobotPose::now(&context.robot.transforms);
+            let pose = pose.filter(|pose| pose.frame == context.robot.places().frame);
+            let is_there = pose.is_some_and(|pose| check_stand(place, &pose).is_ok());
+            ensure!(is_there, "the robot is no longer at {}, so no new reading is of that place", place.name);
         }
+        Ok(content)
     }
 }
 

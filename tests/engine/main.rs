@@ -22,6 +22,7 @@ mod placement;
 mod privacy;
 mod queue;
 mod ranging;
+mod rounds;
 mod site_file;
 mod small_models;
 mod support;

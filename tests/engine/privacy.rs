@@ -8,6 +8,7 @@ use glam::{DQuat, DVec3};
 use lookout::engine::{EngineRequest, ForgetRequest, Task};
 use lookout::events::{Answer, ErrorCode, Listener, Report};
 use lookout::frame::{Frame, Header};
+use lookout::llm::Fault;
 use lookout::message::Image;
 use lookout::sensors::{MessageKind, SensorMessage, StampedTransform};
 use parking_lot::Mutex;
@@ -114,6 +115,44 @@ async fn a_watch_with_a_place_counts_only_what_is_seen_there() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn nothing_is_kept_while_a_localiser_repeats_one_stamp() {
+    let home = Home::new();
+    let (rig, camera) = Rig::with_camera(json!({"site.file": home.site_file(SITE)})).await;
+    rig.robot.drive("odom", "base_link", |_| (DVec3::X, DQuat::IDENTITY));
+    rig.robot.stream("/tf", MessageKind::Tf, |_| {
+        SensorMessage::Transforms(vec![StampedTransform {
+            parent: "map".into(),
+            child: "odom".into(),
+            translation: DVec3::ZERO,
+            rotation: DQuat::IDENTITY,
+            stamp_ns: Some(START.as_nanos() as u64),
+        }])
+    });
+    pass(5.0).await;
+    camera.show(solid(GREEN));
+    pass(5.0).await;
+    assert_eq!(rig.look().await.unwrap_err().code, ErrorCode::Private);
+    let kept = rig.engine.cameras().past(Some(FRONT)).unwrap_or_default();
+    assert!(kept.iter().all(|frame| frame.frame.decode().unwrap().into_picture().0.rgb()[..3] != GREEN));
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_topic_is_read_if_the_robot_may_have_gone_in_since_its_last_pose() {
+    for (x, outcome) in [(1.0, "a prototype"), (7.0, "at the edge of the private place lab")] {
+        let home = Home::new();
+        let (rig, _camera) = Rig::with_camera(json!({"site.file": home.site_file(SITE)})).await;
+        rig.robot.offer_json("/seen", "std_msgs/msg/String", json!({"data": "a prototype"}));
+        let tf = rig.robot.place(x, 0.0);
+        let read = async || rig.engine.tools("").call("read_topic", &json!({"topic": "/seen"})).await.content.text;
+        pass(3.0).await;
+        assert_has(read().await, "a prototype");
+        tf.abort();
+        pass(0.6).await;
+        assert_has(read().await, outcome);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_pause_outlives_a_restart_and_is_not_taken_from_just_anyone() {
     let home = Home::new();
     let plant = Plant::start(&home, json!({})).await;
@@ -157,6 +196,30 @@ async fn what_is_forgotten_by_place_or_time_leaves_no_bytes_and_the_rest_stays()
     let to = Some(traces[1].1.to_string());
     plant.order(Task::Forget(ForgetRequest { to, ..ForgetRequest::default() })).await;
     assert_eq!(kept().collect::<Vec<_>>(), [0, 0, 3]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn forgetting_a_place_reaches_a_watchs_replies_and_the_first_try_of_a_query() {
+    let home = Home::new();
+    let plant = Plant::start(&home, json!({})).await;
+    let rig = &plant.rig;
+    plant.go(1.0, frame_of(&with_noise(&pattern(64, 48), 90, 1))).await;
+    rig.model.script([failing(Fault::Busy).after(10.0), saying("Blue.")]);
+    let query = rig.send(json!({}));
+    until("the first try", || rig.model.count() == 1).await;
+    let png = rig.model.last().images()[0].data().slice(6000..6032);
+    plant.go(6.0, solid(BLUE)).await;
+    assert_eq!(query.result().await.unwrap().summary.evidence[0].place, None);
+
+    plant.go(1.0, solid(BLUE)).await;
+    rig.model.reply_with(|seen| if is_eye_test(seen) { judge(seen) } else { saying("No, only the prototype.") });
+    rig.watch().await;
+    until("the journal", || plant.stores(&png) && plant.stores(b"the prototype")).await;
+    rig.model.reply_with(judge);
+    plant.go(6.0, solid(BLUE)).await;
+
+    plant.order(Task::Forget(ForgetRequest { place: Some("hall".into()), ..ForgetRequest::default() })).await;
+    assert!(!plant.stores(&png) && !plant.stores(b"the prototype"));
 }
 
 #[tokio::test(start_paused = true)]

@@ -433,7 +433,8 @@ async fn measure_in_memory(rig: &Rig, arguments: Value) -> Value {
     let tools = rig.engine.tools("");
     let found = tools.call("find", &json!({"from": "100", "to": "65", "count": 1})).await;
     assert_has(&found.evidence[0].caption, "from memory");
-    serde_json::from_str(&tools.call("measure_distance", &arguments).await.content.text).unwrap()
+    let text = tools.call("measure_distance", &arguments).await.content.text;
+    serde_json::from_str(&text).unwrap_or_else(|_| json!({"reason": text}))
 }
 
 #[tokio::test(start_paused = true)]
@@ -451,6 +452,27 @@ async fn a_lidars_returns_are_remembered_and_a_box_gives_size_and_nearest_point(
     assert!((result["nearest_in_box"]["range_m"].as_f64().unwrap() - 3.0).abs() < 0.02, "{result}");
     assert!(result["spot_looked_at_again"]["image"].is_string(), "{result}");
     assert_has(&measure_in_memory(&rig, json!({"x": 500, "y": BETWEEN_RINGS})).await["reason"], "give a box");
+}
+
+#[tokio::test(start_paused = true)]
+async fn glass_that_only_the_lidar_sees_is_not_looked_through_now_or_later() {
+    let (rig, _camera) = with_camera("/rs/color", json!({"memory.max_mb": 10})).await;
+    rig.robot.camera(ALIGNED, depth(&calibration("eye_optical", (64, 48), 64.0), CAMERA));
+    // A pane at x = 2, before the board's left half.
+    let meets_pane = |point: DVec3| {
+        let on_pane = point * (2.0 - LIDAR.x) / point.x;
+        let is_hit = point.x > on_pane.x && (0.0..0.35).contains(&(LIDAR.y + on_pane.y));
+        if is_hit { on_pane } else { point }
+    };
+    let message = cloud(&lidar_points(LIDAR).into_iter().map(meets_pane).collect::<Vec<_>>());
+    rig.robot.stream("/points", MessageKind::PointCloud, move |_| message.clone());
+    pass(130.0).await;
+
+    let [through_glass, beside] =
+        [(390, 460), (560, 630)].map(|(left, right)| json!({"left": left, "top": 350, "right": right, "bottom": 550}));
+    assert_has(&rig.call(json!({}), "measure_distance", through_glass.clone()).await["reason"], "/points gives 2.0");
+    assert_has(&measure_in_memory(&rig, through_glass).await["reason"], "/points gives 2.0");
+    assert_depth(&measure_in_memory(&rig, beside).await, 3.0, ALIGNED);
 }
 
 #[tokio::test(start_paused = true)]

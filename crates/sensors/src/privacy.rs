@@ -115,6 +115,17 @@ impl Privacy {
         }
     }
 
+    /// Why a scan or another topic's message that has just come is refused, if it is. These do not wait for TF, so the
+    /// robot must also be too far from a private place to have entered it since its last pose.
+    pub(super) fn withholds_reading(&self, tf: &Transforms) -> Option<Withheld> {
+        self.withheld(tf).or_else(|| {
+            let pose = tf.lookup(&tf.robot_frame(), &self.places.frame).ok()?;
+            let reach = TOP_SPEED * self.clock.now().since(pose.time?).as_secs_f64();
+            let (place, distance) = self.places.nearest_private(pose.trusted()?.translation.truncate())?;
+            (distance < reach).then(|| Withheld::AtEdge(place.name.clone()))
+        })
+    }
+
     /// Adds a message to those that are held. [`Self::release`] lets it in, if it may.
     pub(super) fn hold(&self, new: HeldMessage) {
         let held = &mut self.state.lock().held;

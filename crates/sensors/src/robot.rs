@@ -146,10 +146,12 @@ impl Robot {
         read: impl Fn() -> F,
         stamp_of: impl Fn(&T) -> i64,
     ) -> Result<Observation<Reading<T>>, ReadError> {
+        let read = || async {
+            let reading = read().await?;
+            let withheld = self.privacy.withholds_reading(&self.transforms);
+            withheld.map_or(Ok(reading), |cause| Err(ReadError::failed(topic, cause)))
+        };
         let mut reading = read().await?;
-        if let Some(cause) = self.privacy.withheld(&self.transforms) {
-            return Err(ReadError::failed(topic, cause));
-        }
         let stamp_ns = stamp_of(&reading.message);
         // A recorder writes a latched message again into each file of a bag. So the time of recording is believed only
         // if the stamp agrees with it.

@@ -41,7 +41,8 @@ impl MemoryDatabase {
     pub fn records(&self, model: Option<&str>) -> Result<Vec<KeyframeRecord>, StorageError> {
         let mut cameras = HashMap::<String, Arc<str>>::new();
         let mut select = self.0.prepare(
-            "SELECT id, camera, time_ns, pose, vector, id IN (SELECT keyframe FROM ranges) AS has_ranges
+            "SELECT id, camera, time_ns, earlier_ns, pose, vector,
+                    id IN (SELECT keyframe FROM ranges) AS has_ranges
              FROM keyframes LEFT JOIN embeddings ON keyframe = id AND model = ? ORDER BY id",
         )?;
         let records = select.query_and_then([model], |row| {
@@ -51,6 +52,7 @@ impl MemoryDatabase {
                 id: row.get("id")?,
                 camera: camera.clone(),
                 time: Time::from_nanos(row.get("time_ns")?),
+                earlier: serde_json::from_str(&text("earlier_ns")?)?,
                 pose: serde_json::from_str(&text("pose")?)?,
                 embedding: row.get::<_, Option<Vec<u8>>>("vector")?.as_deref().map(Embedding::from_bytes),
                 has_ranges: row.get("has_ranges")?,

@@ -68,6 +68,8 @@ pub struct KeyframeRecord {
     pub camera: Arc<str>,
     /// The date at which the frame was taken.
     pub time: Time,
+    /// In a record of format 1, the earlier dates at which the camera saw the same, oldest first.
+    pub earlier: Vec<Time>,
     /// Where the robot stood.
     pub pose: Option<RobotPose>,
     /// `None` until the keyframe has been indexed.
@@ -148,11 +150,12 @@ impl Memory {
     pub fn erase(&self, forgetting: &Forgetting) -> Result<Erased, StorageError> {
         let database = self.database.lock();
         let (mut ids, mut unplaced) = (Vec::new(), 0);
-        for KeyframeRecord { id, time, pose, .. } in database.records(None)? {
-            if forgetting.covers_frame(time.as_timestamp(), pose.as_ref()) {
-                ids.push(id);
+        for record in database.records(None)? {
+            let (times, pose) = (|| record.times().map(Time::as_timestamp), record.pose.as_ref());
+            if times().any(|time| forgetting.covers_frame(time, pose)) {
+                ids.push(record.id);
             } else {
-                unplaced += usize::from(forgetting.may_miss_frame(time.as_timestamp(), pose.as_ref()));
+                unplaced += usize::from(times().any(|time| forgetting.may_miss_frame(time, pose)));
             }
         }
         self.drop_records(&ids);
@@ -200,12 +203,18 @@ impl Memory {
 }
 
 impl KeyframeRecord {
+    /// Each date at which the camera saw this, oldest first.
+    pub fn times(&self) -> impl DoubleEndedIterator<Item = Time> {
+        self.earlier.iter().copied().chain([self.time])
+    }
+
     /// A record that has not been stored.
     pub fn new(frame: &CameraFrame, placement: &Placement, time: Time) -> Self {
         Self {
             id: 0,
             camera: frame.topic.clone(),
             time,
+            earlier: Vec::new(),
             pose: placement.robot_pose(),
             embedding: None,
             has_ranges: false,

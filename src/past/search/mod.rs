@@ -117,9 +117,9 @@ impl Search {
         let mut found = SearchResult::default();
         let mut matching = Vec::new();
         for record in records {
-            found.oldest = Some(found.oldest.map_or(record.time, |oldest| oldest.min(record.time)));
-            if self.matches_camera_and_place(record) && record.time < *self.interval.start() {
-                found.last_before = found.last_before.max(Some(record.time));
+            found.oldest = record.times().take(1).chain(found.oldest).min();
+            if self.matches_camera_and_place(record) {
+                found.last_before = found.last_before.max(record.times().rfind(|time| time < self.interval.start()));
             }
             let lacks_place = self.area.is_some() && (record.pose.is_none() || (needs_map && !is_in_map(record)));
             if lacks_place {
@@ -169,7 +169,7 @@ impl Search {
     }
 
     fn matches_time(&self, record: &KeyframeRecord) -> bool {
-        self.interval.contains(&record.time)
+        record.times().any(|time| self.interval.contains(&time))
     }
 
     /// Records at even steps from the newest to the oldest, for a search without a text.

@@ -21,11 +21,6 @@ use crate::text::rounded;
 use crate::tools::picture::{Origin, Picture};
 use crate::tools::{Context, metres, off_thread, seconds};
 
-/// A lidar contradicts a depth camera at a spot if the camera's distance exceeds the lidar's by this fraction plus this
-/// many metres.
-const NEARER_FRACTION: f64 = 0.1;
-const NEARER_M: f64 = 0.1;
-
 /// The outcome of measuring. A distance that is in doubt is withheld, as a model would use it despite any warning.
 pub struct Measurement {
     /// The hit, or why there is none.
@@ -96,6 +91,7 @@ impl Measurement {
         let (frame, geometry) = (colour.frame.clone(), ranges.geometry.clone());
         let found = off_thread(move || ranges.measure(&frame, target, size)).await.map_err(|unknown| unknown.reason);
         let found = found.map(|(hit, aim)| {
+            doubt.add(&hit.doubt);
             doubt.add(&check_range(&hit));
             let located = LocatedHit::new(hit, aim, &geometry.optics);
             LocatedHit { in_map: geometry.camera_in_map.map(|(map, camera)| located.moved(map, camera)), ..located }
@@ -294,16 +290,5 @@ async fn cross_check(hit: Hit, sight: &Sight<'_>, sensors: &SensorInput) -> Hit 
         cloud::measure(sight, clouds, sensors).await.hit
     };
     let (overall, by_lidar) = futures::join!(cross_check::check_depth(&hit.source, sensors), at_the_spot);
-    // A lidar that reads farther may just have missed a thin thing. A lidar that reads nearer has hit something that
-    // the depth camera sees through.
-    let is_nearer = |lidar: &Hit| {
-        lidar.doubt.is_empty() && lidar.reading.distance * (1.0 + NEARER_FRACTION) + NEARER_M < hit.reading.distance
-    };
-    let disagreement = by_lidar.filter(is_nearer).map(|lidar| {
-        format!(
-            "{} gives {:.2} m here, and {} gives {:.2} m",
-            hit.source, hit.reading.distance, lidar.source, lidar.reading.distance
-        )
-    });
-    Hit { doubt: overall.and(&hit.doubt).and(&Check::Witnesses.doubt(disagreement)), ..hit }
+    Hit { doubt: overall.and(&hit.doubt).and(&cross_check::check_spot(&hit, by_lidar.as_ref())), ..hit }
 }

@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep};
 
 use super::prompt::CheckPrompt;
 use crate::agent::Settings;
-use crate::events::{Report, Reporter};
+use crate::events::{FrameOrigin, Report, Reporter};
 use crate::llm::{Fault, ModelError, ModelOptions, Request, Usage};
 use crate::message::Content;
 use crate::watch::Dependencies;
@@ -78,7 +78,7 @@ impl ModelCaller {
             Some(usual) => MIN_TIMEOUT.max(usual * 6).min(settings.model_timeout),
             None => settings.model_timeout,
         };
-        let send = || send(deps, &call.watch_id, Request::new(&options, &messages), timeout);
+        let send = || send(deps, &call.watch_id, &prompt.origins, Request::new(&options, &messages), timeout);
         let resend = async {
             sleep(MIN_RESEND_DELAY.max(call.usual_time.unwrap_or(ASSUMED_LATENCY) * 3)).await;
             if pay_for_resend() { Some(send().await) } else { None }
@@ -99,11 +99,23 @@ impl ModelCaller {
     }
 }
 
-async fn send(deps: &Dependencies, watch: &str, request: Request<'_>, timeout: Duration) -> CallResponse {
+async fn send(
+    deps: &Dependencies,
+    watch: &str,
+    frames: &[FrameOrigin],
+    request: Request<'_>,
+    timeout: Duration,
+) -> CallResponse {
     let started = Instant::now();
     let model = deps.model.name_of(&request.options.model);
-    let mut guard =
-        UsageGuard { reporter: &deps.reporter, watch, model, reply: String::new(), usage: Some(Usage::of_call(0, 0)) };
+    let mut guard = UsageGuard {
+        reporter: &deps.reporter,
+        watch,
+        frames,
+        model,
+        reply: String::new(),
+        usage: Some(Usage::of_call(0, 0)),
+    };
     let outcome = deps.model.call(request, timeout, &mut |text| guard.reply.push_str(text)).await;
     match &outcome {
         Ok(reply) => (guard.reply, guard.usage) = (reply.turn.content.text.clone(), Some(reply.usage)),
@@ -123,6 +135,7 @@ async fn send(deps: &Dependencies, watch: &str, request: Request<'_>, timeout: D
 struct UsageGuard<'a> {
     reporter: &'a Reporter,
     watch: &'a str,
+    frames: &'a [FrameOrigin],
     model: String,
     reply: String,
     /// `None` if the server refused the call.
@@ -137,6 +150,7 @@ impl Drop for UsageGuard<'_> {
                 model: std::mem::take(&mut self.model),
                 reply: std::mem::take(&mut self.reply),
                 usage,
+                frames: self.frames.to_vec(),
             });
         }
     }

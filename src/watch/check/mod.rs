@@ -28,6 +28,7 @@ use super::monitor::{
 };
 use crate::agent::Settings;
 use crate::blocking::off_thread;
+use crate::events::FrameOrigin;
 use crate::events::{Evidence, Located, Report};
 use crate::llm::ModelError;
 use crate::message::{Content, Image};
@@ -83,6 +84,7 @@ impl Checker {
         let (width, format) = (settings.watch.min_side, settings.style.format);
         let mut prompt = CheckPrompt {
             pictures: off_thread(move || eye_test::pictures(count, width, format)).await,
+            origins: Vec::new(),
             has_close_up: false,
             conditions: eye_test::conditions(),
             is_single_question: false,
@@ -119,6 +121,7 @@ impl Checker {
         let coordinates = settings.coordinates_of(&settings.watch.model, &self.deps.model).await;
         let mut prompt = CheckPrompt {
             pictures: shown.iter().map(|(_, prepared)| prepared.picture.image.clone()).collect(),
+            origins: shown.iter().filter_map(|(_, prepared)| FrameOrigin::of(&prepared.picture.evidence)).collect(),
             has_close_up: shown.iter().any(|(queued, _)| queued.crop.is_some()),
             conditions: check.watches.iter().map(|(_, watch)| watch.condition.clone()).collect(),
             is_single_question: check.is_single_question,

@@ -9,6 +9,7 @@ use std::sync::LazyLock;
 use glam::DVec2;
 use regex::Regex;
 
+use crate::events::FrameOrigin;
 use crate::message::{Content, Image, Message};
 use crate::statement::Statement;
 use crate::tools::Coordinates;
@@ -35,6 +36,8 @@ static BOX: LazyLock<Regex> = LazyLock::new(|| {
 pub struct CheckPrompt {
     /// The pictures to judge. The reply refers to them by their ids.
     pub pictures: Vec<Image>,
+    /// When and where they were taken, for the journal.
+    pub origins: Vec<FrameOrigin>,
     /// Whether any of the pictures is a close-up.
     pub has_close_up: bool,
     /// The conditions, which the prompt labels A, B and so on.
@@ -184,6 +187,7 @@ mod tests {
         let conditions = vec!["a thing".to_owned(); conditions];
         CheckPrompt {
             pictures: (0..pictures).map(picture).collect(),
+            origins: Vec::new(),
             has_close_up: false,
             conditions,
             is_single_question: false,

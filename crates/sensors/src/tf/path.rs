@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use glam::DVec2;
 
-use super::{LinkRole, Transforms, normalise};
+use super::{LinkRole, STALE_AFTER, Transforms, latest_common_time, normalise};
 use crate::Moment;
 use crate::clock::Time;
 
@@ -34,6 +34,11 @@ impl Transforms {
         let moments = {
             let tree = self.tree.lock();
             let path = tree.path(&robot, normalise(frame)).map_err(|_| PathError::NotYet)?;
+            // A localiser without a fix goes on repeating its last transform, which a lookup at a moment would accept.
+            let known_until = latest_common_time(&tree, &path, *interval.end());
+            if known_until.is_some_and(|time| interval.end().since(time) > STALE_AFTER) {
+                return Err(PathError::NotYet);
+            }
             let mut tracks = path.links().map(|child| tree.links[child].latest_track());
             match tracks.find(|track| track.role != LinkRole::Static) {
                 Some(odometry) => odometry.moments_covering(interval, stamp_ns)?,
