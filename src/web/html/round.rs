@@ -27,6 +27,7 @@ pub struct RoundReport<'a> {
 
 impl RoundReport<'_> {
     /// The report as a part of the page, which loads the pictures itself.
+    #[cfg(feature = "ros")]
     pub fn to_html(&self) -> String {
         render("round.html", &self.values(false))
     }
