@@ -450,8 +450,35 @@ async fn a_lidars_returns_are_remembered_and_a_box_gives_size_and_nearest_point(
     assert!((result["point_map_m"]["y"].as_f64().unwrap() - 5.0).abs() < 0.01, "{result}");
     assert_eq!(result["size_m"], json!({"width": 0.6, "height": 0.79}));
     assert!((result["nearest_in_box"]["range_m"].as_f64().unwrap() - 3.0).abs() < 0.02, "{result}");
-    assert!(result["spot_looked_at_again"]["image"].is_string(), "{result}");
     assert_has(&measure_in_memory(&rig, json!({"x": 500, "y": BETWEEN_RINGS})).await["reason"], "give a box");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_later_look_counts_only_if_the_robot_faced_the_spot_and_nothing_hid_it() {
+    for (turns_back, is_hidden) in [(true, false), (true, true), (false, false)] {
+        let (rig, _camera) = with_camera("/eye", json!({"memory.max_mb": 10})).await;
+        let open = lidar_points(LIDAR);
+        // Every return is half as far, as if a screen had been put up.
+        let screened = cloud(&open.iter().map(|point| point / 2.0).collect::<Vec<_>>());
+        let open = cloud(&open);
+        rig.robot.stream("/points", MessageKind::PointCloud, move |now| {
+            if is_hidden && now.since(START).as_secs() > 75 { screened.clone() } else { open.clone() }
+        });
+        rig.robot.drive("map", "base_link", move |seconds| {
+            let turn_from = |start: f64| ((seconds - start) / 4.0).clamp(0.0, 1.0) * 2.0;
+            (DVec3::ZERO, DQuat::from_rotation_z(turn_from(66.0) - if turns_back { turn_from(80.0) } else { 0.0 }))
+        });
+        pass(130.0).await;
+
+        let result = measure_in_memory(&rig, json!({"left": 400, "top": 300, "right": 600, "bottom": 650})).await;
+        let looks = &result["spot_looked_at_again"];
+        if turns_back && !is_hidden {
+            assert!(looks["at"].as_array().is_some_and(|times| !times.is_empty()), "{result}");
+            assert!(looks["image"].is_string(), "{result}");
+        } else {
+            assert_has(looks, "not clearly");
+        }
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 from support import wait_for
 from support.browser import HOSTILE, ask, expect_loaded
 from support.model import Reply, calling, never
+from support.pictures import BLUE, raw, solid
 
 
 def wait_for_journal(node, words):
@@ -37,6 +38,17 @@ def test_a_question_gets_a_streamed_answer_beside_its_steps_and_evidence(page, m
     expect(page.locator("#viewer img")).to_have_js_property("naturalWidth", 512)
     page.get_by_role("button", name="Close").click()
     expect(page.locator(".picture").last).to_be_focused()
+
+
+def test_the_notice_of_a_stale_camera_stands_apart_from_the_models_words(page, node, robot, model):
+    rear = robot.publish("rear/image_raw", raw(solid(BLUE)), hz=5)
+    node.wait_for_camera(rear)
+    rear.freeze()
+    node.wait_for_camera(rear, live=False)
+    model.script(Reply("The way is free."))
+    ask(page, "Is the way free?")
+    expect(page.locator(".answered .notice")).to_contain_text(f"{rear.topic} is stale")
+    expect(page.locator(".answered .answer")).to_have_text("The way is free.")
 
 
 def test_markdown_is_rendered_and_nothing_else(page, model):

@@ -116,7 +116,7 @@ def test_a_spot_is_asked_about_and_measured_in_the_frame_that_the_operator_saw(p
     assert json.loads(page.locator(".mine .step pre").text_content())["depth_m"] == 1.5
 
 
-def test_a_spot_can_be_chosen_with_the_keyboard(page, model):
+def test_a_spot_can_be_chosen_with_the_keyboard_and_a_follow_up_knows_it(page, model):
     page.locator(".camera").press("Enter")
     expect_loaded(page.locator("#aim img"), 64)
     for key in ("Tab", "ArrowRight", "ArrowRight", "ArrowUp", "Enter"):
@@ -125,6 +125,10 @@ def test_a_spot_can_be_chosen_with_the_keyboard(page, model):
     page.keyboard.press("Enter")
     expect(page.locator(".answered .question")).to_have_text("What is this?")
     assert "at x 550 and y 475" in model.requests[-1].text
+
+    ask(page, "How far is it?")
+    expect(page.locator(".answered .question")).to_have_count(2)
+    assert "How far is it?" in model.requests[-1].text and "at x 550 and y 475" in model.requests[-1].text
 
 
 def test_the_map_shows_the_robot_and_what_was_marked(page, node, robot, model, camera):

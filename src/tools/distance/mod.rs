@@ -31,6 +31,8 @@ pub use point_at::PointAt;
 
 /// What an older picture shows may have changed since.
 const OLD_PICTURE: Duration = Duration::from_secs(10);
+/// A model would take a plain "no" for proof that the robot has not been back.
+const NO_CLEAR_LOOK: &str = "not clearly; a later picture may show it from afar, at its border or without range data";
 
 /// The `measure_distance` tool.
 pub struct MeasureDistance;
@@ -179,7 +181,7 @@ async fn look_again(
     let (map, point) = measurement.point_in_map().filter(|_| context.clock.now().since(taken) > OLD_PICTURE)?;
     let LaterLooks { looks, is_cut_short } = context.past.later_looks(map, point, taken + OLD_PICTURE).await?;
     let Some((latest, spot)) = looks.first() else {
-        result["spot_looked_at_again"] = if is_cut_short { "unknown" } else { "in no later remembered picture" }.into();
+        result["spot_looked_at_again"] = if is_cut_short { "unknown" } else { NO_CLEAR_LOOK }.into();
         return None;
     };
     let times: Value = looks.iter().map(|(record, _)| local_time(record.time.as_timestamp())).collect();
