@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>door_mission</name>
-  <version>0.2.0</version>
+  <version>0.3.0</version>
   <description>A behaviour tree that asks lookout before it enters a room</description>
   <maintainer email="maintainers@example.org">The lookout maintainers</maintainer>
   <license>Apache-2.0</license>
