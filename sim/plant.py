@@ -6,10 +6,11 @@ import io
 import math
 from typing import NamedTuple
 
+import mujoco
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from .world import Floats, Pose, World, mujoco
+from .world import Floats, Pose, World
 
 # Where the robot stops, as in site.yaml.
 STOPS = {

@@ -4,11 +4,8 @@ from __future__ import annotations
 
 import io
 import math
-import os
 from pathlib import Path
 from typing import NamedTuple
-
-os.environ.setdefault("MUJOCO_GL", "osmesa")
 
 import mujoco
 import numpy as np

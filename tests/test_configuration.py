@@ -88,7 +88,10 @@ SLIPS = {
     "no-break space": (SECTION + "    prompt:\n      system:\u00a0You are a forklift.\n", "no-break space"),
     "no-break space before a colon": (SECTION + "    prompt.system:\u00a0Note: be brief.\n", "no-break space"),
     "no-break space in the indentation": (SECTION + "    \u00a0\u00a0system: You are a forklift.\n", "no-break space"),
-    "no-break space that breaks the YAML": (SHIPPED.replace("system: ", "system:\u00a0"), f"line {SYSTEM_LINE} has a no-break"),
+    "no-break space that breaks the YAML": (
+        SHIPPED.replace("system: ", "system:\u00a0"),
+        f"line {SYSTEM_LINE} has a no-break",
+    ),
     "zero-width space": (SECTION + "    \u200bcameras: [/rear/image_raw]\n", "U+200B"),
 }
 
