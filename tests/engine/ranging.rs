@@ -457,14 +457,16 @@ async fn a_lidars_returns_are_remembered_and_a_box_gives_size_and_nearest_point(
 async fn a_later_look_counts_only_if_the_robot_faced_the_spot_and_nothing_hid_it() {
     for (turns_back, is_hidden) in [(true, false), (true, true), (false, false)] {
         let (rig, _camera) = with_camera("/eye", json!({"memory.max_mb": 10})).await;
+        let started = rig.clock.now();
         let open = lidar_points(LIDAR);
         // Every return is half as far, as if a screen had been put up.
         let screened = cloud(&open.iter().map(|point| point / 2.0).collect::<Vec<_>>());
         let open = cloud(&open);
         rig.robot.stream("/points", MessageKind::PointCloud, move |now| {
-            if is_hidden && now.since(START).as_secs() > 75 { screened.clone() } else { open.clone() }
+            if is_hidden && now.since(started).as_secs() > 75 { screened.clone() } else { open.clone() }
         });
         rig.robot.drive("map", "base_link", move |seconds| {
+            let seconds = seconds - started.since(START).as_secs_f64();
             let turn_from = |start: f64| ((seconds - start) / 4.0).clamp(0.0, 1.0) * 2.0;
             (DVec3::ZERO, DQuat::from_rotation_z(turn_from(66.0) - if turns_back { turn_from(80.0) } else { 0.0 }))
         });
