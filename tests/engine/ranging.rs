@@ -459,8 +459,8 @@ async fn a_later_look_counts_only_if_the_robot_faced_the_spot_and_nothing_hid_it
         let (rig, _camera) = with_camera("/eye", json!({"memory.max_mb": 10})).await;
         let started = rig.clock.now();
         let open = lidar_points(LIDAR);
-        // Every return is half as far, as if a screen had been put up.
-        let screened = cloud(&open.iter().map(|point| point / 2.0).collect::<Vec<_>>());
+        // A screen stops every beam 2.2 m ahead of the lidar, which is 1 m in front of the board.
+        let screened = cloud(&open.iter().map(|point| point * (2.2 / point.x).min(1.0)).collect::<Vec<_>>());
         let open = cloud(&open);
         rig.robot.stream("/points", MessageKind::PointCloud, move |now| {
             if is_hidden && now.since(started).as_secs() > 75 { screened.clone() } else { open.clone() }
