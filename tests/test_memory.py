@@ -70,9 +70,11 @@ def test_after_three_laps_and_a_restart_spots_are_placed_on_the_map_or_unknown(s
     stopped, node.events = node.status["memory"]["keyframes"], []
     node = start({"use_sim_time": True, "history.seconds": 60, **MEMORY}, home=tmp_path / "home")
 
-    world, chance, errors = Plant(), random.Random(1), []
+    world, chance, errors, looks = Plant(), random.Random(1), [], []
     pictures = [seen for seen in tool(node, "find", count=20)["evidence"] if "from memory" in seen["caption"]]
     assert stopped > 20 and len(pictures) >= 18
+    times = [datetime.fromisoformat(picture["time"]) for picture in pictures]
+    first_lap_end = min(times) + (max(times) - min(times)) / 3
     while len(errors) < 400:
         picture, x, y = pictures[len(errors) % len(pictures)], chance.uniform(0, 1000), chance.uniform(0, 1000)
         if (truth := true_point(world, dict(poses)[picture["stamp_ns"]], x, y)) is not None:
@@ -83,9 +85,13 @@ def test_after_three_laps_and_a_restart_spots_are_placed_on_the_map_or_unknown(s
             result = tool(node, "measure_distance", x=x, y=y, image=seen["id"])["json"]
             point = result.get("point_map_m")
             errors.append(math.dist(point.values(), truth) if isinstance(point, dict) else None)
+            if errors[-1] is not None and taken < first_lap_end:
+                looks.append(isinstance(result["spot_looked_at_again"], dict))
     measured = [error for error in errors if error is not None]
     print(f"RESULT {len(measured)} of 400 measured; median {np.median(measured):.3f} m, worst {max(measured):.3f} m")
     assert len(measured) >= 0.9 * 400 and max(measured) <= 0.15
+    print(f"RESULT {sum(looks)} of {len(looks)} spots of the first lap were looked at again")
+    assert sum(looks) > len(looks) / 2
 
 
 @pytest.mark.parametrize("name", ["bottles", "lab_room", "laptop_box"])

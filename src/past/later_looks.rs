@@ -45,7 +45,7 @@ pub fn later_looks(memory: &Memory, map: &str, point: DVec3, after: Time) -> Res
             return Ok(LaterLooks { is_cut_short: true, ..found });
         }
         tries += 1;
-        if !ranges.hides(point) {
+        if ranges.has_clear_view_of(point) {
             found.looks.push((record, spot));
         }
     }

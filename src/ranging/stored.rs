@@ -1,5 +1,6 @@
 //! [`StoredRanges`] is all that it takes to measure in a picture after the sensors have dropped that moment: coarse
-//! range data from one sensor, perhaps a few returns of a lidar to check it by, and the [`RangeGeometry`] that ties it to the picture and to the map.
+//! range data from one sensor, perhaps a few returns of a lidar to check it by, and the [`RangeGeometry`] that ties it
+//! to the picture and to the map.
 //!
 //! Only data that is in no doubt is kept. The types that are serialised here are part of the memory's format.
 
@@ -15,7 +16,7 @@ use crate::blocking::off_thread;
 use crate::doubt::Doubt;
 use crate::frame::{Frame, Pixels, Turn};
 use crate::sensors::placement::Placement;
-use crate::sensors::{CameraFrame, Lens, Miss, SensorInput};
+use crate::sensors::{CameraFrame, Lens, Miss, RangeData, SensorInput};
 
 /// A cloud's points are kept up to this far outside the picture, in radians, as they may hide what is inside from the
 /// lidar.
@@ -109,7 +110,7 @@ impl StoredRanges {
 
     /// Measures a target in the remembered picture, which is upright and has this size. It blocks.
     pub fn measure(&self, picture: &Frame, target: Target, size: (u32, u32)) -> Result<(Hit, Aim), NoDistance> {
-        let RangeGeometry { source, optics, .. } = &self.geometry;
+        let RangeGeometry { source, optics, layout, lens_in_sensor, .. } = &self.geometry;
         let aim = Aim::new(optics, self.geometry.turn(), target, size)?;
         let as_sent = || Some(self.geometry.turn().reversed().apply(&picture.decode().ok()?.into_picture().0));
         let hit_of = |source: &String, reading| Hit {
@@ -118,7 +119,7 @@ impl StoredRanges {
             gap: Duration::ZERO,
             doubt: Doubt::default(),
         };
-        let hit = hit_of(source, self.read(aim, as_sent)?);
+        let hit = hit_of(source, read(*layout, self.own_data(), *lens_in_sensor, (optics, aim), as_sent)?);
         let by_lidar = self.geometry.witness.as_ref().and_then(|witness| {
             let data = self.data.get(witness.offset..)?;
             let reading = read(witness.layout, data, witness.lens_in_sensor, (optics, aim), as_sent).ok()?;
@@ -127,14 +128,12 @@ impl StoredRanges {
         Ok((Hit { doubt: cross_check::check_spot(&hit, by_lidar.as_ref()), ..hit }, aim))
     }
 
-    /// Whether a surface stood between the camera and a point of the map. It blocks.
-    pub fn hides(&self, point: DVec3) -> bool {
-        let Some(seen) = self.geometry.seen_from_lens(point) else { return true };
-        let aim = Aim { ray: seen.normalize(), area: None, size: None };
-        match self.read(aim, || None) {
-            Ok(reading) => reading.distance + HIDING_M < seen.length(),
-            Err(miss) => miss.is_final,
-        }
+    /// Whether the data shows that the way from the camera to a point of the map was free. Where the sensor has no
+    /// reading, it does not. It blocks.
+    pub fn has_clear_view_of(&self, point: DVec3) -> bool {
+        let Some((seen, data)) = self.geometry.seen_from_lens(point).zip(self.range_data()) else { return false };
+        let distance = data.distance(self.geometry.lens_in_sensor.as_affine3a(), seen.normalize().as_vec3());
+        distance.is_ok_and(|distance| f64::from(distance) + HIDING_M >= seen.length())
     }
 
     /// Whether it is from a depth camera, whose scale can be checked against the robot's other sensors.
@@ -142,10 +141,19 @@ impl StoredRanges {
         matches!(self.geometry.layout, RangeLayout::Depth { .. })
     }
 
-    fn read(&self, aim: Aim, as_sent: impl FnOnce() -> Option<Pixels>) -> Result<Reading, NoDistance> {
-        let RangeGeometry { optics, lens_in_sensor, layout, witness, .. } = &self.geometry;
-        let end = witness.as_ref().map_or(usize::MAX, |witness| witness.offset).min(self.data.len());
-        read(*layout, &self.data[..end], *lens_in_sensor, (optics, aim), as_sent)
+    /// The packed data, without the witness's part.
+    fn own_data(&self) -> &[u8] {
+        let end = self.geometry.witness.as_ref().map_or(usize::MAX, |witness| witness.offset);
+        &self.data[..end.min(self.data.len())]
+    }
+
+    fn range_data(&self) -> Option<RangeData> {
+        Some(match self.geometry.layout {
+            RangeLayout::Cloud { up, unit_m } => RangeData::of_cloud(unpack_points(unit_m, self.own_data())?, up),
+            RangeLayout::Depth { lens, size } => {
+                depth::range_data(&CoarseDepth::unpack(size, self.own_data())?.to_map(), &lens)
+            }
+        })
     }
 }
 
