@@ -1,7 +1,7 @@
 //! Runs one check of the site file, and turns however it ended into a [`CheckResult`].
 //!
-//! A check is a question under a schema, so it is refused on any doubt. It must also be about the right thing: the robot
-//! must be at its place, and every picture and reading that the model saw must have been taken there.
+//! A check is a question under a schema, so it is refused on any doubt. It must also be about the right thing: the
+//! robot must be at its place, and every picture and reading that the model saw must have been taken there.
 
 use std::sync::Arc;
 

@@ -1,7 +1,7 @@
 //! The services of the site's checks and rounds, and the topics of their results.
 //!
-//! [`TriggerServices`] answers `~/checks/NAME`, `~/checks/NAME/start`, `~/round/start` and `~/round/end`. [`ResultTopics`] publishes
-//! `~/results` and `~/checks/NAME/value`.
+//! [`TriggerServices`] answers `~/checks/NAME`, `~/checks/NAME/start`, `~/round/start` and `~/round/end`.
+//! [`ResultTopics`] publishes `~/results` and `~/checks/NAME/value`.
 
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};

@@ -324,7 +324,8 @@ async fn in_a_thousand_drives_with_late_and_lost_tf_no_frame_from_inside_gets_ou
     let rig = Rig::build(parameters, Some(&home), |builder| builder.listener(censor.clone())).await;
     publish_poor_tf(&rig);
     let inside = Arc::new(AtomicUsize::new(0));
-    // One driver stamps a frame when its shutter closes, and the other gives no stamp. Both take up to 0.8 s to send it.
+    // One driver stamps a frame when its shutter closes, and the other gives no stamp. Both take up to 0.8 s to send
+    // it.
     for (topic, is_stamped) in [(FRONT, true), (REAR, false)] {
         let (camera, inside) = (rig.robot.camera(topic, solid(BLUE)), inside.clone());
         camera.set_rate(5.0);

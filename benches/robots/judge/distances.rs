@@ -154,7 +154,8 @@ impl<'a> Judge<'a> {
         let is_flat_within = |pixels: f64| {
             grid(spot - pixels, spot + pixels, 9).all(|pixel| shown.surface_at(world, pixel).is_same_face(&surface))
         };
-        // From `from`, the face must fill a cone around the point, not at a grazing angle, and nothing may hide the ray.
+        // From `from`, the face must fill a cone around the point, not at a grazing angle, and nothing may hide the
+        // ray.
         let is_clear_from = |from: DVec3, cone: f64| {
             let direction = (point - from).normalize();
             let (across, up) = direction.any_orthonormal_pair();

@@ -83,7 +83,8 @@ impl<K: PartialEq, V: HoldsPixels> PictureShelf<K, V> {
         self.items.iter()
     }
 
-    /// The pictures that remain after the newest have filled a quarter of the shelf, newest first. They are the next to be evicted.
+    /// The pictures that remain after the newest have filled a quarter of the shelf, newest first. They are the next to
+    /// be evicted.
     pub fn older(&self) -> impl Iterator<Item = &V> {
         let quarter = self.budget.max_bytes / SHELF_SHARE / 4;
         let newer = self.running_totals().take_while(|total| *total <= quarter).count();

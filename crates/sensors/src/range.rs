@@ -31,7 +31,8 @@ pub(crate) fn median(readings: impl Iterator<Item = f32>) -> Option<f32> {
 /// should be discarded.
 ///
 /// Simulators write their far limit instead of "no reading". We detect it when over 2% of the readings equal the
-/// largest one. Real readings never do, because they have noise. Values that are not positive and finite are no readings.
+/// largest one. Real readings never do, because they have noise. Values that are not positive and finite are no
+/// readings.
 pub fn far_limit(ranges: &[f32]) -> Option<f32> {
     // Positive floats are in the same order as their bits, and integers can be compared several at a time.
     let order = |range: &f32| if *range < f32::INFINITY { range.to_bits().cast_signed() } else { 0 };

@@ -1,9 +1,9 @@
 //! The state machine of the watches. It does no input or output and reads no clock, so it serves a robot and a bag
 //! alike.
 //!
-//! A driver gives the [`Monitor`] each [`SampleRound`] of camera samples, asks it for the next [`WatchCall`], and brings back
-//! that call's [`CallOutcome`]. The monitor hands out [`PictureJob`]s for the frames that it has picked, and
-//! [`PendingAlert`]s for the driver to raise.
+//! A driver gives the [`Monitor`] each [`SampleRound`] of camera samples, asks it for the next [`WatchCall`], and
+//! brings back that call's [`CallOutcome`]. The monitor hands out [`PictureJob`]s for the frames that it has picked,
+//! and [`PendingAlert`]s for the driver to raise.
 //!
 //! # Terms
 //!

@@ -180,7 +180,8 @@ impl Watch {
                         ..entry
                     };
                 }
-                // A slow model can answer for a frame from before a gap. That must not start a count that spans the gap.
+                // A slow model can answer for a frame from before a gap. That must not start a count that spans the
+                // gap.
                 if camera.lost_at.is_some_and(|lost_at| queued.time < lost_at) {
                     self.incidents.forget_unannounced(&queued.camera);
                 }

@@ -37,7 +37,8 @@ pub struct Card<'a> {
 /// One picture of a card or a report.
 pub(super) struct PictureView<'a> {
     pub evidence: &'a Evidence,
-    /// What to call it on the map, if it belongs there, and whether it is only a search's result that nobody has judged.
+    /// What to call it on the map, if it belongs there, and whether it is only a search's result that nobody has
+    /// judged.
     pub found: Option<(&'a str, bool)>,
     /// In a file, the picture's data URL if it is still kept. It is `None` in the page, which loads pictures itself.
     pub embedded: Option<Option<String>>,

@@ -62,8 +62,8 @@ pub struct McpServer {
     bag: Option<Arc<BagMoment>>,
     /// The conversation that the calls belong to. It lets a call refer to an earlier call's picture by its id.
     conversation: String,
-    /// The engine's tools, as last heard. Some assistants read the list only once, perhaps before the robot is up, so it
-    /// always has every built-in tool. A call then says why one cannot work.
+    /// The engine's tools, as last heard. Some assistants read the list only once, perhaps before the robot is up, so
+    /// it always has every built-in tool. A call then says why one cannot work.
     tools: Arc<Mutex<Vec<ToolDescription>>>,
     sent_pictures: Arc<SentPictures>,
 }

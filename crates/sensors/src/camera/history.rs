@@ -189,8 +189,8 @@ impl History {
         }
     }
 
-    /// How many of the latest frames are kept as they came. A raw picture is large, so only the newest is kept. There are
-    /// two spares where they are of use:
+    /// How many of the latest frames are kept as they came. A raw picture is large, so only the newest is kept. There
+    /// are two spares where they are of use:
     ///
     /// - A frame that came compressed can turn out to be bad when it is decoded.
     /// - A depth frame is matched with a picture by its time.
