@@ -167,7 +167,9 @@ def test_a_goal_is_accepted_and_halted_within_the_20_ms_that_nav2_waits(client, 
     for _ in range(21):
         # The halt comes just after a tool's feedback, when a result would otherwise be held back.
         accepted, feedback = threading.Event(), queue.Queue()
-        model.script(calling(("list_topics", {}), hold=accepted), never())
+        call = calling(("list_topics", {}), hold=accepted)
+        # The last goal's second request may arrive only now, so each request is answered by what it holds.
+        model.script(lambda request, call=call: never() if request.body["messages"][-1]["role"] == "tool" else call)
         goal, took = timed(functools.partial(client.send_goal_async, Ask.Goal(text="Is it open?"), feedback.put))
         accepting.append(took)
         accepted.set()
