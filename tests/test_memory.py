@@ -1,9 +1,12 @@
 """Measuring in remembered pictures, after a restart."""
 
+import functools
 import json
 import math
 import random
 import sqlite3
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import datetime, timedelta
 
@@ -28,8 +31,8 @@ MEMORY = {"memory.max_mb": 200}
 LAP = [Pose(-1.5, -0.5, 3), Pose(-0.5, 0.6, 1.6), Pose(1.5, -0.6, 0.2), Pose(4.5, -0.9, 0.5), Pose(1, -0.8, -2)]
 
 
-def tool(node, name, **arguments):
-    return node.ask(None, tool=name, arguments=arguments, conversation="memory", allow_doubt=True)
+def tool(node, name, conversation="memory", **arguments):
+    return node.ask(None, tool=name, arguments=arguments, conversation=conversation, allow_doubt=True)
 
 
 def bytes_for_eight_hours(node):
@@ -70,28 +73,36 @@ def test_after_three_laps_and_a_restart_spots_are_placed_on_the_map_or_unknown(s
     stopped, node.events = node.status["memory"]["keyframes"], []
     node = start({"use_sim_time": True, "history.seconds": 60, **MEMORY}, home=tmp_path / "home")
 
-    world, chance, errors, looks = Plant(), random.Random(1), [], []
+    world, chance, spots = Plant(), random.Random(1), []
     pictures = [seen for seen in tool(node, "find", count=20)["evidence"] if "from memory" in seen["caption"]]
     assert stopped > 20 and len(pictures) >= 18
-    times = [datetime.fromisoformat(picture["time"]) for picture in pictures]
-    first_lap_end = min(times) + (max(times) - min(times)) / 3
-    while len(errors) < 400:
-        picture, x, y = pictures[len(errors) % len(pictures)], chance.uniform(0, 1000), chance.uniform(0, 1000)
+    while len(spots) < 400:
+        picture, x, y = pictures[len(spots) % len(pictures)], chance.randint(0, 1000), chance.randint(0, 1000)
         if (truth := true_point(world, dict(poses)[picture["stamp_ns"]], x, y)) is not None:
-            # Each call adds pictures to the conversation, so the one to measure in is found anew.
-            taken, margin = datetime.fromisoformat(picture["time"]), timedelta(seconds=0.01)
-            interval = {"from": (taken - margin).isoformat(), "to": (taken + margin).isoformat()}
-            (seen,) = tool(node, "find", count=1, **interval)["evidence"]
-            result = tool(node, "measure_distance", x=x, y=y, image=seen["id"])["json"]
-            point = result.get("point_map_m")
-            errors.append(math.dist(point.values(), truth) if isinstance(point, dict) else None)
-            if errors[-1] is not None and taken < first_lap_end:
-                looks.append(isinstance(result["spot_looked_at_again"], dict))
-    measured = [error for error in errors if error is not None]
-    print(f"RESULT {len(measured)} of 400 measured; median {np.median(measured):.3f} m, worst {max(measured):.3f} m")
-    assert len(measured) >= 0.9 * 400 and max(measured) <= 0.15
-    print(f"RESULT {sum(looks)} of {len(looks)} spots of the first lap were looked at again")
-    assert sum(looks) > len(looks) / 2
+            spots.append((datetime.fromisoformat(picture["time"]), x, y, truth))
+
+    def measure(spot):
+        (taken, x, y, _), margin = spot, timedelta(seconds=0.01)
+        call = functools.partial(tool, node, conversation=threading.current_thread().name)
+        # Each call adds pictures to the conversation, so the one to measure in is found anew.
+        interval = {"from": (taken - margin).isoformat(), "to": (taken + margin).isoformat()}
+        (seen,) = call("find", count=1, **interval)["evidence"]
+        return call("measure_distance", x=x, y=y, image=seen["id"])["json"]
+
+    # A measurement mostly waits for a scan to check the depth camera by, so several run at once.
+    with ThreadPoolExecutor(4) as pool:
+        results = zip(spots, pool.map(measure, spots), strict=True)
+    measured = [(spot, result) for spot, result in results if isinstance(result.get("point_map_m"), dict)]
+    errors = [math.dist(result["point_map_m"].values(), truth) for (*_, truth), result in measured]
+    print(f"RESULT {len(errors)} of 400 measured; median {np.median(errors):.3f} m, worst {max(errors):.3f} m")
+    assert len(errors) >= 0.9 * 400 and max(errors) <= 0.15
+
+    times = [taken for taken, *_ in spots]
+    first_lap_end = min(times) + (max(times) - min(times)) / 3
+    looks = [result["spot_looked_at_again"] for (taken, *_), result in measured if taken < first_lap_end]
+    seen_again = sum(isinstance(look, dict) for look in looks)
+    print(f"RESULT {seen_again} of {len(looks)} spots of the first lap were looked at again")
+    assert seen_again > len(looks) / 2
 
 
 @pytest.mark.parametrize("name", ["bottles", "lab_room", "laptop_box"])
