@@ -16,11 +16,13 @@ from support.node import free_port
 from support.pictures import RED
 
 pytestmark = pytest.mark.heavy
+# The checkout's build folder has lookout compiled with these, so using both saves compiling it again.
+FEATURES = "siglip,check-switch"
 
 
 def run(*command, cwd):
-    # The checkout's build folder has the dependencies compiled already.
-    subprocess.run(command, cwd=cwd, env={**os.environ, "CARGO_TARGET_DIR": str(BUILD.parent)}, check=True)
+    env = {**os.environ, "CARGO_TARGET_DIR": str(BUILD.parent), "LOOKOUT_FEATURES": FEATURES}
+    subprocess.run(command, cwd=cwd, env=env, check=True)
 
 
 def unit_command(unit):
@@ -42,8 +44,7 @@ def install_space(tmp_path_factory):
     if not shutil.which("colcon"):
         pytest.skip("needs colcon")
     workspace = tmp_path_factory.mktemp("workspace")
-    # With the features that scripts/test has built, so that nothing is compiled again.
-    options = ["--event-handlers", "desktop_notification-", "--cmake-args", "-DLOOKOUT_FEATURES=siglip"]
+    options = ["--event-handlers", "desktop_notification-", "--cmake-args", f"-DLOOKOUT_FEATURES={FEATURES}"]
     shutil.copytree(ROOT / "examples/door_mission", workspace / "src/door_mission")
     run("colcon", "build", "--paths", ROOT, "src/door_mission", *options, cwd=workspace)
     return workspace / "install"
@@ -135,7 +136,7 @@ def test_from_the_command_in_one_file(start, camera, tmp_path):
         run(ROOT / "scripts/package", "--only", "command", tmp_path / "dist", cwd=tmp_path)
     finally:
         # That build has replaced the command that the other tests use.
-        run("cargo", "build", "--release", "--features", "siglip", cwd=ROOT)
+        run("cargo", "build", "--release", "--features", FEATURES, cwd=ROOT)
     (command,) = (tmp_path / "dist").iterdir()
     words = [command, "--node", link, "ask", "Is the way clear?"]
     assert subprocess.check_output(words, env={}, text=True) == "All clear.\n"

@@ -114,6 +114,8 @@ need_interfaces() {
     source "$prefix/share/$name/local_setup.bash"
     set -u
   done
+  # colcon would add it, and on that change Cargo would compile the bindings to rcl and all of lookout again.
+  export CMAKE_PREFIX_PATH=${CMAKE_PREFIX_PATH:+$CMAKE_PREFIX_PATH:}$prefix
 }
 
 build_interfaces() (
