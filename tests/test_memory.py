@@ -28,7 +28,8 @@ pytestmark = pytest.mark.heavy
 
 MEMORY = {"memory.max_mb": 200}
 # Down the aisle to the blue box, and back to the red one, with a look at the shelves on each side.
-LAP = [Pose(-1.5, -0.5, 3), Pose(-0.5, 0.6, 1.6), Pose(1.5, -0.6, 0.2), Pose(4.5, -0.9, 0.5), Pose(1, -0.8, -2)]
+# It keeps clear of them all, as nothing stops the simulated robot, and its camera sees through what is within 0.1 m.
+LAP = [Pose(-1.5, -0.5, 3), Pose(-0.5, 0.6, 1.6), Pose(1.5, -1.2, 0.4), Pose(4.5, -1.2, 0.5), Pose(1, -1.2, -2)]
 
 
 def tool(node, name, conversation="memory", **arguments):

@@ -100,6 +100,8 @@ def test_a_patrol_gives_the_right_status_for_each_check_and_so_does_its_bag(
             if name == lap.skipped:
                 continue
             if (number, name) == (1, "gearbox"):
+                # Between two places, as a new node would check the place that the robot stands at again.
+                patrol.drive_to(pose._replace(x=0))
                 stop(node.process)
                 node.events, node = [], start_node()
             since, count = len(results), 2 if name in ("boiler", "pump") else 1
@@ -109,8 +111,7 @@ def test_a_patrol_gives_the_right_status_for_each_check_and_so_does_its_bag(
     wait_for(lambda: results[-1]["status"] == "not_visited", "the missed check")
 
     assert [ending.success for ending in endings] == [True, False, False]
-    # The robot stood at the pump during the restart, so the new node may have checked that again.
-    assert list(dict.fromkeys(pressures)) == pytest.approx([lap.readings["pump"] for lap in LAPS], abs=0.12)
+    assert pressures == pytest.approx([lap.readings["pump"] for lap in LAPS], abs=0.12)
     assert not any(
         "minimum" in request.text or '"max' in json.dumps(request.body["messages"]) for request in model.requests
     )
