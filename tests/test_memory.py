@@ -66,16 +66,19 @@ def test_after_three_laps_and_a_restart_spots_are_placed_on_the_map_or_unknown(s
     simulator("robot", LAP[-1])
     node = start({"use_sim_time": True, **MEMORY}, home=tmp_path / "home")
     node.wait_for_distance(500, 900)
+    # A node's very first picture may come before any TF, and is then not on the map.
+    laps = {"from": datetime.now().astimezone().isoformat()}
     for lap in range(3):
         for goal in LAP:
             patrol.drive_to(goal._replace(y=goal.y + lap / 10, yaw=goal.yaw + lap / 7))
             node.wait_for_seconds(1)
     stop(node.process)
+    laps["to"] = datetime.now().astimezone().isoformat()
     stopped, node.events = node.status["memory"]["keyframes"], []
     node = start({"use_sim_time": True, "history.seconds": 60, **MEMORY}, home=tmp_path / "home")
 
     world, chance, spots = Plant(), random.Random(1), []
-    pictures = [seen for seen in tool(node, "find", count=20)["evidence"] if "from memory" in seen["caption"]]
+    pictures = [seen for seen in tool(node, "find", count=20, **laps)["evidence"] if "from memory" in seen["caption"]]
     assert stopped > 20 and len(pictures) >= 18
     while len(spots) < 400:
         picture, x, y = pictures[len(spots) % len(pictures)], chance.randint(0, 1000), chance.randint(0, 1000)
