@@ -16,6 +16,7 @@ pub async fn run_tool_calls(calls: &[ToolCall], scope: QueryScope<'_>, summary: 
         scope.events.event(EventKind::ToolCall { call_id: call.id.clone(), name: call.name.clone(), arguments });
     }
     let outcomes = scope.tools.run(calls, scope.context).await;
+    scope.events.repeated(scope.context.pictures.take_repeated());
     for ToolOutcome { result, duration, .. } in &outcomes {
         let artifact = &result.content.artifact;
         scope.events.event(EventKind::ToolResult {

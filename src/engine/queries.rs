@@ -211,7 +211,7 @@ async fn perform(
         }
         Task::Check(_) => unreachable!("`run` hands a check to `run_check`"),
         Task::StartRound => rounds::start(engine).await,
-        Task::EndRound => rounds::end(engine).await,
+        Task::EndRound => Ok(rounds::sum_up(&rounds::end(engine).await?, events)),
         Task::Pause(is_paused) => privacy::set_paused(engine, is_paused).await,
         Task::Forget(request) => {
             let (for_task, id) = (engine.clone(), events.id.clone());

@@ -10,7 +10,7 @@ use super::{Engine, EngineRequest, Inner, Task, queries};
 use crate::agent::{AnswerBody, Caller};
 use crate::blocking::{off_thread, on_own_thread};
 use crate::clock::Time;
-use crate::events::{ErrorCode, Failure, InspectionRound, MapPicture, Report};
+use crate::events::{ErrorCode, Failure, FrameOrigin, InspectionRound, MapPicture, QueryReporter, Report};
 use crate::frame::FileFormat;
 use crate::message::Image;
 use crate::sensors::RobotPose;
@@ -37,7 +37,7 @@ pub(super) async fn start(engine: &Arc<Inner>) -> Result<AnswerBody, Failure> {
 }
 
 /// Ends the open round, once its running checks have their results.
-pub(super) async fn end(engine: &Arc<Inner>) -> Result<AnswerBody, Failure> {
+pub(super) async fn end(engine: &Arc<Inner>) -> Result<RoundLog, Failure> {
     let round = engine.rounds.replace(None).ok_or_else(|| Failure::new(ErrorCode::BadQuery, "no round is open"))?;
     let for_task = engine.clone();
     let ending = async move {
@@ -46,9 +46,14 @@ pub(super) async fn end(engine: &Arc<Inner>) -> Result<AnswerBody, Failure> {
         }
         close(&for_task, round).await
     };
-    let log = queries::despite_cancelling(engine, ending).await?;
+    queries::despite_cancelling(engine, ending).await
+}
+
+/// The answer to the query that has ended a round. It repeats each result, and so must be forgotten with any of them.
+pub(super) fn sum_up(log: &RoundLog, events: &QueryReporter) -> AnswerBody {
+    events.repeated(log.results.iter().flat_map(|result| &result.evidence).filter_map(FrameOrigin::of).collect());
     let json = json!({"round": log.round.id, "passed": log.has_passed(), "checks": log.statuses()});
-    Ok(AnswerBody { text: log.describe(), json: Some(json) })
+    AnswerBody { text: log.describe(), json: Some(json) }
 }
 
 /// Begins a new round if the open one is from before the site file was changed. Its passes may no longer hold.
@@ -57,10 +62,10 @@ pub(super) async fn restart_if_outdated(engine: Arc<Inner>) {
     let plan = |round: &InspectionRound| json!([round.checks, round.places]);
     let outcome = match engine.new_round(engine.clock.now()) {
         Ok(new) if plan(&new) == plan(&round) => return,
-        Ok(_) => start(&engine).await,
-        Err(_) => end(&engine).await,
+        Ok(_) => start(&engine).await.map(|answer| answer.text),
+        Err(_) => end(&engine).await.map(|log| log.describe_counts()),
     };
-    let text = outcome.map_or_else(|failure| failure.message, |answer| answer.text);
+    let text = outcome.unwrap_or_else(|failure| failure.message);
     tracing::warn!("round {} has ended, as the site file has changed. {text}", round.id);
 }
 

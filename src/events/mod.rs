@@ -142,6 +142,8 @@ pub enum Report {
     /// The model has replied to a query. Only the journal may use this, because the reply may yet be withheld from the
     /// caller.
     Reply { id: String, text: String },
+    /// A query repeats, in words alone, what these earlier frames showed. To forget one of them is to forget it too.
+    Repeated { id: String, frames: Vec<FrameOrigin> },
     /// For `~/alerts`, with the picture of its evidence.
     Alert(Alert, Option<Image>),
     /// A watch has called the model.
@@ -221,6 +223,13 @@ impl QueryReporter {
     pub fn reply(&self, text: &str) {
         if !text.is_empty() {
             self.reporter.report(&Report::Reply { id: self.id.clone(), text: text.to_owned() });
+        }
+    }
+
+    /// Reports the earlier frames whose findings the query repeats, if there are any.
+    pub fn repeated(&self, frames: Vec<FrameOrigin>) {
+        if !frames.is_empty() {
+            self.reporter.report(&Report::Repeated { id: self.id.clone(), frames });
         }
     }
 

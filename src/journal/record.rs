@@ -41,7 +41,8 @@ pub struct Record {
     pub events: Vec<Value>,
     /// What the model said in each of its replies, those that were withheld included.
     pub replies: Vec<String>,
-    /// The frames that went to the model. A query that was retried or cut off has more than its evidence names.
+    /// The frames that went to the model, and those whose findings it repeats. A query that was retried or cut off has
+    /// more than its evidence names.
     #[serde(skip)]
     pub(crate) frames: Vec<FrameOrigin>,
 }

@@ -102,6 +102,7 @@ fn content_rows(report: &Report) -> Vec<JournalRow> {
             let origin = FrameOrigin::of(evidence).map(|origin| JournalRow::shown(Query, id, &[origin]));
             origin.into_iter().chain([JournalRow::picture(Query, id, call_id.clone(), evidence, image)]).collect()
         }
+        Report::Repeated { id, frames } => vec![JournalRow::shown(Query, id, frames)],
         Report::Checked { watch, frames, .. } => vec![JournalRow::shown(RecordKind::Check, watch, frames)],
         Report::Recording { id, call_id, audio } => {
             let digest = Evidence::digest_of(audio.data());

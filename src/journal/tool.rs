@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::{Filter, JournalReader, Record, RecordKind, StorageError};
 use crate::blocking::on_own_thread;
-use crate::events::Evidence;
+use crate::events::{Evidence, FrameOrigin};
 use crate::message::Content;
 use crate::sensors::SensorSettings;
 use crate::text::rounded;
@@ -48,6 +48,8 @@ struct Entry {
     /// What the model is told of it.
     fields: Value,
     picture: Option<Evidence>,
+    /// The frames that its words rest on.
+    frames: Vec<FrameOrigin>,
 }
 
 impl Tool for ReadJournal {
@@ -85,6 +87,7 @@ impl Tool for ReadJournal {
         };
         let (mut entries, is_cut_short, files) = on_own_thread(read).await.context("the journal cannot be read")?;
         ensure!(entry.is_none() || !entries.is_empty(), "there is no such entry");
+        context.pictures.mark_repeated(entries.iter().flat_map(|entry| entry.frames.clone()));
 
         let mut content = Content::default();
         for (index, file) in files {
@@ -150,6 +153,7 @@ fn entries_of(record: &Record, rules: &SensorSettings) -> Vec<Entry> {
     {
         return Vec::new();
     }
+    let frames: Vec<_> = seen.iter().filter_map(FrameOrigin::of).collect();
     let brief = |text: &str| text.chars().take(MAX_TEXT_CHARS).collect::<String>();
     let entry = |mut fields: Value, picture: Option<Evidence>| {
         let time = picture.as_ref().and_then(|picture| picture.time).unwrap_or(record.time);
@@ -161,7 +165,7 @@ fn entries_of(record: &Record, rules: &SensorSettings) -> Vec<Entry> {
         if let Some(picture) = &picture {
             describe_where(picture, &mut fields);
         }
-        Entry { time, fields, picture }
+        Entry { time, fields, picture, frames: frames.clone() }
     };
     if let Some(alert) = alert {
         let fields = json!({"type": format!("alert {}", alert.kind.name()), "watch": brief(&alert.condition), "text": brief(&alert.text)});

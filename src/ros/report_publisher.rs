@@ -134,6 +134,7 @@ impl Listener for ReportPublisher {
             | Report::Asked { .. }
             | Report::Recording { .. }
             | Report::Reply { .. }
+            | Report::Repeated { .. }
             | Report::Checked { .. } => {}
         }
     }

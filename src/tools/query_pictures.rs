@@ -15,6 +15,7 @@ use super::caption::{CaptionWriter, is_dated_in_future};
 use super::picture::{Annotation, HeldFrame, Origin, Picture, render_region};
 use super::{Coordinates, Evidence, Mark, PictureCache, Style, off_thread};
 use crate::clock::Clock;
+use crate::events::FrameOrigin;
 use crate::frame::{Frame, FrameError, Header, Pixels, Region, size_to_fit};
 use crate::llm::Rescaling;
 use crate::message::{Content, Image};
@@ -46,6 +47,8 @@ pub struct QueryPictures {
     made: Mutex<Vec<Picture>>,
     /// The pictures that went to the model, in the order in which it saw them.
     shown: Mutex<Vec<Arc<Picture>>>,
+    /// Earlier frames that a tool has told of in words, until they are reported.
+    repeated: Mutex<Vec<FrameOrigin>>,
 }
 
 /// Which part of a frame a picture shows, and how. The default is the whole frame, with nothing added.
@@ -83,6 +86,7 @@ impl QueryPictures {
             conversation,
             made: Mutex::default(),
             shown: Mutex::default(),
+            repeated: Mutex::default(),
         }
     }
 
@@ -301,6 +305,16 @@ impl QueryPictures {
         for picture in self.made.lock().iter_mut() {
             picture.id = new_id(&picture.id);
         }
+    }
+
+    /// Notes that a tool's words tell what these earlier frames showed.
+    pub(crate) fn mark_repeated(&self, frames: impl IntoIterator<Item = FrameOrigin>) {
+        self.repeated.lock().extend(frames);
+    }
+
+    /// The frames that were marked as repeated since the last call.
+    pub(crate) fn take_repeated(&self) -> Vec<FrameOrigin> {
+        std::mem::take(&mut self.repeated.lock())
     }
 
     /// Notes that an image goes to the model, and returns its evidence. It returns `None` if the

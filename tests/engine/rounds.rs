@@ -118,3 +118,27 @@ async fn forgetting_a_failure_does_not_make_its_round_pass() {
     assert_eq!(round.results.iter().map(|result| result.status).collect::<Vec<_>>(), [CheckStatus::Ok]);
     assert_eq!(round.statuses()["pressure"], CheckStatus::Failed);
 }
+
+#[tokio::test(start_paused = true)]
+async fn forgetting_a_place_reaches_every_record_that_repeats_its_results() {
+    let home = Home::new();
+    let plant = Plant::start(&home, 4.0).await;
+    let _camera = plant.plug_in_camera().await;
+    plant.rig.model.reply_with(|_| saying("4.54321"));
+    plant.order(Task::StartRound).await;
+    plant.check().await;
+    *plant.x.lock() = 5.0;
+    pass(3.0).await;
+    plant.order(Task::EndRound).await;
+    let stores_the_value = || {
+        let mut files =
+            plant.rig.folder.read_dir().unwrap().filter_map(|file| std::fs::read(file.unwrap().path()).ok());
+        files.any(|file| file.windows(7).any(|window| window == b"4.54321"))
+    };
+    until("the journal", stores_the_value).await;
+    let listed = plant.rig.engine.tools("").call("read_journal", &json!({})).await;
+    assert_has(&listed.content.text, "4.54321");
+
+    plant.order(Task::Forget(ForgetRequest { place: Some("pump".into()), ..ForgetRequest::default() })).await;
+    assert!(!stores_the_value());
+}
