@@ -149,7 +149,7 @@ def test_from_cargo_install(source, start, camera, tmp_path):
     if source == "git":
         origin = ["--locked", "--git", ROOT.as_uri()]
     else:
-        run("cargo", "package", "--locked", "--no-verify", "--allow-dirty", cwd=ROOT)
+        run("cargo", "package", "--workspace", "--locked", "--no-verify", "--allow-dirty", cwd=ROOT)
         for path in (BUILD.parent / "package").glob("lookout-*.crate"):
             with tarfile.open(path) as crate:
                 crate.extractall(tmp_path / "crate")
