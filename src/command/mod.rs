@@ -84,7 +84,7 @@ enum Command {
     /// Start, end or report an inspection round
     #[command(subcommand)]
     Round(round::RoundCommand),
-    /// Take, keep and show no picture until `resume`
+    /// Take no new picture until `resume`; `forget` deletes earlier ones
     Pause,
     /// End a pause
     Resume,

@@ -93,6 +93,6 @@ impl RoundLog {
 impl CheckOutcome<'_> {
     /// What was found, in words.
     pub fn text(&self) -> &str {
-        self.result.map_or("there is no result", |result| &result.text)
+        self.result.map_or("no result is on record", |result| &result.text)
     }
 }
