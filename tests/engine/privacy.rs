@@ -49,12 +49,6 @@ impl Plant {
     async fn order(&self, task: Task) -> Answer {
         self.rig.engine.ask(EngineRequest::new(task)).result().await.unwrap()
     }
-
-    /// Whether any file of the node has these bytes.
-    fn stores(&self, bytes: &[u8]) -> bool {
-        let files = self.rig.folder.read_dir().unwrap().filter_map(|file| std::fs::read(file.unwrap().path()).ok());
-        files.into_iter().any(|file| file.windows(bytes.len()).any(|window| window == bytes))
-    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -188,7 +182,7 @@ async fn what_is_forgotten_by_place_or_time_leaves_no_bytes_and_the_rest_stays()
         let jpeg = stored_pictures(&plant.rig).pop().unwrap();
         traces.push(([words.as_bytes().to_vec(), png.to_vec(), jpeg[jpeg.len() - 40..].to_vec()], time));
     }
-    let kept = || traces.iter().map(|(traces, _)| traces.iter().filter(|trace| plant.stores(trace)).count());
+    let kept = || traces.iter().map(|(traces, _)| traces.iter().filter(|trace| plant.rig.stores(trace)).count());
     until("the journal", || kept().eq([3, 3, 3])).await;
 
     plant.order(Task::Forget(ForgetRequest { place: Some("hall".into()), ..ForgetRequest::default() })).await;
@@ -214,12 +208,12 @@ async fn forgetting_a_place_reaches_a_watchs_replies_and_the_first_try_of_a_quer
     plant.go(1.0, solid(BLUE)).await;
     rig.model.reply_with(|seen| if is_eye_test(seen) { judge(seen) } else { saying("No, only the prototype.") });
     rig.watch().await;
-    until("the journal", || plant.stores(&png) && plant.stores(b"the prototype")).await;
+    until("the journal", || plant.rig.stores(&png) && plant.rig.stores(b"the prototype")).await;
     rig.model.reply_with(judge);
     plant.go(6.0, solid(BLUE)).await;
 
     plant.order(Task::Forget(ForgetRequest { place: Some("hall".into()), ..ForgetRequest::default() })).await;
-    assert!(!plant.stores(&png) && !plant.stores(b"the prototype"));
+    assert!(!plant.rig.stores(&png) && !plant.rig.stores(b"the prototype"));
 }
 
 #[tokio::test(start_paused = true)]
@@ -230,13 +224,13 @@ async fn what_has_passed_max_days_is_deleted_while_the_node_runs() {
     plant.go(1.0, frame_of(&pattern(64, 48))).await;
     plant.rig.model.script([saying("an old secret")]);
     plant.rig.answer(json!({})).await;
-    until("the files", || plant.stores(b"an old secret") && !stored_pictures(&plant.rig).is_empty()).await;
+    until("the files", || plant.rig.stores(b"an old secret") && !stored_pictures(&plant.rig).is_empty()).await;
     let jpeg = stored_pictures(&plant.rig).pop().unwrap();
     plant.camera.unplug();
     pass(700.0).await;
-    assert!(plant.stores(b"an old secret"));
+    assert!(plant.rig.stores(b"an old secret"));
     pass(800.0).await;
-    until("the deletion", || !plant.stores(b"an old secret") && !plant.stores(&jpeg[jpeg.len() - 40..])).await;
+    until("the deletion", || !plant.rig.stores(b"an old secret") && !plant.rig.stores(&jpeg[jpeg.len() - 40..])).await;
 }
 
 fn stored_pictures(rig: &Rig) -> Vec<Vec<u8>> {

@@ -130,15 +130,14 @@ async fn forgetting_a_place_reaches_every_record_that_repeats_its_results() {
     *plant.x.lock() = 5.0;
     pass(3.0).await;
     plant.order(Task::EndRound).await;
-    let stores_the_value = || {
-        let mut files =
-            plant.rig.folder.read_dir().unwrap().filter_map(|file| std::fs::read(file.unwrap().path()).ok());
-        files.any(|file| file.windows(7).any(|window| window == b"4.54321"))
-    };
-    until("the journal", stores_the_value).await;
+    // Only the newest two entries are listed with their pictures, so the result will be there in words alone.
+    for label in ["a spill", "a pallet"] {
+        plant.rig.call(json!({}), "point_at", json!({"label": label, "x": 500, "y": 500})).await;
+    }
+    until("the journal", || plant.rig.stores(b"4.54321") && plant.rig.stores(b"a pallet")).await;
     let listed = plant.rig.engine.tools("").call("read_journal", &json!({})).await;
     assert_has(&listed.content.text, "4.54321");
 
     plant.order(Task::Forget(ForgetRequest { place: Some("pump".into()), ..ForgetRequest::default() })).await;
-    assert!(!stores_the_value());
+    assert!(!plant.rig.stores(b"4.54321") && plant.rig.stores(b"a pallet"));
 }

@@ -151,6 +151,12 @@ impl Rig {
         result.unwrap_or_else(|| panic!("no tool was called: {events:?}"))
     }
 
+    /// Whether any file of the node has these bytes.
+    pub fn stores(&self, bytes: &[u8]) -> bool {
+        let files = self.folder.read_dir().unwrap().filter_map(|file| std::fs::read(file.unwrap().path()).ok());
+        files.into_iter().any(|file| file.windows(bytes.len()).any(|window| window == bytes))
+    }
+
     /// The events of a query so far, as JSON.
     pub fn events_of(&self, id: &str) -> Vec<Value> {
         let of_query = |report: &Report| match report {
