@@ -206,7 +206,13 @@ need_browser() {
 
 # Keeps DDS on this machine, and away from any robot that runs on it.
 isolate_ros() {
-  export ROS_AUTOMATIC_DISCOVERY_RANGE=LOCALHOST ROS_DOMAIN_ID=$((10 + RANDOM % 10))
+  keep_ros_local
+  export ROS_DOMAIN_ID=$((10 + RANDOM % 10))
+}
+
+# Keeps DDS on this machine, in the user's own domain.
+keep_ros_local() {
+  export ROS_AUTOMATIC_DISCOVERY_RANGE=LOCALHOST
   unset ROS_STATIC_PEERS ROS_DISCOVERY_SERVER FASTRTPS_DEFAULT_PROFILES_FILE FASTDDS_DEFAULT_PROFILES_FILE
   if [[ $ROS_DISTRO == humble ]]; then export ROS_LOCALHOST_ONLY=1; fi
 }
