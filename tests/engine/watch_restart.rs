@@ -36,6 +36,17 @@ async fn a_watch_comes_back_with_its_gap_and_its_state() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_first_alerts_wait_for_a_subscriber_that_is_slow_to_be_discovered() {
+    let home = Home::new();
+    let rig = start(&home, json!({"watch.conditions": [VISITOR]})).await;
+    rig.robot.camera(FRONT, solid(GREEN));
+    // After a kill, Fast DDS often needs its peers' next announcement, and those are 3 s apart.
+    pass(3.5).await;
+    assert!(rig.engine.watches()[0].triggered && rig.alert_kinds().is_empty(), "{}", rig.story());
+    rig.expect(&["triggered"]).await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn watches_that_were_cancelled_tied_or_taken_out_of_the_parameters_do_not() {
     let home = Home::new();
     let first = start(&home, json!({"watch.conditions": ["smoke", "fire"]})).await;

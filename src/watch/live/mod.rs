@@ -26,10 +26,8 @@ use super::{Dependencies, MAX_WATCHES, WatchStore};
 use crate::agent::WatchRequest;
 use crate::clock::Time;
 use crate::events::{AlertKind, ErrorCode, Event, EventKind, Failure, Forgetting, Report, WatchStatus};
+use crate::sensors::DISCOVERY_TIME;
 
-/// How long alerts are held back after the start. An alert that is published before subscribers have discovered the
-/// node reaches none of them.
-const DISCOVERY_DELAY: Duration = Duration::from_secs(3);
 /// A new watch's acknowledgement waits this long for the model's test, so that it can state the pace.
 const TEST_WAIT: Duration = Duration::from_secs(5);
 const BUG_MESSAGE: &str = "the watches hit a bug and have stopped; the node's console says where";
@@ -51,7 +49,8 @@ struct LiveState {
     monitor: Monitor,
     /// The leases of the watches that have one, by watch id.
     leases: HashMap<String, Lease>,
-    /// Until this time, alerts stay in the monitor. See [`DISCOVERY_DELAY`].
+    /// Until this time, alerts stay in the monitor. One that is published before the node has discovered its
+    /// subscribers reaches none of them.
     hold_alerts_until: Time,
 }
 
@@ -73,7 +72,7 @@ impl Watches {
     /// Starts the configured watches, and those that an earlier run stored.
     pub fn start(deps: Arc<Dependencies>, mut store: WatchStore) -> Arc<Self> {
         let monitor = saving::restore(&deps, store.take_contents());
-        let hold_for = if monitor.definitions().next().is_some() { DISCOVERY_DELAY } else { Duration::ZERO };
+        let hold_for = if monitor.definitions().next().is_some() { DISCOVERY_TIME } else { Duration::ZERO };
         let watches = Arc::new(Self {
             state: Mutex::new(LiveState {
                 monitor,
