@@ -20,19 +20,27 @@ pub struct Forgetting {
     pub is_expiry: bool,
 }
 
-/// When and where a camera's frame was taken, which is all that it takes to forget it.
+/// When and where a camera's frame was taken, and where its mark lies. That is all that it takes to forget it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct FrameOrigin {
     /// When it was taken.
     pub time: Timestamp,
     /// Where the robot stood.
     pub pose: Option<RobotPose>,
+    /// The TF frame and the point of its mark, if that was measured.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub marked: Option<(String, [f64; 3])>,
 }
 
 impl FrameOrigin {
     /// That of a picture, if it is from a camera.
     pub fn of(picture: &Evidence) -> Option<Self> {
-        Some(Self { time: picture.camera.as_ref().and(picture.time)?, pose: picture.pose.clone() })
+        Some(Self::taken_at(picture.camera.as_ref().and(picture.time)?, picture))
+    }
+
+    fn taken_at(time: Timestamp, picture: &Evidence) -> Self {
+        let marked = picture.mark.as_ref().and_then(|mark| mark.frame.clone().zip(mark.point_m));
+        Self { time, pose: picture.pose.clone(), marked }
     }
 }
 
@@ -43,17 +51,17 @@ impl Forgetting {
         self.has_time(time) && (self.place.is_none() || is_in_place)
     }
 
+    /// Whether it covers a picture, by where the robot stood or by where its mark lies.
+    pub fn covers_origin(&self, FrameOrigin { time, pose, marked }: &FrameOrigin) -> bool {
+        let marks_place = marked.as_ref().is_some_and(|(frame, [x, y, _])| self.has_point(frame, *x, *y));
+        self.covers_frame(*time, pose.as_ref()) || (marks_place && self.has_time(*time))
+    }
+
     /// Whether it covers a record of this time, or any picture that the record rests on. The whole record goes then,
     /// as its words tell what the picture showed.
     pub fn covers_record(&self, time: Timestamp, evidence: &[Evidence]) -> bool {
-        let is_covered = |picture: &Evidence| {
-            let taken = picture.time.unwrap_or(time);
-            let marks_place = picture.mark.as_ref().is_some_and(|mark| {
-                mark.frame.as_ref().zip(mark.point_m).is_some_and(|(frame, [x, y, _])| self.has_point(frame, x, y))
-            });
-            self.covers_frame(taken, picture.pose.as_ref()) || (marks_place && self.has_time(taken))
-        };
-        self.covers_frame(time, None) || evidence.iter().any(is_covered)
+        let mut origins = evidence.iter().map(|picture| FrameOrigin::taken_at(picture.time.unwrap_or(time), picture));
+        self.covers_frame(time, None) || origins.any(|origin| self.covers_origin(&origin))
     }
 
     /// Whether a picture of this time may be of the place, although its pose cannot show it.

@@ -37,7 +37,7 @@ pub fn erase(
         let evidence = record.evidence();
         let frames: Vec<_> = evidence.iter().filter_map(FrameOrigin::of).chain(record.frames.clone()).collect();
         let is_covered = forgetting.covers_record(record.time, &evidence)
-            || frames.iter().any(|frame| forgetting.covers_frame(frame.time, frame.pose.as_ref()));
+            || frames.iter().any(|frame| forgetting.covers_origin(frame));
         if record.id == kept_id {
             continue;
         } else if is_covered {

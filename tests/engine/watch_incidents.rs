@@ -6,6 +6,7 @@ use glam::{DQuat, DVec3};
 use image::{Rgb, RgbImage};
 use jiff::tz::TimeZone;
 use lookout::clock::Time;
+use lookout::engine::{EngineRequest, ForgetRequest, Task};
 use lookout::events::Alert;
 use lookout::sensors::{Calibration, MessageKind, SensorMessage};
 use parking_lot::Mutex;
@@ -31,7 +32,11 @@ struct Layout {
 
 impl Room {
     async fn watched(has_depth: bool, model: fn(&Seen) -> Scripted) -> (Rig, Self) {
-        let (rig, room) = (Rig::start(json!({"watch.calls_per_hour": 10_000})).await, Self::default());
+        Self::watched_by(Rig::start(json!({"watch.calls_per_hour": 10_000})).await, has_depth, model).await
+    }
+
+    async fn watched_by(rig: Rig, has_depth: bool, model: fn(&Seen) -> Scripted) -> (Rig, Self) {
+        let room = Self::default();
         rig.robot.mount(&[("eye_optical", DVec3::Z, optical(0.0, 0.0, 0.0))]);
         let for_tf = room.clone();
         rig.robot.drive("map", "base_link", move |_| {
@@ -111,6 +116,30 @@ async fn an_alert_has_the_thing_boxed_and_its_place_on_the_map() {
     let image = rig.alert_picture(&alert);
     let [left, top, ..] = alert.evidence[0].mark.as_ref().unwrap().r#box.unwrap();
     assert_eq!(image.get_pixel((left * 0.096) as u32 - 4, (top * 0.072) as u32 + 10).0, [255, 0, 255]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_alert_from_outside_is_forgotten_with_the_place_of_its_thing_and_so_are_its_repeated_words() {
+    let home = Home::new();
+    let site = home.site_file("places:\n  bench: {x: 13, y: 20}\n  door: {x: 7, y: 20}\n");
+    let rig = Rig::build(json!({"site.file": site}), Some(&home), |builder| builder).await;
+    let (rig, room) = Room::watched_by(rig, true, judge).await;
+    room.place_workers(&[0.0]).await;
+    rig.expect(&["triggered"]).await;
+    // Only the newest two entries are listed with their pictures, so the alert will be there in words alone.
+    room.turn_to(180.0).await;
+    for label in ["a spill", "a pallet"] {
+        rig.call(json!({}), "point_at", json!({"label": label, "x": 500, "y": 500})).await;
+    }
+    until("the journal", || rig.stores(b"a pallet")).await;
+    assert_has(rig.engine.tools("").call("read_journal", &json!({})).await.content.text, "alert triggered");
+    until("the listing", || rig.stores(b"alert triggered")).await;
+
+    for (place, is_kept) in [("door", true), ("bench", false)] {
+        let forget = Task::Forget(ForgetRequest { place: Some(place.into()), ..ForgetRequest::default() });
+        rig.engine.ask(EngineRequest::new(forget)).result().await.unwrap();
+        assert_eq!((rig.stores(b"alert triggered"), rig.stores(b"a pallet")), (is_kept, true), "{place}");
+    }
 }
 
 #[tokio::test(start_paused = true)]
