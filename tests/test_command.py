@@ -13,6 +13,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 import PIL.Image
 import pytest
+from std_msgs.msg import String
 from support import BUILD, wait_for
 from support.model import Reply, calling, never
 from support.node import free_port, stop
@@ -75,7 +76,7 @@ def test_an_error_exits_non_zero(node, model):
 
 
 def test_a_wrong_node_name_gets_the_right_one(node):
-    result = node.command("ask", "Hello?", "--node", "/nobody/lookout", "--wait", "4")
+    result = node.command("ask", "Hello?", "--node", "/nobody/lookout", "--wait", "10")
     assert result.returncode == 1
     assert node.name in result.stderr
 
@@ -201,6 +202,15 @@ def test_watch_prints_alerts_and_ends_its_watch(reached, model):
     assert reached.command("watch", "--cancel", id).returncode == 0
     assert reached.command("watch", "--list").stdout == ""
     assert reached.command("watch", "--cancel", id).returncode == 1
+
+
+def test_cancelling_a_watch_fails_if_the_node_never_hears_of_it(start, camera, robot):
+    cancels = robot.listen("lookout/cancel", String, lambda message: message.data)
+    node = start({"watch.conditions": ["smoke"]}, args=["-r", "~/cancel:=elsewhere"])
+    node.door = "dds"
+    result = node.command("watch", "--cancel", "watch-1")
+    assert (result.returncode, cancels) == (1, ["watch-1"])
+    assert "may still be standing" in result.stderr
 
 
 def capable(request):

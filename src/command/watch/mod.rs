@@ -16,7 +16,7 @@ use super::connection::EngineConnection;
 use super::target::TargetOptions;
 use super::{ask, terminal};
 use crate::bag::Bag;
-use crate::client::{EngineClient, Inbox, Incoming};
+use crate::client::{EngineClient, Inbox, Incoming, MAX_SILENCE};
 use crate::engine::{BagPace, Engine, Query, Task};
 use crate::events::{Alert, AlertKind, Period, PeriodKind, Status, WatchStatus, new_id};
 use crate::time_spec::Hours;
@@ -82,9 +82,7 @@ impl WatchCommand {
             if self.list {
                 self.print_list(&fresh_status(inbox).await?)
             } else if let Some(id) = &self.cancel {
-                ensure!(is_standing(id, inbox).await?, "there is no watch {id:?}; `lookout watch --list` names them");
-                client.cancel(id);
-                Ok(())
+                cancel(id, client, inbox).await
             } else if self.condition.is_empty() {
                 self.follow_all(client, inbox).await
             } else {
@@ -245,6 +243,24 @@ impl WatchCommand {
 
 fn parse_seconds(text: &str) -> Result<f64, &'static str> {
     text.parse().map_err(|_| "give a number of seconds without a unit, such as 30")
+}
+
+/// Cancels a watch, and waits until the node shows that it has ended.
+async fn cancel(id: &str, client: &EngineClient, inbox: &mut Inbox) -> anyhow::Result<()> {
+    ensure!(is_standing(id, inbox).await?, "there is no watch {id:?}; `lookout watch --list` names them");
+    client.cancel(id);
+    let until_ended = async {
+        loop {
+            match receive(inbox).await? {
+                Incoming::Alert(alert) if alert.kind == AlertKind::Ended && alert.is_about(id) => return Ok(()),
+                // The alerts may be remapped to a topic that we do not hear.
+                Incoming::Status(status) if status.watches.iter().all(|watch| watch.id != id) => return Ok(()),
+                _ => {}
+            }
+        }
+    };
+    let unconfirmed = || format!("the node did not confirm the end of the watch {id:?}, so it may still be standing");
+    tokio::time::timeout(MAX_SILENCE, until_ended).await.ok().with_context(unconfirmed)?
 }
 
 /// Waits for the node's next status. The last one may be a second old, and lack a watch that has only just started.
