@@ -7,13 +7,12 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use rustix::time::{ClockId, clock_gettime};
 use tokio::sync::{Notify, mpsc};
 use tokio::time::sleep;
 
 use super::MemoryConfig;
 use super::frames_to_store::FrameSelector;
-use crate::blocking::on_own_thread;
+use crate::blocking::{on_own_thread, with_cpu_time};
 use crate::clock::{Clock, Time};
 use crate::events::MemoryStatus;
 use crate::past::memory::{KeyframeRecord, Memory, MemorySettings};
@@ -237,12 +236,6 @@ impl RobotMemory {
 pub fn next_to_index<'a>(records: impl Iterator<Item = &'a KeyframeRecord>) -> Option<i64> {
     let waiting = records.filter(|record| record.embedding.is_none());
     waiting.max_by_key(|record| record.id.trailing_zeros()).map(|record| record.id)
-}
-
-fn with_cpu_time<T>(work: impl FnOnce() -> T) -> (T, Duration) {
-    let used = || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
-    let before = used();
-    (work(), used().saturating_sub(before))
 }
 
 /// Opens the memory, and starts a new one if its file is damaged. Returns the memory if it can be used, and any fault

@@ -17,6 +17,7 @@ use super::rcl::{self, Node};
 use super::read_once::Reads;
 use super::send_time::{ArrivalEstimator, PauseDetector};
 use super::source::SourceRequest;
+use crate::blocking::with_cpu_time;
 use crate::clock::Clock;
 use crate::frame::Payload;
 use crate::sensors::{LONGEST_SKIP, MessageKind, SensorInput, SensorMessage, Subscription};
@@ -25,7 +26,7 @@ use crate::sensors::{LONGEST_SKIP, MessageKind, SensorInput, SensorMessage, Subs
 const UPDATE_INTERVAL: Duration = Duration::from_millis(250);
 /// The longest wait between two reads of the graph, however large it is.
 const LONGEST_GRAPH_INTERVAL: Duration = Duration::from_secs(2);
-/// After reading the graph, we wait this many times as long as the read took. A large graph is thus read less often,
+/// After reading the graph, we wait this many times the CPU time of the read. A large graph is thus read less often,
 /// and costs no more CPU than a small one.
 const GRAPH_WAIT_FACTOR: u32 = 400;
 
@@ -114,16 +115,22 @@ impl SensorSubscriptions {
         let now = Instant::now();
         if now >= self.next_update {
             if now >= self.next_graph_read {
-                let (topics, lookouts) = graph::readable_topics(&self.node)?;
-                for name in lookouts {
-                    input.note_lookout_in(name.rsplit_once('/').map_or("/", |(namespace, _)| namespace));
-                }
-                input.set_topics(topics);
-                self.next_graph_read = now + (now.elapsed() * GRAPH_WAIT_FACTOR).min(LONGEST_GRAPH_INTERVAL);
+                let (read, cpu_time) = with_cpu_time(|| self.read_graph(&input));
+                read?;
+                self.next_graph_read = now + (cpu_time * GRAPH_WAIT_FACTOR).min(LONGEST_GRAPH_INTERVAL);
             }
             self.update_subscriptions(input.subscriptions());
             self.next_update = now + UPDATE_INTERVAL;
         }
+        Ok(())
+    }
+
+    fn read_graph(&self, input: &SensorInput) -> anyhow::Result<()> {
+        let (topics, lookouts) = graph::readable_topics(&self.node)?;
+        for name in lookouts {
+            input.note_lookout_in(name.rsplit_once('/').map_or("/", |(namespace, _)| namespace));
+        }
+        input.set_topics(topics);
         Ok(())
     }
 
