@@ -22,23 +22,41 @@ from support.model import Reply, calling, never
 from support.pictures import BLUE, raw, solid
 
 
+class Client:
+    """Makes its requests on the executor's thread.
+
+    rclpy's ActionClient sends a request before it notes it, so a quick response to another thread's is dropped.
+    """
+
+    def __init__(self, robot):
+        self._robot, self._action = robot, ActionClient(robot.node, Ask, "lookout/ask")
+        assert self._action.wait_for_server(30)
+
+    def send(self, goal, on_feedback=None):
+        return self._robot.on_executor(self._action.send_goal_async, goal, on_feedback)
+
+    def result(self, handle):
+        return self._robot.on_executor(handle.get_result_async)
+
+    def cancel(self, handle):
+        return self._robot.on_executor(handle.cancel_goal_async)
+
+
 class Goal:
     def __init__(self, client, **fields):
-        self.feedback = []
+        self._client, self.feedback = client, []
         goal = Ask.Goal(**{"text": "Is the door open?", **fields})
-        sent = client.send_goal_async(goal, lambda message: self.feedback.append(message.feedback))
+        sent = client.send(goal, lambda message: self.feedback.append(message.feedback))
         self.handle = wait_for(sent.result, "the goal to be accepted")
 
     def ending(self):
-        ended = wait_for(self.handle.get_result_async().result, "the result")
+        ended = wait_for(self._client.result(self.handle).result, "the result")
         return ended.status, ended.result
 
 
 @pytest.fixture
 def client(robot, node):
-    client = ActionClient(robot.node, Ask, "lookout/ask")
-    assert client.wait_for_server(30)
-    return client
+    return Client(robot)
 
 
 def test_the_client_in_the_docs_works(node, robot, model):
@@ -60,6 +78,8 @@ def test_a_goal_has_feedback_and_a_result_with_evidence(client, node, robot, cam
     node.wait_for_camera(robot.publish("rear/image_raw", raw(solid(BLUE))))
     model.script(calling(("get_image", {}), ("teleport", {})), Reply("It is\0 open."))
     goal = Goal(client, cameras=[camera.topic])
+    # rclpy drops any feedback that it has not read when the result comes.
+    wait_for(lambda: len(goal.feedback) == 7, "the feedback")
     status, result = goal.ending()
 
     assert (status, result.text, result.json, result.error_code) == (GoalStatus.STATUS_SUCCEEDED, "It is open.", "", "")
@@ -67,7 +87,6 @@ def test_a_goal_has_feedback_and_a_result_with_evidence(client, node, robot, cam
     seen = [(each.id, each.camera, each.digest, [each.width, each.height]) for each in result.evidence]
     assert seen == [(each["id"], each["camera"], each["digest"], each["size"]) for each in answer["evidence"]]
     assert (result.evidence[0].header.frame_id, result.evidence[0].age_s < 2) == ("camera_optical", True)
-    wait_for(lambda: len(goal.feedback) == 7, "the feedback")
     assert [(each.type, each.tool, each.is_error) for each in goal.feedback[:4]] == [
         ("tool_call", "get_image", False),
         ("tool_call", "teleport", False),
@@ -75,6 +94,16 @@ def test_a_goal_has_feedback_and_a_result_with_evidence(client, node, robot, cam
         ("tool_result", "teleport", True),
     ]
     assert [(each.text, each.step) for each in goal.feedback[4:]] == [("It", 1), (" is", 1), (" open.", 1)]
+
+
+def test_the_result_leaves_a_client_time_to_read_a_tools_feedback(client, model):
+    release, arrivals = threading.Event(), queue.Queue()
+    model.script(calling(("list_topics", {}), hold=release), Reply("Open."))
+    client.result(Goal(client).handle).add_done_callback(lambda _: arrivals.put(time.monotonic()))
+    wait_for(lambda: model.requests, "the model call")
+    released = time.monotonic()
+    release.set()
+    assert arrivals.get(timeout=30) - released >= 0.05
 
 
 def test_an_error_aborts_the_goal(client, model):
@@ -102,7 +131,7 @@ def test_a_goal_can_be_cancelled(client, model):
     model.script(never(), Reply("false"))
     goal = Goal(client)
     wait_for(lambda: model.requests, "the model call")
-    assert len(wait_for(goal.handle.cancel_goal_async().result, "the cancel").goals_canceling) == 1
+    assert len(wait_for(client.cancel(goal.handle).result, "the cancel").goals_canceling) == 1
     status, result = goal.ending()
     assert (status, result.error_code) == (GoalStatus.STATUS_CANCELED, "cancelled")
     wait_for(lambda: model.requests[0].hung_up, "the model call to be dropped")
@@ -120,14 +149,14 @@ def test_a_goal_is_stateless_unless_it_names_a_conversation(client, node, model)
 
 
 def test_many_goals_at_once_each_end(client, model):
-    goals = [client.send_goal_async(Ask.Goal(text=f"Question {number}?")) for number in range(8)]
-    results = [wait_for(goal.result, "a goal").get_result_async() for goal in goals]
+    goals = [client.send(Ask.Goal(text=f"Question {number}?")) for number in range(8)]
+    results = [client.result(wait_for(goal.result, "a goal")) for goal in goals]
     assert [wait_for(result.result, "a result").result.text for result in results] == ["All clear."] * 8
 
 
 def test_shutting_down_aborts_a_goal(client, node, model):
     model.script(never())
-    result = Goal(client).handle.get_result_async()
+    result = client.result(Goal(client).handle)
     wait_for(lambda: model.requests, "the model call")
     node.wait_for_seconds(1)
     node.process.send_signal(signal.SIGTERM)
@@ -150,8 +179,7 @@ def test_cancelling_all_of_no_goals_succeeds(client, robot):
 def test_a_goal_is_stamped_by_the_simulators_clock(start, robot, camera):
     clock = robot.publish("clock", Clock(clock=Time(sec=42)))
     start({"use_sim_time": True}, args=["-r", f"/clock:={clock.topic}"])
-    client = ActionClient(robot.node, Ask, "lookout/ask")
-    assert client.wait_for_server(30)
+    client = Client(robot)
     wait_for(lambda: Goal(client).handle.stamp.sec == 42, "a goal with the simulator's time")
 
 
@@ -170,12 +198,12 @@ def test_a_goal_is_accepted_and_halted_within_the_20_ms_that_nav2_waits(client, 
         call = calling(("list_topics", {}), hold=accepted)
         # The last goal's second request may arrive only now, so each request is answered by what it holds.
         model.script(lambda request, call=call: never() if request.body["messages"][-1]["role"] == "tool" else call)
-        goal, took = timed(functools.partial(client.send_goal_async, Ask.Goal(text="Is it open?"), feedback.put))
+        goal, took = timed(functools.partial(client.send, Ask.Goal(text="Is it open?"), feedback.put))
         accepting.append(took)
         accepted.set()
         assert [feedback.get(timeout=30).feedback.type for _ in range(2)] == ["tool_call", "tool_result"]
-        goal.cancel_goal_async()
-        ended, took = timed(goal.get_result_async)
+        client.cancel(goal)
+        ended, took = timed(functools.partial(client.result, goal))
         assert ended.status == GoalStatus.STATUS_CANCELED
         halting.append(took)
     print(f"RESULT slowest: accepted in {max(accepting) * 1000:.1f} ms, halted in {max(halting) * 1000:.1f} ms")

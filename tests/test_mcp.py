@@ -221,7 +221,13 @@ async def test_a_result_fits_in_a_megabyte_and_its_captions_have_the_true_size(s
     camera.show(*map(raw, views))
     node = start({"image.max_side": 0})
     node.wait_for_camera(camera)
-    node.wait_for_seconds(5)
+
+    def has_four_past_pictures():
+        node.call("look_back", {"cameras": []}, seconds=30, frames=4)
+        return len(node.model.requests[-1].files) == 4
+
+    camera.wait_for_frames(4)
+    wait_for(has_four_past_pictures, "the history to fill")
     async with over_stdio(node) as client:
         for name, arguments, count in [("get_image", {}, 1), ("look_back", {"seconds": 30, "frames": 4}, 4)]:
             result = await client.call_tool(name, arguments)

@@ -97,7 +97,7 @@ def test_a_chat_hears_of_no_brief_blindness_but_of_a_node_that_stops(watch, webh
     wait_for(lambda: webhook.bodies, "the post")
     (camera,) = robot._sensors
     camera.freeze()
-    wait_for(lambda: node.alerts[-1]["type"] == "blind", "the blindness")
+    wait_for(lambda: node.alerts and node.alerts[-1]["type"] == "blind", "the blindness")
     camera.start()
     wait_for(lambda: node.alerts[-1]["type"] == "resumed", "its end")
     stop(node.process)

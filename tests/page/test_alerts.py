@@ -11,6 +11,8 @@ from support.model import Reply
 from support.pictures import BLUE, RED, raw, solid
 from support.robot import transform
 
+# A watch that starts in the middle of a round of sampling gets its first frame 0.25 s later, and says so.
+COVERED_THROUGHOUT = r"(100|9\d)% of [\d.]+ s covered"
 HIDE_AND_RECORD = """
 Object.defineProperty(document, "hidden", { value: true });
 document.hasFocus = () => false;
@@ -112,7 +114,7 @@ def test_a_double_click_cancels_one_watch_which_can_be_restarted(page, node, rob
     node.events.clear()
     page.get_by_role("button", name="Restart").click()
     expect(page.locator(".watch > header .badge")).to_have_text(["watching", "watching"])
-    expect(page.locator(".coverage")).to_have_text([re.compile(r"^rear, 100% of [\d.]+ s covered")] * 2)
+    expect(page.locator(".coverage")).to_have_text([re.compile(rf"^rear, {COVERED_THROUGHOUT}")] * 2)
     assert [alert["type"] for alert in node.alerts] == ["ended"]
 
 
@@ -138,14 +140,15 @@ def test_the_page_says_the_pace_and_keeps_a_watchs_terms_over_a_restart(page, no
     expect(page.locator(".watch .terms")).to_contain_text(f"For 5 s. In the hours {hours}. The model sees single")
 
 
-def test_a_blind_watch_says_why_and_how_much_it_has_lost(page, camera):
+def test_a_blind_watch_says_why_and_how_much_it_has_lost(page, node, camera):
     watch(page, "smoke")
-    expect(page.locator(".coverage")).to_have_text(re.compile(r"^front, 100% of [\d.]+ s covered"))
+    expect(page.locator(".coverage")).to_have_text(re.compile(rf"^front, {COVERED_THROUGHOUT}"))
     camera.freeze()
     expect(page.locator(".watch .cause")).to_contain_text("front is stale: no frame for")
     expect(page.locator("#triggered")).to_have_text("1 unread, 1 blind")
+    node.wait_for_seconds(4)
     camera.start()
-    expect(page.locator(".coverage")).to_have_text(re.compile(r"^front, \d\d?% of"))
+    expect(page.locator(".coverage")).to_have_text(re.compile(r"^front, [1-8]?\d% of"))
 
 
 def test_many_alerts_and_many_questions_do_not_push_each_other_out(node, model, restart, open_page):

@@ -26,8 +26,14 @@ def opens(link):
     return status_of(link, "GET", f"/?{urlsplit(link).query}") == 200
 
 
+@pytest.fixture
+def logs(robot):
+    """Name it before the node, as a line stays on /rosout for only 10 s."""
+    return robot.listen("/rosout", Log, lambda log: log.msg, latched=True)
+
+
 @pytest.mark.parametrize("parameters", [{"web.hosts": ["robot.example"]}])
-def test_every_route_needs_the_token_and_the_nodes_own_address(node, robot):
+def test_every_route_needs_the_token_and_the_nodes_own_address(logs, node):
     link = link_of(node)
     token = link.split("=")[1]
     bearer = {"Authorization": f"Bearer {token}"}
@@ -46,7 +52,6 @@ def test_every_route_needs_the_token_and_the_nodes_own_address(node, robot):
     assert node.events == []
     assert status_of(link, "GET", "/", **bearer, Host="robot.example:80", Origin="http://robot.example:80") == 200
 
-    logs = robot.listen("/rosout", Log, lambda log: log.msg, latched=True)
     wait_for(lambda: any(f"{node.name}/query" in line for line in logs), "the node's log")
     assert not any(token in line for line in logs)
 

@@ -180,13 +180,18 @@ def test_the_map_has_the_unread_trigger_and_the_latest_of_many_marks(page, node,
     assert sorted(int(dot.get_attribute("cx")) for dot in page.locator("#map circle").all()) == [1, *range(12, 41)]
 
 
-@pytest.mark.parametrize("parameters", [{"watch.conditions": [f"condition {number}" for number in range(5)]}])
-def test_what_matters_is_in_view_on_a_laptop_a_tablet_and_a_phone(open_page, node, robot, model):
+@pytest.fixture
+def side_cameras(robot, model):
+    """Name it before the node. A watch misses a camera for good only if that was live when the watch began."""
     model.script(Reply("Yes."))
-    cameras = [robot.publish(f"side{number}/image_raw", raw(solid(BLUE)), hz=5) for number in range(7)]
-    node.wait_for_camera(cameras[-1])
+    return [robot.publish(f"side{number}/image_raw", raw(solid(BLUE)), hz=5) for number in range(7)]
+
+
+@pytest.mark.parametrize("parameters", [{"watch.conditions": [f"condition {number}" for number in range(5)]}])
+def test_what_matters_is_in_view_on_a_laptop_a_tablet_and_a_phone(side_cameras, open_page, node):
+    node.wait_for_camera(side_cameras[-1])
     wait_for(lambda: all(watch["triggered"] for watch in node.status["watches"]), "five alerts")
-    cameras[-1].freeze()
+    side_cameras[-1].freeze()
     for size in ((1280, 800), (820, 1180), (390, 720)):
         page = open_page(size=size)
         expect(page.locator("#seeing")).to_have_text("side6 is stale")

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import math
 import os
+import queue
 import threading
 import time
 
@@ -120,6 +121,12 @@ class Robot:
         heard = []
         self.node.create_subscription(kind, topic, lambda m: heard.append(convert(m)), qos(depth, latched=latched))
         return heard
+
+    def on_executor(self, function, *arguments):
+        """Calls a function between the executor's callbacks, and returns its result."""
+        results = queue.Queue()
+        self._executor.create_task(lambda: results.put(function(*arguments)))
+        return results.get(timeout=30)
 
     def close(self):
         for sensor in self._sensors:
