@@ -43,6 +43,14 @@ def bytes_for_eight_hours(node):
     return largest * 8 * 3600
 
 
+def keyframes_of(node):
+    """The time and the stamp of each remembered picture."""
+    (path,) = node.home.rglob("memory.sqlite")
+    with closing(sqlite3.connect(path)) as memory:
+        rows = memory.execute("SELECT time_ns, about FROM keyframes JOIN pictures ON id = keyframe").fetchall()
+    return [(datetime.fromtimestamp(ns / 1e9).astimezone(), json.loads(about)["stamp_ns"]) for ns, about in rows]
+
+
 def pose_in_map(odometry):
     position, turn = odometry.pose.pose.position, odometry.pose.pose.orientation
     at = complex(*ODOM_IN_MAP[:2]) + complex(position.x, position.y) * np.exp(1j * ODOM_IN_MAP.yaw)
@@ -59,6 +67,17 @@ def true_point(world, pose, x, y):
     return camera.xpos + ray / np.linalg.norm(ray) * distance if math.isfinite(distance) else None
 
 
+def true_view(world, pose, point):
+    """How far inside the front camera's picture a point lies, as a share, and how much nearer a surface hides it."""
+    world.place("robot", pose)
+    camera, focal = world.data.camera("camera"), world.focal_length(1000)
+    ray = point - camera.xpos
+    right, up, back = camera.xmat.reshape(3, 3).T @ ray
+    inset = 0.5 - max(abs(right) * 9 / 16, abs(up)) * focal / -back / 1000 if back < 0 else -1
+    distance = np.linalg.norm(ray)
+    return inset, distance - world.ray(camera.xpos, ray / distance)
+
+
 @pytest.mark.parametrize("simulator_options", [["--plant", "--width", "960"]])
 def test_after_three_laps_and_a_restart_spots_are_placed_on_the_map_or_unknown(simulator, start, robot, tmp_path):
     poses = robot.listen("odom", Odometry, pose_in_map)
@@ -73,7 +92,8 @@ def test_after_three_laps_and_a_restart_spots_are_placed_on_the_map_or_unknown(s
             patrol.drive_to(goal._replace(y=goal.y + lap / 10, yaw=goal.yaw + lap / 7))
             node.wait_for_seconds(1)
     stop(node.process)
-    laps["to"] = datetime.now().astimezone().isoformat()
+    laps_end = datetime.now().astimezone()
+    laps["to"] = laps_end.isoformat()
     stopped, node.events = node.status["memory"]["keyframes"], []
     node = start({"use_sim_time": True, "history.seconds": 60, **MEMORY}, home=tmp_path / "home")
 
@@ -101,12 +121,21 @@ def test_after_three_laps_and_a_restart_spots_are_placed_on_the_map_or_unknown(s
     print(f"RESULT {len(errors)} of 400 measured; median {np.median(errors):.3f} m, worst {max(errors):.3f} m")
     assert len(errors) >= 0.9 * 400 and max(errors) <= 0.15
 
-    times = [taken for taken, *_ in spots]
-    first_lap_end = min(times) + (max(times) - min(times)) / 3
-    looks = [result["spot_looked_at_again"] for (taken, *_), result in measured if taken < first_lap_end]
-    seen_again = sum(isinstance(look, dict) for look in looks)
-    print(f"RESULT {seen_again} of {len(looks)} spots of the first lap were looked at again")
-    assert seen_again > len(looks) / 2
+    pose_at, looks = dict(poses), []
+    keyframes = [(time, stamp) for time, stamp in keyframes_of(node) if time > datetime.fromisoformat(laps["from"])]
+    for (taken, *_, point), result in measured:
+        later = [(time, stamp) for time, stamp in keyframes if time - taken > timedelta(seconds=10)]
+        views = [(time, *true_view(world, pose_at[stamp], point)) for time, stamp in later]
+        # The node's limits are a border of 8% and a surface 0.5 m nearer. Close to either, both answers are right.
+        # Keyframes from after the laps may have been stored after the measurement.
+        is_plain = any(inset > 0.09 and hiding < 0.05 and time < laps_end for time, inset, hiding in views)
+        is_possible = any(inset > 0.07 and hiding < 0.65 for _, inset, hiding in views)
+        looks.append((isinstance(result.get("spot_looked_at_again"), dict), is_plain, is_possible))
+    plain = [is_told for is_told, is_plain, _ in looks if is_plain]
+    unseen = [is_told for is_told, _, is_possible in looks if not is_possible]
+    print(f"RESULT looked at again: {sum(plain)} of {len(plain)} spots in view, {sum(unseen)} of {len(unseen)} hidden")
+    assert min(len(plain), len(unseen)) >= 30
+    assert sum(plain) >= 0.9 * len(plain) and not any(unseen)
 
 
 @pytest.mark.parametrize("name", ["bottles", "lab_room", "laptop_box"])
