@@ -36,18 +36,20 @@ def tool(node, name, conversation="memory", **arguments):
     return node.ask(None, tool=name, arguments=arguments, conversation=conversation, allow_doubt=True)
 
 
-def bytes_for_eight_hours(node):
+def query_memory(node, sql):
     (path,) = node.home.rglob("memory.sqlite")
     with closing(sqlite3.connect(path)) as memory:
-        (largest,) = memory.execute("SELECT max(length(data) + length(geometry)) FROM ranges").fetchone()
+        return memory.execute(sql).fetchall()
+
+
+def bytes_for_eight_hours(node):
+    largest = query_memory(node, "SELECT max(length(data) + length(geometry)) FROM ranges")[0][0]
     return largest * 8 * 3600
 
 
 def keyframes_of(node):
     """The time and the stamp of each remembered picture."""
-    (path,) = node.home.rglob("memory.sqlite")
-    with closing(sqlite3.connect(path)) as memory:
-        rows = memory.execute("SELECT time_ns, about FROM keyframes JOIN pictures ON id = keyframe").fetchall()
+    rows = query_memory(node, "SELECT time_ns, about FROM keyframes JOIN pictures ON id = keyframe")
     return [(datetime.fromtimestamp(ns / 1e9).astimezone(), json.loads(about)["stamp_ns"]) for ns, about in rows]
 
 
@@ -86,14 +88,14 @@ def test_after_three_laps_and_a_restart_spots_are_placed_on_the_map_or_unknown(s
     node = start({"use_sim_time": True, **MEMORY}, home=tmp_path / "home")
     node.wait_for_distance(500, 900)
     # A node's very first picture may come before any TF, and is then not on the map.
-    laps = {"from": datetime.now().astimezone().isoformat()}
+    laps_start = datetime.now().astimezone()
     for lap in range(3):
         for goal in LAP:
             patrol.drive_to(goal._replace(y=goal.y + lap / 10, yaw=goal.yaw + lap / 7))
             node.wait_for_seconds(1)
     stop(node.process)
     laps_end = datetime.now().astimezone()
-    laps["to"] = laps_end.isoformat()
+    laps = {"from": laps_start.isoformat(), "to": laps_end.isoformat()}
     stopped, node.events = node.status["memory"]["keyframes"], []
     node = start({"use_sim_time": True, "history.seconds": 60, **MEMORY}, home=tmp_path / "home")
 
@@ -122,7 +124,7 @@ def test_after_three_laps_and_a_restart_spots_are_placed_on_the_map_or_unknown(s
     assert len(errors) >= 0.9 * 400 and max(errors) <= 0.15
 
     pose_at, looks = dict(poses), []
-    keyframes = [(time, stamp) for time, stamp in keyframes_of(node) if time > datetime.fromisoformat(laps["from"])]
+    keyframes = [(time, stamp) for time, stamp in keyframes_of(node) if time > laps_start]
     for (taken, *_, point), result in measured:
         later = [(time, stamp) for time, stamp in keyframes if time - taken > timedelta(seconds=10)]
         views = [(time, *true_view(world, pose_at[stamp], point)) for time, stamp in later]
@@ -154,9 +156,7 @@ def test_a_real_depth_camera_is_remembered_in_its_room_and_gives_what_it_gave_li
         return [tool(node, "measure_distance", x=x, y=y, image=image(node))["json"].get("range_m") for x, y in spots]
 
     def has_ranges():
-        (path,) = node.home.rglob("memory.sqlite")
-        with closing(sqlite3.connect(path)) as memory:
-            return memory.execute("SELECT count(*) FROM ranges").fetchone()[0]
+        return query_memory(node, "SELECT count(*) FROM ranges")[0][0]
 
     node = start(MEMORY, home=tmp_path / "home")
     wait_for(has_ranges, "range data in the memory", 60)

@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use glam::{DQuat, DVec3};
-use lookout::engine::{EngineRequest, ForgetRequest, Task};
-use lookout::events::{Answer, ErrorCode, Listener, Report};
+use lookout::engine::{ForgetRequest, Task};
+use lookout::events::{ErrorCode, Listener, Report};
 use lookout::frame::{Frame, Header};
 use lookout::llm::Fault;
 use lookout::message::Image;
@@ -44,10 +44,6 @@ impl Plant {
         *self.x.lock() = x;
         self.camera.show(in_frame("eye_optical", sight));
         pass(4.0).await;
-    }
-
-    async fn order(&self, task: Task) -> Answer {
-        self.rig.engine.ask(EngineRequest::new(task)).result().await.unwrap()
     }
 }
 
@@ -153,14 +149,14 @@ async fn a_pause_outlives_a_restart_and_is_not_taken_from_just_anyone() {
     for text in [r#"{"pause": true}"#, r#"{"pause": false}"#, r#"{"forget": {"place": "hall"}}"#] {
         assert_has(plant.rig.engine.ask_text(text).result().await.unwrap_err(), "not taken over ROS");
     }
-    plant.order(Task::Pause(true)).await;
+    plant.rig.order(Task::Pause(true)).await;
     plant.rig.engine.stop().await;
 
     let plant = Plant::start(&home, json!({})).await;
     plant.go(1.0, solid(RED)).await;
     assert_has(plant.rig.look().await.unwrap_err(), "paused");
     plant.go(1.0, solid(BLUE)).await;
-    plant.order(Task::Pause(false)).await;
+    plant.rig.order(Task::Pause(false)).await;
     plant.rig.call(json!({}), "look_back", json!({})).await;
     assert!(plant.rig.model.last().colours().iter().all(|colour| *colour == BLUE));
 }
@@ -185,10 +181,10 @@ async fn what_is_forgotten_by_place_or_time_leaves_no_bytes_and_the_rest_stays()
     let kept = || traces.iter().map(|(traces, _)| traces.iter().filter(|trace| plant.rig.stores(trace)).count());
     until("the journal", || kept().eq([3, 3, 3])).await;
 
-    plant.order(Task::Forget(ForgetRequest { place: Some("hall".into()), ..ForgetRequest::default() })).await;
+    plant.rig.order(Task::Forget(ForgetRequest { place: Some("hall".into()), ..ForgetRequest::default() })).await;
     assert_eq!(kept().collect::<Vec<_>>(), [0, 3, 3]);
     let to = Some(traces[1].1.to_string());
-    plant.order(Task::Forget(ForgetRequest { to, ..ForgetRequest::default() })).await;
+    plant.rig.order(Task::Forget(ForgetRequest { to, ..ForgetRequest::default() })).await;
     assert_eq!(kept().collect::<Vec<_>>(), [0, 0, 3]);
 }
 
@@ -212,7 +208,7 @@ async fn forgetting_a_place_reaches_a_watchs_replies_and_the_first_try_of_a_quer
     rig.model.reply_with(judge);
     plant.go(6.0, solid(BLUE)).await;
 
-    plant.order(Task::Forget(ForgetRequest { place: Some("hall".into()), ..ForgetRequest::default() })).await;
+    plant.rig.order(Task::Forget(ForgetRequest { place: Some("hall".into()), ..ForgetRequest::default() })).await;
     assert!(!plant.rig.stores(&png) && !plant.rig.stores(b"the prototype"));
 }
 

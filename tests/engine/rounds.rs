@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use glam::{DQuat, DVec3};
-use lookout::engine::{EngineRequest, ForgetRequest, Task};
+use lookout::engine::{ForgetRequest, Task};
 use lookout::events::CheckStatus;
 use lookout::journal::JournalReader;
 use parking_lot::Mutex;
@@ -41,7 +41,7 @@ checks:
     }
 
     async fn order(&self, task: Task) -> Value {
-        self.rig.engine.ask(EngineRequest::new(task)).result().await.unwrap().json.unwrap()
+        self.rig.order(task).await.json.unwrap()
     }
 
     async fn check(&self) -> Value {

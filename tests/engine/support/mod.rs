@@ -14,7 +14,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use lookout::clock::{Clock, Time, TokioClock};
 use lookout::config::{Config, NodeContext, data_folder};
-use lookout::engine::{Engine, EngineBuilder, QueryHandle, Question};
+use lookout::engine::{Engine, EngineBuilder, EngineRequest, QueryHandle, Question, Task};
 use lookout::events::{Alert, Answer, EventKind, Listener, QueryError, Report, new_id};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -149,6 +149,11 @@ impl Rig {
             _ => None,
         });
         result.unwrap_or_else(|| panic!("no tool was called: {events:?}"))
+    }
+
+    /// Gives the engine a task that must succeed.
+    pub async fn order(&self, task: Task) -> Answer {
+        self.engine.ask(EngineRequest::new(task)).result().await.unwrap()
     }
 
     /// Whether any file of the node has these bytes.
