@@ -15,6 +15,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 from sensor_msgs.msg import BatteryState
+from std_msgs.msg import String
 from support import BUILD, ROOT, wait_for
 from support.bag import Recording
 from support.model import Reply, never
@@ -42,7 +43,7 @@ def port():
 
 def over_stdio(node, **options):
     return Client(
-        StdioServerParameters(command=str(BUILD / "lookout"), args=["mcp", "--node", node.name], env=node.env),
+        StdioServerParameters(command=str(BUILD / "lookout"), args=["mcp", "--node", node.name], env=node.command_env),
         **options,
     )
 
@@ -148,9 +149,23 @@ async def test_the_list_follows_the_robot_and_a_call_can_be_cancelled(start, rob
         await anyio.to_thread.run_sync(wait_for, lambda: model.requests[0].hung_up, "the cancellation")
 
         watch = text(await client.call_tool("watch", {"condition": "smoke"})).split()[1]
-        await anyio.to_thread.run_sync(node.wait_for_seconds, 2)
         assert not (await client.call_tool("cancel_watch", {"id": watch})).is_error
+        assert "there is no watch" in text(await client.call_tool("cancel_watch", {"id": watch}))
         await anyio.to_thread.run_sync(wait_for, lambda: node.alerts and node.alerts[-1]["type"] == "ended", "its end")
+        with anyio.fail_after(30):
+            while "alert ended" not in text(await client.call_tool("read_journal", {"text": "smoke"})):
+                await anyio.sleep(0.1)
+
+
+async def test_cancelling_a_watch_fails_if_the_node_never_hears_of_it(start, camera, robot):
+    cancels = robot.listen("lookout/cancel", String, lambda message: message.data)
+    node = start({"watch.conditions": ["smoke"]}, args=["-r", "~/cancel:=elsewhere"])
+    node.door = "dds"
+    async with over_stdio(node) as client:
+        assert not (await client.call_tool("get_image")).is_error
+        result = await client.call_tool("cancel_watch", {"id": "watch-1"})
+    assert (result.is_error, cancels) == (True, ["watch-1"])
+    assert "may still be standing" in text(result)
 
 
 async def test_the_port_needs_its_token(start, port):

@@ -1,6 +1,6 @@
 //! The one way in which the command, MCP and `eval` speak to an engine, wherever that runs.
 //!
-//! A [`EngineClient`] sends a [`Query`], and gets a [`SentQuery`] from which it reads the events, the ending and the
+//! An [`EngineClient`] sends a [`Query`], and gets a [`SentQuery`] from which it reads the events, the ending and the
 //! pictures. It reaches the engine through a [`Transport`]: [`LocalEngine`] for an engine in this process, as on a
 //! bag; `direct::DirectNode` for a node's socket or page; or `ros::remote_node` for a node's topics. The last two share
 //! [`RemoteState`].
@@ -8,6 +8,7 @@
 mod local;
 mod remote_state;
 mod sent_query;
+mod watches;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,6 +26,7 @@ use crate::tools::ToolDescription;
 pub use local::LocalEngine;
 pub use remote_state::{CLOSE_TIMEOUT, MAX_SILENCE, RemoteState};
 pub use sent_query::SentQuery;
+pub use watches::{fresh_status, receive};
 
 /// How often the transport is asked whether it has found the engine.
 const FIND_INTERVAL: Duration = Duration::from_millis(1);

@@ -59,6 +59,13 @@ pub struct Status {
     pub tools: Vec<String>,
 }
 
+impl Status {
+    /// Whether a watch with this id is standing.
+    pub fn has_watch(&self, id: &str) -> bool {
+        self.watches.iter().any(|watch| watch.id == id)
+    }
+}
+
 /// An open round.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct RoundStatus {

@@ -114,7 +114,7 @@ impl McpServer {
             *self.client.lock() = client;
             return Ok(CallToolResult::success(vec![ContentBlock::text(bag.describe())]));
         }
-        let query = match own_tools::call(name, &arguments, &self.client())? {
+        let query = match own_tools::call(name, &arguments, &self.client()).await? {
             Some(own_tools::OwnToolResult::Text(text)) => {
                 return Ok(CallToolResult::success(vec![ContentBlock::text(text)]));
             }

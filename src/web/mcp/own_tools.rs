@@ -66,7 +66,7 @@ pub fn describe(engine_tools: &[ToolDescription]) -> Vec<ToolDescription> {
 }
 
 /// Handles a call. Returns `None` if `name` is not one of these tools, so that the caller passes it to the engine.
-pub fn call(name: &str, arguments: &Value, client: &EngineClient) -> anyhow::Result<Option<OwnToolResult>> {
+pub async fn call(name: &str, arguments: &Value, client: &EngineClient) -> anyhow::Result<Option<OwnToolResult>> {
     Ok(Some(match name {
         "get_status" => {
             let status = client.status()?;
@@ -82,11 +82,10 @@ pub fn call(name: &str, arguments: &Value, client: &EngineClient) -> anyhow::Res
         }
         "cancel_watch" => {
             let CancelWatch { id } = CancelWatch::deserialize(arguments).context("bad arguments")?;
-            ensure!(
-                client.status()?.watches.iter().any(|watch| watch.id == id),
-                "there is no watch {id:?}; get_status names them"
-            );
-            client.cancel(&id);
+            let mut inbox = client.listen();
+            // A node that is absent would never send the status that we wait for.
+            client.status()?;
+            ensure!(client.end_watch(&id, &mut inbox).await?, "there is no watch {id:?}; get_status names them");
             OwnToolResult::Text(format!("Watch {id} is cancelled."))
         }
         _ => return Ok(None),
