@@ -119,7 +119,7 @@ impl CheckPrompt {
     }
 
     /// Parses a reply. A missing answer gets no entry, and two answers that contradict each other give no verdict.
-    /// Neither is ever taken for a no.
+    /// Neither is ever taken for a no. Nor is a no that a remark outside the answers puts in doubt.
     pub fn read(&self, reply: &str) -> Answers {
         let labels: Vec<_> = LABEL.captures_iter(reply).collect();
         let is_single = self.pictures.len() == 1 && self.conditions.len() == 1;
@@ -129,6 +129,8 @@ impl CheckPrompt {
         let mut answers = Answers::new();
         let mut picture = (self.pictures.len() == 1).then_some(0);
         let starts = labels.iter().map(|label| label.get_match().start());
+        // Each remark has the picture that it is about. One before or after all the answers is about every picture.
+        let mut remarks = vec![(None, &reply[..starts.clone().next().unwrap_or_default()])];
         for (label, end) in labels.iter().zip(starts.skip(1).chain([reply.len()])) {
             // Groups 1 and 3 of `LABEL` hold a picture's id, and groups 2 and 4 a condition's letter.
             if let Some(id) = label.get(1).or(label.get(3)) {
@@ -143,12 +145,21 @@ impl CheckPrompt {
             if text.is_empty() {
                 continue;
             }
-            let (Some(picture), Some(condition)) = (picture, condition) else { continue };
+            if let Some((_, later_lines)) = text.split_once('\n') {
+                remarks.push((picture.filter(|_| end < reply.len()), later_lines));
+            }
+            let (Some(picture), Some(condition)) = (picture, condition) else {
+                remarks.extend(picture.map(|picture| (Some(picture), text)));
+                continue;
+            };
             let new = self.read_answer(text, picture, condition);
             let known = answers.entry((picture, condition)).or_insert_with(|| new.clone());
             if known.holds != new.holds {
                 *known = ParsedAnswer::no_verdict(&format!("{}; {}", known.words, new.words));
             }
+        }
+        for (picture, remark) in remarks {
+            withdraw_doubted_noes(&mut answers, picture, remark);
         }
         answers
     }
@@ -157,11 +168,12 @@ impl CheckPrompt {
         let words = BOX.replace(text, ",").replace(" ,", ",").replace(",,", ",");
         let words = words.trim().trim_end_matches(',');
         let corners = self.read_box(text, self.pictures[picture].size());
-        let statement = Statement::new(words);
+        let (statement, condition) = (Statement::new(words), Statement::new(&self.conditions[condition]));
         // A no that comes with a box, or that repeats the condition as its reason, contradicts itself. It is no
         // verdict.
-        let has_seen_it = || corners.is_some() || statement.repeats(&Statement::new(&self.conditions[condition]));
-        let holds = statement.verdict().filter(|&holds| holds || !has_seen_it());
+        let has_seen_it = || corners.is_some() || statement.repeats(&condition);
+        let verdict = if statement.is_sighting_of(&condition) { Some(true) } else { statement.verdict() };
+        let holds = verdict.filter(|&holds| holds || !has_seen_it());
         ParsedAnswer { holds, corners, ..ParsedAnswer::no_verdict(words) }
     }
 
@@ -171,6 +183,18 @@ impl CheckPrompt {
         let (top_left, bottom_right) = (DVec2::new(left, top), DVec2::new(right, bottom));
         let is_valid = top_left.cmplt(bottom_right).all() && coordinates.check(bottom_right, size).is_ok();
         is_valid.then(|| [top_left, bottom_right].map(|corner| corner / coordinates.extent(size)))
+    }
+}
+
+/// If a remark is an excuse, this withdraws each no for the picture that it is about, or for all if that is `None`.
+fn withdraw_doubted_noes(answers: &mut Answers, about: Option<usize>, remark: &str) {
+    if !Statement::new(remark).undermines_answer() {
+        return;
+    }
+    for ((picture, _), answer) in answers {
+        if answer.holds == Some(false) && about.is_none_or(|about| about == *picture) {
+            *answer = ParsedAnswer::no_verdict(remark.trim());
+        }
     }
 }
 
@@ -232,10 +256,29 @@ mod tests {
             ("img7 A: no; B: no\nimg7 A: yes; B: no", "?n--"),
             ("img7 A: no; but a person stands there; B: no idea", "??--"),
             ("img7 A: no [1, 2, 30, 40]; B: probably no", "??--"),
-            ("img7 A: no; B: no\nimg8 A: no; B: no\nIt is too dark to see.", "nnn?"),
         ] {
             assert_eq!(verdicts(2, 2, reply), expected, "{reply}");
         }
+    }
+
+    #[test]
+    fn an_excuse_outside_the_answers_withdraws_the_noes_that_it_is_about() {
+        for (reply, expected) in [
+            ("No image was provided.\nimg7 A: no; B: no\nimg8 A: no; B: no", "????"),
+            ("img7 A: no; B: yes\nimg8 A: no; B: no\nIt is too dark to see.", "?y??"),
+            ("The images failed to load.\nimg7 A: no; B: no", "??--"),
+            ("img7 A: yes; B: no\nimg8 A: no; B: yes, a thing\nThat is likely a cart.", "ynny"),
+            ("img7 (too dark to see) A: no; B: no\nimg8 A: no; B: no", "??nn"),
+            ("img7 A: no; B: no\nThat one is too blurry.\nimg8 A: no; B: no", "??nn"),
+            ("Here are my answers:\nimg7 (front) A: no; B: no\nimg8 A: no; B: no\nThe aisle is empty.", "nnnn"),
+        ] {
+            assert_eq!(verdicts(2, 2, reply), expected, "{reply}");
+        }
+    }
+
+    #[test]
+    fn a_doubt_about_a_detail_does_not_take_back_a_yes() {
+        assert_eq!(verdicts(1, 2, "A: yes [1, 2, 30, 40], a thing, probably a cart; B: yes, maybe a thing"), "y?");
     }
 
     #[test]

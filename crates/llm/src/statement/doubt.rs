@@ -27,13 +27,15 @@ pub(super) static INABILITY: LazyLock<Regex> = LazyLock::new(|| {
         format!("(see nothing|nothing (is visible|can be seen)|it {looks} dark) {CLAUSE_END}"),
         format!("({PICTURE}|camera|lens|view) {looks} (dark|black|blank|blurry|blurred|covered|blocked|obstructed)"),
         "too (dark|dim|bright|blurry|blurred|foggy)|pitch (black|dark)|(is|are) (hidden|obscured|occluded)".into(),
+        format!("(black|blank) {PICTURE} {CLAUSE_END}"),
         "hides|obscures|occludes|(blocks|blocking) (the|my) view".into(),
         format!(
             "(unknown|unclear|uncertain|unsure|undetermined|indeterminate|unreadable|illegible|overexposed|n a) \
              ({CLAUSE_END}|whether|if|what|which|how|from|due|because|as)"
         ),
         "guess|guessing|i (have to |will |am )?assum(e|ing)".into(),
-        // "I cannot", in other languages that models often answer in.
+        // "Too dark" and "I cannot", in other languages that models often answer in.
+        r"demasiado (oscur|borros)[oa]|troppo (bui|scur|sfocat)[oa]".into(),
         "no (lo )?(puedo|se puede|es posible)|ne (peux|sais) pas|impossible de|non (posso|riesco)|\
          não (consigo|posso|é possível)|nicht (erkennen|sagen|feststellen|erkennbar)|无 法|わ か り ま せ ん"
             .into(),
@@ -43,7 +45,10 @@ pub(super) static INABILITY: LazyLock<Regex> = LazyLock::new(|| {
 /// The model says that it was given no picture. The word that follows tells this from "no picture on the wall".
 pub(super) static NO_PICTURE: LazyLock<Regex> = LazyLock::new(|| {
     let given = format!("({CLAUSE_END}|was|is|were|has|provided|attached|available|shared|here|to)");
-    any_of(&[format!("(no|not (see|have|receive|get) (an?|any)) {PICTURE} {given}")])
+    any_of(&[
+        format!("(no|not (see|have|receive|get) (an?|any)) {PICTURE} {given}"),
+        format!("{PICTURE} (failed to|(did|could) not) load"),
+    ])
 });
 
 /// The model answers, but only as a guess.
@@ -56,6 +61,21 @@ pub(super) static HEDGE: LazyLock<Regex> = LazyLock::new(|| {
 /// a finding, and "I do not see the room" does not.
 pub(super) static ABSENCE: LazyLock<Regex> =
     LazyLock::new(|| any_of(&[r"not (see|show) (an?|any|anyone|anybody|anything (\S+ing|unusual|that))".into()]));
+
+/// A clause whose subject is the picture or the camera, as in "lens covered" and "the camera is pointing up".
+pub(super) static ABOUT_PICTURE: LazyLock<Regex> = LazyLock::new(|| {
+    let subject = r"^( (the|this|these|my|an?))?( \S+)? (image|picture|photo|video|feed|view|camera|lens)s? ";
+    Regex::new(subject).expect("the pattern is valid")
+});
+
+/// In such a clause, the picture is only the way to speak of the scene, as in "the image shows an empty aisle".
+pub(super) static ABOUT_SCENE: LazyLock<Regex> = LazyLock::new(|| {
+    any_of(&[
+        "(show|depict|contain|feature|capture|display|include|reveal|see)(s|ed|ing)?|has|have".into(),
+        r"(is|be) (an?|of|clear|unobstructed)|(in|on|from|facing|clear) (this )?(image|picture|photo|view|camera)"
+            .into(),
+    ])
+});
 
 /// A regex that matches any of the patterns, as whole tokens.
 fn any_of(patterns: &[String]) -> Regex {

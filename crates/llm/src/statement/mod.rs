@@ -12,6 +12,7 @@
 mod doubt;
 mod reasoning;
 
+use regex::Match;
 use unicode_normalization::UnicodeNormalization;
 
 pub(crate) use reasoning::{after_reasoning, may_open_reasoning};
@@ -92,6 +93,23 @@ impl Statement {
 
     /// The yes or no with which it opens. It is `None` if there is none, or if what follows reverses or doubts it.
     pub fn verdict(&self) -> Option<bool> {
+        let (verdict, reason) = self.opening_verdict()?;
+        let is_doubted = self.undermines_answer() || self.is_hedged();
+        (!is_doubted && (verdict || is_plain_reason_for_no(&reason))).then_some(verdict)
+    }
+
+    /// Whether it opens with a yes, and uses a word of the claim before it voices any doubt. The doubt in
+    /// "Yes, a person, probably a worker" is about a detail. "Yes, the sign is hidden" only reads like an excuse.
+    pub fn is_sighting_of(&self, claim: &Self) -> bool {
+        let Some((true, reason)) = self.opening_verdict() else { return false };
+        let (reason, claim) = (spaced(&reason), claim.content_words());
+        let doubts = [&doubt::INABILITY, &doubt::NO_PICTURE, &doubt::HEDGE].map(|pattern| pattern.find(&reason));
+        let before_doubt = &reason[..doubts.iter().flatten().map(Match::start).min().unwrap_or(reason.len())];
+        before_doubt.split_whitespace().any(|word| claim.contains(&word))
+    }
+
+    /// The yes or no with which it opens, unless that is reversed later, and the tokens after it.
+    fn opening_verdict(&self) -> Option<(bool, Vec<&str>)> {
         let tokens = self.tokens();
         let opening = match tokens.as_slice() {
             ["answer", ",", rest @ ..] | ["the", "answer", "is", rest @ ..] | rest => rest,
@@ -107,11 +125,7 @@ impl Statement {
             _ => false,
         };
         let is_reversed = rest.split(|token| is_punctuation(token)).any(gives_opposite);
-        let is_doubted = self.undermines_answer() || self.is_hedged();
-        if !stands_alone || is_reversed || is_doubted {
-            return None;
-        }
-        (verdict || is_plain_reason_for_no(rest)).then_some(verdict)
+        (stands_alone && !is_reversed).then(|| (verdict, rest.to_vec()))
     }
 
     /// Whether it affirms or denies a claim in the claim's own words, as "The door is not open" denies "Is the door
@@ -193,10 +207,14 @@ impl Statement {
         self.tokens.iter().map(String::as_str).collect()
     }
 
-    /// The tokens with a space before and after each, which is the form that the patterns of `doubt` match.
     fn spaced(&self) -> String {
-        format!(" {} ", self.tokens.join(" "))
+        spaced(&self.tokens())
     }
+}
+
+/// Tokens with a space before and after each, which is the form that the patterns of `doubt` match.
+fn spaced(tokens: &[&str]) -> String {
+    format!(" {} ", tokens.join(" "))
 }
 
 fn is_punctuation(token: &str) -> bool {
@@ -213,9 +231,14 @@ fn verdict_of(word: &str) -> Option<bool> {
 
 /// Whether the words after a "no" let us trust it.
 ///
+/// They must be about the scene: whatever is said of the picture itself may be a fault that we have no pattern for.
 /// They must hold no exception or correction, as "No, but a person stands by the door" does. They must also be very
 /// brief or look like English, because "no" is a word in other languages too, in which we would miss an excuse.
 fn is_plain_reason_for_no(reason: &[&str]) -> bool {
+    let mut clauses = reason.split(|token| is_punctuation(token)).map(spaced);
+    if clauses.any(|clause| doubt::ABOUT_PICTURE.is_match(&clause) && !doubt::ABOUT_SCENE.is_match(&clause)) {
+        return false;
+    }
     let has_exception =
         reason.array_windows().any(|[word, next]| CONTRASTS.contains(word) && !NEGATIONS.contains(next));
     let is_corrected = reason.array_windows().any(|&[mark, word]| is_punctuation(mark) && word == "actually");

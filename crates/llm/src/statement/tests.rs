@@ -35,6 +35,17 @@ fn a_plain_yes_or_no_is_a_verdict() {
         "No, the gap is too small.",
         "No, the image shows a black cat.",
         "No, empty aisle.",
+        "No, nobody in view.",
+        "No, the view is clear.",
+        "No. In this image, there is only a pallet.",
+        "No, the camera only sees shelves.",
+        "No, nobody stands in front of the camera.",
+        "No, the door frame is intact.",
+        "No, the image clearly shows an empty aisle",
+        "No, the image does not appear to contain a person",
+        "No, the image is a close-up of a shelf",
+        "No, the view is unobstructed",
+        "No, the camera view shows only shelves",
     ];
     assert_verdicts(Some(false), &no);
 }
@@ -69,9 +80,44 @@ fn whatever_is_not_plainly_a_verdict_is_none() {
         "No puedo determinarlo",
         "No, la imagen está demasiado oscura.",
         "No, no veo nada.",
+        "No, demasiado oscuro.",
+        "No, lens covered.",
+        "No, black image.",
+        "No, black frame",
+        "No, the image is empty",
+        "No, the images are corrupted",
+        "No, the image failed to load.",
+        "No, there is nobody. The camera is pointing at the ceiling.",
         "<think>No, wait",
     ];
     assert_verdicts(None, &replies);
+}
+
+#[test]
+fn a_yes_that_names_the_thing_is_a_sighting_whatever_doubt_follows() {
+    let is_sighting = |reply: &str, claim: &str| Statement::new(reply).is_sighting_of(&Statement::new(claim));
+    for (reply, claim) in [
+        ("Yes, a person, probably a worker", "a person is in the aisle"),
+        ("Yes, a worker whose helmet is not visible.", "a worker has no helmet"),
+        ("Yes, the exit sign is obscured.", "the exit sign cannot be seen"),
+        ("Yes, smoke, but it is hard to say where from", "smoke"),
+    ] {
+        assert!(is_sighting(reply, claim), "{reply}");
+    }
+    for reply in [
+        "Yes, probably a person",
+        "Yes, quite possibly.",
+        "Yes, it looks like it might be a person",
+        "Yes, a dark shape, but I cannot tell if it is a person",
+        "Yes. Sorry, I cannot see the image",
+        "Yes, but I can't tell for sure.",
+        "Yes, I'm not sure",
+        "Yes, it is too dark to see a person",
+        "Yes, a person. Actually, no.",
+        "No, a pallet",
+    ] {
+        assert!(!is_sighting(reply, "a person is in the aisle"), "{reply}");
+    }
 }
 
 #[test]
