@@ -110,6 +110,19 @@ async fn a_lens_that_is_covered_in_any_colour_is_one_cause_of_blindness() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_lens_that_is_covered_from_the_start_is_not_clear() {
+    for (colour, noise) in [([120, 120, 120], 0), ([128, 124, 118], 0), ([150, 60, 40], 3)] {
+        let rig = Rig::start(json!({})).await;
+        let cover = image::RgbImage::from_pixel(160, 120, image::Rgb(colour));
+        rig.robot.camera(FRONT, frame_of(&with_noise(&cover, noise, 0)));
+        rig.model.reply_with(plain_judge);
+        rig.watch().await;
+        assert_has(rig.expect(&["blind"]).await.text, "as if its lens were covered");
+        assert!(!rig.watch_status().clear);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn cannot_tell_for_one_condition_blinds_that_watch_alone() {
     let (rig, front) = watching().await;
     rig.model.reply_with(|seen| {

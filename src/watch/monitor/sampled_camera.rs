@@ -76,9 +76,8 @@ pub struct SampledCamera {
     sample_gap: Duration,
     /// How late each recent pick was because the camera had sent no frame sooner. Newest first.
     lateness: VecDeque<Duration>,
-    /// Whether any of the camera's pictures has had more than one colour. If none has, we take it for a test pattern
-    /// that is blank on purpose, and not for a covered lens.
-    has_shown_detail: bool,
+    /// Whether any of its pictures has been other than a test pattern. Until then, it is blank on purpose.
+    is_real: bool,
 }
 
 impl SampledCamera {
@@ -87,10 +86,9 @@ impl SampledCamera {
         if input.lost.is_some() {
             input.newest = None;
         }
-        if let Some((_, thumbnail)) = &input.newest {
-            self.has_shown_detail |= thumbnail.cells().iter().any(|cell| *cell != thumbnail.cells()[0]);
-            let is_blank = self.has_shown_detail && thumbnail.is_blank();
-            if is_blank && input.doubt.is_none() {
+        if let Some((newest, thumbnail)) = &input.newest {
+            self.is_real |= !thumbnail.is_test_pattern(&newest.frame);
+            if self.is_real && thumbnail.is_blank() && input.doubt.is_none() {
                 input.doubt =
                     Some(format!("the picture of camera {} is blank, as if its lens were covered", input.topic));
             }

@@ -5,7 +5,7 @@
 //!
 //! A thumbnail's pixels are called *cells*, to tell them from the pixels of the frame.
 
-use lookout_frame::{Colour, Frame, FrameError, Pixels, size_to_fit};
+use lookout_frame::{Colour, Frame, FrameError, Layout, Pixels, size_to_fit};
 
 use crate::doubt::Doubt;
 use crate::light::check_light;
@@ -85,6 +85,15 @@ impl Thumbnail {
         let down = cells.iter().zip(&cells[columns..]);
         let edges = across.chain(down).filter(is_edge);
         self.shows_light && edges.take(MIN_CELLS).count() < MIN_CELLS
+    }
+
+    /// Whether its frame is exactly one colour, as only a test rig's or a simulator's is. Grey is the exception, as a
+    /// covered lens gives that once its noise is filtered out. A camera with 16 bits keeps its noise.
+    pub fn is_test_pattern(&self, frame: &Frame) -> bool {
+        let colour @ [red, green, blue] = self.cells()[0];
+        let is_grey = i16::from(red.abs_diff(green).max(green.abs_diff(blue))) <= MIN_THRESHOLD;
+        let is_deep = matches!(&frame.layout, Layout::Raw(raw) if raw.encoding == "mono16");
+        (is_deep || !is_grey) && self.cells().iter().all(|cell| *cell == colour)
     }
 
     /// The share of the cells that differ from `earlier`; zero if the scene is the same.
