@@ -42,6 +42,8 @@ pub struct StoredWatch {
     pub definition: Definition,
     pub examined_until: Timestamp,
     pub triggered: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_placed_sighting: Option<Timestamp>,
     #[serde(default)]
     pub found_cameras: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]

@@ -36,6 +36,13 @@ impl Room {
     }
 
     async fn watched_by(rig: Rig, has_depth: bool, model: fn(&Seen) -> Scripted) -> (Rig, Self) {
+        let room = Self::around(&rig, has_depth, model);
+        rig.watch().await;
+        until("the first verdict", || rig.watch_status().clear).await;
+        (rig, room)
+    }
+
+    fn around(rig: &Rig, has_depth: bool, model: fn(&Seen) -> Scripted) -> Self {
         let room = Self::default();
         rig.robot.mount(&[("eye_optical", DVec3::Z, optical(0.0, 0.0, 0.0))]);
         let for_tf = room.clone();
@@ -64,9 +71,7 @@ impl Room {
             });
         }
         rig.model.reply_with(move |seen| model(seen).after(0.3));
-        rig.watch().await;
-        until("the first verdict", || rig.watch_status().clear).await;
-        (rig, room)
+        room
     }
 
     /// The colour and the depth at a pixel.
@@ -162,6 +167,26 @@ async fn looking_away_and_back_is_no_new_incident() {
         assert_eq!(rig.alert_kinds(), ["triggered", "triggered", "cleared", "triggered"]);
         rig.engine.stop().await;
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_restart_does_not_clear_an_incident_that_is_out_of_view() {
+    let home = Home::new();
+    let start = || Rig::build(json!({"watch.calls_per_hour": 10_000}), Some(&home), |builder| builder);
+    let (mut rig, room) = Room::watched_by(start().await, true, judge).await;
+    room.place_workers(&[120.0]).await;
+    room.turn_to(120.0).await;
+    room.turn_to(0.0).await;
+    rig.expect(&["triggered"]).await;
+    for _ in 0..2 {
+        rig.engine.stop().await;
+        rig = start().await;
+        Room::around(&rig, true, judge).place_workers(&[120.0]).await;
+        pass(130.0).await;
+        assert_eq!(rig.alert_kinds(), ["resumed"]);
+    }
+    pass(90.0).await;
+    rig.expect(&["resumed", "cleared"]).await;
 }
 
 #[tokio::test(start_paused = true)]

@@ -22,6 +22,7 @@ pub fn restore(deps: &Dependencies, SavedWatches { watches: mut stored, budget }
     let progress_of = |stored: StoredWatch| WatchProgress {
         examined_until: clock.time_of(stored.examined_until),
         is_triggered: stored.triggered,
+        last_placed_sighting: stored.last_placed_sighting.map(|time| clock.time_of(time)),
         found_cameras: stored.found_cameras,
         small_things: stored.small_things,
         is_stop_announced: stored.is_stop_announced,
@@ -88,6 +89,7 @@ impl Watches {
                 definition: definition.clone(),
                 examined_until: clock.timestamp(progress.examined_until),
                 triggered: progress.is_triggered,
+                last_placed_sighting: progress.last_placed_sighting.map(|time| clock.timestamp(time)),
                 found_cameras: progress.found_cameras,
                 small_things: progress.small_things,
                 is_stop_announced: progress.is_stop_announced,

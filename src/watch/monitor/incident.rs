@@ -128,6 +128,19 @@ impl Incidents {
         self.open.iter().any(|incident| incident.is_announced)
     }
 
+    /// When an announced incident was last seen, of those that a no from just anywhere would not end.
+    pub fn last_placed_sighting(&self) -> Option<Time> {
+        let is_placed = |incident: &&Incident| !incident.viewpoints.is_empty() || incident.in_view_of.is_empty();
+        let announced = self.open.iter().filter(|incident| incident.is_announced);
+        announced.filter(is_placed).map(|incident| incident.last_seen).max()
+    }
+
+    /// Opens an incident from before a restart. Its place is not stored, so only time can end it.
+    pub fn restore(&mut self, last_seen: Time) {
+        let index = self.begin(last_seen);
+        self.open[index].is_announced = true;
+    }
+
     /// When the incident in a camera's view began, if it has yet to last long enough to be announced.
     pub fn unannounced_since(&self, camera: &str) -> Option<Time> {
         let (_, latest) = self.in_view_of(camera).max_by_key(|(_, incident)| incident.last_seen)?;

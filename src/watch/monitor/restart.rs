@@ -15,6 +15,8 @@ pub struct WatchProgress {
     pub examined_until: Time,
     /// Whether the watch had raised `triggered`, and no `cleared` since.
     pub is_triggered: bool,
+    /// When an open incident that had a place was last seen. Without this, a no from anywhere else would clear it.
+    pub last_placed_sighting: Option<Time>,
     /// The topics of the discovered cameras that the watch had come to expect, by key. Empty if its cameras are named.
     pub found_cameras: BTreeMap<String, String>,
     /// Where close-ups had shown a small thing, by camera key. Without these places, a no on a whole frame would clear
@@ -35,6 +37,7 @@ impl Monitor {
             let progress = WatchProgress {
                 examined_until: self.examined_until(watch),
                 is_triggered: watch.is_triggered,
+                last_placed_sighting: watch.incidents.last_placed_sighting(),
                 found_cameras: found.map(|(key, camera)| (key.clone(), camera.topic.clone())).collect(),
                 small_things,
                 is_stop_announced: self.stopped.is_some(),
@@ -57,6 +60,9 @@ impl Monitor {
             let Some((watch, progress)) = self.watches.last_mut().zip(progress) else { continue };
             let since = progress.examined_until.min(now);
             watch.is_triggered = progress.is_triggered;
+            if let Some(last_seen) = progress.last_placed_sighting {
+                watch.incidents.restore(last_seen.min(now));
+            }
             watch.blindness.since = Some(since);
             if !watch.has_named_cameras {
                 for (key, topic) in progress.found_cameras {

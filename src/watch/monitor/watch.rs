@@ -42,7 +42,8 @@ pub struct Watch {
     pub timeline: Vec<CameraStateEntry>,
     /// The places of small things from before a restart, by camera key. They wait here until their camera is back.
     pub restored_small_things: BTreeMap<String, Vec<Region>>,
-    incidents: Incidents,
+    /// The occurrences of its condition that are not known to be over.
+    pub incidents: Incidents,
     /// Whether the user has named its cameras, here or for the whole node.
     pub has_named_cameras: bool,
     started: Time,
