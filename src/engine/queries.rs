@@ -201,7 +201,7 @@ async fn perform(
             let started = engine.watches.add(&events.id, watch, timeout).await?;
             Ok(AnswerBody {
                 text: started.acknowledgement,
-                json: Some(json!({"watch": events.id, "status": started.status})),
+                json: Some(json!({"watch": events.id, "notes": started.notes})),
             })
         }
         Task::Doctor => {

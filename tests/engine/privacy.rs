@@ -213,6 +213,24 @@ async fn forgetting_a_place_reaches_a_watchs_replies_and_the_first_try_of_a_quer
 }
 
 #[tokio::test(start_paused = true)]
+async fn forgetting_a_place_reaches_the_words_with_which_a_watch_went_blind_there() {
+    let home = Home::new();
+    let plant = Plant::start(&home, json!({})).await;
+    let rig = &plant.rig;
+    plant.go(1.0, solid(BLUE)).await;
+    rig.model.reply_with(|seen| if is_eye_test(seen) { judge(seen) } else { saying("The prototype hides it.") });
+    rig.watch().await;
+    rig.expect(&["blind"]).await;
+    assert_has(rig.watch_status().blind.unwrap(), "The prototype");
+    until("the journal", || rig.stores(b"The prototype") && rig.stores(b"no verdict")).await;
+    rig.model.reply_with(judge);
+    plant.go(6.0, solid(BLUE)).await;
+
+    rig.order(Task::Forget(ForgetRequest { place: Some("hall".into()), ..ForgetRequest::default() })).await;
+    assert!(!rig.stores(b"The prototype") && rig.stores(b"no verdict"));
+}
+
+#[tokio::test(start_paused = true)]
 async fn what_has_passed_max_days_is_deleted_while_the_node_runs() {
     let home = Home::new();
     let plant =

@@ -7,18 +7,17 @@ mod describe;
 
 use std::sync::Arc;
 
-use anyhow::{Context, ensure};
-use futures::StreamExt;
-use serde::Deserialize;
+use anyhow::ensure;
+use serde_json::Value;
 
 use super::bag_report::BagReport;
 use super::connection::EngineConnection;
 use super::target::TargetOptions;
 use super::{ask, terminal};
 use crate::bag::Bag;
-use crate::client::{EngineClient, Inbox, Incoming, MAX_SILENCE};
+use crate::client::{EngineClient, Inbox, Incoming, fresh_status, receive};
 use crate::engine::{BagPace, Engine, Query, Task};
-use crate::events::{Alert, AlertKind, Period, PeriodKind, Status, WatchStatus, new_id};
+use crate::events::{Alert, AlertKind, Period, PeriodKind, Status, new_id};
 use crate::time_spec::Hours;
 use describe::{describe_camera, describe_period, describe_watch};
 
@@ -82,7 +81,9 @@ impl WatchCommand {
             if self.list {
                 self.print_list(&fresh_status(inbox).await?)
             } else if let Some(id) = &self.cancel {
-                cancel(id, client, inbox).await
+                let has_ended = client.end_watch(id, inbox).await?;
+                ensure!(has_ended, "there is no watch {id:?}; `lookout watch --list` names them");
+                Ok(())
             } else if self.condition.is_empty() {
                 self.follow_all(client, inbox).await
             } else {
@@ -106,14 +107,13 @@ impl WatchCommand {
     /// With `--detach` it prints the watch's id and returns; otherwise it prints the alerts.
     async fn start(&self, client: &EngineClient, inbox: &mut Inbox) -> anyhow::Result<()> {
         if let Some(id) = &self.id {
-            ensure!(!is_standing(id, inbox).await?, "a watch {id:?} is standing already");
+            ensure!(!fresh_status(inbox).await?.has_watch(id), "a watch {id:?} is standing already");
         }
         let id = self.id.clone().unwrap_or_else(new_id);
         let query = Query { id: Some(id.clone()), lease_s: (!self.detach).then_some(LEASE_S), ..self.query() };
-        let answer = ask::outcome(client.ask(query).await?)?;
-        let status = answer.and_then(|json| WatchStatus::deserialize(&json["status"]).ok());
-        for note in status.iter().flat_map(WatchStatus::notes) {
-            terminal::note(&note);
+        let answer = ask::outcome(client.ask(query).await?)?.unwrap_or_default();
+        for note in answer["notes"].as_array().into_iter().flatten().filter_map(Value::as_str) {
+            terminal::note(note);
         }
         if self.detach {
             for fault in client.status().iter().flat_map(|status| &status.watch_faults) {
@@ -243,41 +243,6 @@ impl WatchCommand {
 
 fn parse_seconds(text: &str) -> Result<f64, &'static str> {
     text.parse().map_err(|_| "give a number of seconds without a unit, such as 30")
-}
-
-/// Cancels a watch, and waits until the node shows that it has ended.
-async fn cancel(id: &str, client: &EngineClient, inbox: &mut Inbox) -> anyhow::Result<()> {
-    ensure!(is_standing(id, inbox).await?, "there is no watch {id:?}; `lookout watch --list` names them");
-    client.cancel(id);
-    let until_ended = async {
-        loop {
-            match receive(inbox).await? {
-                Incoming::Alert(alert) if alert.kind == AlertKind::Ended && alert.is_about(id) => return Ok(()),
-                // The alerts may be remapped to a topic that we do not hear.
-                Incoming::Status(status) if status.watches.iter().all(|watch| watch.id != id) => return Ok(()),
-                _ => {}
-            }
-        }
-    };
-    let unconfirmed = || format!("the node did not confirm the end of the watch {id:?}, so it may still be standing");
-    tokio::time::timeout(MAX_SILENCE, until_ended).await.ok().with_context(unconfirmed)?
-}
-
-/// Waits for the node's next status. The last one may be a second old, and lack a watch that has only just started.
-async fn fresh_status(inbox: &mut Inbox) -> anyhow::Result<Status> {
-    loop {
-        if let Incoming::Status(status) = receive(inbox).await? {
-            return Ok(status);
-        }
-    }
-}
-
-async fn is_standing(id: &str, inbox: &mut Inbox) -> anyhow::Result<bool> {
-    Ok(fresh_status(inbox).await?.watches.iter().any(|watch| watch.id == id))
-}
-
-async fn receive(inbox: &mut Inbox) -> anyhow::Result<Incoming> {
-    inbox.next().await.context("the connection to the node has closed")?
 }
 
 /// Cancels a watch when its command ends, for whatever reason.

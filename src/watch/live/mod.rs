@@ -64,8 +64,9 @@ struct Lease {
 pub struct Started {
     /// The reply for the user: that the watch has started, how often it looks, and any warnings.
     pub acknowledgement: String,
-    /// `None` if the watch has already been cancelled.
-    pub status: Option<WatchStatus>,
+    /// Its sentences on the watch's pace and terms. The rest of the status is left out, as that can quote the model on
+    /// a picture, and this reply is stored without the picture.
+    pub notes: Vec<String>,
 }
 
 impl Watches {
@@ -115,12 +116,12 @@ impl Watches {
         let _ = tokio::time::timeout(wait, self.until_pace_is_known()).await;
         self.renew(id);
 
-        let status = self.status().into_iter().find(|watch| watch.id == id);
-        sentences.extend(status.iter().flat_map(WatchStatus::notes));
+        let notes: Vec<_> = self.status().iter().filter(|watch| watch.id == id).flat_map(WatchStatus::notes).collect();
+        sentences.extend(notes.clone());
         if is_stored && let Some(fault) = self.store.fault() {
             sentences.push(format!("It will not outlive a restart: {fault}"));
         }
-        Ok(Started { acknowledgement: sentences.join("\n"), status })
+        Ok(Started { acknowledgement: sentences.join("\n"), notes })
     }
 
     /// Waits until the cameras have been discovered and sampled once, and the model's tests are over.

@@ -121,10 +121,20 @@ impl UnannouncedCauses {
         while let Some(kind) = self.waiting.first().map(|(_, cause)| cause.kind) {
             let (watches, causes): (Vec<_>, Vec<_>) =
                 self.waiting.extract_if(.., |(_, cause)| cause.kind == kind).unzip();
+            let cameras = distinct(causes.iter().filter_map(|cause| cause.camera.clone()));
+            let text = match kind {
+                // These causes quote what the model said of a picture. An alert without that picture could not be
+                // forgotten or hidden with its place.
+                CauseKind::NoVerdict => format!(
+                    "the model gave no verdict on {}; `lookout watch --list` has its words",
+                    list_some(&cameras, ", ", 8)
+                ),
+                _ => describe(causes.iter()).unwrap_or_default(),
+            };
             alerts.push(PendingAlert {
-                cameras: distinct(causes.iter().filter_map(|cause| cause.camera.clone())),
+                cameras,
                 gap: causes.iter().map(|cause| cause.since).min().map(|since| (since, None)),
-                ..PendingAlert::new(AlertKind::Blind, distinct(watches), describe(causes.iter()).unwrap_or_default())
+                ..PendingAlert::new(AlertKind::Blind, distinct(watches), text)
             });
         }
         alerts
