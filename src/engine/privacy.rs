@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::Inner;
+use super::{Inner, rounds};
 use crate::agent::{AnswerBody, ForgetRequest};
 use crate::blocking::on_own_thread;
 use crate::events::{ErrorCode, Failure, Forgetting, Report};
@@ -54,7 +54,12 @@ pub(super) async fn forget(engine: &Inner, request: ForgetRequest, own_id: &str)
     engine.watches.forget(&forgetting);
     engine.pictures.clear();
     engine.agent.conversations.clear();
-    engine.rounds.forget(|result| forgetting.covers_record(result.time, &result.evidence));
+    if engine.rounds.forget(&forgetting)
+        && let Some(open) = engine.rounds.current()
+    {
+        // Reports are made from the journal, so it too must learn which checks had failed.
+        engine.reporter.report(&Report::Round(open.round, None));
+    }
     let forgotten = Report::Forgotten(forgetting.clone());
 
     let (rounds, journal, past) = (engine.rounds.clone(), engine.journal.clone(), engine.past.clone());
@@ -107,12 +112,14 @@ pub(super) async fn keep_expiring(engine: Arc<Inner>) {
         let now = engine.clock.now();
         let (journal, past) = (engine.journal.clone(), engine.past.clone());
         if let Some(max_age) = journal.as_ref().and_then(|journal| journal.max_age()) {
-            let oldest = engine.clock.timestamp(now - max_age);
-            engine.reporter.report(&Report::Forgotten(Forgetting {
-                to: Some(oldest),
-                is_expiry: true,
-                ..Forgetting::default()
-            }));
+            let to = Some(engine.clock.timestamp(now - max_age));
+            let forgetting = Forgetting { to, is_expiry: true, ..Forgetting::default() };
+            if engine.rounds.forget(&forgetting)
+                && let Err(error) = rounds::save(&engine).await
+            {
+                tracing::warn!("cannot delete the open round's results that have passed max_days: {error}");
+            }
+            engine.reporter.report(&Report::Forgotten(forgetting));
         }
         let expiring = on_own_thread(move || [journal.map_or(Ok(()), |journal| journal.expire()), past.expire()]);
         for error in expiring.await.into_iter().filter_map(Result::err) {

@@ -59,11 +59,12 @@ pub(super) fn sum_up(log: &RoundLog, events: &QueryReporter) -> AnswerBody {
 /// Begins a new round if the open one is from before the site file was changed. Its passes may no longer hold.
 pub(super) async fn restart_if_outdated(engine: Arc<Inner>) {
     let Some(RoundLog { round, .. }) = engine.rounds.current() else { return };
-    let plan = |round: &InspectionRound| json!([round.checks, round.places]);
-    let outcome = match engine.new_round(engine.clock.now()) {
-        Ok(new) if plan(&new) == plan(&round) => return,
-        Ok(_) => start(&engine).await.map(|answer| answer.text),
-        Err(_) => end(&engine).await.map(|log| log.describe_counts()),
+    if round.site_digest == engine.site.digest {
+        return;
+    }
+    let outcome = match engine.site.checks.is_empty() {
+        false => start(&engine).await.map(|answer| answer.text),
+        true => end(&engine).await.map(|log| log.describe_counts()),
     };
     let text = outcome.unwrap_or_else(|failure| failure.message);
     tracing::warn!("round {} has ended, as the site file has changed. {text}", round.id);
@@ -106,7 +107,8 @@ async fn close(engine: &Arc<Inner>, round: RunningRound) -> RoundLog {
     log
 }
 
-async fn save(engine: &Inner) -> std::io::Result<()> {
+/// Writes the open round to its file.
+pub(super) async fn save(engine: &Inner) -> std::io::Result<()> {
     let rounds = engine.rounds.clone();
     on_own_thread(move || rounds.save()).await
 }

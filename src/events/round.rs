@@ -76,9 +76,13 @@ pub struct InspectionRound {
     pub checks: Vec<CheckInfo>,
     /// The places, for its map.
     pub places: Places,
+    /// The digest of the site file that it began with.
+    #[serde(default)]
+    pub site_digest: String,
     /// The robot's map at its end.
     pub map: Option<MapPicture>,
-    /// How each check stood at its end, so that a failure is still known after its result has been deleted.
+    /// How each check stood at its end, so that a failure is still known after its result has been deleted. While the
+    /// round is open, this has only the failures that were forgotten.
     #[serde(default)]
     pub statuses: BTreeMap<String, CheckStatus>,
 }
@@ -157,9 +161,9 @@ impl CheckResult {
 
 impl InspectionRound {
     /// A round that begins at this time.
-    pub(crate) fn new(checks: Vec<CheckInfo>, places: Places, started: Timestamp) -> Self {
+    pub(crate) fn new(checks: Vec<CheckInfo>, places: Places, site_digest: String, started: Timestamp) -> Self {
         let local = started.to_zoned_datetime(jiff::tz::TimeZone::system());
         let id = format!("{}-{:.4}", local.strftime("%Y%m%d-%H%M%S"), super::new_id());
-        Self { id, started, ended: None, checks, places, map: None, statuses: BTreeMap::new() }
+        Self { id, started, ended: None, checks, places, site_digest, map: None, statuses: BTreeMap::new() }
     }
 }

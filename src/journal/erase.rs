@@ -38,7 +38,9 @@ pub fn erase(
         let frames: Vec<_> = evidence.iter().filter_map(FrameOrigin::of).chain(record.frames.clone()).collect();
         let is_covered = forgetting.covers_record(record.time, &evidence)
             || frames.iter().any(|frame| forgetting.covers_origin(frame));
-        if record.id == kept_id {
+        // A round's own records go only with its start. They hold nothing that was seen, and they keep its failures.
+        let is_of_kept_round = record.round().is_some_and(|round| !forgetting.has_time(round.started));
+        if record.id == kept_id || is_of_kept_round {
             continue;
         } else if is_covered {
             numbers.push(record.number);

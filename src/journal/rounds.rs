@@ -10,7 +10,7 @@ impl JournalReader {
     /// whose id starts with that.
     pub fn rounds(&self, count: usize, last: Option<&str>) -> Result<Vec<RoundLog>, StorageError> {
         let of_kind = |kind| Filter { kind: Some(kind), ..Filter::default() };
-        // A round has a record for its start and one for its end. The later has all that is known of it.
+        // A round has a record for its start, its end, and each `forget` in between. The last has all that is known.
         let mut logs: Vec<RoundLog> = Vec::new();
         let mut is_reached = last.is_none();
         for record in self.selection(&of_kind(RecordKind::Round), None)?.records().rev() {

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::yaml::{Yaml, YamlContent, YamlEntry};
 use super::{AnswerKind, Site, SiteCheck};
-use crate::events::CheckInfo;
+use crate::events::{CheckInfo, Evidence};
 use crate::frame::{FileFormat, decode_photo};
 use crate::message::Image;
 use crate::sensors::conventions::legal_name;
@@ -49,7 +49,7 @@ impl Site {
             }
         };
         if reader.faults.is_empty() {
-            return Ok(site);
+            return Ok(Self { digest: Evidence::digest_of(text.as_bytes()), ..site });
         }
         reader.faults.sort_by_key(|(line, _)| *line);
         let describe = |(line, cause): (u64, String)| {
@@ -104,7 +104,7 @@ impl SiteReader<'_> {
         let place_entries = self.entries(places);
         let places = Places { frame, all: place_entries.iter().filter_map(|entry| self.place(entry)).collect() };
         let checks = self.entries(checks).iter().filter_map(|entry| self.check(entry, place_entries, &places));
-        Site { checks: checks.collect(), places: Arc::new(places) }
+        Site { checks: checks.collect(), places: Arc::new(places), ..Site::default() }
     }
 
     fn place(&mut self, YamlEntry { line, name, value }: &YamlEntry) -> Option<Place> {

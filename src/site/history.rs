@@ -29,11 +29,11 @@ pub struct CheckOutcome<'a> {
 impl RoundLog {
     /// The outcome of one of the round's checks. Of several results, the latest of the weightiest status counts.
     pub fn outcome<'a>(&'a self, check: &'a CheckInfo) -> CheckOutcome<'a> {
-        let at_end = self.round.statuses.get(&check.name).copied();
+        let settled = self.round.statuses.get(&check.name).copied();
         let own = self.results.iter().filter(|result| result.check == check.name);
-        let deciding = own.filter(|result| at_end.is_none_or(|status| status == result.status));
+        let deciding = own.filter(|result| settled.is_none_or(|status| status == result.status));
         let result = deciding.max_by_key(|result| result.status.weight());
-        let without_result = at_end.filter(|status| *status != CheckStatus::Ok).unwrap_or(CheckStatus::NotVisited);
+        let without_result = settled.filter(|status| *status != CheckStatus::Ok).unwrap_or(CheckStatus::NotVisited);
         CheckOutcome { check, status: result.map_or(without_result, |result| result.status), result }
     }
 
@@ -49,7 +49,7 @@ impl RoundLog {
         self.outcomes().iter().map(|outcome| (outcome.check.name.clone(), outcome.status)).collect()
     }
 
-    /// Ends the round. Each check that has no result gets one of `not_visited`, and those are returned.
+    /// Ends the round. Each check that was missed gets a result of `not_visited`, and those are returned.
     pub fn end(&mut self, ended: Timestamp) -> Vec<CheckResult> {
         self.round.ended = Some(ended);
         let missed = |outcome: &CheckOutcome<'_>| {
@@ -60,7 +60,8 @@ impl RoundLog {
             let result = CheckResult::new(outcome.check, CheckStatus::NotVisited, text, ended);
             CheckResult { round: Some(self.round.id.clone()), ..result }
         };
-        let missed: Vec<_> = self.outcomes().iter().filter(|outcome| outcome.result.is_none()).map(missed).collect();
+        let is_missed = |outcome: &&CheckOutcome<'_>| outcome.result.is_none() && outcome.status != CheckStatus::Failed;
+        let missed: Vec<_> = self.outcomes().iter().filter(is_missed).map(missed).collect();
         self.results.extend(missed.clone());
         self.round.statuses = self.statuses();
         missed
@@ -77,9 +78,9 @@ impl RoundLog {
         heading + &self.outcomes().into_iter().map(line).collect::<String>()
     }
 
-    /// Whether every check is `ok`.
+    /// Whether the round has ended with every check `ok`. Until its end, any of them may still fail.
     pub fn has_passed(&self) -> bool {
-        self.outcomes().iter().all(|outcome| outcome.status == CheckStatus::Ok)
+        self.round.ended.is_some() && self.outcomes().iter().all(|outcome| outcome.status == CheckStatus::Ok)
     }
 
     /// The counts in words, such as "1 failed, 5 ok".

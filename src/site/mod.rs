@@ -34,6 +34,8 @@ pub struct Site {
     pub places: Arc<Places>,
     /// The checks, in the file's order.
     pub checks: Vec<SiteCheck>,
+    /// The digest of the file's text, by which a change is noticed.
+    pub digest: String,
 }
 
 impl Site {
@@ -55,7 +57,7 @@ impl Site {
             return Err("there are no checks; name them in the file of site.file");
         }
         let checks = self.checks.iter().map(|check| check.info.clone()).collect();
-        Ok(InspectionRound::new(checks, Places::clone(&self.places), started))
+        Ok(InspectionRound::new(checks, Places::clone(&self.places), self.digest.clone(), started))
     }
 
     /// The checks that belong to a place.

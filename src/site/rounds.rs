@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 use super::RoundLog;
-use crate::events::{CheckResult, InspectionRound};
+use crate::events::{CheckResult, CheckStatus, Forgetting, InspectionRound};
 use crate::storage::private_file;
 
 const FILE_NAME: &str = "round.json";
@@ -82,11 +82,16 @@ impl Rounds {
         open.as_ref().map(|open| RoundTicket { log: open.log.clone(), _counted: open.tickets.subscribe() })
     }
 
-    /// Drops those of the open round's results that are to be forgotten.
-    pub fn forget(&self, is_forgotten: impl Fn(&CheckResult) -> bool) {
-        if let Some(open) = &*self.open.lock() {
-            open.log.lock().results.retain(|result| !is_forgotten(result));
-        }
+    /// Drops those of the open round's results that are to be forgotten, and returns whether there were any. A check
+    /// that had failed stays failed.
+    pub fn forget(&self, forgetting: &Forgetting) -> bool {
+        let Some(open) = &*self.open.lock() else { return false };
+        let RoundLog { round, results } = &mut *open.log.lock();
+        let is_covered = |result: &mut CheckResult| forgetting.covers_record(result.time, &result.evidence);
+        let forgotten: Vec<_> = results.extract_if(.., is_covered).collect();
+        let failures = forgotten.iter().filter(|result| result.status == CheckStatus::Failed);
+        round.statuses.extend(failures.map(|result| (result.check.clone(), result.status)));
+        !forgotten.is_empty()
     }
 
     /// Writes the open round to its file, or removes the file if there is none. It blocks.
