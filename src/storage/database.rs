@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use rusqlite::{Connection, OpenFlags, OptionalExtension, Transaction, TransactionBehavior};
 
-use super::erase::shrink_file;
+use super::erase::{OVERWRITE_WITHIN_PAGES, shrink_file};
 use super::{StorageError, private_file};
 
 const PAGE_BYTES: usize = 4096;
@@ -114,6 +114,7 @@ impl Database {
         // This comes before anything that writes, so that a later release's file is not touched.
         schema.version_of(&connection)?;
         connection.execute_batch("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA synchronous = NORMAL")?;
+        connection.execute_batch(OVERWRITE_WITHIN_PAGES)?;
         let room_for_logs = match schema.write_mode {
             WriteMode::Rollback => (max_bytes / 10).max(32 << 10),
             WriteMode::WriteAhead => start_write_ahead_log(&connection, max_bytes)? + WRITE_MARGIN_BYTES,
@@ -232,6 +233,22 @@ mod tests {
         assert_eq!(number(&open(&FIRST).unwrap(), "SELECT count(*) FROM pragma_table_info('notes')"), 2);
         assert_eq!(number(&SECOND.open_to_read(&path).unwrap(), "SELECT id * stars FROM notes"), 21);
         assert!(matches!(open(&FIRST), Err(StorageError::Version { found: 2, known: 1 })));
+    }
+
+    #[test]
+    fn a_row_that_was_moved_leaves_no_copy_once_it_is_deleted() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("notes.sqlite");
+        let database = Database::open(&FIRST, Some(&path), 1 << 20).unwrap();
+        // The first rows fill the root page, and are moved out of it when the table grows.
+        for id in 0..2000 {
+            let text = if id < 100 { "an old secret" } else { "a later note" };
+            database.execute("INSERT INTO notes VALUES (?, ?)", (id, text)).unwrap();
+        }
+        let delete = |connection: &Connection| connection.execute("DELETE FROM notes WHERE id < 100", []);
+        crate::storage::delete_overwriting(&database, delete).unwrap();
+        let file = String::from_utf8_lossy(&std::fs::read(path).unwrap()).into_owned();
+        assert!(file.contains("a later note") && !file.contains("secret"));
     }
 
     #[test]

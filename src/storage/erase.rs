@@ -4,6 +4,10 @@ use std::path::{Path, PathBuf};
 
 use rusqlite::Connection;
 
+/// The setting for ordinary writes. A row that SQLite moves would otherwise leave a copy that outlasts its deletion.
+/// Whole pages are not overwritten, as that would double the writes of evictions.
+pub(super) const OVERWRITE_WITHIN_PAGES: &str = "PRAGMA secure_delete = FAST";
+
 /// How many entries were deleted from a file, and how many were kept only because their place is unknown.
 #[derive(Default)]
 pub struct Erased {
@@ -21,8 +25,7 @@ pub fn delete_overwriting<T>(
         let outcome = delete(&transaction)?;
         transaction.commit().map(|()| outcome)
     });
-    // Overwriting doubles the writes of ordinary evictions.
-    connection.execute_batch("PRAGMA secure_delete = OFF")?;
+    connection.execute_batch(OVERWRITE_WITHIN_PAGES)?;
     let outcome = outcome?;
     shrink_file(connection)?;
     Ok(outcome)
