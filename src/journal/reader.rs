@@ -107,6 +107,13 @@ impl JournalReader {
         Ok(Selection { journal: self, numbers, filter: None })
     }
 
+    /// The time from which no record has been evicted, if there is any record. Results are kept for longer than the
+    /// rest, so they do not show it.
+    pub(super) fn reaches_back_to(&self) -> Result<Option<jiff::Timestamp>, StorageError> {
+        let sql = format!("{SELECT_HEADING} WHERE kind NOT IN ('result', 'round') ORDER BY number LIMIT 1");
+        Ok(self.0.lock().query_row(&sql, [], heading).optional()?.map(|record| record.time))
+    }
+
     /// The highest number in the id of a stored picture, such as the 7 of `img7`.
     pub(crate) fn last_picture_number(&self) -> Result<u64, StorageError> {
         let sql = "SELECT coalesce(max(CAST(substr(name, 4) AS INTEGER)), 0) FROM artifacts WHERE name LIKE 'img%'";

@@ -52,6 +52,13 @@ struct Entry {
     frames: Vec<FrameOrigin>,
 }
 
+/// The entries to tell, and why there may have been more. An empty list must not pass for a quiet night.
+#[derive(Default)]
+struct Listing {
+    entries: Vec<Entry>,
+    notes: Vec<String>,
+}
+
 impl Tool for ReadJournal {
     const NAME: &str = "read_journal";
     const DESCRIPTION: &str = "Past alerts, marks and results of checks, newest first. It says nothing of the present.";
@@ -68,9 +75,11 @@ impl Tool for ReadJournal {
         let max_pictures = LISTED_PICTURES.min(context.max_pictures);
         let read = move || {
             let journal = JournalReader::open(&path)?;
-            let (entries, is_cut_short) = match entry {
+            let Listing { entries, notes } = match entry {
                 Some(number) => {
-                    (journal.record(number)?.map(|record| entries_of(&record, &rules)).unwrap_or_default(), false)
+                    let record = journal.record(number)?.filter(|record| !is_hidden(record, &rules));
+                    let entries = record.map(|record| entries_of(&record, &rules)).unwrap_or_default();
+                    Listing { entries, ..Listing::default() }
                 }
                 None => search(&journal, Filter { from, to, ..Filter::default() }, &text.unwrap_or_default(), &rules)?,
             };
@@ -83,9 +92,9 @@ impl Tool for ReadJournal {
             {
                 files.push((index, journal.artifact(&picture.digest)?));
             }
-            Ok::<_, StorageError>((entries, is_cut_short, files))
+            Ok::<_, StorageError>((entries, notes, files))
         };
-        let (mut entries, is_cut_short, files) = on_own_thread(read).await.context("the journal cannot be read")?;
+        let (mut entries, notes, files) = on_own_thread(read).await.context("the journal cannot be read")?;
         ensure!(entry.is_none() || !entries.is_empty(), "there is no such entry");
         context.pictures.mark_repeated(entries.iter().flat_map(|entry| entry.frames.clone()));
 
@@ -101,33 +110,39 @@ impl Tool for ReadJournal {
             };
         }
         let mut result = json!({"now": local_time(now), "entries": entries.into_iter().map(|entry| entry.fields).collect::<Value>()});
-        if is_cut_short {
-            result["note"] = "there may be earlier entries; give an earlier to".into();
+        if !notes.is_empty() {
+            result["note"] = notes.join(". ").into();
         }
         content.text = result.to_string();
         Ok(content)
     }
 }
 
-/// The latest entries that have all the words, and whether there may be more.
+/// The latest entries that have all the words.
 fn search(
     journal: &JournalReader,
     filter: Filter,
     words: &str,
     rules: &SensorSettings,
-) -> Result<(Vec<Entry>, bool), StorageError> {
+) -> Result<Listing, StorageError> {
     let words = words.to_lowercase();
     let has_words = |entry: &Entry| {
         let values = entry.fields.as_object().into_iter().flat_map(|fields| fields.values());
         let text = values.filter_map(Value::as_str).collect::<Vec<_>>().join(" ").to_lowercase();
         words.split_whitespace().all(|word| text.contains(word))
     };
-    let (mut entries, mut is_cut_short) = (Vec::new(), false);
+    let (mut entries, mut is_cut_short, mut has_hidden) = (Vec::new(), false, false);
     for kind in [RecordKind::Alert, RecordKind::Result, RecordKind::Query] {
         let selection = journal.selection(&Filter { kind: Some(kind), ..filter.clone() }, Some(MAX_RECORDS))?;
         let before = entries.len();
         for (index, record) in selection.records().rev().enumerate() {
-            entries.extend(entries_of(&record?, rules).into_iter().filter(has_words));
+            let record = record?;
+            let own = entries_of(&record, rules);
+            match is_hidden(&record, rules) {
+                // The words play no part in this, or a search could find out what a hidden entry says.
+                true => has_hidden |= !own.is_empty(),
+                false => entries.extend(own.into_iter().filter(has_words)),
+            }
             is_cut_short |= index + 1 == MAX_RECORDS;
             if entries.len() - before > MAX_ENTRIES {
                 break;
@@ -137,22 +152,40 @@ fn search(
     entries.sort_by_key(|entry| std::cmp::Reverse(entry.time));
     is_cut_short |= entries.len() > MAX_ENTRIES;
     entries.truncate(MAX_ENTRIES);
-    Ok((entries, is_cut_short))
+
+    let mut notes = Vec::new();
+    match journal.reaches_back_to()? {
+        _ if is_cut_short => notes.push("There may be earlier entries; give an earlier to".into()),
+        Some(oldest) if filter.from.is_some_and(|from| from >= oldest) => {}
+        Some(oldest) => {
+            notes.push(format!("Before {}, no alerts or marks are on record, so those are unknown", local_time(oldest)))
+        }
+        None => notes.push("No alerts or marks are on record at all, so those are unknown".into()),
+    }
+    if has_hidden {
+        notes.push("Some entries of this time are withheld, by the access rules or a private place".into());
+    }
+    Ok(Listing { entries, notes })
 }
 
-/// What a record has that may be told.
-fn entries_of(record: &Record, rules: &SensorSettings) -> Vec<Entry> {
-    let seen: Vec<_> = record.evidence().into_iter().filter(|picture| picture.camera.is_some()).collect();
-    let alert = record.alert();
+fn camera_pictures(record: &Record) -> Vec<Evidence> {
+    record.evidence().into_iter().filter(|picture| picture.camera.is_some()).collect()
+}
+
+/// Whether today's rules would keep out any camera or picture of a record.
+fn is_hidden(record: &Record, rules: &SensorSettings) -> bool {
+    let (seen, alert) = (camera_pictures(record), record.alert());
     let mut cameras = seen
         .iter()
         .flat_map(|picture| &picture.camera)
         .chain(alert.iter().flat_map(|alert| alert.cameras.iter().chain(&alert.camera)));
-    if cameras.any(|camera| !rules.access.allows(camera))
+    cameras.any(|camera| !rules.access.allows(camera))
         || seen.iter().any(|picture| rules.places.hides(picture.pose.as_ref()))
-    {
-        return Vec::new();
-    }
+}
+
+/// A record's alert, result or marks.
+fn entries_of(record: &Record, rules: &SensorSettings) -> Vec<Entry> {
+    let seen = camera_pictures(record);
     let frames: Vec<_> = seen.iter().filter_map(FrameOrigin::of).collect();
     let brief = |text: &str| text.chars().take(MAX_TEXT_CHARS).collect::<String>();
     let entry = |mut fields: Value, picture: Option<Evidence>| {
@@ -167,7 +200,7 @@ fn entries_of(record: &Record, rules: &SensorSettings) -> Vec<Entry> {
         }
         Entry { time, fields, picture, frames: frames.clone() }
     };
-    if let Some(alert) = alert {
+    if let Some(alert) = record.alert() {
         let fields = json!({"type": format!("alert {}", alert.kind.name()), "watch": brief(&alert.condition), "text": brief(&alert.text)});
         return vec![entry(fields, alert.evidence.into_iter().next())];
     }

@@ -6,10 +6,13 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-async fn entries(rig: &Rig, arguments: Value) -> Vec<Value> {
+async fn read(rig: &Rig, arguments: Value) -> Value {
     let output = rig.engine.tools("").call("read_journal", &arguments).await;
-    let result: Value = serde_json::from_str(&output.content.text).expect(&output.content.text);
-    result["entries"].as_array().unwrap().clone()
+    serde_json::from_str(&output.content.text).expect(&output.content.text)
+}
+
+async fn entries(rig: &Rig, arguments: Value) -> Vec<Value> {
+    read(rig, arguments).await["entries"].as_array().unwrap().clone()
 }
 
 /// Leaves a journal with a trigger and a mark, both seen from x = 3.
@@ -50,6 +53,16 @@ async fn past_alerts_and_marks_are_found_by_time_and_words_and_ground_no_answer(
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_time_that_is_not_on_record_is_told_from_a_quiet_one() {
+    let home = Home::new();
+    record_a_night(&home).await;
+    let rig = Rig::build(json!({}), Some(&home), |builder| builder).await;
+    let (quiet, earlier) = (read(&rig, json!({"from": "1h"})).await, read(&rig, json!({"to": "5h"})).await);
+    assert_eq!((&quiet["entries"], &quiet["note"], &earlier["entries"]), (&json!([]), &Value::Null, &json!([])));
+    assert_has(&earlier["note"], "so those are unknown");
+}
+
+#[tokio::test(start_paused = true)]
 async fn todays_rules_and_private_places_hide_what_was_recorded_before_them() {
     let home = Home::new();
     record_a_night(&home).await;
@@ -64,6 +77,7 @@ async fn todays_rules_and_private_places_hide_what_was_recorded_before_them() {
         let found = entries(&rig, json!({})).await;
         assert_eq!(found.iter().filter(|entry| entry.get("camera").is_some()).count(), pictures, "{found:?}");
         assert_eq!(json!(found).to_string().contains("robot_at"), has_poses);
+        assert_eq!(read(&rig, json!({"text": "forklift"})).await.to_string().contains("withheld"), pictures == 0);
         rig.engine.stop().await;
     }
 }
