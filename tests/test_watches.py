@@ -163,7 +163,7 @@ def test_the_watch_of_a_command_that_is_killed_ends(node, model):
 
 def test_the_webhook_gets_alerts_in_order_through_an_outage_and_its_url_is_secret(start, camera, model, webhook):
     model.script(lambda request: Reply("Yes <!channel>") if GREEN in request.colours else Reply("No."))
-    webhook.status = 503
+    webhook.status, webhook.retry_after = 503, 1
     node = start({"watch.webhook_env": "HOOK"}, env={"HOOK": webhook.url})
     node.ask(None, watch=CONDITION, id="light")
     camera.show(raw(solid(GREEN)))
@@ -196,7 +196,7 @@ def test_a_webhook_that_is_busy_gets_the_alert_later(start, camera, model, webho
     assert (body["alert"]["type"], body["dropped"]) == ("triggered", 0)
 
 
-@pytest.mark.parametrize("status", [413, 500])
+@pytest.mark.parametrize("status", [413, 500, 503])
 def test_a_webhook_that_fails_on_the_picture_gets_the_words(start, camera, model, webhook, status):
     model.script(judge)
     webhook.status_of_pictures = status

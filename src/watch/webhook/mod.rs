@@ -275,7 +275,7 @@ impl Poster {
         let (status, pause) = (response.status(), retry_after(response.headers()));
         match status {
             _ if status.is_success() => Ok(()),
-            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
+            _ if status == StatusCode::TOO_MANY_REQUESTS || (status.is_server_error() && pause.is_some()) => {
                 Err(PostError::Unavailable(format!("HTTP {status}"), pause))
             }
             _ if status.is_server_error() || status == StatusCode::REQUEST_TIMEOUT => {
