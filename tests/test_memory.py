@@ -107,21 +107,24 @@ def test_after_three_laps_and_a_restart_spots_are_placed_on_the_map_or_unknown(s
         if (truth := true_point(world, dict(poses)[picture["stamp_ns"]], x, y)) is not None:
             spots.append((datetime.fromisoformat(picture["time"]), x, y, truth))
 
-    def measure(spot):
+    def measure(spot, name="measure_distance", **arguments):
         (taken, x, y, _), margin = spot, timedelta(seconds=0.01)
         call = functools.partial(tool, node, conversation=threading.current_thread().name)
         # Each call adds pictures to the conversation, so the one to measure in is found anew.
         interval = {"from": (taken - margin).isoformat(), "to": (taken + margin).isoformat()}
         (seen,) = call("find", count=1, **interval)["evidence"]
-        return call("measure_distance", x=x, y=y, image=seen["id"])["json"]
+        return call(name, x=x, y=y, image=seen["id"], **arguments)
 
     # A measurement mostly waits for a scan to check the depth camera by, so several run at once.
     with ThreadPoolExecutor(4) as pool:
-        results = zip(spots, pool.map(measure, spots), strict=True)
+        results = zip(spots, (answer["json"] for answer in pool.map(measure, spots)), strict=True)
     measured = [(spot, result) for spot, result in results if isinstance(result.get("point_map_m"), dict)]
     errors = [math.dist(result["point_map_m"].values(), truth) for (*_, truth), result in measured]
     print(f"RESULT {len(errors)} of 400 measured; median {np.median(errors):.3f} m, worst {max(errors):.3f} m")
     assert len(errors) >= 0.9 * 400 and max(errors) <= 0.15
+    for spot, _ in measured[:5]:
+        mark = measure(spot, "point_at", label="the box")["evidence"][-1]["mark"]
+        assert mark["frame"] == "map" and math.dist(mark["point_m"], spot[-1]) <= 0.15
 
     pose_at, looks = dict(poses), []
     keyframes = [(time, stamp) for time, stamp in keyframes_of(node) if time > laps_start]

@@ -21,11 +21,10 @@ TOKEN = "0123456789abcdef0123456789abcdef"
 
 @pytest.fixture
 def start_on(start, robot, tmp_path):
-    def start_on(stored, parameters=()):
-        home = tmp_path / "home"
+    def start_on(stored, parameters=(), home=tmp_path / "home", ready=True):
         folder = home / "lookout" / f"domain{os.environ['ROS_DOMAIN_ID']}" / robot.topic("lookout").lstrip("/")
         shutil.copytree(stored, folder, copy_function=shutil.copyfile)
-        return start({"memory.max_mb": 10, **dict(parameters)}, home=home), folder
+        return start({"memory.max_mb": 10, **dict(parameters)}, home=home, ready=ready), folder
 
     return start_on
 
@@ -60,6 +59,30 @@ def test_the_memory_and_the_watches_of_a_patrol_open_whole(start_on):
     node, _ = start_on(sample("stored/0.2.0"))
     assert sorted(picture["pose"]["x"] for picture in remembered(node)) == [0, 3, 6, 8.854]
     assert [watch["id"] for watch in node.status["watches"]] == ["night"]
+
+
+def test_a_kill_during_the_migration_of_the_memory_loses_nothing(start_on, tmp_path):
+    stored = shutil.copytree(RELEASED, tmp_path / "stored", copy_function=shutil.copyfile)
+    # This makes the migration write more than SQLite caches, and then stall halfway.
+    with closing(sqlite3.connect(stored / "memory.sqlite")) as memory:
+        memory.executescript("""
+            CREATE TABLE filler (data);
+            CREATE VIEW endless AS WITH RECURSIVE ones AS (SELECT 1 UNION ALL SELECT 1 FROM ones) SELECT * FROM ones;
+            CREATE TRIGGER stall AFTER UPDATE ON keyframes BEGIN
+                INSERT INTO filler VALUES (zeroblob(8000000));
+                SELECT count(*) FROM endless;
+            END;
+        """)
+    node, folder = start_on(stored, ready=False)
+    wait_for(lambda: sum(file.stat().st_size for file in folder.glob("memory.sqlite*")) > 4e6, "the migration")
+    node.process.kill()
+    node.process.wait()
+
+    with closing(sqlite3.connect(folder / "memory.sqlite")) as memory:
+        assert memory.execute("PRAGMA user_version").fetchone() == (1,)
+        memory.executescript("DROP TRIGGER stall; DROP VIEW endless; DROP TABLE filler")
+    node, _ = start_on(folder, home=tmp_path / "again")
+    assert [picture["size"] for picture in remembered(node)] == [[64, 48]] * 3
 
 
 def test_a_picture_that_stood_in_for_earlier_ones_is_found_and_forgotten_by_their_times(start_on, tmp_path):
