@@ -113,7 +113,7 @@ def mcp(send: Callable[[dict[str, Any]], bytes]) -> Door:
     def call(job: Job) -> None:
         nonlocal last_picture
         arguments = job.arguments if job.tool else {"question": QUESTION}
-        if arguments.keys() & {"x", "left"}:
+        if arguments.keys() & {"x", "left", "tip_x"}:
             arguments = arguments | {"image": last_picture, "units": "thousandths"}
         parameters = {"name": job.tool or "ask", "arguments": arguments}
         reply = send({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": parameters})

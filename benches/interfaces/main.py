@@ -23,6 +23,8 @@ from support.robot import Robot
 
 import journal
 
+DIAL = {"pivot_x": 500, "pivot_y": 600, "tip_x": 500, "tip_y": 300}
+DIAL |= {"low_x": 400, "low_y": 300, "low_value": 2, "high_x": 600, "high_y": 300, "high_value": 4}
 JOBS = [
     Job(None),
     Job("get_image"),
@@ -31,11 +33,13 @@ JOBS = [
     Job("find"),
     Job("measure_distance", {"x": 500, "y": 500}),
     Job("point_at", {"label": "box", "x": 500, "y": 500}),
+    Job("read_dial", DIAL),
     Job("list_topics", {"containing": "switch1"}),
     Job("read_topic", {"topic": "joint_states"}),
     Job("get_pose"),
     Job("get_scan"),
     Job("get_map"),
+    Job("read_journal"),
     Job("watch", {"condition": "a person"}),
 ]
 # DDS discovery can take seconds, and is the same for every tool.
@@ -139,7 +143,7 @@ def time_bag(scene: Scene, model: Model, folder: Path, options: argparse.Namespa
     scene.record(bag)
     cells = []
     for job in options.jobs:
-        if job.tool != "watch":
+        if job.tool not in ("read_journal", "watch"):
             script(model, job)
             ask = functools.partial(command.ask, bag)
             assert ask()["type"] == "answer"
