@@ -184,7 +184,7 @@ def test_the_webhook_gets_alerts_in_order_through_an_outage_and_its_url_is_secre
     assert webhook.secret not in node.console + json.dumps([node.statuses, node.alerts])
 
 
-@pytest.mark.parametrize("status", [408, 429])
+@pytest.mark.parametrize("status", [408, 429, 503])
 def test_a_webhook_that_is_busy_gets_the_alert_later(start, camera, model, webhook, status):
     model.script(judge)
     webhook.status = status

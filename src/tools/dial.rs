@@ -140,7 +140,7 @@ mod tests {
     #[test]
     fn with_true_points_a_dial_is_within_2_percent_up_to_30_degrees_off_axis() {
         for (sweep_deg, intervals) in
-            [(270.0, 10), (270.0, 6), (270.0, 4), (270.0, 3), (180.0, 3), (90.0, 3), (90.0, 2), (-270.0, 5)]
+            [(270.0, 10), (270.0, 6), (270.0, 4), (270.0, 3), (180.0, 4), (180.0, 3), (90.0, 3), (90.0, 2), (-270.0, 5)]
         {
             let errors = [0.0, 15.0, 30.0].map(|slant_deg| worst_error(sweep_deg, intervals, slant_deg));
             println!("{sweep_deg}° in {intervals} intervals: {errors:.4?}");
