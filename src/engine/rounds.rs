@@ -10,7 +10,7 @@ use super::{Engine, EngineRequest, Inner, Task, queries};
 use crate::agent::{AnswerBody, Caller};
 use crate::blocking::{off_thread, on_own_thread};
 use crate::clock::Time;
-use crate::events::{ErrorCode, Failure, FrameOrigin, InspectionRound, MapPicture, QueryReporter, Report};
+use crate::events::{ErrorCode, Failure, FrameOrigin, MapPicture, QueryReporter, Report};
 use crate::frame::FileFormat;
 use crate::message::Image;
 use crate::sensors::RobotPose;
@@ -23,7 +23,8 @@ const MAP_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Opens a new round. One that is still open is ended, as a patrol that laps need only mark each start.
 pub(super) async fn start(engine: &Arc<Inner>) -> Result<AnswerBody, Failure> {
-    let round = engine.new_round(engine.clock.now())?;
+    let now = engine.clock.timestamp(engine.clock.now());
+    let round = engine.site.new_round(now).map_err(|cause| Failure::new(ErrorCode::BadQuery, cause))?;
     let mut text = format!("Round {} has started, with {} checks.", round.id, round.checks.len());
     engine.reporter.report(&Report::Round(round.clone(), None));
     if let Some(earlier) = engine.rounds.replace(Some(round.clone())) {
@@ -111,12 +112,6 @@ async fn close(engine: &Arc<Inner>, round: RunningRound) -> RoundLog {
 pub(super) async fn save(engine: &Inner) -> std::io::Result<()> {
     let rounds = engine.rounds.clone();
     on_own_thread(move || rounds.save()).await
-}
-
-impl Inner {
-    fn new_round(&self, started: Time) -> Result<InspectionRound, Failure> {
-        self.site.new_round(self.clock.timestamp(started)).map_err(|cause| Failure::new(ErrorCode::BadQuery, cause))
-    }
 }
 
 impl Engine {

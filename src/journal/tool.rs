@@ -138,10 +138,11 @@ fn search(
         for (index, record) in selection.records().rev().enumerate() {
             let record = record?;
             let own = entries_of(&record, rules);
-            match is_hidden(&record, rules) {
-                // The words play no part in this, or a search could find out what a hidden entry says.
-                true => has_hidden |= !own.is_empty(),
-                false => entries.extend(own.into_iter().filter(has_words)),
+            // The words play no part in this, or a search could find out what a hidden entry says.
+            if !own.is_empty() && is_hidden(&record, rules) {
+                has_hidden = true;
+            } else {
+                entries.extend(own.into_iter().filter(has_words));
             }
             is_cut_short |= index + 1 == MAX_RECORDS;
             if entries.len() - before > MAX_ENTRIES {
@@ -154,18 +155,24 @@ fn search(
     entries.truncate(MAX_ENTRIES);
 
     let mut notes = Vec::new();
-    match journal.reaches_back_to()? {
-        _ if is_cut_short => notes.push("There may be earlier entries; give an earlier to".into()),
-        Some(oldest) if filter.from.is_some_and(|from| from >= oldest) => {}
-        Some(oldest) => {
-            notes.push(format!("Before {}, no alerts or marks are on record, so those are unknown", local_time(oldest)))
-        }
-        None => notes.push("No alerts or marks are on record at all, so those are unknown".into()),
+    if is_cut_short {
+        notes.push("There may be earlier entries; give an earlier to".into());
+    } else {
+        notes.extend(unrecorded_time(journal.reaches_back_to()?, filter.from));
     }
     if has_hidden {
         notes.push("Some entries of this time are withheld, by the access rules or a private place".into());
     }
     Ok(Listing { entries, notes })
+}
+
+/// A note on the time before the journal's `oldest` record, if a search from `from` reaches back into it.
+fn unrecorded_time(oldest: Option<Timestamp>, from: Option<Timestamp>) -> Option<String> {
+    let Some(oldest) = oldest else {
+        return Some("No alerts or marks are on record at all, so those are unknown".into());
+    };
+    let note = || format!("Before {}, no alerts or marks are on record, so those are unknown", local_time(oldest));
+    from.is_none_or(|from| from < oldest).then(note)
 }
 
 fn camera_pictures(record: &Record) -> Vec<Evidence> {

@@ -181,7 +181,7 @@ async fn what_is_forgotten_by_place_or_time_leaves_no_bytes_and_the_rest_stays()
     let kept = || traces.iter().map(|(traces, _)| traces.iter().filter(|trace| plant.rig.stores(trace)).count());
     until("the journal", || kept().eq([3, 3, 3])).await;
 
-    plant.rig.order(Task::Forget(ForgetRequest { place: Some("hall".into()), ..ForgetRequest::default() })).await;
+    plant.rig.forget_place("hall").await;
     assert_eq!(kept().collect::<Vec<_>>(), [0, 3, 3]);
     let to = Some(traces[1].1.to_string());
     plant.rig.order(Task::Forget(ForgetRequest { to, ..ForgetRequest::default() })).await;
@@ -208,7 +208,7 @@ async fn forgetting_a_place_reaches_a_watchs_replies_and_the_first_try_of_a_quer
     rig.model.reply_with(judge);
     plant.go(6.0, solid(BLUE)).await;
 
-    plant.rig.order(Task::Forget(ForgetRequest { place: Some("hall".into()), ..ForgetRequest::default() })).await;
+    plant.rig.forget_place("hall").await;
     assert!(!plant.rig.stores(&png) && !plant.rig.stores(b"the prototype"));
 }
 
@@ -226,7 +226,7 @@ async fn forgetting_a_place_reaches_the_words_with_which_a_watch_went_blind_ther
     rig.model.reply_with(judge);
     plant.go(6.0, solid(BLUE)).await;
 
-    rig.order(Task::Forget(ForgetRequest { place: Some("hall".into()), ..ForgetRequest::default() })).await;
+    rig.forget_place("hall").await;
     assert!(!rig.stores(b"The prototype") && rig.stores(b"no verdict"));
 }
 

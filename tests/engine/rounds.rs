@@ -142,7 +142,7 @@ async fn a_failure_that_is_forgotten_or_has_expired_still_fails_its_open_round()
         if is_by_age {
             pass(600.0).await;
         } else {
-            plant.order(Task::Forget(ForgetRequest { place: Some("pump".into()), ..ForgetRequest::default() })).await;
+            plant.rig.forget_place("pump").await;
             assert_eq!(plant.journal().rounds(1, None).unwrap()[0].statuses()["pressure"], CheckStatus::Failed);
         }
         until("the deletion", || !plant.rig.stores(b"4.54321")).await;
@@ -219,6 +219,6 @@ async fn forgetting_a_place_reaches_every_record_that_repeats_its_results() {
     let listed = plant.rig.engine.tools("").call("read_journal", &json!({})).await;
     assert_has(&listed.content.text, "4.54321");
 
-    plant.order(Task::Forget(ForgetRequest { place: Some("pump".into()), ..ForgetRequest::default() })).await;
+    plant.rig.forget_place("pump").await;
     assert!(!plant.rig.stores(b"4.54321") && plant.rig.stores(b"a pallet"));
 }

@@ -6,7 +6,6 @@ use glam::{DQuat, DVec3};
 use image::{Rgb, RgbImage};
 use jiff::tz::TimeZone;
 use lookout::clock::Time;
-use lookout::engine::{ForgetRequest, Task};
 use lookout::events::Alert;
 use lookout::sensors::{Calibration, MessageKind, SensorMessage};
 use parking_lot::Mutex;
@@ -141,7 +140,7 @@ async fn an_alert_from_outside_is_forgotten_with_the_place_of_its_thing_and_so_a
     until("the listing", || rig.stores(b"alert triggered")).await;
 
     for (place, is_kept) in [("door", true), ("bench", false)] {
-        rig.order(Task::Forget(ForgetRequest { place: Some(place.into()), ..ForgetRequest::default() })).await;
+        rig.forget_place(place).await;
         assert_eq!((rig.stores(b"alert triggered"), rig.stores(b"a pallet")), (is_kept, true), "{place}");
     }
 }

@@ -14,7 +14,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use lookout::clock::{Clock, Time, TokioClock};
 use lookout::config::{Config, NodeContext, data_folder};
-use lookout::engine::{Engine, EngineBuilder, EngineRequest, QueryHandle, Question, Task};
+use lookout::engine::{Engine, EngineBuilder, EngineRequest, ForgetRequest, QueryHandle, Question, Task};
 use lookout::events::{Alert, Answer, EventKind, Listener, QueryError, Report, new_id};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -154,6 +154,11 @@ impl Rig {
     /// Gives the engine a task that must succeed.
     pub async fn order(&self, task: Task) -> Answer {
         self.engine.ask(EngineRequest::new(task)).result().await.unwrap()
+    }
+
+    /// Forgets all that was seen in a place.
+    pub async fn forget_place(&self, place: &str) {
+        self.order(Task::Forget(ForgetRequest { place: Some(place.into()), ..ForgetRequest::default() })).await;
     }
 
     /// Whether any file of the node has these bytes.
